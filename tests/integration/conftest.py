@@ -1,0 +1,61 @@
+"""Fixtures. The daemon under test is $LAPSED, or else build/lapsed."""
+
+import contextlib
+
+import pytest
+
+from nodes import LAPSED, LOOPBACK, Node, as_flags, free_port, release_ports
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        stack.callback(release_ports)
+        yield stack
+
+
+@pytest.fixture
+def start(tmp_path_factory, cleanup):
+    """start(*arguments, **options) runs a node on a free loopback port, and returns once it answers.
+
+    The arguments come first on the command line, so one can be a configuration file. Options become flags:
+    start(maxmemory_policy="allkeys-lru"); None leaves out one that is set here. A test that puts `port` or
+    `requirepass` in a file tells the node with `address` or `password`. When the test ends the node is stopped,
+    and a crash or a sanitizer's report fails the test.
+    """
+
+    def start_node(*arguments, binary=(LAPSED,), address=None, password=None, **options):
+        options = {"port": None if address else free_port(), "bind": LOOPBACK} | options
+        flags = as_flags({name: value for name, value in options.items() if value is not None})
+        directory = tmp_path_factory.mktemp("node")
+        node = Node([*binary, *arguments, *flags], directory, options["port"], password or options.get("requirepass"))
+        node.address = address or node.address
+        node.launch()
+        cleanup.callback(lambda: print(f"--- {' '.join(node.command)}\n{node.log()[-5000:]}"))
+        cleanup.callback(node.stop)
+        node.wait_until_listening()
+        return node
+
+    return start_node
+
+
+@pytest.fixture
+def start_replica(start):
+    """start_replica(primary, **options) returns once the replica has synced. The primary may be a Proxy."""
+
+    def start_synced(primary, **options):
+        node = start(replicaof=primary.address, **options)
+        node.wait_until_synced()
+        return node
+
+    return start_synced
+
+
+@pytest.fixture
+def primary(start):
+    return start()
+
+
+@pytest.fixture
+def replica(start_replica, primary):
+    return start_replica(primary)
