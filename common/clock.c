@@ -1,0 +1,76 @@
+#include "common/clock.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "common/number.h"
+
+/* NTP slews both clocks alike, so a gap that changes by more than reading them takes is a step. */
+enum { READING_SPREAD_US = 500, SMALLEST_STEP_US = 2000 };
+
+static int64_t read_us(clockid_t which) {
+    struct timespec time;
+    clock_gettime(which, &time);
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+static int64_t system_boot_us(void *context) {
+    (void)context;
+    return read_us(CLOCK_BOOTTIME);
+}
+
+static int64_t system_wall_us(void *context) {
+    (void)context;
+    return read_us(CLOCK_REALTIME);
+}
+
+const clock_source system_clock = {system_boot_us, system_wall_us, NULL};
+
+/* Reads again if the process was interrupted between the two clocks. */
+static int64_t read_wall_lead_us(const clock_source *source) {
+    for (;;) {
+        int64_t before_us = source->boot_us(source->context), wall_us = source->wall_us(source->context);
+        if (source->boot_us(source->context) - before_us <= READING_SPREAD_US) return wall_us - before_us;
+    }
+}
+
+void clock_start(cluster_clock *clock, clock_source source) {
+    int64_t lead_us = read_wall_lead_us(&source);
+    *clock = (cluster_clock){.source = source, .lead_us = lead_us, .wall_lead_us = lead_us};
+    clock_tick(clock);
+}
+
+void clock_tick(cluster_clock *clock) {
+    clock->local_us = clock->source.boot_us(clock->source.context);
+    clock->local_ms = clock->local_us / 1000;
+    clock->now.us = MAX(clock->now.us, clock->local_us + clock->lead_us);
+    clock->now.ms = clock->now.us / 1000;
+}
+
+void clock_watch_wall(cluster_clock *clock, bool is_primary) {
+    int64_t wall_lead_us = read_wall_lead_us(&clock->source);
+    if (llabs(wall_lead_us - clock->wall_lead_us) < SMALLEST_STEP_US) return;
+    clock->wall_lead_us = wall_lead_us;
+    if (is_primary) clock->now.unix_offset_ms = (wall_lead_us - clock->lead_us) / 1000;
+}
+
+void clock_steer(cluster_clock *clock, clock_reading reading) {
+    clock->lead_us = MAX(reading.least_lead_us, MIN(clock->lead_us, reading.most_lead_us));
+    clock->now.unix_offset_ms = reading.unix_offset_ms;
+    clock_tick(clock);
+}
+
+void clock_adopt(cluster_clock *clock, clock_reading reading) {
+    clock->lead_us = reading.least_lead_us;
+    clock->now = (moment){.unix_offset_ms = reading.unix_offset_ms};
+    clock_tick(clock);
+}
+
+int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms) {
+    int64_t cluster_ms = saturating_add(unix_ms, -now->unix_offset_ms);
+    return MIN(cluster_ms, NEVER - 1);
+}
+
+int64_t moment_to_unix_ms(const moment *now, int64_t cluster_ms) {
+    return saturating_add(cluster_ms, now->unix_offset_ms);
+}

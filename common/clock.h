@@ -1,0 +1,55 @@
+/* The cluster clock, on which all deadlines are set.
+ *
+ * It starts from wall time and then follows the machine's boot clock, so stepping the system clock ends no lock early.
+ * Unix times convert through an offset, which changes only when the primary's wall clock steps. A replica steers its
+ * clock by what the primary tells it and never by its own wall clock. The clock only moves when it is ticked. */
+#pragma once
+
+#include "common/basics.h"
+
+/* The machine's two clocks. Tests bring their own. */
+typedef struct clock_source {
+    int64_t (*boot_us)(void *context);
+    int64_t (*wall_us)(void *context);
+    void *context;
+} clock_source;
+
+typedef struct moment {
+    int64_t us, ms;
+    int64_t unix_offset_ms; /* Unix time less cluster time */
+} moment;
+
+typedef struct cluster_clock {
+    moment now;
+    int64_t local_us, local_ms; /* the boot clock at the last tick: for timeouts and time slices */
+
+    clock_source source;
+    int64_t lead_us;      /* cluster time less boot time */
+    int64_t wall_lead_us; /* wall time less boot time, when last looked at */
+} cluster_clock;
+
+/* What a replica has learned of its primary's clock: its lead over the local boot clock lies between two bounds. */
+typedef struct clock_reading {
+    int64_t least_lead_us, most_lead_us;
+    int64_t unix_offset_ms;
+} clock_reading;
+
+extern const clock_source system_clock;
+
+void clock_start(cluster_clock *clock, clock_source source);
+void clock_tick(cluster_clock *clock);
+
+/* Looks for a step of the wall clock. On a primary, Unix times follow the step. */
+void clock_watch_wall(cluster_clock *clock, bool is_primary);
+
+/* Moves the clock as little as agrees with the reading. Rather than go back, it stands still for that long. */
+void clock_steer(cluster_clock *clock, clock_reading reading);
+
+/* Sets the clock, backwards too. Only for when the data is replaced along with it. */
+void clock_adopt(cluster_clock *clock, clock_reading reading);
+
+/* These saturate, and never turn a time into NEVER. */
+int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms);
+int64_t moment_to_unix_ms(const moment *now, int64_t cluster_ms);
+
+static inline int64_t moment_unix_us(const moment *now) { return now->us + now->unix_offset_ms * 1000; }

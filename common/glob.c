@@ -1,0 +1,50 @@
+#include "common/glob.h"
+
+/* `*at` is just past the opening bracket, and ends up past the closing one. An unclosed class ends with the pattern. */
+static bool class_matches(slice pattern, size_t *at, unsigned char byte) {
+    const unsigned char *bytes = (const unsigned char *)pattern.data;
+    size_t i = *at;
+    bool negated = i < pattern.length && bytes[i] == '^', found = false;
+    for (i += negated; i < pattern.length && bytes[i] != ']'; i++) {
+        if (bytes[i] == '\\' && i + 1 < pattern.length) {
+            found |= bytes[++i] == byte;
+        } else if (i + 2 < pattern.length && bytes[i + 1] == '-') {
+            found |= byte >= MIN(bytes[i], bytes[i + 2]) && byte <= MAX(bytes[i], bytes[i + 2]);
+            i += 2;
+        } else {
+            found |= bytes[i] == byte;
+        }
+    }
+    *at = MIN(i + 1, pattern.length);
+    return found != negated;
+}
+
+/* Tests one byte against the element at `*at`, which is not a star, and moves past that element. */
+static bool element_matches(slice pattern, size_t *at, char byte) {
+    char element = pattern.data[(*at)++];
+    if (element == '?') return true;
+    if (element == '[') return class_matches(pattern, at, (unsigned char)byte);
+    if (element == '\\' && *at < pattern.length) element = pattern.data[(*at)++];
+    return element == byte;
+}
+
+/* Only the latest star is ever retried: whatever an earlier one could still swallow, the latest can too. */
+bool glob_matches(slice pattern, slice text) {
+    size_t at = 0, after_star = 0, swallowed = 0;
+    for (size_t i = 0; i < text.length;) {
+        if (at < pattern.length && pattern.data[at] == '*') {
+            after_star = ++at;
+            swallowed = i;
+            if (at == pattern.length) return true;
+        } else if (at < pattern.length && element_matches(pattern, &at, text.data[i])) {
+            i++;
+        } else if (after_star) {
+            at = after_star;
+            i = ++swallowed;
+        } else {
+            return false;
+        }
+    }
+    while (at < pattern.length && pattern.data[at] == '*') at++;
+    return at == pattern.length;
+}

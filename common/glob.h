@@ -1,0 +1,7 @@
+/* The patterns of KEYS and PSUBSCRIBE: `*`, `?`, `[a-z]`, `[^abc]` and `\` to quote. Unlike fnmatch it takes any
+ * bytes. A match takes at most the product of the two lengths, whatever the pattern. */
+#pragma once
+
+#include "common/slice.h"
+
+bool glob_matches(slice pattern, slice text);

@@ -1,0 +1,39 @@
+#include "common/log.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "common/buffer.h"
+
+static void print_prefix(buffer *line, log_level level) {
+    static const char *const names[] = {"debug", "verbose", "notice", "warning"};
+    struct timespec now;
+    struct tm fields;
+    char date[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &fields));
+    buffer_print(line, "%s.%03ldZ [%d] %s: ", date, now.tv_nsec / 1000000, getpid(), names[level]);
+}
+
+void log_write(const logger *logger, log_level level, const char *format, ...) {
+    if (!logger->file || level < logger->level) return;
+    buffer message = {0}, line = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_print_list(&message, format, arguments);
+    va_end(arguments);
+
+    print_prefix(&line, level);
+    for (size_t i = 0; i < message.length; i++) {
+        unsigned char byte = (unsigned char)message.data[i];
+        if (byte < ' ' || byte == 0x7f)
+            buffer_print(&line, "\\x%02x", byte);
+        else
+            buffer_append_byte(&line, (char)byte);
+    }
+    buffer_append_byte(&line, '\n');
+    fwrite(line.data, 1, line.length, logger->file);
+    fflush(logger->file);
+    buffer_free(&message);
+    buffer_free(&line);
+}

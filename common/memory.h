@@ -1,0 +1,55 @@
+/* Allocation, and a node's account of it.
+ *
+ * Every block is charged to a meter, by what the allocator really sets aside for it. Meters form a tree, and a charge
+ * counts in every meter up to the root. So a large value or a whole database knows its own size, and handing it to
+ * another owner, or to another thread to be freed, is one meter_move.
+ *
+ * Callers keep each block's size and give it back. Allocation does not fail: a node that the system refuses memory
+ * aborts. A NULL meter charges nobody. */
+#pragma once
+
+#include "common/basics.h"
+
+typedef struct meter {
+    size_t bytes;
+    struct meter *parent;
+} meter;
+
+/* Where a node's bytes are. `maxmemory` bounds the data; the rest lives on top of it. */
+typedef struct memory_account {
+    meter data;    /* entries, values, tables and indexes */
+    meter clients; /* connections and their buffers */
+    meter links;   /* the backlog, open batches and replication links */
+    meter scripts; /* sources, the Lua heap and undo logs */
+} memory_account;
+
+/* The size class that a request for `size` bytes is rounded up to: multiples of 16, then four to each doubling. */
+static inline size_t memory_footprint(size_t size) {
+    if (size <= 8) return size ? 8 : 0;
+    size_t step = size <= 128 ? 16 : (size_t)1 << (61 - __builtin_clzll(size - 1));
+    return (size + step - 1) & ~(step - 1);
+}
+
+static inline void meter_add(meter *meter, size_t bytes) {
+    for (; meter; meter = meter->parent) meter->bytes += bytes;
+}
+
+static inline void meter_subtract(meter *meter, size_t bytes) {
+    for (; meter; meter = meter->parent) meter->bytes -= bytes;
+}
+
+/* Gives the meter, with all that it counts, a new parent or none. */
+static inline void meter_move(meter *child, meter *parent) {
+    meter_subtract(child->parent, child->bytes);
+    child->parent = parent;
+    meter_add(parent, child->bytes);
+}
+
+void *memory_allocate(meter *meter, size_t size) __attribute__((returns_nonnull));
+void *memory_allocate_zeroed(meter *meter, size_t size) __attribute__((returns_nonnull));
+
+/* `block` may be NULL, with an old size of 0. The block stays where it is while its footprint does not change. */
+void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size) __attribute__((returns_nonnull));
+
+/* `block` may be NULL. */
+void memory_free(meter *meter, void *block, size_t size);

@@ -1,0 +1,15 @@
+common_needs = [allocator, libm, libuv]
+common = declare_dependency(
+  include_directories: root,
+  dependencies: common_needs,
+  link_with: library('common', include_directories: root, dependencies: common_needs, sources: files(
+    'buffer.c',
+    'clock.c',
+    'glob.c',
+    'invariant.c',
+    'log.c',
+    'memory.c',
+    'number.c',
+    'words.c',
+  )),
+)

@@ -1,0 +1,25 @@
+/* Numbers as text. Parsing takes the whole slice or fails: no spaces, no trailing bytes. */
+#pragma once
+
+#include "common/slice.h"
+
+enum { INTEGER_TEXT_BYTES = 20, DOUBLE_TEXT_BYTES = 32 };
+
+/* Only the canonical spelling: no plus sign, no leading zeros, no "-0". */
+bool parse_integer(slice text, int64_t *value);
+
+/* What strtod takes, with the infinities but without NaN, overflow or underflow to zero. */
+bool parse_double(slice text, double *value);
+bool parse_long_double(slice text, long double *value);
+
+/* These write at the start of `text`, with no NUL, and return what they wrote. */
+slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value);
+
+/* The shortest text that reads back as the same value. */
+slice format_double(char text[static DOUBLE_TEXT_BYTES], double value);
+
+static inline int64_t saturating_add(int64_t a, int64_t b) {
+    int64_t sum;
+    if (!__builtin_add_overflow(a, b, &sum)) return sum;
+    return b > 0 ? INT64_MAX : INT64_MIN;
+}

@@ -1,0 +1,40 @@
+/* One row per option. The file parser, the flags, CONFIG, --help and the reference page all come from it.
+ *
+ * A module keeps its options in a struct of its own, and a table of rows, ending in an empty one, that point into it.
+ */
+#pragma once
+
+#include "common/buffer.h"
+
+typedef enum option_kind {
+    OPTION_BOOLEAN, /* bool: yes or no */
+    OPTION_INTEGER, /* int64_t, from `least` to `most` */
+    OPTION_BYTES,   /* int64_t, from `least` to `most`; takes a unit, as in 100mb */
+    OPTION_CHOICE,  /* an enum: the index into `choices` */
+    OPTION_TEXT,    /* buffer, owned by the registry, with a NUL behind its bytes */
+    OPTION_CUSTOM,  /* a plain value that `parse` and `format` know */
+} option_kind;
+
+enum {
+    OPTION_AT_START_ONLY = 1 << 0, /* CONFIG SET refuses it */
+    OPTION_SECRET = 1 << 1,        /* its value appears in no log or error */
+    OPTION_MANY_WORDS = 1 << 2,    /* several words in a file or in flags, one argument in CONFIG SET */
+};
+
+typedef struct option {
+    const char *name;
+    option_kind kind;
+    size_t offset;              /* of the value in the module's struct */
+    const char *initial;        /* the default, as a user would write it */
+    int64_t least, most;        /* a `most` of 0 is no bound */
+    const char *const *choices; /* ends in NULL */
+    const char *aliases;        /* other spellings, separated by spaces */
+    unsigned flags;
+
+    /* Returns NULL, or what is wrong with the text, and then leaves the value alone. Many words come joined by spaces.
+     */
+    const char *(*parse)(void *value, slice text);
+    void (*format)(const void *value, buffer *text);
+
+    const char *help;
+} option;

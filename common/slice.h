@@ -1,0 +1,43 @@
+/* A view of bytes that something else owns. It may hold any byte, and is not NUL-terminated. */
+#pragma once
+
+#include <string.h>
+
+#include "common/basics.h"
+
+typedef struct slice {
+    const char *data;
+    size_t length;
+} slice;
+
+#define SLICE(literal) ((slice){"" literal, sizeof(literal) - 1})
+
+/* The arguments of "%.*s". Quoting a user's bytes in a message takes no more than their start. */
+enum { SLICE_QUOTE_BYTES = 128 };
+#define SLICE_QUOTE(bytes) (int)MIN((bytes).length, SLICE_QUOTE_BYTES), (bytes).data
+
+static inline slice slice_of(const char *text) { return (slice){text, strlen(text)}; }
+
+static inline slice slice_after(slice bytes, size_t count) { return (slice){bytes.data + count, bytes.length - count}; }
+
+static inline slice slice_first(slice bytes, size_t count) { return (slice){bytes.data, MIN(count, bytes.length)}; }
+
+static inline bool slice_equals(slice a, slice b) {
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+static inline char ascii_lower(char letter) { return letter >= 'A' && letter <= 'Z' ? (char)(letter | 0x20) : letter; }
+
+/* Whether the bytes spell a lower-case word, in any letter case. */
+static inline bool slice_is(slice bytes, const char *word) {
+    if (bytes.length != strlen(word)) return false;
+    for (size_t i = 0; i < bytes.length; i++)
+        if (ascii_lower(bytes.data[i]) != word[i]) return false;
+    return true;
+}
+
+/* Copies the bytes out and returns the end of the copy. */
+static inline char *slice_copy(char *destination, slice bytes) {
+    if (bytes.length) memcpy(destination, bytes.data, bytes.length);
+    return destination + bytes.length;
+}

@@ -1,0 +1,63 @@
+/* A connection, as the logic sees it: bytes in through callbacks, bytes out without waiting.
+ *
+ * The daemon's transports are sockets (stream.h); a simulation brings its own. The callbacks only take in bytes and
+ * note what happened. They never run commands, and never call the transport. */
+#pragma once
+
+#include "common/slice.h"
+
+typedef struct transport transport;
+
+typedef struct transport_handler {
+    /* Where the next bytes go, and how many fit. */
+    char *(*reserve)(void *owner, size_t *capacity);
+    /* `count` of them have come, perhaps none. */
+    void (*received)(void *owner, size_t count);
+    /* The transport is no longer congested. */
+    void (*writable)(void *owner);
+    /* Nothing more will come. The owner still has to close the transport. */
+    void (*ended)(void *owner, const char *reason);
+} transport_handler;
+
+typedef struct transport_operations {
+    /* Takes as many bytes as it can and returns their number. If that is not all, the transport is congested. */
+    size_t (*write)(transport *transport, slice bytes);
+    void (*set_reading)(transport *transport, bool reading);
+    /* Frees the transport; no callback follows. Bytes taken while it is congested may be lost. */
+    void (*close)(transport *transport);
+} transport_operations;
+
+enum { HOST_TEXT_BYTES = 256 };
+
+typedef struct endpoint {
+    char host[HOST_TEXT_BYTES]; /* a name, an address, or the path of a Unix socket */
+    int port;
+} endpoint;
+
+struct transport {
+    const transport_operations *operations;
+    const transport_handler *handler;
+    void *owner;
+
+    bool congested; /* also while it is still connecting */
+    bool is_local;  /* the peer is on loopback or a Unix socket */
+    endpoint peer, local;
+    int descriptor;
+};
+
+/* Directs the callbacks to a new owner, and starts reading. */
+static inline void transport_attach(transport *transport, const transport_handler *handler, void *owner) {
+    transport->handler = handler;
+    transport->owner = owner;
+    transport->operations->set_reading(transport, true);
+}
+
+static inline size_t transport_write(transport *transport, slice bytes) {
+    return transport->congested || !bytes.length ? 0 : transport->operations->write(transport, bytes);
+}
+
+static inline void transport_set_reading(transport *transport, bool reading) {
+    transport->operations->set_reading(transport, reading);
+}
+
+static inline void transport_close(transport *transport) { transport->operations->close(transport); }

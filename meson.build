@@ -1,0 +1,35 @@
+project('lapse', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c17', 'buildtype=debugoptimized', 'warning_level=2', 'b_lto=true', 'default_library=static'],
+)
+
+compiler = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DLAPSE_VERSION="@0@"'.format(meson.project_version()),
+  # Table rows name only the fields that they need.
+  '-Wno-missing-field-initializers',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-fstack-protector-strong',
+  language: 'c',
+)
+root = include_directories('.')
+
+libuv = dependency('libuv')
+protobuf_c = dependency('libprotobuf-c')
+openssl = dependency('libcrypto')
+luajit = dependency('luajit')
+xxhash = dependency('libxxhash')
+libm = compiler.find_library('m')
+
+# The sanitizers cannot see into jemalloc, so their builds keep the system allocator.
+allocator = []
+if get_option('b_sanitize') == 'none'
+  allocator = dependency('jemalloc')
+  add_project_arguments('-DLAPSE_JEMALLOC', language: 'c')
+endif
+
+subdir('common')
+subdir('proto')

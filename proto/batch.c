@@ -1,0 +1,206 @@
+#include "proto/batch.h"
+
+enum { SAME_KEY = 128, FRAME_TARGET_BYTES = MIB };
+
+typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE } number_use;
+
+static const struct shape {
+    bool key, value;
+    number_use number;
+    bool count;
+} shapes[RECORD_KIND_COUNT] = {
+    [RECORD_SELECT] = {.number = A_DATABASE},
+    [RECORD_PUT] = {.key = true, .value = true, .number = A_DEADLINE},
+    [RECORD_DELETE] = {.key = true},
+    [RECORD_DEADLINE] = {.key = true, .number = A_DEADLINE},
+    [RECORD_SPLICE] = {.key = true, .value = true, .number = A_SIZE, .count = true},
+    [RECORD_RENAME] = {.key = true, .value = true, .number = A_DATABASE},
+    [RECORD_SWAP] = {.number = A_DATABASE},
+    [RECORD_PUBLISH] = {.key = true, .value = true},
+    [RECORD_SHARD_PUBLISH] = {.key = true, .value = true},
+    [RECORD_SCRIPT_PUT] = {.key = true, .value = true, .number = A_SIZE},
+    [RECORD_SCRIPT_DROP] = {.key = true},
+    [RECORD_NOTICE] = {.key = true},
+};
+
+void batch_init(batch *batch, meter *meter) {
+    buffer empty = {.meter = meter};
+    *batch = (struct batch){empty, empty, empty, empty, empty, empty};
+}
+
+static void empty_columns(batch *batch, void (*empty)(buffer *)) {
+    buffer *columns[] = {&batch->kinds, &batch->events, &batch->lengths, &batch->numbers, &batch->data, &batch->cuts};
+    for (size_t i = 0; i < COUNT_OF(columns); i++) empty(columns[i]);
+    batch->latest.has_database = batch->latest.has_key = false;
+    batch->frame_start = 0;
+}
+
+void batch_free(batch *batch) { empty_columns(batch, buffer_free); }
+
+void batch_clear(batch *batch) { empty_columns(batch, buffer_clear); }
+
+static void append_head(batch *batch, unsigned kind, event event) {
+    buffer_append_byte(&batch->kinds, (char)kind);
+    buffer_append_byte(&batch->events, (char)event);
+}
+
+static void append_string(batch *batch, slice string) {
+    *BUFFER_PUSH(&batch->lengths, uint32_t) = (uint32_t)string.length;
+    buffer_append(&batch->data, string);
+}
+
+static void append_number(batch *batch, int64_t number) { *BUFFER_PUSH(&batch->numbers, int64_t) = number; }
+
+/* Returns SAME_KEY if the key need not be written again, else 0. */
+static unsigned append_key(batch *batch, slice key) {
+    if (batch->latest.has_key &&
+        slice_equals(key, (slice){batch->data.data + batch->latest.key_offset, batch->latest.key_length}))
+        return SAME_KEY;
+    batch->latest.has_key = true;
+    batch->latest.key_offset = batch->data.length;
+    batch->latest.key_length = key.length;
+    append_string(batch, key);
+    return 0;
+}
+
+void batch_append(batch *batch, const record *record) {
+    if (batch_bytes(batch) >= batch->frame_start + FRAME_TARGET_BYTES) {
+        *BUFFER_PUSH(&batch->cuts, batch_mark) = batch_end(batch);
+        batch->frame_start = batch_bytes(batch);
+        batch->latest.has_database = batch->latest.has_key = false;
+    }
+    if (!batch->latest.has_database || batch->latest.database != record->database) {
+        append_head(batch, RECORD_SELECT, EVENT_NONE);
+        append_number(batch, record->database);
+        batch->latest.has_database = true;
+        batch->latest.database = record->database;
+    }
+    const struct shape *shape = &shapes[record->kind];
+    append_head(batch, record->kind | (shape->key ? append_key(batch, record->key) : 0), record->event);
+    if (shape->value) append_string(batch, record->value);
+    if (shape->number)
+        append_number(batch, shape->number == A_DEADLINE && record->number == NEVER ? 0 : record->number);
+    if (shape->count) append_number(batch, record->count);
+}
+
+batch_mark batch_end(const batch *batch) {
+    return (batch_mark){batch->kinds.length, BUFFER_COUNT(&batch->lengths, uint32_t),
+                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length};
+}
+
+void batch_truncate(batch *batch, batch_mark mark) {
+    batch->kinds.length = batch->events.length = mark.records;
+    batch->lengths.length = mark.lengths * sizeof(uint32_t);
+    batch->numbers.length = mark.numbers * sizeof(int64_t);
+    batch->data.length = mark.data;
+
+    size_t cuts = BUFFER_COUNT(&batch->cuts, batch_mark);
+    while (cuts && BUFFER_ITEMS(&batch->cuts, batch_mark)[cuts - 1].records >= mark.records) cuts--;
+    batch->cuts.length = cuts * sizeof(batch_mark);
+    batch->frame_start = 0; /* so that a batch which is still large is cut here */
+    batch->latest.has_database = batch->latest.has_key = false;
+}
+
+/* A column that has never been used has no memory to point into. */
+static void *column_at(const buffer *column, size_t offset) { return column->data ? column->data + offset : NULL; }
+
+static Wire__Batch columns_between(const batch *batch, batch_mark from, batch_mark to) {
+    Wire__Batch message = WIRE__BATCH__INIT;
+    message.kinds = (ProtobufCBinaryData){to.records - from.records, column_at(&batch->kinds, from.records)};
+    message.events = (ProtobufCBinaryData){to.records - from.records, column_at(&batch->events, from.records)};
+    message.data = (ProtobufCBinaryData){to.data - from.data, column_at(&batch->data, from.data)};
+    message.n_lengths = to.lengths - from.lengths;
+    message.lengths = column_at(&batch->lengths, from.lengths * sizeof(uint32_t));
+    message.n_numbers = to.numbers - from.numbers;
+    message.numbers = column_at(&batch->numbers, from.numbers * sizeof(int64_t));
+    return message;
+}
+
+Wire__Batch batch_frame(const batch *batch, size_t index) {
+    const batch_mark *cuts = BUFFER_ITEMS(&batch->cuts, batch_mark);
+    bool continued = index + 1 < batch_frame_count(batch);
+    Wire__Batch message =
+        columns_between(batch, index ? cuts[index - 1] : (batch_mark){0}, continued ? cuts[index] : batch_end(batch));
+    message.continued = continued;
+    return message;
+}
+
+batch_reader batch_read(const batch *batch) {
+    return (batch_reader){.columns = columns_between(batch, (batch_mark){0}, batch_end(batch))};
+}
+
+static slice take_string(batch_reader *reader) {
+    size_t length = reader->columns.lengths[reader->at.lengths++];
+    if (!length) return SLICE("");
+    reader->at.data += length;
+    return (slice){(const char *)reader->columns.data.data + reader->at.data - length, length};
+}
+
+static int64_t take_number(batch_reader *reader) { return reader->columns.numbers[reader->at.numbers++]; }
+
+static void take_record(batch_reader *reader, record *record) {
+    unsigned head = reader->columns.kinds.data[reader->at.records];
+    *record = (struct record){
+        .kind = head & ~SAME_KEY,
+        .event = reader->columns.events.data[reader->at.records++],
+        .database = reader->database,
+    };
+    const struct shape *shape = &shapes[record->kind];
+    if (shape->key && !(head & SAME_KEY)) reader->key = take_string(reader);
+    if (shape->key) record->key = reader->key;
+    if (shape->value) record->value = take_string(reader);
+    if (shape->number) record->number = take_number(reader);
+    if (shape->number == A_DEADLINE && record->number == 0) record->number = NEVER;
+    if (shape->count) record->count = take_number(reader);
+}
+
+bool batch_next(batch_reader *reader, record *record) {
+    while (reader->at.records < reader->columns.kinds.len) {
+        take_record(reader, record);
+        if (record->kind != RECORD_SELECT) return true;
+        reader->database = (int)record->number;
+    }
+    return false;
+}
+
+/* After this, reading cannot run off the end of a column. */
+static const char *check_columns(const Wire__Batch *message) {
+    if (message->events.len != message->kinds.len) return "a batch has more or fewer events than records";
+    size_t lengths = 0, numbers = 0, data = 0;
+    bool has_key = false;
+    for (size_t i = 0; i < message->kinds.len; i++) {
+        unsigned head = message->kinds.data[i], kind = head & ~SAME_KEY;
+        if (kind >= RECORD_KIND_COUNT) return "a record is of an unknown kind";
+        if (message->events.data[i] >= EVENT_COUNT) return "a record has an unknown event";
+        if (head & SAME_KEY && !has_key) return "a record repeats a key that has not come";
+        const struct shape *shape = &shapes[kind];
+        has_key |= shape->key;
+        lengths += (size_t)(shape->key && !(head & SAME_KEY)) + shape->value;
+        numbers += (size_t)(shape->number != NO_NUMBER) + shape->count;
+    }
+    for (size_t i = 0; i < message->n_lengths; i++) {
+        if (message->lengths[i] > STRING_LIMIT_BYTES) return "a record holds a string of over 512 MB";
+        data += message->lengths[i];
+    }
+    bool agree = lengths == message->n_lengths && numbers == message->n_numbers && data == message->data.len;
+    return agree ? NULL : "the columns of a batch do not add up";
+}
+
+static bool is_in_range(number_use use, int64_t number, int database_count) {
+    return number >= 0 && (use != A_DATABASE || number < database_count);
+}
+
+const char *batch_check(const Wire__Batch *message, int database_count) {
+    const char *problem = check_columns(message);
+    if (problem) return problem;
+    batch_reader reader = batch_read_message(message);
+    while (reader.at.records < message->kinds.len) {
+        record record;
+        take_record(&reader, &record);
+        if (!is_in_range(shapes[record.kind].number, record.number, database_count) || record.count < 0)
+            return "a record holds a number that is out of range";
+        if (record.kind == RECORD_SPLICE && (uint64_t)record.number + record.value.length > STRING_LIMIT_BYTES)
+            return "a record grows a string to over 512 MB";
+    }
+    return NULL;
+}

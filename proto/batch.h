@@ -1,0 +1,65 @@
+/* Records in columns: collecting them, framing them, and reading them back. */
+#pragma once
+
+#include "common/buffer.h"
+#include "proto/record.h"
+#include "proto/replication.pb-c.h"
+
+/* A place in a batch, in items of each column. */
+typedef struct batch_mark {
+    size_t records, lengths, numbers, data;
+} batch_mark;
+
+typedef struct batch {
+    buffer kinds, events, lengths, numbers, data;
+    buffer cuts; /* batch_mark: where each frame but the first begins */
+
+    /* What the next record need not repeat. Every frame starts without it. */
+    struct {
+        bool has_database, has_key;
+        int database;
+        size_t key_offset, key_length;
+    } latest;
+    size_t frame_start; /* the batch's size at the latest cut */
+} batch;
+
+void batch_init(batch *batch, meter *meter);
+void batch_free(batch *batch);
+void batch_clear(batch *batch);
+
+static inline bool batch_is_empty(const batch *batch) { return batch->kinds.length == 0; }
+
+/* The bytes that the columns take in memory, which is about what they take on the wire. */
+static inline size_t batch_bytes(const batch *batch) {
+    return 2 * batch->kinds.length + batch->lengths.length + batch->numbers.length + batch->data.length;
+}
+
+/* Copies the record in. */
+void batch_append(batch *batch, const record *record);
+
+batch_mark batch_end(const batch *batch);
+void batch_truncate(batch *batch, batch_mark mark);
+
+/* A batch goes out as frames of about a megabyte. Returns the message of one, which points into the batch. */
+static inline size_t batch_frame_count(const batch *batch) { return BUFFER_COUNT(&batch->cuts, batch_mark) + 1; }
+Wire__Batch batch_frame(const batch *batch, size_t index);
+
+typedef struct batch_reader {
+    Wire__Batch columns;
+    batch_mark at;
+    int database;
+    slice key;
+} batch_reader;
+
+/* The records point into the batch or message, which must not change meanwhile. */
+batch_reader batch_read(const batch *batch);
+
+/* The message must have passed batch_check. */
+static inline batch_reader batch_read_message(const Wire__Batch *message) {
+    return (batch_reader){.columns = *message};
+}
+
+bool batch_next(batch_reader *reader, record *record);
+
+/* Returns NULL if every record of a received message is well-formed, or else what is wrong. */
+const char *batch_check(const Wire__Batch *message, int database_count);

@@ -1,0 +1,35 @@
+/* What happened to a key, by the name that keyspace notifications give it. Records carry the event, so a replica
+ * announces what its primary did. The numbers are on the wire: add at the end. */
+#pragma once
+
+#include "common/basics.h"
+
+typedef enum event {
+    EVENT_NONE,
+    EVENT_NEW,
+    EVENT_KEYMISS,
+    EVENT_DEL,
+    EVENT_EXPIRED,
+    EVENT_EVICTED,
+    EVENT_EXPIRE,
+    EVENT_PERSIST,
+    EVENT_RENAME_FROM,
+    EVENT_RENAME_TO,
+    EVENT_MOVE_FROM,
+    EVENT_MOVE_TO,
+    EVENT_COPY_TO,
+    EVENT_SET,
+    EVENT_SET_EXPIRING, /* announced as `set`, then `expire` */
+    EVENT_SETRANGE,
+    EVENT_APPEND,
+    EVENT_INCRBY,
+    EVENT_INCRBYFLOAT,
+    EVENT_COUNT,
+} event;
+
+typedef struct event_description {
+    const char *name;
+    char class; /* its letter in `notify-keyspace-events` */
+} event_description;
+
+extern const event_description event_descriptions[EVENT_COUNT];

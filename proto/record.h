@@ -1,0 +1,38 @@
+/* A record is one change to the data. It holds a result and never a command, so applying it consults no clock and
+ * draws no random number. A key begins only with a Put or a Rename, and ends only with a Delete, a Rename or a Flush.
+ */
+#pragma once
+
+#include "common/slice.h"
+#include "proto/event.h"
+
+/* The largest key, value or argument. */
+#define STRING_LIMIT_BYTES (512 * MIB)
+
+/* The numbers are on the wire: add at the end. Each kind takes its strings, then its numbers, in the order given. */
+typedef enum record_kind {
+    RECORD_SELECT,        /* number: the database of the records that follow. It never leaves the batch's reader. */
+    RECORD_PUT,           /* key, value; number: the deadline */
+    RECORD_DELETE,        /* key; the event is the reason: EVENT_DEL, EVENT_EXPIRED or EVENT_EVICTED */
+    RECORD_DEADLINE,      /* key; number: the deadline */
+    RECORD_SPLICE,        /* key, value; number: where the value is written; count: the string's length before */
+    RECORD_RENAME,        /* key, value: the new key; number: its database */
+    RECORD_FLUSH,         /* nothing */
+    RECORD_SWAP,          /* number: the other database */
+    RECORD_PUBLISH,       /* key: the channel, value: the message */
+    RECORD_SHARD_PUBLISH, /* the same, on a shard channel */
+    RECORD_SCRIPT_PUT,    /* key: its SHA-1 in hex, value: its source; number: 1 if SCRIPT LOAD asked to keep it */
+    RECORD_SCRIPT_DROP,   /* key */
+    RECORD_SCRIPT_FLUSH,  /* nothing */
+    RECORD_NOTICE,        /* key; nothing changed, but there is an event to announce */
+    RECORD_KIND_COUNT,
+} record_kind;
+
+/* Deadlines are milliseconds on the cluster clock, or NEVER, which travels as 0. */
+typedef struct record {
+    record_kind kind;
+    event event;
+    int database;
+    slice key, value;
+    int64_t number, count;
+} record;

@@ -1,0 +1,42 @@
+/* Writes RESP replies, in the shapes of version 2 or 3, at the end of a buffer. */
+#pragma once
+
+#include "common/buffer.h"
+
+typedef struct reply {
+    buffer bytes;
+    int protocol; /* 2 or 3 */
+} reply;
+
+static inline void reply_ok(reply *reply) { buffer_append(&reply->bytes, SLICE("+OK\r\n")); }
+
+/* In these two, line breaks become spaces, so that a user's text cannot end the reply. */
+void reply_status(reply *reply, slice text);
+
+/* The message starts with its code, as in "ERR syntax error". */
+void reply_error(reply *reply, const char *format, ...) PRINTF_LIKE(2);
+
+void reply_integer(reply *reply, int64_t value);
+void reply_double(reply *reply, double value);
+void reply_boolean(reply *reply, bool value);
+void reply_bulk(reply *reply, slice bytes);
+void reply_bulk_integer(reply *reply, int64_t value);
+
+static inline void reply_text(reply *reply, const char *text) { reply_bulk(reply, slice_of(text)); }
+
+/* Text for people, such as INFO. */
+void reply_verbatim(reply *reply, slice text);
+
+void reply_null(reply *reply);
+void reply_null_array(reply *reply);
+
+/* Each is followed by `count` replies, and a map by `count` pairs. */
+void reply_array(reply *reply, size_t count);
+void reply_map(reply *reply, size_t count);
+void reply_set(reply *reply, size_t count);
+void reply_push(reply *reply, size_t count);
+
+/* For when the count is known only afterwards: take a mark, write the elements, then put one of the four headers above
+ * in front of them. */
+static inline size_t reply_mark(const reply *reply) { return reply->bytes.length; }
+void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, size_t), size_t count);

@@ -1,0 +1,100 @@
+#include "proto/request.h"
+
+#include <stdio.h>
+
+#include "common/words.h"
+
+enum { LONGEST_LENGTH_DIGITS = 18 };
+
+static request_status refuse(request_parser *parser, const char *problem) {
+    snprintf(parser->problem, sizeof parser->problem, "%s", problem);
+    return REQUEST_MALFORMED;
+}
+
+/* Reads the digits and the line end that follow a type byte, and moves `*at` past them. */
+static inline request_status take_length(slice input, size_t *at, size_t *length) {
+    size_t first = *at, i = first, value = 0;
+    for (; i < input.length && input.data[i] >= '0' && input.data[i] <= '9'; i++) {
+        if (i - first == LONGEST_LENGTH_DIGITS) return REQUEST_MALFORMED;
+        value = value * 10 + (size_t)(input.data[i] - '0');
+    }
+    if (i == input.length) return REQUEST_INCOMPLETE;
+    if (i == first || input.data[i] != '\r') return REQUEST_MALFORMED;
+    if (i + 1 == input.length) return REQUEST_INCOMPLETE;
+    if (input.data[i + 1] != '\n') return REQUEST_MALFORMED;
+    *at = i + 2;
+    *length = value;
+    return REQUEST_COMPLETE;
+}
+
+/* Goes through the arguments that are missing, and adds each to the parser's. */
+static request_status take_arguments(request_parser *parser, slice input, request_progress *progress) {
+    size_t at = progress->checked_bytes;
+    for (; progress->missing_arguments; progress->missing_arguments--, progress->checked_bytes = at) {
+        if (at == input.length) return REQUEST_INCOMPLETE;
+        if (input.data[at++] != '$') {
+            char found = input.data[at - 1];
+            snprintf(parser->problem, sizeof parser->problem, "expected '$', got '%c'", found ? found : ' ');
+            return REQUEST_MALFORMED;
+        }
+        size_t length = 0;
+        request_status status = take_length(input, &at, &length);
+        if (status == REQUEST_INCOMPLETE) return status;
+        if (status == REQUEST_MALFORMED || length > parser->limits.argument_bytes)
+            return refuse(parser, "invalid bulk length");
+        if (input.length - at < length + 2) {
+            progress->needed_bytes = at + length + 2;
+            return REQUEST_INCOMPLETE;
+        }
+        if (memcmp(input.data + at + length, "\r\n", 2) != 0)
+            return refuse(parser, "expected CRLF after a bulk string");
+        *BUFFER_PUSH(&parser->arguments, slice) = (slice){input.data + at, length};
+        at += length + 2;
+    }
+    parser->length = at;
+    return REQUEST_COMPLETE;
+}
+
+static request_status parse_array(request_parser *parser, slice input, request_progress *progress) {
+    /* An array of negative length is an empty request. */
+    bool negative = input.length > 1 && input.data[1] == '-';
+    size_t at = negative ? 2 : 1, count = 0;
+    request_status status = take_length(input, &at, &count);
+    if (status == REQUEST_INCOMPLETE) return status;
+    if (status == REQUEST_MALFORMED || count > parser->limits.arguments)
+        return refuse(parser, "invalid multibulk length");
+    *progress = (request_progress){.checked_bytes = at, .missing_arguments = negative ? 0 : count};
+    return take_arguments(parser, input, progress);
+}
+
+static request_status parse_inline(request_parser *parser, slice input, request_progress *progress) {
+    slice unchecked = slice_after(slice_first(input, INLINE_LIMIT_BYTES), progress->checked_bytes);
+    const char *end = memchr(unchecked.data, '\n', unchecked.length);
+    if (!end) {
+        progress->checked_bytes += unchecked.length;
+        return input.length >= INLINE_LIMIT_BYTES ? refuse(parser, "too big inline request") : REQUEST_INCOMPLETE;
+    }
+    slice line = {input.data, (size_t)(end - input.data)};
+    parser->length = line.length + 1;
+    if (words_split(line, buffer_reserve(&parser->words, line.length), &parser->arguments)) return REQUEST_COMPLETE;
+    return refuse(parser, "unbalanced quotes in request");
+}
+
+request_status request_parse(request_parser *parser, slice input, request_progress *progress) {
+    if (!input.length || input.length < progress->needed_bytes) return REQUEST_INCOMPLETE;
+    size_t earlier_arguments = parser->arguments.length;
+    request_status status = REQUEST_COMPLETE;
+    if (progress->missing_arguments) {
+        status = take_arguments(parser, input, progress);
+        parser->arguments.length = earlier_arguments;
+    }
+    if (status == REQUEST_COMPLETE)
+        status =
+            request_is_inline(input) ? parse_inline(parser, input, progress) : parse_array(parser, input, progress);
+
+    if (status == REQUEST_COMPLETE)
+        *progress = (request_progress){0};
+    else
+        parser->arguments.length = earlier_arguments;
+    return status;
+}

@@ -1,0 +1,35 @@
+/* Parses requests in place: RESP arrays of bulk strings, and inline commands. */
+#pragma once
+
+#include "common/buffer.h"
+
+enum { INLINE_LIMIT_BYTES = 64 * KIB };
+
+typedef struct request_limits {
+    size_t arguments, argument_bytes;
+} request_limits;
+
+/* How far an incomplete request has been checked, so that one which comes in many pieces is read only twice. */
+typedef struct request_progress {
+    size_t checked_bytes, missing_arguments;
+    size_t needed_bytes; /* the request is at least this long */
+} request_progress;
+
+typedef enum request_status {
+    REQUEST_COMPLETE,
+    REQUEST_INCOMPLETE,
+    REQUEST_MALFORMED,
+} request_status;
+
+typedef struct request_parser {
+    request_limits limits;
+    buffer arguments; /* slice: each complete request adds its own, perhaps none */
+    buffer words;     /* the unquoted bytes of the latest inline request, which the next one overwrites */
+    size_t length;    /* of the latest complete request */
+    char problem[64]; /* with the latest malformed one */
+} request_parser;
+
+static inline bool request_is_inline(slice input) { return input.length && input.data[0] != '*'; }
+
+/* Parses the request that the input starts with. `progress` belongs to the connection, and starts zeroed. */
+request_status request_parse(request_parser *parser, slice input, request_progress *progress);

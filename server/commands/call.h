@@ -1,0 +1,46 @@
+/* A command as its handler sees it. Helpers that return false have replied with the error. */
+#pragma once
+
+#include "server/commands/command.h"
+#include "server/commands/session.h"
+#include "server/store/change.h"
+
+typedef enum call_origin { FROM_CLIENT, FROM_TRANSACTION, FROM_SCRIPT } call_origin;
+
+struct call {
+    const slice *args; /* the name comes first */
+    size_t count;
+    session *session;
+    reply *reply; /* the session's */
+    store *store;
+    call_origin origin; /* only a call from a client may block */
+
+    struct dispatcher *dispatcher;
+    struct known_command *known;
+    void *context; /* what the command's family was registered with */
+};
+
+/* Looks a key up in the session's database, whatever its type. This counts as a use of the key, and in a command that
+ * does not write as a hit or a miss. */
+place call_find_any(call *call, slice key);
+
+/* The same for a key that must be absent or of one type. */
+bool call_find(call *call, slice key, value_type type, place *found);
+
+/* The same again for a key that a writing command reads, so that it counts as a hit or a miss there too. */
+bool call_find_to_read(call *call, slice key, value_type type, place *found);
+
+/* A lookup for commands such as TTL, which count as a hit or a miss but not as a use. */
+place call_peek(call *call, slice key);
+
+/* The command's next change is announced as this event. Its first has the event of its row without this. */
+static inline void call_label(call *call, event event) { journal_label(&call->store->journal, event); }
+
+bool call_integer(call *call, slice text, int64_t *value);
+bool call_database(call *call, slice text, int *database);
+
+/* As errors name it: "get", or "client|list". */
+const char *call_name(const call *call);
+
+void call_syntax_error(call *call);
+void call_arity_error(call *call);

@@ -1,0 +1,59 @@
+/* One row per command. Arity checks, admission, prefetching, COMMAND and the reference page all come from it. */
+#pragma once
+
+#include "common/basics.h"
+#include "proto/event.h"
+
+typedef struct call call;
+
+enum {
+    WRITES = 1 << 0,
+    READS = 1 << 1, /* it reads keys, and writes none */
+    GROWS = 1 << 2, /* room is made before it runs, or it is refused with OOM */
+    FAST = 1 << 3,  /* it takes constant time, so the clock is not read again after it */
+    ADMIN = 1 << 4,
+    BLOCKS = 1 << 5,
+    RUNS_SCRIPT = 1 << 6,
+    NOT_IN_SCRIPT = 1 << 7,
+    NOT_IN_MULTI = 1 << 8,
+    NOT_QUEUED = 1 << 9, /* it runs at once inside MULTI */
+    BEFORE_AUTH = 1 << 10,
+    WHILE_LOADING = 1 << 11,    /* it needs no data */
+    WHILE_BUSY = 1 << 12,       /* it runs while a script is over its time, so it must leave the store alone */
+    WHILE_SUBSCRIBED = 1 << 13, /* in RESP2 */
+};
+
+/* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`; and then, if
+ * `counted_at` is set, as many as that argument says, right behind it. */
+typedef struct key_positions {
+    int8_t first, last, step, counted_at;
+} key_positions;
+
+/* clang-format off */
+#define KEY_AT(position) {(position), (position), 1}
+#define KEYS_BETWEEN(first, last) {(first), (last), 1}
+#define KEYS_FROM(first) {(first), -1, 1}
+#define KEYS_IN_PAIRS_FROM(first) {(first), -1, 2}
+#define KEYS_COUNTED_AT(position) {.counted_at = (position)}
+/* clang-format on */
+
+typedef struct command {
+    const char *name; /* in lower case */
+    void (*run)(call *call);
+    int arity; /* the number of words, with the name; if negative, the least number */
+    key_positions keys;
+    unsigned flags;
+    event event; /* what its first change is announced as; call_label says otherwise */
+
+    /* With GROWS, for a command that can add much more than the size of its arguments: how much. It must not reply. */
+    size_t (*growth_bytes)(const call *call);
+
+    /* Chosen by the second word. They get HELP without a row, and `run` is only for the command on its own. */
+    const struct command *subcommands;
+    const char *summary;
+} command;
+
+typedef struct command_family {
+    const char *name;    /* as COMMAND DOCS groups them: "string", "generic", "pubsub"… */
+    const command *rows; /* ends in an empty one, as subcommands do */
+} command_family;

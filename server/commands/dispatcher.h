@@ -1,0 +1,82 @@
+/* Finds the command that a request names, decides whether it may run, runs it and commits. */
+#pragma once
+
+#include "server/commands/call.h"
+
+typedef struct known_command {
+    const command *row;
+    const command_family *family;
+    void *context;
+    char name[48]; /* "get", or "client|list" */
+    struct known_command *subcommands;
+    size_t subcommand_count;
+} known_command;
+
+enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
+
+typedef struct dispatcher {
+    store *store;
+    meter *meter;
+
+    /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
+    bool needs_password, is_loading, is_primary_down, is_busy;
+
+    size_t command_count;
+    known_command commands[COMMAND_LIMIT]; /* in the order of registration */
+    struct command_slot {
+        uint64_t prefix;
+        size_t length;
+        known_command *command;
+    } slots[COMMAND_SLOTS];
+
+    roster watches;
+    observer watcher;
+
+    uint64_t commands_run;
+} dispatcher;
+
+extern const metric dispatcher_metrics[];
+
+/* It knows the transaction commands from the start. */
+dispatcher *dispatcher_create(store *store, meter *meter);
+void dispatcher_destroy(dispatcher *dispatcher);
+
+/* The family's handlers get `context` in their calls. */
+void dispatcher_register(dispatcher *dispatcher, const command_family *family, void *context);
+
+/* The command or subcommand that the words name. For an unknown subcommand it is the command, and else NULL. */
+known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count);
+
+/* Makes the call for a request of at least one word. `known` is what dispatcher_find returned. */
+static inline call dispatcher_prepare(dispatcher *dispatcher, session *session, known_command *known, const slice *args,
+                                      size_t count, call_origin origin) {
+    return (call){args,
+                  count,
+                  session,
+                  &session->reply,
+                  dispatcher->store,
+                  origin,
+                  dispatcher,
+                  known,
+                  known ? known->context : NULL};
+}
+
+static inline bool command_takes(const command *row, size_t count) {
+    return row->arity > 0 ? count == (size_t)row->arity : count >= (size_t)-row->arity;
+}
+
+/* Everything for a client's request: it is refused, queued in a transaction, or run and committed. */
+void dispatcher_handle(call *call);
+
+/* The parts of that, for transactions and scripts, which run inside a group. */
+
+/* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */
+const char *dispatcher_objection(const call *call);
+
+/* The room that a known command needs. */
+size_t dispatcher_growth_bytes(const call *call);
+
+/* Runs a known command of the right arity. */
+void dispatcher_run(call *call);
+
+#define OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'."

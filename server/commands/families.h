@@ -1,0 +1,13 @@
+/* The commands that need nothing but the dispatcher and its store. */
+#pragma once
+
+#include "server/commands/dispatcher.h"
+#include "server/config/config.h"
+
+void register_data_commands(dispatcher *dispatcher);
+
+/* Its context is the config. */
+extern const command_family config_commands;
+
+/* Every registered command with its summary, as Markdown. */
+void commands_print_reference(const dispatcher *dispatcher, buffer *text);

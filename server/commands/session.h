@@ -1,0 +1,28 @@
+/* What commands know of whoever sends them. A client has one, and so has a running script. */
+#pragma once
+
+#include "proto/reply.h"
+#include "server/store/roster.h"
+
+typedef struct transaction {
+    bool is_open;
+    bool is_refused; /* a command could not be queued */
+    bool is_spoiled; /* a watched key has changed */
+    size_t count;
+    buffer queue;
+    roster_party watches;
+} transaction;
+
+typedef struct session {
+    reply reply;
+    int database;
+    bool is_authenticated;
+    bool is_subscribed;
+    bool leaves_usage_alone; /* CLIENT NO-TOUCH */
+    transaction transaction;
+} session;
+
+static inline void session_init(session *session, meter *meter) {
+    *session = (struct session){.reply = {.bytes.meter = meter, .protocol = 2}, .transaction.queue.meter = meter};
+    roster_party_init(&session->transaction.watches);
+}

@@ -1,0 +1,36 @@
+/* The registry of options. Modules register their tables; files, flags and CONFIG SET all go through it. */
+#pragma once
+
+#include "common/log.h"
+#include "common/option.h"
+
+typedef struct config config;
+
+config *config_create(void);
+
+/* Also frees the text values in the modules' structs. */
+void config_destroy(config *config);
+
+/* Sets each option of the table to its default. `values` is the module's struct, zeroed, and outlives the registry. */
+void config_register(config *config, const option *table, void *values);
+
+/* Reads `[FILE] [--directive value…]…`, without the program's name. If it fails, `problem` says where and why. */
+bool config_load(config *config, int count, char **arguments, buffer *problem);
+
+/* Names, in one line, the directives that were loaded but have no effect. */
+void config_log_ignored(const config *config, const logger *logger);
+
+/* Modules read their options live, so most changes need nothing more. For the rest, `apply` is called after each
+ * CONFIG SET. If it fails, having said why in `problem`, the old values come back and it is called again. */
+void config_on_change(config *config, bool (*apply)(void *context, buffer *problem), void *context);
+
+/* Sets all of `count` pairs of name and value, or none. If it fails, `problem` holds the error reply, without "ERR ".
+ */
+bool config_set(config *config, const slice *pairs, size_t count, buffer *problem);
+
+/* The file that was loaded, as an absolute path, or "". */
+const char *config_file_path(const config *config);
+
+/* Every option with its default and help line: as plain text for --help, and as Markdown for the reference. */
+void config_print_help(const config *config, buffer *text);
+void config_print_reference(const config *config, buffer *text);

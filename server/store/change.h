@@ -1,0 +1,40 @@
+/* The change layer: the only ways in which data changes.
+ *
+ * Each makes its change, writes its record, queues a notice for the observers and, inside a script, notes how to undo
+ * it. So a command needs no code for replication, notifications or rollback. Replicas apply records through the same
+ * functions. None of them looks at the clock to decide anything: a deadline in the past is set like any other. */
+#pragma once
+
+#include "server/store/store.h"
+
+/* Replaces whatever the key held. */
+void store_put_string(place *place, slice value, int64_t deadline_ms);
+
+/* Writes over the string from `offset` on, making it longer, with zeros in any gap, or creating it. */
+void store_splice_string(place *place, size_t offset, slice bytes);
+
+/* NEVER takes the deadline away. The event is `expire` or `persist`. */
+void store_set_deadline(place *place, int64_t deadline_ms);
+
+typedef enum delete_reason {
+    DELETED_BY_COMMAND = EVENT_DEL,
+    DELETED_BY_EXPIRY = EVENT_EXPIRED,
+    DELETED_BY_EVICTION = EVENT_EVICTED,
+} delete_reason;
+
+void store_delete(place *place, delete_reason reason);
+
+/* Moves the value and its deadline to a different place, in this database or another, replacing what that held. */
+void store_rename(place *from, place *to);
+
+/* The same, but the source stays. */
+void store_copy(const place *from, place *to);
+
+void store_flush(store *store, int database);
+void store_swap(store *store, int database, int other);
+
+/* A message travels like a change: it reaches subscribers when its command commits, and replicas in order. */
+void store_publish(store *store, record_kind kind, slice channel, slice message);
+
+/* Announces the labelled event for a key that a command left as it was. */
+void store_announce(const place *place);

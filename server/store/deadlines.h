@@ -1,0 +1,33 @@
+/* The deadline index: for each bucket of a table, a lower bound on the deadlines in it, under a wide tree of minima.
+ *
+ * It holds no pointers to entries, so entries move freely, and it costs under two bytes a key. Only an earlier deadline
+ * has to be entered. Deleting a key or extending its life leaves the bound too low, which costs one needless visit to
+ * the bucket, and the visitor then sets it right. The tree has nodes only where there are bounds. */
+#pragma once
+
+#include "common/memory.h"
+
+typedef struct deadlines {
+    struct bounds_node *root;
+    int height;          /* of the root above the leaves */
+    int64_t earliest_ms; /* no bound is lower */
+    meter *meter;
+} deadlines;
+
+#define NO_BUCKET SIZE_MAX
+
+static inline deadlines deadlines_make(meter *meter) { return (deadlines){.earliest_ms = NEVER, .meter = meter}; }
+
+void deadlines_free(deadlines *index);
+
+/* NEVER for a bucket that has no deadlines. */
+int64_t deadlines_bound(const deadlines *index, size_t bucket);
+
+void deadlines_lower(deadlines *index, size_t bucket, int64_t deadline_ms);
+
+/* Sets the bound of a bucket whose entries have all been looked at. It must not be lower than it was. */
+void deadlines_tighten(deadlines *index, size_t bucket, int64_t earliest_ms);
+
+/* The first bucket, from `start` on and then around from 0, whose bound is at most `limit_ms`, or NO_BUCKET. The minima
+ * are brought up to date on the way, so that after NO_BUCKET `earliest_ms` is past the limit. */
+size_t deadlines_find(deadlines *index, size_t start, int64_t limit_ms);

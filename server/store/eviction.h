@@ -1,0 +1,52 @@
+/* Keeping the data within `maxmemory`: dead keys go first, then live ones by the policy. Only a primary does it. */
+#pragma once
+
+#include "common/basics.h"
+
+struct store;
+
+typedef enum eviction_policy {
+    NO_EVICTION,
+    ALLKEYS_LRU,
+    ALLKEYS_LFU,
+    ALLKEYS_RANDOM,
+    VOLATILE_LRU,
+    VOLATILE_LFU,
+    VOLATILE_RANDOM,
+    VOLATILE_TTL,
+} eviction_policy;
+
+extern const char *const eviction_policy_names[];
+
+static inline bool policy_is_lfu(eviction_policy policy) { return policy == ALLKEYS_LFU || policy == VOLATILE_LFU; }
+
+/* A good victim from an earlier sample. It is named by its slot, as the entry may have gone since. */
+typedef struct candidate {
+    uint64_t rank; /* the lowest goes first */
+    const void *entry;
+    size_t bucket;
+    int database;
+    uint32_t used_at;
+} candidate;
+
+enum { CANDIDATE_LIMIT = 16 };
+
+typedef struct eviction {
+    /* While the data is being brought down to a lowered limit in slices, a write only has to keep it from rising. */
+    size_t ceiling_bytes;
+    candidate candidates[CANDIDATE_LIMIT]; /* best last */
+    size_t candidate_count;
+    uint64_t uses; /* the sequence of the exact LRU lists */
+} eviction;
+
+/* To be called when the limit or the policy may have changed, and on promotion. */
+void eviction_restart(struct store *store);
+
+/* Whether the data could grow by this much if all were evicted that may be. Outside a group it reclaims dead keys. */
+bool eviction_can_fit(struct store *store, size_t bytes);
+
+/* Outside a group: makes room for the data to grow by this much, or evicts nothing and returns false. */
+bool eviction_make_room(struct store *store, size_t bytes);
+
+/* Removes a few keys if the data is over the limit. Returns whether it should be called again. */
+bool eviction_catch_up(struct store *store);

@@ -1,0 +1,31 @@
+/* Reclaiming dead keys. Only a primary does it; the node decides when, and commits. */
+#pragma once
+
+#include "common/slice.h"
+
+struct store;
+struct place;
+
+typedef enum active_expire { EXPIRE_BY_DEADLINE, EXPIRE_SAMPLED, EXPIRE_OFF } active_expire;
+
+typedef struct expiry {
+    int sampled_database; /* where the current round of sampling stands */
+} expiry;
+
+/* No key dies before this. There may be nothing to reclaim when it comes. */
+int64_t expiry_next_ms(const struct store *store);
+
+/* Reclaims the dead keys of up to `bucket_count` buckets. Returns false once no dead key is left. */
+bool expiry_reclaim(struct store *store, size_t bucket_count);
+
+/* Tests 20 keys that have a deadline, in one database, and moves on to the next database unless over a quarter were
+ * dead. Returns false at the end of a round through all databases. */
+bool expiry_sample(struct store *store);
+
+/* A replica has found this key dead. It goes only if it is dead by this node's clock too. */
+void expiry_check_report(struct store *store, int database, slice key);
+
+/* A lookup has met a dead entry. Unless it is to be written, it is only hidden while a group runs or a scan is in its
+ * bucket (`can_delete` is false), and deleted at the commit. */
+void expiry_meet_dead(struct place *place, bool can_delete);
+void expiry_reclaim_hidden(struct store *store);

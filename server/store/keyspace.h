@@ -1,0 +1,73 @@
+/* One database: its entries, their table, deadline index and account, and under `lru-exact` their order of use.
+ *
+ * These functions keep those in step, and do nothing else: no records, no observers, no clock. Whatever takes an entry
+ * in the table also takes its hash, and returns it if it may have moved. */
+#pragma once
+
+#include "common/list.h"
+#include "server/store/deadlines.h"
+#include "server/store/entry.h"
+#include "server/store/table.h"
+
+/* Under `lru-exact`, this lies in front of each entry. The sequence orders the lists of different databases. */
+typedef struct use_link {
+    list_node node;
+    uint64_t sequence;
+} use_link;
+
+typedef struct keyspace {
+    int database; /* its number, until SWAPDB */
+    table table;
+    deadlines deadlines;
+    size_t expiring_count;
+    __int128 deadline_sum_ms;
+
+    meter total;
+    meter lasting, expiring, overhead; /* entries without and with a deadline; the table and the index */
+
+    size_t link_bytes; /* 0, or the size of a use_link */
+    list_node by_use;  /* least recent first */
+
+    size_t expiry_hand, eviction_hand; /* the buckets that those look at next */
+} keyspace;
+
+keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lru, meter *parent);
+
+/* Frees it with all of its entries. Any thread may call it, once `total` has no parent. */
+void keyspace_destroy(keyspace *keyspace);
+
+static inline entry *keyspace_find(const keyspace *keyspace, slice key, uint64_t hash) {
+    return table_find(&keyspace->table, key, hash);
+}
+
+/* An entry that is in no table and on no account yet, with a payload for the caller to fill. */
+entry *keyspace_new_entry(const keyspace *keyspace, slice key, value_type type, int64_t deadline_ms,
+                          size_t value_length);
+
+/* Frees an entry that is in no table, but not its large value. */
+void keyspace_free_entry(const keyspace *keyspace, entry *entry);
+
+/* What removing the entry gives back. */
+size_t keyspace_entry_bytes(const keyspace *keyspace, const entry *entry);
+
+void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash);
+
+/* The entry that leaves is the caller's. */
+void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash);
+void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash);
+
+entry *keyspace_set_deadline(keyspace *keyspace, entry *entry, uint64_t hash, int64_t deadline_ms);
+
+/* For a value that lies in its entry: changes its length, keeping its start; or puts a large value in its stead. */
+entry *keyspace_resize(keyspace *keyspace, entry *entry, uint64_t hash, size_t value_length);
+entry *keyspace_enlarge(keyspace *keyspace, entry *entry, uint64_t hash, large_value *value);
+
+/* Takes the entry out, and returns one with its value under another key, in no table. */
+entry *keyspace_rekey(keyspace *keyspace, entry *entry, uint64_t hash, slice key);
+
+/* Takes one step towards a smaller table, if the load calls for one. */
+bool keyspace_shrink(keyspace *keyspace);
+
+static inline use_link *use_link_of(const entry *entry) { return (use_link *)entry - 1; }
+
+static inline entry *use_link_entry(const use_link *link) { return (entry *)(link + 1); }

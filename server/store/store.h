@@ -1,0 +1,107 @@
+/* A node's data: its databases and loaded scripts. This header has the reading side, which hides dead keys.
+ * Changes are in change.h, and what becomes of them in journal.h. */
+#pragma once
+
+#include "common/clock.h"
+#include "common/metric.h"
+#include "common/option.h"
+#include "common/random.h"
+#include "server/store/eviction.h"
+#include "server/store/expiry.h"
+#include "server/store/journal.h"
+#include "server/store/keyspace.h"
+#include "server/store/sources.h"
+
+typedef struct store_options {
+    int64_t databases;
+    active_expire active_expire;
+    int64_t maxmemory_bytes;
+    eviction_policy policy;
+    int64_t samples;
+    bool exact_lru;
+    int64_t lfu_log_factor, lfu_decay_minutes;
+} store_options;
+
+extern const option store_option_table[];
+extern const metric store_metrics[];
+
+/* What a store takes from its node. */
+typedef struct store_host {
+    const store_options *options;
+    const moment *now;
+    const hash_secret *secret;
+    memory_account *account;
+    uint64_t seed;
+
+    void *context;
+    /* Runs the work on another thread. */
+    void (*offload)(void *context, void (*work)(void *argument), void *argument);
+    /* A replica has hidden this dead key. */
+    void (*report_dead)(void *context, int database, slice key);
+} store_host;
+
+typedef struct store_counters {
+    uint64_t hits, misses, changes, evicted;
+    uint64_t expired_active, expired_lazy, expired_reported, reports_rejected, hidden_reads;
+} store_counters;
+
+typedef struct store {
+    store_host host;
+    const moment *now; /* the host's, or the one that a group of commands is pinned to */
+    bool is_replica;   /* then only records change it */
+
+    int database_count;
+    keyspace **keyspaces;
+    meter used; /* what `maxmemory` bounds */
+    sources sources;
+
+    journal journal;
+    expiry expiry;
+    eviction eviction;
+    generator generator;
+    store_counters counters;
+} store;
+
+store *store_create(store_host host);
+void store_destroy(store *store);
+
+/* A key that has been looked up. Changes go through it, and keep it up to date. A change through another place for the
+ * same key makes it stale. It borrows the key's bytes, which must not be the entry's own if the entry is to change. */
+typedef struct place {
+    store *store;
+    keyspace *keyspace;
+    slice key;
+    uint64_t hash;
+    entry *entry; /* NULL if there is no such key */
+} place;
+
+enum {
+    FIND_COUNTED = 1 << 0,  /* as a hit or a miss */
+    FIND_USED = 1 << 1,     /* for eviction */
+    FIND_TO_WRITE = 1 << 2, /* needed before any change: a dead key in the way is deleted even inside a group */
+};
+
+/* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. */
+place store_find(store *store, int database, slice key, unsigned how);
+
+/* Looks for a key, dead or alive, and has no other effect. */
+place store_locate(store *store, int database, slice key);
+
+/* Calls `visit` with the live entries of one bucket, and returns the next cursor. `visit` must not change the store. */
+typedef void entry_visitor(void *context, const entry *entry);
+uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *visit, void *context);
+
+/* A live entry, or NULL if there is none. */
+const entry *store_random_entry(store *store, int database);
+
+/* With the dead ones that are not yet reclaimed. */
+static inline size_t store_key_count(const store *store, int database) {
+    return store->keyspaces[database]->table.count;
+}
+
+/* Frees what has left the store: on another thread, if it would take long. */
+void store_discard_entry(store *store, entry *entry);
+void store_discard_keyspace(store *store, keyspace *keyspace);
+
+/* Does a few microseconds' worth of shrinking tables, and returns whether there is more. */
+bool store_shrink_tables(store *store);
