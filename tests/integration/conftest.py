@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from nodes import LAPSED, LOOPBACK, Node, as_flags, free_port, release_ports
+from proxy import Proxy
 
 
 @pytest.fixture
@@ -59,3 +60,20 @@ def primary(start):
 @pytest.fixture
 def replica(start_replica, primary):
     return start_replica(primary)
+
+
+@pytest.fixture
+def start_proxy(cleanup):
+    return lambda node: cleanup.enter_context(contextlib.closing(Proxy(node)))
+
+
+@pytest.fixture
+def link(start_proxy, primary):
+    """A proxy in front of the primary."""
+    return start_proxy(primary)
+
+
+@pytest.fixture
+def distant_replica(start_replica, link):
+    """A replica that reaches the primary through `link`."""
+    return start_replica(link)

@@ -1,0 +1,101 @@
+"""Filling nodes with keys, and reading back all that they hold."""
+
+import contextlib
+import random
+import threading
+import time
+
+from resp import Error
+
+# How to read a whole value of each type.
+READERS = {"string": lambda key: ("GET", key)}
+
+
+def names(prefix, count):
+    return [f"{prefix}:{number}".encode() for number in range(count)]
+
+
+def fill(node, keys, *options, value_bytes=32):
+    """Sets each key, with SET's options, and expects every write to succeed."""
+    replies = node.pipeline(("SET", key, key.ljust(value_bytes, b"."), *options) for key in keys)
+    assert set(replies) == {"OK"}
+
+
+def count_present(node, keys):
+    return sum(node.pipeline(("EXISTS", key) for key in keys))
+
+
+def scan(node, *options):
+    cursor, keys = 0, set()
+    while cursor != b"0":
+        cursor, page = node.call("SCAN", cursor, "COUNT", 1000, *options)
+        keys.update(page)
+    return keys
+
+
+def contents(node):
+    """{(database, key): (type, value, deadline as Unix milliseconds)} for every live key."""
+    found = {}
+    with node.connect() as connection:
+        for database in range(16):
+            connection.call("SELECT", database)
+            keys = sorted(scan(connection))
+            types = connection.pipeline(("TYPE", key) for key in keys)
+            values = connection.pipeline(READERS[kind](key) for key, kind in zip(keys, types, strict=True))
+            deadlines = connection.pipeline(("PEXPIRETIME", key) for key in keys)
+            found |= {(database, key): tuple(rest) for key, *rest in zip(keys, types, values, deadlines, strict=True)}
+    return found
+
+
+def assert_same_data(primary, *replicas):
+    expected = contents(primary)
+    for replica in replicas:
+        replica.catch_up(primary)
+        assert contents(replica) == expected
+        assert replica.call("DBSIZE") == primary.call("DBSIZE")
+
+
+def now_ms(node):
+    seconds, microseconds = node.call("TIME")
+    return int(seconds) * 1000 + int(microseconds) // 1000
+
+
+def outlive(milliseconds):
+    """Lets a TTL that has just been set run out. Asking a node about the key would make it act."""
+    time.sleep(milliseconds / 1000 + 0.05)
+
+
+@contextlib.contextmanager
+def writing(node, keys, value_bytes=32):
+    """Changes the keys at random, from a thread, for the length of the block. Yields a list of the replies so far."""
+    connection, chance, done, replies = node.connect(), random.Random(1), threading.Event(), []
+
+    def command():
+        key = chance.choice(keys)
+        return chance.choice(
+            [
+                ("SET", key, chance.randbytes(value_bytes)),
+                ("SET", key, chance.randbytes(value_bytes), "EX", 1000),
+                ("APPEND", key, "+"),
+                ("SETRANGE", key, 5, "spliced"),
+                ("EXPIRE", key, 2000),
+                ("PERSIST", key),
+                ("DEL", key),
+                ("RENAME", key, chance.choice(keys)),
+                ("MOVE", key, 1),
+            ]
+        )
+
+    def write():
+        while not done.is_set():
+            replies.extend(connection.pipeline(command() for _ in range(100)))
+
+    thread = threading.Thread(target=write)
+    thread.start()
+    try:
+        yield replies
+        assert thread.is_alive()
+    finally:
+        done.set()
+        thread.join()
+    assert {reply for reply in replies if isinstance(reply, Error)} <= {"ERR no such key"}

@@ -1,0 +1,56 @@
+"""Protected mode. The node and its visitor run in a network namespace, so that nothing listens on a real interface."""
+
+import concurrent.futures
+import ctypes
+import os
+import subprocess
+
+import pytest
+
+from nodes import LOOPBACK
+from resp import Connection
+
+OUTSIDE = "192.0.2.1"
+CLONE_NEWNET = 0x40000000
+
+
+@pytest.fixture
+def isolated():
+    """isolated(function) calls it in a thread that has a network of its own, as do the processes that it starts."""
+
+    def enter():
+        if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
+            pytest.skip(f"making a network namespace needs root: {os.strerror(ctypes.get_errno())}")
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        subprocess.run(["ip", "address", "add", f"{OUTSIDE}/32", "dev", "lo"], check=True)
+
+    with concurrent.futures.ThreadPoolExecutor(max_workers=1) as thread:
+        thread.submit(enter).result()
+        yield lambda function, *arguments, **options: thread.submit(function, *arguments, **options).result()
+
+
+def test_by_default_only_loopback_is_served(isolated, start):
+    node = isolated(start, bind=None)
+    with isolated(Connection, (OUTSIDE, node.port)) as visitor:
+        visitor.send("SET", "key", "value")
+        assert visitor.read_until_closed().startswith(b"-DENIED ")
+    assert node.address[0] == LOOPBACK and node.call("DBSIZE") == 0
+
+
+def test_password_opens_the_node_to_other_hosts(isolated, start):
+    node = isolated(start, bind=None, requirepass="secret")
+    with isolated(Connection, (OUTSIDE, node.port)) as visitor:
+        assert visitor.call("AUTH", "secret") == "OK"
+
+
+def test_protected_mode_can_be_turned_off(isolated, start):
+    node = isolated(start, bind=None)
+    node.configure(protected_mode="no")
+    with isolated(Connection, (OUTSIDE, node.port)) as visitor:
+        assert visitor.call("PING") == "PONG"
+
+
+def test_bind_limits_the_addresses(isolated, start):
+    node = isolated(start, bind=LOOPBACK, protected_mode="no")
+    with pytest.raises(ConnectionRefusedError):
+        isolated(Connection, (OUTSIDE, node.port))
