@@ -8,8 +8,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import redis
-
 from resp import TIMEOUT_S, Connection, Error, pairs
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -112,6 +110,8 @@ class Node:
 
     def client(self, **settings):
         """A new redis-py client, which does not retry. It is closed with the node."""
+        import redis  # here, so that the benchmarks can use this module with a bare Python
+
         defaults = {"password": self.password, "protocol": 2, "socket_timeout": TIMEOUT_S, "retry": None}
         client = redis.Redis(*self.address, **defaults | settings)
         self.opened.append(client)

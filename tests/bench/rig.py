@@ -1,0 +1,67 @@
+"""A server under measurement. It runs on one core, and the load and the observer on another."""
+
+import contextlib
+import ctypes
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from nodes import LOOPBACK, ROOT, Node, as_flags, free_port
+
+LOAD = ROOT / ".cache/load"
+CORES = sorted(os.sched_getaffinity(0))
+SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
+
+
+class Server(Node):
+    def load(self, template, **options):
+        """Sends requests with load.c, whose options these are, and returns the CPU nanoseconds that each cost."""
+        flags = as_flags({name: () if value is True else value for name, value in options.items()})
+        words = template.split() if isinstance(template, str) else template
+        before_ns = self.cpu_ns()
+        subprocess.run([LOAD, *map(str, ["--port", self.port, *flags, "--", *words])], check=True)
+        return (self.cpu_ns() - before_ns) / options["requests"]
+
+    def insert(self, template, count, first_key=0):
+        """Adds exactly so many keys."""
+        held = self.call("DBSIZE")
+        cost_ns = self.load(template, requests=count, keys=count, first_key=first_key, in_order=True)
+        assert self.call("DBSIZE") == held + count
+        return cost_ns
+
+    def cpu_ns(self):
+        """User and kernel time, over all threads."""
+        clock = ctypes.c_int()
+        assert ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)) == 0
+        return time.clock_gettime_ns(clock.value)
+
+    def memory_bytes(self):
+        """The proportional set size: what the kernel has given, not what the server says that it uses."""
+        rollup = Path(f"/proc/{self.process.pid}/smaps_rollup").read_text()
+        return int(re.search(r"^Pss: +(\d+) kB", rollup, re.MULTILINE)[1]) * 1024
+
+
+class Rig:
+    """What a scenario is given: the binary to start, and the scale to work at."""
+
+    def __init__(self, binary, scale):
+        self.binary, self.scale = binary, scale
+
+    def scaled(self, count):
+        return max(1, round(count * self.scale))
+
+    @contextlib.contextmanager
+    def server(self, **options):
+        port = free_port()
+        flags = as_flags({"port": port, "bind": LOOPBACK, "save": ""} | options)
+        with tempfile.TemporaryDirectory(prefix="lapse-bench-") as directory:
+            server = Server(["taskset", "--cpu-list", SERVER_CORE, self.binary, *flags], Path(directory), port)
+            server.launch()
+            try:
+                server.wait_until_listening()
+                yield server
+            finally:
+                server.kill()

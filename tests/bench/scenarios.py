@@ -1,0 +1,88 @@
+"""Each scenario yields (figure, value), where lower is better. Keys have 16 bytes and values 32."""
+
+import contextlib
+import math
+import statistics
+import time
+
+SET = "SET key:{key} {value}"
+SET_WITH_TTL = SET + " EX 100000"
+GET = "GET key:{key}"
+
+
+def unix_ms():
+    return time.time() * 1000
+
+
+def percentile(values, share):
+    return sorted(values)[math.ceil(share * len(values)) - 1]
+
+
+def speed(rig):
+    """CPU per command on two million keys, from 50 connections."""
+    keys = rig.scaled(2_000_000)
+    with rig.server() as server:
+        yield "insert with a TTL, pipeline 32 (CPU ns)", server.insert(SET_WITH_TTL, keys)
+    with rig.server() as server:
+        yield "insert, pipeline 32 (CPU ns)", server.insert(SET, keys)
+        yield "GET, pipeline 32 (CPU ns)", server.load(GET, keys=keys, requests=keys)
+        yield "SET, pipeline 32 (CPU ns)", server.load(SET, keys=keys, requests=keys)
+        yield "GET, no pipeline (CPU ns)", server.load(GET, keys=keys, requests=rig.scaled(200_000), pipeline=1)
+
+
+def memory(rig):
+    """Growth per key, averaged over sizes from 1.25 to 2 million, since tables that double cost more at some."""
+    step = rig.scaled(250_000)
+    for figure, template in [("key (bytes)", SET), ("key with a TTL (bytes)", SET_WITH_TTL)]:
+        with rig.server() as server:
+            empty_bytes, per_key = server.memory_bytes(), []
+            server.insert(template, 4 * step)
+            for held in range(4 * step, 8 * step, step):
+                server.insert(template, step, first_key=held)
+                time.sleep(rig.scale)  # for rehashing to end, and buffers to be given back
+                per_key.append((server.memory_bytes() - empty_bytes) / (held + step))
+            yield figure, statistics.mean(per_key)
+
+
+def lateness(rig):
+    """2,000 keys fall due over two seconds among a million that last. A key still held after 5 s counts as 5 s."""
+    count, patience_ms = rig.scaled(2000), 5000
+    with rig.server(notify_keyspace_events="Ex") as server:
+        server.insert(SET_WITH_TTL, rig.scaled(1_000_000))
+        listener = server.subscribe("__keyevent@0__:expired")
+        first_ms = int(unix_ms()) + 500
+        deadlines = {b"due:%d" % number: first_ms + number for number in range(count)}
+        replies = server.pipeline(("SET", key, "value", "PXAT", deadline) for key, deadline in deadlines.items())
+        assert set(replies) == {"OK"} and unix_ms() < first_ms
+
+        delays_ms = dict.fromkeys(deadlines, patience_ms)
+        with contextlib.suppress(TimeoutError):
+            for _ in deadlines:
+                listener.socket.settimeout(max(1, first_ms + count + patience_ms - unix_ms()) / 1000)
+                key = listener.read()[-1]
+                delays_ms[key] = min(unix_ms() - deadlines[key], patience_ms)
+    yield "reclaimed after the deadline, p50 (ms)", percentile(delays_ms.values(), 0.5)
+    yield "reclaimed after the deadline, p99 (ms)", percentile(delays_ms.values(), 0.99)
+    yield "still held after 5 s (%)", 100 * sum(delay == patience_ms for delay in delays_ms.values()) / count
+
+
+def storm(rig):
+    """A million keys share one deadline, while a client asks for DBSIZE every half millisecond."""
+    keys = rig.scaled(1_000_000)
+    with rig.server() as server:
+        deadline_ms = int(unix_ms()) + 1000 + keys // 150
+        server.insert(f"{SET} PXAT {deadline_ms}", keys)
+        time.sleep((deadline_ms - unix_ms()) / 1000)
+
+        held, waits_ms = keys, []
+        while held:
+            time.sleep(0.0005)
+            asked_ms = unix_ms()
+            held = server.call("DBSIZE")
+            waits_ms.append(unix_ms() - asked_ms)
+            assert asked_ms < deadline_ms + 120_000, f"{held} keys are still held after two minutes"
+        yield "storm, time to reclaim all (ms)", unix_ms() - deadline_ms
+        yield "storm, client wait, p99 (ms)", percentile(waits_ms, 0.99)
+
+
+SCENARIOS = {scenario.__name__: scenario for scenario in [speed, memory, lateness, storm]}
