@@ -1,0 +1,128 @@
+"""The commands under test, in the syntax of grammar.py. A new family is one more entry in FAMILIES.
+
+Every run mixes in the lines that create each family's values, so that commands also meet keys of the wrong type.
+A new value type also needs its row in data.READERS, and replies that may rightly vary need one in variation.py.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Family:
+    creates: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)  # also sent to a replica
+    subscriber: list[str] = field(default_factory=list)  # sent on a connection of their own
+    with_families: list[str] = field(default_factory=list)
+    since_7_2: list[str] = field(default_factory=list)  # left out when the oracle is older
+
+
+EXPIRY = "EX seconds | PX milliseconds | EXAT unix_seconds | PXAT unix_milliseconds"
+CONDITION = "[(NX | XX | GT | LT) [NX | XX | GT | LT]]"
+
+FAMILIES = {
+    "strings": Family(
+        creates=["SET key value", f"SET key value ({EXPIRY})"],
+        writes=[
+            f"SET key value [NX | XX] [GET] [{EXPIRY} | KEEPTTL]",
+            f"SET key value (NX | XX | GET | KEEPTTL | {EXPIRY} | EX not_positive)...",
+            "SETNX key value",
+            "SETEX key (seconds | not_positive) value",
+            "PSETEX key (milliseconds | not_positive) value",
+            "GETSET key value",
+            "GETDEL key",
+            f"GETEX key [{EXPIRY} | PERSIST | PX not_positive | PXAT past] [PERSIST | EX seconds]",
+            "MSET (key value)...",
+            "MSETNX (key value)...",
+            "APPEND key value",
+            "SETRANGE key offset value",
+            "DEL key...",
+        ],
+        reads=[
+            "GET key",
+            "MGET key...",
+            "STRLEN key",
+            "(GETRANGE | SUBSTR) key index index",
+            "LCS key key [LEN] [IDX] [MINMATCHLEN small] [WITHMATCHLEN]",
+        ],
+    ),
+    "counters": Family(
+        creates=["SET key (integer | float) [EX seconds]"],
+        writes=["(INCR | DECR) key", "(INCRBY | DECRBY) key integer", "INCRBYFLOAT key float", "DEL key"],
+        reads=["GET key", "TTL key"],
+    ),
+    "keys": Family(
+        writes=[
+            "(DEL | UNLINK) key...",
+            "(RENAME | RENAMENX) key key",
+            "COPY key key [DB database] [REPLACE]",
+            "MOVE key database",
+            "SELECT database",
+        ],
+        reads=[
+            "(EXISTS | TOUCH) key...",
+            "TYPE key",
+            "KEYS pattern",
+            "SCAN 0 COUNT 1000 [MATCH pattern] [TYPE type]",
+            "RANDOMKEY",
+            "DBSIZE",
+        ],
+    ),
+    "ttls": Family(
+        writes=[
+            f"EXPIRE key (seconds | seconds | not_positive) {CONDITION}",
+            f"PEXPIRE key (milliseconds | milliseconds | not_positive) {CONDITION}",
+            f"EXPIREAT key (unix_seconds | unix_seconds | past | not_positive) {CONDITION}",
+            f"PEXPIREAT key (unix_milliseconds | unix_milliseconds | past | not_positive) {CONDITION}",
+            "PERSIST key",
+            # Redis reclaims such a key when it next looks, so make it look.
+            "SET key value (EXAT | PXAT) past [GET] ; EXISTS same",
+        ],
+        reads=["(TTL | PTTL | EXPIRETIME | PEXPIRETIME) key"],
+    ),
+    "databases": Family(
+        writes=[
+            "SELECT database",
+            "SWAPDB database database",
+            "MOVE key database",
+            "(FLUSHDB | FLUSHDB | FLUSHALL) [ASYNC | SYNC]",
+        ],
+        reads=["DBSIZE", "KEYS pattern", "GET key", "TTL key"],
+    ),
+    "transactions": Family(
+        writes=["MULTI", "EXEC"] * 6 + ["WATCH key..."] * 4 + ["DISCARD", "UNWATCH", "NOSUCHCOMMAND [key]"],
+        with_families=["strings", "counters", "keys", "ttls", "databases"],
+    ),
+    "pubsub": Family(
+        writes=[
+            "PUBLISH channel value",
+            "MULTI ; PUBLISH channel value ; EXEC",
+            "PUBSUB (CHANNELS [channel_pattern] | NUMSUB [channel...] | NUMPAT)",
+            "SPUBLISH channel value",
+            "PUBSUB (SHARDCHANNELS [channel_pattern] | SHARDNUMSUB [channel...])",
+        ],
+        subscriber=[
+            "(SUBSCRIBE | SSUBSCRIBE) channel...",
+            "PSUBSCRIBE channel_pattern...",
+            "(UNSUBSCRIBE | SUNSUBSCRIBE) [channel...]",
+            "PUNSUBSCRIBE [channel_pattern...]",
+            "PING [value] | GET key",
+        ],
+    ),
+    "connections": Family(
+        writes=["CLIENT SETNAME name", "CLIENT GETNAME", "SELECT database"],
+        reads=["PING [value]", "ECHO value"],
+        since_7_2=["CLIENT SETINFO (LIB-NAME | LIB-VER) name"],
+    ),
+    "scripts": Family(
+        writes=[
+            "(EVAL | EVAL | EVAL_RO) write_script 1 key [value] !",
+            "EVAL script_one (small | integer) [key...] !",
+            "(EVALSHA | EVALSHA_RO) digest 0",
+            "SCRIPT (EXISTS digest... | FLUSH [ASYNC | SYNC])",
+            "SCRIPT LOAD script_one !",
+        ],
+        reads=["(EVAL | EVAL_RO) read_script 1 key [value] !"],
+    ),
+}
+FAMILIES["everything"] = Family(with_families=list(FAMILIES))

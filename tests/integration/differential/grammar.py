@@ -1,0 +1,145 @@
+"""Turns a line of command syntax into random commands.
+
+    WORD     stands for itself        [a b]    maybe          a...    one to four times
+    word     a value, from WORDS      (a | b)  either         a ; b   two commands, back to back
+    same     the last key again       a !      never damaged: junk as Lua would compare two compilers' messages
+
+Two servers must reach the same state whatever the timing, so a deadline is either past or far off.
+"""
+
+import functools
+import random
+import re
+
+from resp import as_bytes
+
+# Absolute deadlines, in Unix milliseconds. No relative TTL reaches them.
+ABSOLUTE_MS = range(7 * 10**12, 8 * 10**12)
+
+EXTREMES = [2**53, 2**62, 2**63 - 1, 2**63, 2**64, -(2**63), -(2**63) + 1, -(2**63) - 1, 0, -1]
+JUNK = ["", "x", "1.5", " 1", "1 ", "+1", "01", "-0", "1e3", "0x10", b"1\0", "NX", "EX", *EXTREMES]
+KEYS = ["a", "b", "c", "user:1", "user:22", "", b"\0\xff\r\n", "[a]*", "k" * 300]
+INTEGERS = [0, 1, -1, 2, 7, -30, 1000, 2**31, -(2**31), 2**32, 2**63 - 2, *EXTREMES]
+FLOATS = ["0.1", "-2.5", "3.0", "1e3", "5.0e-3", ".5", "5.", "1e17", "1e300", "1e5000", "1e-30", "inf", "-inf", "nan"]
+TEXTS = ["", "hello", "ohmytext", "mynewtext", " 12", "007", b"\0", b"\r\n\xfe"]
+
+
+def value(chance):
+    if chance.random() < 0.2:
+        return chance.randbytes(chance.choice([1, 15, 44, 127, 128, 255, 256, 1100]))
+    return chance.choice(chance.choice([TEXTS, INTEGERS, FLOATS]))
+
+
+# A placeholder is a list to choose from, or a function of the random generator.
+WORDS = {
+    "key": KEYS,
+    "value": value,
+    "integer": INTEGERS,
+    "float": FLOATS + INTEGERS,
+    "index": [*range(-6, 10), 100, -100, 2**31, -(2**31), 2**63 - 1, -(2**63)],
+    "offset": [0, 0, 1, 3, 20, 130, 260, 5000, -1, 2**29 + 1, 2**32],
+    "small": range(5),
+    "database": [0, 0, 0, 1, 1, 15, 16, -1],
+    "pattern": ["*", "?", "user:*", "*:?", "[a-c]", "[^a]", "[c-a]", "\\[a\\]\\*", "*k*k*", "[", "\\", "", b"\0*"],
+    "type": ["string", "STRING", "list"],
+    # Never the same twice, or GT and LT would depend on whether the clock had ticked in between.
+    "seconds": lambda chance: chance.randrange(10**4, 10**9),
+    "milliseconds": lambda chance: chance.randrange(10**7, 10**12),
+    "unix_seconds": [ABSOLUTE_MS.start // 1000 + step for step in range(3)],
+    "unix_milliseconds": [ABSOLUTE_MS.start + step for step in [0, 1, 499, 500, 999, 1000]],
+    "past": [1, 1000, 10**9],
+    "not_positive": [0, -1, -1000],
+    "channel": ["news", "news.art", "weather", "", b"\0\xff"],
+    "channel_pattern": ["news*", "n?ws", "[nw]e*", "weather"],
+    "name": ["worker", "", "two words", "line\nbreak"],
+    "read_script": [
+        "return {KEYS[1], ARGV[1], #KEYS, #ARGV}",
+        "return redis.call('GET', KEYS[1])",
+        "return {redis.call('EXISTS', KEYS[1]), redis.call('TYPE', KEYS[1]), redis.call('MGET', KEYS[1], 'a')}",
+        "return {1, -2.9, true, false, 'text', {ok = 'FINE'}, {err = 'WORSE luck'}, {{}}, nil, 'unseen'}",
+        "redis.setresp(3) return {redis.call('GET', KEYS[1]) == nil, true, false}",
+        "return redis.error_reply('MINE went wrong')",
+        "return redis.status_reply('DONE')",
+        "return redis.sha1hex(ARGV[1] or '')",
+        "return redis.pcall('GET')",
+    ],
+    "write_script": [
+        "return redis.call('SET', KEYS[1], ARGV[1] or 'none')",
+        "return redis.call('INCRBY', KEYS[1], 5)",
+        "return redis.pcall('INCRBYFLOAT', KEYS[1], ARGV[1] or 1.5)",
+        "redis.call('APPEND', KEYS[1], 'x') return redis.call('NOSUCHCOMMAND')",
+        "redis.call('SET', KEYS[1], 1, 'EX', 5000) redis.call('RENAME', KEYS[1], 'b') return redis.call('TTL', 'b')",
+        "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0",
+        "redis.call('SELECT', 1) return redis.call('GETSET', KEYS[1], 'elsewhere')",
+    ],
+    "script_one": ["return 1"],
+    "digest": ["e0e1f9fabfc9d4800c877a703b823ac0578ff8db", "E0E1F9FABFC9D4800C877A703B823AC0578FF8DB", "f" * 40, "f"],
+}
+
+TOKEN = re.compile(r"\.\.\.|[\[\]()|;]|[\w-]+")
+
+
+@functools.cache
+def parse(syntax):
+    """Gives alternatives. Each is a list of (item, repeats), and an item is a word or alternatives again."""
+    tokens = iter(TOKEN.findall(syntax))
+
+    def alternatives():
+        found = [[]]
+        for token in tokens:
+            if token in ")]":
+                break
+            if token == "|":
+                found.append([])
+            elif token == "...":
+                found[-1][-1] = (found[-1][-1][0], (1, 2, 3, 4))
+            elif token in "([":
+                found[-1].append((alternatives(), (1,) if token == "(" else (0, 1)))
+            else:
+                found[-1].append((token, (1,)))
+        return found
+
+    return alternatives()
+
+
+class Generator:
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+        self.last_key = None
+
+    def commands(self, syntax):
+        """The commands of one line. One in seven of those that stand alone is damaged."""
+        commands = [[]]
+        for word in self.expand(parse(syntax)):
+            if word == ";":
+                commands.append([])
+            else:
+                commands[-1].append(as_bytes(self.draw(word)))
+        if len(commands) == 1 and not syntax.endswith("!") and self.chance.random() < 1 / 7:
+            self.damage(commands[0])
+        return commands
+
+    def expand(self, alternatives):
+        for item, repeats in self.chance.choice(alternatives):
+            for _ in range(self.chance.choice(repeats)):
+                yield from [item] if isinstance(item, str) else self.expand(item)
+
+    def draw(self, word):
+        if word == "same":
+            return self.last_key
+        if not word.islower():
+            return self.chance.choice([word, word, word.lower(), word.title()])
+        source = WORDS[word]
+        drawn = source(self.chance) if callable(source) else self.chance.choice(source)
+        if word == "key":
+            self.last_key = drawn
+        return drawn
+
+    def damage(self, command):
+        """Never shifts arguments, which could turn a value into a TTL that ends during the test."""
+        junk = as_bytes(self.chance.choice(JUNK))
+        position = self.chance.randint(1, len(command))
+        if self.chance.random() < 0.25:
+            del command[position:]
+        else:
+            command[position : position + 1] = [junk]

@@ -1,0 +1,164 @@
+"""The runs. $SEEDS picks them, as in SEEDS=7 or SEEDS=1-100, and $ORACLE names another redis-server."""
+
+import collections
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from data import contents
+from differential.families import FAMILIES
+from differential.grammar import Generator
+from differential.variation import settle, settle_contents, settle_subscriber_replies, typed, unordered
+from nodes import ROOT
+
+ORACLE = Path(os.environ.get("ORACLE", ROOT / ".cache/redis-server")).absolute()
+SEED_BOUNDS = os.environ.get("SEEDS", "1").split("-")
+SEEDS = range(int(SEED_BOUNDS[0]), int(SEED_BOUNDS[-1]) + 1)
+ROUNDS, LINES_PER_ROUND, REPLICA_LINES_PER_ROUND = 25, 60, 8
+EVENTS = "KEAnm"
+MARKER = b"that is all"
+
+
+def drain(subscriber):
+    """All that a subscriber has been sent so far."""
+    subscriber.send("PING", MARKER)
+    replies = []
+    while (reply := subscriber.read()) not in (MARKER, [b"pong", MARKER]):
+        replies.append(reply)
+    return replies
+
+
+class Client:
+    """A connection that remembers what it has queued, to know what each reply inside EXEC's answers."""
+
+    def __init__(self, node, protocol):
+        self.connection = node.connect(protocol)
+        self.queued = []
+
+    def run(self, command):
+        reply, name = self.connection.call(*command), command[0].upper()
+        if reply == "QUEUED":
+            self.queued.append(command)
+            return reply
+        if name == b"MULTI" and reply == "OK":
+            self.queued = []
+        if name == b"EXEC" and isinstance(reply, list) and len(reply) == len(self.queued):
+            return type(reply)(map(settle, reply, self.queued))
+        return settle(reply, command)
+
+
+class Side:
+    """A node, and the connections that drive and observe it."""
+
+    def __init__(self, node, protocol):
+        self.node = node
+        self.clients = {name: Client(node, protocol) for name in ["first", "second", "reader"]}
+        self.subscriber = node.connect(protocol)
+        self.listener = node.connect(protocol)
+        self.listener.call("PSUBSCRIBE", "__key*__:*")
+
+    def run(self, actor, commands):
+        replies = [self.reply_to(actor, command) for command in commands]
+        return {"replies": replies, "events": self.events(), "messages": unordered(drain(self.subscriber))}
+
+    def reply_to(self, actor, command):
+        if actor != "subscriber":
+            return self.clients[actor].run(command)
+        self.subscriber.send(*command)
+        return settle_subscriber_replies(drain(self.subscriber), command)
+
+    def events(self):
+        return [event[2:] for event in drain(self.listener)]
+
+    def contents(self):
+        return settle_contents(contents(self.node))
+
+
+def lines_of(family, oracle_is_current):
+    """(actor, syntax) for a family and those that it draws in. No actor means either ordinary client."""
+    own = family.creates + family.writes + family.reads + (family.since_7_2 if oracle_is_current else [])
+    lines = [(None, syntax) for syntax in own] + [("subscriber", syntax) for syntax in family.subscriber]
+    return lines + [line for name in family.with_families for line in lines_of(FAMILIES[name], oracle_is_current)]
+
+
+def reads_of(family):
+    return family.reads + [syntax for name in family.with_families for syntax in reads_of(FAMILIES[name])]
+
+
+def shorten(value):
+    text = re.sub(r"(.)\1{19,}", lambda run: f"<{len(run[0])} times {run[1]}>", repr(value))
+    return text if len(text) < 1000 else text[:1000] + "..."
+
+
+class Comparison:
+    def __init__(self, oracle, primary, replica, seed):
+        self.oracle, self.primary, self.replica = oracle, primary, replica
+        self.seed = seed
+        self.history = collections.deque(maxlen=25)
+        self.events_due_on_replica = []
+
+    def story(self):
+        lines = (f"  {actor}> {shorten(command)}" for actor, command in self.history)
+        return "\n".join([f"With SEEDS={self.seed}, after", *lines])
+
+    def expect(self, what, expected, actual):
+        if typed(expected) == typed(actual):
+            return
+        same = 0
+        while typed(expected[same : same + 1]) == typed(actual[same : same + 1]):
+            same += 1
+        difference = f"  expected {shorten(expected[same:][:8])}\n  but got  {shorten(actual[same:][:8])}"
+        pytest.fail(f"{self.story()}\nLapse differs in {what}, from item {same} on:\n{difference}", pytrace=False)
+
+    def run(self, side, actor, commands):
+        self.history += [(actor, command) for command in commands]
+        try:
+            expected, actual = self.oracle.run(actor, commands), side.run(actor, commands)
+        except OSError as error:
+            error.add_note(self.story())
+            raise
+        for what in expected:
+            self.expect(f"the {what}", expected[what], actual[what])
+        if side is self.primary:
+            self.events_due_on_replica += [event for event in actual["events"] if not is_about_a_read(event)]
+
+    def check_data(self):
+        """A replica announces what its primary did, where Redis's announces how it was told."""
+        self.replica.node.catch_up(self.primary.node)
+        self.expect("the replica's events", self.events_due_on_replica, self.replica.events())
+        self.events_due_on_replica = []
+        expected = self.oracle.contents()
+        self.expect("the primary's data", expected, self.primary.contents())
+        self.expect("the replica's data", expected, self.replica.contents())
+
+
+def is_about_a_read(event):
+    channel, message = event
+    return channel.endswith(b":keymiss") or message == b"keymiss"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("protocol", [2, 3])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_same_replies_events_and_data(start, start_replica, name, protocol, seed):
+    assert ORACLE.exists(), f"there is no {ORACLE}: tests/run installs it"
+    oracle = start(binary=[ORACLE], save="", notify_keyspace_events=EVENTS)
+    primary = start(notify_keyspace_events=EVENTS)
+    replica = start_replica(primary, notify_keyspace_events=EVENTS)
+    comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
+
+    generator = Generator(f"{name} {protocol} {seed}")
+    chance = generator.chance
+    lines = lines_of(FAMILIES[name], oracle_is_current=not oracle.info()["redis_version"].startswith("7.0."))
+    creating = [(None, syntax) for family in FAMILIES.values() for syntax in family.creates]
+    reads = reads_of(FAMILIES[name])
+    for _ in range(ROUNDS):
+        for _ in range(LINES_PER_ROUND):
+            actor, syntax = chance.choice(creating if chance.random() < 0.2 else lines)
+            actor = actor or chance.choice(["first", "first", "first", "second"])
+            comparison.run(comparison.primary, actor, generator.commands(syntax))
+        comparison.check_data()
+        for syntax in chance.choices(reads, k=REPLICA_LINES_PER_ROUND) if reads else []:
+            comparison.run(comparison.replica, "reader", generator.commands(syntax))

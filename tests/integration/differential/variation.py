@@ -1,0 +1,77 @@
+"""What two correct servers may answer differently: an order, a random choice, a reading of the clock."""
+
+from differential.grammar import ABSOLUTE_MS
+from resp import Error
+
+CLOCK_TOLERANCE_MS = 5000
+
+
+class About:
+    """A number that depends on when the command ran."""
+
+    def __init__(self, value, tolerance):
+        self.value, self.tolerance = value, tolerance
+
+    def __eq__(self, other):
+        return isinstance(other, About) and abs(self.value - other.value) <= self.tolerance
+
+    def __repr__(self):
+        return f"About({self.value})"
+
+
+def time_in(unit_ms):
+    def blur(reply, _command=None):
+        exact = reply < 0 or reply * unit_ms in ABSOLUTE_MS
+        return reply if exact else About(reply, CLOCK_TOLERANCE_MS // unit_ms)
+
+    return blur
+
+
+def time_left_in(unit_ms):
+    return lambda reply, _: reply if reply < 0 else About(reply, CLOCK_TOLERANCE_MS // unit_ms)
+
+
+def unordered(reply, _command=None):
+    return type(reply)(sorted(reply, key=repr))
+
+
+def scan_page(reply, command):
+    """Only a scan that covers everything in one call has a fixed result."""
+    if command[1:2] == [b"0"] and command[3:4] == [b"1000"]:
+        return [reply[0], unordered(reply[1])]
+    return [type(part).__name__ for part in reply]
+
+
+VARIATIONS = {
+    b"TTL": time_left_in(1000),
+    b"PTTL": time_left_in(1),
+    b"EXPIRETIME": time_in(1000),
+    b"PEXPIRETIME": time_in(1),
+    b"KEYS": unordered,
+    b"SCAN": scan_page,
+    b"RANDOMKEY": lambda reply, _: "some key" if isinstance(reply, bytes) else reply,
+    b"PUBSUB": lambda reply, command: unordered(reply) if command[1].upper().endswith(b"CHANNELS") else reply,
+}
+
+
+def settle(reply, command):
+    """The reply without what may vary."""
+    variation = VARIATIONS.get(command[0].upper())
+    return variation(reply, command) if variation and not isinstance(reply, Error) else reply
+
+
+def settle_subscriber_replies(replies, command):
+    """Leaving all channels goes in any order, though the counts go down in turn."""
+    if len(command) > 1 or not command[0].upper().endswith(b"UNSUBSCRIBE"):
+        return replies
+    return [unordered([type(reply)(reply[:2]) for reply in replies]), [reply[2] for reply in replies]]
+
+
+def settle_contents(contents):
+    blur = time_in(1)
+    return [[*place, kind, value, blur(deadline)] for place, (kind, value, deadline) in sorted(contents.items())]
+
+
+def typed(reply):
+    """In a form whose equality tells wire types apart: +OK from -OK, an array from a set, 1 from true."""
+    return (type(reply), [typed(item) for item in reply] if isinstance(reply, list) else reply)
