@@ -11,7 +11,9 @@ config *config_create(void);
 /* Also frees the text values in the modules' structs. */
 void config_destroy(config *config);
 
-/* Sets each option of the table to its default. `values` is the module's struct, zeroed, and outlives the registry. */
+/* Sets each option of the table to its default. `values` is the module's struct, zeroed, and outlives the registry.
+ * Names with `replica`, `master` or `listpack` get their `slave`, `primary` and `ziplist` spellings without an alias.
+ */
 void config_register(config *config, const option *table, void *values);
 
 /* Reads `[FILE] [--directive value…]…`, without the program's name. If it fails, `problem` says where and why. */
@@ -27,6 +29,10 @@ void config_on_change(config *config, bool (*apply)(void *context, buffer *probl
 /* Sets all of `count` pairs of name and value, or none. If it fails, `problem` holds the error reply, without "ERR ".
  */
 bool config_set(config *config, const slice *pairs, size_t count, buffer *problem);
+
+/* Calls `visit` once for each spelling of a directive that one of the glob patterns matches, in any letter case. */
+typedef void config_visitor(void *context, slice name, slice value);
+void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context);
 
 /* The file that was loaded, as an absolute path, or "". */
 const char *config_file_path(const config *config);

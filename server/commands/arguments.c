@@ -1,0 +1,34 @@
+#include "server/commands/arguments.h"
+
+#include "common/number.h"
+
+bool call_long_double(call *call, slice text, long double *value) {
+    if (parse_long_double(text, value)) return true;
+    reply_error(call->reply, "ERR value is not a valid float");
+    return false;
+}
+
+static bool read_deadline(call *call, slice text, time_form form, int64_t least, int64_t *deadline_ms) {
+    const moment *now = call->store->now;
+    int64_t number, unix_ms, start_ms = time_form_is_unix(form) ? 0 : moment_to_unix_ms(now, now->ms);
+    if (!call_integer(call, text, &number)) return false;
+    if (number < least || __builtin_mul_overflow(number, time_form_unit_ms(form), &unix_ms) ||
+        __builtin_add_overflow(unix_ms, start_ms, &unix_ms)) {
+        reply_error(call->reply, "ERR invalid expire time in '%s' command", call_name(call));
+        return false;
+    }
+    *deadline_ms = moment_from_unix_ms(now, unix_ms);
+    return true;
+}
+
+bool call_deadline(call *call, slice text, time_form form, int64_t *deadline_ms) {
+    return read_deadline(call, text, form, INT64_MIN, deadline_ms);
+}
+
+bool call_positive_deadline(call *call, slice text, time_form form, int64_t *deadline_ms) {
+    return read_deadline(call, text, form, 1, deadline_ms);
+}
+
+bool call_range(call *call, const slice *words, index_range *range) {
+    return call_integer(call, words[0], &range->first) && call_integer(call, words[1], &range->last);
+}

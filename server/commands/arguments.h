@@ -1,0 +1,33 @@
+/* Arguments that several families take. As in call.h, a helper that returns false has replied with the error. */
+#pragma once
+
+#include "server/commands/call.h"
+
+bool call_long_double(call *call, slice text, long double *value);
+
+/* How a command states a time. */
+typedef enum time_form { IN_SECONDS, IN_MILLISECONDS, AT_UNIX_SECONDS, AT_UNIX_MILLISECONDS } time_form;
+
+static inline bool time_form_is_unix(time_form form) { return form == AT_UNIX_SECONDS || form == AT_UNIX_MILLISECONDS; }
+
+static inline int64_t time_form_unit_ms(time_form form) {
+    return form == IN_SECONDS || form == AT_UNIX_SECONDS ? 1000 : 1;
+}
+
+/* Reads a time as a deadline on the cluster clock, which may be past. The second takes only numbers above zero. */
+bool call_deadline(call *call, slice text, time_form form, int64_t *deadline_ms);
+bool call_positive_deadline(call *call, slice text, time_form form, int64_t *deadline_ms);
+
+/* The positions `first` to `last`, which count from the end if negative. */
+typedef struct index_range {
+    int64_t first, last;
+} index_range;
+
+/* Reads the two arguments at `words`. */
+bool call_range(call *call, const slice *words, index_range *range);
+
+/* The same range counted from the start. Either end may still lie outside the `length` items. */
+static inline index_range range_from_start(index_range range, size_t length) {
+    return (index_range){range.first + (range.first < 0 ? (int64_t)length : 0),
+                         range.last + (range.last < 0 ? (int64_t)length : 0)};
+}

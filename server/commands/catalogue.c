@@ -1,0 +1,269 @@
+/* COMMAND and the reference page: the dispatcher's rows, described to clients and to people. */
+#include <ctype.h>
+
+#include "common/glob.h"
+#include "common/number.h"
+#include "server/commands/data.h"
+#include "server/commands/families.h"
+#include "server/commands/traits.h"
+
+static void reply_traits(reply *reply, traits traits) {
+    reply_set(reply, traits.count);
+    for (size_t i = 0; i < traits.count; i++) reply_status(reply, slice_of(traits.names[i]));
+}
+
+static void reply_named_text(reply *reply, const char *name, const char *text) {
+    reply_text(reply, name);
+    reply_text(reply, text);
+}
+
+static void reply_named_integer(reply *reply, const char *name, int64_t value) {
+    reply_text(reply, name);
+    reply_integer(reply, value);
+}
+
+/* One step of a key specification. Its `field_count` named integers follow. */
+static void reply_step(reply *reply, const char *step, const char *type, size_t field_count) {
+    reply_text(reply, step);
+    reply_map(reply, 2);
+    reply_named_text(reply, "type", type);
+    reply_text(reply, "spec");
+    reply_map(reply, field_count);
+}
+
+/* A key specification, up to the three fields that say how its keys are found. */
+static void reply_specification(reply *reply, const known_command *known, int position, const char *type) {
+    reply_map(reply, 3);
+    reply_text(reply, "flags");
+    reply_traits(reply, command_key_flags(known));
+    reply_step(reply, "begin_search", "index", 1);
+    reply_named_integer(reply, "index", position);
+    reply_step(reply, "find_keys", type, 3);
+}
+
+static void reply_key_specifications(reply *reply, const known_command *known) {
+    key_positions keys = known->row->keys;
+    reply_set(reply, (size_t)(keys.first != 0) + (keys.counted_at != 0));
+    if (keys.first) {
+        reply_specification(reply, known, keys.first, "range");
+        reply_named_integer(reply, "lastkey", keys.last < 0 ? keys.last : keys.last - keys.first);
+        reply_named_integer(reply, "keystep", keys.step);
+        reply_named_integer(reply, "limit", 0);
+    }
+    if (keys.counted_at) {
+        reply_specification(reply, known, keys.counted_at, "keynum");
+        reply_named_integer(reply, "keynumidx", 0);
+        reply_named_integer(reply, "firstkey", 1);
+        reply_named_integer(reply, "keystep", 1);
+    }
+}
+
+static void reply_info(reply *reply, const known_command *known) {
+    const command *row = known->row;
+    reply_array(reply, 10);
+    reply_text(reply, known->name);
+    reply_integer(reply, row->arity);
+    reply_traits(reply, command_flags(known));
+    reply_integer(reply, row->keys.first);
+    reply_integer(reply, row->keys.last);
+    reply_integer(reply, row->keys.step);
+    reply_traits(reply, command_categories(known));
+    reply_set(reply, 0); /* tips, which are for clusters */
+    reply_key_specifications(reply, known);
+    (known->subcommand_count ? reply_array : reply_set)(reply, known->subcommand_count);
+    for (size_t i = 0; i < known->subcommand_count; i++) reply_info(reply, &known->subcommands[i]);
+}
+
+/* A name and its documentation, for a map. */
+static void reply_docs(reply *reply, const known_command *known) {
+    reply_text(reply, known->name);
+    reply_map(reply, known->subcommand_count ? 3 : 2);
+    reply_named_text(reply, "summary", known->row->summary);
+    reply_named_text(reply, "group", known->family->name);
+    if (!known->subcommand_count) return;
+    reply_text(reply, "subcommands");
+    reply_map(reply, known->subcommand_count);
+    for (size_t i = 0; i < known->subcommand_count; i++) reply_docs(reply, &known->subcommands[i]);
+}
+
+/* By a name such as "get" or "config|get". */
+static const known_command *find_by_name(dispatcher *dispatcher, slice name) {
+    const char *bar = memchr(name.data, '|', name.length);
+    slice words[2] = {name};
+    if (bar) {
+        words[0].length = (size_t)(bar - name.data);
+        words[1] = slice_after(name, words[0].length + 1);
+    }
+    const known_command *known = dispatcher_find(dispatcher, words, bar ? 2 : 1);
+    return known && slice_is(name, known->name) ? known : NULL;
+}
+
+static void info(call *call) {
+    dispatcher *dispatcher = call->dispatcher;
+    if (call->count <= 2) {
+        reply_array(call->reply, dispatcher->command_count);
+        for (size_t i = 0; i < dispatcher->command_count; i++) reply_info(call->reply, &dispatcher->commands[i]);
+        return;
+    }
+    reply_array(call->reply, call->count - 2);
+    for (size_t at = 2; at < call->count; at++) {
+        const known_command *known = find_by_name(dispatcher, call->args[at]);
+        if (known)
+            reply_info(call->reply, known);
+        else
+            reply_null(call->reply);
+    }
+}
+
+static void docs(call *call) {
+    dispatcher *dispatcher = call->dispatcher;
+    size_t mark = reply_mark(call->reply), found = 0;
+    if (call->count == 2)
+        for (; found < dispatcher->command_count; found++) reply_docs(call->reply, &dispatcher->commands[found]);
+    for (size_t at = 2; at < call->count; at++) {
+        const known_command *known = find_by_name(dispatcher, call->args[at]);
+        if (!known) continue;
+        reply_docs(call->reply, known);
+        found++;
+    }
+    reply_header_at(call->reply, mark, reply_map, found);
+}
+
+static void count(call *call) { reply_integer(call->reply, (int64_t)call->dispatcher->command_count); }
+
+/* `wanted` is in lower case. */
+typedef bool filter(const known_command *known, slice wanted);
+
+static bool has_name_like(const known_command *known, slice pattern) {
+    return glob_matches(pattern, slice_of(known->name));
+}
+
+static bool is_in_category(const known_command *known, slice category) {
+    traits categories = command_categories(known);
+    for (size_t i = 0; i < categories.count; i++)
+        if (slice_is(category, categories.names[i] + strlen("@"))) return true;
+    return false;
+}
+
+static size_t reply_names(reply *reply, const known_command *commands, size_t count, filter *passes, slice wanted) {
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (passes(&commands[i], wanted)) {
+            reply_text(reply, commands[i].name);
+            listed++;
+        }
+        listed += reply_names(reply, commands[i].subcommands, commands[i].subcommand_count, passes, wanted);
+    }
+    return listed;
+}
+
+static void list_matching(call *call, filter *passes, slice wanted) {
+    buffer folded = {.meter = call->dispatcher->meter};
+    for (size_t i = 0; i < wanted.length; i++) buffer_append_byte(&folded, ascii_lower(wanted.data[i]));
+    size_t mark = reply_mark(call->reply);
+    size_t listed = reply_names(call->reply, call->dispatcher->commands, call->dispatcher->command_count, passes,
+                                buffer_slice(&folded));
+    reply_header_at(call->reply, mark, reply_array, listed);
+    buffer_free(&folded);
+}
+
+static void list(call *call) {
+    bool is_filtered = call->count == 5 && slice_is(call->args[2], "filterby");
+    if (call->count == 2)
+        list_matching(call, has_name_like, SLICE("*"));
+    else if (is_filtered && slice_is(call->args[3], "pattern"))
+        list_matching(call, has_name_like, call->args[4]);
+    else if (is_filtered && slice_is(call->args[3], "aclcat"))
+        list_matching(call, is_in_category, call->args[4]);
+    else if (is_filtered && slice_is(call->args[3], "module"))
+        reply_array(call->reply, 0);
+    else
+        call_syntax_error(call);
+}
+
+/* Appends the slices that are keys. A count that is wrong gives none. */
+static void collect_keys(key_positions positions, const slice *args, size_t count, buffer *keys) {
+    int64_t end = (int64_t)count, last = positions.last < 0 ? end + positions.last : positions.last, counted;
+    for (int64_t at = positions.first; at && at <= last && at < end; at += positions.step)
+        *BUFFER_PUSH(keys, slice) = args[at];
+    if (!positions.counted_at || !parse_integer(args[positions.counted_at], &counted)) return;
+    if (counted >= end - positions.counted_at) return;
+    for (int64_t i = 1; i <= counted; i++) *BUFFER_PUSH(keys, slice) = args[positions.counted_at + i];
+}
+
+static const char *objection_to_getkeys(const known_command *known, size_t count) {
+    if (!known || (count > 1 && known->subcommand_count)) return "Invalid command specified";
+    if (!known->row->keys.first && !known->row->keys.counted_at) return "The command has no key arguments";
+    return command_takes(known->row, count) ? NULL : "Invalid number of arguments specified for command";
+}
+
+static void reply_keys(call *call, bool with_flags) {
+    const known_command *known = dispatcher_find(call->dispatcher, call->args + 2, call->count - 2);
+    const char *objection = objection_to_getkeys(known, call->count - 2);
+    if (objection) {
+        reply_error(call->reply, "ERR %s", objection);
+        return;
+    }
+    buffer keys = {.meter = call->dispatcher->meter};
+    collect_keys(known->row->keys, call->args + 2, call->count - 2, &keys);
+    if (keys.length || (known->row->flags & RUNS_SCRIPT))
+        reply_array(call->reply, BUFFER_COUNT(&keys, slice));
+    else
+        reply_error(call->reply, "ERR Invalid arguments specified for command");
+    for (size_t i = 0; i < BUFFER_COUNT(&keys, slice); i++) {
+        if (with_flags) reply_array(call->reply, 2);
+        reply_bulk(call->reply, BUFFER_ITEMS(&keys, slice)[i]);
+        if (with_flags) reply_traits(call->reply, command_key_flags(known));
+    }
+    buffer_free(&keys);
+}
+
+static void getkeys(call *call) { reply_keys(call, false); }
+
+static void getkeysandflags(call *call) { reply_keys(call, true); }
+
+static const command subcommands[] = {
+    {"count", count, .arity = 2, .flags = WHILE_LOADING, .summary = "Count the commands."},
+    {"info", info, .arity = -2, .flags = WHILE_LOADING, .summary = "Get the arity, flags and keys of commands."},
+    {"docs", docs, .arity = -2, .flags = WHILE_LOADING, .summary = "Get the summaries of commands."},
+    {"list", list, .arity = -2, .flags = WHILE_LOADING, .summary = "List the names of commands."},
+    {"getkeys", getkeys, .arity = -3, .flags = WHILE_LOADING, .summary = "Pick the keys out of a request."},
+    {"getkeysandflags", getkeysandflags, .arity = -3, .flags = WHILE_LOADING,
+     .summary = "Pick the keys out of a request, with what it may do to them."},
+    {0},
+};
+
+static const command rows[] = {
+    {"command", info, .arity = -1, .flags = WHILE_LOADING, .subcommands = subcommands,
+     .summary = "Describe all commands."},
+    {0},
+};
+
+const command_family catalogue_commands = {"server", rows};
+
+static void print_row(const known_command *known, buffer *text) {
+    if (known->row->run) {
+        buffer_print(text, "| `");
+        for (const char *letter = known->name; *letter; letter++)
+            buffer_append_byte(text, *letter == '|' ? ' ' : (char)toupper(*letter));
+        buffer_print(text, "` | %s |\n", known->row->summary);
+    }
+    for (size_t i = 0; i < known->subcommand_count; i++) print_row(&known->subcommands[i], text);
+}
+
+/* Several families may share a name, and then a table. */
+static size_t next_in_group(const dispatcher *dispatcher, const char *group, size_t index) {
+    while (index < dispatcher->command_count && strcmp(dispatcher->commands[index].family->name, group) != 0) index++;
+    return index;
+}
+
+void commands_print_reference(const dispatcher *dispatcher, buffer *text) {
+    for (size_t first = 0; first < dispatcher->command_count; first++) {
+        const char *group = dispatcher->commands[first].family->name;
+        if (next_in_group(dispatcher, group, 0) != first) continue;
+        buffer_print(text, "%s### %c%s\n\n| Command | Summary |\n|---|---|\n", first ? "\n" : "", toupper(*group),
+                     group + 1);
+        for (size_t i = first; i < dispatcher->command_count; i = next_in_group(dispatcher, group, i + 1))
+            print_row(&dispatcher->commands[i], text);
+    }
+}

@@ -1,0 +1,49 @@
+/* CONFIG. */
+#include "server/commands/families.h"
+
+typedef struct listing {
+    reply *reply;
+    size_t count;
+} listing;
+
+static void list_option(void *context, slice name, slice value) {
+    listing *listing = context;
+    reply_bulk(listing->reply, name);
+    reply_bulk(listing->reply, value);
+    listing->count++;
+}
+
+static void get(call *call) {
+    listing listing = {call->reply};
+    size_t mark = reply_mark(call->reply);
+    config_get(call->context, call->args + 2, call->count - 2, list_option, &listing);
+    reply_header_at(call->reply, mark, reply_map, listing.count);
+}
+
+static void set(call *call) {
+    if (call->count % 2) {
+        call_syntax_error(call);
+        return;
+    }
+    buffer problem = {0};
+    if (config_set(call->context, call->args + 2, call->count / 2 - 1, &problem))
+        reply_ok(call->reply);
+    else
+        reply_error(call->reply, "ERR %s", buffer_text(&problem));
+    buffer_free(&problem);
+}
+
+static const command subcommands[] = {
+    {"get", get, .arity = -3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "Get the options that match the patterns."},
+    {"set", set, .arity = -4, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "Set options: all of them, or none."},
+    {0},
+};
+
+static const command rows[] = {
+    {"config", .arity = -2, .subcommands = subcommands, .summary = "Read and change options."},
+    {0},
+};
+
+const command_family config_commands = {"server", rows};

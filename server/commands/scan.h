@@ -1,0 +1,26 @@
+/* The arguments and the reply of SCAN, and of the scans of a collection.
+ *
+ * After scan_begin, visit buckets while scan_goes_on, writing a reply for each item that scan_selects. */
+#pragma once
+
+#include "server/commands/call.h"
+
+typedef struct scan {
+    call *call;
+    uint64_t cursor;
+    slice pattern;
+    const slice *type;     /* NULL for any */
+    int64_t items_left;    /* of COUNT, which counts the items looked at */
+    int64_t buckets_left;  /* bounds the work where buckets are empty */
+    size_t mark, selected; /* where the items' replies start, and how many there are */
+} scan;
+
+/* Reads the cursor at `position`, and the options behind it. TYPE is an option only where there is no key before it. */
+bool scan_begin(scan *scan, call *call, size_t position);
+
+bool scan_selects(scan *scan, slice name);
+
+static inline bool scan_goes_on(scan *scan) { return scan->cursor && scan->items_left > 0 && --scan->buckets_left > 0; }
+
+/* Puts the cursor in front of the items. */
+void scan_end(scan *scan);

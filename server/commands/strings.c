@@ -1,0 +1,217 @@
+/* Getting and setting whole strings. */
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+
+/* MGET can name one large value any number of times, so the size of its request does not bound its reply. */
+#define MGET_LIMIT_BYTES (2 * GIB)
+
+/* The options of SET and GETEX. */
+enum {
+    IF_ABSENT = 1 << 0,
+    IF_PRESENT = 1 << 1,
+    RETURN_OLD = 1 << 2,
+    KEEP_TTL = 1 << 3,
+    DROP_TTL = 1 << 4,
+    TTL_EX = 1 << 5,
+    TTL_PX = 1 << 6,
+    TTL_EXAT = 1 << 7,
+    TTL_PXAT = 1 << 8,
+
+    CONDITION = IF_ABSENT | IF_PRESENT,
+    NEW_TTL = TTL_EX | TTL_PX | TTL_EXAT | TTL_PXAT,
+    TTL_CHOICE = KEEP_TTL | DROP_TTL | NEW_TTL,
+};
+
+static const struct option_word {
+    const char *word;
+    unsigned option;
+    unsigned group; /* options that exclude one another; any of them may be repeated */
+    time_form form;
+} option_words[] = {
+    {"ex", TTL_EX, TTL_CHOICE, IN_SECONDS},
+    {"px", TTL_PX, TTL_CHOICE, IN_MILLISECONDS},
+    {"nx", IF_ABSENT, CONDITION},
+    {"xx", IF_PRESENT, CONDITION},
+    {"get", RETURN_OLD},
+    {"exat", TTL_EXAT, TTL_CHOICE, AT_UNIX_SECONDS},
+    {"pxat", TTL_PXAT, TTL_CHOICE, AT_UNIX_MILLISECONDS},
+    {"keepttl", KEEP_TTL, TTL_CHOICE},
+    {"persist", DROP_TTL, TTL_CHOICE},
+};
+
+typedef struct string_options {
+    unsigned given;
+    time_form form; /* this and the next go with NEW_TTL */
+    slice time;
+} string_options;
+
+static const struct option_word *find_option_word(slice word) {
+    for (size_t i = 0; i < COUNT_OF(option_words); i++)
+        if (slice_is(word, option_words[i].word)) return &option_words[i];
+    return NULL;
+}
+
+static bool read_options(call *call, size_t first, unsigned allowed, string_options *options) {
+    for (size_t at = first; at < call->count; at++) {
+        const struct option_word *word = find_option_word(call->args[at]);
+        if (!word || !(word->option & allowed) || (options->given & word->group & ~word->option) ||
+            ((word->option & NEW_TTL) && at + 1 == call->count)) {
+            call_syntax_error(call);
+            return false;
+        }
+        options->given |= word->option;
+        if (word->option & NEW_TTL) {
+            options->form = word->form;
+            options->time = call->args[++at];
+        }
+    }
+    return true;
+}
+
+static void reply_string_or_null(call *call, const place *key) {
+    if (key->entry && key->entry->type == TYPE_STRING)
+        reply_bulk(call->reply, entry_string(key->entry));
+    else
+        reply_null(call->reply);
+}
+
+static void get(call *call) {
+    place key;
+    if (call_find(call, call->args[1], TYPE_STRING, &key)) reply_string_or_null(call, &key);
+}
+
+static void getdel(call *call) {
+    place key;
+    if (!call_find_to_read(call, call->args[1], TYPE_STRING, &key)) return;
+    reply_string_or_null(call, &key);
+    if (key.entry) store_delete(&key, DELETED_BY_COMMAND);
+}
+
+static void getex(call *call) {
+    string_options options = {0};
+    place key;
+    if (!read_options(call, 2, NEW_TTL | DROP_TTL, &options)) return;
+    if (!call_find_to_read(call, call->args[1], TYPE_STRING, &key)) return;
+
+    int64_t deadline_ms = NEVER;
+    if (key.entry && (options.given & NEW_TTL) &&
+        !call_positive_deadline(call, options.time, options.form, &deadline_ms))
+        return;
+    reply_string_or_null(call, &key);
+    if (deadline_ms != NEVER)
+        place_expire_at(&key, deadline_ms);
+    else if ((options.given & DROP_TTL) && place_deadline_ms(&key) != NEVER)
+        store_set_deadline(&key, NEVER);
+}
+
+static void mget(call *call) {
+    size_t mark = reply_mark(call->reply);
+    reply_array(call->reply, call->count - 1);
+    for (size_t at = 1; at < call->count; at++) {
+        place key = call_find_any(call, call->args[at]);
+        reply_string_or_null(call, &key);
+        if (reply_mark(call->reply) - mark > MGET_LIMIT_BYTES) {
+            call->reply->bytes.length = mark;
+            reply_error(call->reply, "ERR the reply would exceed %zu GiB; ask for fewer keys", MGET_LIMIT_BYTES / GIB);
+            return;
+        }
+    }
+}
+
+/* A deadline that is past is set like any other, and the key then expires. */
+static void set_with(call *call, slice value, string_options options) {
+    int64_t deadline_ms = NEVER;
+    if ((options.given & NEW_TTL) && !call_positive_deadline(call, options.time, options.form, &deadline_ms)) return;
+
+    place key;
+    if (!(options.given & RETURN_OLD))
+        key = call_find_any(call, call->args[1]);
+    else if (!call_find_to_read(call, call->args[1], TYPE_STRING, &key))
+        return;
+
+    bool is_refused = options.given & (key.entry ? IF_ABSENT : IF_PRESENT);
+    if (options.given & RETURN_OLD)
+        reply_string_or_null(call, &key);
+    else if (is_refused)
+        reply_null(call->reply);
+    else
+        reply_ok(call->reply);
+    if (is_refused) return;
+
+    if (options.given & NEW_TTL) call_label(call, EVENT_SET_EXPIRING);
+    store_put_string(&key, value, options.given & KEEP_TTL ? place_deadline_ms(&key) : deadline_ms);
+}
+
+static void set(call *call) {
+    string_options options = {0};
+    if (read_options(call, 3, CONDITION | RETURN_OLD | NEW_TTL | KEEP_TTL, &options))
+        set_with(call, call->args[2], options);
+}
+
+static void setex(call *call) { set_with(call, call->args[3], (string_options){TTL_EX, IN_SECONDS, call->args[2]}); }
+
+static void psetex(call *call) {
+    set_with(call, call->args[3], (string_options){TTL_PX, IN_MILLISECONDS, call->args[2]});
+}
+
+static void getset(call *call) { set_with(call, call->args[2], (string_options){RETURN_OLD}); }
+
+static void setnx(call *call) {
+    place key = call_find_any(call, call->args[1]);
+    reply_integer(call->reply, !key.entry);
+    if (!key.entry) store_put_string(&key, call->args[2], NEVER);
+}
+
+static bool has_pairs(call *call) {
+    if (call->count % 2 == 1) return true;
+    call_arity_error(call);
+    return false;
+}
+
+static void put_pairs(call *call) {
+    for (size_t at = 1; at < call->count; at += 2) {
+        place key = call_find_any(call, call->args[at]);
+        call_label(call, EVENT_SET);
+        store_put_string(&key, call->args[at + 1], NEVER);
+    }
+}
+
+static void mset(call *call) {
+    if (!has_pairs(call)) return;
+    put_pairs(call);
+    reply_ok(call->reply);
+}
+
+static void msetnx(call *call) {
+    if (!has_pairs(call)) return;
+    bool all_absent = true;
+    for (size_t at = 1; all_absent && at < call->count; at += 2)
+        all_absent = !call_find_any(call, call->args[at]).entry;
+    if (all_absent) put_pairs(call);
+    reply_integer(call->reply, all_absent);
+}
+
+static const command rows[] = {
+    {"get", get, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a string."},
+    {"getdel", getdel, .arity = 2, .keys = KEY_AT(1), .flags = WRITES | FAST, .summary = "Get a string and delete it."},
+    {"getex", getex, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
+     .summary = "Get a string and set or remove its TTL."},
+    {"mget", mget, .arity = -2, .keys = KEYS_FROM(1), .flags = READS, .summary = "Get several strings."},
+    {"set", set, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
+     .summary = "Set a string, optionally with a TTL or on a condition."},
+    {"setex", setex, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
+     .summary = "Set a string with a TTL in seconds."},
+    {"psetex", psetex, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
+     .summary = "Set a string with a TTL in milliseconds."},
+    {"getset", getset, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
+     .summary = "Set a string and get the old one."},
+    {"setnx", setnx, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
+     .summary = "Set a string unless the key exists."},
+    {"mset", mset, .arity = -3, .keys = KEYS_IN_PAIRS_FROM(1), .flags = WRITES | GROWS,
+     .summary = "Set several strings."},
+    {"msetnx", msetnx, .arity = -3, .keys = KEYS_IN_PAIRS_FROM(1), .flags = WRITES | GROWS,
+     .summary = "Set several strings unless one of the keys exists."},
+    {0},
+};
+
+const command_family string_commands = {"string", rows};

@@ -1,0 +1,91 @@
+/* Reading and writing parts of a string. */
+#include "common/number.h"
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+
+static void string_length(call *call) {
+    place key;
+    if (call_find(call, call->args[1], TYPE_STRING, &key))
+        reply_integer(call->reply, (int64_t)place_string(&key).length);
+}
+
+/* Unlike in a list, a range that ends before the start of the string still takes the first byte. */
+static slice substring(slice string, index_range range) {
+    if (range.first < 0 && range.first > range.last) return SLICE("");
+    range = range_from_start(range, string.length);
+    int64_t first = MAX(range.first, 0), last = MIN(MAX(range.last, 0), (int64_t)string.length - 1);
+    return first > last ? SLICE("") : (slice){string.data + first, (size_t)(last - first + 1)};
+}
+
+static void getrange(call *call) {
+    index_range range;
+    place key;
+    if (!call_range(call, &call->args[2], &range) || !call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    reply_bulk(call->reply, substring(place_string(&key), range));
+}
+
+static void splice(call *call, place *key, size_t offset, slice bytes) {
+    if (offset + bytes.length > STRING_LIMIT_BYTES) {
+        reply_error(call->reply, "ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+        return;
+    }
+    store_splice_string(key, offset, bytes);
+    reply_integer(call->reply, (int64_t)place_string(key).length);
+}
+
+static void append(call *call) {
+    place key;
+    if (call_find(call, call->args[1], TYPE_STRING, &key)) splice(call, &key, place_string(&key).length, call->args[2]);
+}
+
+static void setrange(call *call) {
+    int64_t offset;
+    if (!call_integer(call, call->args[2], &offset)) return;
+    if (offset < 0) {
+        reply_error(call->reply, "ERR offset is out of range");
+        return;
+    }
+    place key;
+    if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    if (call->args[3].length)
+        splice(call, &key, (size_t)offset, call->args[3]);
+    else
+        reply_integer(call->reply, (int64_t)place_string(&key).length);
+}
+
+static size_t present_length(const call *call) {
+    const entry *found = store_locate(call->store, call->session->database, call->args[1]).entry;
+    bool is_string = found && found->type == TYPE_STRING && !entry_is_dead(found, call->store->now->ms);
+    return is_string ? entry_string(found).length : 0;
+}
+
+/* One more byte can take a string to the next size class, which is up to a quarter larger. */
+static size_t growth_between(size_t old_length, size_t new_length) {
+    if (new_length <= old_length || new_length > STRING_LIMIT_BYTES) return 0;
+    return memory_footprint(new_length) - memory_footprint(old_length);
+}
+
+static size_t append_growth_bytes(const call *call) {
+    size_t length = present_length(call);
+    return growth_between(length, length + call->args[2].length);
+}
+
+static size_t setrange_growth_bytes(const call *call) {
+    int64_t offset;
+    if (!parse_integer(call->args[2], &offset) || offset < 0 || !call->args[3].length) return 0;
+    return growth_between(present_length(call), (size_t)offset + call->args[3].length);
+}
+
+static const command rows[] = {
+    {"strlen", string_length, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Get the length of a string."},
+    {"getrange", getrange, .arity = 4, .keys = KEY_AT(1), .flags = READS, .summary = "Get part of a string."},
+    {"substr", getrange, .arity = 4, .keys = KEY_AT(1), .flags = READS, .summary = "An older name for GETRANGE."},
+    {"append", append, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_APPEND,
+     .growth_bytes = append_growth_bytes, .summary = "Add bytes to the end of a string."},
+    {"setrange", setrange, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_SETRANGE,
+     .growth_bytes = setrange_growth_bytes, .summary = "Write over part of a string, padding it with zeros."},
+    {0},
+};
+
+const command_family substring_commands = {"string", rows};

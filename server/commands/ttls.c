@@ -1,0 +1,100 @@
+/* Setting and reading deadlines. */
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+
+enum { NO_SUCH_KEY = -2, NO_DEADLINE = -1 };
+
+typedef struct conditions {
+    bool if_lasting, if_expiring, if_later, if_earlier;
+} conditions;
+
+static bool read_conditions(call *call, conditions *asked) {
+    for (size_t at = 3; at < call->count; at++) {
+        slice word = call->args[at];
+        if (slice_is(word, "nx")) {
+            asked->if_lasting = true;
+        } else if (slice_is(word, "xx")) {
+            asked->if_expiring = true;
+        } else if (slice_is(word, "gt")) {
+            asked->if_later = true;
+        } else if (slice_is(word, "lt")) {
+            asked->if_earlier = true;
+        } else {
+            reply_error(call->reply, "ERR Unsupported option %.*s", SLICE_QUOTE(word));
+            return false;
+        }
+    }
+    if (asked->if_lasting && (asked->if_expiring || asked->if_later || asked->if_earlier))
+        reply_error(call->reply, "ERR NX and XX, GT or LT options at the same time are not compatible");
+    else if (asked->if_later && asked->if_earlier)
+        reply_error(call->reply, "ERR GT and LT options at the same time are not compatible");
+    else
+        return true;
+    return false;
+}
+
+static bool conditions_hold(conditions asked, int64_t old_ms, int64_t new_ms) {
+    return (!asked.if_lasting || old_ms == NEVER) && (!asked.if_expiring || old_ms != NEVER) &&
+           (!asked.if_later || new_ms > old_ms) && (!asked.if_earlier || new_ms < old_ms);
+}
+
+static void set_deadline(call *call, time_form form) {
+    conditions asked = {0};
+    int64_t deadline_ms;
+    if (!read_conditions(call, &asked) || !call_deadline(call, call->args[2], form, &deadline_ms)) return;
+    place key = call_find_any(call, call->args[1]);
+    bool applies = key.entry && conditions_hold(asked, entry_deadline_ms(key.entry), deadline_ms);
+    if (applies) place_expire_at(&key, deadline_ms);
+    reply_integer(call->reply, applies);
+}
+
+static void expire(call *call) { set_deadline(call, IN_SECONDS); }
+static void pexpire(call *call) { set_deadline(call, IN_MILLISECONDS); }
+static void expireat(call *call) { set_deadline(call, AT_UNIX_SECONDS); }
+static void pexpireat(call *call) { set_deadline(call, AT_UNIX_MILLISECONDS); }
+
+static void persist(call *call) {
+    place key = call_find_any(call, call->args[1]);
+    bool expires = place_deadline_ms(&key) != NEVER;
+    if (expires) store_set_deadline(&key, NEVER);
+    reply_integer(call->reply, expires);
+}
+
+static void get_deadline(call *call, time_form form) {
+    place key = call_peek(call, call->args[1]);
+    int64_t deadline_ms = place_deadline_ms(&key);
+    if (deadline_ms == NEVER) {
+        reply_integer(call->reply, key.entry ? NO_DEADLINE : NO_SUCH_KEY);
+        return;
+    }
+    const moment *now = call->store->now;
+    int64_t time_ms = time_form_is_unix(form) ? moment_to_unix_ms(now, deadline_ms) : deadline_ms - now->ms;
+    int64_t unit_ms = time_form_unit_ms(form);
+    bool rounds_up = 2 * (time_ms % unit_ms) >= unit_ms;
+    reply_integer(call->reply, time_ms / unit_ms + rounds_up);
+}
+
+static void ttl(call *call) { get_deadline(call, IN_SECONDS); }
+static void pttl(call *call) { get_deadline(call, IN_MILLISECONDS); }
+static void expiretime(call *call) { get_deadline(call, AT_UNIX_SECONDS); }
+static void pexpiretime(call *call) { get_deadline(call, AT_UNIX_MILLISECONDS); }
+
+static const command rows[] = {
+    {"expire", expire, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .summary = "Set a TTL in seconds."},
+    {"pexpire", pexpire, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST,
+     .summary = "Set a TTL in milliseconds."},
+    {"expireat", expireat, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST,
+     .summary = "Set a deadline as a Unix time in seconds."},
+    {"pexpireat", pexpireat, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST,
+     .summary = "Set a deadline as a Unix time in milliseconds."},
+    {"persist", persist, .arity = 2, .keys = KEY_AT(1), .flags = WRITES | FAST, .summary = "Remove a TTL."},
+    {"ttl", ttl, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a TTL in seconds."},
+    {"pttl", pttl, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a TTL in milliseconds."},
+    {"expiretime", expiretime, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Get a deadline as a Unix time in seconds."},
+    {"pexpiretime", pexpiretime, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Get a deadline as a Unix time in milliseconds."},
+    {0},
+};
+
+const command_family ttl_commands = {"generic", rows};

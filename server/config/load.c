@@ -1,0 +1,289 @@
+/* Reads the configuration file and the flags. A flag is a line of the file with its words already split.
+ *
+ * Errors quote a value only if it is the single word of a directive that holds no secret. Anywhere else, a slip could
+ * have put a password among the words. */
+#include <ctype.h>
+#include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/words.h"
+#include "server/config/registry.h"
+#include "server/config/value.h"
+
+/* The last two count all files together, so that includes cannot multiply the work. */
+enum { INCLUDE_DEPTH_LIMIT = 16, FILE_COUNT_LIMIT = 4096, TEXT_LIMIT_BYTES = 16 * MIB };
+
+typedef struct loader {
+    config *config;
+    buffer *problem;
+    int depth, file_count;
+    size_t text_bytes;
+} loader;
+
+typedef struct directive {
+    const char *origin; /* "path:line", or "command line" */
+    slice name;
+    const slice *values;
+    size_t count;
+} directive;
+
+static const char command_line[] = "command line";
+
+static bool load_file(loader *loader, const char *path, const char *origin);
+
+static bool PRINTF_LIKE(3) fail(loader *loader, const char *origin, const char *format, ...) {
+    buffer_print(loader->problem, "%s: ", origin);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_print_list(loader->problem, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool starts_with(slice text, slice start) { return slice_equals(slice_first(text, start.length), start); }
+
+static void print_quoted(buffer *text, slice word) {
+    buffer_append_byte(text, '\'');
+    for (size_t i = 0; i < MIN(word.length, SLICE_QUOTE_BYTES); i++) {
+        unsigned char byte = (unsigned char)word.data[i];
+        buffer_print(text, isprint(byte) ? "%c" : "\\x%02x", byte);
+    }
+    buffer_append_byte(text, '\'');
+}
+
+static bool fail_as_unknown(loader *loader, const directive *directive) {
+    slice name = directive->name;
+    size_t length = 0;
+    while (length < name.length &&
+           (isalnum((unsigned char)name.data[length]) || name.data[length] == '-' || name.data[length] == '_'))
+        length++;
+
+    /* In `requirepass=secret` the name holds the value, so the quote ends at the first byte that no name has. */
+    fail(loader, directive->origin, "unknown directive ");
+    print_quoted(loader->problem, slice_first(name, length + 1));
+    if (length < name.length && config_find(loader->config, slice_first(name, length)))
+        buffer_print(loader->problem, "; put only a space between '%.*s' and its value", (int)length, name.data);
+    else
+        config_suggest(loader->config, slice_first(name, length), loader->problem);
+    return false;
+}
+
+static bool check_count(loader *loader, const directive *directive, bool takes_many) {
+    slice name = directive->name;
+    if (directive->count == 0) return fail(loader, directive->origin, "'%.*s' needs a value", SLICE_QUOTE(name));
+    for (size_t i = 1; i < directive->count; i++)
+        if (starts_with(directive->values[i], SLICE("#")))
+            return fail(loader, directive->origin, "a comment after '%.*s' needs a line of its own", SLICE_QUOTE(name));
+    if (directive->count == 1 || takes_many) return true;
+    return fail(loader, directive->origin, "'%.*s' takes one value, but has %zu", SLICE_QUOTE(name), directive->count);
+}
+
+static bool assign(loader *loader, setting *setting, const directive *directive) {
+    const option *row = setting->row;
+    buffer text = {0}, reason = {0};
+    for (size_t i = 0; i < directive->count; i++) {
+        if (i) buffer_append_byte(&text, ' ');
+        buffer_append(&text, directive->values[i]);
+    }
+    bool is_set = value_parse(row, setting->value, buffer_slice(&text), &reason);
+    if (is_set) {
+        buffer_clear(&setting->origin);
+        buffer_print(&setting->origin, "%s", directive->origin);
+    } else {
+        fail(loader, directive->origin, "cannot set '%s'", row->name);
+        if (!(row->flags & (OPTION_SECRET | OPTION_MANY_WORDS))) {
+            buffer_print(loader->problem, " to ");
+            print_quoted(loader->problem, buffer_slice(&text));
+        }
+        buffer_print(loader->problem, ": %s", buffer_text(&reason));
+    }
+    buffer_free(&text);
+    buffer_free(&reason);
+    return is_set;
+}
+
+static int stop_unless_missing(const char *path, int error) {
+    (void)path;
+    return error != ENOENT && error != ENOTDIR;
+}
+
+/* A pattern may match nothing, as an empty conf.d does. */
+static bool load_matches(loader *loader, const char *pattern, const char *origin) {
+    glob_t matches;
+    int status = glob(pattern, 0, stop_unless_missing, &matches);
+    bool loaded =
+        status == 0 || status == GLOB_NOMATCH || fail(loader, origin, "cannot list '%s': %s", pattern, strerror(errno));
+    for (size_t i = 0; status == 0 && loaded && i < matches.gl_pathc; i++)
+        loaded = load_file(loader, matches.gl_pathv[i], origin);
+    globfree(&matches);
+    return loaded;
+}
+
+static bool include(loader *loader, const directive *directive) {
+    slice wanted = directive->values[0];
+    buffer path = {0};
+
+    /* Redis enters `dir` as soon as it reads that line, so later paths are relative to it. */
+    const setting *directory = config_find(loader->config, SLICE("dir"));
+    if (directory && directory->origin.length && !starts_with(wanted, SLICE("/"))) {
+        value_format(directory->row, directory->value, &path);
+        buffer_append_byte(&path, '/');
+    }
+    buffer_append(&path, wanted);
+    bool is_pattern = strpbrk(buffer_text(&path), "*?[");
+    bool loaded = (is_pattern ? load_matches : load_file)(loader, path.data, directive->origin);
+    buffer_free(&path);
+    return loaded;
+}
+
+/* `words` holds at least the name. */
+static bool load_directive(loader *loader, const buffer *words, const char *origin) {
+    const slice *first = BUFFER_ITEMS(words, slice);
+    directive directive = {origin, *first, first + 1, BUFFER_COUNT(words, slice) - 1};
+    if (slice_is(directive.name, "include"))
+        return check_count(loader, &directive, false) && include(loader, &directive);
+
+    setting *setting = config_find(loader->config, directive.name);
+    if (!setting) return fail_as_unknown(loader, &directive);
+    return check_count(loader, &directive, setting->row->flags & OPTION_MANY_WORDS) &&
+           assign(loader, setting, &directive);
+}
+
+/* The words point into `text`, which starts out empty. */
+static bool split(loader *loader, slice line, const char *origin, buffer *text, buffer *words) {
+    return words_split(line, buffer_reserve(text, line.length), words) ||
+           fail(loader, origin, "a quote is left open, or is closed in the middle of a word");
+}
+
+static bool load_line(loader *loader, slice line, const char *origin) {
+    if (memchr(line.data, '\0', line.length))
+        return fail(loader, origin, "the line holds a NUL byte; save the file as UTF-8 text");
+
+    /* Files that were joined together have byte-order marks in the middle too. */
+    slice mark = SLICE("\xef\xbb\xbf");
+    if (starts_with(line, mark)) line = slice_after(line, mark.length);
+    while (line.length && isspace((unsigned char)line.data[0])) line = slice_after(line, 1);
+    if (!line.length || line.data[0] == '#') return true;
+
+    buffer text = {0}, words = {0};
+    bool loaded = split(loader, line, origin, &text, &words) && load_directive(loader, &words, origin);
+    buffer_free(&text);
+    buffer_free(&words);
+    return loaded;
+}
+
+/* A line ends in LF, CRLF or CR. */
+static slice take_line(slice *rest) {
+    slice line = {rest->data, 0};
+    while (line.length < rest->length && line.data[line.length] != '\n' && line.data[line.length] != '\r')
+        line.length++;
+    *rest = slice_after(*rest, line.length);
+    if (starts_with(*rest, SLICE("\r"))) *rest = slice_after(*rest, 1);
+    if (starts_with(*rest, SLICE("\n"))) *rest = slice_after(*rest, 1);
+    return line;
+}
+
+static bool load_lines(loader *loader, slice rest, const char *path) {
+    buffer origin = {0};
+    bool loaded = true;
+    for (size_t number = 1; loaded && rest.length; number++) {
+        buffer_clear(&origin);
+        buffer_print(&origin, "%s:%zu", path, number);
+        loaded = load_line(loader, take_line(&rest), buffer_text(&origin));
+    }
+    buffer_free(&origin);
+    return loaded;
+}
+
+static bool read_file(loader *loader, const char *path, const char *origin, buffer *text) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return fail(loader, origin, "cannot read '%s': %s", path, strerror(errno));
+    while (!feof(file) && !ferror(file) && loader->text_bytes <= TEXT_LIMIT_BYTES) {
+        size_t count = fread(buffer_reserve(text, BUFSIZ), 1, BUFSIZ, file);
+        text->length += count;
+        loader->text_bytes += count;
+    }
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    if (error) return fail(loader, origin, "cannot read '%s': %s", path, strerror(error));
+    return loader->text_bytes <= TEXT_LIMIT_BYTES ||
+           fail(loader, origin, "'%s' takes the configuration past %zu MiB", path, TEXT_LIMIT_BYTES / MIB);
+}
+
+static bool load_file(loader *loader, const char *path, const char *origin) {
+    if (loader->depth > INCLUDE_DEPTH_LIMIT)
+        return fail(loader, origin, "includes are nested more than %d deep; does '%s' include itself?",
+                    INCLUDE_DEPTH_LIMIT, path);
+    if (++loader->file_count > FILE_COUNT_LIMIT)
+        return fail(loader, origin, "'%s' takes the configuration past %d files", path, FILE_COUNT_LIMIT);
+
+    buffer text = {0};
+    loader->depth++;
+    bool loaded = read_file(loader, path, origin, &text) && load_lines(loader, buffer_slice(&text), path);
+    loader->depth--;
+    buffer_free(&text);
+    return loaded;
+}
+
+static bool load_main_file(loader *loader, const char *path) {
+    /* Not realpath: a link to the file may be pointed elsewhere while the node runs. */
+    char *directory = path[0] == '/' ? NULL : get_current_dir_name();
+    buffer_print(&loader->config->file_path, "%s%s%s", directory ? directory : "", directory ? "/" : "", path);
+    free(directory);
+    return load_file(loader, path, command_line);
+}
+
+static bool is_flag(const char *argument) { return starts_with(slice_of(argument), SLICE("--")); }
+
+/* A value that is one word, such as a password, may look like a flag. */
+static bool awaits_only_value(const loader *loader, const buffer *words) {
+    if (BUFFER_COUNT(words, slice) != 1) return false;
+    const setting *setting = config_find(loader->config, *BUFFER_ITEMS(words, slice));
+    return setting && !(setting->row->flags & OPTION_MANY_WORDS);
+}
+
+/* Takes the flag at `*next`, and its values. Some may be in the flag's own argument, as in "--port 7000". */
+static bool load_flag(loader *loader, char ***next, char **end) {
+    buffer text = {0}, words = {0};
+    bool loaded = split(loader, slice_of(*(*next)++ + 2), command_line, &text, &words) &&
+                  (words.length || fail(loader, command_line, "'--' needs the name of a directive"));
+    if (loaded) {
+        while (*next < end && (!is_flag(**next) || awaits_only_value(loader, &words)))
+            *BUFFER_PUSH(&words, slice) = slice_of(*(*next)++);
+
+        /* Shells and container tools tend to lose the empty argument of `--save ""`. */
+        if (BUFFER_COUNT(&words, slice) == 1 && slice_is(*BUFFER_ITEMS(&words, slice), "save"))
+            *BUFFER_PUSH(&words, slice) = SLICE("");
+        loaded = load_directive(loader, &words, command_line);
+    }
+    buffer_free(&text);
+    buffer_free(&words);
+    return loaded;
+}
+
+/* This comes last, because a later line or a flag may take a request back: `--appendonly no`. */
+static bool check_support(loader *loader) {
+    buffer reason = {0};
+    bool is_supported = true;
+    list_each (each, &loader->config->settings, setting, node) {
+        if (!each->origin.length || setting_is_supported(each, &reason)) continue;
+        is_supported =
+            fail(loader, buffer_text(&each->origin), "cannot honour '%s': %s", each->row->name, buffer_text(&reason));
+        break;
+    }
+    buffer_free(&reason);
+    return is_supported;
+}
+
+bool config_load(config *config, int count, char **arguments, buffer *problem) {
+    loader loader = {config, problem};
+    char **next = arguments, **end = arguments + count;
+    if (next < end && (*next)[0] != '-' && !load_main_file(&loader, *next++)) return false;
+    if (next < end && !is_flag(*next))
+        return fail(&loader, command_line, "expected one file at most, then flags such as --port 7000; see --help");
+    while (next < end)
+        if (!load_flag(&loader, &next, end)) return false;
+    return check_support(&loader);
+}

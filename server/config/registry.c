@@ -1,0 +1,125 @@
+#include "server/config/registry.h"
+
+#include "common/invariant.h"
+#include "server/config/foreign.h"
+#include "server/config/suggestion.h"
+#include "server/config/value.h"
+
+/* Words that older versions of Redis, or Valkey, have in place of ours. */
+static const struct synonym {
+    const char *ours, *theirs;
+} synonyms[] = {
+    {"replica-", "slave-"}, {"replicas-", "slaves-"}, {"replicaof", "slaveof"},
+    {"master", "primary"},  {"listpack", "ziplist"},
+};
+
+static bool is_spelled(const setting *setting, slice name) {
+    for (size_t i = 0; i < setting_spelling_count(setting); i++)
+        if (slice_is(name, setting_spelling(setting, i))) return true;
+    return false;
+}
+
+setting *config_find(const config *config, slice name) {
+    list_each (each, &config->settings, setting, node) {
+        if (is_spelled(each, name)) return each;
+    }
+    return NULL;
+}
+
+void config_suggest(const config *config, slice word, buffer *problem) {
+    suggestion suggestion = {word};
+    suggestion_consider(&suggestion, "include");
+    list_each (each, &config->settings, setting, node) {
+        for (size_t i = 0; i < setting_spelling_count(each); i++)
+            suggestion_consider(&suggestion, setting_spelling(each, i));
+    }
+    suggestion_print(&suggestion, problem);
+}
+
+bool setting_is_supported(const setting *setting, buffer *problem) {
+    if (setting->standing != REFUSED) return true;
+    const option *row = setting->row;
+    buffer text = {0};
+    value_format(row, setting->value, &text);
+    bool is_harmless = row->initial && slice_equals(buffer_slice(&text), slice_of(row->initial));
+    buffer_free(&text);
+    if (is_harmless) return true;
+
+    buffer_print(problem, "%s", row->help);
+    if (row->initial) buffer_print(problem, "; only '%s %s' is accepted", row->name, value_shown(row->initial));
+    return false;
+}
+
+static void add_spelling(setting *setting, slice name) {
+    INVARIANT(name.length < sizeof(spelling));
+    if (!is_spelled(setting, name)) *slice_copy(BUFFER_PUSH(&setting->spellings, spelling)->text, name) = '\0';
+}
+
+static void add_spellings(setting *setting) {
+    const char *name = setting->row->name;
+    add_spelling(setting, slice_of(name));
+    for (const char *alias = setting->row->aliases; alias && *alias; alias += strspn(alias, " ")) {
+        size_t length = strcspn(alias, " ");
+        add_spelling(setting, (slice){alias, length});
+        alias += length;
+    }
+    for (const struct synonym *synonym = synonyms; synonym < synonyms + COUNT_OF(synonyms); synonym++) {
+        const char *word = strstr(name, synonym->ours);
+        if (!word) continue;
+        buffer other = {0};
+        buffer_print(&other, "%.*s%s%s", (int)(word - name), name, synonym->theirs, word + strlen(synonym->ours));
+        add_spelling(setting, buffer_slice(&other));
+        buffer_free(&other);
+    }
+}
+
+static void setting_destroy(setting *setting) {
+    list_remove(&setting->node);
+    if (setting->row->kind == OPTION_TEXT) buffer_free(setting->value);
+    buffer_free(&setting->spellings);
+    buffer_free(&setting->origin);
+    memory_free(NULL, setting, sizeof *setting);
+}
+
+/* A module's option takes the place of a foreign directive of the same name. */
+static void displace_foreign(config *config, const setting *newcomer) {
+    for (size_t i = 0; i < setting_spelling_count(newcomer); i++) {
+        setting *older = config_find(config, slice_of(setting_spelling(newcomer, i)));
+        if (!older) continue;
+        INVARIANT(newcomer->standing == HONOURED && older->standing != HONOURED);
+        setting_destroy(older);
+    }
+}
+
+static void add_table(config *config, const option *table, void *values, standing standing) {
+    for (const option *row = table; row->name; row++) {
+        setting *added = memory_allocate_zeroed(NULL, sizeof *added);
+        added->row = row;
+        added->standing = standing;
+        added->value = values ? (char *)values + row->offset : (void *)&added->held;
+        add_spellings(added);
+        displace_foreign(config, added);
+        list_append(&config->settings, &added->node);
+        value_restore(row, added->value, slice_of(row->initial ? row->initial : ""));
+    }
+}
+
+config *config_create(void) {
+    config *config = memory_allocate_zeroed(NULL, sizeof *config);
+    list_init(&config->settings);
+    buffer_text(&config->file_path);
+    add_table(config, refused_directives, NULL, REFUSED);
+    add_table(config, ignored_directives, NULL, IGNORED);
+    return config;
+}
+
+void config_destroy(config *config) {
+    list_each (each, &config->settings, setting, node) setting_destroy(each);
+    buffer_free(&config->listeners);
+    buffer_free(&config->file_path);
+    memory_free(NULL, config, sizeof *config);
+}
+
+void config_register(config *config, const option *table, void *values) { add_table(config, table, values, HONOURED); }
+
+const char *config_file_path(const config *config) { return config->file_path.data; }

@@ -1,0 +1,55 @@
+/* The inside of the registry, for the files of this folder. */
+#pragma once
+
+#include "common/list.h"
+#include "server/config/config.h"
+
+typedef enum standing {
+    HONOURED, /* a module's option */
+    IGNORED,  /* a row of ignored_directives */
+    REFUSED,  /* a row of refused_directives */
+} standing;
+
+/* A directive with its current value. */
+typedef struct setting {
+    list_node node;
+    const option *row;
+    standing standing;
+    buffer spellings; /* of `spelling`; the row's name comes first */
+    buffer origin;    /* the file and line, or the flag, that set it last; empty if none did */
+
+    void *value; /* in its module's struct, or else `held` */
+    union {
+        bool boolean;
+        int choice;
+        int64_t number;
+        buffer text;
+    } held;
+} setting;
+
+typedef struct spelling {
+    char text[64];
+} spelling;
+
+struct config {
+    list_node settings;
+    buffer listeners;
+    buffer file_path;
+};
+
+/* By any spelling, in any letter case. NULL if there is none. */
+setting *config_find(const config *config, slice name);
+
+/* Appends "; did you mean 'name'?" if the word is close to one. */
+void config_suggest(const config *config, slice word, buffer *problem);
+
+/* False, with the reason in `problem`, if the value asks for something that Lapse lacks. */
+bool setting_is_supported(const setting *setting, buffer *problem);
+
+static inline size_t setting_spelling_count(const setting *setting) {
+    return BUFFER_COUNT(&setting->spellings, spelling);
+}
+
+static inline const char *setting_spelling(const setting *setting, size_t index) {
+    return BUFFER_ITEMS(&setting->spellings, spelling)[index].text;
+}

@@ -1,0 +1,128 @@
+/* Reading and changing options while the node runs. */
+#include "common/glob.h"
+#include "server/config/registry.h"
+#include "server/config/value.h"
+
+typedef struct listener {
+    bool (*apply)(void *context, buffer *problem);
+    void *context;
+} listener;
+
+typedef struct change {
+    setting *setting;
+    buffer old_value;
+} change;
+
+void config_on_change(config *config, bool (*apply)(void *context, buffer *problem), void *context) {
+    *BUFFER_PUSH(&config->listeners, listener) = (listener){apply, context};
+}
+
+/* Every listener is told, even after one has failed: going back to the old values must reach them all. */
+static bool tell_listeners(const config *config, buffer *reason) {
+    bool applied = true;
+    buffer later_reasons = {0};
+    for (size_t i = 0; i < BUFFER_COUNT(&config->listeners, listener); i++) {
+        const listener *each = &BUFFER_ITEMS(&config->listeners, listener)[i];
+        applied &= each->apply(each->context, applied ? reason : &later_reasons);
+    }
+    buffer_free(&later_reasons);
+    return applied;
+}
+
+static void blame(slice name, const char *reason, buffer *problem) {
+    buffer_print(problem, "CONFIG SET failed (possibly related to argument '%.*s') - %s", SLICE_QUOTE(name), reason);
+}
+
+static const char *objection_to(const setting *setting, const buffer *changes) {
+    if (setting->row->flags & OPTION_AT_START_ONLY) return "can't set immutable config";
+    for (size_t i = 0; i < BUFFER_COUNT(changes, change); i++)
+        if (BUFFER_ITEMS(changes, change)[i].setting == setting) return "duplicate parameter";
+    return NULL;
+}
+
+/* Checks the names, and saves the present values in `changes`. */
+static bool plan(const config *config, const slice *pairs, size_t count, buffer *changes, buffer *problem) {
+    for (size_t i = 0; i < count; i++) {
+        slice name = pairs[2 * i];
+        setting *setting = config_find(config, name);
+        if (!setting) {
+            buffer_print(problem, "Unknown option or number of arguments for CONFIG SET - '%.*s'", SLICE_QUOTE(name));
+            config_suggest(config, name, problem);
+            return false;
+        }
+        const char *objection = objection_to(setting, changes);
+        if (objection) {
+            blame(name, objection, problem);
+            return false;
+        }
+        change *planned = BUFFER_PUSH(changes, change);
+        *planned = (change){setting};
+        value_format(setting->row, setting->value, &planned->old_value);
+    }
+    return true;
+}
+
+static void take_back(const change *changes, size_t count) {
+    for (const change *each = changes; each < changes + count; each++)
+        value_restore(each->setting->row, each->setting->value, buffer_slice(&each->old_value));
+}
+
+static bool carry_out(const config *config, const slice *pairs, size_t count, const change *changes, buffer *problem) {
+    buffer reason = {0};
+    size_t done = 0;
+    for (; done < count; done++) {
+        setting *setting = changes[done].setting;
+        if (!value_parse(setting->row, setting->value, pairs[2 * done + 1], &reason)) break;
+        if (!setting_is_supported(setting, &reason)) break;
+    }
+    bool is_valid = done == count, is_applied = is_valid && tell_listeners(config, &reason);
+    if (!is_applied) {
+        blame(pairs[is_valid ? 0 : 2 * done], buffer_text(&reason), problem);
+        take_back(changes, count);
+        if (is_valid) tell_listeners(config, &reason);
+    }
+    buffer_free(&reason);
+    return is_applied;
+}
+
+bool config_set(config *config, const slice *pairs, size_t count, buffer *problem) {
+    buffer changes = {0};
+    bool is_set = plan(config, pairs, count, &changes, problem) &&
+                  carry_out(config, pairs, count, BUFFER_ITEMS(&changes, change), problem);
+    for (size_t i = 0; i < BUFFER_COUNT(&changes, change); i++)
+        buffer_free(&BUFFER_ITEMS(&changes, change)[i].old_value);
+    buffer_free(&changes);
+    return is_set;
+}
+
+/* `folded` holds the patterns in lower case, end to end. A name that is asked for outright is answered as it was typed.
+ */
+static bool is_asked_for(const char *spelling, const slice *patterns, size_t count, slice folded, slice *name) {
+    for (const slice *pattern = patterns; pattern < patterns + count; pattern++) {
+        if (glob_matches(slice_first(folded, pattern->length), slice_of(spelling))) {
+            *name = slice_is(*pattern, spelling) ? *pattern : slice_of(spelling);
+            return true;
+        }
+        folded = slice_after(folded, pattern->length);
+    }
+    return false;
+}
+
+void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context) {
+    buffer folded = {0}, value = {0};
+    for (size_t i = 0; i < count; i++) buffer_append(&folded, patterns[i]);
+    for (size_t i = 0; i < folded.length; i++) folded.data[i] = ascii_lower(folded.data[i]);
+
+    list_each (each, &config->settings, setting, node) {
+        if (each->standing != HONOURED && !each->row->initial) continue;
+        for (size_t i = 0; i < setting_spelling_count(each); i++) {
+            slice name;
+            if (!is_asked_for(setting_spelling(each, i), patterns, count, buffer_slice(&folded), &name)) continue;
+            buffer_clear(&value);
+            value_format(each->row, each->value, &value);
+            visit(context, name, buffer_slice(&value));
+        }
+    }
+    buffer_free(&folded);
+    buffer_free(&value);
+}
