@@ -33,3 +33,4 @@ endif
 
 subdir('common')
 subdir('proto')
+subdir('server')

@@ -12,17 +12,11 @@
 const char *malloc_conf = "thp:always,narenas:1,slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8";
 
 static void release(void *block, size_t size) { sdallocx(block, size, 0); }
-
-static bool fits_in_place(size_t old_size, size_t new_size) {
-    return memory_footprint(old_size) == memory_footprint(new_size);
-}
 #else
 static void release(void *block, size_t size) {
     (void)size;
     free(block);
 }
-
-static bool fits_in_place(size_t old_size, size_t new_size) { return old_size == new_size; }
 #endif
 
 static void *granted(void *block, size_t size) {
@@ -39,7 +33,7 @@ void *memory_allocate(meter *meter, size_t size) {
 void *memory_allocate_zeroed(meter *meter, size_t size) { return memset(memory_allocate(meter, size), 0, size); }
 
 void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size) {
-    if (block && fits_in_place(old_size, new_size)) return block;
+    if (block && memory_fits_in_place(old_size, new_size)) return block;
     meter_subtract(meter, memory_footprint(old_size));
     meter_add(meter, memory_footprint(new_size));
     return granted(realloc(block, new_size), new_size);

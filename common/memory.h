@@ -30,6 +30,15 @@ static inline size_t memory_footprint(size_t size) {
     return (size + step - 1) & ~(step - 1);
 }
 
+/* Whether a block can be used, and later freed, at another size. A sanitizer checks the size that was asked for. */
+static inline bool memory_fits_in_place(size_t old_size, size_t new_size) {
+#ifdef LAPSE_JEMALLOC
+    return memory_footprint(old_size) == memory_footprint(new_size);
+#else
+    return old_size == new_size;
+#endif
+}
+
 static inline void meter_add(meter *meter, size_t bytes) {
     for (; meter; meter = meter->parent) meter->bytes += bytes;
 }
@@ -48,7 +57,7 @@ static inline void meter_move(meter *child, meter *parent) {
 void *memory_allocate(meter *meter, size_t size) __attribute__((returns_nonnull));
 void *memory_allocate_zeroed(meter *meter, size_t size) __attribute__((returns_nonnull));
 
-/* `block` may be NULL, with an old size of 0. The block stays where it is while its footprint does not change. */
+/* `block` may be NULL, with an old size of 0. */
 void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size) __attribute__((returns_nonnull));
 
 /* `block` may be NULL. */

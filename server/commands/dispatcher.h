@@ -16,7 +16,6 @@ enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
 typedef struct dispatcher {
     store *store;
-    meter *meter;
 
     /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
     bool needs_password, is_loading, is_primary_down, is_busy;
@@ -29,7 +28,7 @@ typedef struct dispatcher {
         known_command *command;
     } slots[COMMAND_SLOTS];
 
-    roster watches;
+    key_roster watches;
     observer watcher;
 
     uint64_t commands_run;
@@ -80,3 +79,4 @@ size_t dispatcher_growth_bytes(const call *call);
 void dispatcher_run(call *call);
 
 #define OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'."
+#define ARITY_PROBLEM "wrong number of arguments for '%s' command"

@@ -10,7 +10,7 @@
 typedef struct deadlines {
     struct bounds_node *root;
     int height;          /* of the root above the leaves */
-    int64_t earliest_ms; /* no bound is lower */
+    int64_t earliest_ms; /* the lowest bound */
     meter *meter;
 } deadlines;
 
@@ -28,6 +28,5 @@ void deadlines_lower(deadlines *index, size_t bucket, int64_t deadline_ms);
 /* Sets the bound of a bucket whose entries have all been looked at. It must not be lower than it was. */
 void deadlines_tighten(deadlines *index, size_t bucket, int64_t earliest_ms);
 
-/* The first bucket, from `start` on and then around from 0, whose bound is at most `limit_ms`, or NO_BUCKET. The minima
- * are brought up to date on the way, so that after NO_BUCKET `earliest_ms` is past the limit. */
-size_t deadlines_find(deadlines *index, size_t start, int64_t limit_ms);
+/* The first bucket, from `start` on and then around from 0, whose bound is at most `limit_ms`, or NO_BUCKET. */
+size_t deadlines_find(const deadlines *index, size_t start, int64_t limit_ms);

@@ -25,6 +25,7 @@ typedef struct entry {
 /* What every value outside its entry starts with. Its meter counts all of its memory. */
 typedef struct large_value {
     meter meter;
+    value_type type;
 } large_value;
 
 typedef struct large_string {
@@ -92,4 +93,4 @@ large_string *large_string_create(size_t length);
 void large_string_resize(large_string *string, size_t length);
 
 /* Any thread may call it, once the value's meter has no parent. */
-void large_value_free(value_type type, large_value *value);
+void large_value_free(large_value *value);

@@ -9,13 +9,14 @@ struct place;
 typedef enum active_expire { EXPIRE_BY_DEADLINE, EXPIRE_SAMPLED, EXPIRE_OFF } active_expire;
 
 typedef struct expiry {
-    int sampled_database; /* where the current round of sampling stands */
+    int reclaimed_database; /* the one that had the latest turn */
+    int sampled_database;   /* where the current round of sampling stands */
 } expiry;
 
 /* No key dies before this. There may be nothing to reclaim when it comes. */
 int64_t expiry_next_ms(const struct store *store);
 
-/* Reclaims the dead keys of up to `bucket_count` buckets. Returns false once no dead key is left. */
+/* Reclaims the dead keys of up to `bucket_count` buckets. Returns false if no bucket was due. */
 bool expiry_reclaim(struct store *store, size_t bucket_count);
 
 /* Tests 20 keys that have a deadline, in one database, and moves on to the next database unless over a quarter were

@@ -2,6 +2,7 @@
  * Both ways it takes no longer than the answer is long. */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/list.h"
 #include "server/store/dictionary.h"
 
@@ -54,3 +55,25 @@ enrolment *roster_join(roster *roster, roster_party *party, slice name);
 /* A roster that everyone has left holds no memory. */
 void roster_leave(roster *roster, enrolment *enrolment);
 void roster_leave_all(roster *roster, roster_party *party);
+
+/* A roster whose names are keys in databases. */
+typedef struct key_roster {
+    roster roster;
+    buffer name; /* for putting one together */
+} key_roster;
+
+typedef struct database_key {
+    int database;
+    slice key;
+} database_key;
+
+static inline key_roster key_roster_make(const hash_secret *secret, meter *meter) {
+    return (key_roster){roster_make(secret, meter), {.meter = meter}};
+}
+
+/* Once everyone has left. */
+static inline void key_roster_free(key_roster *keys) { buffer_free(&keys->name); }
+
+enrolment *key_roster_join(key_roster *keys, roster_party *party, int database, slice key);
+roster_topic *key_roster_topic(key_roster *keys, int database, slice key);
+database_key key_roster_key(const key_roster *keys, const roster_topic *topic);

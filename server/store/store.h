@@ -87,6 +87,11 @@ place store_find(store *store, int database, slice key, unsigned how);
 /* Looks for a key, dead or alive, and has no other effect. */
 place store_locate(store *store, int database, slice key);
 
+/* The place of an entry that was met in its table. It is good only for deleting the entry. */
+static inline place store_place_of(store *store, keyspace *keyspace, entry *entry) {
+    return (place){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};
+}
+
 /* Calls `visit` with the live entries of one bucket, and returns the next cursor. `visit` must not change the store. */
 typedef void entry_visitor(void *context, const entry *entry);
 uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *visit, void *context);

@@ -1,0 +1,59 @@
+#include "server/commands/call.h"
+
+#include "common/number.h"
+#include "server/commands/dispatcher.h"
+
+static place find(call *call, slice key, unsigned how) {
+    if (call->known->row->flags & WRITES) how |= FIND_TO_WRITE;
+    if (call->session->leaves_usage_alone) how &= ~(unsigned)FIND_USED;
+    return store_find(call->store, call->session->database, key, how);
+}
+
+static bool has_type(call *call, const place *found, value_type type) {
+    if (!found->entry || found->entry->type == type) return true;
+    reply_error(call->reply, "WRONGTYPE Operation against a key holding the wrong kind of value");
+    return false;
+}
+
+place call_find_any(call *call, slice key) {
+    return find(call, key, call->known->row->flags & WRITES ? FIND_USED : FIND_USED | FIND_COUNTED);
+}
+
+bool call_find(call *call, slice key, value_type type, place *found) {
+    *found = call_find_any(call, key);
+    return has_type(call, found, type);
+}
+
+bool call_find_to_read(call *call, slice key, value_type type, place *found) {
+    *found = find(call, key, FIND_USED | FIND_COUNTED);
+    return has_type(call, found, type);
+}
+
+place call_peek(call *call, slice key) { return find(call, key, FIND_COUNTED); }
+
+bool call_integer(call *call, slice text, int64_t *value) {
+    if (parse_integer(text, value)) return true;
+    reply_error(call->reply, "ERR value is not an integer or out of range");
+    return false;
+}
+
+bool call_database(call *call, slice text, int *database) {
+    int64_t number;
+    if (!call_integer(call, text, &number)) return false;
+    if (number < INT32_MIN || number > INT32_MAX) {
+        reply_error(call->reply, "ERR value is out of range, value must between %d and %d", INT32_MIN, INT32_MAX);
+        return false;
+    }
+    if (number < 0 || number >= call->store->database_count) {
+        reply_error(call->reply, "ERR DB index is out of range");
+        return false;
+    }
+    *database = (int)number;
+    return true;
+}
+
+const char *call_name(const call *call) { return call->known->name; }
+
+void call_syntax_error(call *call) { reply_error(call->reply, "ERR syntax error"); }
+
+void call_arity_error(call *call) { reply_error(call->reply, "ERR " ARITY_PROBLEM, call_name(call)); }

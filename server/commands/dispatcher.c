@@ -1,0 +1,134 @@
+#include "server/commands/dispatcher.h"
+
+#include <ctype.h>
+
+#include "server/commands/transaction.h"
+
+/* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
+enum { ARGUMENT_OVERHEAD_BYTES = 16 };
+
+const metric dispatcher_metrics[] = {
+    {"Stats", "total_commands_processed", METRIC_COUNTER, offsetof(dispatcher, commands_run),
+     .help = "Commands run, also by scripts and transactions."},
+    {0},
+};
+
+const char *dispatcher_objection(const call *call) {
+    const dispatcher *dispatcher = call->dispatcher;
+    unsigned flags = call->known->row->flags;
+    if (flags & WRITES && call->store->is_replica) return "READONLY You can't write against a read only replica.";
+    if (dispatcher->is_loading && !(flags & WHILE_LOADING)) return "LOADING Redis is loading the dataset in memory";
+    if (dispatcher->is_primary_down && !(flags & WHILE_LOADING))
+        return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
+    if (dispatcher->is_busy && call->origin == FROM_CLIENT && !(flags & WHILE_BUSY))
+        return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+    return NULL;
+}
+
+size_t dispatcher_growth_bytes(const call *call) {
+    const command *row = call->known->row;
+    if (!(row->flags & (GROWS | RUNS_SCRIPT)) || !call->store->host.options->maxmemory_bytes) return 0;
+    if (row->growth_bytes) return row->growth_bytes(call);
+    size_t bytes = 0;
+    for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + ARGUMENT_OVERHEAD_BYTES;
+    return memory_footprint(bytes);
+}
+
+void dispatcher_run(call *call) {
+    const command *row = call->known->row;
+    call_label(call, row->event);
+    row->run(call);
+    call->dispatcher->commands_run++;
+}
+
+/* A refused command spoils an open transaction, and a refused EXEC ends it. */
+static void refuse(call *call, const char *format, ...) PRINTF_LIKE(2);
+static void refuse(call *call, const char *format, ...) {
+    buffer error = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_print_list(&error, format, arguments);
+    va_end(arguments);
+
+    if (slice_is(call->args[0], "exec")) {
+        const char *reason = buffer_text(&error);
+        reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
+                    strncmp(reason, "ERR ", 4) == 0 ? reason + 4 : reason);
+        transaction_reset(call->dispatcher, call->session);
+    } else {
+        reply_error(call->reply, "%s", buffer_text(&error));
+        call->session->transaction.is_refused |= call->session->transaction.is_open;
+    }
+    buffer_free(&error);
+}
+
+static void refuse_unknown(call *call) {
+    buffer quoted = {0};
+    for (size_t i = 1; i < call->count && quoted.length < SLICE_QUOTE_BYTES; i++) {
+        slice argument = slice_first(call->args[i], SLICE_QUOTE_BYTES - quoted.length);
+        buffer_print(&quoted, "'%.*s' ", SLICE_QUOTE(argument));
+    }
+    refuse(call, "ERR unknown command '%.*s', with args beginning with: %s", SLICE_QUOTE(call->args[0]),
+           buffer_text(&quoted));
+    buffer_free(&quoted);
+}
+
+static void refuse_unknown_subcommand(call *call) {
+    char name[sizeof call->known->name];
+    for (size_t i = 0; i < sizeof name; i++) name[i] = (char)toupper((unsigned char)call->known->name[i]);
+    refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", SLICE_QUOTE(call->args[1]), name);
+}
+
+static bool is_well_formed(call *call) {
+    if (!call->known)
+        refuse_unknown(call);
+    else if (call->known->subcommands && call->count > 1)
+        refuse_unknown_subcommand(call);
+    else if (!command_takes(call->known->row, call->count))
+        refuse(call, "ERR " ARITY_PROBLEM, call_name(call));
+    else
+        return true;
+    return false;
+}
+
+/* A script is not refused for lack of room, since it may only read. A transaction makes its room at EXEC. */
+static bool has_room(call *call) {
+    unsigned flags = call->known->row->flags;
+    if (!(flags & (GROWS | RUNS_SCRIPT))) return true;
+    size_t bytes = dispatcher_growth_bytes(call);
+    bool fits = call->session->transaction.is_open ? eviction_can_fit(call->store, bytes)
+                                                   : eviction_make_room(call->store, bytes);
+    return fits || flags & RUNS_SCRIPT;
+}
+
+static bool is_admitted(call *call) {
+    const session *session = call->session;
+    unsigned flags = call->known->row->flags;
+    const char *objection;
+    if (!session->is_authenticated && call->dispatcher->needs_password && !(flags & BEFORE_AUTH))
+        refuse(call, "NOAUTH Authentication required.");
+    else if (session->transaction.is_open && flags & NOT_IN_MULTI)
+        refuse(call, "ERR Command not allowed inside a transaction");
+    else if (session->is_subscribed && call->reply->protocol == 2 && !(flags & WHILE_SUBSCRIBED))
+        refuse(call,
+               "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
+               "this context",
+               call_name(call));
+    else if ((objection = dispatcher_objection(call)))
+        refuse(call, "%s", objection);
+    else if (!has_room(call))
+        refuse(call, OOM_ERROR);
+    else
+        return true;
+    return false;
+}
+
+void dispatcher_handle(call *call) {
+    if (is_well_formed(call) && is_admitted(call)) {
+        if (call->session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
+            transaction_queue(call);
+        else
+            dispatcher_run(call);
+    }
+    store_commit(call->store);
+}

@@ -1,0 +1,6 @@
+server_sources += files(
+  'call.c',
+  'dispatcher.c',
+  'registry.c',
+  'transaction.c',
+)

@@ -1,0 +1,101 @@
+/* The dispatcher's commands, by name. */
+#include <ctype.h>
+#include <stdio.h>
+
+#include "common/invariant.h"
+#include "server/commands/transaction.h"
+
+/* A name's first eight bytes, in lower case. */
+static uint64_t prefix_of(slice name) {
+    uint64_t prefix = 0;
+    for (size_t i = 0; i < MIN(name.length, sizeof prefix); i++)
+        prefix = prefix << 8 | (uint8_t)ascii_lower(name.data[i]);
+    return prefix;
+}
+
+/* The slot that holds the name, or else the free one where it would go. */
+static struct command_slot *slot_of(dispatcher *dispatcher, slice name) {
+    uint64_t prefix = prefix_of(name);
+    for (size_t i = (prefix + name.length) * 0x9e3779b97f4a7c15 >> 40;; i++) {
+        struct command_slot *slot = &dispatcher->slots[i % COMMAND_SLOTS];
+        if (!slot->command) return slot;
+        if (slot->prefix != prefix || slot->length != name.length) continue;
+        if (name.length <= sizeof prefix || slice_is(name, slot->command->name)) return slot;
+    }
+}
+
+known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count) {
+    known_command *known = slot_of(dispatcher, args[0])->command;
+    if (!known || count < 2) return known;
+    for (size_t i = 0; i < known->subcommand_count; i++)
+        if (slice_is(args[1], known->subcommands[i].row->name)) return &known->subcommands[i];
+    return known;
+}
+
+static void append_upper(buffer *text, slice word) {
+    for (size_t i = 0; i < word.length; i++) buffer_append_byte(text, (char)toupper((unsigned char)word.data[i]));
+}
+
+static void help(call *call) {
+    const known_command *parent = dispatcher_find(call->dispatcher, call->args, 1);
+    buffer line = {0};
+    reply_array(call->reply, 1 + 2 * parent->subcommand_count);
+    append_upper(&line, call->args[0]);
+    buffer_print(&line, " <subcommand> [<argument> ...]. The subcommands are:");
+    reply_status(call->reply, buffer_slice(&line));
+    for (size_t i = 0; i < parent->subcommand_count; i++) {
+        buffer_clear(&line);
+        append_upper(&line, slice_of(parent->subcommands[i].row->name));
+        reply_status(call->reply, buffer_slice(&line));
+        buffer_clear(&line);
+        buffer_print(&line, "    %s", parent->subcommands[i].row->summary);
+        reply_status(call->reply, buffer_slice(&line));
+    }
+    buffer_free(&line);
+}
+
+static const command help_row = {"help", help, .arity = 2, .flags = WHILE_LOADING, .summary = "List the subcommands."};
+
+static void add_subcommands(known_command *parent) {
+    const command *rows = parent->row->subcommands;
+    size_t count = 0;
+    while (rows[count].name) count++;
+    parent->subcommand_count = count + 1;
+    parent->subcommands = memory_allocate(NULL, parent->subcommand_count * sizeof(known_command));
+    for (size_t i = 0; i <= count; i++) {
+        known_command *added = &parent->subcommands[i];
+        *added = (known_command){i < count ? &rows[i] : &help_row, parent->family, parent->context};
+        snprintf(added->name, sizeof added->name, "%s|%s", parent->row->name, added->row->name);
+    }
+}
+
+void dispatcher_register(dispatcher *dispatcher, const command_family *family, void *context) {
+    for (const command *row = family->rows; row->name; row++) {
+        slice name = slice_of(row->name);
+        struct command_slot *slot = slot_of(dispatcher, name);
+        INVARIANT(dispatcher->command_count < COMMAND_LIMIT && !slot->command);
+        known_command *added = &dispatcher->commands[dispatcher->command_count++];
+        *added = (known_command){row, family, context};
+        snprintf(added->name, sizeof added->name, "%s", row->name);
+        if (row->subcommands) add_subcommands(added);
+        *slot = (struct command_slot){prefix_of(name), name.length, added};
+    }
+}
+
+dispatcher *dispatcher_create(store *store, meter *meter) {
+    dispatcher *created = memory_allocate_zeroed(NULL, sizeof *created);
+    created->store = store;
+    created->watches = key_roster_make(store->host.secret, meter);
+    created->watcher.tell = transaction_notice;
+    dispatcher_register(created, &transaction_commands, NULL);
+    return created;
+}
+
+void dispatcher_destroy(dispatcher *dispatcher) {
+    for (size_t i = 0; i < dispatcher->command_count; i++) {
+        known_command *known = &dispatcher->commands[i];
+        memory_free(NULL, known->subcommands, known->subcommand_count * sizeof *known);
+    }
+    key_roster_free(&dispatcher->watches);
+    memory_free(NULL, dispatcher, sizeof *dispatcher);
+}

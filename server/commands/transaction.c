@@ -1,0 +1,206 @@
+#include "server/commands/transaction.h"
+
+#define QUEUE_LIMIT_BYTES GIB
+
+/* In the queue, the arguments' bytes follow, padded to keep the next command aligned. */
+typedef struct queued_command {
+    known_command *known;
+    size_t size, count;
+    slice args[]; /* the pointers are set at EXEC, when the queue has stopped moving */
+} queued_command;
+
+/* The note of a watch. */
+enum { KEY_WAS_ABSENT, KEY_WAS_ALIVE };
+
+static transaction *transaction_of(const enrolment *watch) { return CONTAINER_OF(watch->party, transaction, watches); }
+
+static bool is_alive(dispatcher *dispatcher, const roster_topic *topic) {
+    database_key watched = key_roster_key(&dispatcher->watches, topic);
+    const entry *entry = store_locate(dispatcher->store, watched.database, watched.key).entry;
+    return entry && !entry_is_dead(entry, dispatcher->store->now->ms);
+}
+
+/* Reclaiming a key that was dead when it was watched changes nothing that the session could see. */
+static void spoil_watchers(const roster_topic *topic, bool even_if_absent) {
+    list_each (watch, &topic->enrolments, enrolment, in_topic)
+        transaction_of(watch)->is_spoiled |= even_if_absent || watch->note == KEY_WAS_ALIVE;
+}
+
+static void notice_whole_database(dispatcher *dispatcher, const record *notice) {
+    dictionary_walk walk = {0};
+    for (roster_topic *topic; (topic = dictionary_next(&dispatcher->watches.roster.topics, &walk));) {
+        int database = key_roster_key(&dispatcher->watches, topic).database;
+        if (database == notice->database || (notice->kind == RECORD_SWAP && database == notice->number))
+            spoil_watchers(topic, is_alive(dispatcher, topic));
+    }
+}
+
+void transaction_notice(observer *watcher, const record *notice) {
+    dispatcher *dispatcher = CONTAINER_OF(watcher, struct dispatcher, watcher);
+    if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP) notice_whole_database(dispatcher, notice);
+    if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
+    roster_topic *topic = key_roster_topic(&dispatcher->watches, notice->database, notice->key);
+    if (topic) spoil_watchers(topic, notice->event != EVENT_EXPIRED);
+}
+
+static void stop_watching(dispatcher *dispatcher, transaction *transaction) {
+    roster_leave_all(&dispatcher->watches.roster, &transaction->watches);
+    transaction->is_spoiled = false;
+    store_observe(dispatcher->store, &dispatcher->watcher, !roster_is_empty(&dispatcher->watches.roster));
+}
+
+void transaction_reset(dispatcher *dispatcher, session *session) {
+    transaction *transaction = &session->transaction;
+    stop_watching(dispatcher, transaction);
+    buffer_free(&transaction->queue);
+    transaction->is_open = transaction->is_refused = false;
+    transaction->count = 0;
+}
+
+void transaction_queue(call *call) {
+    transaction *transaction = &call->session->transaction;
+    size_t size = sizeof(queued_command) + call->count * sizeof(slice);
+    for (size_t i = 0; i < call->count; i++) size += call->args[i].length;
+    size += -size % _Alignof(queued_command);
+    if (transaction->queue.length + size > QUEUE_LIMIT_BYTES) {
+        reply_error(call->reply, "ERR the transaction's commands take more than 1 GB");
+        transaction->is_refused = true;
+        return;
+    }
+
+    queued_command *queued = buffer_extend(&transaction->queue, size);
+    *queued = (queued_command){call->known, size, call->count};
+    char *bytes = (char *)(queued->args + call->count);
+    for (size_t i = 0; i < call->count; i++) {
+        queued->args[i].length = call->args[i].length;
+        bytes = slice_copy(bytes, call->args[i]);
+    }
+    transaction->count++;
+    reply_status(call->reply, SLICE("QUEUED"));
+}
+
+/* Makes the call for the queued command at `*offset`, and moves past it. Returns false at the end of the queue. */
+static bool next_queued(const call *exec, const buffer *queue, size_t *offset, call *next) {
+    if (*offset == queue->length) return false;
+    queued_command *queued = (queued_command *)(queue->data + *offset);
+    const char *bytes = (const char *)(queued->args + queued->count);
+    for (size_t i = 0; i < queued->count; bytes += queued->args[i++].length) queued->args[i].data = bytes;
+    *offset += queued->size;
+    *next = dispatcher_prepare(exec->dispatcher, exec->session, queued->known, queued->args, queued->count,
+                               FROM_TRANSACTION);
+    return true;
+}
+
+/* The node's role or its memory may have changed since the commands were queued. */
+static const char *objection_to_queue(const call *exec) {
+    size_t offset = 0, growth_bytes = 0;
+    unsigned flags = 0;
+    for (call queued; next_queued(exec, &exec->session->transaction.queue, &offset, &queued);) {
+        const char *objection = dispatcher_objection(&queued);
+        if (objection) return objection;
+        growth_bytes += dispatcher_growth_bytes(&queued);
+        flags |= queued.known->row->flags;
+    }
+    bool has_room = !growth_bytes || eviction_make_room(exec->store, growth_bytes);
+    store_commit(exec->store);
+    return has_room || !(flags & GROWS) ? NULL : OOM_ERROR;
+}
+
+static bool is_spoiled(dispatcher *dispatcher, const transaction *transaction) {
+    list_each (watch, &transaction->watches.enrolments, enrolment, in_party)
+        if (watch->note == KEY_WAS_ALIVE && !is_alive(dispatcher, watch->topic)) return true;
+    return transaction->is_spoiled;
+}
+
+static void run_queue(call *exec) {
+    transaction *transaction = &exec->session->transaction;
+    buffer queue = transaction->queue;
+    reply_array(exec->reply, transaction->count);
+    transaction->queue = (buffer){.meter = queue.meter};
+    transaction_reset(exec->dispatcher, exec->session);
+
+    store_begin_group(exec->store);
+    size_t offset = 0;
+    for (call queued; next_queued(exec, &queue, &offset, &queued);) {
+        /* An earlier command may have been REPLICAOF. */
+        const char *objection = dispatcher_objection(&queued);
+        if (objection)
+            reply_error(exec->reply, "%s", objection);
+        else
+            dispatcher_run(&queued);
+    }
+    store_end_group(exec->store);
+    buffer_free(&queue);
+}
+
+static void exec(call *call) {
+    transaction *transaction = &call->session->transaction;
+    if (!transaction->is_open) {
+        reply_error(call->reply, "ERR EXEC without MULTI");
+        return;
+    }
+    const char *objection = transaction->is_refused || transaction->is_spoiled ? NULL : objection_to_queue(call);
+    if (transaction->is_refused)
+        reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
+    else if (objection)
+        reply_error(call->reply, "EXECABORT Transaction discarded because of: %s", objection);
+    else if (is_spoiled(call->dispatcher, transaction))
+        reply_null_array(call->reply);
+    else
+        run_queue(call);
+    transaction_reset(call->dispatcher, call->session);
+}
+
+static void multi(call *call) {
+    if (call->session->transaction.is_open) {
+        reply_error(call->reply, "ERR MULTI calls can not be nested");
+        return;
+    }
+    call->session->transaction.is_open = true;
+    reply_ok(call->reply);
+}
+
+static void discard(call *call) {
+    if (!call->session->transaction.is_open) {
+        reply_error(call->reply, "ERR DISCARD without MULTI");
+        return;
+    }
+    transaction_reset(call->dispatcher, call->session);
+    reply_ok(call->reply);
+}
+
+static void watch(call *call) {
+    session *session = call->session;
+    dispatcher *dispatcher = call->dispatcher;
+    if (session->transaction.is_open) {
+        reply_error(call->reply, "ERR WATCH inside MULTI is not allowed");
+        return;
+    }
+    for (size_t i = 1; i < call->count; i++) {
+        enrolment *added =
+            key_roster_join(&dispatcher->watches, &session->transaction.watches, session->database, call->args[i]);
+        if (added) added->note = is_alive(dispatcher, added->topic) ? KEY_WAS_ALIVE : KEY_WAS_ABSENT;
+    }
+    store_observe(call->store, &dispatcher->watcher, true);
+    reply_ok(call->reply);
+}
+
+static void unwatch(call *call) {
+    stop_watching(call->dispatcher, &call->session->transaction);
+    reply_ok(call->reply);
+}
+
+enum { CONTROL = NOT_IN_SCRIPT | WHILE_LOADING };
+
+static const command rows[] = {
+    {"multi", multi, .arity = 1, .flags = CONTROL | NOT_QUEUED | FAST | WHILE_BUSY, .summary = "Start a transaction."},
+    {"exec", exec, .arity = 1, .flags = CONTROL | NOT_QUEUED, .summary = "Run the commands of a transaction."},
+    {"discard", discard, .arity = 1, .flags = CONTROL | NOT_QUEUED | FAST | WHILE_BUSY,
+     .summary = "Drop a transaction."},
+    {"watch", watch, .arity = -2, .keys = KEYS_FROM(1), .flags = CONTROL | NOT_QUEUED | FAST,
+     .summary = "Make the next transaction fail if one of these keys changes first."},
+    {"unwatch", unwatch, .arity = 1, .flags = CONTROL | FAST | WHILE_BUSY, .summary = "Stop watching all keys."},
+    {0},
+};
+
+const command_family transaction_commands = {"transactions", rows};

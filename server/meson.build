@@ -1,0 +1,11 @@
+server_sources = []
+subdir('config')
+subdir('store')
+subdir('commands')
+subdir('script')
+
+server_needs = [proto, xxhash, openssl, luajit]
+server = declare_dependency(
+  dependencies: server_needs,
+  link_with: library('server', server_sources, dependencies: server_needs),
+)

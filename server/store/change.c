@@ -1,0 +1,156 @@
+/* The changes that do not depend on a value's type. */
+#include "server/store/change.h"
+
+#include "server/store/edit.h"
+#include "server/store/usage.h"
+
+void edit_record(const place *place, record *record) {
+    journal *journal = &place->store->journal;
+    journal_write(journal, edit_about(place, record));
+    journal_notice(journal, record->database, record->key, record->event);
+    place->store->counters.changes++;
+}
+
+/* Returns the entry that was there. */
+static entry *exchange(place *place, entry *replacement) {
+    entry *old = place->entry;
+    if (old && replacement)
+        keyspace_replace(place->keyspace, old, replacement, place->hash);
+    else if (old)
+        keyspace_remove(place->keyspace, old, place->hash);
+    else if (replacement)
+        keyspace_insert(place->keyspace, replacement, place->hash);
+    place->entry = replacement;
+    return old;
+}
+
+static void undo_install(store *store, const record *saved, void *old, bool rolling_back) {
+    if (rolling_back) {
+        place changed = store_locate(store, saved->database, saved->key);
+        old = exchange(&changed, old);
+    }
+    if (old) store_discard_entry(store, old);
+}
+
+void edit_install(place *place, entry *replacement) {
+    store *store = place->store;
+    entry *old = exchange(place, replacement);
+    if (!old) {
+        usage_begin(store, place->keyspace, replacement);
+        journal_notice(&store->journal, place->keyspace->database, place->key, EVENT_NEW);
+    }
+    if (edit_is_undoable(place))
+        journal_save(&store->journal, undo_install, edit_about(place, &(record){0}), old,
+                     old ? keyspace_entry_bytes(place->keyspace, old) : 0);
+    else if (old)
+        store_discard_entry(store, old);
+}
+
+/* The record goes first: when a key expires or is evicted, the place borrows the entry's own key. */
+void store_delete(place *place, delete_reason reason) {
+    edit_record(place, &(record){RECORD_DELETE, (event)reason});
+    edit_install(place, NULL);
+}
+
+static void undo_deadline(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place changed = store_locate(store, saved->database, saved->key);
+    keyspace_set_deadline(changed.keyspace, changed.entry, changed.hash, saved->number);
+}
+
+void store_set_deadline(place *place, int64_t deadline_ms) {
+    edit_save(place, undo_deadline, &(record){.number = entry_deadline_ms(place->entry)});
+    place->entry = keyspace_set_deadline(place->keyspace, place->entry, place->hash, deadline_ms);
+    edit_record(place,
+                &(record){RECORD_DEADLINE, deadline_ms == NEVER ? EVENT_PERSIST : EVENT_EXPIRE, .number = deadline_ms});
+}
+
+static void move_entry(place *from, place *to) {
+    exchange(to, keyspace_rekey(from->keyspace, from->entry, from->hash, to->key));
+    from->entry = NULL;
+}
+
+static void undo_rename(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place from = store_locate(store, saved->database, saved->key);
+    place to = store_locate(store, (int)saved->number, saved->value);
+    move_entry(&to, &from);
+}
+
+void store_rename(place *from, place *to) {
+    store *store = from->store;
+    record rename = {RECORD_RENAME, .value = to->key, .number = to->keyspace->database};
+    if (to->entry) edit_install(to, NULL);
+    edit_save(from, undo_rename, &rename);
+    move_entry(from, to);
+    usage_note(store, to->keyspace, to->entry);
+
+    bool is_move = from->keyspace != to->keyspace;
+    rename.event = is_move ? EVENT_MOVE_FROM : EVENT_RENAME_FROM;
+    journal_notice(&store->journal, to->keyspace->database, to->key, EVENT_NEW);
+    edit_record(from, &rename);
+    journal_notice(&store->journal, to->keyspace->database, to->key, is_move ? EVENT_MOVE_TO : EVENT_RENAME_TO);
+}
+
+void store_copy(const place *from, place *to) {
+    if (to->entry) journal_notice(&to->store->journal, to->keyspace->database, to->key, EVENT_NEW);
+    store_put_string(to, entry_string(from->entry), entry_deadline_ms(from->entry));
+}
+
+static void record_whole_database(store *store, const record *record) {
+    journal_write(&store->journal, record);
+    journal_tell(&store->journal, record);
+    store->counters.changes++;
+}
+
+static void undo_flush(store *store, const record *saved, void *object, bool rolling_back) {
+    keyspace *discarded = object;
+    if (rolling_back) {
+        meter_move(&discarded->total, &store->used);
+        discarded = store->keyspaces[saved->database];
+        store->keyspaces[saved->database] = object;
+    }
+    store_discard_keyspace(store, discarded);
+}
+
+void store_flush(store *store, int database) {
+    keyspace *old = store->keyspaces[database];
+    record flush = {RECORD_FLUSH, .database = database};
+    store->keyspaces[database] = keyspace_create(database, store->host.secret, old->link_bytes, &store->used);
+    meter_move(&old->total, NULL);
+    if (store->journal.undo.is_open)
+        journal_save(&store->journal, undo_flush, &flush, old, old->total.bytes + sizeof *old);
+    else
+        store_discard_keyspace(store, old);
+    record_whole_database(store, &flush);
+}
+
+static void swap_keyspaces(store *store, int database, int other) {
+    keyspace *first = store->keyspaces[database];
+    store->keyspaces[database] = store->keyspaces[other];
+    store->keyspaces[other] = first;
+    store->keyspaces[database]->database = database;
+    store->keyspaces[other]->database = other;
+}
+
+static void undo_swap(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    swap_keyspaces(store, saved->database, (int)saved->number);
+}
+
+void store_swap(store *store, int database, int other) {
+    record swap = {RECORD_SWAP, .database = database, .number = other};
+    swap_keyspaces(store, database, other);
+    if (store->journal.undo.is_open) journal_save(&store->journal, undo_swap, &swap, NULL, 0);
+    record_whole_database(store, &swap);
+}
+
+void store_publish(store *store, record_kind kind, slice channel, slice message) {
+    record publish = {kind, .key = channel, .value = message};
+    journal_write(&store->journal, &publish);
+    journal_tell(&store->journal, &publish);
+}
+
+void store_announce(const place *place) {
+    edit_record(place, &(record){RECORD_NOTICE, journal_take_label(&place->store->journal)});
+}

@@ -1,0 +1,71 @@
+/* The changes to strings. */
+#include "server/store/edit.h"
+
+/* The bytes are the caller's to fill. */
+static entry *new_string_entry(const place *place, size_t length, int64_t deadline_ms) {
+    entry *created =
+        keyspace_new_entry(place->keyspace, place->key, TYPE_STRING, deadline_ms, MIN(length, LARGE_VALUE));
+    if (length >= LARGE_VALUE) {
+        large_string *large = large_string_create(length);
+        memcpy(entry_payload(created), &large, sizeof(large_string *));
+    }
+    return created;
+}
+
+static char *writable_string(const entry *entry) { return (char *)entry_string(entry).data; }
+
+static bool can_overwrite(const place *place, size_t length, int64_t deadline_ms) {
+    const entry *old = place->entry;
+    return old && old->type == TYPE_STRING && old->value_length != LARGE_VALUE && length < LARGE_VALUE &&
+           old->has_deadline == (deadline_ms != NEVER) && !edit_is_undoable(place);
+}
+
+void store_put_string(place *place, slice value, int64_t deadline_ms) {
+    if (can_overwrite(place, value.length, deadline_ms)) {
+        keyspace_set_deadline(place->keyspace, place->entry, place->hash, deadline_ms);
+        place->entry = keyspace_resize(place->keyspace, place->entry, place->hash, value.length);
+    } else {
+        edit_install(place, new_string_entry(place, value.length, deadline_ms));
+    }
+    slice_copy(writable_string(place->entry), value);
+    edit_record(place, &(record){RECORD_PUT, journal_take_label(&place->store->journal), .value = value,
+                                 .number = deadline_ms});
+}
+
+/* Keeps the string's start, and leaves what it adds unset. */
+static void resize_string(place *place, size_t length) {
+    large_string *large = (large_string *)entry_large(place->entry);
+    if (large) {
+        large_string_resize(large, length);
+    } else if (length < LARGE_VALUE) {
+        place->entry = keyspace_resize(place->keyspace, place->entry, place->hash, length);
+    } else {
+        large = large_string_create(length);
+        slice_copy(large->bytes, entry_string(place->entry));
+        place->entry = keyspace_enlarge(place->keyspace, place->entry, place->hash, &large->base);
+    }
+}
+
+static void undo_splice(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place changed = store_locate(store, saved->database, saved->key);
+    slice_copy(writable_string(changed.entry) + saved->number, saved->value);
+    resize_string(&changed, (size_t)saved->count);
+}
+
+void store_splice_string(place *place, size_t offset, slice bytes) {
+    event label = journal_take_label(&place->store->journal);
+    if (!place->entry) store_put_string(place, SLICE(""), NEVER);
+
+    slice old = entry_string(place->entry);
+    record splice = {RECORD_SPLICE, label, .number = (int64_t)offset, .count = (int64_t)old.length};
+    splice.value = slice_first(slice_after(old, MIN(offset, old.length)), bytes.length);
+    edit_save(place, undo_splice, &splice);
+
+    if (offset + bytes.length > old.length) resize_string(place, offset + bytes.length);
+    char *string = writable_string(place->entry);
+    if (offset > old.length) memset(string + old.length, 0, offset - old.length);
+    slice_copy(string + offset, bytes);
+    splice.value = bytes;
+    edit_record(place, &splice);
+}

@@ -1,0 +1,42 @@
+#include "server/store/entry.h"
+
+void entry_init(entry *entry, slice key, value_type type, int64_t deadline_ms, size_t value_length) {
+    *entry = (struct entry){
+        .type = type,
+        .has_deadline = deadline_ms != NEVER,
+        .key_length = MIN(key.length, LONG_KEY),
+        .value_length = value_length,
+    };
+    char *end = entry->body;
+    uint32_t key_length = (uint32_t)key.length;
+    if (entry->has_deadline) end = mempcpy(end, &deadline_ms, sizeof deadline_ms);
+    if (entry->key_length == LONG_KEY) end = mempcpy(end, &key_length, sizeof key_length);
+    slice_copy(end, key);
+}
+
+const char *value_type_name(value_type type) {
+    static const char *const names[] = {[TYPE_STRING] = "string"};
+    return names[type];
+}
+
+/* A rollback can leave a large string empty. */
+static size_t allocated_size(const large_string *string) { return string->bytes ? MAX(string->length, 1) : 0; }
+
+large_string *large_string_create(size_t length) {
+    large_string *string = memory_allocate(NULL, sizeof *string);
+    *string = (large_string){.base = {{memory_footprint(sizeof *string)}, TYPE_STRING}};
+    large_string_resize(string, length);
+    return string;
+}
+
+/* Size classes grow geometrically, so a string that keeps being appended to needs no spare room of its own. */
+void large_string_resize(large_string *string, size_t length) {
+    string->bytes = memory_resize(&string->base.meter, string->bytes, allocated_size(string), MAX(length, 1));
+    string->length = length;
+}
+
+void large_value_free(large_value *value) {
+    large_string *string = (large_string *)value;
+    memory_free(NULL, string->bytes, allocated_size(string));
+    memory_free(NULL, string, sizeof *string);
+}

@@ -1,0 +1,73 @@
+#include "server/store/eviction.h"
+
+#include "server/store/change.h"
+#include "server/store/victim.h"
+
+enum { CATCH_UP_KEYS = 32 };
+
+const char *const eviction_policy_names[] = {
+    [NO_EVICTION] = "noeviction",          [ALLKEYS_LRU] = "allkeys-lru",   [ALLKEYS_LFU] = "allkeys-lfu",
+    [ALLKEYS_RANDOM] = "allkeys-random",   [VOLATILE_LRU] = "volatile-lru", [VOLATILE_LFU] = "volatile-lfu",
+    [VOLATILE_RANDOM] = "volatile-random", [VOLATILE_TTL] = "volatile-ttl", NULL,
+};
+
+static size_t limit_bytes(const store *store) {
+    int64_t maxmemory_bytes = store->host.options->maxmemory_bytes;
+    return maxmemory_bytes && !store->is_replica ? (size_t)maxmemory_bytes : SIZE_MAX;
+}
+
+void eviction_restart(store *store) {
+    store->eviction.ceiling_bytes = store->used.bytes;
+    store->eviction.candidate_count = 0;
+}
+
+static size_t evictable_bytes(const store *store) {
+    eviction_policy policy = store->host.options->policy;
+    size_t bytes = 0;
+    for (int i = 0; policy != NO_EVICTION && i < store->database_count; i++) {
+        const keyspace *keyspace = store->keyspaces[i];
+        bytes += keyspace->expiring.bytes + (policy_is_volatile(policy) ? 0 : keyspace->lasting.bytes);
+    }
+    return bytes;
+}
+
+/* Whether the data could grow by `bytes` once it has shrunk by `freed_bytes`. */
+static bool has_room(const store *store, size_t bytes, size_t freed_bytes) {
+    return store->used.bytes - freed_bytes + bytes <= MAX(limit_bytes(store), store->eviction.ceiling_bytes);
+}
+
+static bool reclaim_one_bucket(store *store) {
+    return !store->journal.group_depth && expiry_next_ms(store) <= store->now->ms && expiry_reclaim(store, 1);
+}
+
+static bool evict_one(store *store) {
+    place victim = victim_choose(store);
+    if (!victim.entry) return false;
+    store_delete(&victim, DELETED_BY_EVICTION);
+    store->counters.evicted++;
+    /* Else a table that most of its keys have left would cost the rest their room. */
+    keyspace_shrink(victim.keyspace);
+    return true;
+}
+
+bool eviction_can_fit(store *store, size_t bytes) {
+    if (limit_bytes(store) == SIZE_MAX) return true;
+    if (bytes > limit_bytes(store)) return false;
+    store->eviction.ceiling_bytes = MIN(store->eviction.ceiling_bytes, store->used.bytes);
+    do {
+        if (has_room(store, bytes, 0)) return true;
+    } while (reclaim_one_bucket(store));
+    return has_room(store, bytes, evictable_bytes(store));
+}
+
+bool eviction_make_room(store *store, size_t bytes) {
+    if (!eviction_can_fit(store, bytes)) return false;
+    while (!has_room(store, bytes, 0) && evict_one(store)) continue;
+    return true;
+}
+
+bool eviction_catch_up(store *store) {
+    for (int i = 0; i < CATCH_UP_KEYS; i++)
+        if (store->used.bytes <= limit_bytes(store) || !(reclaim_one_bucket(store) || evict_one(store))) return false;
+    return true;
+}

@@ -1,0 +1,112 @@
+#include "server/store/expiry.h"
+
+#include "server/store/change.h"
+
+enum {
+    SAMPLED_KEYS = 20,
+    SAMPLED_BUCKETS = 400,
+    /* A scan over more dead keys than this leaves the rest for another time. */
+    HIDDEN_LIMIT_BYTES = 64 * KIB,
+};
+
+typedef struct sweep {
+    size_t tested, reclaimed;
+} sweep;
+
+int64_t expiry_next_ms(const store *store) {
+    int64_t next_ms = NEVER;
+    for (int i = 0; i < store->database_count; i++) next_ms = MIN(next_ms, store->keyspaces[i]->deadlines.earliest_ms);
+    return next_ms;
+}
+
+/* Deletes the bucket's dead keys and sets its bound right. */
+static void sweep_bucket(store *store, keyspace *keyspace, size_t bucket, sweep *totals) {
+    int64_t earliest_ms = NEVER;
+    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
+        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
+        totals->tested += entry->has_deadline;
+        if (entry_is_dead(entry, store->now->ms)) {
+            place dead = store_place_of(store, keyspace, entry);
+            store_delete(&dead, DELETED_BY_EXPIRY);
+            store->counters.expired_active++;
+            totals->reclaimed++;
+        } else {
+            earliest_ms = MIN(earliest_ms, entry_deadline_ms(entry));
+        }
+    }
+    deadlines_tighten(&keyspace->deadlines, bucket, earliest_ms);
+}
+
+/* Finds each due bucket a step early, so that its entries load while the one before is swept. */
+static size_t reclaim_in(store *store, keyspace *keyspace, size_t bucket_count) {
+    size_t swept = 0, next = deadlines_find(&keyspace->deadlines, keyspace->expiry_hand, store->now->ms);
+    for (; next != NO_BUCKET && swept < bucket_count; swept++) {
+        size_t bucket = keyspace->expiry_hand = next;
+        next = deadlines_find(&keyspace->deadlines, bucket + 1, store->now->ms);
+        table_prefetch_items(&keyspace->table, next);
+        sweep_bucket(store, keyspace, bucket, &(sweep){0});
+        if (next == bucket) next = NO_BUCKET;
+    }
+    return swept;
+}
+
+/* The databases take turns, so that a storm in one does not make the others late. */
+bool expiry_reclaim(store *store, size_t bucket_count) {
+    for (int i = 0; i < store->database_count; i++) {
+        store->expiry.reclaimed_database = (store->expiry.reclaimed_database + 1) % store->database_count;
+        if (reclaim_in(store, store->keyspaces[store->expiry.reclaimed_database], bucket_count)) return true;
+    }
+    return false;
+}
+
+bool expiry_sample(store *store) {
+    keyspace *keyspace = store->keyspaces[store->expiry.sampled_database];
+    size_t wanted = MIN(SAMPLED_KEYS, keyspace->expiring_count);
+    size_t bucket = random_below(&store->generator, keyspace->table.bucket_count);
+    sweep totals = {0};
+    for (int i = 0; i < SAMPLED_BUCKETS && totals.tested < wanted; i++, bucket++) {
+        bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
+        if (bucket == NO_BUCKET) break;
+        sweep_bucket(store, keyspace, bucket, &totals);
+    }
+    if (4 * totals.reclaimed > totals.tested) return true;
+    store->expiry.sampled_database = (store->expiry.sampled_database + 1) % store->database_count;
+    return store->expiry.sampled_database != 0;
+}
+
+static bool delete_if_dead(store *store, int database, slice key) {
+    place found = store_locate(store, database, key);
+    if (!found.entry || !entry_is_dead(found.entry, store->now->ms)) return false;
+    store_delete(&found, DELETED_BY_EXPIRY);
+    return true;
+}
+
+/* A report of a key that has gone meanwhile is neither right nor wrong. */
+void expiry_check_report(store *store, int database, slice key) {
+    if (delete_if_dead(store, database, key))
+        store->counters.expired_reported++;
+    else if (store_locate(store, database, key).entry)
+        store->counters.reports_rejected++;
+}
+
+void expiry_meet_dead(place *place, bool can_delete) {
+    store *store = place->store;
+    int database = place->keyspace->database;
+    if (store->is_replica) {
+        store->counters.hidden_reads++;
+        store->host.report_dead(store->host.context, database, place->key);
+    } else if (can_delete) {
+        store_delete(place, DELETED_BY_EXPIRY);
+        store->counters.expired_lazy++;
+    } else if (batch_bytes(&store->journal.hidden) < HIDDEN_LIMIT_BYTES) {
+        batch_append(&store->journal.hidden, &(record){RECORD_NOTICE, .database = database, .key = place->key});
+    }
+    place->entry = NULL;
+}
+
+void expiry_reclaim_hidden(store *store) {
+    batch_reader reader = batch_read(&store->journal.hidden);
+    for (record hidden; !store->is_replica && batch_next(&reader, &hidden);)
+        store->counters.expired_lazy += delete_if_dead(store, hidden.database, hidden.key);
+    batch_clear(&store->journal.hidden);
+}

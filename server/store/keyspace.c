@@ -1,0 +1,174 @@
+#include "server/store/keyspace.h"
+
+static slice key_of_entry(const void *entry) { return entry_key(entry); }
+
+keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lru, meter *parent) {
+    keyspace *created = memory_allocate(NULL, sizeof *created);
+    *created = (keyspace){
+        .database = database,
+        .table = table_make(key_of_entry, secret, &created->overhead),
+        .deadlines = deadlines_make(&created->overhead),
+        .total.parent = parent,
+        .lasting.parent = &created->total,
+        .expiring.parent = &created->total,
+        .overhead.parent = &created->total,
+        .link_bytes = exact_lru ? sizeof(use_link) : 0,
+    };
+    list_init(&created->by_use);
+    return created;
+}
+
+void keyspace_destroy(keyspace *keyspace) {
+    meter_move(&keyspace->total, NULL);
+    table *table = &keyspace->table;
+    for (size_t bucket = 0; bucket < table->bucket_count; bucket++) {
+        if (bucket + 1 < table->bucket_count) table_prefetch_items(table, bucket + 1);
+        for (size_t i = table_bucket_size(table, bucket); i-- > 0;) {
+            entry *entry = table_bucket_item(table, bucket, i);
+            large_value *large = entry_large(entry);
+            if (large) {
+                meter_move(&large->meter, NULL);
+                large_value_free(large);
+            }
+            keyspace_free_entry(keyspace, entry);
+        }
+    }
+    table_free(table);
+    deadlines_free(&keyspace->deadlines);
+    memory_free(NULL, keyspace, sizeof *keyspace);
+}
+
+entry *keyspace_new_entry(const keyspace *keyspace, slice key, value_type type, int64_t deadline_ms,
+                          size_t value_length) {
+    size_t size = keyspace->link_bytes + entry_size_for(key.length, deadline_ms != NEVER, value_length);
+    entry *created = (entry *)((char *)memory_allocate(NULL, size) + keyspace->link_bytes);
+    if (keyspace->link_bytes) *use_link_of(created) = (use_link){0};
+    entry_init(created, key, type, deadline_ms, value_length);
+    return created;
+}
+
+static size_t block_size(const keyspace *keyspace, const entry *entry) {
+    return keyspace->link_bytes + entry_size(entry);
+}
+
+void keyspace_free_entry(const keyspace *keyspace, entry *entry) {
+    memory_free(NULL, (char *)entry - keyspace->link_bytes, block_size(keyspace, entry));
+}
+
+size_t keyspace_entry_bytes(const keyspace *keyspace, const entry *entry) {
+    const large_value *large = entry_large(entry);
+    return memory_footprint(block_size(keyspace, entry)) + (large ? large->meter.bytes : 0);
+}
+
+static meter *meter_for(keyspace *keyspace, const entry *entry) {
+    return entry->has_deadline ? &keyspace->expiring : &keyspace->lasting;
+}
+
+static void count_in(keyspace *keyspace, const entry *entry) {
+    large_value *large = entry_large(entry);
+    meter_add(meter_for(keyspace, entry), memory_footprint(block_size(keyspace, entry)));
+    if (large) meter_move(&large->meter, meter_for(keyspace, entry));
+    if (!entry->has_deadline) return;
+    keyspace->expiring_count++;
+    keyspace->deadline_sum_ms += entry_deadline_ms(entry);
+}
+
+static void count_out(keyspace *keyspace, const entry *entry) {
+    large_value *large = entry_large(entry);
+    meter_subtract(meter_for(keyspace, entry), memory_footprint(block_size(keyspace, entry)));
+    if (large) meter_move(&large->meter, NULL);
+    if (!entry->has_deadline) return;
+    keyspace->expiring_count--;
+    keyspace->deadline_sum_ms -= entry_deadline_ms(entry);
+}
+
+/* The bucket's bound already covers the old deadline. */
+static void index_deadline(keyspace *keyspace, uint64_t hash, int64_t old_ms, int64_t new_ms) {
+    if (new_ms < old_ms) deadlines_lower(&keyspace->deadlines, table_bucket_of(&keyspace->table, hash), new_ms);
+}
+
+void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash) {
+    table_insert(&keyspace->table, entry, hash);
+    count_in(keyspace, entry);
+    index_deadline(keyspace, hash, NEVER, entry_deadline_ms(entry));
+    if (keyspace->link_bytes) list_append(&keyspace->by_use, &use_link_of(entry)->node);
+
+    table_step step;
+    if (table_grow(&keyspace->table, &step))
+        deadlines_lower(&keyspace->deadlines, step.to, deadlines_bound(&keyspace->deadlines, step.from));
+}
+
+void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash) {
+    table_remove(&keyspace->table, entry, hash);
+    count_out(keyspace, entry);
+    if (keyspace->link_bytes) list_remove(&use_link_of(entry)->node);
+}
+
+static void inherit_usage(const keyspace *keyspace, entry *heir, const entry *old) {
+    heir->used_at = old->used_at;
+    heir->frequency = old->frequency;
+    if (keyspace->link_bytes) use_link_of(heir)->sequence = use_link_of(old)->sequence;
+}
+
+void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash) {
+    table_replace(&keyspace->table, old, replacement, hash);
+    count_out(keyspace, old);
+    count_in(keyspace, replacement);
+    index_deadline(keyspace, hash, entry_deadline_ms(old), entry_deadline_ms(replacement));
+    inherit_usage(keyspace, replacement, old);
+    if (!keyspace->link_bytes) return;
+    list_append(&use_link_of(old)->node, &use_link_of(replacement)->node);
+    list_remove(&use_link_of(old)->node);
+}
+
+/* Moves the entry to a new block, with as much of the payload as both have. */
+static entry *rebuild(keyspace *keyspace, entry *old, uint64_t hash, int64_t deadline_ms, size_t value_length,
+                      const char *payload, size_t payload_bytes) {
+    entry *rebuilt = keyspace_new_entry(keyspace, entry_key(old), old->type, deadline_ms, value_length);
+    memcpy(entry_payload(rebuilt), payload, MIN(payload_bytes, entry_payload_bytes(value_length)));
+    keyspace_replace(keyspace, old, rebuilt, hash);
+    keyspace_free_entry(keyspace, old);
+    return rebuilt;
+}
+
+entry *keyspace_set_deadline(keyspace *keyspace, entry *entry, uint64_t hash, int64_t deadline_ms) {
+    int64_t old_ms = entry_deadline_ms(entry);
+    if (old_ms == deadline_ms) return entry;
+    if (old_ms == NEVER || deadline_ms == NEVER)
+        return rebuild(keyspace, entry, hash, deadline_ms, entry->value_length, entry_payload(entry), SIZE_MAX);
+    memcpy(entry->body, &deadline_ms, sizeof deadline_ms);
+    keyspace->deadline_sum_ms += (__int128)deadline_ms - old_ms;
+    index_deadline(keyspace, hash, old_ms, deadline_ms);
+    return entry;
+}
+
+entry *keyspace_resize(keyspace *keyspace, entry *entry, uint64_t hash, size_t value_length) {
+    size_t old_size = block_size(keyspace, entry);
+    if (!memory_fits_in_place(old_size, old_size - entry->value_length + value_length))
+        return rebuild(keyspace, entry, hash, entry_deadline_ms(entry), value_length, entry_payload(entry),
+                       entry->value_length);
+    entry->value_length = value_length;
+    return entry;
+}
+
+entry *keyspace_enlarge(keyspace *keyspace, entry *entry, uint64_t hash, large_value *value) {
+    return rebuild(keyspace, entry, hash, entry_deadline_ms(entry), LARGE_VALUE, (const char *)&value, SIZE_MAX);
+}
+
+entry *keyspace_rekey(keyspace *keyspace, entry *entry, uint64_t hash, slice key) {
+    struct entry *rekeyed =
+        keyspace_new_entry(keyspace, key, entry->type, entry_deadline_ms(entry), entry->value_length);
+    memcpy(entry_payload(rekeyed), entry_payload(entry), entry_payload_bytes(entry->value_length));
+    inherit_usage(keyspace, rekeyed, entry);
+    keyspace_remove(keyspace, entry, hash);
+    keyspace_free_entry(keyspace, entry);
+    return rekeyed;
+}
+
+bool keyspace_shrink(keyspace *keyspace) {
+    table_step step;
+    if (!table_shrink(&keyspace->table, &step)) return false;
+    deadlines_lower(&keyspace->deadlines, step.to, deadlines_bound(&keyspace->deadlines, step.from));
+    deadlines_tighten(&keyspace->deadlines, step.from, NEVER);
+    return true;
+}

@@ -1,0 +1,18 @@
+server_sources += files(
+  'change.c',
+  'change_string.c',
+  'deadlines.c',
+  'dictionary.c',
+  'entry.c',
+  'eviction.c',
+  'expiry.c',
+  'journal.c',
+  'keyspace.c',
+  'roster.c',
+  'settings.c',
+  'sources.c',
+  'store.c',
+  'table.c',
+  'usage.c',
+  'victim.c',
+)

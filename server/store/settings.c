@@ -1,0 +1,73 @@
+/* The store's options and metrics. */
+#include "server/store/store.h"
+
+#define AT(field) offsetof(store_options, field)
+
+static const char *const active_expire_names[] = {
+    [EXPIRE_BY_DEADLINE] = "deadline", [EXPIRE_SAMPLED] = "sampled", [EXPIRE_OFF] = "off", NULL};
+
+const option store_option_table[] = {
+    {"databases", OPTION_INTEGER, AT(databases), "16", 1, 4096, .flags = OPTION_AT_START_ONLY,
+     .help = "The number of databases. A replica needs at least as many as its primary."},
+    {"active-expire", OPTION_CHOICE, AT(active_expire), "deadline", .choices = active_expire_names,
+     .help = "How a primary finds the dead keys that nobody looks up: at their deadlines, by sampling, or not at all."},
+    {"maxmemory", OPTION_BYTES, AT(maxmemory_bytes), "0",
+     .help = "The limit on the data: entries, tables and indexes. 0 is no limit."},
+    {"maxmemory-policy", OPTION_CHOICE, AT(policy), "noeviction", .choices = eviction_policy_names,
+     .help = "Which keys a primary evicts at the limit. With noeviction it refuses writes instead."},
+    {"maxmemory-samples", OPTION_INTEGER, AT(samples), "5", 1, 64,
+     .help = "The least number of keys that LRU and LFU look at for each eviction."},
+    {"lru-exact", OPTION_BOOLEAN, AT(exact_lru), "no", .flags = OPTION_AT_START_ONLY,
+     .help = "Keep the keys in a list by use, at 24 bytes each, which makes allkeys-lru exact."},
+    {"lfu-log-factor", OPTION_INTEGER, AT(lfu_log_factor), "10", 0, INT32_MAX,
+     .help = "The higher it is, the more uses it takes to raise a key's LFU counter."},
+    {"lfu-decay-time", OPTION_INTEGER, AT(lfu_decay_minutes), "1", 0, INT32_MAX,
+     .help = "The minutes in which an unused key's LFU counter falls by one. 0 is never."},
+    {0},
+};
+
+static int64_t read_maxmemory(const void *module) { return ((const store *)module)->host.options->maxmemory_bytes; }
+
+static void write_policy(const void *module, buffer *text) {
+    buffer_print(text, "%s", eviction_policy_names[((const store *)module)->host.options->policy]);
+}
+
+static int64_t read_expired(const void *module) {
+    const store_counters *counters = &((const store *)module)->counters;
+    return (int64_t)(counters->expired_active + counters->expired_lazy + counters->expired_reported);
+}
+
+static void write_databases(const void *module, buffer *text) {
+    const store *store = module;
+    for (int i = 0; i < store->database_count; i++) {
+        const keyspace *keyspace = store->keyspaces[i];
+        if (!keyspace->table.count) continue;
+        size_t expiring = keyspace->expiring_count;
+        int64_t mean_deadline_ms = expiring ? (int64_t)(keyspace->deadline_sum_ms / expiring) : 0;
+        buffer_print(text, "db%d:keys=%zu,expires=%zu,avg_ttl=%" PRId64 "\r\n", i, keyspace->table.count, expiring,
+                     MAX(0, mean_deadline_ms - store->now->ms));
+    }
+}
+
+#define COUNTER(field) METRIC_COUNTER, offsetof(store, counters.field)
+
+const metric store_metrics[] = {
+    {"Memory", "maxmemory", METRIC_GAUGE, .read = read_maxmemory, .help = "The limit on the data, in bytes."},
+    {"Memory", "maxmemory_policy", METRIC_TEXT, .write = write_policy, .help = "The eviction policy."},
+    {"Stats", "keyspace_hits", COUNTER(hits), .help = "Reads that found their key."},
+    {"Stats", "keyspace_misses", COUNTER(misses), .help = "Reads that did not."},
+    {"Stats", "evicted_keys", COUNTER(evicted), .help = "Live keys that this node evicted."},
+    {"Stats", "expired_keys", METRIC_GAUGE, .read = read_expired,
+     .help = "Dead keys that this node reclaimed: the sum of the next three."},
+    {"Stats", "expired_keys_active", COUNTER(expired_active),
+     .help = "Dead keys found by their deadline, by sampling, or to make room."},
+    {"Stats", "expired_keys_lazy", COUNTER(expired_lazy), .help = "Dead keys that a command met."},
+    {"Stats", "expired_keys_reported", COUNTER(expired_reported), .help = "Dead keys that a replica reported."},
+    {"Stats", "expired_reports_rejected", COUNTER(reports_rejected),
+     .help = "Reports of keys that were still alive here."},
+    {"Stats", "hidden_expired_reads", COUNTER(hidden_reads),
+     .help = "Times that this node, as a replica, hid a dead key."},
+    {"Keyspace", "dbN", METRIC_LINES, .write = write_databases,
+     .help = "For each database that has keys: how many, how many have a TTL, and their mean TTL in milliseconds."},
+    {0},
+};

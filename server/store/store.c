@@ -1,0 +1,123 @@
+#include "server/store/store.h"
+
+#include "server/store/usage.h"
+
+/* Freeing more than this could hold up the loop. */
+enum { FREED_IN_PLACE_BYTES = 256 * KIB };
+
+enum { RANDOM_TRIES = 64, SHRINK_STEPS = 64 };
+
+store *store_create(store_host host) {
+    store *created = memory_allocate(NULL, sizeof *created);
+    *created = (store){
+        .host = host,
+        .now = host.now,
+        .database_count = (int)host.options->databases,
+        .keyspaces = memory_allocate(NULL, (size_t)host.options->databases * sizeof(keyspace *)),
+        .used.parent = &host.account->data,
+        .generator = {host.seed},
+    };
+    for (int i = 0; i < created->database_count; i++)
+        created->keyspaces[i] = keyspace_create(i, host.secret, host.options->exact_lru, &created->used);
+    sources_init(&created->sources, host.secret, &host.account->scripts);
+    journal_init(&created->journal, host.account);
+    return created;
+}
+
+void store_destroy(store *store) {
+    store->journal.records = NULL;
+    store_flush_scripts(store);
+    for (int i = 0; i < store->database_count; i++) store_discard_keyspace(store, store->keyspaces[i]);
+    journal_free(&store->journal);
+    memory_free(NULL, store->keyspaces, (size_t)store->database_count * sizeof(keyspace *));
+    memory_free(NULL, store, sizeof *store);
+}
+
+place store_locate(store *store, int database, slice key) {
+    place found = {store, store->keyspaces[database], key, hash_of(store->host.secret, key)};
+    found.entry = keyspace_find(found.keyspace, key, found.hash);
+    return found;
+}
+
+place store_find(store *store, int database, slice key, unsigned how) {
+    place found = store_locate(store, database, key);
+    if (found.entry && entry_is_dead(found.entry, store->now->ms))
+        expiry_meet_dead(&found, how & FIND_TO_WRITE || !store->journal.group_depth);
+    if (found.entry && how & FIND_USED) usage_note(store, found.keyspace, found.entry);
+    if (!(how & FIND_COUNTED)) return found;
+
+    if (found.entry) {
+        store->counters.hits++;
+    } else {
+        store->counters.misses++;
+        journal_notice(&store->journal, database, key, EVENT_KEYMISS);
+    }
+    return found;
+}
+
+static bool is_shown(store *store, keyspace *keyspace, entry *entry) {
+    if (!entry_is_dead(entry, store->now->ms)) return true;
+    expiry_meet_dead(&(place){store, keyspace, entry_key(entry), .entry = entry}, false);
+    return false;
+}
+
+uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *visit, void *context) {
+    keyspace *keyspace = store->keyspaces[database];
+    const table *table = &keyspace->table;
+    if (!table->count) return 0;
+    size_t bucket = table_bucket_of(table, cursor);
+    table_prefetch_items(table, bucket);
+    for (size_t i = table_bucket_size(table, bucket); i-- > 0;) {
+        entry *entry = table_bucket_item(table, bucket, i);
+        if (is_shown(store, keyspace, entry)) visit(context, entry);
+    }
+    return table_next_cursor(table, cursor);
+}
+
+const entry *store_random_entry(store *store, int database) {
+    keyspace *keyspace = store->keyspaces[database];
+    const table *table = &keyspace->table;
+    if (!table->count) return NULL;
+
+    /* Where live keys are too rare to be hit by chance, go on through every bucket in turn. */
+    size_t bucket = 0;
+    for (size_t tries = 0; tries < RANDOM_TRIES + table->bucket_count; tries++) {
+        bucket = (tries < RANDOM_TRIES ? random_next(&store->generator) : bucket + 1) % table->bucket_count;
+        size_t size = table_bucket_size(table, bucket), first = random_below(&store->generator, size);
+        for (size_t i = 0; i < size; i++) {
+            entry *entry = table_bucket_item(table, bucket, (first + i) % size);
+            if (is_shown(store, keyspace, entry)) return entry;
+        }
+    }
+    return NULL;
+}
+
+static void discard(store *store, const meter *size, void (*free_it)(void *), void *garbage) {
+    if (size->bytes > FREED_IN_PLACE_BYTES)
+        store->host.offload(store->host.context, free_it, garbage);
+    else
+        free_it(garbage);
+}
+
+static void free_large_value(void *value) { large_value_free(value); }
+
+static void free_keyspace(void *keyspace) { keyspace_destroy(keyspace); }
+
+void store_discard_entry(store *store, entry *entry) {
+    large_value *large = entry_large(entry);
+    if (large) discard(store, &large->meter, free_large_value, large);
+    keyspace_free_entry(store->keyspaces[0], entry);
+}
+
+void store_discard_keyspace(store *store, keyspace *keyspace) {
+    meter_move(&keyspace->total, NULL);
+    discard(store, &keyspace->total, free_keyspace, keyspace);
+}
+
+bool store_shrink_tables(store *store) {
+    int steps = 0;
+    for (int i = 0; i < store->database_count; i++)
+        while (keyspace_shrink(store->keyspaces[i]))
+            if (++steps == SHRINK_STEPS) return true;
+    return false;
+}

@@ -1,0 +1,252 @@
+#include "server/store/table.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "common/invariant.h"
+#include "server/store/tags.h"
+
+enum {
+    SEGMENT_BUCKETS = 128,
+    /* Items per two buckets. A bucket that has not split yet holds twice as many as one that has, so a higher load
+     * would mostly go to overflow buckets. */
+    GROW_LOAD = 11,
+    SHRINK_LOAD = 6,
+    /* Deleting in scan order leaves keys that share their low bits. Merging on would put them all in one chain. */
+    MERGED_LIMIT = 3 * TAG_COUNT,
+};
+
+typedef struct bucket {
+    uint8_t tags[TAG_COUNT]; /* 0 in an empty slot */
+    uint32_t low[TAG_COUNT];
+    uint16_t high[TAG_COUNT];
+    struct bucket *overflow; /* only from a full bucket */
+} bucket;
+
+_Static_assert(sizeof(bucket) == 64, "a bucket is a cache line");
+
+typedef struct slot {
+    bucket *bucket;
+    unsigned index;
+} slot;
+
+uint64_t hash_of(const hash_secret *secret, slice key) {
+    return XXH3_64bits_withSecret(key.data, key.length, secret->bytes, sizeof secret->bytes);
+}
+
+static uint8_t tag_of(uint64_t hash) { return hash >> 56 ? (uint8_t)(hash >> 56) : 1; }
+
+static bucket *head_at(const table *table, size_t index) {
+    return &table->segments[index / SEGMENT_BUCKETS][index % SEGMENT_BUCKETS];
+}
+
+static bucket *head_of(const table *table, uint64_t hash) { return head_at(table, table_bucket_of(table, hash)); }
+
+static void *item_in(const bucket *bucket, unsigned index) {
+    return (void *)((uintptr_t)bucket->high[index] << 32 | bucket->low[index]); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void fill(slot slot, uint8_t tag, const void *item) {
+    INVARIANT((uintptr_t)item >> 48 == 0);
+    slot.bucket->tags[slot.index] = tag;
+    slot.bucket->low[slot.index] = (uint32_t)(uintptr_t)item;
+    slot.bucket->high[slot.index] = (uint16_t)((uintptr_t)item >> 32);
+}
+
+static unsigned slots_used(const bucket *bucket) {
+    tag_set empty = tags_match(bucket->tags, 0);
+    return empty ? tag_set_first(empty) : TAG_COUNT;
+}
+
+static void chain_append(table *table, bucket *chain, uint8_t tag, const void *item) {
+    while (chain->overflow) chain = chain->overflow;
+    unsigned used = slots_used(chain);
+    if (used == TAG_COUNT) chain = chain->overflow = memory_allocate_zeroed(table->meter, sizeof *chain);
+    fill((slot){chain, used % TAG_COUNT}, tag, item);
+}
+
+static void free_overflow(table *table, bucket *overflow) {
+    while (overflow) {
+        bucket *next = overflow->overflow;
+        memory_free(table->meter, overflow, sizeof *overflow);
+        overflow = next;
+    }
+}
+
+/* The first segment doubles until it has the size of the others, so that a small table is small. */
+static void resize_first_segment(table *table, size_t buckets) {
+    table->segments[0] = memory_resize(table->meter, table->segments[0], table->first_segment_buckets * sizeof(bucket),
+                                       buckets * sizeof(bucket));
+    table->first_segment_buckets = buckets;
+}
+
+static void resize_directory(table *table, size_t capacity) {
+    table->segments = memory_resize(table->meter, table->segments, table->segment_capacity * sizeof(bucket *),
+                                    capacity * sizeof(bucket *));
+    table->segment_capacity = capacity;
+}
+
+static void add_bucket(table *table) {
+    size_t index = table->bucket_count++, segment = index / SEGMENT_BUCKETS;
+    if (index % SEGMENT_BUCKETS == 0) {
+        if (segment == table->segment_capacity) resize_directory(table, MAX(1, 2 * segment));
+        table->segments[segment] = segment ? memory_allocate(table->meter, SEGMENT_BUCKETS * sizeof(bucket)) : NULL;
+    }
+    if (segment == 0 && index == table->first_segment_buckets) resize_first_segment(table, MAX(1, 2 * index));
+    if (index > table->mask) table->mask = 2 * table->mask + 1;
+    *head_at(table, index) = (bucket){0};
+}
+
+/* Not for the last one. */
+static void drop_bucket(table *table) {
+    size_t index = --table->bucket_count, segment = index / SEGMENT_BUCKETS;
+    if (index == (table->mask >> 1) + 1) table->mask >>= 1;
+    if (index % SEGMENT_BUCKETS == 0) {
+        memory_free(table->meter, table->segments[segment], SEGMENT_BUCKETS * sizeof(bucket));
+        if (segment <= table->segment_capacity / 4) resize_directory(table, table->segment_capacity / 2);
+    }
+    if (index <= table->first_segment_buckets / 4) resize_first_segment(table, table->first_segment_buckets / 2);
+}
+
+void table_free(table *table) {
+    for (size_t index = 0; index < table->bucket_count; index++) free_overflow(table, head_at(table, index)->overflow);
+    for (size_t index = 0; index < table->bucket_count; index += SEGMENT_BUCKETS)
+        memory_free(table->meter, head_at(table, index),
+                    (index ? SEGMENT_BUCKETS : table->first_segment_buckets) * sizeof(bucket));
+    memory_free(table->meter, table->segments, table->segment_capacity * sizeof(bucket *));
+    *table = table_make(table->key_of, table->secret, table->meter);
+}
+
+void *table_find(const table *table, slice key, uint64_t hash) {
+    if (!table->count) return NULL;
+    for (const bucket *chain = head_of(table, hash); chain; chain = chain->overflow) {
+        for (tag_set matches = tags_match(chain->tags, tag_of(hash)); matches; matches = tag_set_rest(matches)) {
+            void *item = item_in(chain, tag_set_first(matches));
+            if (slice_equals(table->key_of(item), key)) return item;
+        }
+    }
+    return NULL;
+}
+
+void table_insert(table *table, void *item, uint64_t hash) {
+    if (!table->bucket_count) add_bucket(table);
+    chain_append(table, head_of(table, hash), tag_of(hash), item);
+    table->count++;
+}
+
+static slot slot_holding(bucket *chain, const void *item, uint64_t hash) {
+    for (; chain; chain = chain->overflow)
+        for (tag_set matches = tags_match(chain->tags, tag_of(hash)); matches; matches = tag_set_rest(matches))
+            if (item_in(chain, tag_set_first(matches)) == item) return (slot){chain, tag_set_first(matches)};
+    UNREACHABLE();
+}
+
+void table_remove(table *table, const void *item, uint64_t hash) {
+    bucket *last = head_of(table, hash), *before_last = NULL;
+    slot gap = slot_holding(last, item, hash);
+    for (; last->overflow; last = last->overflow) before_last = last;
+
+    unsigned moved = slots_used(last) - 1;
+    fill(gap, last->tags[moved], item_in(last, moved));
+    last->tags[moved] = 0;
+    if (moved == 0 && before_last) {
+        free_overflow(table, last);
+        before_last->overflow = NULL;
+    }
+    table->count--;
+}
+
+void table_replace(table *table, const void *item, void *replacement, uint64_t hash) {
+    fill(slot_holding(head_of(table, hash), item, hash), tag_of(hash), replacement);
+}
+
+bool table_grow(table *table, table_step *step) {
+    if (2 * table->count <= GROW_LOAD * table->bucket_count) return false;
+    add_bucket(table);
+    size_t to = table->bucket_count - 1, from = to & table->mask >> 1;
+
+    bucket split = *head_at(table, from);
+    *head_at(table, from) = (bucket){0};
+    for (const bucket *chain = &split; chain; chain = chain->overflow) {
+        for (unsigned i = 0, used = slots_used(chain); i < used; i++) {
+            const void *item = item_in(chain, i);
+            chain_append(table, head_of(table, hash_of(table->secret, table->key_of(item))), chain->tags[i], item);
+        }
+    }
+    free_overflow(table, split.overflow);
+
+    /* Buckets split in order, so the keys that the next steps will hash can be on their way. */
+    if (from + 2 < table->bucket_count) {
+        table_prefetch_items(table, from + 1);
+        __builtin_prefetch(head_at(table, from + 2)->overflow);
+    }
+    if (step) *step = (table_step){from, to};
+    return true;
+}
+
+bool table_shrink(table *table, table_step *step) {
+    if (table->bucket_count <= 1 || 2 * table->count >= SHRINK_LOAD * table->bucket_count) return false;
+    size_t from = table->bucket_count - 1, to = from & table->mask >> 1;
+    size_t moved = table_bucket_size(table, from);
+    if (moved && moved + table_bucket_size(table, to) > MERGED_LIMIT) return false;
+
+    for (const bucket *chain = head_at(table, from); chain; chain = chain->overflow)
+        for (unsigned i = 0, used = slots_used(chain); i < used; i++)
+            chain_append(table, head_at(table, to), chain->tags[i], item_in(chain, i));
+    free_overflow(table, head_at(table, from)->overflow);
+    drop_bucket(table);
+    if (step) *step = (table_step){from, to};
+    return true;
+}
+
+size_t table_bucket_size(const table *table, size_t index) {
+    if (!table->count) return 0;
+    size_t size = 0;
+    const bucket *chain = head_at(table, index);
+    for (; chain->overflow; chain = chain->overflow) size += TAG_COUNT;
+    return size + slots_used(chain);
+}
+
+void *table_bucket_item(const table *table, size_t index, size_t position) {
+    const bucket *chain = head_at(table, index);
+    for (; position >= TAG_COUNT; position -= TAG_COUNT) chain = chain->overflow;
+    return item_in(chain, (unsigned)position);
+}
+
+static uint64_t reversed(uint64_t bits) {
+    bits = (bits >> 1 & 0x5555555555555555) | (bits & 0x5555555555555555) << 1;
+    bits = (bits >> 2 & 0x3333333333333333) | (bits & 0x3333333333333333) << 2;
+    bits = (bits >> 4 & 0x0f0f0f0f0f0f0f0f) | (bits & 0x0f0f0f0f0f0f0f0f) << 4;
+    return __builtin_bswap64(bits);
+}
+
+/* Read with its bits reversed, a bucket is a range of hashes, and a split or a merge only cuts or joins neighbouring
+ * ranges. The cursor is the start of the next range, so it keeps its meaning at every size. */
+uint64_t table_next_cursor(const table *table, uint64_t cursor) {
+    size_t half = (table->mask >> 1) + 1, index = table_bucket_of(table, cursor);
+    bool has_split = index >= half || index + half < table->bucket_count;
+    uint64_t mask = has_split ? table->mask : table->mask >> 1;
+    return reversed(reversed(cursor | ~mask) + 1);
+}
+
+bool table_cursor_has_passed(uint64_t cursor, uint64_t hash) { return reversed(hash) < reversed(cursor); }
+
+void table_prefetch_bucket(const table *table, size_t index) {
+    if (table->count) __builtin_prefetch(head_at(table, index));
+}
+
+void table_prefetch_match(const table *table, uint64_t hash) {
+    if (!table->count) return;
+    const bucket *head = head_of(table, hash);
+    tag_set matches = tags_match(head->tags, tag_of(hash));
+    const char *next = matches ? item_in(head, tag_set_first(matches)) : (const char *)head->overflow;
+    if (!next) return;
+    __builtin_prefetch(next);
+    __builtin_prefetch(next + 63);
+}
+
+void table_prefetch_items(const table *table, size_t index) {
+    if (!table->count) return;
+    for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow)
+        for (unsigned i = 0, used = slots_used(chain); i < used; i++) __builtin_prefetch(item_in(chain, i));
+}
