@@ -33,4 +33,5 @@ endif
 
 subdir('common')
 subdir('proto')
+subdir('replication')
 subdir('server')

@@ -61,9 +61,11 @@ void clock_steer(cluster_clock *clock, clock_reading reading) {
 }
 
 void clock_adopt(cluster_clock *clock, clock_reading reading) {
-    clock->lead_us = reading.least_lead_us;
-    clock->now = (moment){.unix_offset_ms = reading.unix_offset_ms};
-    clock_tick(clock);
+    if (clock->lead_us > reading.most_lead_us) {
+        clock->lead_us = reading.least_lead_us;
+        clock->now.us = 0;
+    }
+    clock_steer(clock, reading);
 }
 
 int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms) {

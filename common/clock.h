@@ -45,7 +45,7 @@ void clock_watch_wall(cluster_clock *clock, bool is_primary);
 /* Moves the clock as little as agrees with the reading. Rather than go back, it stands still for that long. */
 void clock_steer(cluster_clock *clock, clock_reading reading);
 
-/* Sets the clock, backwards too. Only for when the data is replaced along with it. */
+/* The same, but it does go back if it must. Only for when the data is replaced along with it. */
 void clock_adopt(cluster_clock *clock, clock_reading reading);
 
 /* These saturate, and never turn a time into NEVER. */

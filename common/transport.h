@@ -9,7 +9,7 @@
 typedef struct transport transport;
 
 typedef struct transport_handler {
-    /* Where the next bytes go, and how many fit. */
+    /* Where the next bytes go, and how many fit. None means that they wait for the next turn. */
     char *(*reserve)(void *owner, size_t *capacity);
     /* `count` of them have come, perhaps none. */
     void (*received)(void *owner, size_t count);

@@ -199,6 +199,8 @@ const char *batch_check(const Wire__Batch *message, int database_count) {
         take_record(&reader, &record);
         if (!is_in_range(shapes[record.kind].number, record.number, database_count) || record.count < 0)
             return "a record holds a number that is out of range";
+        if (record.kind == RECORD_SCRIPT_PUT && record.key.length != SHA_TEXT_BYTES)
+            return "a script's name is no SHA-1";
         if (record.kind == RECORD_SPLICE && (uint64_t)record.number + record.value.length > STRING_LIMIT_BYTES)
             return "a record grows a string to over 512 MB";
     }

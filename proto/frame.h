@@ -1,9 +1,8 @@
 /* A frame is a length in four bytes, little-endian, and then one protobuf message. */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
-
 #include "common/buffer.h"
+#include "proto/replication.pb-c.h"
 
 enum { FRAME_HEADER_BYTES = 4 };
 
@@ -23,3 +22,9 @@ static inline slice slice_of_field(ProtobufCBinaryData field) {
 static inline ProtobufCBinaryData field_of_slice(slice bytes) {
     return (ProtobufCBinaryData){bytes.length, (uint8_t *)bytes.data};
 }
+
+/* A message of the channel around one of its alternatives, as in DOWN(WELCOME, welcome, &welcome). */
+#define DOWN(CASE, field, value)                                                                                       \
+    { PROTOBUF_C_MESSAGE_INIT(&wire__down__descriptor), WIRE__DOWN__MESSAGE_##CASE, .field = (value) }
+#define UP(CASE, field, value)                                                                                         \
+    { PROTOBUF_C_MESSAGE_INIT(&wire__up__descriptor), WIRE__UP__MESSAGE_##CASE, .field = (value) }

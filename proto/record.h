@@ -9,6 +9,9 @@
 /* The largest key, value or argument. */
 #define STRING_LIMIT_BYTES (512 * MIB)
 
+/* A script is named by its SHA-1, in hex. */
+enum { SHA_TEXT_BYTES = 40 };
+
 /* The numbers are on the wire: add at the end. Each kind takes its strings, then its numbers, in the order given. */
 typedef enum record_kind {
     RECORD_SELECT,        /* number: the database of the records that follow. It never leaves the batch's reader. */

@@ -94,7 +94,7 @@ void expiry_meet_dead(place *place, bool can_delete) {
     int database = place->keyspace->database;
     if (store->is_replica) {
         store->counters.hidden_reads++;
-        store->host.report_dead(store->host.context, database, place->key);
+        store->host.report_dead(store->host.context, database, place->key, entry_deadline_ms(place->entry));
     } else if (can_delete) {
         store_delete(place, DELETED_BY_EXPIRY);
         store->counters.expired_lazy++;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/list.h"
+#include "proto/record.h"
 #include "server/store/dictionary.h"
 
 struct store;

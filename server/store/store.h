@@ -37,7 +37,7 @@ typedef struct store_host {
     /* Runs the work on another thread. */
     void (*offload)(void *context, void (*work)(void *argument), void *argument);
     /* A replica has hidden this dead key. */
-    void (*report_dead)(void *context, int database, slice key);
+    void (*report_dead)(void *context, int database, slice key, int64_t deadline_ms);
 } store_host;
 
 typedef struct store_counters {
@@ -86,6 +86,21 @@ place store_find(store *store, int database, slice key, unsigned how);
 
 /* Looks for a key, dead or alive, and has no other effect. */
 place store_locate(store *store, int database, slice key);
+
+/* Hints that let the cache misses of many lookups overlap: the first for each key, and then the second for each, with
+ * no change to the store in between. */
+typedef struct prefetch {
+    const table *table;
+    uint64_t hash;
+} prefetch;
+
+static inline prefetch store_prefetch_bucket(const store *store, int database, slice key) {
+    prefetch started = {&store->keyspaces[database]->table, hash_of(store->host.secret, key)};
+    table_prefetch_bucket(started.table, table_bucket_of(started.table, started.hash));
+    return started;
+}
+
+static inline void store_prefetch_entry(prefetch started) { table_prefetch_match(started.table, started.hash); }
 
 /* The place of an entry that was met in its table. It is good only for deleting the entry. */
 static inline place store_place_of(store *store, keyspace *keyspace, entry *entry) {

@@ -1,0 +1,47 @@
+/* All that replication knows of the data. The store implements it. */
+#pragma once
+
+#include "proto/batch.h"
+
+typedef struct dataset dataset;
+
+/* A scan of the data, to be interleaved with the records that are sealed meanwhile. */
+typedef struct snapshot snapshot;
+
+typedef struct dataset_size {
+    size_t used_bytes, limit_bytes; /* the limit is 0 if there is none */
+    int databases;
+} dataset_size;
+
+typedef struct dataset_operations {
+    dataset_size (*size)(const dataset *dataset);
+
+    /* From now on, the data's changes append their records here; or nowhere, for NULL. */
+    void (*set_journal)(dataset *dataset, batch *records);
+
+    snapshot *(*open_snapshot)(dataset *dataset);
+    /* Adds the next records to the chunk. No change may be unsealed. Returns false if nothing is left to send. */
+    bool (*cut_snapshot)(snapshot *snapshot, batch *chunk);
+    /* The snapshot has to see every batch that is sealed while it is open. */
+    void (*follow_snapshot)(snapshot *snapshot, batch_reader records);
+    void (*close_snapshot)(snapshot *snapshot);
+
+    /* Starts new data beside the old, which is dropped if both do not fit. */
+    void (*begin_load)(dataset *dataset, size_t expected_bytes);
+    /* If the new data is complete it replaces the old, and else it is dropped. */
+    void (*end_load)(dataset *dataset, bool is_complete);
+
+    /* Applies records to the new data, or if there is none to the old. Returns false if one does not fit the data. */
+    bool (*apply)(dataset *dataset, batch_reader records);
+    /* The records since the last commit form a whole group. */
+    void (*commit)(dataset *dataset);
+
+    /* A replica below this node has found the key dead. */
+    void (*take_report)(dataset *dataset, int database, slice key);
+} dataset_operations;
+
+struct dataset {
+    const dataset_operations *operations;
+    /* The data is exactly what its history held at the node's offset. If not, it must be neither read nor passed on. */
+    bool is_whole;
+};

@@ -1,0 +1,137 @@
+#include "replication/feed.h"
+
+#include "replication/sender.h"
+
+/* A replica answers ten heartbeats a second. */
+enum { LIVE_FOR_MS = 1000 };
+
+feed *feed_create(replication_host host, generator *generator) {
+    feed *created = memory_allocate(NULL, sizeof *created);
+    *created =
+        (feed){.host = host, .backlog = backlog_make(host.meter), .is_primary = true, .frames.meter = host.meter};
+    line_branch(&created->line, 0, generator);
+    list_init(&created->senders);
+    batch_init(&created->unsealed, host.meter);
+    batch_init(&created->chunk, host.meter);
+    return created;
+}
+
+void feed_destroy(feed *feed) {
+    feed_drop_links(feed, "this node is stopping");
+    feed->host.dataset->operations->set_journal(feed->host.dataset, NULL);
+    backlog_restart(&feed->backlog, 0);
+    batch_free(&feed->unsealed);
+    batch_free(&feed->chunk);
+    buffer_free(&feed->frames);
+    memory_free(NULL, feed, sizeof *feed);
+}
+
+void feed_start_recording(feed *feed) {
+    feed->is_recording = true;
+    feed->host.dataset->operations->set_journal(feed->host.dataset, feed->is_primary ? &feed->unsealed : NULL);
+}
+
+/* A link learns the line only when it opens, so links are dropped when the line changes. They resume. */
+void feed_promote(feed *feed, generator *generator) {
+    feed_drop_links(feed, "this node has been promoted");
+    if (!feed->host.dataset->is_whole) feed_restart(feed, &(history_line){0}, 0);
+    line_branch(&feed->line, feed_offset(feed), generator);
+    feed->is_primary = true;
+    feed_start_recording(feed);
+}
+
+void feed_demote(feed *feed) {
+    feed_seal(feed);
+    feed->is_primary = false;
+    feed_start_recording(feed);
+}
+
+void feed_follow_line(feed *feed, const history_line *line) {
+    if (strcmp(line->histories[0].id, feed->line.histories[0].id) != 0)
+        feed_drop_links(feed, "the primary has changed");
+    feed->line = *line;
+}
+
+void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
+    feed_drop_links(feed, "this node's data has been replaced");
+    feed->line = *line;
+    feed->largest.end = feed->largest.bytes = 0;
+    backlog_restart(&feed->backlog, offset);
+}
+
+void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
+    backlog_append(&feed->backlog, frame);
+    list_each (each, &feed->senders, sender, node) sender_follow(each, records);
+
+    feed->group_bytes += frame.length;
+    if (records->continued) return;
+    if (feed->group_bytes >= feed->largest.bytes || feed->largest.end <= feed->backlog.start) {
+        feed->largest.end = feed_offset(feed);
+        feed->largest.bytes = feed->group_bytes;
+    }
+    feed->group_bytes = 0;
+}
+
+void feed_seal(feed *feed) {
+    if (batch_is_empty(&feed->unsealed)) return;
+    for (size_t i = 0; i < batch_frame_count(&feed->unsealed); i++) {
+        Wire__Batch records = batch_frame(&feed->unsealed, i);
+        Wire__Down message = DOWN(RECORDS, records, &records);
+        frame_append(&feed->frames, &message.base);
+        feed_forward(feed, buffer_slice(&feed->frames), &records);
+        buffer_clear(&feed->frames);
+    }
+    batch_clear(&feed->unsealed);
+}
+
+void feed_accept(feed *feed, transport *transport, slice unsent, slice unread) {
+    list_append(&feed->senders, &sender_create(feed, transport, unsent, unread)->node);
+}
+
+size_t feed_drop_links(feed *feed, const char *reason) {
+    size_t count = 0;
+    list_each (each, &feed->senders, sender, node) {
+        sender_drop(each, reason);
+        count++;
+    }
+    return count;
+}
+
+void feed_receive(feed *feed) {
+    if (!feed->host.dataset->is_whole) feed_drop_links(feed, "this node has no data to pass on");
+    list_each (each, &feed->senders, sender, node) sender_receive(each);
+}
+
+int64_t feed_send(feed *feed) {
+    feed_seal(feed);
+    int64_t next_ms = NEVER;
+    list_each (each, &feed->senders, sender, node) {
+        int64_t wanted_ms = sender_send(each);
+        next_ms = MIN(next_ms, wanted_ms);
+    }
+
+    uint64_t needed = feed_offset(feed) - MIN(feed_offset(feed), (uint64_t)feed->host.options->backlog_bytes);
+    list_each (each, &feed->senders, sender, node)
+        if (sender_is_fed(each)) needed = MIN(needed, each->sent_offset);
+    backlog_forget_before(&feed->backlog, needed);
+    return next_ms;
+}
+
+void feed_ask_for_acknowledgements(feed *feed) {
+    list_each (each, &feed->senders, sender, node) each->wants_acknowledgement = true;
+}
+
+size_t feed_count_acknowledged(const feed *feed, uint64_t offset) {
+    size_t count = 0;
+    list_each (each, &feed->senders, sender, node) count += each->is_synced && each->acknowledged_offset >= offset;
+    return count;
+}
+
+bool feed_has_live_replica_behind(const feed *feed, size_t bytes) {
+    uint64_t offset = feed_offset(feed) + batch_bytes(&feed->unsealed);
+    list_each (each, &feed->senders, sender, node)
+        if (sender_is_fed(each) && offset - each->acknowledged_offset > bytes &&
+            feed->host.clock->local_ms - each->heard_ms < LIVE_FOR_MS)
+            return true;
+    return false;
+}

@@ -1,0 +1,75 @@
+/* A node's stream, and the links that it goes down. A primary feeds it its own records, and a replica the frames that
+ * it has applied, so that it can have replicas itself, and can be promoted without making anyone resync. */
+#pragma once
+
+#include "common/list.h"
+#include "replication/backlog.h"
+#include "replication/history.h"
+#include "replication/link.h"
+#include "replication/settings.h"
+
+typedef struct feed {
+    replication_host host;
+    history_line line;
+    backlog backlog; /* its end is the node's offset */
+    bool is_primary;
+    bool is_recording; /* a primary that has never had a replica writes no records */
+    batch unsealed;
+
+    list_node senders;
+    size_t lag_limit_bytes; /* a link that is further behind is dropped. The node keeps this up to date. */
+    /* The largest group of late, which does not count against a link that is still to get it. */
+    struct {
+        uint64_t end, bytes;
+    } largest;
+    size_t group_bytes; /* of the one that is going into the backlog */
+
+    batch chunk;                   /* for whichever sender is cutting one */
+    buffer frames;                 /* for whatever is being sealed */
+    bool has_new_acknowledgements; /* since the node last cleared this */
+
+    uint64_t full_syncs, resumes, refused_resumes;
+} feed;
+
+/* It starts as a primary's. */
+feed *feed_create(replication_host host, generator *generator);
+void feed_destroy(feed *feed);
+
+static inline uint64_t feed_offset(const feed *feed) { return feed->backlog.end; }
+
+void feed_start_recording(feed *feed);
+
+/* Begins a new history at the current offset. */
+void feed_promote(feed *feed, generator *generator);
+void feed_demote(feed *feed);
+
+/* On a primary: puts the records written since the last time into the stream. Not inside a group. */
+void feed_seal(feed *feed);
+
+/* On a replica: passes on a frame of records that has been applied. */
+void feed_forward(feed *feed, slice frame, const Wire__Batch *records);
+
+/* On a replica: takes the primary's line. If the data was replaced, the stream starts over at this offset. */
+void feed_follow_line(feed *feed, const history_line *line);
+void feed_restart(feed *feed, const history_line *line, uint64_t offset);
+
+/* Takes over a connection that has asked to replicate, with its bytes that are still to be written and to be read. */
+void feed_accept(feed *feed, transport *transport, slice unsent, slice unread);
+
+/* Returns how many links there were. */
+size_t feed_drop_links(feed *feed, const char *reason);
+
+/* Handles what the replicas have sent. Their reports may change the data. */
+void feed_receive(feed *feed);
+
+/* Seals, and writes to every link. Returns when it next has something to do, on the local clock. */
+int64_t feed_send(feed *feed);
+
+/* Asks every replica to say at once how far it is. */
+void feed_ask_for_acknowledgements(feed *feed);
+
+/* The replicas that hold the data up to this offset. */
+size_t feed_count_acknowledged(const feed *feed, uint64_t offset);
+
+/* Whether a replica that has been heard from lately has yet to acknowledge more than this much. */
+bool feed_has_live_replica_behind(const feed *feed, size_t bytes);

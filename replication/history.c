@@ -1,0 +1,44 @@
+#include "replication/history.h"
+
+#include "proto/frame.h"
+
+static const char hex_digits[] = "0123456789abcdef";
+
+void history_make_id(char id[static HISTORY_ID_BYTES + 1], generator *generator) {
+    for (size_t i = 0; i < HISTORY_ID_BYTES; i++) id[i] = hex_digits[random_below(generator, 16)];
+    id[HISTORY_ID_BYTES] = '\0';
+}
+
+void line_branch(history_line *line, uint64_t offset, generator *generator) {
+    line->histories[0].end = offset;
+    line->count = MIN(line->count + 1, LINE_LIMIT);
+    memmove(line->histories + 1, line->histories, (line->count - 1) * sizeof(history));
+    history_make_id(line->histories[0].id, generator);
+}
+
+bool line_holds(const history_line *line, uint64_t end, const Wire__History *position) {
+    for (size_t i = 0; i < line->count; i++)
+        if (slice_equals(slice_of_field(position->id), slice_of(line->histories[i].id)))
+            return position->end <= (i ? line->histories[i].end : end);
+    return false;
+}
+
+Wire__History line_describe(const history_line *line, size_t index, uint64_t end) {
+    Wire__History message = WIRE__HISTORY__INIT;
+    message.id = field_of_slice(slice_of(line->histories[index].id));
+    message.end = index ? line->histories[index].end : end;
+    return message;
+}
+
+bool line_read(history_line *line, Wire__History *const *messages, size_t count) {
+    if (count == 0 || count > LINE_LIMIT) return false;
+    *line = (history_line){.count = count};
+    for (size_t i = 0; i < count; i++) {
+        history *history = &line->histories[i];
+        if (messages[i]->id.len != HISTORY_ID_BYTES || messages[i]->end > INT64_MAX) return false;
+        slice_copy(history->id, slice_of_field(messages[i]->id));
+        history->end = messages[i]->end;
+        if (strspn(history->id, hex_digits) != HISTORY_ID_BYTES) return false;
+    }
+    return true;
+}

@@ -1,0 +1,32 @@
+/* Which stream a node's offset counts in. Every start as primary and every promotion begins a new history, and a node
+ * remembers where the last few branched off each other. Offsets run on across a branch. */
+#pragma once
+
+#include "common/random.h"
+#include "common/slice.h"
+#include "proto/replication.pb-c.h"
+
+enum { HISTORY_ID_BYTES = 40, LINE_LIMIT = 16 };
+
+typedef struct history {
+    char id[HISTORY_ID_BYTES + 1]; /* in hex */
+    uint64_t end;                  /* where the next one branched off; the newest has none yet */
+} history;
+
+typedef struct history_line {
+    history histories[LINE_LIMIT]; /* newest first */
+    size_t count;
+} history_line;
+
+void history_make_id(char id[static HISTORY_ID_BYTES + 1], generator *generator);
+
+void line_branch(history_line *line, uint64_t offset, generator *generator);
+
+/* Whether the state at this position is one that the line went through. `end` is its current offset. */
+bool line_holds(const history_line *line, uint64_t end, const Wire__History *position);
+
+/* The message points into the line. */
+Wire__History line_describe(const history_line *line, size_t index, uint64_t end);
+
+/* Returns false if the messages are no line. */
+bool line_read(history_line *line, Wire__History *const *messages, size_t count);

@@ -1,0 +1,152 @@
+#include "replication/intake.h"
+
+#define GROUP_LIMIT_BYTES (8 * GIB)
+
+/* Some thousands of years: sums of such times do not overflow. */
+#define TIME_LIMIT_US (INT64_C(1) << 58)
+
+static dataset *dataset_of(const receiver *receiver) { return receiver->feed->host.dataset; }
+
+static bool is_time(int64_t us) { return us >= 0 && us < TIME_LIMIT_US; }
+
+/* The primary's clock was read before now, and the stamp was sent before it was received. Time spent in queues only
+ * widens these bounds, so the quickest round trips are the ones that steer the clock. */
+static bool read_clock(const receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
+    if (!message || !is_time(message->now_us) || !is_time(message->stamp_us) || !is_time(message->stamp_received_us) ||
+        message->unix_offset_ms < -TIME_LIMIT_US / 1000 || message->unix_offset_ms > TIME_LIMIT_US / 1000)
+        return false;
+    *reading = (clock_reading){
+        .least_lead_us = message->now_us - receiver->feed->host.clock->local_us,
+        .most_lead_us = message->stamp_received_us - message->stamp_us,
+        .unix_offset_ms = message->unix_offset_ms,
+    };
+    return true;
+}
+
+static void start_following(receiver *receiver, const char *how) {
+    receiver->state = FOLLOWING;
+    receiver->has_followed = receiver->owes_acknowledgement = true;
+    receiver->problem[0] = '\0';
+    log_write(receiver->feed->host.logger, LOG_NOTICE, "Following the primary from offset %" PRIu64 ", %s",
+              feed_offset(receiver->feed), how);
+}
+
+static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome) {
+    feed *feed = receiver->feed;
+    dataset *dataset = dataset_of(receiver);
+    history_line *line = &receiver->load.line;
+    if (!line_read(line, welcome->line, welcome->n_line) ||
+        !read_clock(receiver, welcome->clock, &receiver->load.clock))
+        return "its welcome is malformed";
+    reports_forget(&receiver->reports);
+
+    if (welcome->full_sync) {
+        log_write(feed->host.logger, LOG_NOTICE, "Starting a full sync of %" PRIu64 " bytes", welcome->data_bytes);
+        receiver->state = LOADING_SNAPSHOT;
+        receiver->load.offset = line->histories[0].end;
+        dataset->operations->begin_load(dataset, welcome->data_bytes);
+        if (!dataset->is_whole || !receiver->has_followed) clock_adopt(feed->host.clock, receiver->load.clock);
+        return NULL;
+    }
+    Wire__History position = line_describe(&feed->line, 0, feed_offset(feed));
+    if (!dataset->is_whole || !line_holds(line, line->histories[0].end, &position))
+        return "it resumes a history that this node does not have";
+    feed_follow_line(feed, line);
+    clock_steer(feed->host.clock, receiver->load.clock);
+    start_following(receiver, "out of its backlog");
+    return NULL;
+}
+
+static void compare_limits(receiver *receiver, size_t primary_bytes) {
+    size_t own_bytes = dataset_of(receiver)->operations->size(dataset_of(receiver)).limit_bytes;
+    bool is_short = own_bytes && (!primary_bytes || own_bytes < primary_bytes);
+    if (is_short && !receiver->has_warned_of_limit)
+        log_write(receiver->feed->host.logger, LOG_WARNING,
+                  "maxmemory is lower here than on the primary. A replica never evicts, so it may exceed its own");
+    receiver->has_warned_of_limit = is_short;
+}
+
+static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *heartbeat) {
+    clock_reading reading;
+    if (!read_clock(receiver, heartbeat->clock, &reading)) return "a heartbeat is malformed";
+    if (receiver->state == FOLLOWING) {
+        clock_steer(receiver->feed->host.clock, reading);
+    } else {
+        reading.least_lead_us = MAX(reading.least_lead_us, receiver->load.clock.least_lead_us);
+        receiver->load.clock = reading;
+    }
+    compare_limits(receiver, heartbeat->maxmemory_bytes);
+    receiver->owes_acknowledgement = true;
+    return NULL;
+}
+
+static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done) {
+    if (done->offset != receiver->load.offset) return "its snapshot ends at another offset than its records";
+    dataset_of(receiver)->operations->end_load(dataset_of(receiver), true);
+    feed_restart(receiver->feed, &receiver->load.line, done->offset);
+    clock_adopt(receiver->feed->host.clock, receiver->load.clock);
+    start_following(receiver, "after a full sync");
+    return NULL;
+}
+
+static const char *check_batch(const receiver *receiver, const Wire__Batch *records) {
+    return batch_check(records, dataset_of(receiver)->operations->size(dataset_of(receiver)).databases);
+}
+
+/* Nobody reads data that is still loading, so groups need not be kept together. */
+static const char *load(receiver *receiver, const Wire__Batch *records) {
+    dataset *dataset = dataset_of(receiver);
+    const char *problem = check_batch(receiver, records);
+    if (problem) return problem;
+    bool fits = dataset->operations->apply(dataset, batch_read_message(records));
+    dataset->operations->commit(dataset);
+    return fits ? NULL : "a record does not fit the snapshot";
+}
+
+static void apply(receiver *receiver, const Wire__Batch *records, slice frame) {
+    dataset *dataset = dataset_of(receiver);
+    dataset->is_whole = dataset->is_whole && dataset->operations->apply(dataset, batch_read_message(records));
+    if (dataset->is_whole) feed_forward(receiver->feed, frame, records);
+}
+
+static void apply_held_frames(receiver *receiver) {
+    for (slice rest = buffer_slice(&receiver->group); rest.length; rest = slice_after(rest, frame_bytes(rest))) {
+        slice frame = slice_first(rest, frame_bytes(rest));
+        Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
+        apply(receiver, message->records, frame);
+        frame_release(message);
+    }
+    buffer_free(&receiver->group);
+}
+
+static const char *take_records(receiver *receiver, const Wire__Batch *records, slice frame) {
+    if (receiver->state == LOADING_SNAPSHOT) {
+        receiver->load.offset += frame.length;
+        return load(receiver, records);
+    }
+    const char *problem = check_batch(receiver, records);
+    if (problem) return problem;
+    if (records->continued) {
+        if (receiver->group.length + frame.length > GROUP_LIMIT_BYTES) return "a group of records is over 8 GB";
+        buffer_append(&receiver->group, frame);
+        return NULL;
+    }
+    apply_held_frames(receiver);
+    apply(receiver, records, frame);
+    dataset_of(receiver)->operations->commit(dataset_of(receiver));
+    return dataset_of(receiver)->is_whole ? NULL : "a record does not fit the data, which will be synced anew";
+}
+
+const char *intake_message(receiver *receiver, const Wire__Down *message, slice frame) {
+    bool is_welcomed = receiver->state != AWAITING_WELCOME, is_loading = receiver->state == LOADING_SNAPSHOT;
+    const char *misplaced = "a message is out of order";
+    switch (message->message_case) {
+    case WIRE__DOWN__MESSAGE_REFUSAL: return message->refusal;
+    case WIRE__DOWN__MESSAGE_WELCOME: return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);
+    case WIRE__DOWN__MESSAGE_HEARTBEAT: return is_welcomed ? take_heartbeat(receiver, message->heartbeat) : misplaced;
+    case WIRE__DOWN__MESSAGE_RECORDS: return is_welcomed ? take_records(receiver, message->records, frame) : misplaced;
+    case WIRE__DOWN__MESSAGE_CHUNK: return is_loading ? load(receiver, message->chunk) : misplaced;
+    case WIRE__DOWN__MESSAGE_SYNC_DONE: return is_loading ? take_sync_done(receiver, message->sync_done) : misplaced;
+    default: return "a frame holds an unknown message";
+    }
+}

@@ -1,0 +1,15 @@
+replication_needs = [proto, xxhash]
+replication = declare_dependency(
+  dependencies: replication_needs,
+  link_with: library('replication', dependencies: replication_needs, sources: files(
+    'backlog.c',
+    'feed.c',
+    'history.c',
+    'intake.c',
+    'link.c',
+    'receiver.c',
+    'reports.c',
+    'sender.c',
+    'settings.c',
+  )),
+)

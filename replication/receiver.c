@@ -1,0 +1,184 @@
+#include "replication/receiver.h"
+
+#include <stdio.h>
+
+#include "proto/reply.h"
+#include "replication/intake.h"
+
+enum {
+    RECEIVE_SLICE_US = 1000,
+    ACKNOWLEDGE_EVERY_MS = 10,
+    REPORT_AGAIN_MS = 1000,
+    /* A connection that takes longer has most likely lost its packets, and a new one gets through sooner. */
+    CONNECT_TIMEOUT_MS = 3000,
+    REPLY_LIMIT_BYTES = 4 * KIB,
+};
+
+/* A frame is cut at a megabyte, but its last record may hold three strings of the largest size. */
+#define DOWN_FRAME_LIMIT_BYTES (3 * STRING_LIMIT_BYTES + 2 * MIB)
+
+receiver *receiver_create(feed *feed) {
+    receiver *created = memory_allocate_zeroed(feed->host.meter, sizeof *created);
+    created->feed = feed;
+    created->group.meter = feed->host.meter;
+    created->down_since_ms = NEVER;
+    reports_init(&created->reports, feed->host.meter);
+    return created;
+}
+
+void receiver_destroy(receiver *receiver) {
+    receiver_disconnect(receiver, "this node no longer follows it");
+    reports_free(&receiver->reports);
+    memory_free(receiver->feed->host.meter, receiver, sizeof *receiver);
+}
+
+/* A primary that stays unreachable for one reason is logged once. */
+void receiver_disconnect(receiver *receiver, const char *reason) {
+    if (receiver->state == DISCONNECTED) return;
+    const replication_host *host = &receiver->feed->host;
+    char problem[sizeof receiver->problem];
+    snprintf(problem, sizeof problem, "%s", reason);
+    if (receiver->state >= LOADING_SNAPSHOT || strcmp(problem, receiver->problem) != 0)
+        log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
+    memcpy(receiver->problem, problem, sizeof problem);
+
+    if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);
+    if (receiver->state == FOLLOWING) receiver->down_since_ms = host->clock->local_ms;
+    receiver->state = DISCONNECTED;
+    link_close(&receiver->link);
+    buffer_free(&receiver->group);
+}
+
+static void queue_command(receiver *receiver, const char *name, slice argument) {
+    reply request = {receiver->link.output, 2};
+    reply_array(&request, argument.length ? 2 : 1);
+    reply_text(&request, name);
+    if (argument.length) reply_bulk(&request, argument);
+    receiver->link.output = request.bytes;
+    receiver->awaited_replies++;
+}
+
+void receiver_connect(receiver *receiver, transport *transport, int port) {
+    const replication_host *host = &receiver->feed->host;
+    link_open(&receiver->link, transport, DOWN_FRAME_LIMIT_BYTES, host->meter);
+    receiver->state = UPGRADING;
+    receiver->port = port;
+    receiver->awaited_replies = 0;
+    receiver->heard_ms = host->clock->local_ms;
+    if (host->options->password.length) queue_command(receiver, "AUTH", buffer_slice(&host->options->password));
+    queue_command(receiver, "REPLICATE", SLICE(""));
+}
+
+static void queue_hello(receiver *receiver) {
+    const feed *feed = receiver->feed;
+    const replication_options *options = feed->host.options;
+    Wire__History position = line_describe(&feed->line, 0, feed_offset(feed));
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.history = feed->host.dataset->is_whole && (receiver->has_followed || position.end) ? &position : NULL;
+    hello.stamp_us = feed->host.clock->local_us;
+    if (options->announced_host.length) hello.host = options->announced_host.data;
+    hello.port = (uint32_t)(options->announced_port ? options->announced_port : receiver->port);
+    hello.databases = (uint32_t)feed->host.dataset->operations->size(feed->host.dataset).databases;
+    Wire__Up message = UP(HELLO, hello, &hello);
+    frame_append(&receiver->link.output, &message.base);
+    receiver->state = AWAITING_WELCOME;
+}
+
+/* A primary that has no password objects to AUTH with a plain ERR, and still takes the replica. */
+static void take_replies(receiver *receiver) {
+    while (receiver->state == UPGRADING) {
+        slice unread = link_unread(&receiver->link);
+        const char *end = memmem(unread.data, unread.length, "\r\n", 2);
+        if (!end) {
+            if (unread.length > REPLY_LIMIT_BYTES) receiver_disconnect(receiver, "it does not answer as Lapse does");
+            return;
+        }
+        slice line = {unread.data, (size_t)(end - unread.data)};
+        receiver->link.taken += line.length + 2;
+        bool is_last = --receiver->awaited_replies == 0;
+        if (slice_equals(line, SLICE("+OK"))) {
+            if (is_last) queue_hello(receiver);
+        } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
+            char reason[sizeof receiver->problem];
+            snprintf(reason, sizeof reason, "it answered %.*s", SLICE_QUOTE(line));
+            receiver_disconnect(receiver, reason);
+        }
+    }
+}
+
+static void take_frames(receiver *receiver) {
+    cluster_clock *clock = receiver->feed->host.clock;
+    int64_t until_us = clock->local_us + RECEIVE_SLICE_US;
+    for (slice frame; clock->local_us < until_us && (frame = link_take_frame(&receiver->link)).length;) {
+        Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
+        const char *problem = message ? intake_message(receiver, message, frame) : "a frame is malformed";
+        if (problem) receiver_disconnect(receiver, problem);
+        frame_release(message);
+        clock_tick(clock);
+    }
+}
+
+void receiver_receive(receiver *receiver) {
+    const replication_host *host = &receiver->feed->host;
+    frame_link *link = &receiver->link;
+    if (link->has_news) receiver->heard_ms = host->clock->local_ms;
+    link->has_news = false;
+
+    take_replies(receiver);
+    if (receiver->state > UPGRADING) take_frames(receiver);
+    if (receiver->state == DISCONNECTED) return;
+
+    int64_t silent_ms = host->clock->local_ms - receiver->heard_ms;
+    if (receiver->state > UPGRADING && link_is_overrun(link))
+        receiver_disconnect(receiver, "a frame is over the size limit");
+    else if (*link->ended && (receiver->state == UPGRADING || !link_has_frame(link)))
+        receiver_disconnect(receiver, link->ended);
+    else if (silent_ms > 1000 * host->options->timeout_seconds)
+        receiver_disconnect(receiver, "it has been silent for longer than repl-timeout");
+    else if (receiver->state == UPGRADING && link->transport->congested && silent_ms > CONNECT_TIMEOUT_MS)
+        receiver_disconnect(receiver, "connecting timed out");
+}
+
+static uint64_t offset_reached(const receiver *receiver) {
+    return receiver->state == FOLLOWING ? feed_offset(receiver->feed) : receiver->load.offset;
+}
+
+static int64_t acknowledgement_due_ms(const receiver *receiver) {
+    if (receiver->owes_acknowledgement) return 0;
+    bool has_news =
+        offset_reached(receiver) != receiver->acknowledged_offset || receiver->heard_ms > receiver->acknowledged_ms;
+    return has_news ? receiver->acknowledged_ms + ACKNOWLEDGE_EVERY_MS : NEVER;
+}
+
+static void queue_acknowledgement(receiver *receiver) {
+    const cluster_clock *clock = receiver->feed->host.clock;
+    Wire__Acknowledgement acknowledgement = WIRE__ACKNOWLEDGEMENT__INIT;
+    acknowledgement.offset = offset_reached(receiver);
+    acknowledgement.stamp_us = clock->local_us;
+    acknowledgement.synced = receiver->state == FOLLOWING;
+    Wire__Up message = UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement);
+    frame_append(&receiver->link.output, &message.base);
+    receiver->owes_acknowledgement = false;
+    receiver->acknowledged_offset = acknowledgement.offset;
+    receiver->acknowledged_ms = clock->local_ms;
+}
+
+/* Nothing is queued behind output that is stuck, so the output stays small. */
+int64_t receiver_send(receiver *receiver) {
+    if (receiver->state == DISCONNECTED) return NEVER;
+    int64_t now_ms = receiver->feed->host.clock->local_ms;
+    bool has_room = link_flush(&receiver->link) && receiver->state >= LOADING_SNAPSHOT;
+    if (has_room) {
+        if (receiver->state == FOLLOWING)
+            receiver->reports_sent += reports_write(&receiver->reports, &receiver->link.output);
+        if (acknowledgement_due_ms(receiver) <= now_ms) queue_acknowledgement(receiver);
+        link_flush(&receiver->link);
+    }
+    if (now_ms - receiver->reports_forgotten_ms >= REPORT_AGAIN_MS) {
+        reports_forget(&receiver->reports);
+        receiver->reports_forgotten_ms = now_ms;
+    }
+    if (receiver->state > UPGRADING && link_has_frame(&receiver->link)) return 0;
+    return has_room ? acknowledgement_due_ms(receiver) : NEVER;
+}

@@ -1,0 +1,251 @@
+#include "replication/sender.h"
+
+#include <stdio.h>
+
+enum { HEARTBEAT_MS = 100, SNAPSHOT_SLICE_US = 500 };
+
+static dataset *dataset_of(const sender *sender) { return sender->feed->host.dataset; }
+
+sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread) {
+    sender *created = memory_allocate(feed->host.meter, sizeof *created);
+    *created = (sender){.feed = feed, .replica = transport->peer, .heard_ms = feed->host.clock->local_ms};
+    link_open(&created->link, transport, UP_FRAME_LIMIT_BYTES, feed->host.meter);
+    buffer_append(&created->link.output, unsent);
+    buffer_append(&created->link.input, unread);
+    return created;
+}
+
+static void close_snapshot(sender *sender) {
+    if (sender->snapshot) dataset_of(sender)->operations->close_snapshot(sender->snapshot);
+    sender->snapshot = NULL;
+}
+
+static void log_about(const sender *sender, log_level level, const char *what, const char *detail) {
+    log_write(sender->feed->host.logger, level, "Replica %s:%d %s%s", sender->replica.host, sender->replica.port, what,
+              detail);
+}
+
+void sender_drop(sender *sender, const char *reason) {
+    if (sender->state != REFUSING) log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
+    close_snapshot(sender);
+    link_close(&sender->link);
+    list_remove(&sender->node);
+    memory_free(sender->feed->host.meter, sender, sizeof *sender);
+}
+
+static void queue(sender *sender, Wire__Down message) {
+    if (sender_is_fed(sender) && !link_has_output(&sender->link)) sender->output_offset = feed_offset(sender->feed);
+    frame_append(&sender->link.output, &message.base);
+}
+
+/* The reason can follow only a whole frame. A link that is in the middle of the backlog closes without it. */
+static void refuse(sender *sender, const char *reason) {
+    log_about(sender, LOG_WARNING, "is refused: ", reason);
+    if (sender_is_fed(sender) && sender->sent_offset != feed_offset(sender->feed))
+        sender->link.written = sender->link.output.length;
+    else
+        queue(sender, (Wire__Down)DOWN(REFUSAL, refusal, (char *)reason));
+    close_snapshot(sender);
+    sender->state = REFUSING;
+    sender->is_synced = false;
+}
+
+static void note_stamp(sender *sender, int64_t stamp_us) {
+    sender->stamp_us = stamp_us;
+    sender->stamp_received_us = sender->feed->host.clock->now.us;
+}
+
+static Wire__Clock read_clock(const sender *sender) {
+    clock_tick(sender->feed->host.clock);
+    Wire__Clock reading = WIRE__CLOCK__INIT;
+    reading.now_us = sender->feed->host.clock->now.us;
+    reading.unix_offset_ms = sender->feed->host.clock->now.unix_offset_ms;
+    reading.stamp_us = sender->stamp_us;
+    reading.stamp_received_us = sender->stamp_received_us;
+    return reading;
+}
+
+static void queue_welcome(sender *sender, bool full_sync) {
+    const feed *feed = sender->feed;
+    Wire__History histories[LINE_LIMIT], *line[LINE_LIMIT];
+    for (size_t i = 0; i < feed->line.count; i++) {
+        histories[i] = line_describe(&feed->line, i, feed_offset(feed));
+        line[i] = &histories[i];
+    }
+    Wire__Clock clock = read_clock(sender);
+    Wire__Welcome welcome = WIRE__WELCOME__INIT;
+    welcome.full_sync = full_sync;
+    welcome.n_line = feed->line.count;
+    welcome.line = line;
+    welcome.clock = &clock;
+    welcome.data_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).used_bytes;
+    queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
+}
+
+/* The host goes into INFO, whose lines Sentinel splits at commas. */
+static bool is_host_name(const char *host) {
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.:-_%";
+    return strlen(host) < HOST_TEXT_BYTES && host[strspn(host, allowed)] == '\0';
+}
+
+static const char *take_hello(sender *sender, const Wire__Hello *hello) {
+    feed *feed = sender->feed;
+    dataset *dataset = dataset_of(sender);
+    if (hello->version != PROTOCOL_VERSION) return "the nodes speak different versions of the protocol";
+    if (!is_host_name(hello->host) || hello->port > UINT16_MAX) return "the announced address is malformed";
+    if (hello->databases < (uint32_t)dataset->operations->size(dataset).databases)
+        return "the replica has fewer databases than its primary";
+    if (*hello->host) snprintf(sender->replica.host, sizeof sender->replica.host, "%s", hello->host);
+    sender->replica.port = (int)hello->port;
+    note_stamp(sender, hello->stamp_us);
+
+    feed_seal(feed);
+    bool resumes = feed->is_recording && hello->history && hello->history->end >= feed->backlog.start &&
+                   line_holds(&feed->line, feed_offset(feed), hello->history);
+    feed_start_recording(feed);
+    queue_welcome(sender, !resumes);
+    sender->sent_offset = resumes ? hello->history->end : feed_offset(feed);
+    sender->output_offset = sender->acknowledged_offset = sender->sent_offset;
+    sender->state = resumes ? STREAMING : SENDING_SNAPSHOT;
+    sender->is_synced = resumes;
+    if (!resumes) sender->snapshot = dataset->operations->open_snapshot(dataset);
+
+    feed->resumes += resumes;
+    feed->full_syncs += !resumes;
+    feed->refused_resumes += !resumes && hello->history;
+    feed->has_new_acknowledgements = true;
+    log_about(sender, LOG_NOTICE, resumes ? "resumes from the backlog" : "starts a full sync", "");
+    return NULL;
+}
+
+static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgement *acknowledgement) {
+    if (acknowledgement->offset > sender->sent_offset || (acknowledgement->synced && sender->state != STREAMING))
+        return "it acknowledged what it has not been sent";
+    if (acknowledgement->synced && !sender->is_synced) log_about(sender, LOG_NOTICE, "has finished its sync", "");
+    sender->acknowledged_offset = acknowledgement->offset;
+    sender->is_synced = acknowledgement->synced;
+    sender->feed->has_new_acknowledgements = true;
+    note_stamp(sender, acknowledgement->stamp_us);
+    return NULL;
+}
+
+static const char *take_report(sender *sender, const Wire__ExpiredReport *report) {
+    dataset *dataset = dataset_of(sender);
+    if (report->n_databases != report->n_keys) return "a report has more or fewer databases than keys";
+    for (size_t i = 0; i < report->n_keys; i++)
+        if (report->databases[i] >= (uint32_t)dataset->operations->size(dataset).databases)
+            return "a report names a database that does not exist";
+    for (size_t i = 0; i < report->n_keys; i++)
+        dataset->operations->take_report(dataset, (int)report->databases[i], slice_of_field(report->keys[i]));
+    dataset->operations->commit(dataset);
+    return NULL;
+}
+
+static const char *take_message(sender *sender, const Wire__Up *message) {
+    if ((message->message_case == WIRE__UP__MESSAGE_HELLO) != (sender->state == AWAITING_HELLO))
+        return "a link starts with one hello";
+    switch (message->message_case) {
+    case WIRE__UP__MESSAGE_HELLO: return take_hello(sender, message->hello);
+    case WIRE__UP__MESSAGE_ACKNOWLEDGEMENT: return take_acknowledgement(sender, message->acknowledgement);
+    case WIRE__UP__MESSAGE_EXPIRED: return take_report(sender, message->expired);
+    default: return "a frame holds an unknown message";
+    }
+}
+
+void sender_receive(sender *sender) {
+    for (slice frame; sender->state != REFUSING && (frame = link_take_frame(&sender->link)).length;) {
+        Wire__Up *message = frame_unpack(&wire__up__descriptor, frame);
+        const char *problem = message ? take_message(sender, message) : "a frame is malformed";
+        frame_release(message);
+        if (problem) refuse(sender, problem);
+        sender->heard_ms = sender->feed->host.clock->local_ms;
+    }
+    if (sender->state != REFUSING && link_is_overrun(&sender->link)) refuse(sender, "a frame is over 1 MB");
+
+    int64_t silent_ms = sender->feed->host.clock->local_ms - sender->heard_ms;
+    if (*sender->link.ended)
+        sender_drop(sender, sender->link.ended);
+    else if (silent_ms > 1000 * sender->feed->host.options->timeout_seconds)
+        sender_drop(sender, "it has been silent for longer than repl-timeout");
+}
+
+void sender_follow(sender *sender, const Wire__Batch *records) {
+    if (sender->snapshot)
+        dataset_of(sender)->operations->follow_snapshot(sender->snapshot, batch_read_message(records));
+}
+
+static bool write_backlog_to(sender *sender, uint64_t offset) {
+    while (sender->sent_offset < offset && !sender->link.transport->congested) {
+        slice bytes = backlog_read(&sender->feed->backlog, sender->sent_offset, offset);
+        sender->sent_offset += transport_write(sender->link.transport, bytes);
+    }
+    return sender->sent_offset == offset;
+}
+
+/* Returns whether the link has room for more. */
+static bool write_all(sender *sender) {
+    if (link_has_output(&sender->link) &&
+        !(write_backlog_to(sender, sender->output_offset) && link_flush(&sender->link)))
+        return false;
+    return write_backlog_to(sender, feed_offset(sender->feed)) && !sender->link.transport->congested;
+}
+
+static void queue_heartbeat(sender *sender) {
+    Wire__Clock clock = read_clock(sender);
+    Wire__Heartbeat heartbeat = WIRE__HEARTBEAT__INIT;
+    heartbeat.clock = &clock;
+    heartbeat.offset = feed_offset(sender->feed);
+    heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
+    queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));
+    sender->wants_acknowledgement = false;
+    sender->heartbeat_due_ms = sender->feed->host.clock->local_ms + HEARTBEAT_MS;
+}
+
+static void queue_chunk(sender *sender) {
+    batch *chunk = &sender->feed->chunk;
+    bool has_more = dataset_of(sender)->operations->cut_snapshot(sender->snapshot, chunk);
+    for (size_t i = 0; !batch_is_empty(chunk) && i < batch_frame_count(chunk); i++) {
+        Wire__Batch records = batch_frame(chunk, i);
+        queue(sender, (Wire__Down)DOWN(CHUNK, chunk, &records));
+    }
+    batch_clear(chunk);
+    if (has_more) return;
+
+    Wire__SyncDone done = WIRE__SYNC_DONE__INIT;
+    done.offset = feed_offset(sender->feed);
+    queue(sender, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done));
+    close_snapshot(sender);
+    batch_free(chunk);
+    sender->state = STREAMING;
+}
+
+static bool has_fallen_out(const sender *sender) {
+    const feed *feed = sender->feed;
+    uint64_t excused = sender->sent_offset < feed->largest.end ? feed->largest.bytes : 0;
+    uint64_t limit = MAX(feed->lag_limit_bytes, (uint64_t)feed->host.options->backlog_bytes);
+    return feed_offset(feed) - sender->sent_offset > limit + excused;
+}
+
+int64_t sender_send(sender *sender) {
+    cluster_clock *clock = sender->feed->host.clock;
+    if (!sender_is_fed(sender)) {
+        bool is_written = link_flush(&sender->link) && !sender->link.transport->congested;
+        if (is_written && sender->state == REFUSING) sender_drop(sender, "it was refused");
+        return NEVER;
+    }
+
+    bool has_room = write_all(sender);
+    if (!link_has_output(&sender->link) &&
+        (sender->wants_acknowledgement || clock->local_ms >= sender->heartbeat_due_ms)) {
+        queue_heartbeat(sender);
+        has_room = write_all(sender);
+    }
+    for (int64_t until_us = clock->local_us + SNAPSHOT_SLICE_US; has_room && sender->snapshot; clock_tick(clock)) {
+        if (clock->local_us >= until_us) return 0;
+        queue_chunk(sender);
+        has_room = write_all(sender);
+    }
+    if (has_room) return sender->heartbeat_due_ms;
+    if (has_fallen_out(sender)) sender_drop(sender, "it has fallen too far behind");
+    return NEVER;
+}

@@ -1,0 +1,53 @@
+/* One link down to a replica.
+ *
+ * It sends the shared backlog from its own offset on, and in between frames of its own: the welcome, heartbeats and
+ * snapshot chunks. Each of those is due at the offset where it was made. A chunk is cut only when all else has been
+ * written, so a sync holds one chunk of memory, and the live records always go first. */
+#pragma once
+
+#include "replication/feed.h"
+
+/* Replicas send small frames: a report holds up to REPORT_LIMIT_BYTES of keys. */
+enum { UP_FRAME_LIMIT_BYTES = MIB };
+
+typedef enum sender_state {
+    AWAITING_HELLO,
+    SENDING_SNAPSHOT,
+    STREAMING,
+    REFUSING, /* it closes once the reason is written */
+} sender_state;
+
+typedef struct sender {
+    list_node node;
+    feed *feed;
+    frame_link link;
+    sender_state state;
+    endpoint replica; /* where its clients reach it */
+    snapshot *snapshot;
+
+    uint64_t sent_offset;
+    uint64_t output_offset; /* where the link's own frames go in */
+    uint64_t acknowledged_offset;
+    bool is_synced; /* the replica has said that it holds the data */
+    bool wants_acknowledgement;
+
+    int64_t heard_ms, heartbeat_due_ms;
+    int64_t stamp_us, stamp_received_us;
+} sender;
+
+sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread);
+
+/* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */
+void sender_drop(sender *sender, const char *reason);
+
+void sender_receive(sender *sender);
+
+/* Returns when it next has something to do. */
+int64_t sender_send(sender *sender);
+
+/* These records have just gone into the backlog. */
+void sender_follow(sender *sender, const Wire__Batch *records);
+
+static inline bool sender_is_fed(const sender *sender) {
+    return sender->state == SENDING_SNAPSHOT || sender->state == STREAMING;
+}

@@ -1,0 +1,18 @@
+#include "replication/settings.h"
+
+#define AT(field) offsetof(replication_options, field)
+
+const option replication_option_table[] = {
+    {"repl-backlog-size", OPTION_BYTES, AT(backlog_bytes), "1mb", 1,
+     .help =
+         "How much of the stream is kept for replicas that reconnect. More is kept for a connected one that is slow."},
+    {"repl-timeout", OPTION_INTEGER, AT(timeout_seconds), "60", 1, INT32_MAX,
+     .help = "The seconds of silence after which either end drops a link."},
+    {"masterauth", OPTION_TEXT, AT(password), "", .aliases = "primaryauth", .flags = OPTION_SECRET,
+     .help = "The password that a replica gives its primary."},
+    {"replica-announce-ip", OPTION_TEXT, AT(announced_host), "", .aliases = "slave-announce-ip",
+     .help = "The address under which the primary lists this replica, if not the one that it connects from."},
+    {"replica-announce-port", OPTION_INTEGER, AT(announced_port), "0", 0, 65535, .aliases = "slave-announce-port",
+     .help = "The port under which the primary lists this replica, if not the one that it listens on."},
+    {0},
+};

@@ -1,0 +1,25 @@
+/* What both ends of a link take from their node. */
+#pragma once
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/option.h"
+#include "replication/dataset.h"
+
+enum { PROTOCOL_VERSION = 1 };
+
+typedef struct replication_options {
+    int64_t backlog_bytes, timeout_seconds;
+    buffer password, announced_host;
+    int64_t announced_port;
+} replication_options;
+
+extern const option replication_option_table[];
+
+typedef struct replication_host {
+    const replication_options *options;
+    dataset *dataset;
+    cluster_clock *clock;
+    const logger *logger;
+    meter *meter;
+} replication_host;

@@ -1,0 +1,69 @@
+/* A whole Lapse node, without sockets, threads or a clock of its own. The daemon's loop drives one; a simulation
+ * drives several. The driver lets transports deliver their bytes, calls node_turn, and waits as long as that says. */
+#pragma once
+
+#include "replication/receiver.h"
+#include "server/clients/clients.h"
+#include "server/monitor/info.h"
+#include "server/node/background.h"
+#include "server/node/role.h"
+#include "server/node/settings.h"
+#include "server/store/store_dataset.h"
+
+typedef struct node_host {
+    clock_source clock;
+    hash_secret secret;
+    uint64_t seed;
+    size_t machine_bytes; /* the memory that the process may use */
+    const logger *logger;
+
+    void *context;
+    /* Never fails at once: the transport is congested until it has connected, or else it ends. */
+    transport *(*connect)(void *context, const endpoint *address);
+    /* Runs the work on another thread. */
+    void (*offload)(void *context, void (*work)(void *argument), void *argument);
+    /* Lets transports deliver what has arrived, without waiting. It is called from inside a long script. */
+    void (*poll)(void *context);
+    /* The process options may have changed. As config_on_change has it. */
+    bool (*reconfigure)(void *context, buffer *problem);
+} node_host;
+
+typedef struct node {
+    node_host host;
+    settings *settings;
+    cluster_clock clock;
+    memory_account account;
+    generator generator;
+    char run_id[HISTORY_ID_BYTES + 1];
+    int64_t started_ms; /* on the local clock */
+
+    store *store;
+    store_dataset dataset;
+    dispatcher *dispatcher;
+    script_engine *scripts;
+    clients *clients;
+    info info;
+    feed *feed;
+    role role;
+    background background;
+
+    bool is_stopping;
+    int64_t stop_by_ms; /* until then, a stopping node goes on feeding the replicas that are behind */
+} node;
+
+/* The settings outlive the node. */
+node *node_create(settings *settings, node_host host);
+
+/* Closes every transport that the node still has. */
+void node_destroy(node *node);
+
+/* Takes over a connection to the client port. */
+void node_accept(node *node, transport *transport);
+
+/* Does what there is to do: records from the primary, commands, a slice of background work, and all writing. Returns
+ * the milliseconds until it wants another turn even if no bytes come, which is 0 if it has more to do now. */
+int64_t node_turn(node *node);
+
+/* Asks the node to stop. The driver goes on with turns until it has. */
+void node_stop(node *node);
+bool node_has_stopped(const node *node);

@@ -1,0 +1,36 @@
+/* Every option's value, module by module. It has to be filled in before a node can be made from it. */
+#pragma once
+
+#include "replication/settings.h"
+#include "server/clients/settings.h"
+#include "server/config/config.h"
+#include "server/script/engine.h"
+
+/* For the loop: where it listens, and what the process does. A simulated node has no use for any but the port. */
+typedef struct process_options {
+    int64_t port, tcp_backlog, keepalive_seconds, socket_mode;
+    buffer bind, socket_path;
+    buffer directory, log_path;
+    log_level log_level;
+} process_options;
+
+typedef struct node_options {
+    int64_t hz;
+    endpoint primary; /* its port is 0 on a primary */
+    bool serves_stale_data;
+    int64_t priority;
+} node_options;
+
+typedef struct settings {
+    config *config;
+    process_options process;
+    node_options node;
+    client_options clients;
+    store_options store;
+    script_options script;
+    replication_options replication;
+} settings;
+
+/* With every option at its default. */
+settings *settings_create(void);
+void settings_destroy(settings *settings);

@@ -1,0 +1,82 @@
+#include "server/store/apply.h"
+
+#include "server/store/change.h"
+
+/* Records are taken this many at a time, so that their cache misses overlap. */
+enum { WINDOW = 32 };
+
+/* A string that is shorter than the record found it is the start of one that is still coming. */
+static bool apply_splice(place *place, const record *splice, bool is_loading) {
+    if (place->entry->type != TYPE_STRING) return false;
+    size_t held = entry_string(place->entry).length, offset = (size_t)splice->number;
+    if (held >= (size_t)splice->count) {
+        store_splice_string(place, offset, splice->value);
+        return true;
+    }
+    if (is_loading && offset < held) store_splice_string(place, offset, slice_first(splice->value, held - offset));
+    return is_loading;
+}
+
+static bool apply_rename(place *from, const record *rename, bool is_loading) {
+    place to = store_locate(from->store, (int)rename->number, rename->value);
+    if (from->entry && from->entry != to.entry) {
+        store_rename(from, &to);
+        return true;
+    }
+    if (is_loading && to.entry) store_delete(&to, DELETED_BY_COMMAND);
+    return is_loading;
+}
+
+static bool is_delete_reason(event event) {
+    return event == EVENT_DEL || event == EVENT_EXPIRED || event == EVENT_EVICTED;
+}
+
+static bool apply_to_key(store *store, const record *record, bool is_loading) {
+    place place = store_locate(store, record->database, record->key);
+    journal_label(&store->journal, record->event);
+    switch (record->kind) {
+    case RECORD_PUT: store_put_string(&place, record->value, record->number); return true;
+    case RECORD_RENAME: return apply_rename(&place, record, is_loading);
+    case RECORD_NOTICE: store_announce(&place); return true;
+    default: break;
+    }
+    if (!place.entry) return is_loading;
+    switch (record->kind) {
+    case RECORD_SPLICE: return apply_splice(&place, record, is_loading);
+    case RECORD_DEADLINE: store_set_deadline(&place, record->number); return true;
+    case RECORD_DELETE:
+        if (is_delete_reason(record->event)) store_delete(&place, (delete_reason)record->event);
+        return is_delete_reason(record->event);
+    default: return false;
+    }
+}
+
+static bool apply_record(store *store, const record *record, struct store *serving) {
+    switch (record->kind) {
+    case RECORD_FLUSH: store_flush(store, record->database); break;
+    case RECORD_SWAP: store_swap(store, record->database, (int)record->number); break;
+    case RECORD_PUBLISH:
+    case RECORD_SHARD_PUBLISH:
+        store_publish(serving ? serving : store, record->kind, record->key, record->value);
+        break;
+    case RECORD_SCRIPT_PUT: store_load_script(store, record->key, record->value, record->number); break;
+    case RECORD_SCRIPT_DROP: store_drop_script(store, record->key); break;
+    case RECORD_SCRIPT_FLUSH: store_flush_scripts(store); break;
+    default: return apply_to_key(store, record, serving);
+    }
+    return true;
+}
+
+bool store_apply(store *store, batch_reader records, struct store *serving) {
+    for (;;) {
+        record window[WINDOW];
+        prefetch prefetches[WINDOW];
+        size_t count = 0;
+        for (; count < WINDOW && batch_next(&records, &window[count]); count++)
+            prefetches[count] = store_prefetch_bucket(store, window[count].database, window[count].key);
+        for (size_t i = 0; i < count; i++) store_prefetch_entry(prefetches[i]);
+        for (size_t i = 0; i < count; i++)
+            if (!apply_record(store, &window[i], serving)) return false;
+        if (count < WINDOW) return true;
+    }
+}

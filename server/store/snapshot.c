@@ -1,0 +1,150 @@
+#include "server/store/snapshot.h"
+
+#include "server/store/pieces.h"
+
+/* A chunk is cut at this size, or after this many buckets if they are nearly empty. */
+enum { CHUNK_BYTES = 96 * KIB, CHUNK_BUCKETS = 2048 };
+
+/* How many buckets ahead of the scan their entries are prefetched; the buckets themselves are twice as far. */
+enum { LOOK_AHEAD = 2 };
+
+typedef struct database_scan {
+    uint64_t cursor;
+    bool is_done;
+    dictionary owed; /* transfer: the keys to be sent by name, which are the large ones and the renamed ones */
+} database_scan;
+
+struct snapshot {
+    store *store;
+    buffer scripts; /* the SHA-1s of those still to be sent */
+    database_scan scans[];
+};
+
+static size_t snapshot_size(const store *store) {
+    return sizeof(snapshot) + (size_t)store->database_count * sizeof(database_scan);
+}
+
+snapshot *snapshot_open(store *store) {
+    meter *meter = &store->host.account->links;
+    snapshot *opened = memory_allocate(meter, snapshot_size(store));
+    *opened = (snapshot){store, {.meter = meter}};
+    for (int i = 0; i < store->database_count; i++)
+        opened->scans[i] = (database_scan){.owed = dictionary_make(sizeof(transfer), store->host.secret, meter)};
+
+    dictionary_walk walk = {0};
+    for (source *each; (each = dictionary_next(&store->sources.by_sha, &walk));)
+        buffer_append(&opened->scripts, dictionary_name(&store->sources.by_sha, each));
+    return opened;
+}
+
+void snapshot_close(snapshot *snapshot) {
+    for (int i = 0; i < snapshot->store->database_count; i++) dictionary_clear(&snapshot->scans[i].owed);
+    buffer_free(&snapshot->scripts);
+    memory_free(&snapshot->store->host.account->links, snapshot, snapshot_size(snapshot->store));
+}
+
+static bool is_full(const batch *chunk) { return batch_bytes(chunk) >= CHUNK_BYTES; }
+
+static void cut_scripts(snapshot *snapshot, batch *chunk) {
+    while (snapshot->scripts.length && !is_full(chunk)) {
+        snapshot->scripts.length -= SHA_TEXT_BYTES;
+        slice sha = {snapshot->scripts.data + snapshot->scripts.length, SHA_TEXT_BYTES};
+        const source *found = dictionary_find(&snapshot->store->sources.by_sha, sha);
+        if (found)
+            batch_append(chunk,
+                         &(record){RECORD_SCRIPT_PUT, .key = sha, .value = found->text, .number = found->is_kept});
+    }
+}
+
+static void cut_bucket(database_scan *scan, const keyspace *keyspace, batch *chunk) {
+    size_t bucket = table_bucket_of(&keyspace->table, scan->cursor);
+    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
+        const entry *entry = table_bucket_item(&keyspace->table, bucket, i);
+        const large_value *large = entry_large(entry);
+        if (large && large->meter.bytes > CHUNK_BYTES)
+            dictionary_add(&scan->owed, entry_key(entry));
+        else
+            pieces_append(chunk, keyspace->database, entry, &(transfer){0}, SIZE_MAX);
+    }
+}
+
+static void cut_table(database_scan *scan, const keyspace *keyspace, batch *chunk) {
+    const table *table = &keyspace->table;
+    uint64_t near = scan->cursor, far = scan->cursor;
+    for (int i = 0; i < LOOK_AHEAD; i++) {
+        near = table_next_cursor(table, near);
+        far = table_next_cursor(table, table_next_cursor(table, far));
+    }
+    for (int i = 0; i < CHUNK_BUCKETS && !scan->is_done && !is_full(chunk); i++) {
+        table_prefetch_bucket(table, table_bucket_of(table, far = table_next_cursor(table, far)));
+        table_prefetch_items(table, table_bucket_of(table, near = table_next_cursor(table, near)));
+        cut_bucket(scan, keyspace, chunk);
+        scan->cursor = table_next_cursor(table, scan->cursor);
+        scan->is_done = scan->cursor == 0;
+    }
+}
+
+/* Gets its own share of each chunk, so that neither the scan nor these keys can hold the other up. */
+static void cut_owed(snapshot *snapshot, int database, batch *chunk) {
+    dictionary *owed = &snapshot->scans[database].owed;
+    size_t until_bytes = batch_bytes(chunk) + CHUNK_BYTES;
+    dictionary_walk walk = {0};
+    for (transfer *next; batch_bytes(chunk) < until_bytes && (next = dictionary_next(owed, &walk)); walk.position = 0) {
+        const entry *entry = store_locate(snapshot->store, database, dictionary_name(owed, next)).entry;
+        if (!entry || pieces_append(chunk, database, entry, next, until_bytes)) dictionary_remove(owed, next);
+    }
+}
+
+static bool is_sent(const database_scan *scan) { return scan->is_done && !dictionary_count(&scan->owed); }
+
+bool snapshot_cut(snapshot *snapshot, batch *chunk) {
+    cut_scripts(snapshot, chunk);
+    for (int i = 0; i < snapshot->store->database_count; i++) {
+        database_scan *scan = &snapshot->scans[i];
+        cut_table(scan, snapshot->store->keyspaces[i], chunk);
+        if (batch_bytes(chunk) < 2 * (size_t)CHUNK_BYTES) cut_owed(snapshot, i, chunk);
+        if (!is_sent(scan)) return true;
+    }
+    return snapshot->scripts.length != 0;
+}
+
+/* The receiver has the key as the record leaves it. */
+static void settle(database_scan *scan, slice key) {
+    transfer *owed = dictionary_find(&scan->owed, key);
+    if (owed) dictionary_remove(&scan->owed, owed);
+}
+
+/* Whatever part of the value has been sent moves to the new name on the receiver too. */
+static void follow_rename(snapshot *snapshot, const record *rename) {
+    database_scan *from = &snapshot->scans[rename->database], *to = &snapshot->scans[rename->number];
+    const transfer *owed = dictionary_find(&from->owed, rename->key);
+    transfer progress = owed ? *owed : (transfer){0};
+    bool is_sent = !owed && (from->is_done ||
+                             table_cursor_has_passed(from->cursor, hash_of(snapshot->store->host.secret, rename->key)));
+    settle(from, rename->key);
+    settle(to, rename->value);
+    if (!is_sent) *(transfer *)dictionary_add(&to->owed, rename->value) = progress;
+}
+
+static void swap_scans(database_scan *one, database_scan *other) {
+    database_scan first = *one;
+    *one = *other;
+    *other = first;
+}
+
+void snapshot_follow(snapshot *snapshot, batch_reader records) {
+    for (record record; batch_next(&records, &record);) {
+        database_scan *scan = &snapshot->scans[record.database];
+        switch (record.kind) {
+        case RECORD_PUT:
+        case RECORD_DELETE: settle(scan, record.key); break;
+        case RECORD_RENAME: follow_rename(snapshot, &record); break;
+        case RECORD_SWAP: swap_scans(scan, &snapshot->scans[record.number]); break;
+        case RECORD_FLUSH:
+            dictionary_clear(&scan->owed);
+            scan->is_done = true;
+            break;
+        default: break;
+        }
+    }
+}

@@ -1,0 +1,94 @@
+#include "server/store/store_dataset.h"
+
+#include "server/store/apply.h"
+#include "server/store/change.h"
+#include "server/store/snapshot.h"
+
+static store_dataset *own(const dataset *dataset) { return CONTAINER_OF(dataset, store_dataset, dataset); }
+
+static dataset_size size(const dataset *dataset) {
+    const store *store = own(dataset)->store;
+    return (dataset_size){store->used.bytes, (size_t)store->host.options->maxmemory_bytes, store->database_count};
+}
+
+static void set_journal(dataset *dataset, batch *records) { own(dataset)->store->journal.records = records; }
+
+static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(own(dataset)->store); }
+
+/* Without a limit, the two copies leave a quarter of the machine to everything else. */
+static void drop_old_unless_both_fit(store_dataset *data, size_t new_bytes) {
+    store *old = data->store;
+    size_t limit_bytes = size(&data->dataset).limit_bytes;
+    size_t room_bytes = limit_bytes ? limit_bytes : data->machine_bytes / 4 * 3;
+    if (data->dataset.is_whole && new_bytes <= room_bytes && old->used.bytes <= room_bytes - new_bytes) return;
+    for (int i = 0; old->used.bytes && i < old->database_count; i++) store_flush(old, i);
+    store_commit(old);
+    data->dataset.is_whole = false;
+}
+
+static void begin_load(dataset *dataset, size_t expected_bytes) {
+    store_dataset *data = own(dataset);
+    drop_old_unless_both_fit(data, expected_bytes);
+    data->loading = store_create(data->store->host);
+    data->loading->is_replica = true;
+}
+
+static void take_over(store *store, struct store *loaded) {
+    for (int i = 0; i < store->database_count; i++) {
+        keyspace *old = store->keyspaces[i];
+        store->keyspaces[i] = loaded->keyspaces[i];
+        loaded->keyspaces[i] = old;
+        meter_move(&store->keyspaces[i]->total, &store->used);
+        /* To the observers, each database has been swapped for another. */
+        journal_tell(&store->journal, &(record){RECORD_SWAP, .database = i, .number = i});
+    }
+    store_flush_scripts(store);
+    dictionary_walk walk = {0};
+    for (source *each; (each = dictionary_next(&loaded->sources.by_sha, &walk));)
+        store_load_script(store, dictionary_name(&loaded->sources.by_sha, each), each->text, each->is_kept);
+    store_commit(store);
+}
+
+static void end_load(dataset *dataset, bool is_complete) {
+    store_dataset *data = own(dataset);
+    if (is_complete) take_over(data->store, data->loading);
+    dataset->is_whole |= is_complete;
+    store_destroy(data->loading);
+    data->loading = NULL;
+}
+
+static bool apply(dataset *dataset, batch_reader records) {
+    store_dataset *data = own(dataset);
+    if (!data->loading) return store_apply(data->store, records, NULL);
+    bool fits = store_apply(data->loading, records, data->store);
+    if (dataset->is_whole) drop_old_unless_both_fit(data, data->loading->used.bytes);
+    return fits;
+}
+
+static void commit(dataset *dataset) { store_commit(own(dataset)->store); }
+
+static void take_report(dataset *dataset, int database, slice key) {
+    store *store = own(dataset)->store;
+    if (store->is_replica)
+        store->host.report_dead(store->host.context, database, key, NEVER);
+    else
+        expiry_check_report(store, database, key);
+}
+
+static const dataset_operations operations = {
+    .size = size,
+    .set_journal = set_journal,
+    .open_snapshot = open_snapshot,
+    .cut_snapshot = snapshot_cut,
+    .follow_snapshot = snapshot_follow,
+    .close_snapshot = snapshot_close,
+    .begin_load = begin_load,
+    .end_load = end_load,
+    .apply = apply,
+    .commit = commit,
+    .take_report = take_report,
+};
+
+store_dataset store_dataset_make(store *store, size_t machine_bytes) {
+    return (store_dataset){{&operations, .is_whole = true}, store, .machine_bytes = machine_bytes};
+}

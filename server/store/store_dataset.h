@@ -1,0 +1,14 @@
+/* A store, as replication sees it. */
+#pragma once
+
+#include "replication/dataset.h"
+#include "server/store/store.h"
+
+typedef struct store_dataset {
+    dataset dataset;
+    store *store;
+    store *loading;       /* the new data, during a full sync */
+    size_t machine_bytes; /* what old and new data have to fit in where there is no `maxmemory` */
+} store_dataset;
+
+store_dataset store_dataset_make(store *store, size_t machine_bytes);
