@@ -53,27 +53,31 @@ static void setrange(call *call) {
         reply_integer(call->reply, (int64_t)place_string(&key).length);
 }
 
-static size_t present_length(const call *call) {
-    const entry *found = store_locate(call->store, call->session->database, call->args[1]).entry;
-    bool is_string = found && found->type == TYPE_STRING && !entry_is_dead(found, call->store->now->ms);
-    return is_string ? entry_string(found).length : 0;
+static place locate_string(const call *call) {
+    place key = store_locate(call->store, call->session->database, call->args[1]);
+    if (key.entry && (key.entry->type != TYPE_STRING || entry_is_dead(key.entry, call->store->now->ms)))
+        key.entry = NULL;
+    return key;
 }
 
 /* One more byte can take a string to the next size class, which is up to a quarter larger. */
-static size_t growth_between(size_t old_length, size_t new_length) {
-    if (new_length <= old_length || new_length > STRING_LIMIT_BYTES) return 0;
-    return memory_footprint(new_length) - memory_footprint(old_length);
+static size_t growth_to(const place *key, size_t length) {
+    size_t old_length = place_string(key).length;
+    if (length < old_length || length > STRING_LIMIT_BYTES) return 0;
+    size_t entry_bytes = key->entry ? 0 : memory_footprint(entry_size_for(key->key.length, false, LARGE_VALUE));
+    return entry_bytes + memory_footprint(length) - memory_footprint(old_length);
 }
 
 static size_t append_growth_bytes(const call *call) {
-    size_t length = present_length(call);
-    return growth_between(length, length + call->args[2].length);
+    place key = locate_string(call);
+    return growth_to(&key, place_string(&key).length + call->args[2].length);
 }
 
 static size_t setrange_growth_bytes(const call *call) {
     int64_t offset;
     if (!parse_integer(call->args[2], &offset) || offset < 0 || !call->args[3].length) return 0;
-    return growth_between(present_length(call), (size_t)offset + call->args[3].length);
+    place key = locate_string(call);
+    return growth_to(&key, (size_t)offset + call->args[3].length);
 }
 
 static const command rows[] = {

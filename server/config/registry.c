@@ -37,7 +37,7 @@ void config_suggest(const config *config, slice word, buffer *problem) {
 }
 
 bool setting_is_supported(const setting *setting, buffer *problem) {
-    if (setting->standing != REFUSED) return true;
+    if (setting->standing != REFUSED || setting->row->parse) return true;
     const option *row = setting->row;
     buffer text = {0};
     value_format(row, setting->value, &text);

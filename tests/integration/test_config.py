@@ -1,0 +1,110 @@
+"""The configuration file, flags and CONFIG, against the real daemon."""
+
+import pytest
+
+from nodes import free_port, run_lapsed
+from resp import Error, pairs
+
+SAMPLE = """\
+# A cache for sessions
+maxmemory 100mb
+maxmemory-policy volatile-lru
+
+slave-priority 7
+masterauth "two words"
+hz 20
+"""
+EXPECTED = {
+    "maxmemory": "104857600",
+    "maxmemory-policy": "volatile-lru",
+    "replica-priority": "7",
+    "masterauth": "two words",
+    "hz": "20",
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(text, name="lapse.conf"):
+        path = tmp_path / name
+        path.write_bytes(text.encode())
+        return path
+
+    return write_file
+
+
+def refusal(*arguments):
+    result = run_lapsed(*arguments, "--bind", "127.0.0.1", "--port", free_port())
+    assert result.returncode == 1
+    return result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(SAMPLE, id="clean"),
+        pytest.param("\ufeff" + SAMPLE.replace("\n", "\r\n"), id="from Windows"),
+        pytest.param(SAMPLE.upper().replace("TWO WORDS", "two words"), id="upper case"),
+        pytest.param("\t" + SAMPLE.replace("hz ", "hz\t\t").replace("\n", " \n\t"), id="tabs"),
+    ],
+)
+def test_a_file_means_the_same_however_it_was_typed(start, write, text):
+    node = start(write(text))
+    assert {name: node.config(name) for name in EXPECTED} == EXPECTED
+
+
+def test_flags_override_the_file_and_its_includes(start, write, tmp_path):
+    write("hz 30\ntimeout 60\n", "site.inc")
+    node = start(write(f"hz 20\ntimeout 5\nsave 900 1\ninclude {tmp_path}/*.inc\n"), hz=40, save="")
+    assert (node.config("hz"), node.config("timeout"), node.config("save")) == ("40", "60", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "explanation"),
+    [
+        ("maxmemory-policy valatile-lru", "did you mean 'volatile-lru'?"),
+        ("max-memory 1gb", "did you mean 'maxmemory'?"),
+        ("hz 0", "between 1 and 500"),
+        ("appendonly yes", "does not write its data to disk"),
+        ("cluster-enabled yes", "no cluster mode"),
+    ],
+)
+def test_a_bad_line_stops_the_start_and_is_named(write, line, explanation):
+    path = write(f"# first\n\n{line}\n")
+    message = refusal(path)
+    assert f"{path}:3: " in message
+    assert explanation in message
+
+
+def test_a_mistyped_password_line_is_not_quoted(write):
+    message = refusal(write("requirepass open sesame\n"))
+    assert "'requirepass' takes one value" in message
+    assert "sesame" not in message
+
+
+def test_directives_without_effect_are_named_in_one_log_line(start, write):
+    node = start(write("hash-max-ziplist-entries 64\nlazyfree-lazy-eviction yes\nhz 20\n"))
+    [line] = [line for line in node.log().splitlines() if "no effect" in line]
+    assert line.endswith(": hash-max-listpack-entries, lazyfree-lazy-eviction")
+
+
+def test_a_limit_set_at_run_time_takes_effect(start):
+    node = start(maxmemory="1mb")
+    assert node.call("SET", "large", "x" * 2_000_000).code == "OOM"
+    node.configure(maxmemory="120mb")
+    assert node.call("SET", "large", "x" * 2_000_000) == "OK"
+
+
+def test_config_set_changes_all_or_nothing(primary):
+    assert isinstance(primary.call("CONFIG", "SET", "hz", 50, "save", "60 1"), Error)
+    assert (primary.config("hz"), primary.config("save")) == ("10", "")
+
+
+def test_every_value_that_config_get_shows_can_be_set_again(primary):
+    """Tools copy options this way, and a failed CONFIG SET goes back to the old values through the same text."""
+    before = pairs(primary.call("CONFIG", "GET", "*"))
+    assert {b"maxmemory", b"slaveof", b"appendonly", b"io-threads"} <= before.keys()
+    for name, value in before.items():
+        reply = primary.call("CONFIG", "SET", name, value)
+        assert reply == "OK" or reply.endswith("can't set immutable config"), name
+    assert pairs(primary.call("CONFIG", "GET", "*")) == before
