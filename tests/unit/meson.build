@@ -1,0 +1,6 @@
+unit_sources = files(
+  'common/glob_test.c',
+)
+
+test('unit', executable('unit', unit_sources, dependencies: runner, build_by_default: false),
+  env: test_environment, timeout: 300)
