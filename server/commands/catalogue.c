@@ -158,7 +158,7 @@ static size_t reply_names(reply *reply, const known_command *commands, size_t co
 }
 
 static void list_matching(call *call, filter *passes, slice wanted) {
-    buffer folded = {.meter = call->dispatcher->meter};
+    buffer folded = {.meter = call->reply->bytes.meter};
     for (size_t i = 0; i < wanted.length; i++) buffer_append_byte(&folded, ascii_lower(wanted.data[i]));
     size_t mark = reply_mark(call->reply);
     size_t listed = reply_names(call->reply, call->dispatcher->commands, call->dispatcher->command_count, passes,
@@ -204,7 +204,7 @@ static void reply_keys(call *call, bool with_flags) {
         reply_error(call->reply, "ERR %s", objection);
         return;
     }
-    buffer keys = {.meter = call->dispatcher->meter};
+    buffer keys = {.meter = call->reply->bytes.meter};
     collect_keys(known->row->keys, call->args + 2, call->count - 2, &keys);
     if (keys.length || (known->row->flags & RUNS_SCRIPT))
         reply_array(call->reply, BUFFER_COUNT(&keys, slice));

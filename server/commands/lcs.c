@@ -4,7 +4,6 @@
  * a row that number rises by 0 or 1, so a row is kept as bits, and one long addition gives the next row (the method of
  * Allison and Dix). That takes a bit per cell and a step per 64 cells, so the limit on memory also bounds the time. */
 #include "server/commands/data.h"
-#include "server/commands/dispatcher.h"
 
 /* Enough for two strings of 16,000 bytes. */
 #define TABLE_LIMIT_BYTES (32 * MIB)
@@ -144,7 +143,7 @@ static void lcs(call *call) {
     if (!read_options(call, &options)) return;
 
     lcs_table table;
-    if (!table_build(&table, place_string(&first), place_string(&second), call->dispatcher->meter)) {
+    if (!table_build(&table, place_string(&first), place_string(&second), call->reply->bytes.meter)) {
         reply_error(call->reply, "ERR Insufficient memory, transient memory for LCS exceeds %zu MiB",
                     TABLE_LIMIT_BYTES / MIB);
         return;
@@ -155,7 +154,7 @@ static void lcs(call *call) {
         reply_matches(call->reply, &table, &options);
     else
         reply_subsequence(call->reply, &table);
-    memory_free(call->dispatcher->meter, table.positions, table.size_bytes);
+    memory_free(call->reply->bytes.meter, table.positions, table.size_bytes);
 }
 
 static const command rows[] = {
