@@ -21,6 +21,8 @@ libuv = dependency('libuv')
 protobuf_c = dependency('libprotobuf-c')
 openssl = dependency('libcrypto')
 luajit = dependency('luajit')
+# Not through pkg-config, which would add PUC Lua. The library itself takes its Lua from whoever links it.
+cjson = compiler.find_library('lua5.1-cjson')
 xxhash = dependency('libxxhash')
 libm = compiler.find_library('m')
 

@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config protobuf-c-compiler
-    check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libuv1-dev libxxhash-dev
+    check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libuv1-dev libxxhash-dev lua-cjson-dev
 )
 
 # Installs those of the named packages that are missing. Needs root or sudo only if there are any.

@@ -4,7 +4,7 @@ subdir('store')
 subdir('commands')
 subdir('script')
 
-server_needs = [replication, xxhash, openssl, luajit]
+server_needs = [replication, xxhash, openssl, cjson, luajit]
 server = declare_dependency(
   dependencies: server_needs,
   link_with: library('server', server_sources, dependencies: server_needs),

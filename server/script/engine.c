@@ -1,0 +1,247 @@
+#include "server/script/engine.h"
+
+#include "server/script/runner.h"
+#include "server/script/sha.h"
+#include "server/script/shebang.h"
+
+#define NOSCRIPT_ERROR "NOSCRIPT No matching script. Please use EVAL."
+
+struct script_engine {
+    script_host host;
+    store *store;
+    runner runner;
+    uint64_t killed_count, over_budget_count;
+};
+
+/* A source's `compiled` holds the reference to its function, above the flags of its shebang. */
+static int function_of(int compiled) { return compiled >> SCRIPT_FLAG_BITS; }
+
+static unsigned flags_of(int compiled) { return (unsigned)compiled & ((1U << SCRIPT_FLAG_BITS) - 1); }
+
+/* Returns 0 if it has replied with an error. */
+static int compile(script_engine *engine, slice text, reply *reply) {
+    unsigned flags;
+    if (!shebang_parse(text, &flags, reply)) return 0;
+    int function = runner_compile(&engine->runner, text, reply);
+    return function ? function << SCRIPT_FLAG_BITS | (int)flags : 0;
+}
+
+static void forget_source(void *context, source *source) {
+    script_engine *engine = context;
+    if (source->compiled) runner_forget(&engine->runner, function_of(source->compiled));
+    source->compiled = 0;
+}
+
+/* Scripts are compiled again as they are used. */
+static void renew_runner(script_engine *engine) {
+    dictionary_walk walk = {0};
+    for (source *source; (source = dictionary_next(&engine->store->sources.by_sha, &walk));) source->compiled = 0;
+    runner_renew(&engine->runner);
+}
+
+static void renew_runner_if_spent(script_engine *engine) {
+    if (runner_is_spent(&engine->runner)) renew_runner(engine);
+}
+
+/* Returns the stored source, compiled, or replies with an error. A text that does not compile is not stored. */
+static source *load(call *call, slice sha, slice text, bool keep) {
+    script_engine *engine = call->context;
+    source *known = store_find_script(call->store, sha);
+    if (known && known->compiled && !keep) return known;
+
+    int compiled = compile(engine, text, call->reply);
+    if (!compiled) return NULL;
+    source *loaded = store_load_script(call->store, sha, text, keep);
+    if (!loaded) {
+        runner_forget(&engine->runner, function_of(compiled));
+        reply_error(call->reply, "OOM The loaded scripts have reached their limit of %d bytes. Use SCRIPT FLUSH.",
+                    SOURCES_LIMIT_BYTES);
+        return NULL;
+    }
+    forget_source(engine, loaded);
+    loaded->compiled = compiled;
+    return loaded;
+}
+
+static bool parse_key_count(call *call, size_t *key_count) {
+    int64_t count;
+    if (!call_integer(call, call->args[2], &count)) return false;
+    *key_count = (size_t)count;
+    if (count >= 0 && *key_count <= call->count - 3) return true;
+    reply_error(call->reply, "ERR Number of keys can't be %s", count < 0 ? "negative" : "greater than number of args");
+    return false;
+}
+
+/* A script with a shebang is taken to write unless it says otherwise, and is refused before it has done anything. */
+static const char *objection_to_flags(store *store, unsigned flags, bool is_read_only) {
+    if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
+    if (store->is_replica) return "READONLY Can not run script with write flag on readonly replica";
+    if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
+    return flags & SCRIPT_ALLOWS_OOM || eviction_can_fit(store, 0) ? NULL : OOM_ERROR;
+}
+
+static void run(call *call, slice sha, const source *source, size_t key_count, bool is_read_only) {
+    script_engine *engine = call->context;
+    script script = {sha, source->text, function_of(source->compiled), flags_of(source->compiled)};
+    const char *objection = objection_to_flags(call->store, script.flags, is_read_only);
+    if (objection) {
+        reply_error(call->reply, "%s", objection);
+        return;
+    }
+    if (is_read_only) script.flags |= SCRIPT_NO_WRITES;
+
+    verdict verdict = runner_run(&engine->runner, &script, call, key_count);
+    if (verdict == WITHIN_BUDGET) return;
+    *(verdict == KILLED || verdict == SHUTTING_DOWN ? &engine->killed_count : &engine->over_budget_count) += 1;
+    log_write(engine->host.logger, LOG_WARNING, "Script %.*s was stopped, and its writes undone.", SLICE_QUOTE(sha));
+}
+
+static void evaluate_text(call *call, bool is_read_only) {
+    size_t key_count;
+    if (!parse_key_count(call, &key_count)) return;
+    char hex[SHA_TEXT_BYTES];
+    slice sha = sha_of(hex, call->args[1]);
+    const source *source = load(call, sha, call->args[1], false);
+    if (source) run(call, sha, source, key_count, is_read_only);
+    renew_runner_if_spent(call->context);
+}
+
+/* Leaves the name, in lower case, in `hex`. */
+static source *find(store *store, slice name, char hex[static SHA_TEXT_BYTES]) {
+    if (name.length != SHA_TEXT_BYTES) return NULL;
+    for (size_t i = 0; i < SHA_TEXT_BYTES; i++) hex[i] = ascii_lower(name.data[i]);
+    return store_find_script(store, (slice){hex, SHA_TEXT_BYTES});
+}
+
+static void evaluate_sha(call *call, bool is_read_only) {
+    size_t key_count = 0;
+    if (call->args[1].length == SHA_TEXT_BYTES && !parse_key_count(call, &key_count)) return;
+    char hex[SHA_TEXT_BYTES];
+    source *source = find(call->store, call->args[1], hex);
+    if (!source) {
+        reply_error(call->reply, NOSCRIPT_ERROR);
+        return;
+    }
+    if (!source->compiled) source->compiled = compile(call->context, source->text, call->reply);
+    if (source->compiled) run(call, (slice){hex, SHA_TEXT_BYTES}, source, key_count, is_read_only);
+    renew_runner_if_spent(call->context);
+}
+
+static void eval(call *call) { evaluate_text(call, false); }
+
+static void eval_ro(call *call) { evaluate_text(call, true); }
+
+static void evalsha(call *call) { evaluate_sha(call, false); }
+
+static void evalsha_ro(call *call) { evaluate_sha(call, true); }
+
+static void script_load(call *call) {
+    char hex[SHA_TEXT_BYTES];
+    slice sha = sha_of(hex, call->args[2]);
+    if (load(call, sha, call->args[2], true)) reply_bulk(call->reply, sha);
+    renew_runner_if_spent(call->context);
+}
+
+static void script_exists(call *call) {
+    char hex[SHA_TEXT_BYTES];
+    reply_array(call->reply, call->count - 2);
+    for (size_t i = 2; i < call->count; i++) reply_integer(call->reply, find(call->store, call->args[i], hex) != NULL);
+}
+
+static void script_flush(call *call) {
+    bool has_mode = call->count == 3 && (slice_is(call->args[2], "sync") || slice_is(call->args[2], "async"));
+    if (call->count > 2 && !has_mode) {
+        reply_error(call->reply, "ERR SCRIPT FLUSH only support SYNC|ASYNC option");
+        return;
+    }
+    store_flush_scripts(call->store);
+    renew_runner(call->context);
+    reply_ok(call->reply);
+}
+
+static void script_kill(call *call) {
+    budget *budget = &((script_engine *)call->context)->runner.budget;
+    if (!budget->is_open) {
+        reply_error(call->reply, "NOTBUSY No scripts in execution right now.");
+        return;
+    }
+    budget->verdict = KILLED;
+    reply_ok(call->reply);
+}
+
+static void script_debug(call *call) {
+    if (slice_is(call->args[2], "no"))
+        reply_ok(call->reply);
+    else
+        reply_error(call->reply, "ERR Lapse has no script debugger");
+}
+
+static const command script_subcommands[] = {
+    {"debug", script_debug, .arity = 3, .flags = NOT_IN_SCRIPT, .summary = "Accept NO: there is no debugger."},
+    {"exists", script_exists, .arity = -3, .flags = NOT_IN_SCRIPT, .summary = "Tell which scripts are loaded."},
+    {"flush", script_flush, .arity = -2, .flags = NOT_IN_SCRIPT, .summary = "Forget all scripts."},
+    {"kill", script_kill, .arity = 2, .flags = NOT_IN_SCRIPT | WHILE_BUSY,
+     .summary = "Stop the running script and undo its writes."},
+    {"load", script_load, .arity = 3, .flags = NOT_IN_SCRIPT, .summary = "Keep a script, and return its SHA-1."},
+    {0},
+};
+
+#define EVALUATES .arity = -3, .keys = KEYS_COUNTED_AT(2), .flags = RUNS_SCRIPT | NOT_IN_SCRIPT
+
+static const command script_rows[] = {
+    {"eval", eval, EVALUATES, .summary = "Run a Lua script."},
+    {"eval_ro", eval_ro, EVALUATES | READS, .summary = "Run a Lua script that may not write."},
+    {"evalsha", evalsha, EVALUATES, .summary = "Run a loaded script."},
+    {"evalsha_ro", evalsha_ro, EVALUATES | READS, .summary = "Run a loaded script that may not write."},
+    {"script", .arity = -2, .subcommands = script_subcommands, .summary = "Manage scripts."},
+    {0},
+};
+
+static const command_family script_commands = {"scripting", script_rows};
+
+const option script_option_table[] = {
+    {"busy-reply-threshold", OPTION_INTEGER, offsetof(script_options, busy_after_ms), "5000",
+     .aliases = "lua-time-limit",
+     .help = "Milliseconds that a script runs before other clients get BUSY and may kill it; 0 is never."},
+    {"script-max-time-ms", OPTION_INTEGER, offsetof(script_options, max_time_ms), "30000",
+     .help = "A script that runs longer is stopped and undone; 0 is no limit."},
+    {"script-max-memory", OPTION_BYTES, offsetof(script_options, max_memory_bytes), "0",
+     .help = "A script whose heap, writes and reply need more is stopped and undone; 0 is a quarter of maxmemory but "
+             "at least 64mb, or 1gb without maxmemory."},
+    {0},
+};
+
+static int64_t read_heap_bytes(const void *module) {
+    return (int64_t)((const script_engine *)module)->runner.budget.heap.bytes;
+}
+
+static int64_t read_script_count(const void *module) {
+    return (int64_t)dictionary_count(&((const script_engine *)module)->store->sources.by_sha);
+}
+
+const metric script_metrics[] = {
+    {"Memory", "used_memory_lua", METRIC_GAUGE, .read = read_heap_bytes, .help = "Bytes in the Lua heap."},
+    {"Memory", "number_of_cached_scripts", METRIC_GAUGE, .read = read_script_count, .help = "Scripts that are loaded."},
+    {"Stats", "scripts_killed", METRIC_COUNTER, offsetof(script_engine, killed_count),
+     .help = "Scripts stopped by SCRIPT KILL."},
+    {"Stats", "scripts_over_budget", METRIC_COUNTER, offsetof(script_engine, over_budget_count),
+     .help = "Scripts stopped for the time, memory or stack that they took."},
+    {0},
+};
+
+script_engine *script_engine_create(script_host host) {
+    store *store = host.dispatcher->store;
+    script_engine *engine = memory_allocate(&store->host.account->scripts, sizeof *engine);
+    *engine = (script_engine){host, store};
+    runner_init(&engine->runner, &engine->host);
+    store->sources.dropping = forget_source;
+    store->sources.context = engine;
+    dispatcher_register(host.dispatcher, &script_commands, engine);
+    return engine;
+}
+
+void script_engine_destroy(script_engine *engine) {
+    engine->store->sources.dropping = NULL;
+    runner_free(&engine->runner);
+    memory_free(&engine->store->host.account->scripts, engine, sizeof *engine);
+}

@@ -1,0 +1,50 @@
+/* Runs one script at a time, in one sandboxed Lua state, inside a group of the store that can be undone. */
+#pragma once
+
+#include "server/script/budget.h"
+#include "server/script/sandbox.h"
+
+/* The state of rand48, whose numbers Redis's math.random gives. */
+typedef struct random_state {
+    unsigned short words[3];
+} random_state;
+
+typedef struct script {
+    slice sha, text;
+    int function; /* a reference in the Lua registry */
+    unsigned flags;
+} script;
+
+typedef struct runner {
+    budget budget;
+    sandbox sandbox;
+    size_t settled_bytes; /* the heap after its last full collection */
+    random_state shared_random;
+
+    /* The rest belongs to the running script. */
+    const script *script;
+    const call *call; /* its arguments last only until the other clients are served */
+    size_t key_count;
+    session session;
+    bool may_grow; /* the store has had room for one of its writes, so the rest are bound only by the budget */
+    random_state *random, seeded_random;
+    buffer scratch; /* for one library call */
+    reply result;
+} runner;
+
+void runner_init(runner *runner, const script_host *host);
+void runner_free(runner *runner);
+
+static inline runner *runner_of(lua_State *lua) { return CONTAINER_OF(budget_of(lua), runner, budget); }
+
+/* Returns a reference to the compiled text, or replies with the error and returns 0. */
+int runner_compile(runner *runner, slice text, reply *reply);
+void runner_forget(runner *runner, int function);
+
+/* Runs the script with the keys and arguments of an EVAL call, and replies. */
+verdict runner_run(runner *runner, const script *script, call *call, size_t key_count);
+
+/* After compiling or running: whether the state is unfit for more, or holds much memory that only closing it would give
+ * back to the system. It must then be renewed, which ends all references. */
+bool runner_is_spent(const runner *runner);
+void runner_renew(runner *runner);

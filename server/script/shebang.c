@@ -1,0 +1,63 @@
+#include "server/script/shebang.h"
+
+static const struct {
+    const char *name;
+    unsigned flag;
+} known_flags[] = {
+    {"no-writes", SCRIPT_NO_WRITES}, {"allow-oom", SCRIPT_ALLOWS_OOM}, {"allow-stale"}, {"no-cluster"},
+    {"allow-cross-slot-keys"},
+};
+
+/* Takes the text up to the first of the separators, and drops that. */
+static slice take_until(slice *rest, const char *separators) {
+    size_t length = 0;
+    while (length < rest->length && !memchr(separators, rest->data[length], strlen(separators))) length++;
+    slice taken = slice_first(*rest, length);
+    *rest = slice_after(*rest, MIN(length + 1, rest->length));
+    return taken;
+}
+
+static bool add_flag(slice name, unsigned *flags, reply *reply) {
+    for (size_t i = 0; i < COUNT_OF(known_flags); i++) {
+        if (!slice_is(name, known_flags[i].name)) continue;
+        *flags |= known_flags[i].flag;
+        return true;
+    }
+    reply_error(reply, "ERR Unexpected flag in script shebang: %.*s", SLICE_QUOTE(name));
+    return false;
+}
+
+static bool add_option(slice word, unsigned *flags, reply *reply) {
+    slice names = word;
+    if (!slice_is(take_until(&names, "="), "flags")) {
+        reply_error(reply, "ERR Unknown lua shebang option: %.*s", SLICE_QUOTE(word));
+        return false;
+    }
+    while (names.length)
+        if (!add_flag(take_until(&names, ","), flags, reply)) return false;
+    return true;
+}
+
+bool shebang_parse(slice text, unsigned *flags, reply *reply) {
+    const slice byte_order_mark = SLICE("\xef\xbb\xbf");
+    if (slice_equals(slice_first(text, byte_order_mark.length), byte_order_mark))
+        text = slice_after(text, byte_order_mark.length);
+
+    *flags = 0;
+    if (!slice_equals(slice_first(text, 2), SLICE("#!"))) return true;
+    if (!memchr(text.data, '\n', text.length)) {
+        reply_error(reply, "ERR Invalid script shebang");
+        return false;
+    }
+    slice line = take_until(&text, "\r\n"), engine = take_until(&line, " \t");
+    if (!slice_is(engine, "#!lua")) {
+        reply_error(reply, "ERR Unexpected engine in script shebang: %.*s", SLICE_QUOTE(engine));
+        return false;
+    }
+    *flags = SCRIPT_HAS_SHEBANG;
+    while (line.length) {
+        slice word = take_until(&line, " \t");
+        if (word.length && !add_option(word, flags, reply)) return false;
+    }
+    return true;
+}
