@@ -20,9 +20,17 @@ typedef struct estimate {
     int depth;
 } estimate;
 
+/* The error names the script's line, which is beyond the wrapper in sandbox.lua. */
+static void refuse(lua_State *lua, const char *format, int number) {
+    luaL_where(lua, 2);
+    lua_pushfstring(lua, format, number);
+    lua_concat(lua, 2);
+    lua_error(lua);
+}
+
 static void add_bytes(estimate *estimate, lua_Number bytes) {
     if ((lua_Number)estimate->bytes + bytes > TEXT_LIMIT_BYTES)
-        luaL_error(estimate->lua, "Cannot serialise, the text would be over %d bytes", TEXT_LIMIT_BYTES);
+        refuse(estimate->lua, "Cannot serialise, the text would be over %d bytes", TEXT_LIMIT_BYTES);
     estimate->bytes += (size_t)bytes;
 }
 
@@ -43,8 +51,8 @@ static void add_value(estimate *estimate, int index);
 
 static void add_table(estimate *estimate, int table) {
     lua_State *lua = estimate->lua;
-    if (++estimate->depth > NESTING_LIMIT || !lua_checkstack(lua, 4))
-        luaL_error(lua, "Cannot serialise, excessive nesting (%d)", estimate->depth);
+    if (++estimate->depth > NESTING_LIMIT || !lua_checkstack(lua, 6))
+        refuse(lua, "Cannot serialise, excessive nesting (%d)", estimate->depth);
     table_shape shape = {0};
     int key = lua_gettop(lua) + 1;
     for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) {
