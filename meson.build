@@ -37,4 +37,6 @@ subdir('common')
 subdir('proto')
 subdir('replication')
 subdir('server')
+
+lapsed = executable('lapsed', 'server/main.c', dependencies: server, install: true)
 subdir('tests')

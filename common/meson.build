@@ -5,11 +5,13 @@ common = declare_dependency(
   link_with: library('common', include_directories: root, dependencies: common_needs, sources: files(
     'buffer.c',
     'clock.c',
+    'endpoint.c',
     'glob.c',
     'invariant.c',
     'log.c',
     'memory.c',
     'number.c',
+    'stream.c',
     'words.c',
   )),
 )

@@ -6,10 +6,11 @@
 #include "common/buffer.h"
 
 typedef enum metric_kind {
-    METRIC_COUNTER, /* a uint64_t at `offset` that only grows */
-    METRIC_GAUGE,   /* the number that `read` returns */
-    METRIC_TEXT,    /* the text that `write` appends */
-    METRIC_LINES,   /* whole `name:value` lines, each ending in CRLF, that `write` appends */
+    METRIC_COUNTER,  /* a uint64_t at `offset` that only grows */
+    METRIC_GAUGE,    /* the number that `read` returns */
+    METRIC_CONSTANT, /* the text in `constant` */
+    METRIC_TEXT,     /* the text that `write` appends */
+    METRIC_LINES,    /* whole `name:value` lines, each ending in CRLF, that `write` appends */
 } metric_kind;
 
 typedef struct metric {
@@ -18,6 +19,7 @@ typedef struct metric {
     size_t offset;
     int64_t (*read)(const void *module);
     void (*write)(const void *module, buffer *text);
+    const char *constant;
     bool (*applies)(const void *module); /* NULL for always */
     const char *help;
 } metric;

@@ -4,7 +4,7 @@
  * note what happened. They never run commands, and never call the transport. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/endpoint.h"
 
 typedef struct transport transport;
 
@@ -26,13 +26,6 @@ typedef struct transport_operations {
     /* Frees the transport; no callback follows. Bytes taken while it is congested may be lost. */
     void (*close)(transport *transport);
 } transport_operations;
-
-enum { HOST_TEXT_BYTES = 256 };
-
-typedef struct endpoint {
-    char host[HOST_TEXT_BYTES]; /* a name, an address, or the path of a Unix socket */
-    int port;
-} endpoint;
 
 struct transport {
     const transport_operations *operations;

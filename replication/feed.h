@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/list.h"
+#include "common/metric.h"
 #include "replication/backlog.h"
 #include "replication/history.h"
 #include "replication/link.h"
@@ -28,8 +29,10 @@ typedef struct feed {
     buffer frames;                 /* for whatever is being sealed */
     bool has_new_acknowledgements; /* since the node last cleared this */
 
-    uint64_t full_syncs, resumes, refused_resumes;
+    uint64_t full_syncs, resumes, refused_resumes, reports_sent;
 } feed;
+
+extern const metric feed_metrics[];
 
 /* It starts as a primary's. */
 feed *feed_create(replication_host host, generator *generator);

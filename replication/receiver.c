@@ -171,7 +171,7 @@ int64_t receiver_send(receiver *receiver) {
     bool has_room = link_flush(&receiver->link) && receiver->state >= LOADING_SNAPSHOT;
     if (has_room) {
         if (receiver->state == FOLLOWING)
-            receiver->reports_sent += reports_write(&receiver->reports, &receiver->link.output);
+            receiver->feed->reports_sent += reports_write(&receiver->reports, &receiver->link.output);
         if (acknowledgement_due_ms(receiver) <= now_ms) queue_acknowledgement(receiver);
         link_flush(&receiver->link);
     }

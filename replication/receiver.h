@@ -35,8 +35,6 @@ typedef struct receiver {
     bool has_warned_of_limit;
     int64_t heard_ms, acknowledged_ms, reports_forgotten_ms;
     int64_t down_since_ms; /* NEVER if the link has not been up yet */
-
-    uint64_t reports_sent;
 } receiver;
 
 receiver *receiver_create(feed *feed);

@@ -82,17 +82,12 @@ static void queue_welcome(sender *sender, bool full_sync) {
     queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
 
-/* The host goes into INFO, whose lines Sentinel splits at commas. */
-static bool is_host_name(const char *host) {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.:-_%";
-    return strlen(host) < HOST_TEXT_BYTES && host[strspn(host, allowed)] == '\0';
-}
-
 static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     feed *feed = sender->feed;
     dataset *dataset = dataset_of(sender);
     if (hello->version != PROTOCOL_VERSION) return "the nodes speak different versions of the protocol";
-    if (!is_host_name(hello->host) || hello->port > UINT16_MAX) return "the announced address is malformed";
+    if ((*hello->host && !is_host_name(slice_of(hello->host))) || hello->port > UINT16_MAX)
+        return "the announced address is malformed";
     if (hello->databases < (uint32_t)dataset->operations->size(dataset).databases)
         return "the replica has fewer databases than its primary";
     if (*hello->host) snprintf(sender->replica.host, sizeof sender->replica.host, "%s", hello->host);

@@ -1,5 +1,7 @@
 #include "replication/settings.h"
 
+#include "replication/feed.h"
+
 #define AT(field) offsetof(replication_options, field)
 
 const option replication_option_table[] = {
@@ -14,5 +16,16 @@ const option replication_option_table[] = {
      .help = "The address under which the primary lists this replica, if not the one that it connects from."},
     {"replica-announce-port", OPTION_INTEGER, AT(announced_port), "0", 0, 65535, .aliases = "slave-announce-port",
      .help = "The port under which the primary lists this replica, if not the one that it listens on."},
+    {0},
+};
+
+#define COUNTER(field) METRIC_COUNTER, offsetof(feed, field)
+
+const metric feed_metrics[] = {
+    {"Stats", "expired_reports_sent", COUNTER(reports_sent),
+     .help = "Dead keys that this node reported to its primary."},
+    {"Stats", "sync_full", COUNTER(full_syncs), .help = "Full syncs that this node began for its replicas."},
+    {"Stats", "sync_partial_ok", COUNTER(resumes), .help = "Replicas that resumed from its backlog."},
+    {"Stats", "sync_partial_err", COUNTER(refused_resumes), .help = "Replicas that asked to, and could not."},
     {0},
 };

@@ -3,6 +3,9 @@ subdir('config')
 subdir('store')
 subdir('commands')
 subdir('script')
+subdir('clients')
+subdir('monitor')
+subdir('node')
 
 server_needs = [replication, xxhash, openssl, cjson, luajit]
 server = declare_dependency(

@@ -57,3 +57,8 @@ const char *call_name(const call *call) { return call->known->name; }
 void call_syntax_error(call *call) { reply_error(call->reply, "ERR syntax error"); }
 
 void call_arity_error(call *call) { reply_error(call->reply, "ERR " ARITY_PROBLEM, call_name(call)); }
+
+void call_subcommand_error(call *call) {
+    reply_error(call->reply, "ERR unknown subcommand or wrong number of arguments for '%.*s'. Try %s HELP.",
+                SLICE_QUOTE(call->args[1]), call->known->title);
+}

@@ -44,3 +44,6 @@ const char *call_name(const call *call);
 
 void call_syntax_error(call *call);
 void call_arity_error(call *call);
+
+/* For a subcommand whose arity only its handler knows. */
+void call_subcommand_error(call *call);

@@ -53,6 +53,11 @@ typedef struct command {
     const char *summary;
 } command;
 
+/* The position of an argument that is most likely a key, or 0. */
+static inline size_t command_first_key(const command *row) {
+    return (size_t)(row->keys.first ? row->keys.first : row->keys.counted_at ? row->keys.counted_at + 1 : 0);
+}
+
 typedef struct command_family {
     const char *name;    /* as COMMAND DOCS groups them: "string", "generic", "pubsub"… */
     const command *rows; /* ends in an empty one, as subcommands do */

@@ -1,7 +1,5 @@
 #include "server/commands/dispatcher.h"
 
-#include <ctype.h>
-
 #include "server/commands/transaction.h"
 
 /* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
@@ -73,17 +71,11 @@ static void refuse_unknown(call *call) {
     buffer_free(&quoted);
 }
 
-static void refuse_unknown_subcommand(call *call) {
-    char name[sizeof call->known->name];
-    for (size_t i = 0; i < sizeof name; i++) name[i] = (char)toupper((unsigned char)call->known->name[i]);
-    refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", SLICE_QUOTE(call->args[1]), name);
-}
-
 static bool is_well_formed(call *call) {
     if (!call->known)
         refuse_unknown(call);
     else if (call->known->subcommands && call->count > 1)
-        refuse_unknown_subcommand(call);
+        refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", SLICE_QUOTE(call->args[1]), call->known->title);
     else if (!command_takes(call->known->row, call->count))
         refuse(call, "ERR " ARITY_PROBLEM, call_name(call));
     else
@@ -124,11 +116,17 @@ static bool is_admitted(call *call) {
 }
 
 void dispatcher_handle(call *call) {
+    session *session = call->session;
+    size_t mark = reply_mark(call->reply);
+    bool is_skipped = session->reply_mode == REPLY_SKIP_NEXT;
+    if (is_skipped) session->reply_mode = REPLY_ON;
+
     if (is_well_formed(call) && is_admitted(call)) {
-        if (call->session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
+        if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
             transaction_queue(call);
         else
             dispatcher_run(call);
     }
+    if (is_skipped || session->reply_mode != REPLY_ON) call->reply->bytes.length = mark;
     store_commit(call->store);
 }

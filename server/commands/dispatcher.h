@@ -7,7 +7,8 @@ typedef struct known_command {
     const command *row;
     const command_family *family;
     void *context;
-    char name[48]; /* "get", or "client|list" */
+    char name[48];  /* "get", or "client|list" */
+    char title[24]; /* "GET", or "CLIENT" */
     struct known_command *subcommands;
     size_t subcommand_count;
 } known_command;

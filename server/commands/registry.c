@@ -40,8 +40,7 @@ static void help(call *call) {
     const known_command *parent = dispatcher_find(call->dispatcher, call->args, 1);
     buffer line = {0};
     reply_array(call->reply, 1 + 2 * parent->subcommand_count);
-    append_upper(&line, call->args[0]);
-    buffer_print(&line, " <subcommand> [<argument> ...]. The subcommands are:");
+    buffer_print(&line, "%s <subcommand> [<argument> ...]. The subcommands are:", parent->title);
     reply_status(call->reply, buffer_slice(&line));
     for (size_t i = 0; i < parent->subcommand_count; i++) {
         buffer_clear(&line);
@@ -66,6 +65,7 @@ static void add_subcommands(known_command *parent) {
         known_command *added = &parent->subcommands[i];
         *added = (known_command){i < count ? &rows[i] : &help_row, parent->family, parent->context};
         snprintf(added->name, sizeof added->name, "%s|%s", parent->row->name, added->row->name);
+        memcpy(added->title, parent->title, sizeof added->title);
     }
 }
 
@@ -73,10 +73,12 @@ void dispatcher_register(dispatcher *dispatcher, const command_family *family, v
     for (const command *row = family->rows; row->name; row++) {
         slice name = slice_of(row->name);
         struct command_slot *slot = slot_of(dispatcher, name);
-        INVARIANT(dispatcher->command_count < COMMAND_LIMIT && !slot->command);
+        INVARIANT(dispatcher->command_count < COMMAND_LIMIT && !slot->command &&
+                  name.length < sizeof slot->command->title);
         known_command *added = &dispatcher->commands[dispatcher->command_count++];
         *added = (known_command){row, family, context};
         snprintf(added->name, sizeof added->name, "%s", row->name);
+        for (size_t i = 0; i < name.length; i++) added->title[i] = (char)toupper((unsigned char)name.data[i]);
         if (row->subcommands) add_subcommands(added);
         *slot = (struct command_slot){prefix_of(name), name.length, added};
     }

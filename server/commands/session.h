@@ -13,8 +13,11 @@ typedef struct transaction {
     roster_party watches;
 } transaction;
 
+typedef enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT } reply_mode;
+
 typedef struct session {
     reply reply;
+    reply_mode reply_mode;
     int database;
     bool is_authenticated;
     bool is_subscribed;

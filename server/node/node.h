@@ -67,3 +67,6 @@ int64_t node_turn(node *node);
 /* Asks the node to stop. The driver goes on with turns until it has. */
 void node_stop(node *node);
 bool node_has_stopped(const node *node);
+
+/* Seals what has been written in this turn, unless a group is open, so that the offset can be shown. */
+void node_refresh(void *node);

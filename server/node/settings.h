@@ -1,6 +1,7 @@
 /* Every option's value, module by module. It has to be filled in before a node can be made from it. */
 #pragma once
 
+#include "common/endpoint.h"
 #include "replication/settings.h"
 #include "server/clients/settings.h"
 #include "server/config/config.h"

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "common/number.h"
+#include "server/commands/version.h"
 #include "server/script/convert.h"
 #include "server/script/libraries.h"
 #include "server/script/runner.h"
@@ -219,7 +220,7 @@ int open_redis_library(lua_State *lua) {
         lua_pushinteger(lua, constants[i].value);
         lua_setfield(lua, -2, constants[i].name);
     }
-    lua_pushliteral(lua, "7.2.4");
+    lua_pushliteral(lua, REDIS_VERSION);
     lua_setfield(lua, -2, "REDIS_VERSION");
     return 0;
 }

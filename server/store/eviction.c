@@ -66,8 +66,10 @@ bool eviction_make_room(store *store, size_t bytes) {
     return true;
 }
 
+bool eviction_is_behind(const store *store) { return store->used.bytes > limit_bytes(store); }
+
 bool eviction_catch_up(store *store) {
     for (int i = 0; i < CATCH_UP_KEYS; i++)
-        if (store->used.bytes <= limit_bytes(store) || !(reclaim_one_bucket(store) || evict_one(store))) return false;
+        if (!eviction_is_behind(store) || !(reclaim_one_bucket(store) || evict_one(store))) return false;
     return true;
 }

@@ -48,5 +48,8 @@ bool eviction_can_fit(struct store *store, size_t bytes);
 /* Outside a group: makes room for the data to grow by this much, or evicts nothing and returns false. */
 bool eviction_make_room(struct store *store, size_t bytes);
 
-/* Removes a few keys if the data is over the limit. Returns whether it should be called again. */
+/* Whether the data is over the limit, as it can be after a script or when the limit has been lowered. */
+bool eviction_is_behind(const struct store *store);
+
+/* Removes a few keys if so. Returns whether it should be called again. */
 bool eviction_catch_up(struct store *store);

@@ -1,0 +1,20 @@
+#include "common/endpoint.h"
+
+#include <ctype.h>
+
+#include "common/number.h"
+
+bool is_host_name(slice text) {
+    for (size_t i = 0; i < text.length; i++)
+        if (!isalnum((unsigned char)text.data[i]) && !memchr(".:-_%", text.data[i], 5)) return false;
+    return text.length && text.length < HOST_TEXT_BYTES;
+}
+
+const char *endpoint_parse(endpoint *parsed, slice host, slice port) {
+    int64_t number;
+    if (!parse_integer(port, &number) || number < 1 || number > UINT16_MAX) return "Invalid master port";
+    if (!is_host_name(host)) return "Invalid master host";
+    *parsed = (endpoint){.port = (int)number};
+    slice_copy(parsed->host, host);
+    return NULL;
+}

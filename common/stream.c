@@ -1,0 +1,223 @@
+#include "common/stream.h"
+
+#include <stdio.h>
+
+#include "common/memory.h"
+
+typedef struct stream {
+    transport transport;
+    union {
+        uv_handle_t handle;
+        uv_stream_t socket;
+        uv_tcp_t tcp;
+        uv_pipe_t pipe;
+    };
+    enum { LOOKING_UP, CONNECTING, RETRYING, OPEN } state;
+    bool is_reading, is_closed;
+    bool is_broken; /* a write has failed, and later ones are swallowed */
+
+    /* libuv tells of room in a socket only by finishing a write, so a congested stream gives it one byte to write. */
+    uv_write_t probe;
+    char probe_byte;
+
+    struct dial *dial; /* until it is open */
+} stream;
+
+typedef struct dial {
+    uv_getaddrinfo_t lookup;
+    uv_connect_t request;
+    struct addrinfo *next;
+} dial;
+
+static void end_dial(stream *stream) {
+    if (stream->dial) uv_freeaddrinfo(stream->dial->lookup.addrinfo);
+    memory_free(NULL, stream->dial, sizeof(dial));
+    stream->dial = NULL;
+}
+
+static void free_stream(uv_handle_t *handle) {
+    end_dial(handle->data);
+    memory_free(NULL, handle->data, sizeof(stream));
+}
+
+static void report_end(stream *stream, int status) {
+    if (stream->is_closed) return;
+    stream->transport.handler->ended(stream->transport.owner,
+                                     status == UV_EOF ? "the connection was closed" : uv_strerror(status));
+}
+
+static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room) {
+    (void)suggested;
+    const transport *transport = handle->data;
+    room->base = transport->handler->reserve(transport->owner, &room->len);
+}
+
+static void on_read(uv_stream_t *socket, ssize_t count, const uv_buf_t *room) {
+    stream *stream = socket->data;
+    if (room->len) stream->transport.handler->received(stream->transport.owner, count > 0 ? (size_t)count : 0);
+    if (count < 0 && count != UV_ENOBUFS) report_end(stream, (int)count);
+}
+
+static void set_reading(transport *transport, bool reading) {
+    stream *stream = (struct stream *)transport;
+    stream->is_reading = reading;
+    if (stream->state != OPEN) return;
+    if (reading)
+        uv_read_start(&stream->socket, on_allocate, on_read);
+    else
+        uv_read_stop(&stream->socket);
+}
+
+static void become_writable(stream *stream) {
+    stream->transport.congested = false;
+    if (!stream->is_closed) stream->transport.handler->writable(stream->transport.owner);
+}
+
+static void on_probe_written(uv_write_t *probe, int status) {
+    stream *stream = CONTAINER_OF(probe, struct stream, probe);
+    stream->is_broken = status < 0;
+    if (status < 0) report_end(stream, status);
+    become_writable(stream);
+}
+
+/* If the socket has failed, so does the probe, and its callback reports that. */
+static size_t write_bytes(transport *transport, slice bytes) {
+    stream *stream = (struct stream *)transport;
+    if (stream->is_broken) return bytes.length;
+    int status = uv_try_write(&stream->socket, &(uv_buf_t){(char *)bytes.data, MIN(bytes.length, GIB)}, 1);
+    size_t written = status > 0 ? (size_t)status : 0;
+    if (written == bytes.length) return written;
+
+    stream->probe_byte = bytes.data[written];
+    stream->is_broken =
+        uv_write(&stream->probe, &stream->socket, &(uv_buf_t){&stream->probe_byte, 1}, 1, on_probe_written) < 0;
+    transport->congested = !stream->is_broken;
+    return stream->is_broken ? bytes.length : written + 1;
+}
+
+/* While a lookup or a retry is under way, its callback finishes the closing. */
+static void close_stream(transport *transport) {
+    stream *stream = (struct stream *)transport;
+    stream->is_closed = true;
+    if (stream->state == CONNECTING || stream->state == OPEN) uv_close(&stream->handle, free_stream);
+}
+
+static const transport_operations operations = {write_bytes, set_reading, close_stream};
+
+static stream *stream_create(uv_loop_t *loop, uv_handle_type type) {
+    stream *created = memory_allocate_zeroed(NULL, sizeof *created);
+    created->transport.operations = &operations;
+    if (type == UV_TCP)
+        uv_tcp_init(loop, &created->tcp);
+    else
+        uv_pipe_init(loop, &created->pipe, 0);
+    created->handle.data = created;
+    return created;
+}
+
+/* Returns whether the address is a loopback one. */
+static bool describe(endpoint *described, const uv_tcp_t *tcp,
+                     int (*get_name)(const uv_tcp_t *, struct sockaddr *, int *)) {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } address;
+    if (get_name(tcp, &address.any, &(int){sizeof address}) != 0) return false;
+    uv_ip_name(&address.any, described->host, sizeof described->host);
+    described->port = ntohs(address.any.sa_family == AF_INET ? address.four.sin_port : address.six.sin6_port);
+    return address.any.sa_family == AF_INET ? ntohl(address.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                                            : IN6_IS_ADDR_LOOPBACK(&address.six.sin6_addr);
+}
+
+static void open_stream(stream *stream) {
+    transport *transport = &stream->transport;
+    stream->state = OPEN;
+    uv_fileno(&stream->handle, &transport->descriptor);
+    if (stream->handle.type == UV_TCP) {
+        uv_tcp_nodelay(&stream->tcp, 1);
+        describe(&transport->local, &stream->tcp, uv_tcp_getsockname);
+        transport->is_local = describe(&transport->peer, &stream->tcp, uv_tcp_getpeername);
+    } else {
+        uv_pipe_getsockname(&stream->pipe, transport->local.host, &(size_t){sizeof transport->local.host});
+        transport->peer = transport->local;
+        transport->is_local = true;
+    }
+}
+
+transport *stream_accept(uv_stream_t *server, unsigned keepalive_seconds) {
+    stream *accepted = stream_create(server->loop, server->type);
+    if (uv_accept(server, &accepted->socket) != 0) {
+        uv_close(&accepted->handle, free_stream);
+        return NULL;
+    }
+    if (server->type == UV_TCP && keepalive_seconds) uv_tcp_keepalive(&accepted->tcp, 1, keepalive_seconds);
+    open_stream(accepted);
+    return &accepted->transport;
+}
+
+static void try_next_address(stream *stream, int status);
+
+static void on_closed_for_retry(uv_handle_t *handle) {
+    stream *stream = handle->data;
+    uv_tcp_init(handle->loop, &stream->tcp);
+    try_next_address(stream, 0);
+}
+
+static void give_up_address(stream *stream, int status) {
+    if (!stream->dial->next) {
+        report_end(stream, status);
+        return;
+    }
+    stream->state = RETRYING;
+    uv_close(&stream->handle, on_closed_for_retry);
+}
+
+static void on_connected(uv_connect_t *request, int status) {
+    stream *stream = request->handle->data;
+    if (stream->is_closed) return;
+    if (status < 0) {
+        give_up_address(stream, status);
+        return;
+    }
+    end_dial(stream);
+    open_stream(stream);
+    set_reading(&stream->transport, stream->is_reading);
+    become_writable(stream);
+}
+
+static void try_next_address(stream *stream, int status) {
+    dial *dial = stream->dial;
+    stream->state = CONNECTING;
+    if (stream->is_closed) {
+        close_stream(&stream->transport);
+        return;
+    }
+    if (!status) {
+        const struct sockaddr *address = dial->next->ai_addr;
+        dial->next = dial->next->ai_next;
+        status = uv_tcp_connect(&dial->request, &stream->tcp, address, on_connected);
+    }
+    if (status) give_up_address(stream, status);
+}
+
+static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *addresses) {
+    stream *stream = lookup->data;
+    stream->dial->next = addresses;
+    try_next_address(stream, status);
+}
+
+transport *stream_connect(uv_loop_t *loop, const endpoint *address) {
+    stream *created = stream_create(loop, UV_TCP);
+    created->transport.congested = true;
+    created->transport.peer = *address;
+    created->dial = memory_allocate_zeroed(NULL, sizeof(dial));
+    created->dial->lookup.data = created;
+    char port[8];
+    snprintf(port, sizeof port, "%d", address->port);
+    /* A name that is refused at once leaves the transport congested, until its owner loses patience. */
+    if (uv_getaddrinfo(loop, &created->dial->lookup, on_looked_up, address->host, port,
+                       &(struct addrinfo){.ai_socktype = SOCK_STREAM}))
+        created->state = CONNECTING;
+    return &created->transport;
+}

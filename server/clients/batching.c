@@ -1,0 +1,149 @@
+#include "server/clients/batching.h"
+
+#include "server/clients/clients.h"
+
+/* A client with more to run than this goes on in the next turn, after the others. */
+enum { COMMANDS_PER_TURN = 1024 };
+
+enum { ARGUMENT_LIMIT = 64 * 1024 * 1024 };
+
+/* Enough for AUTH and HELLO. */
+static const request_limits stranger_limits = {.arguments = 10, .argument_bytes = 16 * KIB};
+
+void request_batch_init(request_batch *batch, meter *meter) {
+    *batch = (request_batch){.parser = {.arguments.meter = meter, .words.meter = meter}};
+}
+
+void request_batch_free(request_batch *batch) {
+    buffer_free(&batch->parser.arguments);
+    buffer_free(&batch->parser.words);
+}
+
+static request_status parse_next(request_parser *parser, client *client, slice input) {
+    size_t limit_bytes = (size_t)client->clients->host.options->input_limit_bytes;
+    request_status status = request_parse(parser, input, &client->progress);
+    if (status != REQUEST_INCOMPLETE || MAX(input.length, client->progress.needed_bytes) <= limit_bytes) return status;
+    strcpy(parser->problem, "the request is over client-query-buffer-limit");
+    return REQUEST_MALFORMED;
+}
+
+/* Returns whether the batch can take more. It cannot after a request that left something in the parser, or after one of
+ * a client that has not authenticated, whose limits may be about to change. */
+static bool take_requests(request_batch *batch, client *client) {
+    const clients_host *host = &client->clients->host;
+    request_parser *parser = &batch->parser;
+    bool is_stranger = !client->session.is_authenticated && host->dispatcher->needs_password;
+    parser->limits =
+        is_stranger ? stranger_limits : (request_limits){ARGUMENT_LIMIT, (size_t)host->options->argument_limit_bytes};
+
+    for (slice input = client->unread; batch->count < BATCH_REQUESTS;) {
+        size_t first = BUFFER_COUNT(&parser->arguments, slice);
+        request_status status = parse_next(parser, client, input);
+        if (status == REQUEST_INCOMPLETE) {
+            client->awaits_input = true;
+            list_remove(&client->in_ready);
+            return true;
+        }
+        size_t length = status == REQUEST_COMPLETE ? parser->length : 0;
+        batch->requests[batch->count++] =
+            (request){client, first, BUFFER_COUNT(&parser->arguments, slice) - first, length};
+        client->commands_this_turn++;
+        if (!length || is_stranger || request_is_inline(input)) return false;
+        input = slice_after(input, length);
+    }
+    return false;
+}
+
+bool request_batch_fill(clients *clients, const client *busy) {
+    request_batch *batch = &clients->batch;
+    batch->count = batch->next = 0;
+    buffer_clear(&batch->parser.arguments);
+    for (client *next; (next = list_first(&clients->ready, client, in_ready));) {
+        client_touch(next);
+        if (next == busy || !client_may_run(next) || next->commands_this_turn >= COMMANDS_PER_TURN)
+            list_remove(&next->in_ready);
+        else if (!take_requests(batch, next))
+            break;
+    }
+    return batch->count != 0;
+}
+
+static const slice *arguments_of(const request_batch *batch, const request *request) {
+    return BUFFER_ITEMS(&batch->parser.arguments, slice) + request->first_argument;
+}
+
+static void find_and_prefetch(request_batch *batch, dispatcher *dispatcher) {
+    prefetch prefetches[BATCH_REQUESTS];
+    size_t prefetch_count = 0;
+    for (request *each = batch->requests; each < batch->requests + batch->count; each++) {
+        if (!each->count) continue;
+        const slice *args = arguments_of(batch, each);
+        each->known = dispatcher_find(dispatcher, args, each->count);
+        size_t key = each->known ? command_first_key(each->known->row) : 0;
+        if (key && key < each->count)
+            prefetches[prefetch_count++] =
+                store_prefetch_bucket(dispatcher->store, each->client->session.database, args[key]);
+    }
+    for (size_t i = 0; i < prefetch_count; i++) store_prefetch_entry(prefetches[i]);
+}
+
+static void put_back(client *client) {
+    client->progress = (request_progress){0};
+    client->awaits_input = false;
+    client_wake(client);
+}
+
+void request_batch_abandon(request_batch *batch) {
+    while (batch->next < batch->count) put_back(batch->requests[batch->next++].client);
+}
+
+static void refuse_malformed(client *client, const char *problem) {
+    log_write(client->clients->host.logger, LOG_VERBOSE, "Protocol error from client %" PRIu64 ": %s", client->id,
+              problem);
+    reply_error(&client->session.reply, "ERR Protocol error: %s", problem);
+    client->fate = CLIENT_QUITS;
+}
+
+/* A web page can make a browser send a request to this port, with commands in its body. */
+static bool looks_like_http(slice name) { return slice_is(name, "post") || slice_is(name, "host:"); }
+
+static void run_command(clients *clients, client *client, call *call) {
+    client->last_command = call->known;
+    client->active_ms = clients->host.clock->local_ms;
+
+    clients->running = client;
+    dispatcher_handle(call);
+    clients->running = NULL;
+    if (!call->known || !(call->known->row->flags & FAST)) clock_tick(clients->host.clock);
+}
+
+static void run_request(clients *clients, request request) {
+    client *client = request.client;
+    const slice *args = request.count ? arguments_of(&clients->batch, &request) : NULL;
+    client->unread = slice_after(client->unread, request.length);
+    clients_lend(clients, &client->session.reply.bytes);
+    if (!request.length) {
+        refuse_malformed(client, clients->batch.parser.problem);
+    } else if (args && !request.known && looks_like_http(args[0])) {
+        client_kill(client, "it sent an HTTP request");
+    } else if (args) {
+        call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
+                                       FROM_CLIENT);
+        run_command(clients, client, &call);
+    }
+}
+
+void request_batch_run(clients *clients) {
+    request_batch *batch = &clients->batch;
+    clock_tick(clients->host.clock);
+    find_and_prefetch(batch, clients->host.dispatcher);
+    while (batch->next < batch->count) {
+        client *client = batch->requests[batch->next].client;
+        if (client_may_run(client)) {
+            run_request(clients, batch->requests[batch->next++]);
+            continue;
+        }
+        put_back(client);
+        while (batch->next < batch->count && batch->requests[batch->next].client == client) batch->next++;
+    }
+}

@@ -1,0 +1,38 @@
+/* Runs requests a batch at a time: parse them all, prefetch their keys' buckets, prefetch the entries, and only then
+ * run them in order. A lookup in a large table is two cache misses, and this way the misses of a batch overlap.
+ *
+ * Parsing runs ahead and consumes nothing. If a client turns out to have to stop, the rest of its requests are put
+ * back. */
+#pragma once
+
+#include "proto/request.h"
+#include "server/commands/dispatcher.h"
+
+struct clients;
+
+enum { BATCH_REQUESTS = 32 };
+
+typedef struct request {
+    struct client *client;
+    size_t first_argument, count; /* among the parser's arguments */
+    size_t length;                /* in the client's input; 0 if it is malformed */
+    known_command *known;
+} request;
+
+typedef struct request_batch {
+    request_parser parser;
+    request requests[BATCH_REQUESTS];
+    size_t count, next;
+} request_batch;
+
+void request_batch_init(request_batch *batch, meter *meter);
+void request_batch_free(request_batch *batch);
+
+/* Takes requests from the ready clients, but for one that is in the middle of a script. Returns whether there are any.
+ */
+bool request_batch_fill(struct clients *clients, const struct client *busy);
+
+void request_batch_run(struct clients *clients);
+
+/* Puts back all requests that have not begun. */
+void request_batch_abandon(request_batch *batch);

@@ -1,0 +1,228 @@
+#include "server/clients/client.h"
+
+#include "server/clients/clients.h"
+#include "server/commands/transaction.h"
+
+enum {
+    READ_BYTES = 64 * KIB,
+    /* The start of a request that is no longer than this moves back into the arena when more of it comes. */
+    CARRIED_BYTES = 16 * KIB,
+    /* A client with this much of its replies unsent waits until it has read some. */
+    REPLY_WINDOW_BYTES = 256 * KIB,
+};
+
+static const char *unread_end(const client *client) { return client->unread.data + client->unread.length; }
+
+static bool arena_ends_with_unread(const client *client) {
+    const buffer *arena = &client->clients->arena;
+    return client->unread.length && !client->input.data && unread_end(client) == arena->data + arena->length;
+}
+
+static char *reserve_in_arena(client *client) {
+    buffer *arena = &client->clients->arena;
+    if (!arena_ends_with_unread(client)) {
+        char *start = arena->data + arena->length;
+        slice_copy(start, client->unread);
+        arena->length += client->unread.length;
+        client->unread.data = start;
+        buffer_free(&client->input);
+    }
+    return arena->data + arena->length;
+}
+
+/* Makes the unread bytes the client's own, with room for more. */
+static void keep_unread(client *client, size_t room) {
+    buffer *input = &client->input;
+    size_t length = client->unread.length;
+    if (!input->data)
+        buffer_append(input, client->unread);
+    else if (input->length > 2 * length)
+        buffer_remove_first(input, input->length - length);
+    buffer_reserve(input, room);
+    client->unread.data = input->data + input->length - length;
+}
+
+/* A client gets one read's worth in a turn, unless that is not even a whole request. The buffer for a large request
+ * grows with what has come, never with what its header claims. */
+static char *reserve(void *owner, size_t *capacity) {
+    client *client = owner;
+    const buffer *arena = &client->clients->arena;
+    size_t length = client->unread.length, needed = client->progress.needed_bytes;
+    *capacity = 0;
+    if (client == client->clients->running || (list_is_linked(&client->in_ready) && length >= MAX(READ_BYTES, needed)))
+        return NULL;
+
+    *capacity = MAX(READ_BYTES, MIN(length, needed - MIN(needed, length)));
+    if (length <= CARRIED_BYTES && arena->capacity - arena->length >= length + *capacity)
+        return reserve_in_arena(client);
+    keep_unread(client, *capacity);
+    return client->input.data + client->input.length;
+}
+
+static void received(void *owner, size_t count) {
+    client *client = owner;
+    (client->input.data ? &client->input : &client->clients->arena)->length += count;
+    client->unread.length += count;
+    client->clients->counters.input_bytes += count;
+    client->awaits_input &= count == 0;
+    client_wake(client);
+}
+
+static void writable(void *owner) { client_touch(owner); }
+
+static void ended(void *owner, const char *reason) {
+    (void)reason;
+    client *client = owner;
+    client->input_has_ended = true;
+    client_touch(client);
+}
+
+static const transport_handler handler = {reserve, received, writable, ended};
+
+client *client_create(clients *clients, transport *transport) {
+    meter *meter = clients->host.meter;
+    int64_t now_ms = clients->host.clock->local_ms;
+    client *created = memory_allocate(meter, sizeof *created);
+    *created = (client){
+        .clients = clients,
+        .transport = transport,
+        .unread = SLICE(""),
+        .input.meter = meter,
+        .awaits_input = true,
+        .is_reading = true,
+        .id = ++clients->last_id,
+        .name.meter = meter,
+        .library_name.meter = meter,
+        .library_version.meter = meter,
+        .created_ms = now_ms,
+        .active_ms = now_ms,
+        .wrote_ms = now_ms,
+    };
+    session_init(&created->session, meter);
+    created->session.is_authenticated = !clients->host.dispatcher->needs_password;
+    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) roster_party_init(&created->subscriptions[kind]);
+    list_append(&clients->all, &created->in_all);
+    list_append(&clients->patrolled, &created->in_patrolled);
+    clients->count++;
+    transport_attach(transport, &handler, created);
+    return created;
+}
+
+void client_destroy(client *client) {
+    clients *clients = client->clients;
+    blocking_end(client);
+    pubsub_leave_all(client);
+    transaction_reset(clients->host.dispatcher, &client->session);
+    if (client->transport) transport_close(client->transport);
+    list_remove(&client->in_all);
+    list_remove(&client->in_patrolled);
+    list_remove(&client->in_ready);
+    list_remove(&client->in_touched);
+    clients->count--;
+
+    buffer *buffers[] = {&client->input, &client->session.reply.bytes, &client->name, &client->library_name,
+                         &client->library_version};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
+    memory_free(clients->host.meter, client, sizeof *client);
+}
+
+/* Many clients write a whole pipeline before they read any of it. Holding their commands back would only pile those up
+ * instead, so they run for as long as the replies are the smaller pile. */
+bool client_may_run(const client *client) {
+    if (client->fate != CLIENT_LIVES || client->wait.kind) return false;
+    size_t unsent = client_unsent_bytes(client);
+    return unsent < REPLY_WINDOW_BYTES ||
+           (unsent < client->unread.length && !clients_are_short_of_memory(client->clients));
+}
+
+void client_touch(client *client) { list_append(&client->clients->touched, &client->in_touched); }
+
+void client_wake(client *client) {
+    client_touch(client);
+    if (!client->awaits_input && client_may_run(client)) list_append(&client->clients->ready, &client->in_ready);
+}
+
+void client_kill(client *client, const char *reason) {
+    if (client->fate != CLIENT_IS_KILLED && reason)
+        log_write(client->clients->host.logger, LOG_WARNING, "Closing client %" PRIu64 " at %s:%d: %s", client->id,
+                  client->transport->peer.host, client->transport->peer.port, reason);
+    client->fate = CLIENT_IS_KILLED;
+    client_touch(client);
+}
+
+/* Messages cannot be held back as replies can. One client may have half of the budget, and less when it runs short. */
+reply *client_push(client *client) {
+    clients *clients = client->clients;
+    if (client->fate != CLIENT_LIVES) return NULL;
+    size_t limit_bytes = clients_are_short_of_memory(clients) ? REPLY_WINDOW_BYTES : clients->budget_bytes / 2;
+    if (client->transport->congested && client_unsent_bytes(client) > limit_bytes) {
+        clients->counters.closed_for_not_reading++;
+        client_kill(client, "it does not read its messages as fast as they come");
+        return NULL;
+    }
+    client_touch(client);
+    return &client->session.reply;
+}
+
+static void write_replies(client *client) {
+    clients *clients = client->clients;
+    buffer *replies = &client->session.reply.bytes;
+    bool was_stuck = client->transport->congested;
+    size_t written = transport_write(client->transport, slice_after(buffer_slice(replies), client->written));
+    clients->counters.output_bytes += written;
+    client->written += written;
+    if (!was_stuck) client->wrote_ms = clients->host.clock->local_ms;
+
+    if (client->written == replies->length) {
+        clients_take_back(clients, replies);
+        client->written = 0;
+    } else if (client->written > client_unsent_bytes(client)) {
+        buffer_remove_first(replies, client->written);
+        client->written = 0;
+    }
+}
+
+static void settle_input(client *client) {
+    clients *clients = client->clients;
+    size_t limit_bytes = (size_t)clients->host.options->input_limit_bytes;
+    if (client->unread.length) {
+        keep_unread(client, 0);
+    } else {
+        buffer_free(&client->input);
+        client->unread = SLICE("");
+    }
+    bool has_enough =
+        !client->awaits_input && client->unread.length >= READ_BYTES &&
+        (client_may_run(client) || client->unread.length >= limit_bytes || clients_are_short_of_memory(clients));
+    bool wants_input = client->fate == CLIENT_LIVES && !client->input_has_ended && !has_enough;
+    if (wants_input != client->is_reading) transport_set_reading(client->transport, wants_input);
+    client->is_reading = wants_input;
+}
+
+static void upgrade(client *client) {
+    const clients_host *host = &client->clients->host;
+    slice unsent = slice_after(buffer_slice(&client->session.reply.bytes), client->written);
+    host->adopt_link(host->context, client->transport, unsent, client->unread);
+    client->transport = NULL;
+}
+
+/* A client that has only stopped sending still gets the replies to what it sent. */
+static bool is_finished(const client *client) {
+    if (client->fate == CLIENT_IS_KILLED || (client->input_has_ended && client->wait.kind)) return true;
+    bool is_flushed = !client_unsent_bytes(client) && !client->transport->congested;
+    return is_flushed && (client->fate == CLIENT_QUITS || (client->input_has_ended && client->awaits_input));
+}
+
+void client_settle(client *client) {
+    if (client->fate == CLIENT_UPGRADES)
+        upgrade(client);
+    else
+        write_replies(client);
+    if (!client->transport || is_finished(client)) {
+        client_destroy(client);
+        return;
+    }
+    client->commands_this_turn = 0;
+    settle_input(client);
+    if (!client->awaits_input && client_may_run(client)) list_append(&client->clients->ready, &client->in_ready);
+}

@@ -1,0 +1,68 @@
+/* One connection on the client port: its bytes in and out, and whether its next command may run. */
+#pragma once
+
+#include "common/transport.h"
+#include "proto/request.h"
+#include "server/clients/blocking.h"
+#include "server/clients/pubsub.h"
+#include "server/commands/dispatcher.h"
+
+typedef enum client_fate {
+    CLIENT_LIVES,
+    CLIENT_QUITS,     /* it is closed once its replies are written */
+    CLIENT_IS_KILLED, /* it is closed at the end of the turn */
+    CLIENT_UPGRADES,  /* its connection becomes a replication link */
+} client_fate;
+
+typedef struct client {
+    session session;
+    struct clients *clients;
+    transport *transport;
+    client_fate fate;
+    list_node in_all, in_ready, in_touched, in_patrolled;
+
+    slice unread; /* in the clients' arena during a turn, or else at the end of `input` */
+    buffer input;
+    request_progress progress;
+    bool awaits_input; /* no whole request is left */
+    bool input_has_ended, is_reading;
+    size_t commands_this_turn;
+
+    size_t written; /* of the session's reply */
+
+    wait wait;
+    roster_party subscriptions[SUBSCRIPTION_KINDS];
+
+    uint64_t id;
+    buffer name, library_name, library_version;
+    const known_command *last_command;
+    bool is_spared;                          /* CLIENT NO-EVICT */
+    int64_t created_ms, active_ms, wrote_ms; /* on the local clock */
+} client;
+
+/* For a command that scripts cannot call. */
+static inline client *client_of(const call *call) { return CONTAINER_OF(call->session, client, session); }
+
+client *client_create(struct clients *clients, transport *transport);
+void client_destroy(client *client);
+
+static inline size_t client_unsent_bytes(const client *client) {
+    return client->session.reply.bytes.length - client->written;
+}
+
+bool client_may_run(const client *client);
+
+/* Has the client settled at the end of this turn. Whatever adds to its replies or changes its fate calls this. */
+void client_touch(client *client);
+
+/* The same, and if it has requests that may run, they do. */
+void client_wake(client *client);
+
+/* The reason, if there is one, goes to the log. */
+void client_kill(client *client, const char *reason);
+
+/* Where to write a message that the client has not asked for. NULL if it is closed instead, for not reading. */
+reply *client_push(client *client);
+
+/* Writes what it can, gives back the buffers that are empty, and closes the client if its time has come. */
+void client_settle(client *client);

@@ -1,0 +1,119 @@
+#include "server/clients/clients.h"
+
+#include "server/clients/connection_commands.h"
+
+enum {
+    ARENA_BYTES = 512 * KIB,
+    SPARE_LIMIT_BYTES = 16 * KIB,
+    /* While buffers are short, a client that holds this much and has read nothing for this long is closed. */
+    STUCK_BYTES = 64 * KIB,
+    STUCK_MS = 3000,
+};
+
+clients *clients_create(clients_host host) {
+    clients *created = memory_allocate(NULL, sizeof *created);
+    *created = (clients){.host = host, .budget_bytes = SIZE_MAX, .arena.meter = host.meter};
+    list_init(&created->all);
+    list_init(&created->ready);
+    list_init(&created->touched);
+    list_init(&created->patrolled);
+    buffer_reserve(&created->arena, ARENA_BYTES);
+    request_batch_init(&created->batch, host.meter);
+    blocking_init(&created->blocking, host.meter);
+    pubsub_init(&created->pubsub, host.dispatcher->store, host.meter);
+    dispatcher_register(host.dispatcher, &connection_commands, created);
+    dispatcher_register(host.dispatcher, &client_commands, created);
+    dispatcher_register(host.dispatcher, &pubsub_commands, created);
+    return created;
+}
+
+void clients_destroy(clients *clients) {
+    list_each (each, &clients->all, client, in_all) client_destroy(each);
+    while (clients->spare_count) buffer_free(&clients->spares[--clients->spare_count]);
+    buffer_free(&clients->arena);
+    request_batch_free(&clients->batch);
+    blocking_free(&clients->blocking);
+    memory_free(NULL, clients, sizeof *clients);
+}
+
+static const char *refusal_of(const clients *clients, const transport *transport) {
+    const client_options *options = clients->host.options;
+    if (clients->count > (size_t)options->max_clients) return "ERR max number of clients reached";
+    if (options->protected_mode && !options->password.length && !transport->is_local)
+        return "DENIED Lapse is in protected mode: it has no password, so it takes connections only from its own "
+               "machine. Set one with 'requirepass'. If the network is trusted, 'protected-mode no' lets anyone in.";
+    return NULL;
+}
+
+void clients_accept(clients *clients, transport *transport) {
+    client *accepted = client_create(clients, transport);
+    const char *refusal = refusal_of(clients, transport);
+    clients->counters.accepted += !refusal;
+    if (!refusal) return;
+    clients->counters.rejected++;
+    reply_error(&accepted->session.reply, "%s", refusal);
+    accepted->fate = CLIENT_QUITS;
+    client_touch(accepted);
+}
+
+void clients_serve(clients *clients) {
+    client *outer = clients->running;
+    if (outer) request_batch_abandon(&clients->batch);
+    blocking_time_out(clients);
+    while (request_batch_fill(clients, outer)) request_batch_run(clients);
+    clients->running = outer;
+}
+
+int64_t clients_flush(clients *clients) {
+    list_node touched;
+    list_take_all(&touched, &clients->touched);
+    for (client *each; (each = list_first(&touched, client, in_touched));) {
+        list_remove(&each->in_touched);
+        if (each == clients->running)
+            client_touch(each);
+        else
+            client_settle(each);
+    }
+    if (!clients->running) clients->arena.length = 0;
+    return list_is_empty(&clients->ready) && list_is_empty(&clients->touched) ? blocking_next_ms(&clients->blocking)
+                                                                              : 0;
+}
+
+static void inspect(clients *clients, client *client) {
+    int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
+    bool is_idle = !client->wait.kind && !client->session.is_subscribed &&
+                   now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
+    bool is_stuck = client->transport->congested && now_ms - client->wrote_ms > STUCK_MS &&
+                    client->unread.length + client_unsent_bytes(client) > STUCK_BYTES;
+    if (timeout_ms && is_idle) {
+        client_kill(client, NULL);
+    } else if (is_stuck && clients_are_short_of_memory(clients) && !client->is_spared) {
+        clients->counters.closed_for_not_reading++;
+        client_kill(client, "it does not read its replies, and buffers are short");
+    } else if (!client->is_reading) {
+        client_touch(client); /* there may be memory for it again */
+    }
+}
+
+void clients_patrol(clients *clients, int64_t hz) {
+    for (size_t left = (clients->count + (size_t)hz - 1) / (size_t)hz; left; left--) {
+        client *next = list_first(&clients->patrolled, client, in_patrolled);
+        list_remove(&next->in_patrolled);
+        list_append(&clients->patrolled, &next->in_patrolled);
+        inspect(clients, next);
+    }
+}
+
+void clients_lend(clients *clients, buffer *replies) {
+    if (!replies->data && clients->spare_count) *replies = clients->spares[--clients->spare_count];
+}
+
+void clients_take_back(clients *clients, buffer *replies) {
+    replies->length = 0;
+    if (!replies->data || replies->capacity > SPARE_LIMIT_BYTES || clients->spare_count == SPARE_REPLY_BUFFERS) {
+        buffer_free(replies);
+        return;
+    }
+    clients->spares[clients->spare_count++] = *replies;
+    *replies = (buffer){.meter = replies->meter};
+}

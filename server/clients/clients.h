@@ -1,0 +1,76 @@
+/* All of a node's clients, and the turn in which their commands run.
+ *
+ * Transports put what they read into one shared arena. clients_serve runs the requests where they lie, in batches
+ * across connections, and clients_flush then writes each socket once. Only what is left over after that is copied into
+ * a client's own buffers, so an idle client has none. */
+#pragma once
+
+#include "common/log.h"
+#include "server/clients/batching.h"
+#include "server/clients/client.h"
+#include "server/clients/settings.h"
+#include "server/commands/dispatcher.h"
+
+typedef struct clients_host {
+    const client_options *options;
+    dispatcher *dispatcher;
+    cluster_clock *clock;
+    const logger *logger;
+    meter *meter;
+
+    void *context;
+    /* Takes over the connection of a client that upgrades, with the bytes that are still to be written and read. */
+    void (*adopt_link)(void *context, transport *transport, slice unsent, slice unread);
+} clients_host;
+
+enum { SPARE_REPLY_BUFFERS = 64 };
+
+typedef struct clients {
+    clients_host host;
+    list_node all;       /* oldest first */
+    list_node ready;     /* those with requests that may run */
+    list_node touched;   /* those to be settled at the end of the turn */
+    list_node patrolled; /* all again, the one that was inspected longest ago first */
+    size_t count;
+    uint64_t last_id;
+    size_t budget_bytes; /* for all their buffers. The node keeps it up to date. */
+
+    buffer arena;
+    buffer spares[SPARE_REPLY_BUFFERS]; /* reply buffers that are between clients */
+    size_t spare_count;
+    request_batch batch;
+    client *running;
+
+    blocking blocking;
+    pubsub pubsub;
+
+    struct {
+        uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_not_reading;
+    } counters;
+} clients;
+
+extern const metric client_metrics[];
+
+/* Registers the commands of connections and of pub/sub. */
+clients *clients_create(clients_host host);
+void clients_destroy(clients *clients);
+
+/* Takes the transport over, even if only to refuse it. */
+void clients_accept(clients *clients, transport *transport);
+
+/* Runs the commands that have come. A script that one of them runs may call this and clients_flush again. */
+void clients_serve(clients *clients);
+
+/* Ends the turn. Returns when there is more to do, on the local clock. */
+int64_t clients_flush(clients *clients);
+
+/* Closes some of the clients that are idle or stuck. Called `hz` times a second, it gets to each once a second. */
+void clients_patrol(clients *clients, int64_t hz);
+
+static inline bool clients_are_short_of_memory(const clients *clients) {
+    return clients->host.meter->bytes > clients->budget_bytes;
+}
+
+/* Gives a reply buffer that has no memory a spare one's, and takes the memory of one that has been written back. */
+void clients_lend(clients *clients, buffer *replies);
+void clients_take_back(clients *clients, buffer *replies);

@@ -1,0 +1,11 @@
+server_sources += files(
+  'batching.c',
+  'blocking.c',
+  'client.c',
+  'client_commands.c',
+  'clients.c',
+  'connection_commands.c',
+  'notifications.c',
+  'pubsub.c',
+  'settings.c',
+)

@@ -1,0 +1,218 @@
+#include "server/clients/pubsub.h"
+
+#include "common/glob.h"
+#include "server/clients/clients.h"
+#include "server/clients/notifications.h"
+
+static const struct vocabulary {
+    const char *subscribe, *unsubscribe, *message;
+} words[SUBSCRIPTION_KINDS] = {
+    [TO_CHANNEL] = {"subscribe", "unsubscribe", "message"},
+    [TO_PATTERN] = {"psubscribe", "punsubscribe", "pmessage"},
+    [TO_SHARD_CHANNEL] = {"ssubscribe", "sunsubscribe", "smessage"},
+};
+
+static void deliver_to_topic(const pubsub *pubsub, subscription_kind kind, const roster_topic *topic, slice channel,
+                             slice message) {
+    if (!topic) return;
+    list_each (each, &topic->enrolments, enrolment, in_topic) {
+        reply *push = client_push(CONTAINER_OF(each->party - kind, client, subscriptions));
+        if (!push) continue;
+        reply_push(push, kind == TO_PATTERN ? 4 : 3);
+        reply_text(push, words[kind].message);
+        if (kind == TO_PATTERN) reply_bulk(push, roster_name(&pubsub->rosters[kind], topic));
+        reply_bulk(push, channel);
+        reply_bulk(push, message);
+    }
+}
+
+static const roster_topic *next_matching_pattern(const pubsub *pubsub, dictionary_walk *walk, slice channel) {
+    const roster *patterns = &pubsub->rosters[TO_PATTERN];
+    for (const roster_topic *topic; (topic = dictionary_next(&patterns->topics, walk));)
+        if (glob_matches(roster_name(patterns, topic), channel)) return topic;
+    return NULL;
+}
+
+static void deliver_to_channel(pubsub *pubsub, subscription_kind kind, slice channel, slice message) {
+    deliver_to_topic(pubsub, kind, roster_topic_named(&pubsub->rosters[kind], channel), channel, message);
+}
+
+void pubsub_deliver(pubsub *pubsub, slice channel, slice message) {
+    deliver_to_channel(pubsub, TO_CHANNEL, channel, message);
+    dictionary_walk walk = {0};
+    for (const roster_topic *topic; (topic = next_matching_pattern(pubsub, &walk, channel));)
+        deliver_to_topic(pubsub, TO_PATTERN, topic, channel, message);
+}
+
+static void hear(observer *listener, const record *record) {
+    clients *clients = CONTAINER_OF(listener, struct clients, pubsub.listener);
+    if (record->kind == RECORD_PUBLISH) pubsub_deliver(&clients->pubsub, record->key, record->value);
+    if (record->kind == RECORD_SHARD_PUBLISH)
+        deliver_to_channel(&clients->pubsub, TO_SHARD_CHANNEL, record->key, record->value);
+    if (record->kind == RECORD_NOTICE)
+        notifications_publish(&clients->pubsub, clients->host.options->notifications, record);
+}
+
+void pubsub_init(pubsub *pubsub, const store *store, meter *meter) {
+    *pubsub = (struct pubsub){.listener.tell = hear};
+    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
+        pubsub->rosters[kind] = roster_make(store->host.secret, meter);
+}
+
+static void note_subscriptions(client *client) {
+    pubsub *pubsub = &client->clients->pubsub;
+    bool has_anyone = false;
+    client->session.is_subscribed = false;
+    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) {
+        client->session.is_subscribed |= client->subscriptions[kind].count != 0;
+        has_anyone |= !roster_is_empty(&pubsub->rosters[kind]);
+    }
+    store_observe(client->clients->host.dispatcher->store, &pubsub->listener, has_anyone);
+}
+
+void pubsub_leave_all(client *client) {
+    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
+        roster_leave_all(&client->clients->pubsub.rosters[kind], &client->subscriptions[kind]);
+    note_subscriptions(client);
+}
+
+/* Shard channels are counted apart from the others. */
+static void reply_subscription_count(client *client, subscription_kind kind) {
+    const roster_party *held = client->subscriptions;
+    size_t count = kind == TO_SHARD_CHANNEL ? held[kind].count : held[TO_CHANNEL].count + held[TO_PATTERN].count;
+    reply_integer(&client->session.reply, (int64_t)count);
+}
+
+static void subscribe_to(call *call, subscription_kind kind) {
+    client *client = client_of(call);
+    for (size_t i = 1; i < call->count; i++) {
+        roster_join(&client->clients->pubsub.rosters[kind], &client->subscriptions[kind], call->args[i]);
+        reply_push(call->reply, 3);
+        reply_text(call->reply, words[kind].subscribe);
+        reply_bulk(call->reply, call->args[i]);
+        reply_subscription_count(client, kind);
+    }
+    note_subscriptions(client);
+}
+
+/* Either of the name and the subscription may be missing. */
+static void leave(client *client, subscription_kind kind, const slice *name, enrolment *subscription) {
+    reply *reply = &client->session.reply;
+    reply_push(reply, 3);
+    reply_text(reply, words[kind].unsubscribe);
+    if (name)
+        reply_bulk(reply, *name);
+    else
+        reply_null(reply);
+    if (subscription) roster_leave(&client->clients->pubsub.rosters[kind], subscription);
+    reply_subscription_count(client, kind);
+}
+
+static void unsubscribe_from(call *call, subscription_kind kind) {
+    client *client = client_of(call);
+    const roster *roster = &client->clients->pubsub.rosters[kind];
+    roster_party *party = &client->subscriptions[kind];
+    if (call->count > 1) {
+        for (size_t i = 1; i < call->count; i++)
+            leave(client, kind, &call->args[i], roster_find(roster, party, call->args[i]));
+    } else if (party->count) {
+        list_each (each, &party->enrolments, enrolment, in_party) {
+            slice name = roster_name(roster, each->topic);
+            leave(client, kind, &name, each);
+        }
+    } else {
+        leave(client, kind, NULL, NULL);
+    }
+    note_subscriptions(client);
+}
+
+static void subscribe(call *call) { subscribe_to(call, TO_CHANNEL); }
+static void psubscribe(call *call) { subscribe_to(call, TO_PATTERN); }
+static void ssubscribe(call *call) { subscribe_to(call, TO_SHARD_CHANNEL); }
+static void unsubscribe(call *call) { unsubscribe_from(call, TO_CHANNEL); }
+static void punsubscribe(call *call) { unsubscribe_from(call, TO_PATTERN); }
+static void sunsubscribe(call *call) { unsubscribe_from(call, TO_SHARD_CHANNEL); }
+
+static const pubsub *pubsub_of(const call *call) { return &((const clients *)call->context)->pubsub; }
+
+static int64_t subscriber_count(const call *call, subscription_kind kind, slice channel) {
+    const roster_topic *topic = roster_topic_named(&pubsub_of(call)->rosters[kind], channel);
+    return topic ? (int64_t)topic->count : 0;
+}
+
+static void publish(call *call) {
+    int64_t count = subscriber_count(call, TO_CHANNEL, call->args[1]);
+    dictionary_walk walk = {0};
+    for (const roster_topic *topic; (topic = next_matching_pattern(pubsub_of(call), &walk, call->args[1]));)
+        count += (int64_t)topic->count;
+    store_publish(call->store, RECORD_PUBLISH, call->args[1], call->args[2]);
+    reply_integer(call->reply, count);
+}
+
+static void spublish(call *call) {
+    store_publish(call->store, RECORD_SHARD_PUBLISH, call->args[1], call->args[2]);
+    reply_integer(call->reply, subscriber_count(call, TO_SHARD_CHANNEL, call->args[1]));
+}
+
+static void list_channels(call *call, subscription_kind kind) {
+    if (call->count > 3) {
+        call_subcommand_error(call);
+        return;
+    }
+    const roster *roster = &pubsub_of(call)->rosters[kind];
+    size_t mark = reply_mark(call->reply), count = 0;
+    dictionary_walk walk = {0};
+    for (const roster_topic *topic; (topic = dictionary_next(&roster->topics, &walk));) {
+        if (call->count == 3 && !glob_matches(call->args[2], roster_name(roster, topic))) continue;
+        reply_bulk(call->reply, roster_name(roster, topic));
+        count++;
+    }
+    reply_header_at(call->reply, mark, reply_array, count);
+}
+
+static void count_subscribers(call *call, subscription_kind kind) {
+    reply_array(call->reply, 2 * (call->count - 2));
+    for (size_t i = 2; i < call->count; i++) {
+        reply_bulk(call->reply, call->args[i]);
+        reply_integer(call->reply, subscriber_count(call, kind, call->args[i]));
+    }
+}
+
+static void channels(call *call) { list_channels(call, TO_CHANNEL); }
+static void shardchannels(call *call) { list_channels(call, TO_SHARD_CHANNEL); }
+static void numsub(call *call) { count_subscribers(call, TO_CHANNEL); }
+static void shardnumsub(call *call) { count_subscribers(call, TO_SHARD_CHANNEL); }
+
+static void numpat(call *call) {
+    reply_integer(call->reply, (int64_t)dictionary_count(&pubsub_of(call)->rosters[TO_PATTERN].topics));
+}
+
+static const command pubsub_rows[] = {
+    {"channels", channels, .arity = -2, .flags = WHILE_LOADING, .summary = "List the channels that have subscribers."},
+    {"numsub", numsub, .arity = -2, .flags = WHILE_LOADING, .summary = "Count the subscribers of channels."},
+    {"numpat", numpat, .arity = 2, .flags = WHILE_LOADING, .summary = "Count the patterns that have subscribers."},
+    {"shardchannels", shardchannels, .arity = -2, .flags = WHILE_LOADING,
+     .summary = "List the shard channels that have subscribers."},
+    {"shardnumsub", shardnumsub, .arity = -2, .flags = WHILE_LOADING,
+     .summary = "Count the subscribers of shard channels."},
+    {0},
+};
+
+enum { SUBSCRIBING = NOT_IN_SCRIPT | WHILE_LOADING | WHILE_SUBSCRIBED };
+
+static const command rows[] = {
+    {"subscribe", subscribe, .arity = -2, .flags = SUBSCRIBING, .summary = "Listen to channels."},
+    {"psubscribe", psubscribe, .arity = -2, .flags = SUBSCRIBING,
+     .summary = "Listen to the channels that match patterns."},
+    {"ssubscribe", ssubscribe, .arity = -2, .flags = SUBSCRIBING, .summary = "Listen to shard channels."},
+    {"unsubscribe", unsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to channels."},
+    {"punsubscribe", punsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to patterns."},
+    {"sunsubscribe", sunsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to shard channels."},
+    {"publish", publish, .arity = 3, .flags = WHILE_LOADING,
+     .summary = "Send a message to a channel, here and on the replicas."},
+    {"spublish", spublish, .arity = 3, .flags = WHILE_LOADING, .summary = "Send a message to a shard channel."},
+    {"pubsub", .arity = -2, .subcommands = pubsub_rows, .summary = "Inspect the subscriptions."},
+    {0},
+};
+
+const command_family pubsub_commands = {"pubsub", rows};

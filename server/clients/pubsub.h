@@ -1,0 +1,23 @@
+/* Publish and subscribe. Messages go through the store's journal like changes, so a script that is rolled back has
+ * published nothing, and the subscribers of replicas get them too. */
+#pragma once
+
+#include "server/commands/call.h"
+
+struct client;
+
+typedef enum subscription_kind { TO_CHANNEL, TO_PATTERN, TO_SHARD_CHANNEL, SUBSCRIPTION_KINDS } subscription_kind;
+
+typedef struct pubsub {
+    roster rosters[SUBSCRIPTION_KINDS];
+    observer listener; /* observes only while anyone is subscribed */
+} pubsub;
+
+extern const command_family pubsub_commands;
+
+void pubsub_init(pubsub *pubsub, const store *store, meter *meter);
+
+/* To the subscribers of the channel, and of the patterns that match it. */
+void pubsub_deliver(pubsub *pubsub, slice channel, slice message);
+
+void pubsub_leave_all(struct client *client);

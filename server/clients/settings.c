@@ -1,0 +1,62 @@
+/* The clients' options and metrics. */
+#include "server/clients/settings.h"
+
+#include "server/clients/clients.h"
+#include "server/clients/notifications.h"
+
+#define AT(field) offsetof(client_options, field)
+
+const option client_option_table[] = {
+    {"requirepass", OPTION_TEXT, AT(password), "", .flags = OPTION_SECRET,
+     .help = "The password that clients and replicas must give."},
+    {"protected-mode", OPTION_BOOLEAN, AT(protected_mode), "yes",
+     .help = "While there is no password, accept connections only from this machine."},
+    {"maxclients", OPTION_INTEGER, AT(max_clients), "10000", 1, INT32_MAX, .help = "The most clients at one time."},
+    {"timeout", OPTION_INTEGER, AT(idle_timeout_seconds), "0", 0, INT32_MAX,
+     .help = "The seconds after which an idle client is closed, unless it is subscribed or blocked. 0 is never."},
+    {"proto-max-bulk-len", OPTION_BYTES, AT(argument_limit_bytes), "512mb", MIB, STRING_LIMIT_BYTES,
+     .help = "The largest argument of a request."},
+    {"client-query-buffer-limit", OPTION_BYTES, AT(input_limit_bytes), "1gb", MIB,
+     .help = "The largest request, and the most that is read ahead from a client."},
+    {"notify-keyspace-events", OPTION_CUSTOM, AT(notifications), "", .parse = notifications_parse,
+     .format = notifications_format, .help = "Which changes to keys are published, in Redis's letters."},
+    {0},
+};
+
+static int64_t read_connected(const void *module) { return (int64_t)((const clients *)module)->count; }
+
+static int64_t read_max_clients(const void *module) { return ((const clients *)module)->host.options->max_clients; }
+
+static int64_t read_blocked(const void *module) {
+    return (int64_t)blocking_count(&((const clients *)module)->blocking);
+}
+
+static int64_t read_topics(const void *module, subscription_kind kind) {
+    return (int64_t)dictionary_count(&((const clients *)module)->pubsub.rosters[kind].topics);
+}
+
+static int64_t read_channels(const void *module) { return read_topics(module, TO_CHANNEL); }
+
+static int64_t read_patterns(const void *module) { return read_topics(module, TO_PATTERN); }
+
+static int64_t read_shard_channels(const void *module) { return read_topics(module, TO_SHARD_CHANNEL); }
+
+#define COUNTER(field) METRIC_COUNTER, offsetof(clients, counters.field)
+
+const metric client_metrics[] = {
+    {"Clients", "connected_clients", METRIC_GAUGE, .read = read_connected, .help = "Clients, without replicas."},
+    {"Clients", "maxclients", METRIC_GAUGE, .read = read_max_clients, .help = "The most that there may be."},
+    {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked, .help = "Clients that wait in a command."},
+    {"Stats", "total_connections_received", COUNTER(accepted), .help = "Connections accepted."},
+    {"Stats", "rejected_connections", COUNTER(rejected),
+     .help = "Connections refused by maxclients or protected mode."},
+    {"Stats", "total_net_input_bytes", COUNTER(input_bytes), .help = "Bytes read from clients."},
+    {"Stats", "total_net_output_bytes", COUNTER(output_bytes), .help = "Bytes written to clients."},
+    {"Stats", "client_output_buffer_limit_disconnections", COUNTER(closed_for_not_reading),
+     .help = "Clients closed because they did not read while buffers were short."},
+    {"Stats", "pubsub_channels", METRIC_GAUGE, .read = read_channels, .help = "Channels that have subscribers."},
+    {"Stats", "pubsub_patterns", METRIC_GAUGE, .read = read_patterns, .help = "Patterns that have subscribers."},
+    {"Stats", "pubsubshard_channels", METRIC_GAUGE, .read = read_shard_channels,
+     .help = "Shard channels that have subscribers."},
+    {0},
+};

@@ -1,0 +1,14 @@
+/* The options of connections and notifications. */
+#pragma once
+
+#include "common/option.h"
+
+typedef struct client_options {
+    buffer password;
+    bool protected_mode;
+    int64_t max_clients, idle_timeout_seconds;
+    int64_t argument_limit_bytes, input_limit_bytes;
+    unsigned notifications; /* a bit for each letter of `notify-keyspace-events` */
+} client_options;
+
+extern const option client_option_table[];

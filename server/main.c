@@ -1,0 +1,48 @@
+#include <stdlib.h>
+
+#include "server/commands/version.h"
+#include "server/node/loop.h"
+#include "server/node/reference.h"
+
+static const char usage[] = "Usage: lapsed [FILE] [--directive value...]...\n"
+                            "       lapsed --help | --version | --reference commands|options|info\n"
+                            "\n"
+                            "Lapse is a replicated cache that Redis clients use unchanged. FILE is in the syntax of\n"
+                            "redis.conf, and flags override it:\n"
+                            "\n"
+                            "    lapsed --maxmemory 100mb --maxmemory-policy allkeys-lru\n"
+                            "    lapsed --port 6380 --replicaof 127.0.0.1 6379\n"
+                            "\n";
+
+static bool is_flag(const char *argument, const char *name, const char *short_name) {
+    return strcmp(argument, name) == 0 || strcmp(argument, short_name) == 0;
+}
+
+/* What is left in `text` is the answer if it succeeds, and else the problem. */
+static bool run(settings *settings, int count, char **arguments, buffer *text) {
+    if (count == 1 && is_flag(arguments[0], "--help", "-h")) {
+        buffer_append(text, slice_of(usage));
+        config_print_help(settings->config, text);
+        return true;
+    }
+    if (count == 1 && is_flag(arguments[0], "--version", "-v")) {
+        buffer_print(text, "lapsed %s (as Redis %s)\n", LAPSE_VERSION, REDIS_VERSION);
+        return true;
+    }
+    if (count >= 1 && strcmp(arguments[0], "--reference") == 0) {
+        if (count == 2 && reference_print(settings, arguments[1], text)) return true;
+        buffer_print(text, "--reference takes one of: commands, options, info");
+        return false;
+    }
+    return config_load(settings->config, count, arguments, text) && loop_run(settings, text);
+}
+
+int main(int argc, char **argv) {
+    settings *settings = settings_create();
+    buffer text = {0};
+    bool has_succeeded = run(settings, argc - 1, argv + 1, &text);
+    fprintf(has_succeeded ? stdout : stderr, has_succeeded ? "%s" : "lapsed: %s\n", buffer_text(&text));
+    buffer_free(&text);
+    settings_destroy(settings);
+    return has_succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}

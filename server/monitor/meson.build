@@ -1,0 +1,4 @@
+server_sources += files(
+  'info.c',
+  'process.c',
+)

@@ -1,0 +1,152 @@
+/* libuv's callbacks only take in bytes. The node's turn runs between calls of uv_run, which is not re-entrant, so a
+ * long script can call it to hear SCRIPT KILL. */
+#include "server/node/loop.h"
+
+#include <openssl/rand.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "common/invariant.h"
+#include "server/node/listeners.h"
+#include "server/node/node.h"
+
+/* For listeners, links, the log and libuv itself. */
+enum { RESERVED_DESCRIPTORS = 128 };
+
+typedef struct loop {
+    uv_loop_t uv;
+    uv_timer_t timer;
+    uv_signal_t signals[2];
+    listeners listeners;
+    logger logger;
+    settings *settings;
+    node *node;
+} loop;
+
+typedef struct job {
+    uv_work_t request;
+    void (*work)(void *argument);
+    void *argument;
+} job;
+
+static void run_job(uv_work_t *request) { ((job *)request)->work(((job *)request)->argument); }
+
+static void finish_job(uv_work_t *request, int status) {
+    (void)status;
+    memory_free(NULL, request, sizeof(job));
+}
+
+static void offload(void *context, void (*work)(void *), void *argument) {
+    job *queued = memory_allocate(NULL, sizeof *queued);
+    *queued = (job){.work = work, .argument = argument};
+    uv_queue_work(&((loop *)context)->uv, &queued->request, run_job, finish_job);
+}
+
+static transport *connect_to(void *context, const endpoint *address) {
+    return stream_connect(&((loop *)context)->uv, address);
+}
+
+static void poll_once(void *context) { uv_run(&((loop *)context)->uv, UV_RUN_NOWAIT); }
+
+static void accept_client(void *context, transport *transport) { node_accept(((loop *)context)->node, transport); }
+
+/* If the system allows fewer descriptors than `maxclients` needs, that option comes down. */
+static void fit_descriptors(loop *loop) {
+    int64_t *max_clients = &loop->settings->clients.max_clients;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= (rlim_t)*max_clients + RESERVED_DESCRIPTORS) return;
+    *max_clients = MAX(1, (int64_t)limit.rlim_cur - RESERVED_DESCRIPTORS);
+    log_write(&loop->logger, LOG_WARNING, "maxclients is lowered to %" PRId64 ", to fit the limit on open files",
+              *max_clients);
+}
+
+static bool reconfigure(void *context, buffer *problem) {
+    loop *loop = context;
+    loop->logger.level = loop->settings->process.log_level;
+    fit_descriptors(loop);
+    return listeners_update(&loop->listeners, problem);
+}
+
+static bool enter_directory_and_open_log(loop *loop, buffer *problem) {
+    const process_options *options = &loop->settings->process;
+    if (chdir(buffer_slice(&options->directory).data) != 0) {
+        buffer_print(problem, "cannot enter dir %s: %s", buffer_slice(&options->directory).data, strerror(errno));
+        return false;
+    }
+    loop->logger.file = options->log_path.length ? fopen(options->log_path.data, "ae") : stdout;
+    if (!loop->logger.file)
+        buffer_print(problem, "cannot open logfile %s: %s", options->log_path.data, strerror(errno));
+    return loop->logger.file;
+}
+
+static size_t machine_bytes(void) {
+    uint64_t total = uv_get_total_memory(), granted = uv_get_constrained_memory();
+    return granted ? MIN(total, granted) : total;
+}
+
+static node *create_node(loop *loop) {
+    node_host host = {
+        .clock = system_clock,
+        .machine_bytes = machine_bytes(),
+        .logger = &loop->logger,
+        .context = loop,
+        .connect = connect_to,
+        .offload = offload,
+        .poll = poll_once,
+        .reconfigure = reconfigure,
+    };
+    INVARIANT(RAND_bytes(host.secret.bytes, sizeof host.secret.bytes) == 1);
+    INVARIANT(RAND_bytes((unsigned char *)&host.seed, sizeof host.seed) == 1);
+    return node_create(loop->settings, host);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    loop *loop = handle->data;
+    log_write(&loop->logger, LOG_NOTICE, "Received %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
+    node_stop(loop->node);
+}
+
+static void watch_signals(loop *loop) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(loop->signals); i++) {
+        uv_signal_init(&loop->uv, &loop->signals[i]);
+        loop->signals[i].data = loop;
+        uv_signal_start(&loop->signals[i], on_signal, i ? SIGINT : SIGTERM);
+    }
+}
+
+/* Timers run before the poll, which would then block although the time has come. */
+static void on_timer(uv_timer_t *timer) { uv_stop(timer->loop); }
+
+static void drive(loop *loop) {
+    uv_timer_init(&loop->uv, &loop->timer);
+    for (;;) {
+        int64_t wait_ms = node_turn(loop->node);
+        if (node_has_stopped(loop->node)) return;
+        uv_update_time(&loop->uv);
+        uv_timer_start(&loop->timer, on_timer, (uint64_t)wait_ms, 0);
+        uv_run(&loop->uv, UV_RUN_ONCE);
+    }
+}
+
+/* The node is left to the end of the process, which frees gigabytes sooner than a walk over them could. */
+bool loop_run(settings *settings, buffer *problem) {
+    loop loop = {.settings = settings};
+    INVARIANT(uv_loop_init(&loop.uv) == 0);
+    loop.listeners = (listeners){&loop.uv, &settings->process, &loop.logger, accept_client, &loop};
+    bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
+    if (has_started) {
+        log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);
+        config_log_ignored(settings->config, &loop.logger);
+        loop.node = create_node(&loop);
+        watch_signals(&loop);
+        log_write(&loop.logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, settings->process.port);
+        drive(&loop);
+        log_write(&loop.logger, LOG_NOTICE, "Stopped");
+    }
+    listeners_close(&loop.listeners);
+    return has_started;
+}

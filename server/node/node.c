@@ -1,0 +1,212 @@
+#include "server/node/node.h"
+
+#include "server/commands/families.h"
+#include "server/commands/version.h"
+#include "server/monitor/process.h"
+
+enum { SMALLEST_ALLOWANCE_BYTES = 16 * MIB, UNLIMITED_LAG_BYTES = 256 * MIB, STOP_GRACE_MS = 5000 };
+
+/* Buffers live in an allowance on top of `maxmemory`. The backlog may take most of it, and clients get what is left. */
+static void share_allowance(node *node) {
+    size_t limit_bytes = (size_t)node->settings->store.maxmemory_bytes;
+    size_t allowance = MAX(limit_bytes / 10, SMALLEST_ALLOWANCE_BYTES);
+    node->feed->lag_limit_bytes = limit_bytes ? allowance / 4 * 3 : UNLIMITED_LAG_BYTES;
+    size_t links_bytes = MIN(node->account.links.bytes, node->feed->lag_limit_bytes);
+    node->clients->budget_bytes = limit_bytes ? (allowance - links_bytes) / 4 * 3 : node->host.machine_bytes / 8;
+}
+
+static void follow_options(node *node) {
+    node->dispatcher->needs_password = node->settings->clients.password.length != 0;
+    node->background.tick_due_ms = 0;
+    eviction_restart(node->store);
+    role_guard_data(node);
+    share_allowance(node);
+}
+
+static bool reconfigure(void *context, buffer *problem) {
+    node *node = context;
+    follow_options(node);
+    return node->host.reconfigure(node->host.context, problem);
+}
+
+static void offload(void *context, void (*work)(void *), void *argument) {
+    const node *node = context;
+    node->host.offload(node->host.context, work, argument);
+}
+
+static void report_dead(void *context, int database, slice key, int64_t deadline_ms) {
+    reports_add(&((node *)context)->role.receiver->reports, database, key, deadline_ms);
+}
+
+static void adopt_link(void *context, transport *transport, slice unsent, slice unread) {
+    feed_accept(((node *)context)->feed, transport, unsent, unread);
+}
+
+static bool serve_others(void *context) {
+    node *node = context;
+    node->host.poll(node->host.context);
+    clock_tick(&node->clock);
+    clients_serve(node->clients);
+    clients_flush(node->clients);
+    return !node->is_stopping;
+}
+
+void node_refresh(void *context) {
+    node *node = context;
+    if (!node->store->journal.group_depth) feed_seal(node->feed);
+}
+
+static void shut_down(call *call) {
+    node *node = call->context;
+    bool is_now = false;
+    for (size_t i = 1; i < call->count; i++) {
+        slice word = call->args[i];
+        is_now |= slice_is(word, "now");
+        if (slice_is(word, "now") || slice_is(word, "nosave") || slice_is(word, "force")) continue;
+        if (slice_is(word, "save"))
+            reply_error(call->reply, "ERR Lapse does not save its data yet");
+        else if (slice_is(word, "abort"))
+            reply_error(call->reply, "ERR No shutdown in progress.");
+        else
+            call_syntax_error(call);
+        return;
+    }
+    client_kill(client_of(call), NULL);
+    node_stop(node);
+    if (is_now) node->stop_by_ms = 0;
+}
+
+static const command node_rows[] = {
+    {"shutdown", shut_down, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING | WHILE_BUSY,
+     .summary = "Stop the daemon, after a short wait for replicas that are behind."},
+    {0},
+};
+
+static const command_family node_commands = {"server", node_rows};
+
+static void write_run_id(const void *module, buffer *text) { buffer_print(text, "%s", ((const node *)module)->run_id); }
+
+static int64_t read_port(const void *module) { return ((const node *)module)->settings->process.port; }
+
+static int64_t read_time(const void *module) { return moment_unix_us(((const node *)module)->store->now); }
+
+static int64_t read_uptime(const void *module) {
+    const node *node = module;
+    return (node->clock.local_ms - node->started_ms) / 1000;
+}
+
+static int64_t read_uptime_days(const void *module) { return read_uptime(module) / 86400; }
+
+static int64_t read_hz(const void *module) { return ((const node *)module)->settings->node.hz; }
+
+static void write_config_file(const void *module, buffer *text) {
+    buffer_print(text, "%s", config_file_path(((const node *)module)->settings->config));
+}
+
+static int64_t read_rate(const void *module) { return ((const node *)module)->background.commands_per_second; }
+
+static const metric node_metrics[] = {
+    {"Server", "redis_version", METRIC_CONSTANT, .constant = REDIS_VERSION, .help = "The Redis that Lapse behaves as."},
+    {"Server", "lapse_version", METRIC_CONSTANT, .constant = LAPSE_VERSION, .help = "Lapse's own version."},
+    {"Server", "redis_mode", METRIC_CONSTANT, .constant = "standalone", .help = "Always `standalone`."},
+    {"Server", "arch_bits", METRIC_CONSTANT, .constant = "64", .help = "Always 64."},
+    {"Server", "run_id", METRIC_TEXT, .write = write_run_id, .help = "New at each start."},
+    {"Server", "tcp_port", METRIC_GAUGE, .read = read_port, .help = "The port that it listens on."},
+    {"Server", "server_time_usec", METRIC_GAUGE, .read = read_time, .help = "Unix time, by the primary's clock."},
+    {"Server", "uptime_in_seconds", METRIC_GAUGE, .read = read_uptime, .help = "Since the start."},
+    {"Server", "uptime_in_days", METRIC_GAUGE, .read = read_uptime_days, .help = "The same, in whole days."},
+    {"Server", "hz", METRIC_GAUGE, .read = read_hz, .help = "The option `hz`."},
+    {"Server", "config_file", METRIC_TEXT, .write = write_config_file,
+     .help = "The configuration file, if there is one."},
+    {"Stats", "instantaneous_ops_per_sec", METRIC_GAUGE, .read = read_rate,
+     .help = "Commands in the last whole second."},
+    {"Cluster", "cluster_enabled", METRIC_CONSTANT, .constant = "0", .help = "Always 0."},
+    {0},
+};
+
+static void create_modules(node *node) {
+    settings *settings = node->settings;
+    const logger *logger = node->host.logger;
+    node->store = store_create((store_host){&settings->store, &node->clock.now, &node->host.secret, &node->account,
+                                            random_next(&node->generator), node, offload, report_dead});
+    node->dataset = store_dataset_make(node->store, node->host.machine_bytes);
+    node->feed = feed_create(
+        (replication_host){&settings->replication, &node->dataset.dataset, &node->clock, logger, &node->account.links},
+        &node->generator);
+    node->dispatcher = dispatcher_create(node->store, &node->account.clients);
+    register_data_commands(node->dispatcher);
+    node->scripts = script_engine_create(
+        (script_host){&settings->script, node->dispatcher, &node->clock, logger, serve_others, node});
+    node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
+                                                  &node->account.clients, node, adopt_link});
+}
+
+static void register_tables(node *node) {
+    dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
+    dispatcher_register(node->dispatcher, &info_commands, &node->info);
+    dispatcher_register(node->dispatcher, &role_commands, node);
+    dispatcher_register(node->dispatcher, &node_commands, node);
+
+    node->info = (info){.refresh = node_refresh, .context = node};
+    info_register(&node->info, node_metrics, node);
+    info_register(&node->info, process_metrics, &node->account);
+    info_register(&node->info, client_metrics, node->clients);
+    info_register(&node->info, dispatcher_metrics, node->dispatcher);
+    info_register(&node->info, store_metrics, node->store);
+    info_register(&node->info, feed_metrics, node->feed);
+    info_register(&node->info, script_metrics, node->scripts);
+    info_register(&node->info, role_metrics, node);
+}
+
+node *node_create(settings *settings, node_host host) {
+    node *created = memory_allocate(NULL, sizeof *created);
+    *created = (node){.host = host, .settings = settings, .generator = {host.seed}};
+    clock_start(&created->clock, host.clock);
+    created->started_ms = created->clock.local_ms;
+    history_make_id(created->run_id, &created->generator);
+    create_modules(created);
+    register_tables(created);
+    role_start(created);
+    follow_options(created);
+    config_on_change(settings->config, reconfigure, created);
+    return created;
+}
+
+void node_destroy(node *node) {
+    clients_destroy(node->clients);
+    role_stop(node);
+    feed_destroy(node->feed);
+    script_engine_destroy(node->scripts);
+    dispatcher_destroy(node->dispatcher);
+    store_destroy(node->store);
+    memory_free(NULL, node, sizeof *node);
+}
+
+void node_accept(node *node, transport *transport) {
+    clock_tick(&node->clock);
+    clients_accept(node->clients, transport);
+}
+
+/* Records go out before replies, so a replica has a head start on a client that reads its own write there. */
+int64_t node_turn(node *node) {
+    clock_watch_wall(&node->clock, !node->store->is_replica);
+    clock_tick(&node->clock);
+    share_allowance(node);
+    role_receive(node);
+    if (!node->is_stopping) clients_serve(node->clients);
+    int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
+    int64_t links_ms = role_send(node), clients_ms = clients_flush(node->clients);
+    return MAX(0, MIN(background_ms, MIN(links_ms, clients_ms)) - node->clock.local_ms);
+}
+
+void node_stop(node *node) {
+    if (node->is_stopping) return;
+    node->is_stopping = true;
+    node->stop_by_ms = node->clock.local_ms + STOP_GRACE_MS;
+    feed_ask_for_acknowledgements(node->feed);
+}
+
+bool node_has_stopped(const node *node) {
+    return node->is_stopping &&
+           (node->clock.local_ms >= node->stop_by_ms || !feed_has_live_replica_behind(node->feed, 0));
+}

@@ -1,0 +1,170 @@
+#include "server/node/role.h"
+
+#include <strings.h>
+
+#include "common/number.h"
+#include "server/node/node.h"
+
+enum { RECONNECT_MS = 100 };
+
+void role_guard_data(node *node) {
+    const receiver *receiver = node->role.receiver;
+    dispatcher *dispatcher = node->dispatcher;
+    dispatcher->is_loading = receiver && !(receiver->has_followed && node->dataset.dataset.is_whole);
+    dispatcher->is_primary_down = receiver && receiver->state != FOLLOWING && !node->settings->node.serves_stale_data;
+}
+
+static void end_waits(node *node, const char *error) {
+    list_each (each, &node->role.waiting, client, wait.node) {
+        reply_error(&each->session.reply, "%s", error);
+        blocking_end(each);
+    }
+}
+
+/* Until the primary has vouched for it, what a node held as a primary is not served. It is kept, in case it resumes. */
+static void follow(node *node, endpoint primary) {
+    role *role = &node->role;
+    node->settings->node.primary = primary;
+    if (role->receiver) {
+        receiver_disconnect(role->receiver, "this node now follows another");
+    } else {
+        feed_demote(node->feed);
+        node->store->is_replica = true;
+        role->receiver = receiver_create(node->feed);
+        end_waits(node, "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)");
+    }
+    role->connect_at_ms = 0;
+    role_guard_data(node);
+    log_write(node->host.logger, LOG_NOTICE, "Now a replica of %s:%d", primary.host, primary.port);
+}
+
+static void promote(node *node) {
+    role_stop(node);
+    node->settings->node.primary = (endpoint){0};
+    /* What is left of data that was only partly there must not pass for a cache. */
+    for (int i = 0; !node->dataset.dataset.is_whole && i < node->store->database_count; i++)
+        store_flush(node->store, i);
+    feed_promote(node->feed, &node->generator);
+    node->dataset.dataset.is_whole = true;
+    node->store->is_replica = false;
+    eviction_restart(node->store);
+    role_guard_data(node);
+    log_write(node->host.logger, LOG_NOTICE, "Now a primary, from offset %" PRIu64, feed_offset(node->feed));
+}
+
+void role_start(node *node) {
+    list_init(&node->role.waiting);
+    if (node->settings->node.primary.port) follow(node, node->settings->node.primary);
+}
+
+void role_stop(node *node) {
+    if (node->role.receiver) receiver_destroy(node->role.receiver);
+    node->role.receiver = NULL;
+}
+
+static void reply_acknowledged(client *client) {
+    const node *node = client->wait.context;
+    reply_integer(&client->session.reply, (int64_t)feed_count_acknowledged(node->feed, client->wait.offset));
+}
+
+static void stop_waiting(client *client) { list_remove(&client->wait.node); }
+
+static const wait_kind for_replicas = {reply_acknowledged, stop_waiting};
+
+void role_receive(node *node) {
+    if (node->role.receiver) receiver_receive(node->role.receiver);
+    role_guard_data(node);
+    feed_receive(node->feed);
+
+    if (!node->feed->has_new_acknowledgements) return;
+    node->feed->has_new_acknowledgements = false;
+    list_each (each, &node->role.waiting, client, wait.node) {
+        if ((int64_t)feed_count_acknowledged(node->feed, each->wait.offset) < each->wait.count) continue;
+        reply_acknowledged(each);
+        blocking_end(each);
+    }
+}
+
+static int64_t send_up(node *node) {
+    role *role = &node->role;
+    if (role->receiver->state == DISCONNECTED) {
+        if (node->clock.local_ms < role->connect_at_ms) return role->connect_at_ms;
+        role->connect_at_ms = node->clock.local_ms + RECONNECT_MS;
+        transport *transport = node->host.connect(node->host.context, &node->settings->node.primary);
+        receiver_connect(role->receiver, transport, (int)node->settings->process.port);
+    }
+    return receiver_send(role->receiver);
+}
+
+int64_t role_send(node *node) {
+    int64_t down_ms = feed_send(node->feed), up_ms = node->role.receiver ? send_up(node) : NEVER;
+    return MIN(down_ms, up_ms);
+}
+
+static void replicaof(call *call) {
+    node *node = call->context;
+    const endpoint *current = &node->settings->node.primary;
+    if (slice_is(call->args[1], "no") && slice_is(call->args[2], "one")) {
+        if (node->role.receiver) promote(node);
+        reply_ok(call->reply);
+        return;
+    }
+    endpoint primary;
+    const char *problem = endpoint_parse(&primary, call->args[1], call->args[2]);
+    if (problem) {
+        reply_error(call->reply, "ERR %s", problem);
+    } else if (primary.port == current->port && strcasecmp(primary.host, current->host) == 0) {
+        reply_status(call->reply, SLICE("OK Already connected to specified master"));
+    } else {
+        follow(node, primary);
+        reply_ok(call->reply);
+    }
+}
+
+static void replicate(call *call) {
+    client_of(call)->fate = CLIENT_UPGRADES;
+    reply_ok(call->reply);
+}
+
+static void wait_for_replicas(call *call) {
+    node *node = call->context;
+    int64_t wanted, timeout_ms;
+    if (node->role.receiver) {
+        reply_error(call->reply, "ERR WAIT cannot be used with replica instances.");
+        return;
+    }
+    if (!call_integer(call, call->args[1], &wanted)) return;
+    if (!parse_integer(call->args[2], &timeout_ms) || timeout_ms < 0) {
+        bool is_negative = parse_integer(call->args[2], &timeout_ms);
+        reply_error(call->reply, "ERR timeout is %s", is_negative ? "negative" : "not an integer or out of range");
+        return;
+    }
+    if (call->origin == FROM_CLIENT) feed_seal(node->feed);
+    int64_t count = (int64_t)feed_count_acknowledged(node->feed, feed_offset(node->feed));
+    if (count >= wanted || call->origin != FROM_CLIENT) {
+        reply_integer(call->reply, count);
+        return;
+    }
+    client *client = client_of(call);
+    blocking_begin(client, &for_replicas, node, timeout_ms);
+    client->wait.offset = feed_offset(node->feed);
+    client->wait.count = wanted;
+    list_append(&node->role.waiting, &client->wait.node);
+    feed_ask_for_acknowledgements(node->feed);
+}
+
+static const command rows[] = {
+    {"replicaof", replicaof, .arity = 3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "Follow a primary, or with NO ONE become one."},
+    {"slaveof", replicaof, .arity = 3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "The old name of REPLICAOF."},
+    {"role", role_describe, .arity = 1, .flags = NOT_IN_SCRIPT | WHILE_LOADING | FAST,
+     .summary = "Show the node's role and offset, and its primary or replicas."},
+    {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS,
+     .summary = "Wait until some replicas hold all writes so far."},
+    {"replicate", replicate, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI,
+     .summary = "Turn this connection into a replication link. Replicas send it."},
+    {0},
+};
+
+const command_family role_commands = {"server", rows};

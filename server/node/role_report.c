@@ -1,0 +1,165 @@
+/* How a node shows its role and its links, in ROLE and in INFO. Sentinel parses both. */
+#include "replication/sender.h"
+#include "server/node/node.h"
+
+static const feed *feed_of(const void *module) { return ((const node *)module)->feed; }
+
+static const receiver *receiver_of(const void *module) { return ((const node *)module)->role.receiver; }
+
+static const node_options *options_of(const void *module) { return &((const node *)module)->settings->node; }
+
+static int64_t seconds_since(const void *module, int64_t then_ms) {
+    return (((const node *)module)->clock.local_ms - then_ms) / 1000;
+}
+
+static void describe_primary(const node *node, reply *reply) {
+    reply_array(reply, 3);
+    reply_text(reply, "master");
+    reply_integer(reply, (int64_t)feed_offset(node->feed));
+    reply_array(reply, feed_count_acknowledged(node->feed, 0));
+    list_each (each, &node->feed->senders, sender, node) {
+        if (!each->is_synced) continue;
+        reply_array(reply, 3);
+        reply_text(reply, each->replica.host);
+        reply_bulk_integer(reply, each->replica.port);
+        reply_bulk_integer(reply, (int64_t)each->acknowledged_offset);
+    }
+}
+
+static void describe_replica(const node *node, reply *reply) {
+    static const char *const states[] = {
+        [DISCONNECTED] = "connect",  [UPGRADING] = "connecting", [AWAITING_WELCOME] = "handshake",
+        [LOADING_SNAPSHOT] = "sync", [FOLLOWING] = "connected",
+    };
+    receiver_state state = node->role.receiver->state;
+    reply_array(reply, 5);
+    reply_text(reply, "slave");
+    reply_text(reply, options_of(node)->primary.host);
+    reply_integer(reply, options_of(node)->primary.port);
+    reply_text(reply, states[state]);
+    reply_integer(reply, state == FOLLOWING ? (int64_t)feed_offset(node->feed) : -1);
+}
+
+void role_describe(call *call) {
+    node_refresh(call->context);
+    (receiver_of(call->context) ? describe_replica : describe_primary)(call->context, call->reply);
+}
+
+static bool is_replica(const void *module) { return receiver_of(module); }
+
+static bool is_link_down(const void *module) { return is_replica(module) && receiver_of(module)->state != FOLLOWING; }
+
+static void write_role(const void *module, buffer *text) {
+    buffer_print(text, is_replica(module) ? "slave" : "master");
+}
+
+static void write_primary_host(const void *module, buffer *text) {
+    buffer_print(text, "%s", options_of(module)->primary.host);
+}
+
+static int64_t read_primary_port(const void *module) { return options_of(module)->primary.port; }
+
+static void write_link_status(const void *module, buffer *text) {
+    buffer_print(text, is_link_down(module) ? "down" : "up");
+}
+
+static int64_t read_silence(const void *module) {
+    return is_link_down(module) ? -1 : seconds_since(module, receiver_of(module)->heard_ms);
+}
+
+static int64_t read_syncing(const void *module) { return receiver_of(module)->state == LOADING_SNAPSHOT; }
+
+static int64_t read_down_since(const void *module) {
+    int64_t since_ms = receiver_of(module)->down_since_ms;
+    return since_ms == NEVER ? -1 : seconds_since(module, since_ms);
+}
+
+static int64_t read_loading(const void *module) { return ((const node *)module)->dispatcher->is_loading; }
+
+static int64_t read_priority(const void *module) { return read_loading(module) ? 0 : options_of(module)->priority; }
+
+static int64_t read_offset(const void *module) { return (int64_t)feed_offset(feed_of(module)); }
+
+static int64_t read_replica_count(const void *module) {
+    int64_t count = 0;
+    list_each (each, &feed_of(module)->senders, sender, node) count += sender_is_fed(each);
+    return count;
+}
+
+static void write_replicas(const void *module, buffer *text) {
+    size_t number = 0;
+    list_each (each, &feed_of(module)->senders, sender, node)
+        if (sender_is_fed(each))
+            buffer_print(text, "slave%zu:ip=%s,port=%d,state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n", number++,
+                         each->replica.host, each->replica.port, each->is_synced ? "online" : "send_bulk",
+                         each->is_synced ? each->acknowledged_offset : 0, seconds_since(module, each->heard_ms));
+}
+
+static void write_history(const void *module, buffer *text) {
+    buffer_print(text, "%s", feed_of(module)->line.histories[0].id);
+}
+
+static void write_parent_history(const void *module, buffer *text) {
+    const history_line *line = &feed_of(module)->line;
+    if (line->count > 1)
+        buffer_print(text, "%s", line->histories[1].id);
+    else
+        buffer_print(text, "%0*d", HISTORY_ID_BYTES, 0);
+}
+
+static int64_t read_branch_offset(const void *module) {
+    const history_line *line = &feed_of(module)->line;
+    return line->count > 1 ? (int64_t)line->histories[1].end + 1 : -1;
+}
+
+static int64_t read_backlog_active(const void *module) { return feed_of(module)->is_recording; }
+
+static int64_t read_backlog_size(const void *module) { return feed_of(module)->host.options->backlog_bytes; }
+
+static int64_t read_backlog_start(const void *module) { return (int64_t)feed_of(module)->backlog.start + 1; }
+
+static int64_t read_backlog_length(const void *module) {
+    return read_offset(module) - (int64_t)feed_of(module)->backlog.start;
+}
+
+#define ON_REPLICA(kind) kind, .applies = is_replica
+
+const metric role_metrics[] = {
+    {"Persistence", "loading", METRIC_GAUGE, .read = read_loading, .help = "1 while the node answers `LOADING`."},
+    {"Replication", "role", METRIC_TEXT, .write = write_role, .help = "`master` or `slave`."},
+    {"Replication", "master_host", ON_REPLICA(METRIC_TEXT), .write = write_primary_host,
+     .help = "On a replica: its primary's host."},
+    {"Replication", "master_port", ON_REPLICA(METRIC_GAUGE), .read = read_primary_port, .help = "Its primary's port."},
+    {"Replication", "master_link_status", ON_REPLICA(METRIC_TEXT), .write = write_link_status,
+     .help = "`up` once the sync is complete, else `down`."},
+    {"Replication", "master_last_io_seconds_ago", ON_REPLICA(METRIC_GAUGE), .read = read_silence,
+     .help = "Since it heard from the primary, or -1."},
+    {"Replication", "master_sync_in_progress", ON_REPLICA(METRIC_GAUGE), .read = read_syncing,
+     .help = "1 during a full sync."},
+    {"Replication", "slave_repl_offset", ON_REPLICA(METRIC_GAUGE), .read = read_offset,
+     .help = "The offset that it has applied."},
+    {"Replication", "master_link_down_since_seconds", METRIC_GAUGE, .applies = is_link_down, .read = read_down_since,
+     .help = "While the link is down: for how long, or -1 if it has never been up."},
+    {"Replication", "slave_priority", ON_REPLICA(METRIC_GAUGE), .read = read_priority,
+     .help = "`replica-priority`, or 0 while it has no data to serve."},
+    {"Replication", "slave_read_only", ON_REPLICA(METRIC_CONSTANT), .constant = "1", .help = "Always 1."},
+    {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count,
+     .help = "The replicas that follow this node."},
+    {"Replication", "slaveN", METRIC_LINES, .write = write_replicas,
+     .help = "For each: its address, its state, the offset that it has acknowledged, and the seconds since it did."},
+    {"Replication", "master_replid", METRIC_TEXT, .write = write_history, .help = "The id of the current history."},
+    {"Replication", "master_replid2", METRIC_TEXT, .write = write_parent_history,
+     .help = "The history that it branched from."},
+    {"Replication", "master_repl_offset", METRIC_GAUGE, .read = read_offset,
+     .help = "The node's offset, in bytes of the stream."},
+    {"Replication", "second_repl_offset", METRIC_GAUGE, .read = read_branch_offset,
+     .help = "The first byte after the branch, or -1."},
+    {"Replication", "repl_backlog_active", METRIC_GAUGE, .read = read_backlog_active,
+     .help = "1 once the node has had a link."},
+    {"Replication", "repl_backlog_size", METRIC_GAUGE, .read = read_backlog_size, .help = "`repl-backlog-size`."},
+    {"Replication", "repl_backlog_first_byte_offset", METRIC_GAUGE, .read = read_backlog_start,
+     .help = "Where the backlog starts."},
+    {"Replication", "repl_backlog_histlen", METRIC_GAUGE, .read = read_backlog_length,
+     .help = "The bytes that it holds."},
+    {0},
+};

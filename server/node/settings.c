@@ -1,0 +1,90 @@
+#include "server/node/settings.h"
+
+#include "common/endpoint.h"
+
+static const char *parse_primary(void *value, slice text) {
+    const char *space = memchr(text.data, ' ', text.length);
+    if (!text.length || slice_is(text, "no one")) {
+        *(endpoint *)value = (endpoint){0};
+        return NULL;
+    }
+    if (!space) return "it takes a host and a port";
+    slice host = {text.data, (size_t)(space - text.data)};
+    return endpoint_parse(value, host, slice_after(text, host.length + 1));
+}
+
+static void format_primary(const void *value, buffer *text) {
+    const endpoint *primary = value;
+    if (primary->port) buffer_print(text, "%s %d", primary->host, primary->port);
+}
+
+static const char *parse_mode(void *value, slice text) {
+    int64_t mode = 0;
+    for (size_t i = 0; i < text.length && mode <= 0777; i++)
+        mode = text.data[i] >= '0' && text.data[i] <= '7' ? mode * 8 + (text.data[i] - '0') : INT64_MAX;
+    if (!text.length || mode > 0777) return "it must be an octal number up to 777";
+    *(int64_t *)value = mode;
+    return NULL;
+}
+
+static void format_mode(const void *value, buffer *text) { buffer_print(text, "%" PRIo64, *(const int64_t *)value); }
+
+static const char *const log_level_names[] = {
+    [LOG_DEBUG] = "debug",     [LOG_VERBOSE] = "verbose", [LOG_NOTICE] = "notice",
+    [LOG_WARNING] = "warning", [LOG_NOTHING] = "nothing", NULL,
+};
+
+#define AT(field) offsetof(process_options, field)
+
+static const option process_option_table[] = {
+    {"port", OPTION_INTEGER, AT(port), "6379", 0, 65535, .help = "The TCP port. 0 is none."},
+    {"bind", OPTION_TEXT, AT(bind), "* -::*", .flags = OPTION_MANY_WORDS,
+     .help = "The addresses to listen on. One that starts with a dash is skipped if the machine lacks it."},
+    {"unixsocket", OPTION_TEXT, AT(socket_path), "", .flags = OPTION_AT_START_ONLY,
+     .help = "A Unix socket to listen on."},
+    {"unixsocketperm", OPTION_CUSTOM, AT(socket_mode), "0", .flags = OPTION_AT_START_ONLY, .parse = parse_mode,
+     .format = format_mode, .help = "Its permissions, in octal. 0 leaves them to the umask."},
+    {"tcp-backlog", OPTION_INTEGER, AT(tcp_backlog), "511", 0, INT32_MAX, .flags = OPTION_AT_START_ONLY,
+     .help = "How many connections may wait to be accepted."},
+    {"tcp-keepalive", OPTION_INTEGER, AT(keepalive_seconds), "300", 0, 32767,
+     .help = "The seconds of silence after which TCP probes a new connection's peer. 0 is never."},
+    {"dir", OPTION_TEXT, AT(directory), "./", .flags = OPTION_AT_START_ONLY, .help = "The working directory."},
+    {"logfile", OPTION_TEXT, AT(log_path), "", .flags = OPTION_AT_START_ONLY,
+     .help = "The file that the log is appended to, instead of standard output."},
+    {"loglevel", OPTION_CHOICE, AT(log_level), "notice", .choices = log_level_names,
+     .help = "The least that is logged."},
+    {0},
+};
+
+#undef AT
+#define AT(field) offsetof(node_options, field)
+
+static const option node_option_table[] = {
+    {"hz", OPTION_INTEGER, AT(hz), "10", 1, 500,
+     .help = "How many times a second the periodic tasks run: sampled expiry, idle clients, table upkeep, statistics."},
+    {"replicaof", OPTION_CUSTOM, AT(primary), "", .aliases = "slaveof",
+     .flags = OPTION_MANY_WORDS | OPTION_AT_START_ONLY, .parse = parse_primary, .format = format_primary,
+     .help = "The host and port of the primary to follow. REPLICAOF changes it."},
+    {"replica-serve-stale-data", OPTION_BOOLEAN, AT(serves_stale_data), "yes", .aliases = "slave-serve-stale-data",
+     .help = "Whether a replica answers reads while its link is down or syncing. If not, it answers MASTERDOWN."},
+    {"replica-priority", OPTION_INTEGER, AT(priority), "100", 0, INT32_MAX, .aliases = "slave-priority",
+     .help = "What a replica tells Sentinel, which promotes the lowest first, and never one of 0."},
+    {0},
+};
+
+settings *settings_create(void) {
+    settings *created = memory_allocate_zeroed(NULL, sizeof *created);
+    created->config = config_create();
+    config_register(created->config, process_option_table, &created->process);
+    config_register(created->config, client_option_table, &created->clients);
+    config_register(created->config, store_option_table, &created->store);
+    config_register(created->config, node_option_table, &created->node);
+    config_register(created->config, replication_option_table, &created->replication);
+    config_register(created->config, script_option_table, &created->script);
+    return created;
+}
+
+void settings_destroy(settings *settings) {
+    config_destroy(settings->config);
+    memory_free(NULL, settings, sizeof *settings);
+}
