@@ -11,6 +11,7 @@ void history_make_id(char id[static HISTORY_ID_BYTES + 1], generator *generator)
 
 void line_branch(history_line *line, uint64_t offset, generator *generator) {
     line->histories[0].end = offset;
+    for (size_t i = 1; i < line->count; i++) line->histories[i].end = MIN(line->histories[i].end, offset);
     line->count = MIN(line->count + 1, LINE_LIMIT);
     memmove(line->histories + 1, line->histories, (line->count - 1) * sizeof(history));
     history_make_id(line->histories[0].id, generator);
@@ -19,7 +20,7 @@ void line_branch(history_line *line, uint64_t offset, generator *generator) {
 bool line_holds(const history_line *line, uint64_t end, const Wire__History *position) {
     for (size_t i = 0; i < line->count; i++)
         if (slice_equals(slice_of_field(position->id), slice_of(line->histories[i].id)))
-            return position->end <= (i ? line->histories[i].end : end);
+            return position->end <= end && (i == 0 || position->end <= line->histories[i].end);
     return false;
 }
 

@@ -1,5 +1,7 @@
 /* Which stream a node's offset counts in. Every start as primary and every promotion begins a new history, and a node
- * remembers where the last few branched off each other. Offsets run on across a branch. */
+ * remembers where the last few branched off each other. Offsets run on across a branch.
+ *
+ * A replica that resumes takes its primary's line at once, so its own offset may still be short of a branch. */
 #pragma once
 
 #include "common/random.h"
