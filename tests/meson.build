@@ -4,7 +4,7 @@ if not check.found()
   subdir_done()
 endif
 
-runner = declare_dependency(sources: files('unit/runner.c'), dependencies: [check, server])
+runner = declare_dependency(sources: files('unit/runner.c', 'unit/server/store/fixture.c'), dependencies: [check, server])
 test_environment = {
   'ASAN_OPTIONS': 'detect_leaks=1',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',

@@ -1,0 +1,65 @@
+#include "common/number.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "tests/unit/runner.h"
+
+START_TEST(only_canonical_integers_parse) {
+    static const char *const refused[] = {"",
+                                          "-",
+                                          "+1",
+                                          "01",
+                                          "-0",
+                                          " 1",
+                                          "1 ",
+                                          "1.0",
+                                          "0x1",
+                                          "9223372036854775808",
+                                          "-9223372036854775809",
+                                          "18446744073709551617"};
+    int64_t value;
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        ck_assert_msg(!parse_integer(slice_of(refused[i]), &value), "took '%s'", refused[i]);
+    ck_assert(parse_integer(SLICE("-9223372036854775808"), &value) && value == INT64_MIN);
+    ck_assert(parse_integer(SLICE("9223372036854775807"), &value) && value == INT64_MAX);
+}
+END_TEST
+
+START_TEST(doubles_parse_whole_and_in_range) {
+    static const char *const refused[] = {"", " 1", "1 ", "nan", "1e999", "1e-999", "1,5"};
+    double value;
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        ck_assert_msg(!parse_double(slice_of(refused[i]), &value), "took '%s'", refused[i]);
+    ck_assert(!parse_double(SLICE("1.5\0"), &value));
+    ck_assert(parse_double(SLICE("-inf"), &value) && value == -INFINITY);
+    ck_assert(parse_double(slice_first(SLICE("2.55"), 3), &value) && value == 2.5);
+}
+END_TEST
+
+START_TEST(doubles_are_written_short) {
+    char text[DOUBLE_TEXT_BYTES];
+    EXPECT_SLICE(format_double(text, 0.1), SLICE("0.1"));
+    EXPECT_SLICE(format_double(text, 0.1 + 0.2), SLICE("0.30000000000000004"));
+    EXPECT_SLICE(format_double(text, -3), SLICE("-3"));
+}
+END_TEST
+
+START_TEST(numbers_read_back_as_written) {
+    generator random = SEEDED_GENERATOR;
+    for (int round = 0; round < 20000; round++) {
+        char text[DOUBLE_TEXT_BYTES], expected[DOUBLE_TEXT_BYTES];
+        int64_t bits = (int64_t)random_next(&random), integer = bits >> random_below(&random, 64), integer_back;
+        snprintf(expected, sizeof expected, "%" PRId64, integer);
+        EXPECT_SLICE(format_integer(text, integer), slice_of(expected));
+        EXPECT(parse_integer(slice_of(expected), &integer_back) && integer_back == integer);
+
+        double real, real_back;
+        memcpy(&real, &bits, sizeof real);
+        EXPECT(isnan(real) || (parse_double(format_double(text, real), &real_back) && real_back == real));
+    }
+}
+END_TEST
+
+SUITE("common/number", only_canonical_integers_parse, doubles_parse_whole_and_in_range, doubles_are_written_short)
+SEEDED_SUITE("common/number", 1, numbers_read_back_as_written)

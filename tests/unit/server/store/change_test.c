@@ -1,0 +1,89 @@
+#include "server/store/apply.h"
+#include "tests/unit/server/store/fixture.h"
+
+static char letters[3 * LARGE_VALUE];
+
+static int random_database(generator *random) { return (int)random_below(random, FIXTURE_DATABASES); }
+
+static place random_place(store *store, generator *random) {
+    int database = random_database(random);
+    return store_find(store, database, numbered_key(random_below(random, 30)), FIND_TO_WRITE | FIND_USED);
+}
+
+/* Lengths gather where a value leaves its entry. */
+static size_t random_length(generator *random) {
+    return one_in(random, 8) ? LARGE_VALUE - 20 + random_below(random, 40) : random_below(random, 40);
+}
+
+static void make_random_change(store *store, generator *random) {
+    place first = random_place(store, random), second = random_place(store, random);
+    bool can_move = first.entry && first.entry != second.entry;
+    slice value = {letters + random_below(random, LARGE_VALUE), 0};
+    value.length = random_length(random);
+    int64_t deadline_ms = one_in(random, 2) ? NEVER : store->now->ms + 1 + (int64_t)random_below(random, 20);
+
+    uint64_t choice = random_below(random, 100);
+    if (choice < 1)
+        store_flush(store, first.keyspace->database);
+    else if (choice < 4)
+        store_swap(store, first.keyspace->database, second.keyspace->database);
+    else if (choice < 30)
+        store_splice_string(&first, random_length(random), value);
+    else if (choice < 40 && can_move)
+        store_rename(&first, &second);
+    else if (choice < 50 && can_move)
+        store_copy(&first, &second);
+    else if (choice < 60 && first.entry)
+        store_delete(&first, DELETED_BY_COMMAND);
+    else if (choice < 80 && first.entry)
+        store_set_deadline(&first, deadline_ms);
+    else
+        store_put_string(&first, value, deadline_ms);
+}
+
+static void run_group(store *store, generator *random) {
+    uint64_t digest = store_digest(store);
+    store_begin_group(store);
+    store_begin_undo(store);
+    for (uint64_t i = random_below(random, 30); i > 0; i--) make_random_change(store, random);
+    if (one_in(random, 2)) {
+        store_keep_changes(store);
+    } else {
+        store_roll_back(store);
+        EXPECT(store_digest(store) == digest);
+    }
+    store_end_group(store);
+}
+
+START_TEST(a_rollback_leaves_no_trace_and_records_rebuild_the_rest) {
+    generator random = SEEDED_GENERATOR;
+    for (size_t i = 0; i < sizeof letters; i++) letters[i] = (char)random_next(&random);
+    fixture *primary = fixture_create(&random, (store_options){.exact_lru = _i % 2});
+    fixture *replica = fixture_create(&random, (store_options){0});
+    batch records;
+    batch_init(&records, NULL);
+    primary->store->journal.records = &records;
+
+    for (int round = 0; round < 500; round++, primary->now.ms++) {
+        make_random_change(primary->store, &random);
+        run_group(primary->store, &random);
+        if (one_in(&random, 4)) expiry_reclaim(primary->store, 2);
+        store_shrink_tables(primary->store);
+        store_commit(primary->store);
+
+        EXPECT(store_apply(replica->store, batch_read(&records), NULL));
+        EXPECT(store_digest(replica->store) == store_digest(primary->store));
+        batch_clear(&records);
+    }
+
+    /* The deadline index has lost no key on the way. */
+    primary->now.ms += 100;
+    while (expiry_reclaim(primary->store, 1)) continue;
+    for (int i = 0; i < FIXTURE_DATABASES; i++) ck_assert_uint_eq(primary->store->keyspaces[i]->expiring.bytes, 0);
+    fixture_destroy(primary);
+    fixture_destroy(replica);
+    batch_free(&records);
+}
+END_TEST
+
+SEEDED_SUITE("store/change", 6, a_rollback_leaves_no_trace_and_records_rebuild_the_rest)

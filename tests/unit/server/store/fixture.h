@@ -1,0 +1,30 @@
+/* A store with all that it takes from a node. */
+#pragma once
+
+#include "server/store/change.h"
+#include "tests/unit/runner.h"
+
+enum { FIXTURE_DATABASES = 3 };
+
+typedef struct fixture {
+    store_options options;
+    moment now;
+    hash_secret secret;
+    memory_account account;
+    store *store;
+} fixture;
+
+/* Fills in the options that are left at 0 and may not be. */
+fixture *fixture_create(generator *random, store_options options);
+
+/* Fails unless every meter is back at zero. */
+void fixture_destroy(fixture *fixture);
+
+/* Valid for ever. Every seventh is long. */
+enum { NUMBERED_KEYS = 4096 };
+slice numbered_key(size_t number);
+
+hash_secret random_secret(generator *random);
+
+/* Of every key, dead or alive, with its database, value and deadline. It does not depend on the tables' layout. */
+uint64_t store_digest(const store *store);
