@@ -184,7 +184,7 @@ static void list(call *call) {
 /* Appends the slices that are keys. A count that is wrong gives none. */
 static void collect_keys(key_positions positions, const slice *args, size_t count, buffer *keys) {
     int64_t end = (int64_t)count, last = positions.last < 0 ? end + positions.last : positions.last, counted;
-    for (int64_t at = positions.first; at && at <= last && at < end; at += positions.step)
+    for (int64_t at = (uint8_t)positions.first; at && at <= last && at < end; at += positions.step)
         *BUFFER_PUSH(keys, slice) = args[at];
     if (!positions.counted_at || !parse_integer(args[positions.counted_at], &counted)) return;
     if (counted >= end - positions.counted_at) return;
