@@ -25,12 +25,18 @@ static bool must_wait_for_replicas(const node *node) {
     return feed_has_live_replica_behind(node->feed, node->feed->lag_limit_bytes / 4);
 }
 
+/* With long keys or a very slow link, a replica goes on falling behind during the pause. */
+static bool is_trickle_too_much(const node *node) {
+    return feed_has_live_replica_behind(node->feed, node->feed->lag_limit_bytes / 2);
+}
+
 static int64_t reclaim_due_keys(node *node, int64_t until_us) {
     background *background = &node->background;
     while (expiry_next_ms(node->store) <= node->clock.now.ms) {
         bool is_paused = must_wait_for_replicas(node);
         if (is_paused && node->clock.local_ms < background->storm_resumes_ms) return background->storm_resumes_ms;
         if (is_paused) background->storm_resumes_ms = node->clock.local_ms + PAUSED_STEP_MS;
+        if (is_paused && is_trickle_too_much(node)) return background->storm_resumes_ms;
         expiry_reclaim(node->store, is_paused ? PAUSED_STEP_BUCKETS : STEP_BUCKETS);
         if (!has_time(node, until_us)) return 0;
     }
