@@ -11,3 +11,4 @@ test_environment = {
 }
 
 subdir('unit')
+subdir('sim')

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-static void run_at_once(void *context, void (*work)(void *), void *argument) {
+void run_at_once(void *context, void (*work)(void *), void *argument) {
     (void)context;
     work(argument);
 }

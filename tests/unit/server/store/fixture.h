@@ -26,5 +26,8 @@ slice numbered_key(size_t number);
 
 hash_secret random_secret(generator *random);
 
+/* For a host's `offload`. */
+void run_at_once(void *context, void (*work)(void *argument), void *argument);
+
 /* Of every key, dead or alive, with its database, value and deadline. It does not depend on the tables' layout. */
 uint64_t store_digest(const store *store);

@@ -1,0 +1,273 @@
+#include "tests/sim/cluster.h"
+
+#include <stdlib.h>
+
+#include "tests/unit/server/store/fixture.h"
+
+enum { FIRST_PORT = 7000, CALLERS_MACHINE = NODE_LIMIT, FLAG_LIMIT = 32 };
+enum { CLOCK_READING_US = 2, PATIENCE_MS = 2 * MINUTE_MS };
+
+#define START_UNIX_US INT64_C(1800000000000000)
+
+static int number_of(const machine *machine) { return (int)(machine - machine->cluster->machines); }
+
+static int64_t read_boot_us(void *context) {
+    machine *machine = context;
+    return (machine->cluster->network.now_us += CLOCK_READING_US) + machine->boot_lead_us;
+}
+
+static int64_t read_wall_us(void *context) {
+    const machine *machine = context;
+    return START_UNIX_US + machine->cluster->network.now_us + machine->wall_lead_us;
+}
+
+static transport *connect_to(void *context, const endpoint *address) {
+    cluster *cluster = ((machine *)context)->cluster;
+    int from = number_of(context), to = address->port - FIRST_PORT;
+    wire *wire = network_connect(&cluster->network, cluster_route(cluster, from, to), from, to);
+    if (!cluster_node(cluster, to)) {
+        wire->failure = "the connection was refused";
+        transport_close(&wire->ends[1].transport);
+    }
+    return &wire->ends[0].transport;
+}
+
+static void poll_transports(void *context) {
+    network_deliver(&((machine *)context)->cluster->network, number_of(context));
+}
+
+static bool reconfigure(void *context, buffer *problem) {
+    (void)context, (void)problem;
+    return true;
+}
+
+static settings *load_settings(const cluster *cluster, int node, int followed) {
+    buffer line = {0}, problem = {0};
+    buffer_print(&line, "--port %d %s", FIRST_PORT + node, cluster->plan.flags ? cluster->plan.flags : "");
+    if (followed != NOBODY) buffer_print(&line, " --replicaof 127.0.0.1 %d", FIRST_PORT + followed);
+    char *flags[FLAG_LIMIT], *rest = (char *)buffer_text(&line);
+    int count = 0;
+    while (count < FLAG_LIMIT && (flags[count] = strtok_r(rest, " ", &rest))) count++;
+
+    settings *loaded = settings_create();
+    if (!config_load(loaded->config, count, flags, &problem)) ck_abort_msg("%s", buffer_text(&problem));
+    buffer_free(&line);
+    buffer_free(&problem);
+    return loaded;
+}
+
+static void crash(machine *machine) {
+    if (!machine->node) return;
+    caller_destroy(machine->caller);
+    node_destroy(machine->node);
+    settings_destroy(machine->settings);
+    machine->node = NULL;
+    list_each (each, &machine->cluster->network.wires, wire, node)
+        if (each->ends[1].machine == number_of(machine) && each->ends[1].is_open && !each->ends[1].transport.handler)
+            transport_close(&each->ends[1].transport);
+}
+
+void cluster_boot(cluster *cluster, int node, int followed) {
+    machine *machine = &cluster->machines[node];
+    generator *random = &cluster->network.generator;
+    crash(machine);
+    machine->followed = followed;
+    machine->wake_us = 0;
+    machine->boot_lead_us = (int64_t)random_below(random, UINT32_MAX);
+    machine->settings = load_settings(cluster, node, followed);
+    node_host host = {.clock = {read_boot_us, read_wall_us, machine},
+                      .secret = random_secret(random),
+                      .machine_bytes = GIB,
+                      .logger = &cluster->logger,
+                      .context = machine,
+                      .connect = connect_to,
+                      .offload = run_at_once,
+                      .poll = poll_transports,
+                      .reconfigure = reconfigure};
+    host.seed = random_next(random);
+    machine->node = node_create(machine->settings, host);
+    machine->caller = cluster_connect(cluster, node);
+}
+
+cluster *cluster_create(cluster_plan plan) {
+    cluster *created = memory_allocate_zeroed(NULL, sizeof *created);
+    created->plan = plan;
+    created->network.generator.state = plan.seed;
+    created->logger.file = getenv("LAPSE_TRACE") ? stderr : NULL;
+    list_init(&created->network.wires);
+    list_init(&created->callers);
+    for (int i = 0; i < NODE_LIMIT; i++) created->machines[i].cluster = created;
+    for (int i = 0; i <= plan.replicas; i++) cluster_boot(created, i, i == PRIMARY ? NOBODY : PRIMARY);
+    cluster_settle(created);
+    return created;
+}
+
+void cluster_stop(cluster *cluster) {
+    for (int i = 0; i < NODE_LIMIT; i++) crash(&cluster->machines[i]);
+    list_each (each, &cluster->callers, caller, node) caller_destroy(each);
+    network_sweep(&cluster->network);
+    ck_assert_msg(list_is_empty(&cluster->network.wires), "A node has left a transport open");
+    memory_free(NULL, cluster, sizeof *cluster);
+}
+
+static bool is_running(const machine *machine) { return machine->node && !machine->is_frozen; }
+
+static bool accept_connections(machine *machine) {
+    bool has_accepted = false;
+    list_each (each, &machine->cluster->network.wires, wire, node) {
+        wire_end *end = &each->ends[1];
+        if (end->machine != number_of(machine) || !end->is_open || end->transport.handler || each->route->is_cut)
+            continue;
+        node_accept(machine->node, &end->transport);
+        has_accepted = true;
+    }
+    return has_accepted;
+}
+
+static bool take_turn_if_due(machine *machine) {
+    cluster *cluster = machine->cluster;
+    if (!is_running(machine)) return false;
+    bool has_news = accept_connections(machine);
+    has_news |= network_deliver(&cluster->network, number_of(machine));
+    if (!has_news && cluster->network.now_us < machine->wake_us) return false;
+
+    int64_t wait_ms = node_turn(machine->node);
+    machine->wake_us = cluster->network.now_us + 1000 * MIN(wait_ms, HOUR_MS);
+    if (cluster->after_turn) cluster->after_turn(cluster->context, number_of(machine));
+    return true;
+}
+
+/* Returns whether anything happened. */
+static bool take_turns(cluster *cluster) {
+    bool is_busy = false;
+    list_each (each, &cluster->callers, caller, node) is_busy |= caller_flush(each);
+    for (int i = 0; i < NODE_LIMIT; i++) is_busy |= take_turn_if_due(&cluster->machines[i]);
+    is_busy |= network_deliver(&cluster->network, CALLERS_MACHINE);
+    network_sweep(&cluster->network);
+    return is_busy;
+}
+
+void cluster_step(cluster *cluster) {
+    if (!take_turns(cluster)) cluster->network.now_us += 1000;
+}
+
+void cluster_advance_ms(cluster *cluster, int64_t ms) {
+    for (int64_t until_us = cluster->network.now_us + 1000 * ms; cluster->network.now_us < until_us;)
+        cluster_step(cluster);
+}
+
+void cluster_check_patience(const cluster *cluster, int64_t since_us, const char *awaited) {
+    if (cluster->network.now_us - since_us > 1000 * (int64_t)PATIENCE_MS)
+        ck_abort_msg("Waited in vain for %s", awaited);
+}
+
+static bool is_catching_up(cluster *cluster, int node) {
+    int followed = cluster->machines[node].followed;
+    if (!is_running(&cluster->machines[node]) || followed == NOBODY || !is_running(&cluster->machines[followed]) ||
+        cluster_route(cluster, node, followed)->is_cut)
+        return false;
+    const receiver *receiver = cluster_receiver(cluster, node);
+    return !receiver || receiver->state != FOLLOWING || *receiver->link.ended ||
+           feed_offset(receiver->feed) != feed_offset(cluster_node(cluster, followed)->feed);
+}
+
+static bool is_settled(cluster *cluster) {
+    if (take_turns(cluster)) return false;
+    for (int i = 0; i < NODE_LIMIT; i++)
+        if (is_catching_up(cluster, i)) return false;
+    list_each (each, &cluster->network.wires, wire, node)
+        for (const wire_end *end = each->ends; end < each->ends + 2; end++)
+            if (end->machine != CALLERS_MACHINE && is_running(&cluster->machines[end->machine]) &&
+                wire_end_is_waiting(end))
+                return false;
+    return true;
+}
+
+void cluster_settle(cluster *cluster) { CLUSTER_AWAIT(cluster, is_settled(cluster)); }
+
+caller *cluster_connect(cluster *cluster, int node) {
+    wire *wire = network_connect(&cluster->network, &cluster->callers_route, CALLERS_MACHINE, node);
+    caller *created = caller_create(&wire->ends[0].transport, random_next(&cluster->network.generator));
+    list_append(&cluster->callers, &created->node);
+    return created;
+}
+
+const char *cluster_await_reply(cluster *cluster, caller *caller) {
+    const char *reply;
+    CLUSTER_AWAIT(cluster, (reply = caller_take_reply(caller)) || caller->has_ended);
+    return reply ? reply : "(closed)";
+}
+
+const char *cluster_run(cluster *cluster, int node, const char *format, ...) {
+    buffer lines = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_print_list(&lines, format, arguments);
+    va_end(arguments);
+
+    caller *caller = cluster->machines[node].caller;
+    size_t count = 0;
+    for (char *line, *rest = (char *)buffer_text(&lines); (line = strtok_r(rest, "\n", &rest)); count++) {
+        log_write(&cluster->logger, LOG_DEBUG, "node %d> %s", node, line);
+        caller_queue(caller, slice_of(line));
+    }
+    buffer_free(&lines);
+    const char *reply = NULL;
+    while (count--) reply = cluster_await_reply(cluster, caller);
+    return reply;
+}
+
+void cluster_fill(cluster *cluster, int node, const char *prefix, int count, const char *rest) {
+    enum { PIPELINE = 200 };
+    buffer lines = {0};
+    for (int i = 0; i < count; i++) {
+        buffer_print(&lines, "SET %s:%d %s\n", prefix, i, rest);
+        if ((i + 1) % PIPELINE && i + 1 < count) continue;
+        ck_assert_str_eq(cluster_run(cluster, node, "%s", buffer_text(&lines)), "OK");
+        buffer_clear(&lines);
+    }
+    buffer_free(&lines);
+}
+
+void cluster_follow(cluster *cluster, int node, int followed) {
+    const char *reply = followed == NOBODY
+                            ? cluster_run(cluster, node, "REPLICAOF NO ONE")
+                            : cluster_run(cluster, node, "REPLICAOF 127.0.0.1 %d", FIRST_PORT + followed);
+    ck_assert_msg(starts_with(reply, "OK"), "REPLICAOF answered %s", reply);
+    cluster->machines[node].followed = followed;
+}
+
+void cluster_heal(cluster *cluster) {
+    for (int i = 0; i < NODE_LIMIT; i++)
+        for (int j = 0; j < NODE_LIMIT; j++) cluster->routes[i][j].is_cut = false;
+}
+
+void cluster_reset(cluster *cluster, int one, int other) {
+    list_each (each, &cluster->network.wires, wire, node)
+        if (each->route == cluster_route(cluster, one, other)) each->failure = "the connection was reset";
+}
+
+void cluster_inject(cluster *cluster, int from, int to, slice bytes) {
+    list_each (each, &cluster->network.wires, wire, node)
+        if (each->route == cluster_route(cluster, from, to))
+            wire_end_inject(&each->ends[each->ends[1].machine == to], bytes);
+}
+
+size_t cluster_keys_held(const cluster *cluster, int node) {
+    const store *store = cluster_node(cluster, node)->store;
+    size_t count = 0;
+    for (int i = 0; i < store->database_count; i++) count += store_key_count(store, i);
+    return count;
+}
+
+uint64_t cluster_digest(const cluster *cluster, int node) { return store_digest(cluster_node(cluster, node)->store); }
+
+void cluster_expect_same_data(cluster *cluster) {
+    cluster_settle(cluster);
+    for (int i = 0; i < NODE_LIMIT; i++) {
+        int followed = cluster->machines[i].followed;
+        if (!cluster_node(cluster, i) || followed == NOBODY) continue;
+        ck_assert_uint_eq(cluster_keys_held(cluster, i), cluster_keys_held(cluster, followed));
+        ck_assert_uint_eq(cluster_digest(cluster, i), cluster_digest(cluster, followed));
+    }
+}

@@ -1,0 +1,12 @@
+sim = executable('sim', dependencies: runner, build_by_default: false, sources: files(
+  'audit.c',
+  'caller.c',
+  'cluster.c',
+  'expiry_test.c',
+  'network.c',
+  'replication_test.c',
+  'simulation_test.c',
+  'workload.c',
+))
+
+test('sim', sim, env: test_environment, timeout: 300)

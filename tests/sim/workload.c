@@ -1,0 +1,105 @@
+#include "tests/sim/workload.h"
+
+#include "tests/unit/runner.h"
+
+/* The first few keys get a good share of the commands, and all of the large values. */
+enum { HOT_KEYS = 6 };
+
+/* In a pattern, these stand for something random:
+ *
+ *     $k a key     $v a value         $t milliseconds     $d a database       $o an offset in a large value
+ *     $h a hot key $V a large value   $n a small number   $c another pattern, which is no transaction
+ */
+static const struct pattern {
+    unsigned weight;
+    const char *text;
+} patterns[] = {
+    {120, "SET $k $v"},
+    {60, "SET $k $v PX $t"},
+    {10, "SET $k $v KEEPTTL"},
+    {10, "SET $k $v NX GET"},
+    {20, "MSET $k $v $k $v $k $v"},
+    {12, "SET $h $V"},
+    {3, "SET $h $V PX $t"},
+    {40, "APPEND $k $v"},
+    {20, "APPEND $h $v"},
+    {20, "SETRANGE $k $n $v"},
+    {30, "SETRANGE $h $o $v"},
+    {2, "SETRANGE $h $o $V"},
+    {10, "INCRBY n$n $n"},
+    {5, "INCRBYFLOAT n$n 0.$n"},
+    {20, "DEL $k $k"},
+    {5, "GETDEL $k"},
+    {10, "GETEX $k PX $t"},
+    {30, "PEXPIRE $k $t"},
+    {5, "PEXPIRE $k $t GT"},
+    {15, "PERSIST $k"},
+    {50, "RENAME $k $k"},
+    {15, "RENAME $h $h"},
+    {10, "RENAMENX $k $k"},
+    {40, "MOVE $k $d"},
+    {15, "COPY $k $k DB $d REPLACE"},
+    {40, "SELECT $d"},
+    {8, "SWAPDB $d $d"},
+    {1, "FLUSHDB"},
+    {5, "SCAN $n"},
+    {5, "RANDOMKEY"},
+    {3, "PUBLISH news $v"},
+    {3, "SCRIPT LOAD \"return $n\""},
+    {1, "SCRIPT FLUSH"},
+    {15, "EVAL \"redis.call('SET', KEYS[1], ARGV[1], 'PX', $t) redis.pcall('RENAME', KEYS[2], KEYS[1])\" 2 $k $k $v"},
+    {5, "EVAL \"redis.call('APPEND', KEYS[1], ARGV[1]) error('its writes stay')\" 1 $k $v"},
+    {30, "MULTI\n$c\n$c\n$c\n$c\nEXEC"},
+};
+
+unsigned workload_key(generator *random) {
+    return (unsigned)random_below(random, one_in(random, 8) ? HOT_KEYS : WORKLOAD_KEYS);
+}
+
+static const char *random_pattern(generator *random) {
+    unsigned total = 0;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) total += patterns[i].weight;
+    const struct pattern *chosen = patterns;
+    for (uint64_t rest = random_below(random, total); rest >= chosen->weight; chosen++) rest -= chosen->weight;
+    return chosen->text;
+}
+
+static void append_pattern(buffer *lines, generator *random, const char *pattern);
+
+static void append_number(buffer *lines, const char *prefix, uint64_t number) {
+    buffer_print(lines, "%s%" PRIu64, prefix, number);
+}
+
+static void append_choice(buffer *lines, generator *random, char letter) {
+    const char *inner;
+    switch (letter) {
+    case 'k': append_number(lines, "k", workload_key(random)); break;
+    case 'h': append_number(lines, "k", random_below(random, HOT_KEYS)); break;
+    case 'v': append_number(lines, "#", random_below(random, one_in(random, 2) ? 50 : 10 * KIB)); break;
+    case 'V': append_number(lines, "#", 60 * KIB + random_below(random, 340 * KIB)); break;
+    case 'o': append_number(lines, "", random_below(random, 300 * KIB)); break;
+    case 't': append_number(lines, "", 1 + random_below(random, one_in(random, 2) ? 50 : 5000)); break;
+    case 'n': append_number(lines, "", random_below(random, 20)); break;
+    case 'd': append_number(lines, "", random_below(random, WORKLOAD_DATABASES)); break;
+    case 'c':
+        do inner = random_pattern(random);
+        while (strchr(inner, '\n'));
+        append_pattern(lines, random, inner);
+        break;
+    default: ck_abort_msg("A pattern holds the unknown $%c", letter);
+    }
+}
+
+static void append_pattern(buffer *lines, generator *random, const char *pattern) {
+    for (; *pattern; pattern++) {
+        if (*pattern == '$')
+            append_choice(lines, random, *++pattern);
+        else
+            buffer_append_byte(lines, *pattern);
+    }
+}
+
+void workload_append(buffer *lines, generator *random) {
+    append_pattern(lines, random, random_pattern(random));
+    buffer_append_byte(lines, '\n');
+}
