@@ -93,7 +93,7 @@ void store_rename(place *from, place *to) {
 }
 
 void store_copy(const place *from, place *to) {
-    if (to->entry) journal_notice(&to->store->journal, to->keyspace->database, to->key, EVENT_NEW);
+    if (to->entry) edit_record(to, &(record){RECORD_NOTICE, EVENT_NEW});
     store_put_string(to, entry_string(from->entry), entry_deadline_ms(from->entry));
 }
 
