@@ -261,7 +261,7 @@ void commands_print_reference(const dispatcher *dispatcher, buffer *text) {
     for (size_t first = 0; first < dispatcher->command_count; first++) {
         const char *group = dispatcher->commands[first].family->name;
         if (next_in_group(dispatcher, group, 0) != first) continue;
-        buffer_print(text, "%s### %c%s\n\n| Command | Summary |\n|---|---|\n", first ? "\n" : "", toupper(*group),
+        buffer_print(text, "%s## %c%s\n\n| Command | Summary |\n|---|---|\n", first ? "\n" : "", toupper(*group),
                      group + 1);
         for (size_t i = first; i < dispatcher->command_count; i = next_in_group(dispatcher, group, i + 1))
             print_row(&dispatcher->commands[i], text);

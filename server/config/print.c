@@ -62,7 +62,7 @@ static void print_honoured(const config *config, buffer *text) {
 }
 
 static void print_refused(const config *config, buffer *text) {
-    buffer_print(text, "\n### Refused directives\n\n| Directive | Accepted only as | Reason |\n|---|---|---|\n");
+    buffer_print(text, "\n## Refused directives\n\n| Directive | Accepted only as | Reason |\n|---|---|---|\n");
     list_each (each, &config->settings, setting, node) {
         if (each->standing != REFUSED) continue;
         buffer_print(text, "| ");
@@ -75,7 +75,7 @@ static void print_refused(const config *config, buffer *text) {
 }
 
 static void print_ignored(const config *config, buffer *text) {
-    buffer_print(text, "\n### Directives without effect\n\n");
+    buffer_print(text, "\n## Directives without effect\n\n");
     const char *separator = "";
     list_each (each, &config->settings, setting, node) {
         if (each->standing != IGNORED) continue;

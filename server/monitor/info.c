@@ -64,7 +64,7 @@ static void print_help(buffer *text, const metric *row, const void *module) {
 
 void info_print_reference(const info *info, buffer *text) {
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        buffer_print(text, "\n## %s\n\n| Field | Meaning |\n|---|---|\n", sections[i]);
+        buffer_print(text, "%s## %s\n\n| Field | Meaning |\n|---|---|\n", i ? "\n" : "", sections[i]);
         print_section(info, sections[i], print_help, text);
     }
 }

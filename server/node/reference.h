@@ -4,4 +4,4 @@
 #include "server/node/settings.h"
 
 /* The page is `commands`, `options` or `info`. Returns false for any other. */
-bool reference_print(settings *settings, const char *page, buffer *text);
+bool reference_print(settings *settings, const char *name, buffer *text);
