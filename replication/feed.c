@@ -55,21 +55,12 @@ void feed_follow_line(feed *feed, const history_line *line) {
 void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
     feed_drop_links(feed, "this node's data has been replaced");
     feed->line = *line;
-    feed->largest.end = feed->largest.bytes = 0;
     backlog_restart(&feed->backlog, offset);
 }
 
 void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
     backlog_append(&feed->backlog, frame);
     list_each (each, &feed->senders, sender, node) sender_follow(each, records);
-
-    feed->group_bytes += frame.length;
-    if (records->continued) return;
-    if (feed->group_bytes >= feed->largest.bytes || feed->largest.end <= feed->backlog.start) {
-        feed->largest.end = feed_offset(feed);
-        feed->largest.bytes = feed->group_bytes;
-    }
-    feed->group_bytes = 0;
 }
 
 void feed_seal(feed *feed) {

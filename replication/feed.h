@@ -19,11 +19,6 @@ typedef struct feed {
 
     list_node senders;
     size_t lag_limit_bytes; /* a link that is further behind is dropped. The node keeps this up to date. */
-    /* The largest group of late, which does not count against a link that is still to get it. */
-    struct {
-        uint64_t end, bytes;
-    } largest;
-    size_t group_bytes; /* of the one that is going into the backlog */
 
     batch chunk;                   /* for whichever sender is cutting one */
     buffer frames;                 /* for whatever is being sealed */

@@ -101,6 +101,7 @@ static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     queue_welcome(sender, !resumes);
     sender->sent_offset = resumes ? hello->history->end : feed_offset(feed);
     sender->output_offset = sender->acknowledged_offset = sender->sent_offset;
+    sender->group_start = feed_offset(feed);
     sender->state = resumes ? STREAMING : SENDING_SNAPSHOT;
     sender->is_synced = resumes;
     if (!resumes) sender->snapshot = dataset->operations->open_snapshot(dataset);
@@ -164,9 +165,21 @@ void sender_receive(sender *sender) {
         sender_drop(sender, "it has been silent for longer than repl-timeout");
 }
 
+static uint64_t excused_bytes(const sender *sender) {
+    uint64_t first_unsent = MAX(sender->excused.start, sender->sent_offset);
+    return sender->excused.end - MIN(sender->excused.end, first_unsent);
+}
+
 void sender_follow(sender *sender, const Wire__Batch *records) {
     if (sender->snapshot)
         dataset_of(sender)->operations->follow_snapshot(sender->snapshot, batch_read_message(records));
+    if (records->continued) return;
+    uint64_t end = feed_offset(sender->feed);
+    if (end - sender->group_start >= excused_bytes(sender)) {
+        sender->excused.start = sender->group_start;
+        sender->excused.end = end;
+    }
+    sender->group_start = end;
 }
 
 static bool write_backlog_to(sender *sender, uint64_t offset) {
@@ -216,9 +229,8 @@ static void queue_chunk(sender *sender) {
 
 static bool has_fallen_out(const sender *sender) {
     const feed *feed = sender->feed;
-    uint64_t excused = sender->sent_offset < feed->largest.end ? feed->largest.bytes : 0;
     uint64_t limit = MAX(feed->lag_limit_bytes, (uint64_t)feed->host.options->backlog_bytes);
-    return feed_offset(feed) - sender->sent_offset > limit + excused;
+    return feed_offset(feed) - sender->sent_offset > limit + excused_bytes(sender);
 }
 
 int64_t sender_send(sender *sender) {

@@ -27,6 +27,11 @@ typedef struct sender {
 
     uint64_t sent_offset;
     uint64_t output_offset; /* where the link's own frames go in */
+    uint64_t group_start;   /* of the group that is going into the backlog */
+    /* The group of which the most is still to be sent. It does not count as lag, so that it alone drops nobody. */
+    struct {
+        uint64_t start, end;
+    } excused;
     uint64_t acknowledged_offset;
     bool is_synced; /* the replica has said that it holds the data */
     bool wants_acknowledgement;
