@@ -26,10 +26,12 @@ static const state *state_at(const audit *audit, const feed *feed) {
 
 /* A replica that finds its data wrong syncs anew, which would hide the fault. */
 static void check_link(const receiver *receiver, int number) {
-    static const char *const faults[] = {"does not fit", "malformed",      "out of order",  "unknown message",
-                                         "size limit",   "another offset", "does not have", "not been sent"};
-    for (size_t i = 0; receiver && *receiver->problem && i < COUNT_OF(faults); i++)
-        if (strstr(receiver->problem, faults[i])) ck_abort_msg("Node %d lost its link: %s", number, receiver->problem);
+    static const char *const mishaps[] = {"the connection was", "it has been silent", "connecting timed out",
+                                          "this node now follows", "it answered -LOADING"};
+    if (!receiver || !*receiver->problem) return;
+    for (size_t i = 0; i < COUNT_OF(mishaps); i++)
+        if (starts_with(receiver->problem, mishaps[i])) return;
+    ck_abort_msg("Node %d lost its link: %s", number, receiver->problem);
 }
 
 static void after_turn(void *context, int number) {

@@ -4,7 +4,7 @@
 
 #include "tests/unit/server/store/fixture.h"
 
-enum { FIRST_PORT = 7000, CALLERS_MACHINE = NODE_LIMIT, FLAG_LIMIT = 32 };
+enum { CALLERS_MACHINE = NODE_LIMIT, FLAG_LIMIT = 32 };
 enum { CLOCK_READING_US = 2, PATIENCE_MS = 2 * MINUTE_MS };
 
 #define START_UNIX_US INT64_C(1800000000000000)

@@ -11,7 +11,7 @@
 #include "tests/unit/runner.h"
 
 /* Nodes keep these names whatever roles they take later. */
-enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = 5 };
+enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = 5, FIRST_PORT = 7000 };
 #define REPLICA(number) (1 + (number))
 
 enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };

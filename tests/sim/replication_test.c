@@ -119,6 +119,18 @@ START_TEST(after_a_promotion_only_a_node_that_went_further_syncs_anew) {
 }
 END_TEST
 
+START_TEST(a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_run(c, PRIMARY, "SET shared value");
+    cluster_settle(c);
+    cluster_follow(c, REPLICA(0), NOBODY);
+    cluster_run(c, PRIMARY, "MULTI\nREPLICAOF 127.0.0.1 %d\nSET stray value\nEXEC", FIRST_PORT + REPLICA(0));
+    c->machines[PRIMARY].followed = REPLICA(0);
+    cluster_expect_same_data(c);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(a_storm_forces_no_resync_on_a_slow_link) {
     cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 64mb");
     char prefix[4000] = "", rest[64];
@@ -137,12 +149,15 @@ END_TEST
 
 START_TEST(one_oversized_batch_drops_nobody) {
     cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 64mb");
-    cluster_cut(c, PRIMARY, REPLICA(0));
-    ck_assert_str_eq(cluster_run(c, PRIMARY, "SET large #20000000\nSET small value"), "OK");
-    ck_assert_uint_gt(feed_offset(feed_of(c, PRIMARY)), feed_of(c, PRIMARY)->lag_limit_bytes);
-    cluster_advance_ms(c, 500);
-    cluster_heal(c);
-    cluster_expect_same_data(c);
+    for (int megabytes = 20; megabytes >= 15; megabytes -= 5) {
+        ck_assert_uint_gt(megabytes * MIB, feed_of(c, PRIMARY)->lag_limit_bytes);
+        cluster_cut(c, PRIMARY, REPLICA(0));
+        ck_assert_str_eq(cluster_run(c, PRIMARY, "SET large #%zu", megabytes * MIB), "OK");
+        cluster_run(c, PRIMARY, "INCR small");
+        cluster_advance_ms(c, 500);
+        cluster_heal(c);
+        cluster_expect_same_data(c);
+    }
     ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs + feed_of(c, PRIMARY)->resumes, 1);
     cluster_stop(c);
 }
@@ -224,6 +239,7 @@ END_TEST
 SUITE("cluster/replication", a_new_replica_answers_loading_until_it_has_everything,
       a_sync_under_heavy_writes_finishes_once, old_data_is_served_during_a_resync_only_if_both_fit,
       a_group_of_many_frames_is_applied_whole, a_broken_link_resumes_as_long_as_the_backlog_reaches,
-      after_a_promotion_only_a_node_that_went_further_syncs_anew, a_storm_forces_no_resync_on_a_slow_link,
+      after_a_promotion_only_a_node_that_went_further_syncs_anew,
+      a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write, a_storm_forces_no_resync_on_a_slow_link,
       one_oversized_batch_drops_nobody, a_frozen_replica_falls_out_within_the_allowance,
       a_malformed_frame_from_a_primary_changes_no_data, a_malformed_frame_from_a_replica_changes_no_data)

@@ -183,7 +183,8 @@ static void expect_convergence(simulation *simulation) {
 
 START_TEST(every_replica_holds_what_its_primary_held_at_its_offset) {
     simulation simulation = {SEEDED_GENERATOR, .primary = PRIMARY};
-    const char *flags = _i % 2 ? "--maxmemory-policy allkeys-lru --lru-exact yes" : "--repl-timeout 1";
+    const char *flags = _i % 2 ? "--script-max-memory 2mb --maxmemory-policy allkeys-lru --lru-exact yes"
+                               : "--script-max-memory 2mb --repl-timeout 1";
     cluster *cluster = simulation.cluster =
         cluster_start(.replicas = NODES - 1, .flags = flags, .seed = random_next(&simulation.random));
     audit audit;

@@ -34,6 +34,12 @@ static const struct pattern {
     {30, "PEXPIRE $k $t"},
     {5, "PEXPIRE $k $t GT"},
     {15, "PERSIST $k"},
+    {3, "SET $k $v PXAT 1$n"},
+    {3, "GETEX $k PXAT 1$n"},
+    {3, "PEXPIREAT $k $n"},
+    {3, "MSET '' $v $k ''"},
+    {3, "RENAME '' $k"},
+    {3, "APPEND $k ''"},
     {50, "RENAME $k $k"},
     {15, "RENAME $h $h"},
     {10, "RENAMENX $k $k"},
@@ -49,6 +55,10 @@ static const struct pattern {
     {1, "SCRIPT FLUSH"},
     {15, "EVAL \"redis.call('SET', KEYS[1], ARGV[1], 'PX', $t) redis.pcall('RENAME', KEYS[2], KEYS[1])\" 2 $k $k $v"},
     {5, "EVAL \"redis.call('APPEND', KEYS[1], ARGV[1]) error('its writes stay')\" 1 $k $v"},
+    /* This one goes over the simulation's `script-max-memory`, and is undone. */
+    {8, "EVAL \"redis.pcall('RENAME', KEYS[1], KEYS[2]) redis.call('APPEND', KEYS[2], ARGV[1]) "
+        "redis.call('SWAPDB', $d, $d) redis.call('FLUSHDB') "
+        "for i = 1, 9 do redis.call('SETRANGE', i, 300000, 'x') end\" 2 $k $k $v"},
     {30, "MULTI\n$c\n$c\n$c\n$c\nEXEC"},
 };
 
