@@ -88,7 +88,7 @@ def test_lru_exact_is_fixed_at_start(primary):
 
 @pytest.mark.parametrize(("name", "value"), [("appendonly", "yes"), ("save", "60 1")])
 def test_persistence_is_refused_with_the_reason(primary, name, value):
-    assert "persist" in primary.call("CONFIG", "SET", name, value).lower()
+    assert "disk" in primary.call("CONFIG", "SET", name, value).lower()
     result = run_lapsed("--bind", LOOPBACK, "--port", free_port(), f"--{name}", *value.split())
     assert result.returncode != 0
-    assert "persist" in (result.stdout + result.stderr).lower()
+    assert "disk" in (result.stdout + result.stderr).lower()

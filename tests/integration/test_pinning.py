@@ -46,12 +46,13 @@ def test_nothing_is_evicted_inside_a_group(start, group):
     old, new, value = names("old", 2500), names("new", 2500), b"x" * 1000
     fill(node, old, value_bytes=1000)
     if group == "script":
-        script = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1]) end return redis.call('DBSIZE')"
-        held = node.call("EVAL", script, len(new), *new, value)
+        writes = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1]) end"
+        script = f"local before = redis.call('DBSIZE') {writes} return {{before, redis.call('DBSIZE')}}"
+        before, after = node.call("EVAL", script, len(new), *new, value)
     else:
         writes = [("SETRANGE", key, 999, "x") for key in new]
-        held = node.pipeline([("MULTI",), *writes, ("DBSIZE",), ("EXEC",)])[-1][-1]
-    assert held == 5000
+        before, *_, after = node.pipeline([("MULTI",), ("DBSIZE",), *writes, ("DBSIZE",), ("EXEC",)])[-1]
+    assert after == before + len(new)
     wait_until(lambda: node.call("SET", "next", value) == "OK" and node.call("DBSIZE") < 4200, "eviction to catch up")
 
 

@@ -75,8 +75,8 @@ FAMILIES = {
             f"EXPIREAT key (unix_seconds | unix_seconds | past | not_positive) {CONDITION}",
             f"PEXPIREAT key (unix_milliseconds | unix_milliseconds | past | not_positive) {CONDITION}",
             "PERSIST key",
-            # Redis reclaims such a key when it next looks, so make it look.
-            "SET key value (EXAT | PXAT) past [GET] ; EXISTS same",
+            # Such a key is dead but held, for a time that varies. A write makes both servers reclaim it now.
+            "SET key value (EXAT | PXAT) past [GET] ; PERSIST same",
         ],
         reads=["(TTL | PTTL | EXPIRETIME | PEXPIRETIME) key"],
     ),
