@@ -64,9 +64,14 @@ static sighting look_at(const node *node, int database, slice key) {
 static void read_a_key(simulation *simulation) {
     int number = below(simulation, NODES), database = below(simulation, WORKLOAD_DATABASES);
     const node *node = cluster_node(simulation->cluster, number);
-    char key[16];
-    snprintf(key, sizeof key, "k%u", workload_key(&simulation->random));
-    sighting before = look_at(node, database, slice_of(key));
+    char key[16] = "";
+    sighting before = {0};
+    /* Dead keys are rare, and are the ones that matter. */
+    for (int tries = 1 + below(simulation, WORKLOAD_KEYS); tries > 0; tries--) {
+        snprintf(key, sizeof key, "k%d", below(simulation, WORKLOAD_KEYS));
+        before = look_at(node, database, slice_of(key));
+        if (before.is_held && before.deadline_ms <= before.now_ms) break;
+    }
     const char *reply = cluster_run(simulation->cluster, number, "SELECT %d\nEXISTS %s", database, key);
     sighting after = look_at(node, database, slice_of(key));
 

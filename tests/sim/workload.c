@@ -62,8 +62,8 @@ static const struct pattern {
     {30, "MULTI\n$c\n$c\n$c\n$c\nEXEC"},
 };
 
-unsigned workload_key(generator *random) {
-    return (unsigned)random_below(random, one_in(random, 8) ? HOT_KEYS : WORKLOAD_KEYS);
+static uint64_t random_key(generator *random) {
+    return random_below(random, one_in(random, 8) ? HOT_KEYS : WORKLOAD_KEYS);
 }
 
 static const char *random_pattern(generator *random) {
@@ -83,7 +83,7 @@ static void append_number(buffer *lines, const char *prefix, uint64_t number) {
 static void append_choice(buffer *lines, generator *random, char letter) {
     const char *inner;
     switch (letter) {
-    case 'k': append_number(lines, "k", workload_key(random)); break;
+    case 'k': append_number(lines, "k", random_key(random)); break;
     case 'h': append_number(lines, "k", random_below(random, HOT_KEYS)); break;
     case 'v': append_number(lines, "#", random_below(random, one_in(random, 2) ? 50 : 10 * KIB)); break;
     case 'V': append_number(lines, "#", 60 * KIB + random_below(random, 340 * KIB)); break;
