@@ -134,7 +134,8 @@ static void drive(loop *loop) {
 
 /* The node is left to the end of the process, which frees gigabytes sooner than a walk over them could. */
 bool loop_run(settings *settings, buffer *problem) {
-    loop loop = {.settings = settings};
+    static loop loop; /* libuv's threads and signal handler use it until the process ends */
+    loop.settings = settings;
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.listeners = (listeners){&loop.uv, &settings->process, &loop.logger, accept_client, &loop};
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);

@@ -39,6 +39,14 @@ def test_shutdown_exits_without_a_reply(primary, options):
     assert primary.process.wait(TIMEOUT_S) == 0
 
 
+def test_shutdown_while_memory_is_being_freed_in_the_background(start):
+    for _ in range(5):
+        node = start()
+        node.call("EVAL", "for i = 1, 50000 do redis.call('SET', i, i) end", 0)
+        node.control.send_bytes(b"FLUSHALL ASYNC\r\nSHUTDOWN\r\n")
+        assert node.process.wait(TIMEOUT_S) == 0
+
+
 def test_restart_takes_the_same_port_at_once(primary):
     primary.restart()
     assert primary.call("PING") == "PONG"

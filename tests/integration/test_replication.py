@@ -1,6 +1,7 @@
 """Syncing, resuming and changing roles."""
 
 import hashlib
+from pathlib import Path
 
 import pytest
 
@@ -160,11 +161,17 @@ def test_replicaof_replaces_the_data(primary, start):
     node = start()
     node.call("SET", "own", "value")
     primary.call("SET", "theirs", "value")
-    assert node.call("REPLICAOF", "localhost", primary.port) == "OK"
+    assert node.call("REPLICAOF", *primary.address) == "OK"
     assert_same_data(primary, node)
-    assert node.call("SLAVEOF", "localhost", primary.port).startswith("OK")
+    assert node.call("SLAVEOF", *primary.address).startswith("OK")
     assert error_code(node.call("REPLICAOF", LOOPBACK, "port")) == "ERR"
     assert node.info()["master_link_status"] == "up" and syncs(primary) == {"full": 1, "resumed": 0}
+
+
+@pytest.mark.skipif(not Path("/etc/hosts").exists(), reason="without /etc/hosts, localhost has no address")
+def test_primary_may_be_given_by_name(primary, start):
+    primary.call("SET", "key", "value")
+    assert_same_data(primary, start(replicaof=("localhost", primary.port)))
 
 
 def test_promoted_replica_takes_writes_and_expiry_and_others_resume_from_it(primary, replica, start_replica):
