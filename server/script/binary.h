@@ -17,9 +17,8 @@ static inline uint64_t binary_unsigned(slice bytes, byte_order order) {
     return bits;
 }
 
-/* Of at least one byte. */
 static inline int64_t binary_signed(slice bytes, byte_order order) {
-    uint64_t sign = (uint64_t)1 << (8 * MIN(bytes.length, sizeof sign) - 1);
+    uint64_t sign = bytes.length < sizeof sign ? (uint64_t)1 << (8 * bytes.length) >> 1 : 0;
     return (int64_t)((binary_unsigned(bytes, order) ^ sign) - sign);
 }
 

@@ -9,9 +9,9 @@ static const struct {
 };
 
 /* Takes the text up to the first of the separators, and drops that. */
-static slice take_until(slice *rest, const char *separators) {
+static slice take_until(slice *rest, slice separators) {
     size_t length = 0;
-    while (length < rest->length && !memchr(separators, rest->data[length], strlen(separators))) length++;
+    while (length < rest->length && !memchr(separators.data, rest->data[length], separators.length)) length++;
     slice taken = slice_first(*rest, length);
     *rest = slice_after(*rest, MIN(length + 1, rest->length));
     return taken;
@@ -29,12 +29,12 @@ static bool add_flag(slice name, unsigned *flags, reply *reply) {
 
 static bool add_option(slice word, unsigned *flags, reply *reply) {
     slice names = word;
-    if (!slice_is(take_until(&names, "="), "flags")) {
+    if (!slice_is(take_until(&names, SLICE("=")), "flags")) {
         reply_error(reply, "ERR Unknown lua shebang option: %.*s", SLICE_QUOTE(word));
         return false;
     }
     while (names.length)
-        if (!add_flag(take_until(&names, ","), flags, reply)) return false;
+        if (!add_flag(take_until(&names, SLICE(",")), flags, reply)) return false;
     return true;
 }
 
@@ -49,14 +49,14 @@ bool shebang_parse(slice text, unsigned *flags, reply *reply) {
         reply_error(reply, "ERR Invalid script shebang");
         return false;
     }
-    slice line = take_until(&text, "\r\n"), engine = take_until(&line, " \t");
+    slice line = take_until(&text, SLICE("\r\n")), engine = take_until(&line, SLICE(" \t"));
     if (!slice_is(engine, "#!lua")) {
         reply_error(reply, "ERR Unexpected engine in script shebang: %.*s", SLICE_QUOTE(engine));
         return false;
     }
     *flags = SCRIPT_HAS_SHEBANG;
     while (line.length) {
-        slice word = take_until(&line, " \t");
+        slice word = take_until(&line, SLICE(" \t"));
         if (word.length && !add_option(word, flags, reply)) return false;
     }
     return true;
