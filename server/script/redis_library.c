@@ -208,10 +208,11 @@ static const struct {
     const char *name;
     int value;
 } constants[] = {
-    {"LOG_DEBUG", LOG_DEBUG},        {"LOG_VERBOSE", LOG_VERBOSE},   {"LOG_NOTICE", LOG_NOTICE},
-    {"LOG_WARNING", LOG_WARNING},    {"REPL_NONE", REPL_NONE},       {"REPL_AOF", REPL_AOF},
-    {"REPL_SLAVE", REPL_REPLICA},    {"REPL_REPLICA", REPL_REPLICA}, {"REPL_ALL", REPL_ALL},
-    {"REDIS_VERSION_NUM", 0x070204},
+    {"LOG_DEBUG", LOG_DEBUG},     {"LOG_VERBOSE", LOG_VERBOSE},
+    {"LOG_NOTICE", LOG_NOTICE},   {"LOG_WARNING", LOG_WARNING},
+    {"REPL_NONE", REPL_NONE},     {"REPL_AOF", REPL_AOF},
+    {"REPL_SLAVE", REPL_REPLICA}, {"REPL_REPLICA", REPL_REPLICA},
+    {"REPL_ALL", REPL_ALL},       {"REDIS_VERSION_NUM", REDIS_VERSION_NUMBER},
 };
 
 int open_redis_library(lua_State *lua) {

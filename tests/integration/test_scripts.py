@@ -9,7 +9,7 @@ import pytest
 
 from data import assert_same_data, contents, fill, names
 from nodes import wait_until
-from resp import Error, error_code
+from resp import Error, encode, error_code
 
 MB = 1 << 20
 FOR_EVER = "while true do end"
@@ -219,10 +219,31 @@ def test_killed_script_leaves_no_trace(start, start_replica):
     assert primary.info()["scripts_killed"] == 1
 
 
-def test_slow_script_keeps_its_arguments_and_its_place_in_the_pipeline(start):
+def test_slow_script_keeps_its_place_in_the_pipeline_while_others_are_refused(start):
     node = start(busy_reply_threshold=1)
-    script = "for i = 1, 2e5 do redis.call('SET', KEYS[1], ARGV[1]) end return ARGV[1]"
-    assert node.pipeline([("PING",), ("EVAL", script, 1, "key", "a"), ("GET", "key")]) == ["PONG", b"a", b"a"]
+    caller = node.connect()
+    script = "for i = 1, 1e8 do end redis.call('SET', KEYS[1], ARGV[1]) return ARGV[1]"
+    caller.send_bytes(encode("PING") + encode("EVAL", script, 1, "key", "a") + encode("GET", "key"))
+    wait_until(lambda: error_code(node.call("ECHO", "x" * 100_000)) == "BUSY", "BUSY")
+    caller.send("ECHO", "sent later")
+    assert [caller.read() for _ in range(4)] == ["PONG", b"a", b"a", b"sent later"]
+
+
+def test_node_outlives_a_caller_that_leaves_during_its_script(start):
+    node = start(busy_reply_threshold=1)
+    start_slow_script(node, WRITE + FOR_EVER).close()
+    assert error_code(node.call("GET", "written")) == "BUSY"
+    assert node.call("SCRIPT", "KILL") == "OK"
+    assert node.call("GET", "written") is None
+
+
+def test_stopped_script_undoes_only_its_own_part_of_a_transaction(start, start_replica):
+    primary = start(script_max_time_ms=10)
+    replica = start_replica(primary)
+    commands = [("INCR", "n"), ("EVAL", "while true do redis.call('INCR', 'n') end", 0), ("INCR", "n")]
+    first, stopped, last = primary.pipeline([("MULTI",), *commands, ("EXEC",)])[-1]
+    assert (first, error_code(stopped), last) == (1, "ERR", 2)
+    assert_same_data(primary, replica)
 
 
 def test_node_can_be_stopped_during_a_script(start):
