@@ -62,3 +62,9 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
 
 /* `block` may be NULL. */
 void memory_free(meter *meter, void *block, size_t size);
+
+/* To GCC a function that only prefetches has no effect, and it drops the calls. The empty statement gives it one. */
+static inline void memory_prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}

@@ -178,7 +178,7 @@ bool table_grow(table *table, table_step *step) {
     /* Buckets split in order, so the keys that the next steps will hash can be on their way. */
     if (from + 2 < table->bucket_count) {
         table_prefetch_items(table, from + 1);
-        __builtin_prefetch(head_at(table, from + 2)->overflow);
+        memory_prefetch(head_at(table, from + 2)->overflow);
     }
     if (step) *step = (table_step){from, to};
     return true;
@@ -232,7 +232,7 @@ uint64_t table_next_cursor(const table *table, uint64_t cursor) {
 bool table_cursor_has_passed(uint64_t cursor, uint64_t hash) { return reversed(hash) < reversed(cursor); }
 
 void table_prefetch_bucket(const table *table, size_t index) {
-    if (table->count) __builtin_prefetch(head_at(table, index));
+    if (table->count) memory_prefetch(head_at(table, index));
 }
 
 void table_prefetch_match(const table *table, uint64_t hash) {
@@ -241,12 +241,12 @@ void table_prefetch_match(const table *table, uint64_t hash) {
     tag_set matches = tags_match(head->tags, tag_of(hash));
     const char *next = matches ? item_in(head, tag_set_first(matches)) : (const char *)head->overflow;
     if (!next) return;
-    __builtin_prefetch(next);
-    __builtin_prefetch(next + 63);
+    memory_prefetch(next);
+    memory_prefetch(next + 63);
 }
 
 void table_prefetch_items(const table *table, size_t index) {
     if (!table->count) return;
     for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow)
-        for (unsigned i = 0, used = slots_used(chain); i < used; i++) __builtin_prefetch(item_in(chain, i));
+        for (unsigned i = 0, used = slots_used(chain); i < used; i++) memory_prefetch(item_in(chain, i));
 }
