@@ -5,8 +5,9 @@
 #include "common/number.h"
 
 bool is_host_name(slice text) {
+    static const char marks[] = {'.', ':', '-', '_', '%'};
     for (size_t i = 0; i < text.length; i++)
-        if (!isalnum((unsigned char)text.data[i]) && !memchr(".:-_%", text.data[i], 5)) return false;
+        if (!isalnum((unsigned char)text.data[i]) && !memchr(marks, text.data[i], sizeof marks)) return false;
     return text.length && text.length < HOST_TEXT_BYTES;
 }
 

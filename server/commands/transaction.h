@@ -12,4 +12,4 @@ void transaction_queue(call *call);
 void transaction_reset(dispatcher *dispatcher, session *session);
 
 /* The dispatcher's observer, which spoils the transactions that watch a changed key. */
-void transaction_notice(observer *watcher, const record *record);
+void transaction_notice(observer *watcher, const record *notice);

@@ -68,5 +68,6 @@ int64_t node_turn(node *node);
 void node_stop(node *node);
 bool node_has_stopped(const node *node);
 
-/* Seals what has been written in this turn, unless a group is open, so that the offset can be shown. */
-void node_refresh(void *node);
+/* Seals what has been written in this turn, unless a group is open, so that the offset can be shown.
+ * The context is the node. */
+void node_refresh(void *context);

@@ -62,8 +62,8 @@ static inline size_t table_bucket_of(const table *table, uint64_t hash) {
 }
 
 /* To remove items while visiting a bucket, go from its last position to its first. */
-size_t table_bucket_size(const table *table, size_t bucket);
-void *table_bucket_item(const table *table, size_t bucket, size_t position);
+size_t table_bucket_size(const table *table, size_t index);
+void *table_bucket_item(const table *table, size_t index, size_t position);
 
 /* A scan starts at cursor 0, visits table_bucket_of(cursor), and moves on until the cursor is 0 again. It meets every
  * item that is present throughout, however the table resizes meanwhile, and an item twice only if the table shrank. */
@@ -73,6 +73,6 @@ uint64_t table_next_cursor(const table *table, uint64_t cursor);
 bool table_cursor_has_passed(uint64_t cursor, uint64_t hash);
 
 /* Hints that let the cache misses of a batch overlap: first for the buckets, and then for the items in them. */
-void table_prefetch_bucket(const table *table, size_t bucket);
+void table_prefetch_bucket(const table *table, size_t index);
 void table_prefetch_match(const table *table, uint64_t hash);
-void table_prefetch_items(const table *table, size_t bucket);
+void table_prefetch_items(const table *table, size_t index);

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from nodes import LAPSED
 
 DOCS = Path(__file__).parents[2] / "docs"
