@@ -26,6 +26,12 @@ static inline bool slice_equals(slice a, slice b) {
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
+/* As memcmp, with a prefix before the longer string. */
+static inline int slice_compare(slice a, slice b) {
+    int order = a.length && b.length ? memcmp(a.data, b.data, MIN(a.length, b.length)) : 0;
+    return order ? order : (a.length > b.length) - (a.length < b.length);
+}
+
 static inline char ascii_lower(char letter) { return letter >= 'A' && letter <= 'Z' ? (char)(letter | 0x20) : letter; }
 
 /* Whether the bytes spell a lower-case word, in any letter case. */

@@ -1,11 +1,13 @@
 #include "proto/batch.h"
 
+#include <math.h>
+
 enum { SAME_KEY = 128, FRAME_TARGET_BYTES = MIB };
 
-typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE } number_use;
+typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE, A_SCORE } number_use;
 
 static const struct shape {
-    bool key, value;
+    bool key, member, value;
     number_use number;
     bool count;
 } shapes[RECORD_KIND_COUNT] = {
@@ -21,6 +23,13 @@ static const struct shape {
     [RECORD_SCRIPT_PUT] = {.key = true, .value = true, .number = A_SIZE},
     [RECORD_SCRIPT_DROP] = {.key = true},
     [RECORD_NOTICE] = {.key = true},
+    [RECORD_CREATE] = {.key = true, .number = A_DEADLINE, .count = true},
+    [RECORD_PUT_FIELD] = {.key = true, .member = true, .value = true},
+    [RECORD_PUT_MEMBER] = {.key = true, .member = true},
+    [RECORD_PUT_SCORE] = {.key = true, .member = true, .number = A_SCORE},
+    [RECORD_REMOVE_MEMBER] = {.key = true, .member = true},
+    [RECORD_INSERT] = {.key = true, .member = true, .number = A_SIZE},
+    [RECORD_REMOVE_RANGE] = {.key = true, .number = A_SIZE, .count = true},
 };
 
 void batch_init(batch *batch, meter *meter) {
@@ -77,6 +86,7 @@ void batch_append(batch *batch, const record *record) {
     }
     const struct shape *shape = &shapes[record->kind];
     append_head(batch, record->kind | (shape->key ? append_key(batch, record->key) : 0), record->event);
+    if (shape->member) append_string(batch, record->member);
     if (shape->value) append_string(batch, record->value);
     if (shape->number)
         append_number(batch, shape->number == A_DEADLINE && record->number == NEVER ? 0 : record->number);
@@ -148,6 +158,7 @@ static void take_record(batch_reader *reader, record *record) {
     const struct shape *shape = &shapes[record->kind];
     if (shape->key && !(head & SAME_KEY)) reader->key = take_string(reader);
     if (shape->key) record->key = reader->key;
+    if (shape->member) record->member = take_string(reader);
     if (shape->value) record->value = take_string(reader);
     if (shape->number) record->number = take_number(reader);
     if (shape->number == A_DEADLINE && record->number == 0) record->number = NEVER;
@@ -175,7 +186,7 @@ static const char *check_columns(const Wire__Batch *message) {
         if (head & SAME_KEY && !has_key) return "a record repeats a key that has not come";
         const struct shape *shape = &shapes[kind];
         has_key |= shape->key;
-        lengths += (size_t)(shape->key && !(head & SAME_KEY)) + shape->value;
+        lengths += (size_t)(shape->key && !(head & SAME_KEY)) + shape->member + shape->value;
         numbers += (size_t)(shape->number != NO_NUMBER) + shape->count;
     }
     for (size_t i = 0; i < message->n_lengths; i++) {
@@ -187,6 +198,7 @@ static const char *check_columns(const Wire__Batch *message) {
 }
 
 static bool is_in_range(number_use use, int64_t number, int database_count) {
+    if (use == A_SCORE) return !isnan(score_of_number(number));
     return number >= 0 && (use != A_DATABASE || number < database_count);
 }
 
@@ -201,6 +213,8 @@ const char *batch_check(const Wire__Batch *message, int database_count) {
             return "a record holds a number that is out of range";
         if (record.kind == RECORD_SCRIPT_PUT && record.key.length != SHA_TEXT_BYTES)
             return "a script's name is no SHA-1";
+        if (record.kind == RECORD_CREATE && (record.count == TYPE_STRING || record.count >= TYPE_COUNT))
+            return "a record creates a collection of an unknown type";
         if (record.kind == RECORD_SPLICE && (uint64_t)record.number + record.value.length > STRING_LIMIT_BYTES)
             return "a record grows a string to over 512 MB";
     }

@@ -12,6 +12,8 @@
 /* A script is named by its SHA-1, in hex. */
 enum { SHA_TEXT_BYTES = 40 };
 
+typedef enum value_type { TYPE_STRING, TYPE_LIST, TYPE_SET, TYPE_SORTED_SET, TYPE_HASH, TYPE_COUNT } value_type;
+
 /* The numbers are on the wire: add at the end. Each kind takes its strings, then its numbers, in the order given. */
 typedef enum record_kind {
     RECORD_SELECT,        /* number: the database of the records that follow. It never leaves the batch's reader. */
@@ -28,6 +30,13 @@ typedef enum record_kind {
     RECORD_SCRIPT_DROP,   /* key */
     RECORD_SCRIPT_FLUSH,  /* nothing */
     RECORD_NOTICE,        /* key; nothing changed, but there is an event to announce */
+    RECORD_CREATE,        /* key; number: the deadline; count: the type. It is a Put of an empty collection. */
+    RECORD_PUT_FIELD,     /* key, member, value */
+    RECORD_PUT_MEMBER,    /* key, member */
+    RECORD_PUT_SCORE,     /* key, member; number: the bits of the score */
+    RECORD_REMOVE_MEMBER, /* key, member */
+    RECORD_INSERT,        /* key, member; number: its position in the list */
+    RECORD_REMOVE_RANGE,  /* key; number: the first position; count */
     RECORD_KIND_COUNT,
 } record_kind;
 
@@ -36,6 +45,18 @@ typedef struct record {
     record_kind kind;
     event event;
     int database;
-    slice key, value;
+    slice key, member, value;
     int64_t number, count;
 } record;
+
+static inline int64_t number_of_score(double score) {
+    int64_t number;
+    memcpy(&number, &score, sizeof number);
+    return number;
+}
+
+static inline double score_of_number(int64_t number) {
+    double score;
+    memcpy(&score, &number, sizeof score);
+    return score;
+}

@@ -1,6 +1,6 @@
 #include "server/store/apply.h"
 
-#include "server/store/change.h"
+#include "server/store/edit.h"
 
 /* Records are taken this many at a time, so that their cache misses overlap. */
 enum { WINDOW = 32 };
@@ -15,6 +15,29 @@ static bool apply_splice(place *place, const record *splice, bool is_loading) {
     }
     if (is_loading && offset < held) store_splice_string(place, offset, slice_first(splice->value, held - offset));
     return is_loading;
+}
+
+/* Likewise, a list that is still coming takes only what concerns the start that it has. */
+static bool apply_to_list(place *place, const record *record, bool is_loading) {
+    if (place->entry->type != TYPE_LIST) return false;
+    size_t held = collection_count(place->entry), position = (size_t)record->number, count = (size_t)record->count;
+    if (position > held || (count > held - position && !is_loading)) return is_loading;
+    if (record->kind == RECORD_INSERT)
+        store_insert_element(place, position, record->member);
+    else
+        edit_remove_elements(place, position, MIN(count, held - position));
+    return true;
+}
+
+static bool apply_put_member(place *place, const record *put, value_type type) {
+    if (place->entry->type != type) return false;
+    store_put_member(place, type, &(member){put->member, put->value, score_of_number(put->number)});
+    return true;
+}
+
+static bool apply_remove_member(place *place, const record *removal, bool is_loading) {
+    if (place->entry->type == TYPE_STRING || place->entry->type == TYPE_LIST) return false;
+    return edit_remove_member(place, removal->member) || is_loading;
 }
 
 static bool apply_rename(place *from, const record *rename, bool is_loading) {
@@ -36,6 +59,7 @@ static bool apply_to_key(store *store, const record *record, bool is_loading) {
     journal_label(&store->journal, record->event);
     switch (record->kind) {
     case RECORD_PUT: store_put_string(&place, record->value, record->number); return true;
+    case RECORD_CREATE: store_create_collection(&place, (value_type)record->count, record->number); return true;
     case RECORD_RENAME: return apply_rename(&place, record, is_loading);
     case RECORD_NOTICE: store_announce(&place); return true;
     default: break;
@@ -43,6 +67,12 @@ static bool apply_to_key(store *store, const record *record, bool is_loading) {
     if (!place.entry) return is_loading;
     switch (record->kind) {
     case RECORD_SPLICE: return apply_splice(&place, record, is_loading);
+    case RECORD_PUT_FIELD: return apply_put_member(&place, record, TYPE_HASH);
+    case RECORD_PUT_MEMBER: return apply_put_member(&place, record, TYPE_SET);
+    case RECORD_PUT_SCORE: return apply_put_member(&place, record, TYPE_SORTED_SET);
+    case RECORD_REMOVE_MEMBER: return apply_remove_member(&place, record, is_loading);
+    case RECORD_INSERT:
+    case RECORD_REMOVE_RANGE: return apply_to_list(&place, record, is_loading);
     case RECORD_DEADLINE: store_set_deadline(&place, record->number); return true;
     case RECORD_DELETE:
         if (is_delete_reason(record->event)) store_delete(&place, (delete_reason)record->event);

@@ -94,7 +94,10 @@ void store_rename(place *from, place *to) {
 
 void store_copy(const place *from, place *to) {
     if (to->entry) edit_record(to, &(record){RECORD_NOTICE, EVENT_NEW});
-    store_put_string(to, entry_string(from->entry), entry_deadline_ms(from->entry));
+    if (from->entry->type == TYPE_STRING)
+        store_put_string(to, entry_string(from->entry), entry_deadline_ms(from->entry));
+    else
+        edit_copy_collection(from->entry, to);
 }
 
 static void record_whole_database(store *store, const record *record) {

@@ -5,6 +5,7 @@
  * functions. None of them looks at the clock to decide anything: a deadline in the past is set like any other. */
 #pragma once
 
+#include "server/store/collection.h"
 #include "server/store/store.h"
 
 /* Replaces whatever the key held. */
@@ -12,6 +13,20 @@ void store_put_string(place *place, slice value, int64_t deadline_ms);
 
 /* Writes over the string from `offset` on, making it longer, with zeros in any gap, or creating it. */
 void store_splice_string(place *place, size_t offset, slice bytes);
+
+/* Replaces whatever the key held with an empty collection, which the same command must then put something into. */
+void store_create_collection(place *place, value_type type, int64_t deadline_ms);
+
+/* Sets a hash's field, a set's member or a sorted set's score, creating the key if need be. Returns whether the member
+ * is new. Here and below, what is put in must not lie in the collection that it is put into. */
+bool store_put_member(place *place, value_type type, const member *member);
+
+/* Returns whether it was there. The key goes with its last member. */
+bool store_remove_member(place *place, slice name);
+
+/* For lists, which are created and deleted likewise. The positions must exist. */
+void store_insert_element(place *place, size_t position, slice element);
+void store_remove_elements(place *place, size_t position, size_t count);
 
 /* NEVER takes the deadline away. The event is `expire` or `persist`. */
 void store_set_deadline(place *place, int64_t deadline_ms);

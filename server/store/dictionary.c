@@ -70,7 +70,7 @@ void dictionary_remove(dictionary *dictionary, void *value) {
 slice dictionary_name(const dictionary *dictionary, const void *value) { return name_in(tag_of(dictionary, value)); }
 
 void *dictionary_next(const dictionary *dictionary, dictionary_walk *walk) {
-    for (; walk->bucket < dictionary->table.bucket_count; walk->bucket++, walk->position = 0)
+    for (; walk->bucket < dictionary->table.buckets.count; walk->bucket++, walk->position = 0)
         if (walk->position < table_bucket_size(&dictionary->table, walk->bucket))
             return value_of(dictionary, table_bucket_item(&dictionary->table, walk->bucket, walk->position++));
     return NULL;

@@ -22,3 +22,9 @@ static inline void edit_save(const place *place, undo_function *undo, record *sa
 
 /* Puts a new entry, or none, in the place. The old one is freed, or kept for undoing. */
 void edit_install(place *place, entry *replacement);
+
+/* As in change.h, but an empty collection stays: a replica waits for the Delete. */
+bool edit_remove_member(place *place, slice name);
+void edit_remove_elements(place *place, size_t position, size_t count);
+
+void edit_copy_collection(const entry *from, place *to);

@@ -1,5 +1,7 @@
 #include "server/store/entry.h"
 
+#include "server/store/collection/large.h"
+
 void entry_init(entry *entry, slice key, value_type type, int64_t deadline_ms, size_t value_length) {
     *entry = (struct entry){
         .type = type,
@@ -15,7 +17,11 @@ void entry_init(entry *entry, slice key, value_type type, int64_t deadline_ms, s
 }
 
 const char *value_type_name(value_type type) {
-    static const char *const names[] = {[TYPE_STRING] = "string"};
+    static const char *const names[] = {[TYPE_STRING] = "string",
+                                        [TYPE_LIST] = "list",
+                                        [TYPE_SET] = "set",
+                                        [TYPE_SORTED_SET] = "zset",
+                                        [TYPE_HASH] = "hash"};
     return names[type];
 }
 
@@ -36,6 +42,10 @@ void large_string_resize(large_string *string, size_t length) {
 }
 
 void large_value_free(large_value *value) {
+    if (value->type != TYPE_STRING) {
+        large_collection_free((large_collection *)value);
+        return;
+    }
     large_string *string = (large_string *)value;
     memory_free(NULL, string->bytes, allocated_size(string));
     memory_free(NULL, string, sizeof *string);

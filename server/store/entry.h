@@ -6,9 +6,7 @@
 #pragma once
 
 #include "common/memory.h"
-#include "common/slice.h"
-
-typedef enum value_type { TYPE_STRING } value_type;
+#include "proto/record.h"
 
 enum {
     LONG_KEY = (1 << 7) - 1,     /* as a key_length: the real one follows, in four bytes */

@@ -62,7 +62,7 @@ bool expiry_reclaim(store *store, size_t bucket_count) {
 bool expiry_sample(store *store) {
     keyspace *keyspace = store->keyspaces[store->expiry.sampled_database];
     size_t wanted = MIN(SAMPLED_KEYS, keyspace->expiring_count);
-    size_t bucket = random_below(&store->generator, keyspace->table.bucket_count);
+    size_t bucket = random_below(&store->generator, keyspace->table.buckets.count);
     sweep totals = {0};
     for (int i = 0; i < SAMPLED_BUCKETS && totals.tested < wanted; i++, bucket++) {
         bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);

@@ -74,6 +74,7 @@ void store_begin_undo(store *store) {
 void journal_save(journal *journal, undo_function *undo, const record *saved, void *object, size_t object_bytes) {
     undo_step step = {undo, *saved, object, object_bytes};
     buffer_append(&journal->undo.steps, saved->key);
+    buffer_append(&journal->undo.steps, saved->member);
     buffer_append(&journal->undo.steps, saved->value);
     buffer_append(&journal->undo.steps, (slice){(const char *)&step, sizeof step});
     meter_add(&journal->undo.held, object_bytes);
@@ -92,6 +93,7 @@ static void close_undo(store *store, bool rolling_back) {
         undo_step step;
         memcpy(&step, take_last(steps, sizeof step), sizeof step);
         step.saved.value.data = take_last(steps, step.saved.value.length);
+        step.saved.member.data = take_last(steps, step.saved.member.length);
         step.saved.key.data = take_last(steps, step.saved.key.length);
         meter_subtract(&journal->undo.held, step.object_bytes);
         if (rolling_back || step.object) step.undo(store, &step.saved, step.object, rolling_back);

@@ -21,8 +21,8 @@ keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lr
 void keyspace_destroy(keyspace *keyspace) {
     meter_move(&keyspace->total, NULL);
     table *table = &keyspace->table;
-    for (size_t bucket = 0; bucket < table->bucket_count; bucket++) {
-        if (bucket + 1 < table->bucket_count) table_prefetch_items(table, bucket + 1);
+    for (size_t bucket = 0; bucket < table->buckets.count; bucket++) {
+        if (bucket + 1 < table->buckets.count) table_prefetch_items(table, bucket + 1);
         for (size_t i = table_bucket_size(table, bucket); i-- > 0;) {
             entry *entry = table_bucket_item(table, bucket, i);
             large_value *large = entry_large(entry);

@@ -63,7 +63,7 @@ static void cut_bucket(database_scan *scan, const keyspace *keyspace, batch *chu
         const large_value *large = entry_large(entry);
         if (large && large->meter.bytes > CHUNK_BYTES)
             dictionary_add(&scan->owed, entry_key(entry));
-        else
+        else if (!dictionary_find(&scan->owed, entry_key(entry)))
             pieces_append(chunk, keyspace->database, entry, &(transfer){0}, SIZE_MAX);
     }
 }
@@ -119,11 +119,16 @@ static void follow_rename(snapshot *snapshot, const record *rename) {
     database_scan *from = &snapshot->scans[rename->database], *to = &snapshot->scans[rename->number];
     const transfer *owed = dictionary_find(&from->owed, rename->key);
     transfer progress = owed ? *owed : (transfer){0};
-    bool is_sent = !owed && (from->is_done ||
-                             table_cursor_has_passed(from->cursor, hash_of(snapshot->store->host.secret, rename->key)));
+    bool is_sent =
+        !owed && (from->is_done || cursor_has_passed(from->cursor, hash_of(snapshot->store->host.secret, rename->key)));
     settle(from, rename->key);
     settle(to, rename->value);
     if (!is_sent) *(transfer *)dictionary_add(&to->owed, rename->value) = progress;
+}
+
+static void follow_list(database_scan *scan, const record *record) {
+    transfer *owed = dictionary_find(&scan->owed, record->key);
+    if (owed) pieces_follow(owed, record);
 }
 
 static void swap_scans(database_scan *one, database_scan *other) {
@@ -137,7 +142,10 @@ void snapshot_follow(snapshot *snapshot, batch_reader records) {
         database_scan *scan = &snapshot->scans[record.database];
         switch (record.kind) {
         case RECORD_PUT:
+        case RECORD_CREATE:
         case RECORD_DELETE: settle(scan, record.key); break;
+        case RECORD_INSERT:
+        case RECORD_REMOVE_RANGE: follow_list(scan, &record); break;
         case RECORD_RENAME: follow_rename(snapshot, &record); break;
         case RECORD_SWAP: swap_scans(scan, &snapshot->scans[record.number]); break;
         case RECORD_FLUSH:

@@ -81,8 +81,8 @@ const entry *store_random_entry(store *store, int database) {
 
     /* Where live keys are too rare to be hit by chance, go on through every bucket in turn. */
     size_t bucket = 0;
-    for (size_t tries = 0; tries < RANDOM_TRIES + table->bucket_count; tries++) {
-        bucket = (tries < RANDOM_TRIES ? random_next(&store->generator) : bucket + 1) % table->bucket_count;
+    for (size_t tries = 0; tries < RANDOM_TRIES + table->buckets.count; tries++) {
+        bucket = (tries < RANDOM_TRIES ? random_next(&store->generator) : bucket + 1) % table->buckets.count;
         size_t size = table_bucket_size(table, bucket), first = random_below(&store->generator, size);
         for (size_t i = 0; i < size; i++) {
             entry *entry = table_bucket_item(table, bucket, (first + i) % size);

@@ -7,7 +7,6 @@
 #include "server/store/tags.h"
 
 enum {
-    SEGMENT_BUCKETS = 128,
     /* Items per two buckets. A bucket that has not split yet holds twice as many as one that has, so a higher load
      * would mostly go to overflow buckets. */
     GROW_LOAD = 11,
@@ -36,9 +35,7 @@ uint64_t hash_of(const hash_secret *secret, slice key) {
 
 static uint8_t tag_of(uint64_t hash) { return hash >> 56 ? (uint8_t)(hash >> 56) : 1; }
 
-static bucket *head_at(const table *table, size_t index) {
-    return &table->segments[index / SEGMENT_BUCKETS][index % SEGMENT_BUCKETS];
-}
+static bucket *head_at(const table *table, size_t index) { return buckets_at(&table->buckets, index, sizeof(bucket)); }
 
 static bucket *head_of(const table *table, uint64_t hash) { return head_at(table, table_bucket_of(table, hash)); }
 
@@ -73,47 +70,9 @@ static void free_overflow(table *table, bucket *overflow) {
     }
 }
 
-/* The first segment doubles until it has the size of the others, so that a small table is small. */
-static void resize_first_segment(table *table, size_t buckets) {
-    table->segments[0] = memory_resize(table->meter, table->segments[0], table->first_segment_buckets * sizeof(bucket),
-                                       buckets * sizeof(bucket));
-    table->first_segment_buckets = buckets;
-}
-
-static void resize_directory(table *table, size_t capacity) {
-    table->segments = memory_resize(table->meter, table->segments, table->segment_capacity * sizeof(bucket *),
-                                    capacity * sizeof(bucket *));
-    table->segment_capacity = capacity;
-}
-
-static void add_bucket(table *table) {
-    size_t index = table->bucket_count++, segment = index / SEGMENT_BUCKETS;
-    if (index % SEGMENT_BUCKETS == 0) {
-        if (segment == table->segment_capacity) resize_directory(table, MAX(1, 2 * segment));
-        table->segments[segment] = segment ? memory_allocate(table->meter, SEGMENT_BUCKETS * sizeof(bucket)) : NULL;
-    }
-    if (segment == 0 && index == table->first_segment_buckets) resize_first_segment(table, MAX(1, 2 * index));
-    if (index > table->mask) table->mask = 2 * table->mask + 1;
-    *head_at(table, index) = (bucket){0};
-}
-
-/* Not for the last one. */
-static void drop_bucket(table *table) {
-    size_t index = --table->bucket_count, segment = index / SEGMENT_BUCKETS;
-    if (index == (table->mask >> 1) + 1) table->mask >>= 1;
-    if (index % SEGMENT_BUCKETS == 0) {
-        memory_free(table->meter, table->segments[segment], SEGMENT_BUCKETS * sizeof(bucket));
-        if (segment <= table->segment_capacity / 4) resize_directory(table, table->segment_capacity / 2);
-    }
-    if (index <= table->first_segment_buckets / 4) resize_first_segment(table, table->first_segment_buckets / 2);
-}
-
 void table_free(table *table) {
-    for (size_t index = 0; index < table->bucket_count; index++) free_overflow(table, head_at(table, index)->overflow);
-    for (size_t index = 0; index < table->bucket_count; index += SEGMENT_BUCKETS)
-        memory_free(table->meter, head_at(table, index),
-                    (index ? SEGMENT_BUCKETS : table->first_segment_buckets) * sizeof(bucket));
-    memory_free(table->meter, table->segments, table->segment_capacity * sizeof(bucket *));
+    for (size_t index = 0; index < table->buckets.count; index++) free_overflow(table, head_at(table, index)->overflow);
+    buckets_free(&table->buckets, sizeof(bucket), table->meter);
     *table = table_make(table->key_of, table->secret, table->meter);
 }
 
@@ -129,7 +88,7 @@ void *table_find(const table *table, slice key, uint64_t hash) {
 }
 
 void table_insert(table *table, void *item, uint64_t hash) {
-    if (!table->bucket_count) add_bucket(table);
+    if (!table->buckets.count) buckets_add(&table->buckets, sizeof(bucket), table->meter);
     chain_append(table, head_of(table, hash), tag_of(hash), item);
     table->count++;
 }
@@ -161,9 +120,9 @@ void table_replace(table *table, const void *item, void *replacement, uint64_t h
 }
 
 bool table_grow(table *table, table_step *step) {
-    if (2 * table->count <= GROW_LOAD * table->bucket_count) return false;
-    add_bucket(table);
-    size_t to = table->bucket_count - 1, from = to & table->mask >> 1;
+    if (2 * table->count <= GROW_LOAD * table->buckets.count) return false;
+    buckets_add(&table->buckets, sizeof(bucket), table->meter);
+    size_t to = table->buckets.count - 1, from = buckets_parent_of_last(&table->buckets);
 
     bucket split = *head_at(table, from);
     *head_at(table, from) = (bucket){0};
@@ -176,7 +135,7 @@ bool table_grow(table *table, table_step *step) {
     free_overflow(table, split.overflow);
 
     /* Buckets split in order, so the keys that the next steps will hash can be on their way. */
-    if (from + 2 < table->bucket_count) {
+    if (from + 2 < table->buckets.count) {
         table_prefetch_items(table, from + 1);
         memory_prefetch(head_at(table, from + 2)->overflow);
     }
@@ -185,8 +144,8 @@ bool table_grow(table *table, table_step *step) {
 }
 
 bool table_shrink(table *table, table_step *step) {
-    if (table->bucket_count <= 1 || 2 * table->count >= SHRINK_LOAD * table->bucket_count) return false;
-    size_t from = table->bucket_count - 1, to = from & table->mask >> 1;
+    if (table->buckets.count <= 1 || 2 * table->count >= SHRINK_LOAD * table->buckets.count) return false;
+    size_t from = table->buckets.count - 1, to = buckets_parent_of_last(&table->buckets);
     size_t moved = table_bucket_size(table, from);
     if (moved && moved + table_bucket_size(table, to) > MERGED_LIMIT) return false;
 
@@ -194,7 +153,7 @@ bool table_shrink(table *table, table_step *step) {
         for (unsigned i = 0, used = slots_used(chain); i < used; i++)
             chain_append(table, head_at(table, to), chain->tags[i], item_in(chain, i));
     free_overflow(table, head_at(table, from)->overflow);
-    drop_bucket(table);
+    buckets_drop_last(&table->buckets, sizeof(bucket), table->meter);
     if (step) *step = (table_step){from, to};
     return true;
 }
@@ -212,24 +171,6 @@ void *table_bucket_item(const table *table, size_t index, size_t position) {
     for (; position >= TAG_COUNT; position -= TAG_COUNT) chain = chain->overflow;
     return item_in(chain, (unsigned)position);
 }
-
-static uint64_t reversed(uint64_t bits) {
-    bits = (bits >> 1 & 0x5555555555555555) | (bits & 0x5555555555555555) << 1;
-    bits = (bits >> 2 & 0x3333333333333333) | (bits & 0x3333333333333333) << 2;
-    bits = (bits >> 4 & 0x0f0f0f0f0f0f0f0f) | (bits & 0x0f0f0f0f0f0f0f0f) << 4;
-    return __builtin_bswap64(bits);
-}
-
-/* Read with its bits reversed, a bucket is a range of hashes, and a split or a merge only cuts or joins neighbouring
- * ranges. The cursor is the start of the next range, so it keeps its meaning at every size. */
-uint64_t table_next_cursor(const table *table, uint64_t cursor) {
-    size_t half = (table->mask >> 1) + 1, index = table_bucket_of(table, cursor);
-    bool has_split = index >= half || index + half < table->bucket_count;
-    uint64_t mask = has_split ? table->mask : table->mask >> 1;
-    return reversed(reversed(cursor | ~mask) + 1);
-}
-
-bool table_cursor_has_passed(uint64_t cursor, uint64_t hash) { return reversed(hash) < reversed(cursor); }
 
 void table_prefetch_bucket(const table *table, size_t index) {
     if (table->count) memory_prefetch(head_at(table, index));

@@ -3,12 +3,12 @@
  * A bucket is one cache line: eight one-byte tags of the hashes, matched in one compare, eight 48-bit pointers, and a
  * link to an overflow bucket. A chain has no holes, so its items have positions 0 to size - 1.
  *
- * It resizes by linear hashing, a bucket at a time, and only when its owner says so. Buckets live in small segments, so
- * no step allocates or moves much. The owner may keep something per bucket: each step says which buckets it touched. */
+ * It resizes a bucket at a time, and only when its owner says so. The owner may keep something per bucket: each step
+ * says which buckets it touched. */
 #pragma once
 
-#include "common/memory.h"
 #include "common/slice.h"
+#include "server/store/buckets.h"
 
 /* Keys the hash, so that nobody outside the process can choose keys that collide. */
 typedef struct hash_secret {
@@ -20,11 +20,8 @@ uint64_t hash_of(const hash_secret *secret, slice key);
 typedef slice key_reader(const void *item);
 
 typedef struct table {
-    struct bucket **segments;
-    size_t bucket_count; /* 0 until the first insertion */
-    size_t mask;         /* the least 2^n - 1 that covers the buckets */
+    buckets buckets; /* none until the first insertion */
     size_t count;
-    size_t segment_capacity, first_segment_buckets;
 
     key_reader *key_of;
     const hash_secret *secret;
@@ -57,20 +54,16 @@ bool table_grow(table *table, table_step *step);
 bool table_shrink(table *table, table_step *step);
 
 static inline size_t table_bucket_of(const table *table, uint64_t hash) {
-    size_t bucket = hash & table->mask;
-    return bucket < table->bucket_count ? bucket : bucket & table->mask >> 1;
+    return buckets_index_of(&table->buckets, hash);
 }
 
 /* To remove items while visiting a bucket, go from its last position to its first. */
 size_t table_bucket_size(const table *table, size_t index);
 void *table_bucket_item(const table *table, size_t index, size_t position);
 
-/* A scan starts at cursor 0, visits table_bucket_of(cursor), and moves on until the cursor is 0 again. It meets every
- * item that is present throughout, however the table resizes meanwhile, and an item twice only if the table shrank. */
-uint64_t table_next_cursor(const table *table, uint64_t cursor);
-
-/* Whether a scan that is under way at this cursor has been past the place of the hash. */
-bool table_cursor_has_passed(uint64_t cursor, uint64_t hash);
+static inline uint64_t table_next_cursor(const table *table, uint64_t cursor) {
+    return buckets_next_cursor(&table->buckets, cursor);
+}
 
 /* Hints that let the cache misses of a batch overlap: first for the buckets, and then for the items in them. */
 void table_prefetch_bucket(const table *table, size_t index);

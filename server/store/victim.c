@@ -45,8 +45,8 @@ static size_t advance_hand(keyspace *keyspace, eviction_policy policy) {
         bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
         tighten_bucket(keyspace, bucket, &(entry *){NULL});
     }
-    if (bucket >= table->bucket_count) bucket = 0;
-    if (bucket + 3 < table->bucket_count) table_prefetch_items(table, bucket + 3);
+    if (bucket >= table->buckets.count) bucket = 0;
+    if (bucket + 3 < table->buckets.count) table_prefetch_items(table, bucket + 3);
     return keyspace->eviction_hand = bucket;
 }
 
@@ -84,7 +84,7 @@ static void take_sample(store *store, keyspace *keyspace, eviction_policy policy
 
 /* NULL if it has gone, moved or been used since it was sampled. */
 static entry *entry_of_candidate(const keyspace *keyspace, const candidate *candidate, eviction_policy policy) {
-    if (candidate->bucket >= keyspace->table.bucket_count) return NULL;
+    if (candidate->bucket >= keyspace->table.buckets.count) return NULL;
     for (size_t i = table_bucket_size(&keyspace->table, candidate->bucket); i-- > 0;) {
         entry *entry = table_bucket_item(&keyspace->table, candidate->bucket, i);
         if (entry != candidate->entry) continue;

@@ -14,13 +14,17 @@ static record random_record(generator *random, size_t largest_value) {
     int database = (int)random_below(random, DATABASES);
     int64_t number = 1 + (int64_t)random_below(random, 1000);
     const record choices[] = {
-        {RECORD_PUT, event, database, key, value, one_in(random, 2) ? NEVER : number},
+        {RECORD_PUT, event, database, key, .value = value, one_in(random, 2) ? NEVER : number},
         {RECORD_DELETE, event, database, key},
         {RECORD_DEADLINE, event, database, key, .number = number},
-        {RECORD_SPLICE, event, database, key, value, number, number / 2},
-        {RECORD_RENAME, event, database, key, value, number % DATABASES},
+        {RECORD_SPLICE, event, database, key, .value = value, number, number / 2},
+        {RECORD_RENAME, event, database, key, .value = value, number % DATABASES},
         {RECORD_SWAP, event, database, .number = number % DATABASES},
         {RECORD_FLUSH, event, database},
+        {RECORD_CREATE, event, database, key, .number = number, TYPE_HASH},
+        {RECORD_PUT_FIELD, event, database, key, slice_first(value, 5), value},
+        {RECORD_PUT_SCORE, event, database, key, value, .number = number_of_score(-0.1 * (double)number)},
+        {RECORD_REMOVE_RANGE, event, database, key, .number = number, number / 2},
     };
     return choices[random_below(random, COUNT_OF(choices))];
 }
@@ -31,6 +35,7 @@ static const record *expect_records(batch_reader reader, const record *expected)
         EXPECT(read.kind == expected->kind && read.event == expected->event && read.database == expected->database);
         EXPECT(read.number == expected->number && read.count == expected->count);
         EXPECT_SLICE(read.key, expected->key);
+        EXPECT_SLICE(read.member, expected->member);
         EXPECT_SLICE(read.value, expected->value);
     }
     return expected;
@@ -86,7 +91,7 @@ static void expect_sound(const Wire__Batch *message) {
     batch_reader reader = batch_read_message(message);
     for (record read; batch_next(&reader, &read);) {
         EXPECT(read.kind < RECORD_KIND_COUNT && read.event < EVENT_COUNT);
-        EXPECT(read.database >= 0 && read.database < DATABASES && read.number >= 0);
+        EXPECT(read.database >= 0 && read.database < DATABASES && (read.number >= 0 || read.kind == RECORD_PUT_SCORE));
         EXPECT((read.kind != RECORD_SWAP && read.kind != RECORD_RENAME) || read.number < DATABASES);
         EXPECT(lies_in(read.key, message->data) && lies_in(read.value, message->data));
     }

@@ -15,6 +15,25 @@ static size_t random_length(generator *random) {
     return one_in(random, 8) ? LARGE_VALUE - 20 + random_below(random, 40) : random_below(random, 40);
 }
 
+/* Enough changes in a row to take a collection past the size at which it leaves its entry. */
+static void change_collection(place *place, generator *random) {
+    value_type type = place->entry ? place->entry->type : (value_type)(1 + random_below(random, TYPE_COUNT - 1));
+    for (uint64_t left = random_below(random, one_in(random, 8) ? 300 : 5); left; left--) {
+        member some = {{letters + random_below(random, 300), one_in(random, 200) ? 600 : 3},
+                       {letters, random_below(random, 200)},
+                       (double)random_below(random, 9)};
+        size_t count = collection_count(place->entry), position = random_below(random, count + 1);
+        if (type == TYPE_LIST && one_in(random, 8))
+            store_remove_elements(place, position, MIN(count - position, 3));
+        else if (type == TYPE_LIST)
+            store_insert_element(place, position, some.name);
+        else if (one_in(random, 4))
+            store_remove_member(place, some.name);
+        else
+            store_put_member(place, type, &some);
+    }
+}
+
 static void make_random_change(store *store, generator *random) {
     place first = random_place(store, random), second = random_place(store, random);
     bool can_move = first.entry && first.entry != second.entry;
@@ -22,12 +41,15 @@ static void make_random_change(store *store, generator *random) {
     value.length = random_length(random);
     int64_t deadline_ms = one_in(random, 2) ? NEVER : store->now->ms + 1 + (int64_t)random_below(random, 20);
 
-    uint64_t choice = random_below(random, 100);
+    uint64_t choice = random_below(random, 130);
+    bool is_string = first.entry && first.entry->type == TYPE_STRING;
     if (choice < 1)
         store_flush(store, first.keyspace->database);
     else if (choice < 4)
         store_swap(store, first.keyspace->database, second.keyspace->database);
-    else if (choice < 30)
+    else if (choice >= 100 && !is_string)
+        change_collection(&first, random);
+    else if (choice < 30 && (is_string || !first.entry))
         store_splice_string(&first, random_length(random), value);
     else if (choice < 40 && can_move)
         store_rename(&first, &second);

@@ -43,17 +43,23 @@ static uint64_t mix(uint64_t digest, slice bytes) { return XXH3_64bits_withSeed(
 
 static uint64_t entry_digest(int database, const entry *entry) {
     uint64_t digest = mix((uint64_t)entry_deadline_ms(entry) ^ (uint64_t)database << 48, entry_key(entry));
-    switch ((value_type)entry->type) {
-    case TYPE_STRING: digest = mix(digest, entry_string(entry)); break;
-    }
-    return digest;
+    if (entry->type == TYPE_STRING) return mix(digest, entry_string(entry));
+
+    /* Only lists and sorted sets have an order. */
+    bool is_ordered = entry->type == TYPE_LIST || entry->type == TYPE_SORTED_SET;
+    uint64_t sum = entry->type, position = 0;
+    walker walker;
+    walker_start(&walker, entry, 0, false);
+    for (member each; walker_next(&walker, &each); position += is_ordered)
+        sum += mix(mix(digest ^ position ^ (uint64_t)number_of_score(each.score), each.name), each.value);
+    return sum;
 }
 
 uint64_t store_digest(const store *store) {
     uint64_t digest = 0;
     for (int database = 0; database < store->database_count; database++) {
         const table *table = &store->keyspaces[database]->table;
-        for (size_t bucket = 0; bucket < table->bucket_count; bucket++)
+        for (size_t bucket = 0; bucket < table->buckets.count; bucket++)
             for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
                 digest += entry_digest(database, table_bucket_item(table, bucket, i));
     }

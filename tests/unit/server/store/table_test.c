@@ -46,7 +46,7 @@ static void scan_a_bucket(model *model) {
 static void visit_an_item(model *model, bool wanted) {
     item *chosen = &model->items[random_below(&model->random, NUMBERED_KEYS)];
     EXPECT(table_find(&model->table, chosen->key, chosen->hash) == (chosen->is_in ? chosen : NULL));
-    EXPECT(!chosen->has_stayed || chosen->was_met == table_cursor_has_passed(model->cursor, chosen->hash));
+    EXPECT(!chosen->has_stayed || chosen->was_met == cursor_has_passed(model->cursor, chosen->hash));
     if (chosen->is_in == wanted) return;
     if (wanted) {
         table_insert(&model->table, chosen, chosen->hash);

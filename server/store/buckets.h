@@ -1,0 +1,45 @@
+/* The buckets of a hash table that resizes by linear hashing: one bucket at a time, each splitting off an older one.
+ * They lie in small segments, so no step allocates or moves much. What a bucket is, is the owner's business, and every
+ * call is told its size, a power of two. */
+#pragma once
+
+#include "common/memory.h"
+
+enum { SEGMENT_BYTES = 8 * KIB };
+
+/* Zeroed, it has none. */
+typedef struct buckets {
+    char **segments;
+    size_t count;
+    size_t mask; /* the least 2^n - 1 that covers them */
+    size_t segment_capacity, first_segment_bytes;
+} buckets;
+
+static inline void *buckets_at(const buckets *buckets, size_t index, size_t size) {
+    return buckets->segments[index * size / SEGMENT_BYTES] + index * size % SEGMENT_BYTES;
+}
+
+static inline size_t buckets_index_of(const buckets *buckets, uint64_t hash) {
+    size_t index = hash & buckets->mask;
+    return index < buckets->count ? index : index & buckets->mask >> 1;
+}
+
+/* The bucket that the last one has split off, or is to be merged into. */
+static inline size_t buckets_parent_of_last(const buckets *buckets) {
+    return (buckets->count - 1) & buckets->mask >> 1;
+}
+
+/* Adds a zeroed one at the end. This and the next may move the others. */
+void buckets_add(buckets *buckets, size_t size, meter *meter);
+
+/* Not for the only one. */
+void buckets_drop_last(buckets *buckets, size_t size, meter *meter);
+
+void buckets_free(buckets *buckets, size_t size, meter *meter);
+
+/* A scan starts at cursor 0, visits buckets_index_of(cursor), and moves on until the cursor is 0 again. It meets every
+ * item that is present throughout, however the table resizes meanwhile, and an item twice only if the table shrank. */
+uint64_t buckets_next_cursor(const buckets *buckets, uint64_t cursor);
+
+/* Whether a scan that is under way at this cursor has been past the place of the hash. */
+bool cursor_has_passed(uint64_t cursor, uint64_t hash);

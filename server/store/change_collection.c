@@ -1,0 +1,118 @@
+/* The changes to hashes, lists, sets and sorted sets. */
+#include "server/store/collection/contents.h"
+#include "server/store/edit.h"
+#include "server/store/pieces.h"
+
+static void record_labelled(const place *place, record *record) {
+    record->event = journal_take_label(&place->store->journal);
+    edit_record(place, record);
+}
+
+void store_create_collection(place *place, value_type type, int64_t deadline_ms) {
+    edit_install(place, contents_create(place, type, deadline_ms));
+    edit_record(place, &(record){RECORD_CREATE, .number = deadline_ms, .count = type});
+}
+
+static void undo_add(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place changed = store_locate(store, saved->database, saved->key);
+    contents_remove(&changed, saved->member);
+}
+
+static void undo_replace(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place changed = store_locate(store, saved->database, saved->key);
+    contents_put(&changed, &(member){saved->member, saved->value, score_of_number(saved->number)});
+}
+
+/* Notes how to bring the member back to what it is now, absent or not. */
+static void save_member(const place *place, slice name) {
+    if (!edit_is_undoable(place)) return;
+    member old;
+    bool exists = collection_find(place->entry, name, &old);
+    record saved = exists ? member_record(place->entry->type, &old) : (record){.member = name};
+    edit_save(place, exists ? undo_replace : undo_add, &saved);
+}
+
+bool store_put_member(place *place, value_type type, const member *member) {
+    if (!place->entry) store_create_collection(place, type, NEVER);
+    save_member(place, member->name);
+    bool is_new = contents_put(place, member);
+    record put = member_record(type, member);
+    if (is_new || type != TYPE_SET) record_labelled(place, &put);
+    return is_new;
+}
+
+/* The name may lie in the collection, so it is recorded while it is still there. */
+bool edit_remove_member(place *place, slice name) {
+    if (!collection_find(place->entry, name, NULL)) return false;
+    save_member(place, name);
+    record_labelled(place, &(record){RECORD_REMOVE_MEMBER, .member = name});
+    return contents_remove(place, name);
+}
+
+static void delete_if_empty(place *place) {
+    if (place->entry && !collection_count(place->entry)) store_delete(place, DELETED_BY_COMMAND);
+}
+
+bool store_remove_member(place *place, slice name) {
+    bool was_there = edit_remove_member(place, name);
+    delete_if_empty(place);
+    return was_there;
+}
+
+static void undo_insert(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place changed = store_locate(store, saved->database, saved->key);
+    contents_remove_range(&changed, (size_t)saved->number, 1);
+}
+
+void store_insert_element(place *place, size_t position, slice element) {
+    if (!place->entry) store_create_collection(place, TYPE_LIST, NEVER);
+    edit_save(place, undo_insert, &(record){.number = (int64_t)position});
+    contents_insert(place, position, element);
+    record_labelled(place, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});
+}
+
+static void undo_remove_element(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    place changed = store_locate(store, saved->database, saved->key);
+    contents_insert(&changed, (size_t)saved->number, saved->member);
+}
+
+static void save_elements(const place *place, size_t position, size_t count) {
+    walker walker;
+    member each;
+    walker_start(&walker, place->entry, position, false);
+    for (; count && walker_next(&walker, &each); count--)
+        edit_save(place, undo_remove_element, &(record){.member = each.name, .number = (int64_t)position});
+}
+
+void edit_remove_elements(place *place, size_t position, size_t count) {
+    if (!count) return;
+    if (edit_is_undoable(place)) save_elements(place, position, count);
+    contents_remove_range(place, position, count);
+    record_labelled(place, &(record){RECORD_REMOVE_RANGE, .number = (int64_t)position, .count = (int64_t)count});
+}
+
+/* A list that goes as a whole is not taken apart first, so that a long one is freed off the loop. */
+void store_remove_elements(place *place, size_t position, size_t count) {
+    if (count < collection_count(place->entry)) {
+        edit_remove_elements(place, position, count);
+    } else if (count) {
+        store_announce(place);
+        store_delete(place, DELETED_BY_COMMAND);
+    }
+}
+
+void edit_copy_collection(const entry *from, place *to) {
+    store_create_collection(to, from->type, entry_deadline_ms(from));
+    walker walker;
+    walker_start(&walker, from, 0, false);
+    for (member each; walker_next(&walker, &each);) {
+        if (from->type == TYPE_LIST)
+            store_insert_element(to, collection_count(to->entry), each.name);
+        else
+            store_put_member(to, from->type, &each);
+    }
+}

@@ -1,0 +1,32 @@
+/* Edits a collection in whichever form it has, and makes it large when it outgrows its entry. It never becomes small
+ * again. Nothing here is recorded: these are the change layer's means. */
+#pragma once
+
+#include "server/store/collection/large.h"
+#include "server/store/store.h"
+
+/* The value of a small collection is its count, in two bytes, and its run. */
+typedef uint16_t small_count;
+
+static inline run small_run(const entry *collection) {
+    small_count count;
+    const char *value = entry_payload(collection);
+    memcpy(&count, value, sizeof count);
+    return (run){value + sizeof count, collection->value_length - sizeof count, count, collection->type};
+}
+
+/* NULL for a small one. */
+static inline large_collection *large_of(const entry *collection) {
+    return (large_collection *)entry_large(collection);
+}
+
+/* An empty collection, in no table yet. */
+entry *contents_create(const place *place, value_type type, int64_t deadline_ms);
+
+/* These return whether the count has changed. */
+bool contents_put(place *place, const member *member);
+bool contents_remove(place *place, slice name);
+
+/* For lists. */
+void contents_insert(place *place, size_t position, slice element);
+void contents_remove_range(place *place, size_t position, size_t count);

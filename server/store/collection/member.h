@@ -1,0 +1,22 @@
+/* A member of a collection, as commands see it. */
+#pragma once
+
+#include "common/number.h"
+
+/* An element of a list has only a name. A member that has been read may point into itself, so it is not to be copied.
+ */
+typedef struct member {
+    slice name, value;
+    double score;
+    char digits[2][INTEGER_TEXT_BYTES];
+} member;
+
+/* A place in the order of a sorted set: by score, by name (where all scores are equal), or by both. */
+typedef struct bound {
+    bool has_score, has_name;
+    double score;
+    slice name;
+    bool is_after_equals; /* else members that equal it come after it */
+} bound;
+
+static inline bound bound_at(double score, slice name) { return (bound){true, true, score, name}; }
