@@ -81,7 +81,7 @@ void walker_start(walker *walker, const entry *collection, size_t position, bool
 static void enter_next_bucket(walker *walker) {
     const large_collection *large = large_of(walker->collection);
     run members = large_bucket_run(large, walker->next_run++);
-    if (walker->next_run < large->by_name.count) __builtin_prefetch(*large_bucket(large, walker->next_run));
+    if (walker->next_run < large->by_name.count) memory_prefetch(*large_bucket(large, walker->next_run));
     walker->item = members.items;
     walker->left_in_run = members.count;
 }

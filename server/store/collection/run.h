@@ -75,5 +75,5 @@ void block_free(block *block, meter *meter);
 /* A scan finds each item by the one before, so without this its cache misses would come one by one. */
 static inline void block_prefetch(const block *block) {
     for (size_t offset = 64; block && offset < MIN(sizeof *block + block->bytes, 2 * KIB); offset += 64)
-        __builtin_prefetch((const char *)block + offset);
+        memory_prefetch((const char *)block + offset);
 }
