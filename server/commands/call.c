@@ -3,6 +3,8 @@
 #include "common/number.h"
 #include "server/commands/dispatcher.h"
 
+#define REPLY_LIMIT_BYTES (2 * GIB)
+
 static place find(call *call, slice key, unsigned how) {
     if (call->known->row->flags & WRITES) how |= FIND_TO_WRITE;
     if (call->session->leaves_usage_alone) how &= ~(unsigned)FIND_USED;
@@ -50,6 +52,13 @@ bool call_database(call *call, slice text, int *database) {
     }
     *database = (int)number;
     return true;
+}
+
+bool call_reply_fits(call *call, size_t mark) {
+    if (reply_mark(call->reply) - mark <= REPLY_LIMIT_BYTES) return true;
+    call->reply->bytes.length = mark;
+    reply_error(call->reply, "ERR the reply would exceed %zu GiB; ask for less", REPLY_LIMIT_BYTES / GIB);
+    return false;
 }
 
 const char *call_name(const call *call) { return call->known->name; }

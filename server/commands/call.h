@@ -39,6 +39,10 @@ static inline void call_label(call *call, event event) { journal_label(&call->st
 bool call_integer(call *call, slice text, int64_t *value);
 bool call_database(call *call, slice text, int *database);
 
+/* For commands such as MGET, which can repeat one large value any number of times. Once what has been written since
+ * `mark` is over the limit, an error takes its place. */
+bool call_reply_fits(call *call, size_t mark);
+
 /* As errors name it: "get", or "client|list". */
 const char *call_name(const call *call);
 

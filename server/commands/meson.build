@@ -9,6 +9,7 @@ server_sources += files(
   'families.c',
   'keys.c',
   'lcs.c',
+  'members.c',
   'registry.c',
   'scan.c',
   'strings.c',

@@ -22,16 +22,19 @@ static bool parse_cursor(slice text, uint64_t *cursor) {
 
 bool scan_begin(scan *scan, call *call, size_t position) {
     *scan = (struct scan){call, .pattern = SLICE("*"), .items_left = DEFAULT_COUNT, .mark = reply_mark(call->reply)};
-    if (!parse_cursor(call->args[position], &scan->cursor)) {
-        reply_error(call->reply, "ERR invalid cursor");
-        return false;
-    }
-    size_t at = position + 1;
+    if (parse_cursor(call->args[position], &scan->cursor)) return true;
+    reply_error(call->reply, "ERR invalid cursor");
+    return false;
+}
+
+bool scan_read_options(scan *scan, size_t position) {
+    call *call = scan->call;
+    size_t at = position;
     for (; at + 1 < call->count && scan->items_left > 0; at += 2) {
         const slice *word = &call->args[at], *value = word + 1;
         if (slice_is(*word, "match"))
             scan->pattern = *value;
-        else if (slice_is(*word, "type") && position == 1)
+        else if (slice_is(*word, "type") && position == 2)
             scan->type = value;
         else if (!slice_is(*word, "count"))
             break;

@@ -1,6 +1,6 @@
 /* The arguments and the reply of SCAN, and of the scans of a collection.
  *
- * After scan_begin, visit buckets while scan_goes_on, writing a reply for each item that scan_selects. */
+ * After the arguments, visit buckets while scan_goes_on, writing a reply for each item that scan_selects. */
 #pragma once
 
 #include "server/commands/call.h"
@@ -15,8 +15,11 @@ typedef struct scan {
     size_t mark, selected; /* where the items' replies start, and how many there are */
 } scan;
 
-/* Reads the cursor at `position`, and the options behind it. TYPE is an option only where there is no key before it. */
+/* Reads the cursor at `position`. */
 bool scan_begin(scan *scan, call *call, size_t position);
+
+/* Reads the options from `position` on. TYPE is one only where there is no key before the cursor. */
+bool scan_read_options(scan *scan, size_t position);
 
 bool scan_selects(scan *scan, slice name);
 

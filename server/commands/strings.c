@@ -2,9 +2,6 @@
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 
-/* MGET can name one large value any number of times, so the size of its request does not bound its reply. */
-#define MGET_LIMIT_BYTES (2 * GIB)
-
 /* The options of SET and GETEX. */
 enum {
     IF_ABSENT = 1 << 0,
@@ -110,11 +107,7 @@ static void mget(call *call) {
     for (size_t at = 1; at < call->count; at++) {
         place key = call_find_any(call, call->args[at]);
         reply_string_or_null(call, &key);
-        if (reply_mark(call->reply) - mark > MGET_LIMIT_BYTES) {
-            call->reply->bytes.length = mark;
-            reply_error(call->reply, "ERR the reply would exceed %zu GiB; ask for fewer keys", MGET_LIMIT_BYTES / GIB);
-            return;
-        }
+        if (!call_reply_fits(call, mark)) return;
     }
 }
 

@@ -41,7 +41,13 @@ traits command_categories(const known_command *known) {
     add_if(&traits, works_in(known, "generic") || is_about_databases, "@keyspace");
     add_if(&traits, (flags & READS) && !(flags & RUNS_SCRIPT), "@read");
     add_if(&traits, flags & WRITES, "@write");
+    add_if(&traits, works_in(known, "set"), "@set");
+    add_if(&traits, works_in(known, "sorted-set"), "@sortedset");
+    add_if(&traits, works_in(known, "list"), "@list");
+    add_if(&traits, works_in(known, "hash"), "@hash");
     add_if(&traits, works_in(known, "string"), "@string");
+    add_if(&traits, works_in(known, "bitmap"), "@bitmap");
+    add_if(&traits, works_in(known, "hyperloglog"), "@hyperloglog");
     add_if(&traits, works_in(known, "pubsub"), "@pubsub");
     add_if(&traits, flags & ADMIN, "@admin");
     add_if(&traits, true, flags & FAST ? "@fast" : "@slow");

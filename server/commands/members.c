@@ -1,0 +1,148 @@
+#include "server/commands/members.h"
+
+#include "server/commands/scan.h"
+#include "server/store/dictionary.h"
+
+/* A negative count may repeat members, so the size of the collection does not bound the work. */
+enum { REPEATING_DRAW_LIMIT = 10 * 1000 * 1000 };
+
+/* Drawing one member, and remembering it, costs about as much as walking past this many. */
+enum { STEPS_PER_DRAW = 16 };
+
+void members_count(call *call, value_type type) {
+    place key;
+    if (call_find(call, call->args[1], type, &key)) reply_integer(call->reply, (int64_t)collection_count(key.entry));
+}
+
+void members_remove(call *call, value_type type) {
+    place key;
+    if (!call_find(call, call->args[1], type, &key)) return;
+    int64_t removed = 0;
+    for (size_t at = 2; at < call->count; at++) removed += store_remove_member(&key, call->args[at]);
+    reply_integer(call->reply, removed);
+}
+
+typedef struct member_scan {
+    scan scan;
+    value_type type;
+} member_scan;
+
+/* Here a score is a string, in RESP3 too. */
+static void offer_member(void *context, const member *member) {
+    member_scan *each = context;
+    if (!scan_selects(&each->scan, member->name)) return;
+    reply *reply = each->scan.call->reply;
+    char score[DOUBLE_TEXT_BYTES];
+    reply_bulk(reply, member->name);
+    if (each->type != TYPE_SET)
+        reply_bulk(reply, each->type == TYPE_HASH ? member->value : format_double(score, member->score));
+    each->scan.selected += each->type == TYPE_SET ? 1 : 2;
+}
+
+void members_scan(call *call, value_type type) {
+    member_scan each = {.type = type};
+    place key;
+    if (!scan_begin(&each.scan, call, 2) || !call_find(call, call->args[1], type, &key)) return;
+    if (key.entry && !scan_read_options(&each.scan, 3)) return;
+    do each.scan.cursor = collection_scan(key.entry, each.scan.cursor, offer_member, &each);
+    while (scan_goes_on(&each.scan));
+    scan_end(&each.scan);
+}
+
+/* Takes each member with the chance that it has of being among those that are still wanted. */
+static void sample_by_walking(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
+    walker walker;
+    member each;
+    walker_start(&walker, collection, 0, false);
+    for (size_t left = collection_count(collection); count && walker_next(&walker, &each); left--) {
+        if (random_below(&call->store->generator, left) >= count) continue;
+        visit(context, &each);
+        count--;
+    }
+}
+
+static void sample_by_drawing(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
+    dictionary drawn = dictionary_make(sizeof(bool), call->store->host.secret, call->reply->bytes.meter);
+    while (dictionary_count(&drawn) < count) {
+        member each;
+        collection_random(collection, &call->store->generator, &each);
+        bool *is_visited = dictionary_add(&drawn, each.name);
+        if (!*is_visited) visit(context, &each);
+        *is_visited = true;
+    }
+    dictionary_clear(&drawn);
+}
+
+void members_sample(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
+    bool is_few = count < collection_count(collection) / STEPS_PER_DRAW;
+    (is_few ? sample_by_drawing : sample_by_walking)(call, collection, count, visit, context);
+}
+
+typedef struct draw {
+    call *call;
+    value_type type;
+    int64_t count;
+    bool with_values;
+} draw;
+
+static bool read_draw(draw *draw) {
+    call *call = draw->call;
+    if (draw->type == TYPE_SET && call->count > 3) {
+        call_syntax_error(call);
+        return false;
+    }
+    if (!call_integer(call, call->args[2], &draw->count)) return false;
+    draw->with_values =
+        call->count == 4 && slice_is(call->args[3], draw->type == TYPE_HASH ? "withvalues" : "withscores");
+    if (draw->count == INT64_MIN)
+        reply_error(call->reply, "ERR value is out of range, value must between %" PRId64 " and %" PRId64, -INT64_MAX,
+                    INT64_MAX);
+    else if (call->count > 3 && !draw->with_values)
+        call_syntax_error(call);
+    else if (draw->with_values && imaxabs(draw->count) > INT64_MAX / 2)
+        reply_error(call->reply, "ERR value is out of range");
+    else
+        return true;
+    return false;
+}
+
+static void reply_drawn(void *context, const member *member) {
+    const draw *draw = context;
+    reply_member(draw->call->reply, draw->type, member, draw->with_values);
+}
+
+static void draw_with_repeats(draw *draw, const entry *collection, size_t count) {
+    call *call = draw->call;
+    if (count > REPEATING_DRAW_LIMIT) {
+        reply_error(call->reply, "ERR value is out of range, a negative count may ask for at most %d members",
+                    REPEATING_DRAW_LIMIT);
+        return;
+    }
+    size_t mark = reply_mark(call->reply);
+    reply_members(call->reply, count, draw->with_values);
+    for (; count && call_reply_fits(call, mark); count--) {
+        member drawn;
+        collection_random(collection, &call->store->generator, &drawn);
+        reply_drawn(draw, &drawn);
+    }
+}
+
+void members_random(call *call, value_type type) {
+    draw draw = {call, type};
+    place key;
+    bool has_count = call->count > 2;
+    if ((has_count && !read_draw(&draw)) || !call_find(call, call->args[1], type, &key)) return;
+    if (key.entry && draw.count < 0) {
+        draw_with_repeats(&draw, key.entry, (size_t)-draw.count);
+    } else if (has_count) {
+        size_t count = MIN((size_t)draw.count, collection_count(key.entry));
+        reply_members(call->reply, count, draw.with_values);
+        members_sample(call, key.entry, count, reply_drawn, &draw);
+    } else if (key.entry) {
+        member drawn;
+        collection_random(key.entry, &call->store->generator, &drawn);
+        reply_bulk(call->reply, drawn.name);
+    } else {
+        reply_null(call->reply);
+    }
+}
