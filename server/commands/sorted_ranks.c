@@ -1,0 +1,24 @@
+#include "server/commands/sorted_ranks.h"
+
+void reply_ranks(reply *reply, score_layout layout, const entry *set, rank_span span, bool is_backwards) {
+    walker walker;
+    member each;
+    reply_scored_array(reply, layout, span.count);
+    walk_ranks(&walker, set, span, is_backwards);
+    for (; span.count && walker_next(&walker, &each); span.count--) reply_scored(reply, layout, each.name, each.score);
+}
+
+/* A set that goes as a whole is not taken apart first, so that a large one is freed off the loop. */
+void remove_ranks(place *key, rank_span span) {
+    if (span.count && span.count == collection_count(key->entry)) {
+        store_announce(key);
+        store_delete(key, DELETED_BY_COMMAND);
+        return;
+    }
+    walker walker;
+    for (member first; span.count; span.count--) {
+        walker_start(&walker, key->entry, span.first, false);
+        walker_next(&walker, &first);
+        store_remove_member(key, first.name);
+    }
+}
