@@ -26,6 +26,11 @@ cjson = compiler.find_library('lua5.1-cjson')
 xxhash = dependency('libxxhash')
 libm = compiler.find_library('m')
 
+systemd = dependency('libsystemd', required: get_option('systemd'))
+if systemd.found()
+  systemd = declare_dependency(dependencies: systemd, compile_args: '-DLAPSE_SYSTEMD')
+endif
+
 # The sanitizers cannot see into jemalloc, so their builds keep the system allocator.
 allocator = []
 if get_option('b_sanitize') == 'none'

@@ -1,5 +1,6 @@
 #include "common/log.h"
 
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,6 +14,15 @@ static void print_prefix(buffer *line, log_level level) {
     clock_gettime(CLOCK_REALTIME, &now);
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &fields));
     buffer_print(line, "%s.%03ldZ [%d] %s: ", date, now.tv_nsec / 1000000, getpid(), names[level]);
+}
+
+/* Debian's logrotate rule renames the file and sends no signal, so each line looks for it anew. If the path cannot be
+ * opened, the line goes to the old file. */
+static void follow_path(const logger *logger) {
+    int current = open(logger->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    if (current < 0) return;
+    dup2(current, fileno(logger->file));
+    close(current);
 }
 
 void log_write(const logger *logger, log_level level, const char *format, ...) {
@@ -32,6 +42,7 @@ void log_write(const logger *logger, log_level level, const char *format, ...) {
             buffer_append_byte(&line, (char)byte);
     }
     buffer_append_byte(&line, '\n');
+    if (logger->path) follow_path(logger);
     fwrite(line.data, 1, line.length, logger->file);
     fflush(logger->file);
     buffer_free(&message);

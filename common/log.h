@@ -11,6 +11,7 @@ typedef enum log_level { LOG_DEBUG, LOG_VERBOSE, LOG_NOTICE, LOG_WARNING, LOG_NO
 typedef struct logger {
     FILE *file;
     log_level level;
+    const char *path; /* if there is one, `file` follows it when the log is rotated */
 } logger;
 
 void log_write(const logger *logger, log_level level, const char *format, ...) PRINTF_LIKE(3);

@@ -12,13 +12,16 @@ typedef enum option_kind {
     OPTION_BYTES,   /* int64_t, from `least` to `most`; takes a unit, as in 100mb */
     OPTION_CHOICE,  /* an enum: the index into `choices` */
     OPTION_TEXT,    /* buffer, owned by the registry, with a NUL behind its bytes */
-    OPTION_CUSTOM,  /* a plain value that `parse` and `format` know */
+    OPTION_CUSTOM,  /* a plain value, of at most CUSTOM_VALUE_BYTES, that `parse` and `format` know */
 } option_kind;
 
+enum { CUSTOM_VALUE_BYTES = 1024 };
+
 enum {
-    OPTION_AT_START_ONLY = 1 << 0, /* CONFIG SET refuses it */
-    OPTION_SECRET = 1 << 1,        /* its value appears in no log or error */
-    OPTION_MANY_WORDS = 1 << 2,    /* several words in a file or in flags, one argument in CONFIG SET */
+    OPTION_AT_START_ONLY = 1 << 0,    /* CONFIG SET refuses it */
+    OPTION_SECRET = 1 << 1,           /* its value appears in no log or error */
+    OPTION_MANY_WORDS = 1 << 2,       /* several words in a file or in flags, one argument in CONFIG SET */
+    OPTION_LINE_PER_SUBJECT = 1 << 3, /* a file has a line for each subject, which the first word names */
 };
 
 typedef struct option {
@@ -29,6 +32,7 @@ typedef struct option {
     int64_t least, most;        /* a `most` of 0 is no bound */
     const char *const *choices; /* ends in NULL */
     const char *aliases;        /* other spellings, separated by spaces */
+    const char *unset;          /* if its empty default is best said by no line: how a line says it, where one must */
     unsigned flags;
 
     /* Returns NULL, or what is wrong with the text, and then leaves the value alone. Many words come joined by spaces.

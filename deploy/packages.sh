@@ -4,12 +4,15 @@
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config protobuf-c-compiler
-    check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libuv1-dev libxxhash-dev lua-cjson-dev
+    check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libsystemd-dev libuv1-dev libxxhash-dev
+    lua-cjson-dev
 )
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 # Installs those of the named packages that are missing. Needs root or sudo only if there are any.
 install_packages() {
-    local package missing=() as_root=()
+    local package missing=()
     for package in "$@"; do
         [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
             missing+=("$package")
@@ -20,15 +23,12 @@ install_packages() {
         echo "This script installs packages with Debian's apt-get. Elsewhere, install these yourself: $*" >&2
         return 1
     fi
-    if ((EUID != 0)); then
-        if ! command -v sudo >/dev/null; then
-            echo "There is no sudo here. Run this as root, then try again: apt-get install ${missing[*]}" >&2
-            return 1
-        fi
-        as_root=(sudo)
+    if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+        echo "There is no sudo here. Run this as root, then try again: apt-get install ${missing[*]}" >&2
+        return 1
     fi
     echo "Installing ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -o Dpkg::Use-Pty=0 --no-install-recommends "${missing[@]}" >/dev/null
 }

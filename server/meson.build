@@ -7,7 +7,7 @@ subdir('clients')
 subdir('monitor')
 subdir('node')
 
-server_needs = [replication, xxhash, openssl, cjson, luajit]
+server_needs = [replication, xxhash, openssl, cjson, luajit, systemd]
 server = declare_dependency(
   dependencies: server_needs,
   link_with: library('server', server_sources, dependencies: server_needs),

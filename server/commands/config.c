@@ -33,9 +33,22 @@ static void set(call *call) {
     buffer_free(&problem);
 }
 
+static void rewrite(call *call) {
+    buffer problem = {0};
+    if (!*config_file_path(call->context))
+        reply_error(call->reply, "ERR The server is running without a config file");
+    else if (config_rewrite(call->context, &problem))
+        reply_ok(call->reply);
+    else
+        reply_error(call->reply, "ERR Rewriting config file: %s", buffer_text(&problem));
+    buffer_free(&problem);
+}
+
 static const command subcommands[] = {
     {"get", get, .arity = -3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Get the options that match the patterns."},
+    {"rewrite", rewrite, .arity = 2, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "Write the running options to the configuration file."},
     {"set", set, .arity = -4, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Set options: all of them, or none."},
     {0},

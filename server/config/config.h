@@ -34,6 +34,10 @@ bool config_set(config *config, const slice *pairs, size_t count, buffer *proble
 typedef void config_visitor(void *context, slice name, slice value);
 void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context);
 
+/* Makes the file that was loaded give the running values. There must be one. If it fails, the file is as it was, and
+ * `problem` says why. */
+bool config_rewrite(const config *running, buffer *problem);
+
 /* The file that was loaded, as an absolute path, or "". */
 const char *config_file_path(const config *config);
 

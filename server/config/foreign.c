@@ -231,7 +231,8 @@ const option ignored_directives[] = {
     /* Threads, connections and the process */
     TEXT("availability-zone", ""),
     {"bio-cpulist", OPTION_TEXT, .initial = "", .aliases = "bio_cpulist"},
-    WORDS("client-output-buffer-limit", "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60"),
+    {"client-output-buffer-limit", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_LINE_PER_SUBJECT,
+     .initial = "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60"},
     YES_NO("dynamic-hz", "yes"),
     YES_NO("extended-redis-compatibility", "no"),
     NUMBER("io-threads", "1"),

@@ -2,14 +2,16 @@
  *
  * Errors quote a value only if it is the single word of a directive that holds no secret. Anywhere else, a slip could
  * have put a password among the words. */
+#include "server/config/load.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/words.h"
-#include "server/config/registry.h"
 #include "server/config/value.h"
 
 /* The last two count all files together, so that includes cannot multiply the work. */
@@ -20,6 +22,7 @@ typedef struct loader {
     buffer *problem;
     int depth, file_count;
     size_t text_bytes;
+    buffer *mentions; /* only in a survey */
 } loader;
 
 typedef struct directive {
@@ -121,31 +124,42 @@ static bool load_matches(loader *loader, const char *pattern, const char *origin
     return loaded;
 }
 
+/* Where a relative include starts from, with a slash behind it unless it is the current directory. */
+static void print_base(const loader *loader, buffer *base) {
+    /* Redis enters `dir` as soon as it reads that line, so later paths are relative to it. */
+    const setting *directory = config_find(loader->config, SLICE("dir"));
+    if (directory && directory->origin.length) {
+        value_format(directory->row, directory->value, base);
+        buffer_append_byte(base, '/');
+    }
+    if (loader->mentions && !starts_with(buffer_slice(base), SLICE("/")))
+        buffer_insert(base, 0, buffer_slice(&loader->config->start_directory));
+}
+
 static bool include(loader *loader, const directive *directive) {
     slice wanted = directive->values[0];
     buffer path = {0};
-
-    /* Redis enters `dir` as soon as it reads that line, so later paths are relative to it. */
-    const setting *directory = config_find(loader->config, SLICE("dir"));
-    if (directory && directory->origin.length && !starts_with(wanted, SLICE("/"))) {
-        value_format(directory->row, directory->value, &path);
-        buffer_append_byte(&path, '/');
-    }
+    if (!starts_with(wanted, SLICE("/"))) print_base(loader, &path);
+    size_t base_length = path.length;
     buffer_append(&path, wanted);
-    bool is_pattern = strpbrk(buffer_text(&path), "*?[");
-    bool loaded = (is_pattern ? load_matches : load_file)(loader, path.data, directive->origin);
+
+    /* The base is a name, whatever characters it has. */
+    bool is_pattern = strpbrk(buffer_text(&path) + base_length, "*?[");
+    while (is_pattern && base_length--)
+        if (strchr("*?[\\", path.data[base_length])) buffer_insert(&path, base_length, SLICE("\\"));
+    bool loaded = (is_pattern ? load_matches : load_file)(loader, buffer_text(&path), directive->origin);
     buffer_free(&path);
     return loaded;
 }
 
-/* `words` holds at least the name. */
-static bool load_directive(loader *loader, const buffer *words, const char *origin) {
+/* `words` holds at least the name. `line` is empty unless it is one of a surveyed main file. */
+static bool load_directive(loader *loader, const buffer *words, slice line, const char *origin) {
     const slice *first = BUFFER_ITEMS(words, slice);
     directive directive = {origin, *first, first + 1, BUFFER_COUNT(words, slice) - 1};
+    setting *setting = config_find(loader->config, directive.name);
+    if (loader->mentions) *BUFFER_PUSH(loader->mentions, mention) = (mention){setting, line};
     if (slice_is(directive.name, "include"))
         return check_count(loader, &directive, false) && include(loader, &directive);
-
-    setting *setting = config_find(loader->config, directive.name);
     if (!setting) return fail_as_unknown(loader, &directive);
     return check_count(loader, &directive, setting->row->flags & OPTION_MANY_WORDS) &&
            assign(loader, setting, &directive);
@@ -168,14 +182,14 @@ static bool load_line(loader *loader, slice line, const char *origin) {
     if (!line.length || line.data[0] == '#') return true;
 
     buffer text = {0}, words = {0};
-    bool loaded = split(loader, line, origin, &text, &words) && load_directive(loader, &words, origin);
+    bool loaded = split(loader, line, origin, &text, &words) &&
+                  load_directive(loader, &words, loader->depth ? SLICE("") : line, origin);
     buffer_free(&text);
     buffer_free(&words);
     return loaded;
 }
 
-/* A line ends in LF, CRLF or CR. */
-static slice take_line(slice *rest) {
+slice config_take_line(slice *rest) {
     slice line = {rest->data, 0};
     while (line.length < rest->length && line.data[line.length] != '\n' && line.data[line.length] != '\r')
         line.length++;
@@ -191,13 +205,18 @@ static bool load_lines(loader *loader, slice rest, const char *path) {
     for (size_t number = 1; loaded && rest.length; number++) {
         buffer_clear(&origin);
         buffer_print(&origin, "%s:%zu", path, number);
-        loaded = load_line(loader, take_line(&rest), buffer_text(&origin));
+        loaded = load_line(loader, config_take_line(&rest), buffer_text(&origin));
     }
     buffer_free(&origin);
     return loaded;
 }
 
 static bool read_file(loader *loader, const char *path, const char *origin, buffer *text) {
+    /* A running node cannot wait for a writer. */
+    struct stat status;
+    if (loader->mentions && stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return fail(loader, origin, "'%s' is a pipe, which cannot be read again", path);
+
     FILE *file = fopen(path, "rbe");
     if (!file) return fail(loader, origin, "cannot read '%s': %s", path, strerror(errno));
     while (!feof(file) && !ferror(file) && loader->text_bytes <= TEXT_LIMIT_BYTES) {
@@ -229,9 +248,11 @@ static bool load_file(loader *loader, const char *path, const char *origin) {
 
 static bool load_main_file(loader *loader, const char *path) {
     /* Not realpath: a link to the file may be pointed elsewhere while the node runs. */
-    char *directory = path[0] == '/' ? NULL : get_current_dir_name();
-    buffer_print(&loader->config->file_path, "%s%s%s", directory ? directory : "", directory ? "/" : "", path);
+    buffer *start = &loader->config->start_directory;
+    char *directory = get_current_dir_name();
+    if (directory) buffer_print(start, "%s/", directory);
     free(directory);
+    buffer_print(&loader->config->file_path, "%s%s", path[0] == '/' ? "" : buffer_text(start), path);
     return load_file(loader, path, command_line);
 }
 
@@ -256,18 +277,20 @@ static bool load_flag(loader *loader, char ***next, char **end) {
         /* Shells and container tools tend to lose the empty argument of `--save ""`. */
         if (BUFFER_COUNT(&words, slice) == 1 && slice_is(*BUFFER_ITEMS(&words, slice), "save"))
             *BUFFER_PUSH(&words, slice) = SLICE("");
-        loaded = load_directive(loader, &words, command_line);
+        loaded = load_directive(loader, &words, SLICE(""), command_line);
     }
     buffer_free(&text);
     buffer_free(&words);
     return loaded;
 }
 
-/* This comes last, because a later line or a flag may take a request back: `--appendonly no`. */
+/* This comes last, because a later line or a flag may take a request back: `--appendonly no`. So may the
+ * rewrite that follows a survey, if there is a default to go back to. */
 static bool check_support(loader *loader) {
     buffer reason = {0};
     bool is_supported = true;
     list_each (each, &loader->config->settings, setting, node) {
+        if (loader->mentions && each->row->initial) continue;
         if (!each->origin.length || setting_is_supported(each, &reason)) continue;
         is_supported =
             fail(loader, buffer_text(&each->origin), "cannot honour '%s': %s", each->row->name, buffer_text(&reason));
@@ -286,4 +309,11 @@ bool config_load(config *config, int count, char **arguments, buffer *problem) {
     while (next < end)
         if (!load_flag(&loader, &next, end)) return false;
     return check_support(&loader);
+}
+
+bool config_survey(config *blank, buffer *text, buffer *mentions, buffer *problem) {
+    loader loader = {blank, problem, .mentions = mentions};
+    const char *path = config_file_path(blank);
+    return read_file(&loader, path, path, text) && load_lines(&loader, buffer_slice(text), path) &&
+           check_support(&loader);
 }

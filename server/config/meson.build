@@ -3,6 +3,8 @@ server_sources += files(
   'load.c',
   'print.c',
   'registry.c',
+  'replace.c',
+  'rewrite.c',
   'runtime.c',
   'suggestion.c',
   'value.c',

@@ -76,6 +76,7 @@ static void add_spellings(setting *setting) {
 static void setting_destroy(setting *setting) {
     list_remove(&setting->node);
     if (setting->row->kind == OPTION_TEXT) buffer_free(setting->value);
+    if (setting->held_bytes) memory_free(NULL, setting->value, setting->held_bytes);
     buffer_free(&setting->spellings);
     buffer_free(&setting->origin);
     memory_free(NULL, setting, sizeof *setting);
@@ -91,32 +92,55 @@ static void displace_foreign(config *config, const setting *newcomer) {
     }
 }
 
+/* Without a `value`, the setting holds its own. A buffer is the largest of the built-in kinds. */
+static setting *setting_create(const option *row, void *value, standing standing) {
+    setting *created = memory_allocate(NULL, sizeof *created);
+    *created = (setting){.row = row, .standing = standing, .value = value};
+    if (!value) {
+        created->held_bytes = row->kind == OPTION_CUSTOM ? CUSTOM_VALUE_BYTES : sizeof(buffer);
+        created->value = memory_allocate_zeroed(NULL, created->held_bytes);
+    }
+    add_spellings(created);
+    value_restore(row, created->value, slice_of(row->initial ? row->initial : ""));
+    return created;
+}
+
 static void add_table(config *config, const option *table, void *values, standing standing) {
     for (const option *row = table; row->name; row++) {
-        setting *added = memory_allocate_zeroed(NULL, sizeof *added);
-        added->row = row;
-        added->standing = standing;
-        added->value = values ? (char *)values + row->offset : (void *)&added->held;
-        add_spellings(added);
+        setting *added = setting_create(row, values ? (char *)values + row->offset : NULL, standing);
         displace_foreign(config, added);
         list_append(&config->settings, &added->node);
-        value_restore(row, added->value, slice_of(row->initial ? row->initial : ""));
     }
 }
 
-config *config_create(void) {
+static config *create_empty(void) {
     config *config = memory_allocate_zeroed(NULL, sizeof *config);
     list_init(&config->settings);
     buffer_text(&config->file_path);
+    return config;
+}
+
+config *config_create(void) {
+    config *config = create_empty();
     add_table(config, refused_directives, NULL, REFUSED);
     add_table(config, ignored_directives, NULL, IGNORED);
     return config;
+}
+
+config *config_create_blank(const config *model) {
+    config *blank = create_empty();
+    list_each (each, &model->settings, setting, node)
+        list_append(&blank->settings, &setting_create(each->row, NULL, each->standing)->node);
+    buffer_print(&blank->file_path, "%s", config_file_path(model));
+    buffer_append(&blank->start_directory, buffer_slice(&model->start_directory));
+    return blank;
 }
 
 void config_destroy(config *config) {
     list_each (each, &config->settings, setting, node) setting_destroy(each);
     buffer_free(&config->listeners);
     buffer_free(&config->file_path);
+    buffer_free(&config->start_directory);
     memory_free(NULL, config, sizeof *config);
 }
 

@@ -18,13 +18,8 @@ typedef struct setting {
     buffer spellings; /* of `spelling`; the row's name comes first */
     buffer origin;    /* the file and line, or the flag, that set it last; empty if none did */
 
-    void *value; /* in its module's struct, or else `held` */
-    union {
-        bool boolean;
-        int choice;
-        int64_t number;
-        buffer text;
-    } held;
+    void *value;       /* in its module's struct, or else held by the setting */
+    size_t held_bytes; /* 0 if it is a module's */
 } setting;
 
 typedef struct spelling {
@@ -35,7 +30,11 @@ struct config {
     list_node settings;
     buffer listeners;
     buffer file_path;
+    buffer start_directory; /* what the files' relative paths began from; the process has moved on to `dir` */
 };
+
+/* A registry of the same directives and file, which holds all values itself, at their defaults. */
+config *config_create_blank(const config *model);
 
 /* By any spelling, in any letter case. NULL if there is none. */
 setting *config_find(const config *config, slice name);

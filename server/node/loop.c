@@ -4,11 +4,13 @@
 
 #include <openssl/rand.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/invariant.h"
 #include "server/node/listeners.h"
 #include "server/node/node.h"
+#include "server/node/service.h"
 
 /* For listeners, links, the log and libuv itself. */
 enum { RESERVED_DESCRIPTORS = 128 };
@@ -19,6 +21,7 @@ typedef struct loop {
     uv_signal_t signals[2];
     listeners listeners;
     logger logger;
+    service service;
     settings *settings;
     node *node;
 } loop;
@@ -76,9 +79,14 @@ static bool enter_directory_and_open_log(loop *loop, buffer *problem) {
         return false;
     }
     loop->logger.file = options->log_path.length ? fopen(options->log_path.data, "ae") : stdout;
-    if (!loop->logger.file)
+    if (!loop->logger.file) {
         buffer_print(problem, "cannot open logfile %s: %s", options->log_path.data, strerror(errno));
-    return loop->logger.file;
+        return false;
+    }
+    /* Pipes and terminals are not rotated, and opening one again could block. */
+    struct stat file;
+    if (stat(options->log_path.data, &file) == 0 && S_ISREG(file.st_mode)) loop->logger.path = options->log_path.data;
+    return true;
 }
 
 static size_t machine_bytes(void) {
@@ -111,6 +119,7 @@ static void on_signal(uv_signal_t *handle, int number) {
 static void watch_signals(loop *loop) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     for (size_t i = 0; i < COUNT_OF(loop->signals); i++) {
         uv_signal_init(&loop->uv, &loop->signals[i]);
         loop->signals[i].data = loop;
@@ -125,6 +134,7 @@ static void drive(loop *loop) {
     uv_timer_init(&loop->uv, &loop->timer);
     for (;;) {
         int64_t wait_ms = node_turn(loop->node);
+        if (loop->node->is_stopping) service_stopping(&loop->service);
         if (node_has_stopped(loop->node)) return;
         uv_update_time(&loop->uv);
         uv_timer_start(&loop->timer, on_timer, (uint64_t)wait_ms, 0);
@@ -136,6 +146,8 @@ static void drive(loop *loop) {
 bool loop_run(settings *settings, buffer *problem) {
     static loop loop; /* libuv's threads and signal handler use it until the process ends */
     loop.settings = settings;
+    loop.service = (service){&settings->process, &loop.logger};
+    if (!service_begin(&loop.service, problem)) return false;
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.listeners = (listeners){&loop.uv, &settings->process, &loop.logger, accept_client, &loop};
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
@@ -145,9 +157,13 @@ bool loop_run(settings *settings, buffer *problem) {
         loop.node = create_node(&loop);
         watch_signals(&loop);
         log_write(&loop.logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, settings->process.port);
+        service_ready(&loop.service);
         drive(&loop);
         log_write(&loop.logger, LOG_NOTICE, "Stopped");
+    } else if (loop.logger.path) {
+        log_write(&loop.logger, LOG_WARNING, "Cannot start: %s", buffer_text(problem));
     }
     listeners_close(&loop.listeners);
+    service_end(&loop.service);
     return has_started;
 }

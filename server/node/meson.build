@@ -6,5 +6,6 @@ server_sources += files(
   'reference.c',
   'role.c',
   'role_report.c',
+  'service.c',
   'settings.c',
 )

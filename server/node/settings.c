@@ -34,6 +34,14 @@ static const char *const log_level_names[] = {
     [LOG_WARNING] = "warning", [LOG_NOTHING] = "nothing", NULL,
 };
 
+static const char *const supervisor_names[] = {
+    [SUPERVISOR_NONE] = "no",
+    [SUPERVISOR_SYSTEMD] = "systemd",
+    [SUPERVISOR_UPSTART] = "upstart",
+    [SUPERVISOR_AUTO] = "auto",
+    NULL,
+};
+
 #define AT(field) offsetof(process_options, field)
 
 static const option process_option_table[] = {
@@ -53,6 +61,12 @@ static const option process_option_table[] = {
      .help = "The file that the log is appended to, instead of standard output."},
     {"loglevel", OPTION_CHOICE, AT(log_level), "notice", .choices = log_level_names,
      .help = "The least that is logged."},
+    {"daemonize", OPTION_BOOLEAN, AT(daemonizes), "no", .flags = OPTION_AT_START_ONLY,
+     .help = "Go into the background once listening, unless supervised."},
+    {"pidfile", OPTION_TEXT, AT(pid_path), "", .flags = OPTION_AT_START_ONLY,
+     .help = "A file that holds the process id while it runs. In the background, none means /var/run/redis.pid."},
+    {"supervised", OPTION_CHOICE, AT(supervisor), "no", .choices = supervisor_names, .flags = OPTION_AT_START_ONLY,
+     .help = "The supervisor to tell when the node is ready. With auto, the environment says which."},
     {0},
 };
 
@@ -62,7 +76,7 @@ static const option process_option_table[] = {
 static const option node_option_table[] = {
     {"hz", OPTION_INTEGER, AT(hz), "10", 1, 500,
      .help = "How many times a second the periodic tasks run: sampled expiry, idle clients, table upkeep, statistics."},
-    {"replicaof", OPTION_CUSTOM, AT(primary), "", .aliases = "slaveof",
+    {"replicaof", OPTION_CUSTOM, AT(primary), "", .aliases = "slaveof", .unset = "no one",
      .flags = OPTION_MANY_WORDS | OPTION_AT_START_ONLY, .parse = parse_primary, .format = format_primary,
      .help = "The host and port of the primary to follow. REPLICAOF changes it."},
     {"replica-serve-stale-data", OPTION_BOOLEAN, AT(serves_stale_data), "yes", .aliases = "slave-serve-stale-data",

@@ -7,12 +7,16 @@
 #include "server/config/config.h"
 #include "server/script/engine.h"
 
+typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTART, SUPERVISOR_AUTO } supervisor;
+
 /* For the loop: where it listens, and what the process does. A simulated node has no use for any but the port. */
 typedef struct process_options {
     int64_t port, tcp_backlog, keepalive_seconds, socket_mode;
     buffer bind, socket_path;
-    buffer directory, log_path;
+    buffer directory, log_path, pid_path;
     log_level log_level;
+    bool daemonizes;
+    supervisor supervisor;
 } process_options;
 
 typedef struct node_options {

@@ -11,6 +11,7 @@ unit_sources = files(
   'replication/backlog_test.c',
   'replication/history_test.c',
   'server/config/load_test.c',
+  'server/config/rewrite_test.c',
   'server/config/runtime_test.c',
   'server/config/sample.c',
   'server/store/change_test.c',

@@ -1,0 +1,59 @@
+#include "server/config/replace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool fail(buffer *problem, const char *action, const char *path) {
+    buffer_print(problem, "cannot %s '%s': %s", action, path, strerror(errno));
+    return false;
+}
+
+static bool fill(int file, const char *path, slice contents, buffer *problem) {
+    struct stat old;
+    if (stat(path, &old) == 0 && (fchown(file, old.st_uid, old.st_gid) != 0 || fchmod(file, old.st_mode & 07777) != 0))
+        return fail(problem, "keep the owner and mode of", path);
+    while (contents.length) {
+        ssize_t count = write(file, contents.data, contents.length);
+        if (count < 0) return fail(problem, "write the new", path);
+        contents = slice_after(contents, (size_t)count);
+    }
+    return fsync(file) == 0 || fail(problem, "write the new", path);
+}
+
+/* The file is whole either way. This makes the new one outlast a power cut, where the file system can. */
+static void sync_directory(const char *path) {
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0) return;
+    fsync(directory);
+    close(directory);
+}
+
+static bool replace_through(char *temporary, const char *path, slice contents, buffer *problem) {
+    int file = mkostemp(temporary, O_CLOEXEC);
+    if (file < 0) return fail(problem, "create a file beside", path);
+    bool is_replaced =
+        fill(file, path, contents, problem) && (rename(temporary, path) == 0 || fail(problem, "replace", path));
+    close(file);
+    if (is_replaced)
+        sync_directory(dirname(temporary));
+    else
+        unlink(temporary);
+    return is_replaced;
+}
+
+bool replace_file(const char *path, slice contents, buffer *problem) {
+    struct stat link;
+    char *target = lstat(path, &link) == 0 ? realpath(path, NULL) : strdup(path);
+    if (!target) return fail(problem, "follow", path);
+    buffer temporary = {0};
+    buffer_print(&temporary, "%s.XXXXXX", target);
+    bool is_replaced = replace_through((char *)buffer_text(&temporary), target, contents, problem);
+    buffer_free(&temporary);
+    free(target);
+    return is_replaced;
+}

@@ -1,0 +1,8 @@
+/* Replaces a file so that a reader, or a start after a crash, finds all of the old one or all of the new. */
+#pragma once
+
+#include "common/buffer.h"
+
+/* Follows symbolic links, and keeps the mode and the owner. A file that was not there is for its owner alone.
+ * If it fails, `problem` says why. */
+bool replace_file(const char *path, slice contents, buffer *problem);
