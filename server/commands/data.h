@@ -5,6 +5,8 @@
 
 extern const command_family string_commands, substring_commands, counter_commands, lcs_commands;
 extern const command_family sorted_set_commands, sorted_pop_commands;
+extern const command_family bitmap_commands, bitfield_commands, hyperloglog_commands;
+extern const command_family function_commands, routing_commands;
 extern const command_family key_commands, ttl_commands;
 extern const command_family database_commands, select_commands, catalogue_commands;
 

@@ -1,6 +1,7 @@
 #include "server/commands/dispatcher.h"
 
 #include "server/commands/transaction.h"
+#include "server/commands/unsupported.h"
 
 /* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
 enum { ARGUMENT_OVERHEAD_BYTES = 16 };
@@ -72,9 +73,13 @@ static void refuse_unknown(call *call) {
 }
 
 static bool is_well_formed(call *call) {
-    if (!call->known)
+    bool has_row = call->known && !(call->known->subcommands && call->count > 1);
+    const char *unsupported = has_row ? NULL : unsupported_error(call->args[0]);
+    if (unsupported)
+        refuse(call, "%s", unsupported);
+    else if (!call->known)
         refuse_unknown(call);
-    else if (call->known->subcommands && call->count > 1)
+    else if (!has_row)
         refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", SLICE_QUOTE(call->args[1]), call->known->title);
     else if (!command_takes(call->known->row, call->count))
         refuse(call, "ERR " ARITY_PROBLEM, call_name(call));

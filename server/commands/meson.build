@@ -1,5 +1,7 @@
 server_sources += files(
   'arguments.c',
+  'bitfields.c',
+  'bitmaps.c',
   'call.c',
   'catalogue.c',
   'config.c',
@@ -7,12 +9,14 @@ server_sources += files(
   'databases.c',
   'dispatcher.c',
   'families.c',
+  'hyperloglogs.c',
   'keys.c',
   'lcs.c',
   'members.c',
   'multi_pop.c',
   'registry.c',
   'scan.c',
+  'sketch.c',
   'sorted_pops.c',
   'sorted_ranks.c',
   'sorted_sets.c',
@@ -21,4 +25,5 @@ server_sources += files(
   'traits.c',
   'transaction.c',
   'ttls.c',
+  'unsupported.c',
 )

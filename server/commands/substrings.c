@@ -1,4 +1,6 @@
 /* Reading and writing parts of a string. */
+#include "server/commands/substrings.h"
+
 #include "common/number.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
@@ -53,31 +55,35 @@ static void setrange(call *call) {
         reply_integer(call->reply, (int64_t)place_string(&key).length);
 }
 
-static place locate_string(const call *call) {
-    place key = store_locate(call->store, call->session->database, call->args[1]);
+static place locate_string(const call *call, slice name) {
+    place key = store_locate(call->store, call->session->database, name);
     if (key.entry && (key.entry->type != TYPE_STRING || entry_is_dead(key.entry, call->store->now->ms)))
         key.entry = NULL;
     return key;
 }
 
+slice string_held_at(const call *call, slice key) {
+    place found = locate_string(call, key);
+    return place_string(&found);
+}
+
 /* One more byte can take a string to the next size class, which is up to a quarter larger. */
-static size_t growth_to(const place *key, size_t length) {
-    size_t old_length = place_string(key).length;
+size_t string_growth_bytes(const call *call, slice key, size_t length) {
+    place found = locate_string(call, key);
+    size_t old_length = place_string(&found).length;
     if (length < old_length || length > STRING_LIMIT_BYTES) return 0;
-    size_t entry_bytes = key->entry ? 0 : memory_footprint(entry_size_for(key->key.length, false, LARGE_VALUE));
+    size_t entry_bytes = found.entry ? 0 : memory_footprint(entry_size_for(key.length, false, LARGE_VALUE));
     return entry_bytes + memory_footprint(length) - memory_footprint(old_length);
 }
 
 static size_t append_growth_bytes(const call *call) {
-    place key = locate_string(call);
-    return growth_to(&key, place_string(&key).length + call->args[2].length);
+    return string_growth_bytes(call, call->args[1], string_held_at(call, call->args[1]).length + call->args[2].length);
 }
 
 static size_t setrange_growth_bytes(const call *call) {
     int64_t offset;
     if (!parse_integer(call->args[2], &offset) || offset < 0 || !call->args[3].length) return 0;
-    place key = locate_string(call);
-    return growth_to(&key, (size_t)offset + call->args[3].length);
+    return string_growth_bytes(call, call->args[1], (size_t)offset + call->args[3].length);
 }
 
 static const command rows[] = {

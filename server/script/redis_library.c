@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "common/number.h"
+#include "server/commands/unsupported.h"
 #include "server/commands/version.h"
 #include "server/script/convert.h"
 #include "server/script/libraries.h"
@@ -54,7 +55,10 @@ static const char *prepare_call(lua_State *lua, runner *runner, call *prepared) 
 }
 
 static const char *admit(lua_State *lua, runner *runner, const call *call) {
-    if (!call->known) return "ERR Unknown Redis command called from script";
+    if (!call->known) {
+        const char *unsupported = unsupported_error(call->args[0]);
+        return unsupported ? unsupported : "ERR Unknown Redis command called from script";
+    }
     const command *row = call->known->row;
     if (!command_takes(row, call->count)) return "ERR Wrong number of args calling Redis command from script";
     if (row->flags & NOT_IN_SCRIPT) return "ERR This Redis command is not allowed from script";

@@ -44,7 +44,16 @@ def test_a_scan_in_small_steps_finds_every_match(primary):
     assert steps > 30
 
 
-@pytest.mark.parametrize("command", [("SETRANGE", "new", 5_000_000, "x"), ("COPY", "held", "new")])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("SETRANGE", "new", 5_000_000, "x"),
+        ("COPY", "held", "new"),
+        ("SETBIT", "new", 40_000_000, 1),
+        ("BITFIELD", "new", "SET", "u8", "#5000000", 1),
+        ("BITOP", "NOT", "new", "held"),
+    ],
+)
 def test_a_short_request_cannot_grow_the_data_past_the_limit(start, command):
     node = start(maxmemory="4mb")
     assert node.call("SET", "held", "x" * 3_000_000) == "OK"

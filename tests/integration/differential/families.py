@@ -19,6 +19,7 @@ class Family:
 
 EXPIRY = "EX seconds | PX milliseconds | EXAT unix_seconds | PXAT unix_milliseconds"
 CONDITION = "[(NX | XX | GT | LT) [NX | XX | GT | LT]]"
+BIT_FIELD = "width (bit_offset | field_number)"
 
 FAMILIES = {
     "strings": Family(
@@ -50,6 +51,38 @@ FAMILIES = {
         creates=["SET key (integer | float) [EX seconds]"],
         writes=["(INCR | DECR) key", "(INCRBY | DECRBY) key integer", "INCRBYFLOAT key float", "DEL key"],
         reads=["GET key", "TTL key"],
+    ),
+    "bitmaps": Family(
+        writes=[
+            "SETBIT key bit_offset bit",
+            "BITOP (AND | OR | XOR | NOT) key key...",
+            f"BITFIELD key (GET {BIT_FIELD} | (SET | INCRBY) {BIT_FIELD} addend | OVERFLOW (WRAP | SAT | FAIL))...",
+            f"BITFIELD key OVERFLOW (WRAP | SAT | FAIL) ((SET | INCRBY) {BIT_FIELD} addend)...",
+            "SET key stripes",
+            "DEL key",
+        ],
+        reads=[
+            "GETBIT key bit_offset",
+            "BITCOUNT key [index [index [BYTE | BIT]]]",
+            "BITCOUNT key bit_index bit_index BIT",
+            "BITPOS key bit [index [index [BYTE | BIT]]]",
+            "BITPOS key bit bit_index bit_index BIT",
+            f"BITFIELD_RO key [(GET {BIT_FIELD})...] [OVERFLOW SAT | SET {BIT_FIELD} small]",
+        ],
+    ),
+    # Only ordinary keys get corrupted, and they take one element at a time: Redis keeps half of a PFADD that fails.
+    "hyperloglogs": Family(
+        writes=[
+            "PFADD sketch [element...]",
+            "PFADD key [element] !",
+            "EVAL add_many 1 sketch element many !",
+            "PFMERGE (sketch | key) [(sketch | sketch | key)...] !",
+            "PFMERGE sketch sketch",
+            "PFCOUNT (sketch | key)",
+            "(DEL sketch | EXPIRE sketch seconds | APPEND key value) !",
+        ],
+        # On its own a key would keep its estimate on the oracle, which stands in for the replica too.
+        reads=["PFCOUNT sketch (sketch | key)... !", "GET sketch"],
     ),
     "keys": Family(
         writes=[
@@ -121,6 +154,7 @@ FAMILIES = {
             "(EVALSHA | EVALSHA_RO) digest 0",
             "SCRIPT (EXISTS digest... | FLUSH [ASYNC | SYNC])",
             "SCRIPT LOAD script_one !",
+            "FUNCTION (FLUSH [ASYNC | SYNC | NOW] | LIST [WITHCODE] [LIBRARYNAME [name] | ALL]) !",
         ],
         reads=["(EVAL | EVAL_RO) read_script 1 key [value] !"],
     ),

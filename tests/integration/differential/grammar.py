@@ -30,6 +30,10 @@ def value(chance):
     return chance.choice(chance.choice([TEXTS, INTEGERS, FLOATS]))
 
 
+def stripes(chance):
+    return b"".join(bytes([byte]) * chance.randrange(20) for byte in chance.choices([0, 255, 16], k=3))
+
+
 # A placeholder is a list to choose from, or a function of the random generator.
 WORDS = {
     "key": KEYS,
@@ -39,6 +43,17 @@ WORDS = {
     "index": [*range(-6, 10), 100, -100, 2**31, -(2**31), 2**63 - 1, -(2**63)],
     "offset": [0, 0, 1, 3, 20, 130, 260, 5000, -1, 2**29 + 1, 2**32],
     "small": range(5),
+    "bit": [0, 1],
+    "bit_offset": [*range(18), 63, 64, 100, 1001, 70_000, -1, 2**32],
+    "bit_index": lambda chance: chance.randrange(-400, 400),
+    "stripes": stripes,
+    "width": [*"i1 u1 u2 i5 i8 u8 u13 i32 u32 i63 u63 i64 i64".split() * 3, "u64", "i0", "i65", "I8", "u"],
+    "field_number": ["#0", "#1", "#2", "#30"] * 3 + ["#-1", "#", f"#{2**32}"],
+    "addend": [0, 1, -1, 3, 100, -100, 127, 128, 255, -129, 2**31, -(2**31), 2**62, -(2**62), 2**63 - 1],
+    "sketch": ["visits:1", "visits:2", "visits:3", "visits:4"],
+    "element": lambda chance: chance.randbytes(chance.randrange(20)),
+    "many": [10, 100, 100, 500, 500, 3000],
+    "add_many": ["for i = 1, ARGV[2] do redis.call('PFADD', KEYS[1], ARGV[1] .. i, i .. ARGV[1]) end"],
     "database": [0, 0, 0, 1, 1, 15, 16, -1],
     "pattern": ["*", "?", "user:*", "*:?", "[a-c]", "[^a]", "[c-a]", "\\[a\\]\\*", "*k*k*", "[", "\\", "", b"\0*"],
     "type": ["string", "STRING", "list"],

@@ -1,0 +1,220 @@
+/* Single bits of a string, counts and searches over them, and logic between strings. */
+#include "server/commands/arguments.h"
+#include "server/commands/bits.h"
+#include "server/commands/data.h"
+#include "server/commands/substrings.h"
+
+/* The baseline of x86-64 has no instruction that counts bits, so the loader picks one of two builds. */
+#ifdef __x86_64__
+#define WITH_POPCOUNT __attribute__((target_clones("popcnt", "default")))
+#else
+#define WITH_POPCOUNT
+#endif
+
+enum { WORD_BYTES = sizeof(uint64_t) };
+
+static uint64_t word_at(const char *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+static uint8_t mask_of(size_t offset) { return 0x80 >> offset % 8; }
+
+static bool bit_at(slice string, size_t offset) { return byte_at(string, offset / 8) & mask_of(offset); }
+
+static bool call_bit_offset(call *call, size_t *offset) {
+    if (parse_bit_offset(call->args[2], 1, offset)) return true;
+    reply_error(call->reply, BIT_OFFSET_ERROR);
+    return false;
+}
+
+static void get_bit(call *call) {
+    size_t offset;
+    place key;
+    if (call_bit_offset(call, &offset) && call_find(call, call->args[1], TYPE_STRING, &key))
+        reply_integer(call->reply, bit_at(place_string(&key), offset));
+}
+
+static void set_bit(call *call) {
+    size_t offset;
+    if (!call_bit_offset(call, &offset)) return;
+    bool bit = slice_is(call->args[3], "1");
+    if (!bit && !slice_is(call->args[3], "0")) {
+        reply_error(call->reply, "ERR bit is not an integer or out of range");
+        return;
+    }
+    place key;
+    if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    slice string = place_string(&key);
+    bool old = bit_at(string, offset);
+    char byte = (char)(byte_at(string, offset / 8) ^ (old == bit ? 0 : mask_of(offset)));
+    if (old != bit || offset / 8 >= string.length) store_splice_string(&key, offset / 8, (slice){&byte, 1});
+    reply_integer(call->reply, old);
+}
+
+static size_t setbit_growth_bytes(const call *call) {
+    size_t offset;
+    return parse_bit_offset(call->args[2], 1, &offset) ? string_growth_bytes(call, call->args[1], offset / 8 + 1) : 0;
+}
+
+/* The bits from `start` up to, but without, `end`. */
+typedef struct bit_span {
+    size_t start, end;
+} bit_span;
+
+/* As in GETRANGE, a range that ends before the start of the string still takes the first unit. */
+static bit_span span_of(slice string, index_range range, size_t unit_bits) {
+    size_t units = string.length * 8 / unit_bits;
+    range = range_from_start(range, units);
+    int64_t first = MAX(range.first, 0), last = MIN(MAX(range.last, 0), (int64_t)units - 1);
+    return first > last ? (bit_span){0} : (bit_span){(size_t)first * unit_bits, (size_t)(last + 1) * unit_bits};
+}
+
+/* Reads BYTE or BIT, if the command goes on as far as `position`. */
+static bool call_unit(call *call, size_t position, size_t *unit_bits) {
+    *unit_bits = position < call->count && slice_is(call->args[position], "bit") ? 1 : 8;
+    if (position >= call->count || *unit_bits == 1 || slice_is(call->args[position], "byte")) return true;
+    call_syntax_error(call);
+    return false;
+}
+
+WITH_POPCOUNT static int64_t count_set_bits(slice string, bit_span span) {
+    int64_t count = 0;
+    size_t at = span.start;
+    for (; at < span.end && at % 8; at++) count += bit_at(string, at);
+    for (; at + 64 <= span.end; at += 64) count += __builtin_popcountll(word_at(string.data + at / 8));
+    for (; at < span.end; at++) count += bit_at(string, at);
+    return count;
+}
+
+static void bitcount(call *call) {
+    place key;
+    if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    index_range range = {0, -1};
+    size_t unit_bits;
+    if (!key.entry) {
+        reply_integer(call->reply, 0);
+    } else if (call->count == 3 || call->count > 5) {
+        call_syntax_error(call);
+    } else if (call->count == 2 || call_range(call, &call->args[2], &range)) {
+        slice string = place_string(&key);
+        if (range.first < 0 && range.first > range.last)
+            reply_integer(call->reply, 0);
+        else if (call_unit(call, 4, &unit_bits))
+            reply_integer(call->reply, count_set_bits(string, span_of(string, range, unit_bits)));
+    }
+}
+
+/* The end of the span if there is none. */
+static size_t find_bit(slice string, bit_span span, bool bit) {
+    uint64_t without_it = bit ? 0 : UINT64_MAX;
+    size_t at = span.start;
+    for (; at < span.end && at % 8; at++)
+        if (bit_at(string, at) == bit) return at;
+    while (at + 64 <= span.end && word_at(string.data + at / 8) == without_it) at += 64;
+    while (at < span.end && bit_at(string, at) != bit) at++;
+    return at;
+}
+
+static void reply_position(call *call, slice string, bool bit) {
+    index_range range = {0, -1};
+    size_t unit_bits;
+    bool has_end = call->count > 4;
+    if (call->count > 3 && !call_integer(call, call->args[3], &range.first)) return;
+    if (!call_unit(call, 5, &unit_bits) || (has_end && !call_integer(call, call->args[4], &range.last))) return;
+    bit_span span = span_of(string, range, unit_bits);
+    size_t found = find_bit(string, span, bit);
+    bool runs_into_clear_bits = !bit && !has_end && span.start < span.end;
+    reply_integer(call->reply, found < span.end || runs_into_clear_bits ? (int64_t)found : -1);
+}
+
+static void bitpos(call *call) {
+    int64_t bit;
+    if (!call_integer(call, call->args[2], &bit)) return;
+    if (bit != 0 && bit != 1) {
+        reply_error(call->reply, "ERR The bit argument must be 1 or 0.");
+        return;
+    }
+    place key;
+    if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    if (!key.entry)
+        reply_integer(call->reply, bit ? -1 : 0);
+    else if (call->count > 6)
+        call_syntax_error(call);
+    else
+        reply_position(call, place_string(&key), bit);
+}
+
+typedef enum logic { AND, OR, XOR, NOT, LOGIC_COUNT } logic;
+
+static uint64_t apply_logic(logic logic, uint64_t so_far, uint64_t next) {
+    return logic == AND ? so_far & next : logic == OR ? so_far | next : logic == XOR ? so_far ^ next : ~next;
+}
+
+/* The shorter of the two counts as padded with zeros. */
+static void combine(buffer *result, logic logic, slice source) {
+    if (logic == AND && source.length < result->length)
+        memset(result->data + source.length, 0, result->length - source.length);
+    size_t added = source.length - MIN(source.length, result->length), at = 0;
+    memset(buffer_extend(result, added), 0, added);
+    char *bytes = result->data;
+    for (; at + WORD_BYTES <= source.length; at += WORD_BYTES) {
+        uint64_t word = apply_logic(logic, word_at(bytes + at), word_at(source.data + at));
+        memcpy(bytes + at, &word, sizeof word);
+    }
+    for (; at < source.length; at++) bytes[at] = (char)apply_logic(logic, (uint8_t)bytes[at], byte_at(source, at));
+}
+
+static bool combine_sources(call *call, logic logic, buffer *result) {
+    for (size_t at = 3; at < call->count; at++) {
+        place source;
+        if (!call_find_to_read(call, call->args[at], TYPE_STRING, &source)) return false;
+        combine(result, at == 3 && logic != NOT ? OR : logic, place_string(&source));
+    }
+    return true;
+}
+
+static void bitop(call *call) {
+    static const char *const names[LOGIC_COUNT] = {"and", "or", "xor", "not"};
+    logic logic = AND;
+    while (logic < LOGIC_COUNT && !slice_is(call->args[1], names[logic])) logic++;
+    buffer result = {.meter = call->reply->bytes.meter};
+    if (logic == LOGIC_COUNT) {
+        call_syntax_error(call);
+    } else if (logic == NOT && call->count != 4) {
+        reply_error(call->reply, "ERR BITOP NOT must be called with a single source key.");
+    } else if (combine_sources(call, logic, &result)) {
+        place destination = call_find_any(call, call->args[2]);
+        if (result.length)
+            store_put_string(&destination, buffer_slice(&result), NEVER);
+        else if (destination.entry)
+            store_delete(&destination, DELETED_BY_COMMAND);
+        reply_integer(call->reply, (int64_t)result.length);
+    }
+    buffer_free(&result);
+}
+
+static size_t bitop_growth_bytes(const call *call) {
+    size_t longest = 0;
+    for (size_t at = 3; at < call->count; at++) {
+        size_t length = string_held_at(call, call->args[at]).length;
+        longest = MAX(longest, length);
+    }
+    return string_growth_bytes(call, call->args[2], longest);
+}
+
+static const command rows[] = {
+    {"getbit", get_bit, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get one bit of a string."},
+    {"setbit", set_bit, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_SETBIT,
+     .growth_bytes = setbit_growth_bytes, .summary = "Set or clear one bit of a string, and get what it was."},
+    {"bitcount", bitcount, .arity = -2, .keys = KEY_AT(1), .flags = READS,
+     .summary = "Count the set bits in a string, or in part of it."},
+    {"bitpos", bitpos, .arity = -3, .keys = KEY_AT(1), .flags = READS,
+     .summary = "Find the first set or clear bit of a string."},
+    {"bitop", bitop, .arity = -4, .keys = KEYS_FROM(2), .flags = WRITES | GROWS, .event = EVENT_SET,
+     .growth_bytes = bitop_growth_bytes, .summary = "Store the AND, OR, XOR or NOT of strings."},
+    {0},
+};
+
+const command_family bitmap_commands = {"bitmap", rows};

@@ -1,0 +1,168 @@
+/* Counting distinct elements, in the strings that sketch.h describes. */
+#include <endian.h>
+
+#include "server/commands/data.h"
+#include "server/commands/sketch.h"
+#include "server/commands/substrings.h"
+
+#define CORRUPT_ERROR "INVALIDOBJ Corrupted HLL object detected"
+
+/* A run takes at most two bytes, and a raised register splits one into at most five. */
+enum { SKETCH_LIMIT_BYTES = SKETCH_HEADER_BYTES + 2 * SKETCH_REGISTERS, ELEMENT_GROWTH_BYTES = 3 };
+
+static bool holds_sketch_or_nothing(call *call, const place *key) {
+    if (key->entry && !is_sketch(place_string(key)))
+        reply_error(call->reply, "WRONGTYPE Key is not a valid HyperLogLog string value.");
+    else if (place_string(key).length > SKETCH_LIMIT_BYTES)
+        reply_error(call->reply, CORRUPT_ERROR);
+    else
+        return true;
+    return false;
+}
+
+static bool find_to_read(call *call, slice name, place *key) {
+    return call_find_to_read(call, name, TYPE_STRING, key) && holds_sketch_or_nothing(call, key);
+}
+
+static sketch_draft draft_of(call *call, const place *key) {
+    sketch_draft draft = {.bytes.meter = call->reply->bytes.meter, .has_changed = !key->entry};
+    buffer_append(&draft.bytes, key->entry ? place_string(key) : EMPTY_SKETCH);
+    return draft;
+}
+
+static void mark_stale(place *key) {
+    char last = place_string(key).data[SKETCH_HEADER_BYTES - 1];
+    if (last & SKETCH_STALE) return;
+    store_splice_string(key, SKETCH_HEADER_BYTES - 1, (slice){&(char){(char)(last | SKETCH_STALE)}, 1});
+}
+
+/* Writes only from the first byte that differs to the last. A splice cannot shorten a string. */
+static void store_draft(place *key, const sketch_draft *draft) {
+    slice old = place_string(key), new = buffer_slice(&draft->bytes);
+    if (!key->entry || new.length < old.length) {
+        store_put_string(key, new, place_deadline_ms(key));
+    } else {
+        size_t start = 0, end = new.length;
+        while (start < old.length && old.data[start] == new.data[start]) start++;
+        while (new.length == old.length && end > start &&old.data[end - 1] == new.data[end - 1]) end--;
+        store_splice_string(key, start, (slice){new.data + start, end - start});
+    }
+    mark_stale(key);
+}
+
+static void add_to_dense(call *call, place *key) {
+    bool has_changed = false;
+    for (size_t at = 2; at < call->count; at++) {
+        sketch_patch patch = sketch_dense_patch(place_string(key), observe_element(call->args[at]));
+        if (!patch.length) continue;
+        store_splice_string(key, patch.offset, (slice){patch.bytes, patch.length});
+        has_changed = true;
+    }
+    if (has_changed) mark_stale(key);
+    reply_integer(call->reply, has_changed);
+}
+
+static void add_to_sparse(call *call, place *key) {
+    sketch_draft draft = draft_of(call, key);
+    size_t at = 2;
+    while (at < call->count && draft_observe(&draft, observe_element(call->args[at]))) at++;
+    if (at < call->count) {
+        reply_error(call->reply, CORRUPT_ERROR);
+    } else {
+        if (draft.has_changed) store_draft(key, &draft);
+        reply_integer(call->reply, draft.has_changed);
+    }
+    buffer_free(&draft.bytes);
+}
+
+static void pfadd(call *call) {
+    place key;
+    if (!call_find(call, call->args[1], TYPE_STRING, &key) || !holds_sketch_or_nothing(call, &key)) return;
+    (key.entry && sketch_is_dense(place_string(&key)) ? add_to_dense : add_to_sparse)(call, &key);
+}
+
+static size_t pfadd_growth_bytes(const call *call) {
+    size_t length = string_held_at(call, call->args[1]).length;
+    length = MAX(length, EMPTY_SKETCH.length) + (call->count - 2) * ELEMENT_GROWTH_BYTES;
+    return string_growth_bytes(call, call->args[1], length > SKETCH_SPARSE_LIMIT_BYTES ? SKETCH_DENSE_BYTES : length);
+}
+
+static bool merge_key(call *call, const place *key, registers *merged) {
+    if (!key->entry || registers_merge(merged, place_string(key))) return true;
+    reply_error(call->reply, CORRUPT_ERROR);
+    return false;
+}
+
+typedef struct sketch_union {
+    registers registers;
+    bool has_dense_part;
+} sketch_union;
+
+static bool merge_all_keys(call *call, sketch_union *merged) {
+    for (size_t at = 1; at < call->count; at++) {
+        place key;
+        if (!find_to_read(call, call->args[at], &key) || !merge_key(call, &key, &merged->registers)) return false;
+        merged->has_dense_part |= key.entry && sketch_is_dense(place_string(&key));
+    }
+    return true;
+}
+
+/* Keeping the estimate is a write, which is not for a replica or for a script that may have promised only to read. */
+static bool may_keep_estimate(const call *call) { return !call->store->is_replica && call->origin != FROM_SCRIPT; }
+
+static void count_one(call *call, place *key) {
+    uint64_t kept;
+    memcpy(&kept, place_string(key).data + SKETCH_ESTIMATE_AT, sizeof kept);
+    int64_t estimate = (int64_t)le64toh(kept);
+    if (estimate < 0) {
+        registers held = {0};
+        if (!merge_key(call, key, &held)) return;
+        estimate = registers_estimate(&held);
+        kept = htole64((uint64_t)estimate);
+        if (may_keep_estimate(call)) store_splice_string(key, SKETCH_ESTIMATE_AT, (slice){(char *)&kept, sizeof kept});
+    }
+    reply_integer(call->reply, estimate);
+}
+
+static void pfcount(call *call) {
+    place key;
+    if (call->count > 2) {
+        sketch_union merged = {0};
+        if (merge_all_keys(call, &merged)) reply_integer(call->reply, registers_estimate(&merged.registers));
+    } else if (find_to_read(call, call->args[1], &key)) {
+        if (key.entry)
+            count_one(call, &key);
+        else
+            reply_integer(call->reply, 0);
+    }
+}
+
+/* The destination is among the merged keys, so it is known to be sound. */
+static void pfmerge(call *call) {
+    sketch_union merged = {0};
+    if (!merge_all_keys(call, &merged)) return;
+    place destination = store_locate(call->store, call->session->database, call->args[1]);
+    sketch_draft draft = draft_of(call, &destination);
+    if (merged.has_dense_part) draft_make_dense(&draft);
+    for (size_t i = 0; i < SKETCH_REGISTERS; i++)
+        if (merged.registers.values[i]) draft_observe(&draft, (observation){i, merged.registers.values[i]});
+    store_draft(&destination, &draft);
+    buffer_free(&draft.bytes);
+    reply_ok(call->reply);
+}
+
+static size_t pfmerge_growth_bytes(const call *call) {
+    return string_growth_bytes(call, call->args[1], SKETCH_DENSE_BYTES);
+}
+
+static const command rows[] = {
+    {"pfadd", pfadd, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_PFADD,
+     .growth_bytes = pfadd_growth_bytes, .summary = "Add elements to a HyperLogLog."},
+    {"pfcount", pfcount, .arity = -2, .keys = KEYS_FROM(1), .flags = READS,
+     .summary = "Estimate the number of distinct elements in HyperLogLogs."},
+    {"pfmerge", pfmerge, .arity = -2, .keys = KEYS_FROM(1), .flags = WRITES | GROWS, .event = EVENT_PFADD,
+     .growth_bytes = pfmerge_growth_bytes, .summary = "Merge HyperLogLogs into the first."},
+    {0},
+};
+
+const command_family hyperloglog_commands = {"hyperloglog", rows};

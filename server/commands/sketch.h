@@ -1,0 +1,67 @@
+/* A HyperLogLog sketch, as a string in Redis's format. Users move these between servers, so every byte is fixed.
+ *
+ *     "HYLL" | encoding | 3 unused | the last estimate, little-endian, with its top bit set if stale | registers
+ *
+ * Dense, the registers are six bits each, from the low bits of a byte up. Sparse, they are runs of equal values:
+ *
+ *     00nnnnnn   n + 1 zeros        01nnnnnn nnnnnnnn   n + 1 zeros        1vvvvvnn   n + 1 times the value v + 1
+ *
+ * Any string may claim to be one. What returns false here has found that the runs do not add up. */
+#pragma once
+
+#include "common/buffer.h"
+
+enum {
+    SKETCH_REGISTERS = 1 << 14,
+    SKETCH_ESTIMATE_AT = 8,
+    SKETCH_HEADER_BYTES = 16,
+    SKETCH_DENSE_BYTES = SKETCH_HEADER_BYTES + SKETCH_REGISTERS * 6 / 8,
+    SKETCH_SPARSE_LIMIT_BYTES = 3000, /* one that would grow past this becomes dense */
+    SKETCH_STALE = 0x80,              /* in the last byte of the header */
+};
+
+#define EMPTY_SKETCH SLICE("HYLL\1\0\0\0\0\0\0\0\0\0\0\0\x7f\xff")
+
+/* Whether it has the header, and the right length if it is dense. The other functions rely on that. */
+bool is_sketch(slice string);
+bool sketch_is_dense(slice sketch);
+
+/* What an element says: that this register is at least so high. */
+typedef struct observation {
+    size_t index;
+    uint8_t value;
+} observation;
+
+observation observe_element(slice element);
+
+typedef struct registers {
+    uint8_t values[SKETCH_REGISTERS];
+} registers;
+
+/* Raises each register to the sketch's. */
+bool registers_merge(registers *registers, slice sketch);
+int64_t registers_estimate(const registers *registers);
+
+/* Bytes to write over a sketch. */
+typedef struct sketch_patch {
+    size_t offset, length;
+    char bytes[2];
+} sketch_patch;
+
+/* What the observation changes in a dense sketch. Its length is 0 if nothing. */
+sketch_patch sketch_dense_patch(slice sketch, observation observation);
+
+/* The start of a run: its place in the string, and its first register. */
+typedef struct run_position {
+    size_t offset, index;
+} run_position;
+
+/* A copy of a sketch that is being changed. Starts zeroed, but for its bytes. */
+typedef struct sketch_draft {
+    buffer bytes;
+    bool has_changed;
+    run_position resume; /* so that observations in order take one pass */
+} sketch_draft;
+
+bool draft_observe(sketch_draft *draft, observation observation);
+bool draft_make_dense(sketch_draft *draft);

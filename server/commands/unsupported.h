@@ -1,0 +1,7 @@
+/* The features of Redis that Lapse lacks. Their commands have no rows, so COMMAND and the reference leave them out. */
+#pragma once
+
+#include "common/slice.h"
+
+/* For a command that has no row, or whose subcommand has none: the error that says what is lacking, or else NULL. */
+const char *unsupported_error(slice name);

@@ -1,0 +1,54 @@
+"""Sketches that come from Redis or go to it, and strings that only look like one."""
+
+import random
+
+import pytest
+
+from data import assert_same_data, names
+from differential.test_against_redis import ORACLE
+from resp import error_code
+
+SPARSE_HEADER = b"HYLL\1\0\0\0" + b"\0" * 7 + b"\x80"
+DENSE_HEADER = b"HYLL\0\0\0\0" + b"\0" * 7 + b"\x80"
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 1700, 200_000])
+def test_sketch_has_the_bytes_and_the_estimate_of_redis(start, primary, replica, count):
+    oracle = start(binary=[ORACLE], save="")
+    for node in oracle, primary:
+        node.call("PFADD", "own", *names("element", count))
+    replica.catch_up(primary)
+    assert replica.call("PFCOUNT", "own") == oracle.call("PFCOUNT", "own") == primary.call("PFCOUNT", "own")
+    assert primary.call("GET", "own") == oracle.call("GET", "own")
+    assert_same_data(primary, replica)
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [b"", b"\x7f", b"\x7f\xfe", b"\x7f\xff\x80", b"\x7f\xfe\x83", b"\x7f\xff" * 200_000 + b"\x83"],
+    ids=["none", "cut off", "too few", "too many", "across the end", "past 32 bits"],
+)
+def test_runs_that_do_not_add_up_are_refused(primary, runs):
+    primary.call("SET", "bad", SPARSE_HEADER + runs)
+    for command in ["PFCOUNT bad", "PFCOUNT bad other", "PFMERGE other bad", "PFMERGE bad other"]:
+        assert error_code(primary.call(*command.split())) == "INVALIDOBJ"
+    assert error_code(primary.call("PFADD", "bad", *names("element", 5000))) == "INVALIDOBJ"
+    assert primary.call("MGET", "bad", "other") == [SPARSE_HEADER + runs, None]
+
+
+def test_registers_past_what_a_hash_can_give_still_count(primary):
+    primary.call("SET", "full", DENSE_HEADER + b"\xff" * 12288)
+    assert primary.call("PFCOUNT", "full") == 2**63 - 1
+
+
+def test_damaged_sketches_get_an_answer_or_an_error(primary, replica):
+    chance, codes = random.Random(1), set()
+    for _ in range(300):
+        primary.call("DEL", "key")
+        primary.call("PFADD", "key", *names("element", chance.choice([1, 50, 1600, 2000])))
+        length = primary.call("STRLEN", "key")
+        primary.call("SETRANGE", "key", chance.randint(0, length), chance.randbytes(chance.randint(1, 3)))
+        commands = [("PFCOUNT", "key"), ("PFADD", "key", *names("more", 100)), ("PFMERGE", "union", "key")]
+        codes.update(map(error_code, primary.pipeline(commands)))
+    assert codes == {None, "WRONGTYPE", "INVALIDOBJ"}
+    assert_same_data(primary, replica)

@@ -1,0 +1,36 @@
+"""The features that Lapse lacks say so."""
+
+import pytest
+
+from resp import error_code
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("XADD stream * a 1", "Streams are not supported"),
+        ("geoadd places 1 2 here", "Geo commands are not supported"),
+        ("FUNCTION LOAD code", "Functions are not supported"),
+        ("FCALL name 0", "Functions are not supported"),
+        ("HEXPIRE key 1 FIELDS 1 a", "TTLs on hash fields are not supported"),
+        ("WAITAOF 0 0 0", "WAITAOF is not supported"),
+        ("DEBUG SLEEP 0", "Debugging commands are not supported"),
+        ("CLUSTER INFO", "cluster support disabled"),
+        ("MODULE LIST", "Modules are not supported"),
+        ("MIGRATE", "MIGRATE is not supported"),
+        ("PSYNC ? -1", "replication protocol is not supported"),
+    ],
+)
+def test_command_names_what_is_lacking(primary, command, words):
+    command = command.split()
+    _, refusal, outcome = primary.pipeline([("MULTI",), command, ("EXEC",)])
+    assert words in refusal
+    assert error_code(outcome) == "EXECABORT"
+    assert words in primary.call("EVAL", "return redis.call(unpack(ARGV))", 0, *command)
+    assert primary.call("COMMAND", "INFO", "function|load" if command[0] == "FUNCTION" else command[0]) == [None]
+
+
+def test_readonly_and_readwrite_change_nothing(primary, replica):
+    assert primary.pipeline([("READONLY",), ("SET", "key", 1)]) == ["OK", "OK"]
+    assert replica.call("READWRITE") == "OK"
+    assert error_code(replica.call("SET", "key", 1)) == "READONLY"

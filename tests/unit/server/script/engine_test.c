@@ -1,0 +1,103 @@
+/* Random scripts are killed at random moments, on a clock that moves a little whenever it is read. */
+#include "server/commands/families.h"
+#include "server/script/engine.h"
+#include "tests/unit/server/store/fixture.h"
+
+enum { KEY_COUNT = 8, ROUNDS = 20 };
+
+/* Each takes two keys. */
+static const char *const statements[] = {
+    "call('SET', %d, %d)",
+    "call('SET', %d, ('x'):rep(300 * %d), 'PX', 5)",
+    "call('APPEND', %d, %d)",
+    "call('SETRANGE', %d, 100 * %d, 'spliced')",
+    "call('INCRBY', %d, %d)",
+    "call('SETBIT', %d, 10000 * %d, 1)",
+    "call('BITFIELD', %d, 'INCRBY', 'i13', 100 * %d, 77)",
+    "call('BITOP', 'XOR', %d, %d, 0)",
+    "call('PFADD', %d, unpack(words, 1, 1 + 10 * %d ^ 3))",
+    "call('PFMERGE', %d, %d)",
+    "call('PEXPIRE', %d, %d)",
+    "call('PERSIST', %d) call('GETDEL', %d)",
+    "call('DEL', %d, %d)",
+    "call('RENAME', %d, %d)",
+    "call('COPY', %d, %d, 'REPLACE')",
+    "call('MOVE', %d, %d %% 3)",
+    "call('SELECT', %d %% 3) call('GET', %d)",
+    "call('SWAPDB', %d %% 3, %d %% 3)",
+    "if %d == %d then call('FLUSHDB') end",
+};
+
+typedef struct rig {
+    fixture *fixture;
+    dispatcher *dispatcher;
+    session caller, killer;
+    int64_t time_us;
+    uint64_t turns_until_kill;
+} rig;
+
+/* The step must be small: the cluster clock reads again for as long as two readings lie far apart. */
+static int64_t read_time(void *context) { return ((rig *)context)->time_us += 200; }
+
+static slice ask(rig *rig, session *session, const slice *args, size_t count) {
+    session->reply.bytes.length = 0;
+    known_command *known = dispatcher_find(rig->dispatcher, args, count);
+    call call = dispatcher_prepare(rig->dispatcher, session, known, args, count, FROM_CLIENT);
+    dispatcher_handle(&call);
+    return buffer_slice(&session->reply.bytes);
+}
+
+static bool kill_in_time(void *context) {
+    rig *rig = context;
+    if (--rig->turns_until_kill == 0)
+        EXPECT_SLICE(ask(rig, &rig->killer, (slice[]){SLICE("SCRIPT"), SLICE("KILL")}, 2), SLICE("+OK\r\n"));
+    return true;
+}
+
+static slice run_random_script(rig *rig, generator *random, bool is_endless) {
+    buffer text = {0};
+    buffer_print(&text, "local call, words = redis.pcall, {} for i = 1, 3500 do words[i] = i end repeat ");
+    for (uint64_t left = 1 + random_below(random, 30); left; left--) {
+        buffer_print(&text, statements[random_below(random, COUNT_OF(statements))],
+                     (int)random_below(random, KEY_COUNT), (int)random_below(random, KEY_COUNT));
+        buffer_append_byte(&text, '\n');
+    }
+    buffer_print(&text, "until %s return 1", is_endless ? "false" : "true");
+    rig->turns_until_kill = is_endless ? 1 + random_below(random, 20) : UINT64_MAX;
+    slice answer = ask(rig, &rig->caller, (slice[]){SLICE("EVAL"), buffer_slice(&text), SLICE("0")}, 3);
+    buffer_free(&text);
+    return answer;
+}
+
+START_TEST(killed_script_leaves_the_data_as_it_was) {
+    generator random = SEEDED_GENERATOR;
+    rig rig = {fixture_create(&random, (store_options){0})};
+    store *store = rig.fixture->store;
+    rig.dispatcher = dispatcher_create(store, NULL);
+    register_data_commands(rig.dispatcher);
+    session_init(&rig.caller, NULL);
+    session_init(&rig.killer, NULL);
+    cluster_clock clock;
+    clock_start(&clock, (clock_source){read_time, read_time, &rig});
+    script_options options = {.busy_after_ms = 1};
+    logger silent = {0};
+    script_engine *engine =
+        script_engine_create((script_host){&options, rig.dispatcher, &clock, &silent, kill_in_time, &rig});
+
+    const slice killed = SLICE("-ERR Script killed");
+    for (int round = 0; round < ROUNDS; round++) {
+        EXPECT_SLICE(run_random_script(&rig, &random, false), SLICE(":1\r\n"));
+        uint64_t before = store_digest(store);
+        EXPECT_SLICE(slice_first(run_random_script(&rig, &random, true), killed.length), killed);
+        EXPECT(store_digest(store) == before);
+    }
+
+    script_engine_destroy(engine);
+    buffer_free(&rig.caller.reply.bytes);
+    buffer_free(&rig.killer.reply.bytes);
+    dispatcher_destroy(rig.dispatcher);
+    fixture_destroy(rig.fixture);
+}
+END_TEST
+
+SEEDED_SUITE("server/script/engine", 10, killed_script_leaves_the_data_as_it_was)
