@@ -77,3 +77,10 @@ slice format_double(char text[static DOUBLE_TEXT_BYTES], double value) {
     }
     return (slice){text, (size_t)length};
 }
+
+slice format_decimal(char text[static DECIMAL_TEXT_BYTES], long double value) {
+    slice decimal = {text, (size_t)snprintf(text, DECIMAL_TEXT_BYTES, "%.*Lf", FRACTION_DIGITS, value)};
+    while (text[decimal.length - 1] == '0') decimal.length--;
+    if (text[decimal.length - 1] == '.') decimal.length--;
+    return slice_equals(decimal, SLICE("-0")) ? SLICE("0") : decimal;
+}

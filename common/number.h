@@ -1,9 +1,12 @@
 /* Numbers as text. Parsing takes the whole slice or fails: no spaces, no trailing bytes. */
 #pragma once
 
+#include <float.h>
+
 #include "common/slice.h"
 
 enum { INTEGER_TEXT_BYTES = 20, DOUBLE_TEXT_BYTES = 32 };
+enum { FRACTION_DIGITS = 17, DECIMAL_TEXT_BYTES = LDBL_MAX_10_EXP + FRACTION_DIGITS + sizeof "-1." };
 
 /* Only the canonical spelling: no plus sign, no leading zeros, no "-0". */
 bool parse_integer(slice text, int64_t *value);
@@ -17,6 +20,9 @@ slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value);
 
 /* The shortest text that reads back as the same value. */
 slice format_double(char text[static DOUBLE_TEXT_BYTES], double value);
+
+/* For a finite value: without an exponent, trailing zeros or a sign on zero. */
+slice format_decimal(char text[static DECIMAL_TEXT_BYTES], long double value);
 
 static inline int64_t saturating_add(int64_t a, int64_t b) {
     int64_t sum;

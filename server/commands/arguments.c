@@ -8,6 +8,16 @@ bool call_long_double(call *call, slice text, long double *value) {
     return false;
 }
 
+bool call_at_least(call *call, slice text, int64_t least, const char *complaint, size_t *value) {
+    int64_t number;
+    if (!parse_integer(text, &number) || number < least) {
+        reply_error(call->reply, "ERR %s", complaint);
+        return false;
+    }
+    *value = (size_t)number;
+    return true;
+}
+
 static bool read_deadline(call *call, slice text, time_form form, int64_t least, int64_t *deadline_ms) {
     const moment *now = call->store->now;
     int64_t number, unix_ms, start_ms = time_form_is_unix(form) ? 0 : moment_to_unix_ms(now, now->ms);

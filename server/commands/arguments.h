@@ -5,6 +5,14 @@
 
 bool call_long_double(call *call, slice text, long double *value);
 
+/* An integer of `least` or more. Anything else gets the complaint as its error. */
+bool call_at_least(call *call, slice text, int64_t least, const char *complaint, size_t *value);
+
+/* How many to pop. */
+static inline bool call_count(call *call, slice text, size_t *count) {
+    return call_at_least(call, text, 0, "value is out of range, must be positive", count);
+}
+
 /* How a command states a time. */
 typedef enum time_form { IN_SECONDS, IN_MILLISECONDS, AT_UNIX_SECONDS, AT_UNIX_MILLISECONDS } time_form;
 

@@ -11,9 +11,9 @@ static place find(call *call, slice key, unsigned how) {
     return store_find(call->store, call->session->database, key, how);
 }
 
-static bool has_type(call *call, const place *found, value_type type) {
+bool call_has_type(call *call, const place *found, value_type type) {
     if (!found->entry || found->entry->type == type) return true;
-    reply_error(call->reply, "WRONGTYPE Operation against a key holding the wrong kind of value");
+    call_type_error(call);
     return false;
 }
 
@@ -23,15 +23,32 @@ place call_find_any(call *call, slice key) {
 
 bool call_find(call *call, slice key, value_type type, place *found) {
     *found = call_find_any(call, key);
-    return has_type(call, found, type);
+    return call_has_type(call, found, type);
 }
 
+place call_read_any(call *call, slice key) { return find(call, key, FIND_USED | FIND_COUNTED); }
+
 bool call_find_to_read(call *call, slice key, value_type type, place *found) {
-    *found = find(call, key, FIND_USED | FIND_COUNTED);
-    return has_type(call, found, type);
+    *found = call_read_any(call, key);
+    return call_has_type(call, found, type);
 }
 
 place call_peek(call *call, slice key) { return find(call, key, FIND_COUNTED); }
+
+const entry *call_foresee(const call *call, slice key) {
+    const entry *found = store_locate(call->store, call->session->database, key).entry;
+    return found && !entry_is_dead(found, call->store->now->ms) ? found : NULL;
+}
+
+place call_replace(call *call, slice key, value_type type, size_t count) {
+    place target = call_find_any(call, key);
+    if (count)
+        store_create_collection(&target, type, NEVER);
+    else if (target.entry)
+        store_delete(&target, DELETED_BY_COMMAND);
+    reply_integer(call->reply, (int64_t)count);
+    return target;
+}
 
 bool call_integer(call *call, slice text, int64_t *value) {
     if (parse_integer(text, value)) return true;
@@ -64,6 +81,10 @@ bool call_reply_fits(call *call, size_t mark) {
 const char *call_name(const call *call) { return call->known->name; }
 
 void call_syntax_error(call *call) { reply_error(call->reply, "ERR syntax error"); }
+
+void call_type_error(call *call) {
+    reply_error(call->reply, "WRONGTYPE Operation against a key holding the wrong kind of value");
+}
 
 void call_arity_error(call *call) { reply_error(call->reply, "ERR " ARITY_PROBLEM, call_name(call)); }
 

@@ -26,12 +26,21 @@ place call_find_any(call *call, slice key);
 
 /* The same for a key that must be absent or of one type. */
 bool call_find(call *call, slice key, value_type type, place *found);
+bool call_has_type(call *call, const place *found, value_type type);
 
 /* The same again for a key that a writing command reads, so that it counts as a hit or a miss there too. */
+place call_read_any(call *call, slice key);
 bool call_find_to_read(call *call, slice key, value_type type, place *found);
 
 /* A lookup for commands such as TTL, which count as a hit or a miss but not as a use. */
 place call_peek(call *call, slice key);
+
+/* A lookup for `growth_bytes`, which has no effect: the live entry, or NULL. */
+const entry *call_foresee(const call *call, slice key);
+
+/* For the STORE forms: replies with the count, and gives the key an empty collection that the command must then fill
+ * with that many members. With none, it deletes the key. */
+place call_replace(call *call, slice key, value_type type, size_t count);
 
 /* The command's next change is announced as this event. Its first has the event of its row without this. */
 static inline void call_label(call *call, event event) { journal_label(&call->store->journal, event); }
@@ -47,6 +56,7 @@ bool call_reply_fits(call *call, size_t mark);
 const char *call_name(const call *call);
 
 void call_syntax_error(call *call);
+void call_type_error(call *call);
 void call_arity_error(call *call);
 
 /* For a subcommand whose arity only its handler knows. */

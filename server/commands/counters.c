@@ -1,13 +1,9 @@
 /* Strings that hold numbers. A counter keeps its deadline. */
-#include <float.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "common/number.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-
-enum { FRACTION_DIGITS = 17, DECIMAL_TEXT_BYTES = LDBL_MAX_10_EXP + FRACTION_DIGITS + sizeof "-1." };
 
 static void add(call *call, int64_t increment) {
     place key;
@@ -39,14 +35,6 @@ static void decrby(call *call) {
         reply_error(call->reply, "ERR decrement would overflow");
     else
         add(call, -decrement);
-}
-
-/* Without an exponent, trailing zeros or a sign on zero. */
-static slice format_decimal(char text[static DECIMAL_TEXT_BYTES], long double value) {
-    slice decimal = {text, (size_t)snprintf(text, DECIMAL_TEXT_BYTES, "%.*Lf", FRACTION_DIGITS, value)};
-    while (text[decimal.length - 1] == '0') decimal.length--;
-    if (text[decimal.length - 1] == '.') decimal.length--;
-    return slice_equals(decimal, SLICE("-0")) ? SLICE("0") : decimal;
 }
 
 static void incrbyfloat(call *call) {

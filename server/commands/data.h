@@ -7,7 +7,8 @@ extern const command_family string_commands, substring_commands, counter_command
 extern const command_family sorted_set_commands, sorted_pop_commands;
 extern const command_family bitmap_commands, bitfield_commands, hyperloglog_commands;
 extern const command_family function_commands, routing_commands;
-extern const command_family key_commands, ttl_commands;
+extern const command_family hash_commands, set_commands, set_algebra_commands;
+extern const command_family key_commands, ttl_commands, sort_commands, object_commands;
 extern const command_family database_commands, select_commands, catalogue_commands;
 
 /* The key's string, which is empty if there is no such key. */

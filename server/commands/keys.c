@@ -90,9 +90,9 @@ static void copy(call *call) {
 }
 
 static size_t copy_growth_bytes(const call *call) {
-    place source = store_locate(call->store, call->session->database, call->args[1]);
-    if (!source.entry || entry_is_dead(source.entry, call->store->now->ms)) return 0;
-    return keyspace_entry_bytes(source.keyspace, source.entry) + memory_footprint(call->args[2].length);
+    const entry *source = call_foresee(call, call->args[1]);
+    const keyspace *keyspace = call->store->keyspaces[call->session->database];
+    return source ? keyspace_entry_bytes(keyspace, source) + memory_footprint(call->args[2].length) : 0;
 }
 
 static void offer_key(void *context, const entry *entry) {

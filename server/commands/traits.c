@@ -36,7 +36,7 @@ traits command_flags(const known_command *known) {
 
 traits command_categories(const known_command *known) {
     unsigned flags = known->row->flags;
-    bool is_about_databases = is_in(known, "server") && (flags & (READS | WRITES));
+    bool is_about_databases = is_in(known, "server") && (flags & (READS | WRITES)) && !known->row->keys.first;
     traits traits = {0};
     add_if(&traits, works_in(known, "generic") || is_about_databases, "@keyspace");
     add_if(&traits, (flags & READS) && !(flags & RUNS_SCRIPT), "@read");

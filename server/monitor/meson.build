@@ -1,4 +1,5 @@
 server_sources += files(
   'info.c',
+  'memory.c',
   'process.c',
 )

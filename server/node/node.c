@@ -2,6 +2,7 @@
 
 #include "server/commands/families.h"
 #include "server/commands/version.h"
+#include "server/monitor/memory.h"
 #include "server/monitor/process.h"
 
 enum { SMALLEST_ALLOWANCE_BYTES = 16 * MIB, UNLIMITED_LAG_BYTES = 256 * MIB, STOP_GRACE_MS = 5000 };
@@ -144,6 +145,7 @@ static void create_modules(node *node) {
 static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
+    dispatcher_register(node->dispatcher, &memory_commands, NULL);
     dispatcher_register(node->dispatcher, &role_commands, node);
     dispatcher_register(node->dispatcher, &node_commands, node);
 

@@ -5,10 +5,16 @@ import random
 import threading
 import time
 
-from resp import Error
+from resp import Error, pairs
 
 # How to read a whole value of each type.
-READERS = {"string": lambda key: ("GET", key)}
+READERS = {
+    "hash": lambda key: ("HGETALL", key),
+    "set": lambda key: ("SMEMBERS", key),
+    "string": lambda key: ("GET", key),
+}
+# Hashes and sets come in any order.
+SORTERS = {"hash": lambda flat: sorted(pairs(flat).items()), "set": sorted}
 
 
 def names(prefix, count):
@@ -42,6 +48,7 @@ def contents(node):
             keys = sorted(scan(connection))
             types = connection.pipeline(("TYPE", key) for key in keys)
             values = connection.pipeline(READERS[kind](key) for key, kind in zip(keys, types, strict=True))
+            values = [SORTERS.get(kind, lambda same: same)(value) for kind, value in zip(types, values, strict=True)]
             deadlines = connection.pipeline(("PEXPIRETIME", key) for key in keys)
             found |= {(database, key): tuple(rest) for key, *rest in zip(keys, types, values, deadlines, strict=True)}
     return found

@@ -20,6 +20,10 @@ class Family:
 EXPIRY = "EX seconds | PX milliseconds | EXAT unix_seconds | PXAT unix_milliseconds"
 CONDITION = "[(NX | XX | GT | LT) [NX | XX | GT | LT]]"
 BIT_FIELD = "width (bit_offset | field_number)"
+WHOLE_SCAN = "0 COUNT 100000 [MATCH field_pattern]"
+# Never damaged: Redis would try to answer a hugely negative count.
+DRAWS = "(small | -1 | -7 | 100 | 100000 | 4611686018427387904 | not_a_count)"
+SORTING = "[BY sort_pattern] [LIMIT index index] [(GET sort_pattern)...] [ASC | DESC]"
 
 FAMILIES = {
     "strings": Family(
@@ -83,6 +87,50 @@ FAMILIES = {
         ],
         # On its own a key would keep its estimate on the oracle, which stands in for the replica too.
         reads=["PFCOUNT sketch (sketch | key)... !", "GET sketch"],
+    ),
+    "hashes": Family(
+        creates=["HSET key (field value)..."],
+        writes=[
+            "(HSET | HMSET) key (field (value | integer | float))...",
+            "HSET key crowd_with_values",
+            "HSETNX key field value",
+            "HINCRBY key field integer",
+            "HINCRBYFLOAT key field float",
+            "HDEL key (field... | field... | crowd)",
+            "(RENAME | COPY) key key | EXPIRE key seconds | DEL key",
+        ],
+        reads=[
+            "(HGET | HEXISTS | HSTRLEN) key field",
+            "HMGET key (field... | crowd)",
+            "(HLEN | HGETALL | HKEYS | HVALS) key",
+            f"HSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
+            f"HRANDFIELD [key [{DRAWS} [WITHVALUES | WITHVALUES | WITHSCORES]]] !",
+        ],
+    ),
+    "sets": Family(
+        creates=["SADD key field..."],
+        writes=[
+            "SADD key (field... | value... | crowd)",
+            "SREM key (field... | field... | crowd)",
+            "SMOVE key (key | key | same) field",
+            "(SINTERSTORE | SUNIONSTORE | SDIFFSTORE) key [same] key...",
+            "SPOP [key (0 | -1 | 100000 | not_a_count | 1 1)] !",
+            # What is left after a random choice differs.
+            "SPOP key [small | 100] ; SCARD same ; DEL same",
+            "(RENAME | COPY) key key | EXPIRE key seconds | DEL key",
+        ],
+        reads=[
+            "(SCARD | SMEMBERS) key",
+            "SISMEMBER key field",
+            "SMISMEMBER key (field... | crowd)",
+            "(SINTER | SUNION | SDIFF) key...",
+            "SINTERCARD (1 key | 2 key key | 3 key key key | integer key...) [LIMIT (small | integer)]",
+            f"SSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
+            f"SRANDMEMBER [key [{DRAWS} [WITHVALUES]]] !",
+        ],
+    ),
+    "objects": Family(
+        reads=["OBJECT (ENCODING | REFCOUNT | IDLETIME | FREQ) key", "MEMORY USAGE key [SAMPLES integer]"],
     ),
     "keys": Family(
         writes=[

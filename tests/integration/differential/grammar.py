@@ -34,10 +34,25 @@ def stripes(chance):
     return b"".join(bytes([byte]) * chance.randrange(20) for byte in chance.choices([0, 255, 16], k=3))
 
 
-# A placeholder is a list to choose from, or a function of the random generator.
+def crowd(chance):
+    """Names on either side of the sizes at which a collection leaves its packed form."""
+    prefix = chance.choice(["", "", "m", "m" * 130])
+    return tuple(f"{prefix}{number}" for number in chance.sample(range(700), chance.choice([40, 128, 130, 520])))
+
+
+# A placeholder is a list to choose from, or a function of the random generator. A tuple is several arguments.
 WORDS = {
     "key": KEYS,
     "value": value,
+    "field": ["f", "g", "", 1, 22, -300, "022", "m7", 2**63 - 1, 2**63, b"\0\xff", "m" * 130 + "7", "w" * 9000],
+    "crowd": crowd,
+    "crowd_with_values": lambda chance: tuple(word for name in crowd(chance) for word in (name, chance.randrange(99))),
+    "field_pattern": ["*", "m*7", "?", "[1-3]*", ""],
+    "not_a_count": ["", "x", "1.5", -(2**63), 2**63],
+    # These sort alike in any locale, and name keys through the patterns.
+    "sortable": [1, 22, 3, 1, 22, 3, "a", "b", "c"],
+    "weight": [0, 1, -7, "2.5", "1e2", " 4", "", "inf", "0x10", "1e999", "4 "],
+    "sort_pattern": ["#", "*", "user:*", "user:*", "user:*->f", "*->1", "user:*->", "->*", "nosort", b"\0*"],
     "integer": INTEGERS,
     "float": FLOATS + INTEGERS,
     "index": [*range(-6, 10), 100, -100, 2**31, -(2**31), 2**63 - 1, -(2**63)],
@@ -56,7 +71,7 @@ WORDS = {
     "add_many": ["for i = 1, ARGV[2] do redis.call('PFADD', KEYS[1], ARGV[1] .. i, i .. ARGV[1]) end"],
     "database": [0, 0, 0, 1, 1, 15, 16, -1],
     "pattern": ["*", "?", "user:*", "*:?", "[a-c]", "[^a]", "[c-a]", "\\[a\\]\\*", "*k*k*", "[", "\\", "", b"\0*"],
-    "type": ["string", "STRING", "list"],
+    "type": ["string", "STRING", "hash", "Set", "list"],
     # Never the same twice, or GT and LT would depend on whether the clock had ticked in between.
     "seconds": lambda chance: chance.randrange(10**4, 10**9),
     "milliseconds": lambda chance: chance.randrange(10**7, 10**12),
@@ -129,7 +144,8 @@ class Generator:
             if word == ";":
                 commands.append([])
             else:
-                commands[-1].append(as_bytes(self.draw(word)))
+                drawn = self.draw(word)
+                commands[-1] += map(as_bytes, drawn if isinstance(drawn, tuple) else [drawn])
         if len(commands) == 1 and not syntax.endswith("!") and self.chance.random() < 1 / 7:
             self.damage(commands[0])
         return commands

@@ -10,7 +10,15 @@ import pytest
 from data import contents
 from differential.families import FAMILIES
 from differential.grammar import Generator
-from differential.variation import settle, settle_contents, settle_subscriber_replies, typed, unordered
+from differential.variation import (
+    is_about_a_read,
+    settle,
+    settle_contents,
+    settle_events,
+    settle_subscriber_replies,
+    typed,
+    unordered,
+)
 from nodes import ROOT
 
 ORACLE = Path(os.environ.get("ORACLE", ROOT / ".cache/redis-server")).absolute()
@@ -61,7 +69,8 @@ class Side:
 
     def run(self, actor, commands):
         replies = [self.reply_to(actor, command) for command in commands]
-        return {"replies": replies, "events": self.events(), "messages": unordered(drain(self.subscriber))}
+        events = settle_events(self.events(), commands)
+        return {"replies": replies, "events": events, "messages": unordered(drain(self.subscriber))}
 
     def reply_to(self, actor, command):
         if actor != "subscriber":
@@ -132,11 +141,6 @@ class Comparison:
         expected = self.oracle.contents()
         self.expect("the primary's data", expected, self.primary.contents())
         self.expect("the replica's data", expected, self.replica.contents())
-
-
-def is_about_a_read(event):
-    channel, message = event
-    return channel.endswith(b":keymiss") or message == b"keymiss"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

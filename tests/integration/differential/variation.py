@@ -1,5 +1,7 @@
 """What two correct servers may answer differently: an order, a random choice, a reading of the clock."""
 
+import itertools
+
 from differential.grammar import ABSOLUTE_MS
 from resp import Error
 
@@ -42,7 +44,34 @@ def scan_page(reply, command):
     return [type(part).__name__ for part in reply]
 
 
+def unordered_pairs(flat, _command=None):
+    return type(flat)(sorted(map(list, zip(flat[::2], flat[1::2], strict=True))))
+
+
+def shape(reply, _command=None):
+    return type(reply)(map(shape, reply)) if isinstance(reply, list) else type(reply).__name__
+
+
+def members_page(in_order):
+    def settle_page(reply, command):
+        is_whole = command[2:3] == [b"0"] and command[4:5] == [b"100000"]
+        return [reply[0], in_order(reply[1])] if is_whole else [type(part).__name__ for part in reply]
+
+    return settle_page
+
+
+def random_members(reply, command):
+    """Only a count that takes all members has a fixed result."""
+    return unordered(reply) if command[2:3] == [b"100000"] else shape(reply)
+
+
 VARIATIONS = {
+    **dict.fromkeys([b"HKEYS", b"HVALS", b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"], unordered),
+    **dict.fromkeys([b"HRANDFIELD", b"SRANDMEMBER", b"SPOP"], random_members),
+    **dict.fromkeys([b"OBJECT", b"MEMORY"], shape),
+    b"HGETALL": unordered_pairs,
+    b"HSCAN": members_page(unordered_pairs),
+    b"SSCAN": members_page(unordered),
     b"TTL": time_left_in(1000),
     b"PTTL": time_left_in(1),
     b"EXPIRETIME": time_in(1000),
@@ -65,6 +94,18 @@ def settle_subscriber_replies(replies, command):
     if len(command) > 1 or not command[0].upper().endswith(b"UNSUBSCRIBE"):
         return replies
     return [unordered([type(reply)(reply[:2]) for reply in replies]), [reply[2] for reply in replies]]
+
+
+def settle_events(events, commands):
+    """SORT looks up the weights of a set's members in any order."""
+    may_sort = any(command[0].upper() in (b"SORT", b"SORT_RO", b"EXEC") for command in commands)
+    runs = itertools.groupby(events, lambda event: may_sort and is_about_a_read(event))
+    return [event for are_misses, run in runs for event in (sorted(run) if are_misses else run)]
+
+
+def is_about_a_read(event):
+    channel, message = event
+    return channel.endswith(b":keymiss") or message == b"keymiss"
 
 
 def settle_contents(contents):

@@ -1,0 +1,176 @@
+/* Hashes. */
+#include <math.h>
+
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+#include "server/commands/members.h"
+
+static bool find_hash(call *call, place *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
+
+static bool put_field(place *key, slice name, slice value) {
+    member field;
+    field.name = name, field.value = value, field.score = 0;
+    return store_put_member(key, TYPE_HASH, &field);
+}
+
+static bool put_fields(call *call, int64_t *added) {
+    if (call->count % 2) {
+        call_arity_error(call);
+        return false;
+    }
+    place key;
+    if (!find_hash(call, &key)) return false;
+    for (size_t at = 2; at < call->count; at += 2) *added += put_field(&key, call->args[at], call->args[at + 1]);
+    return true;
+}
+
+static void hset(call *call) {
+    int64_t added = 0;
+    if (put_fields(call, &added)) reply_integer(call->reply, added);
+}
+
+static void hmset(call *call) {
+    int64_t added = 0;
+    if (put_fields(call, &added)) reply_ok(call->reply);
+}
+
+static void hsetnx(call *call) {
+    place key;
+    if (!find_hash(call, &key)) return;
+    bool is_absent = !collection_find(key.entry, call->args[2], NULL);
+    if (is_absent) put_field(&key, call->args[2], call->args[3]);
+    reply_integer(call->reply, is_absent);
+}
+
+static void hincrby(call *call) {
+    place key;
+    member field;
+    int64_t value = 0, increment;
+    if (!call_integer(call, call->args[3], &increment) || !find_hash(call, &key)) return;
+    if (collection_find(key.entry, call->args[2], &field) && !parse_integer(field.value, &value)) {
+        reply_error(call->reply, "ERR hash value is not an integer");
+    } else if (__builtin_add_overflow(value, increment, &value)) {
+        reply_error(call->reply, "ERR increment or decrement would overflow");
+    } else {
+        char text[INTEGER_TEXT_BYTES];
+        put_field(&key, call->args[2], format_integer(text, value));
+        reply_integer(call->reply, value);
+    }
+}
+
+static void hincrbyfloat(call *call) {
+    place key;
+    member field;
+    long double value = 0, increment;
+    if (!call_long_double(call, call->args[3], &increment)) return;
+    if (!isfinite(increment)) {
+        reply_error(call->reply, "ERR value is NaN or Infinity");
+        return;
+    }
+    if (!find_hash(call, &key)) return;
+    if (collection_find(key.entry, call->args[2], &field) && !parse_long_double(field.value, &value)) {
+        reply_error(call->reply, "ERR hash value is not a float");
+    } else if (!isfinite(value + increment)) {
+        reply_error(call->reply, "ERR increment would produce NaN or Infinity");
+    } else {
+        char text[DECIMAL_TEXT_BYTES];
+        slice sum = format_decimal(text, value + increment);
+        put_field(&key, call->args[2], sum);
+        reply_bulk(call->reply, sum);
+    }
+}
+
+static void reply_field(reply *reply, const entry *hash, slice name) {
+    member field;
+    if (collection_find(hash, name, &field))
+        reply_bulk(reply, field.value);
+    else
+        reply_null(reply);
+}
+
+static void hget(call *call) {
+    place key;
+    if (find_hash(call, &key)) reply_field(call->reply, key.entry, call->args[2]);
+}
+
+static void hmget(call *call) {
+    place key;
+    if (!find_hash(call, &key)) return;
+    size_t mark = reply_mark(call->reply);
+    reply_array(call->reply, call->count - 2);
+    for (size_t at = 2; at < call->count && call_reply_fits(call, mark); at++)
+        reply_field(call->reply, key.entry, call->args[at]);
+}
+
+static void hexists(call *call) {
+    place key;
+    if (find_hash(call, &key)) reply_integer(call->reply, collection_find(key.entry, call->args[2], NULL));
+}
+
+static void hstrlen(call *call) {
+    place key;
+    member field;
+    if (!find_hash(call, &key)) return;
+    reply_integer(call->reply, collection_find(key.entry, call->args[2], &field) ? (int64_t)field.value.length : 0);
+}
+
+enum { NAMES = 1 << 0, VALUES = 1 << 1 };
+
+static void reply_all(call *call, unsigned parts) {
+    place key;
+    if (!find_hash(call, &key)) return;
+    (parts == (NAMES | VALUES) ? reply_map : reply_array)(call->reply, collection_count(key.entry));
+    walker walker;
+    walker_start(&walker, key.entry, 0, false);
+    for (member field; walker_next(&walker, &field);) {
+        if (parts & NAMES) reply_bulk(call->reply, field.name);
+        if (parts & VALUES) reply_bulk(call->reply, field.value);
+    }
+}
+
+static void hgetall(call *call) { reply_all(call, NAMES | VALUES); }
+
+static void hkeys(call *call) { reply_all(call, NAMES); }
+
+static void hvals(call *call) { reply_all(call, VALUES); }
+
+static void hlen(call *call) { members_count(call, TYPE_HASH); }
+
+static void hdel(call *call) { members_remove(call, TYPE_HASH); }
+
+static void hscan(call *call) { members_scan(call, TYPE_HASH); }
+
+static void hrandfield(call *call) { members_random(call, TYPE_HASH); }
+
+static const command rows[] = {
+    {"hset", hset, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HSET,
+     .summary = "Set fields of a hash."},
+    {"hmset", hmset, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HSET,
+     .summary = "The same as HSET, but it answers OK."},
+    {"hsetnx", hsetnx, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HSET,
+     .summary = "Set a field unless it exists."},
+    {"hincrby", hincrby, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HINCRBY,
+     .summary = "Add to a field that holds an integer."},
+    {"hincrbyfloat", hincrbyfloat, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
+     .event = EVENT_HINCRBYFLOAT, .summary = "Add to a field that holds a decimal number."},
+    {"hdel", hdel, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .event = EVENT_HDEL,
+     .summary = "Remove fields from a hash."},
+    {"hget", hget, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a field's value."},
+    {"hmget", hmget, .arity = -3, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Get the values of several fields."},
+    {"hexists", hexists, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Tell whether a field exists."},
+    {"hstrlen", hstrlen, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Get the length of a field's value."},
+    {"hlen", hlen, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Count a hash's fields."},
+    {"hgetall", hgetall, .arity = 2, .keys = KEY_AT(1), .flags = READS,
+     .summary = "Get all fields of a hash, with their values."},
+    {"hkeys", hkeys, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get the names of all fields."},
+    {"hvals", hvals, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get the values of all fields."},
+    {"hscan", hscan, .arity = -3, .keys = KEY_AT(1), .flags = READS,
+     .summary = "List a hash's fields and values, a few at a time."},
+    {"hrandfield", hrandfield, .arity = -2, .keys = KEY_AT(1), .flags = READS, .summary = "Get random fields."},
+    {0},
+};
+
+const command_family hash_commands = {"hash", rows};

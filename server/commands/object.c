@@ -1,0 +1,70 @@
+/* OBJECT. Looking at a key in this way is no use of it. */
+#include "server/commands/data.h"
+#include "server/store/usage.h"
+
+/* Redis calls a string of up to this length embedded. */
+enum { EMBEDDED_BYTES = 44 };
+
+#define POLICY_NOTE                                                                                                    \
+    "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
+
+/* Replies if there is no such key. */
+static const entry *find(call *call) {
+    const entry *found = store_find(call->store, call->session->database, call->args[2], 0).entry;
+    if (!found) reply_null(call->reply);
+    return found;
+}
+
+static const char *string_encoding(slice string) {
+    int64_t integer;
+    return parse_integer(string, &integer) ? "int" : string.length <= EMBEDDED_BYTES ? "embstr" : "raw";
+}
+
+static void encoding(call *call) {
+    const entry *found = find(call);
+    if (!found) return;
+    reply_text(call->reply,
+               found->type == TYPE_STRING ? string_encoding(entry_string(found)) : collection_encoding(found));
+}
+
+static void refcount(call *call) {
+    if (find(call)) reply_integer(call->reply, 1);
+}
+
+static void idletime(call *call) {
+    const entry *found = find(call);
+    if (!found) return;
+    if (policy_is_lfu(call->store->host.options->policy))
+        reply_error(call->reply, "ERR An LFU maxmemory policy is selected, idle time not tracked. " POLICY_NOTE);
+    else
+        reply_integer(call->reply, usage_idle_ms(call->store, found) / 1000);
+}
+
+static void freq(call *call) {
+    const entry *found = find(call);
+    if (!found) return;
+    if (policy_is_lfu(call->store->host.options->policy))
+        reply_integer(call->reply, usage_frequency(call->store, found));
+    else
+        reply_error(call->reply,
+                    "ERR An LFU maxmemory policy is not selected, access frequency not tracked. " POLICY_NOTE);
+}
+
+static const command subcommands[] = {
+    {"encoding", encoding, .arity = 3, .keys = KEY_AT(2), .flags = READS,
+     .summary = "Get Redis's name for the form that is nearest to a value's."},
+    {"refcount", refcount, .arity = 3, .keys = KEY_AT(2), .flags = READS,
+     .summary = "Get 1 for any key, since values are never shared."},
+    {"idletime", idletime, .arity = 3, .keys = KEY_AT(2), .flags = READS,
+     .summary = "Get the seconds since a key was last used."},
+    {"freq", freq, .arity = 3, .keys = KEY_AT(2), .flags = READS,
+     .summary = "Get a key's logarithmic count of uses, under an LFU policy."},
+    {0},
+};
+
+static const command rows[] = {
+    {"object", .arity = -2, .subcommands = subcommands, .summary = "Inspect how a key is held."},
+    {0},
+};
+
+const command_family object_commands = {"generic", rows};

@@ -1,0 +1,134 @@
+/* Sets, one at a time. set_algebra.c combines them. */
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+#include "server/commands/members.h"
+#include "server/commands/names.h"
+
+static bool find_set(call *call, place *key) { return call_find(call, call->args[1], TYPE_SET, key); }
+
+static void sadd(call *call) {
+    place key;
+    if (!find_set(call, &key)) return;
+    int64_t added = 0;
+    for (size_t at = 2; at < call->count; at++) added += store_put_member(&key, TYPE_SET, &(member){call->args[at]});
+    reply_integer(call->reply, added);
+}
+
+static void smove(call *call) {
+    place source = call_find_any(call, call->args[1]), target = call_find_any(call, call->args[2]);
+    slice name = call->args[3];
+    if (source.entry && !(call_has_type(call, &source, TYPE_SET) && call_has_type(call, &target, TYPE_SET))) return;
+    bool is_member = collection_find(source.entry, name, NULL);
+    if (is_member && source.entry != target.entry) {
+        store_remove_member(&source, name);
+        call_label(call, EVENT_SADD);
+        store_put_member(&target, TYPE_SET, &(member){name});
+    }
+    reply_integer(call->reply, is_member);
+}
+
+static void reply_all(reply *reply, const entry *set) {
+    reply_set(reply, collection_count(set));
+    walker walker;
+    walker_start(&walker, set, 0, false);
+    for (member each; walker_next(&walker, &each);) reply_bulk(reply, each.name);
+}
+
+static void pop_one(call *call) {
+    place key;
+    if (!find_set(call, &key)) return;
+    if (!key.entry) {
+        reply_null(call->reply);
+        return;
+    }
+    member drawn;
+    collection_random(key.entry, &call->store->generator, &drawn);
+    reply_bulk(call->reply, drawn.name);
+    store_remove_member(&key, drawn.name);
+}
+
+static void add_name(void *names, const member *member) { names_add(names, member->name); }
+
+static void pop_some(call *call, place *key, size_t count) {
+    names drawn = {.bytes.meter = call->reply->bytes.meter};
+    members_sample(call, key->entry, count, add_name, &drawn);
+    reply_set(call->reply, count);
+    for (slice name; names_next(&drawn, &name);) {
+        reply_bulk(call->reply, name);
+        store_remove_member(key, name);
+    }
+    buffer_free(&drawn.bytes);
+}
+
+/* The set is not taken apart, so that a large one is freed off the loop. */
+static void pop_all(call *call, place *key) {
+    reply_all(call->reply, key->entry);
+    if (!key->entry) return;
+    store_announce(key);
+    store_delete(key, DELETED_BY_COMMAND);
+}
+
+static void spop(call *call) {
+    place key;
+    size_t count;
+    if (call->count == 2) {
+        pop_one(call);
+    } else if (call->count > 3) {
+        call_syntax_error(call);
+    } else if (call_count(call, call->args[2], &count) && find_set(call, &key)) {
+        if (count < collection_count(key.entry))
+            pop_some(call, &key, count);
+        else
+            pop_all(call, &key);
+    }
+}
+
+static void smembers(call *call) {
+    place key;
+    if (find_set(call, &key)) reply_all(call->reply, key.entry);
+}
+
+static void sismember(call *call) {
+    place key;
+    if (find_set(call, &key)) reply_integer(call->reply, collection_find(key.entry, call->args[2], NULL));
+}
+
+static void smismember(call *call) {
+    place key;
+    if (!find_set(call, &key)) return;
+    reply_array(call->reply, call->count - 2);
+    for (size_t at = 2; at < call->count; at++)
+        reply_integer(call->reply, collection_find(key.entry, call->args[at], NULL));
+}
+
+static void scard(call *call) { members_count(call, TYPE_SET); }
+
+static void srem(call *call) { members_remove(call, TYPE_SET); }
+
+static void sscan(call *call) { members_scan(call, TYPE_SET); }
+
+static void srandmember(call *call) { members_random(call, TYPE_SET); }
+
+static const command rows[] = {
+    {"sadd", sadd, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SADD,
+     .summary = "Add members to a set."},
+    {"srem", srem, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .event = EVENT_SREM,
+     .summary = "Remove members from a set."},
+    {"smove", smove, .arity = 4, .keys = KEYS_BETWEEN(1, 2), .flags = WRITES | FAST, .event = EVENT_SREM,
+     .summary = "Move a member from one set to another."},
+    {"spop", spop, .arity = -2, .keys = KEY_AT(1), .flags = WRITES, .event = EVENT_SPOP,
+     .summary = "Remove random members, and get them."},
+    {"smembers", smembers, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get all members of a set."},
+    {"sismember", sismember, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Tell whether a set has a member."},
+    {"smismember", smismember, .arity = -3, .keys = KEY_AT(1), .flags = READS | FAST,
+     .summary = "Tell which of several members a set has."},
+    {"scard", scard, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Count a set's members."},
+    {"sscan", sscan, .arity = -3, .keys = KEY_AT(1), .flags = READS,
+     .summary = "List a set's members, a few at a time."},
+    {"srandmember", srandmember, .arity = -2, .keys = KEY_AT(1), .flags = READS,
+     .summary = "Get random members of a set."},
+    {0},
+};
+
+const command_family set_commands = {"set", rows};

@@ -1,0 +1,250 @@
+/* SORT and SORT_RO. */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "server/commands/data.h"
+#include "server/commands/names.h"
+
+/* GET can fetch one large value for any number of members. */
+#define STORED_LIMIT_BYTES (2 * GIB)
+
+typedef struct sorting {
+    call *call;
+    bool is_rehearsal; /* it only finds out `stored_bytes`, and leaves no trace */
+
+    bool is_descending, is_alphabetic, keeps_order;
+    int64_t offset, limit;
+    const slice *by, *target; /* NULL if not given */
+    buffer gets;              /* slice */
+
+    /* Members, each with its weight: `score`, or for ALPHA `value`, whose data is NULL if BY has found nothing. */
+    buffer elements;
+    buffer order; /* member *, into those */
+    buffer text;  /* for a key's name, or a number */
+    size_t stored_bytes;
+} sorting;
+
+static sorting sorting_make(call *call) {
+    buffer empty = {.meter = call->reply->bytes.meter};
+    return (sorting){call, .limit = -1, .gets = empty, .elements = empty, .order = empty, .text = empty};
+}
+
+static void sorting_free(sorting *sorting) {
+    buffer_free(&sorting->gets);
+    buffer_free(&sorting->elements);
+    buffer_free(&sorting->order);
+    buffer_free(&sorting->text);
+}
+
+/* To Redis, the marks in a pattern count only in front of its first NUL. */
+static const char *find_mark(slice pattern, const char *mark) {
+    return memmem(pattern.data, strnlen(pattern.data, pattern.length), mark, strlen(mark));
+}
+
+static bool read_options(sorting *sorting) {
+    call *call = sorting->call;
+    for (const slice *word = call->args + 2, *end = call->args + call->count; word < end; word++) {
+        if (slice_is(*word, "asc") || slice_is(*word, "desc")) {
+            sorting->is_descending = slice_is(*word, "desc");
+        } else if (slice_is(*word, "alpha")) {
+            sorting->is_alphabetic = true;
+        } else if (slice_is(*word, "limit") && word + 2 < end) {
+            if (!call_integer(call, word[1], &sorting->offset) || !call_integer(call, word[2], &sorting->limit))
+                return false;
+            word += 2;
+        } else if (slice_is(*word, "store") && word + 1 < end && !slice_is(call->args[0], "sort_ro")) {
+            sorting->target = ++word;
+        } else if (slice_is(*word, "by") && word + 1 < end) {
+            sorting->by = ++word;
+            sorting->keeps_order |= !find_mark(*word, "*");
+        } else if (slice_is(*word, "get") && word + 1 < end) {
+            *BUFFER_PUSH(&sorting->gets, slice) = *++word;
+        } else {
+            call_syntax_error(call);
+            return false;
+        }
+    }
+    return true;
+}
+
+static const entry *find(sorting *sorting, slice key) {
+    return sorting->is_rehearsal ? call_foresee(sorting->call, key) : call_read_any(sorting->call, key).entry;
+}
+
+/* What "#", "key:*" or "key:*->field" stands for, with no data if that is nothing. It may lie in `field`. */
+static slice follow(sorting *sorting, slice pattern, slice name, member *field) {
+    if (slice_equals(pattern, SLICE("#"))) return name;
+    const char *star = find_mark(pattern, "*");
+    if (!star) return (slice){0};
+    slice rest = slice_after(pattern, (size_t)(star + 1 - pattern.data));
+    const char *arrow = find_mark(rest, "->");
+    bool has_field = arrow && arrow + 2 < rest.data + rest.length;
+    slice suffix = has_field ? slice_first(rest, (size_t)(arrow - rest.data)) : rest;
+
+    sorting->text.length = 0;
+    buffer_append(&sorting->text, slice_first(pattern, (size_t)(star - pattern.data)));
+    buffer_append(&sorting->text, name);
+    buffer_append(&sorting->text, suffix);
+    const entry *found = find(sorting, buffer_slice(&sorting->text));
+    if (!found || found->type != (has_field ? TYPE_HASH : TYPE_STRING)) return (slice){0};
+    if (!has_field) return entry_string(found);
+    return collection_find(found, slice_after(rest, suffix.length + 2), field) ? field->value : (slice){0};
+}
+
+/* Looser than other commands: it takes leading spaces, and an empty string as zero. */
+static bool parse_weight(sorting *sorting, slice text, double *weight) {
+    char *end;
+    sorting->text.length = 0;
+    buffer_append(&sorting->text, text);
+    const char *terminated = buffer_text(&sorting->text);
+    errno = 0;
+    *weight = strtod(terminated, &end);
+    return !*end && errno != ERANGE && !isnan(*weight);
+}
+
+static bool weigh(sorting *sorting, member *element) {
+    member field;
+    slice weight = sorting->by ? follow(sorting, *sorting->by, element->name, &field) : element->name;
+    element->score = 0;
+    if (!sorting->is_alphabetic) return !weight.data || parse_weight(sorting, weight, &element->score);
+    element->value = weight;
+    if (weight.data == field.digits[1]) element->value.data = memcpy(element->digits[1], weight.data, weight.length);
+    return true;
+}
+
+static int compare_weights(const sorting *sorting, const member *a, const member *b) {
+    if (!sorting->is_alphabetic)
+        return a->score == b->score ? slice_compare(a->name, b->name) : (a->score > b->score) - (a->score < b->score);
+    if (a->value.data && b->value.data) return slice_compare(a->value, b->value);
+    return (a->value.data != NULL) - (b->value.data != NULL);
+}
+
+/* Equals stay in the collection's order. */
+static int compare(const void *first, const void *second, void *context) {
+    const sorting *sorting = context;
+    const member *a = *(member *const *)first, *b = *(member *const *)second;
+    int order = sorting->is_descending ? compare_weights(sorting, b, a) : compare_weights(sorting, a, b);
+    return order ? order : (a > b) - (a < b);
+}
+
+/* Members cannot move, so there is room for all from the start. */
+static member **take(sorting *sorting, walker *walker, size_t count) {
+    member *elements = buffer_extend(&sorting->elements, count * sizeof(member));
+    member **order = (member **)buffer_extend(&sorting->order, count * sizeof(member *));
+    for (size_t i = 0; i < count; i++) walker_next(walker, order[i] = &elements[i]);
+    return order;
+}
+
+/* These two return the members from position `first` on. This one returns NULL if a weight is no number. */
+static member **take_sorted(sorting *sorting, const entry *collection, size_t first) {
+    size_t count = collection_count(collection);
+    walker walker;
+    walker_start(&walker, collection, 0, false);
+    member **order = take(sorting, &walker, count);
+    bool are_numbers = true;
+    for (size_t i = 0; i < count; i++) are_numbers &= weigh(sorting, order[i]);
+    if (!are_numbers) return NULL;
+    qsort_r((void *)order, count, sizeof(member *), compare, sorting);
+    return order + first;
+}
+
+static member **take_unsorted(sorting *sorting, const entry *collection, size_t first, size_t count) {
+    walker walker;
+    if (collection && collection->type == TYPE_SET) {
+        member skipped;
+        for (walker_start(&walker, collection, 0, false); first; first--) walker_next(&walker, &skipped);
+    } else {
+        size_t position = sorting->is_descending ? collection_count(collection) - 1 - first : first;
+        walker_start(&walker, collection, position, sorting->is_descending);
+    }
+    return take(sorting, &walker, count);
+}
+
+static void store_result(sorting *sorting, names *result) {
+    place target = call_replace(sorting->call, *sorting->target, TYPE_LIST, result->count);
+    size_t position = 0;
+    for (slice name; names_next(result, &name);) store_insert_element(&target, position++, name);
+}
+
+/* Replies, or stores, what the GET patterns make of the members. */
+static void deliver(sorting *sorting, member **order, size_t count) {
+    call *call = sorting->call;
+    if (!sorting->gets.length) *BUFFER_PUSH(&sorting->gets, slice) = SLICE("#");
+    size_t get_count = BUFFER_COUNT(&sorting->gets, slice), mark = reply_mark(call->reply);
+    names result = {.bytes.meter = sorting->text.meter};
+    if (!sorting->target) reply_array(call->reply, count * get_count);
+    bool fits = true;
+    for (size_t i = 0; fits && i < count * get_count; i++) {
+        member field;
+        slice value =
+            follow(sorting, BUFFER_ITEMS(&sorting->gets, slice)[i % get_count], order[i / get_count]->name, &field);
+        if (sorting->is_rehearsal)
+            sorting->stored_bytes += name_stored_bytes(value);
+        else if (sorting->target)
+            names_add(&result, value);
+        else if (value.data)
+            reply_bulk(call->reply, value);
+        else
+            reply_null(call->reply);
+        fits = call_reply_fits(call, mark) && result.bytes.length <= STORED_LIMIT_BYTES;
+    }
+    if (result.bytes.length > STORED_LIMIT_BYTES)
+        reply_error(call->reply, "ERR the list would exceed %zu GiB; store less", STORED_LIMIT_BYTES / GIB);
+    else if (sorting->target && !sorting->is_rehearsal)
+        store_result(sorting, &result);
+    buffer_free(&result.bytes);
+}
+
+static void sort_key(sorting *sorting) {
+    call *call = sorting->call;
+    const entry *collection = find(sorting, call->args[1]);
+    if (collection && (collection->type == TYPE_STRING || collection->type == TYPE_HASH)) {
+        call_type_error(call);
+        return;
+    }
+    /* A set has no order to keep, and what is stored or scripted is to be the same every time. */
+    bool is_set = collection && collection->type == TYPE_SET;
+    if (is_set && sorting->keeps_order && (sorting->target || call->origin == FROM_SCRIPT)) {
+        sorting->keeps_order = false;
+        sorting->is_alphabetic = true;
+        sorting->by = NULL;
+    }
+    size_t total = collection_count(collection), first = MIN((size_t)MAX(sorting->offset, 0), total);
+    size_t count = sorting->limit < 0 ? total - first : MIN((size_t)sorting->limit, total - first);
+    member **order = sorting->keeps_order ? take_unsorted(sorting, collection, first, count)
+                                          : take_sorted(sorting, collection, first);
+    if (order)
+        deliver(sorting, order, count);
+    else
+        reply_error(call->reply, "ERR One or more scores can't be converted into double");
+}
+
+static void sort(call *call) {
+    sorting sorting = sorting_make(call);
+    if (read_options(&sorting)) sort_key(&sorting);
+    sorting_free(&sorting);
+}
+
+static size_t sort_growth_bytes(const call *real) {
+    call rehearsed = *real;
+    reply unheard = {.protocol = 2, .bytes.meter = real->reply->bytes.meter};
+    rehearsed.reply = &unheard;
+    sorting sorting = sorting_make(&rehearsed);
+    sorting.is_rehearsal = true;
+    if (read_options(&sorting) && sorting.target) sort_key(&sorting);
+    sorting_free(&sorting);
+    buffer_free(&unheard.bytes);
+    return sorting.stored_bytes ? sorting.stored_bytes + memory_footprint(sorting.target->length) : 0;
+}
+
+static const command rows[] = {
+    {"sort", sort, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_SORTSTORE,
+     .growth_bytes = sort_growth_bytes,
+     .summary = "Sort a list, a set or a sorted set, by its members or by other keys, and get or store the result."},
+    {"sort_ro", sort, .arity = -2, .keys = KEY_AT(1), .flags = READS,
+     .summary = "The same as SORT without STORE, so that it works on a replica."},
+    {0},
+};
+
+const command_family sort_commands = {"generic", rows};
