@@ -5,6 +5,7 @@ common = declare_dependency(
   link_with: library('common', include_directories: root, dependencies: common_needs, sources: files(
     'buffer.c',
     'clock.c',
+    'digits.c',
     'endpoint.c',
     'glob.c',
     'invariant.c',

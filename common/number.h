@@ -15,10 +15,14 @@ bool parse_integer(slice text, int64_t *value);
 bool parse_double(slice text, double *value);
 bool parse_long_double(slice text, long double *value);
 
+/* All that strtod takes but NaN, as Redis reads the ends of a range of scores: also no text at all, spaces in front,
+ * numbers out of range, and anything behind a NUL. */
+bool parse_double_leniently(slice text, double *value);
+
 /* These write at the start of `text`, with no NUL, and return what they wrote. */
 slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value);
 
-/* The shortest text that reads back as the same value. */
+/* Spelled as Redis spells it. It reads back as the same value. */
 slice format_double(char text[static DOUBLE_TEXT_BYTES], double value);
 
 /* For a finite value: without an exponent, trailing zeros or a sign on zero. */

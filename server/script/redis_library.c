@@ -1,6 +1,4 @@
 /* The `redis` table: commands, and the helpers around them. */
-#include <math.h>
-
 #include "common/number.h"
 #include "server/commands/unsupported.h"
 #include "server/commands/version.h"
@@ -26,8 +24,7 @@ static int raise_error(lua_State *lua, const char *message) {
 
 /* Lua's own conversion keeps only 14 digits, which would spoil a time in microseconds. */
 static slice format_argument(char text[static DOUBLE_TEXT_BYTES], lua_Number number) {
-    bool is_integer = fabs(number) <= 0x1p62 && number == (lua_Number)(int64_t)number;
-    return is_integer ? format_integer(text, (int64_t)number) : format_double(text, number);
+    return number == 0 ? SLICE("0") : format_double(text, number);
 }
 
 /* Makes a call of the function's arguments, or says what is wrong with them. */

@@ -42,6 +42,11 @@ START_TEST(doubles_are_written_short) {
     EXPECT_SLICE(format_double(text, 0.1), SLICE("0.1"));
     EXPECT_SLICE(format_double(text, 0.1 + 0.2), SLICE("0.30000000000000004"));
     EXPECT_SLICE(format_double(text, -3), SLICE("-3"));
+    EXPECT_SLICE(format_double(text, -0.0), SLICE("-0"));
+    EXPECT_SLICE(format_double(text, 0.000001), SLICE("0.000001"));
+    EXPECT_SLICE(format_double(text, 1e-7), SLICE("1e-7"));
+    EXPECT_SLICE(format_double(text, 1e18), SLICE("1000000000000000000"));
+    EXPECT_SLICE(format_double(text, -1.5e300), SLICE("-1.5e+300"));
 }
 END_TEST
 
