@@ -4,10 +4,28 @@
 
 void register_data_commands(dispatcher *dispatcher) {
     static const command_family *const families[] = {
-        &string_commands,   &substring_commands,   &counter_commands,    &lcs_commands,        &bitmap_commands,
-        &bitfield_commands, &hyperloglog_commands, &sorted_set_commands, &sorted_pop_commands, &hash_commands,
-        &set_commands,      &set_algebra_commands, &sort_commands,       &object_commands,     &key_commands,
-        &ttl_commands,      &select_commands,      &database_commands,   &catalogue_commands,  &function_commands,
+        &string_commands,
+        &substring_commands,
+        &counter_commands,
+        &lcs_commands,
+        &bitmap_commands,
+        &bitfield_commands,
+        &hyperloglog_commands,
+        &sorted_set_commands,
+        &sorted_range_commands,
+        &sorted_pop_commands,
+        &sorted_combining_commands,
+        &hash_commands,
+        &set_commands,
+        &set_algebra_commands,
+        &sort_commands,
+        &object_commands,
+        &key_commands,
+        &ttl_commands,
+        &select_commands,
+        &database_commands,
+        &catalogue_commands,
+        &function_commands,
         &routing_commands,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++) dispatcher_register(dispatcher, families[i], NULL);

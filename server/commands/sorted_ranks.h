@@ -1,4 +1,4 @@
-/* What the files of sorted-set commands share. */
+/* What the sorted-set commands share: replying with members, and removing them, by their ranks. */
 #pragma once
 
 #include "server/commands/call.h"

@@ -60,6 +60,8 @@ uint64_t collection_scan(const entry *collection, uint64_t cursor, member_visito
     return large ? buckets_next_cursor(&large->by_name, cursor) : 0;
 }
 
+size_t collection_scored_bytes(slice name, double score) { return large_scored_bytes(name, score); }
+
 const char *collection_encoding(const entry *collection) {
     if (large_of(collection))
         return is_in_buckets(collection) ? "hashtable" : collection->type == TYPE_LIST ? "quicklist" : "skiplist";

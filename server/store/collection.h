@@ -27,6 +27,11 @@ void collection_random(const entry *collection, generator *generator, member *ch
 typedef void member_visitor(void *context, const member *member);
 uint64_t collection_scan(const entry *collection, uint64_t cursor, member_visitor *visit, void *context);
 
+/* For making room: a sorted set takes no more than SORTED_SET_BYTES, its key, and this for each member, if the members
+ * are put in order. */
+enum { SORTED_SET_BYTES = 512 };
+size_t collection_scored_bytes(slice name, double score);
+
 /* As OBJECT ENCODING names the nearest thing that Redis has. */
 const char *collection_encoding(const entry *collection);
 

@@ -12,6 +12,7 @@ READERS = {
     "hash": lambda key: ("HGETALL", key),
     "set": lambda key: ("SMEMBERS", key),
     "string": lambda key: ("GET", key),
+    "zset": lambda key: ("ZRANGE", key, 0, -1, "WITHSCORES"),
 }
 # Hashes and sets come in any order.
 SORTERS = {"hash": lambda flat: sorted(pairs(flat).items()), "set": sorted}

@@ -11,6 +11,15 @@ static cell cell_for(large_collection *collection, slice text, uint8_t fingerpri
     return cell_outside(text, fingerprint, &collection->base.meter);
 }
 
+/* The item lies in a bucket and in a leaf, which the allocator rounds up by an eighth on average. The rest is the
+ * member's share of their headers and of what points to them. */
+size_t large_scored_bytes(slice name, double score) {
+    bool is_outside = name.length > longest_inside(TYPE_SORTED_SET);
+    cell score_cell = cell_of_score(score);
+    size_t item_bytes = (is_outside ? OUTSIDE_CELL_BYTES : 1 + name.length) + cell_size(&score_cell);
+    return item_bytes * 9 / 4 + 4 + (is_outside ? memory_footprint(sizeof(uint32_t) + name.length) : 0);
+}
+
 large_collection *large_collection_create(value_type type, const hash_secret *secret) {
     large_collection *created = memory_allocate(NULL, sizeof *created);
     *created = (large_collection){

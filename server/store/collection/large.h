@@ -34,6 +34,9 @@ const char *large_find(const large_collection *collection, slice name);
 bool large_put(large_collection *collection, const member *member);
 bool large_remove(large_collection *collection, slice name);
 
+/* As collection_scored_bytes. */
+size_t large_scored_bytes(slice name, double score);
+
 /* For lists. */
 void large_insert(large_collection *collection, size_t position, slice element);
 void large_remove_range(large_collection *collection, size_t position, size_t count);

@@ -24,6 +24,11 @@ WHOLE_SCAN = "0 COUNT 100000 [MATCH field_pattern]"
 # Never damaged: Redis would try to answer a hugely negative count.
 DRAWS = "(small | -1 | -7 | 100 | 100000 | 4611686018427387904 | not_a_count)"
 SORTING = "[BY sort_pattern] [LIMIT index index] [(GET sort_pattern)...] [ASC | DESC]"
+SCORED = "[WITHSCORES]"
+LIMIT = "[LIMIT index index]"
+ARITHMETIC = "[AGGREGATE (SUM | MIN | MAX)]"
+SOURCES = "(1 key [WEIGHTS score] | 2 key key [WEIGHTS score score] | 3 key key key [WEIGHTS score score score])"
+BARE_SOURCES = "(1 key | 2 key key | 3 key key key | small key...)"
 
 FAMILIES = {
     "strings": Family(
@@ -131,6 +136,59 @@ FAMILIES = {
     ),
     "objects": Family(
         reads=["OBJECT (ENCODING | REFCOUNT | IDLETIME | FREQ) key", "MEMORY USAGE key [SAMPLES integer]"],
+    ),
+    "sorted_sets": Family(
+        creates=["ZADD key (score ranked)...", "DEL key ; EVAL fill_sorted_set 1 same sorted_set_size small"],
+        writes=[
+            *["DEL key ; ZADD same (score ranked)..."] * 2,
+            *["ZADD key [NX | XX] [GT | LT] [CH] (score ranked)..."] * 3,
+            "ZADD key (NX | XX | GT | LT | CH | INCR)... (float ranked)...",
+            "ZADD key [NX | XX | GT | LT] INCR score ranked",
+            "ZINCRBY key (score | float) ranked",
+            "DEL key ; EVAL fill_sorted_set 1 same sorted_set_size small",
+            "ZREM key ranked...",
+            "(ZPOPMIN | ZPOPMAX) key [index]",
+            f"ZMPOP {BARE_SOURCES} (MIN | MAX) [COUNT index]",
+            "ZREMRANGEBYRANK key index index",
+            "ZREMRANGEBYSCORE key score_bound score_bound",
+            f"ZRANGESTORE key key index index [REV] [WITHSCORES | {LIMIT}]",
+            f"ZRANGESTORE key key score_bound score_bound BYSCORE [REV] {LIMIT}",
+            f"(ZUNIONSTORE | ZINTERSTORE) key {SOURCES} {ARITHMETIC}",
+            f"(ZUNIONSTORE | ZINTERSTORE | ZDIFFSTORE) key {BARE_SOURCES} [WITHSCORES | AGGREGATE MAX | LIMIT 1]",
+            f"ZDIFFSTORE key {BARE_SOURCES}",
+        ],
+        reads=[
+            "ZCARD key",
+            "(ZSCORE | ZRANK | ZREVRANK) key ranked !",
+            "(ZSCORE key ranked | ZMSCORE key ranked...)",
+            "ZCOUNT key score_bound score_bound",
+            f"(ZRANGE | ZREVRANGE) key index index [REV] {SCORED}",
+            f"ZRANGE key score_bound score_bound BYSCORE [REV] {LIMIT} {SCORED}",
+            "ZRANGE key index index (BYSCORE | REV | WITHSCORES | LIMIT index index)...",
+            f"(ZRANGEBYSCORE | ZREVRANGEBYSCORE) key score_bound score_bound {SCORED} {LIMIT}",
+            f"(ZUNION | ZINTER) {SOURCES} {ARITHMETIC} {SCORED}",
+            f"(ZUNION | ZINTER | ZDIFF) {BARE_SOURCES} {SCORED}",
+            f"ZINTERCARD {BARE_SOURCES} [LIMIT index | WITHSCORES]",
+            f"ZSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
+            f"ZRANDMEMBER [key [{DRAWS} [WITHSCORES | WITHSCORES | WITHVALUES]]] !",
+        ],
+        since_7_2=["(ZRANK | ZREVRANK) key ranked [WITHSCORE]"],
+    ),
+    # A range of names has a meaning only where all scores are equal, so these have keys of their own, and no junk.
+    "sorted_names": Family(
+        writes=[
+            *["ZADD lexicon (0 ranked)... !"] * 2,
+            "EVAL fill_sorted_set 1 lexicon sorted_set_size 0 !",
+            "ZREMRANGEBYLEX lexicon name_bound name_bound !",
+            f"ZRANGESTORE lexicon lexicon name_bound name_bound BYLEX [REV] {LIMIT} !",
+            "SET lexicon value ; (ZLEXCOUNT | ZRANGEBYLEX | ZREMRANGEBYLEX) same name_bound name_bound ; DEL same",
+        ],
+        reads=[
+            "ZLEXCOUNT lexicon name_bound name_bound !",
+            f"ZRANGE lexicon name_bound name_bound BYLEX [REV] {LIMIT} [WITHSCORES | BYSCORE | REV] !",
+            f"(ZRANGEBYLEX | ZREVRANGEBYLEX) lexicon name_bound name_bound {LIMIT} !",
+            "(ZLEXCOUNT | ZRANGEBYLEX | ZREVRANGEBYLEX) lexicon name_bound [name_bound name_bound] !",
+        ],
     ),
     "keys": Family(
         writes=[

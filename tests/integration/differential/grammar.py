@@ -22,6 +22,8 @@ KEYS = ["a", "b", "c", "user:1", "user:22", "", b"\0\xff\r\n", "[a]*", "k" * 300
 INTEGERS = [0, 1, -1, 2, 7, -30, 1000, 2**31, -(2**31), 2**32, 2**63 - 2, *EXTREMES]
 FLOATS = ["0.1", "-2.5", "3.0", "1e3", "5.0e-3", ".5", "5.", "1e17", "1e300", "1e5000", "1e-30", "inf", "-inf", "nan"]
 TEXTS = ["", "hello", "ohmytext", "mynewtext", " 12", "007", b"\0", b"\r\n\xfe"]
+SCORES = [*range(-2, 6), 0.1, 2.5, -0.75, 100, 1700000000.123456, 2**53, 2**63, "1e308", "5e-324", "inf", "-inf", "-0"]
+RANKED = ["", "a", "b", "m1", "m20", "m77", 7, -30, 1000, "07", b"\0\xff", "m3" + "." * 30, "n" * 70, "o" * 9000]
 
 
 def value(chance):
@@ -82,6 +84,19 @@ WORDS = {
     "channel": ["news", "news.art", "weather", "", b"\0\xff"],
     "channel_pattern": ["news*", "n?ws", "[nw]e*", "weather"],
     "name": ["worker", "", "two words", "line\nbreak"],
+    "score": SCORES,
+    "score_bound": ["-inf", "+inf"] * 8
+    + [f"{sign}{score}" for sign in ["", "("] for score in [*SCORES, 20, 50, "", " 1", "1e999", "1\0x", "nan"]],
+    "ranked": RANKED,
+    "name_bound": ["-", "+"] * 6
+    + ["a", "", "+a"]
+    + [sign + as_bytes(name) for sign in [b"[", b"("] for name in RANKED],
+    "lexicon": ["lexicon:1", "lexicon:2"],
+    "sorted_set_size": [5, 30, 127, 129, 300],
+    "fill_sorted_set": [
+        "for i = 1, ARGV[1] do "
+        "redis.call('ZADD', KEYS[1], i * 37 % 101 * ARGV[2] / 4, 'm' .. i .. (i % 3 == 0 and ('.'):rep(30) or '')) end"
+    ],
     "read_script": [
         "return {KEYS[1], ARGV[1], #KEYS, #ARGV}",
         "return redis.call('GET', KEYS[1])",
@@ -162,7 +177,7 @@ class Generator:
             return self.chance.choice([word, word, word.lower(), word.title()])
         source = WORDS[word]
         drawn = source(self.chance) if callable(source) else self.chance.choice(source)
-        if word == "key":
+        if word in ("key", "lexicon"):
             self.last_key = drawn
         return drawn
 

@@ -1,6 +1,7 @@
 """What two correct servers may answer differently: an order, a random choice, a reading of the clock."""
 
 import itertools
+import re
 
 from differential.grammar import ABSOLUTE_MS
 from resp import Error
@@ -65,6 +66,17 @@ def random_members(reply, command):
     return unordered(reply) if command[2:3] == [b"100000"] else shape(reply)
 
 
+def scores_by_value(reply):
+    """Redis 7.0 spells scores otherwise, and a large set in Redis keeps -0. test_sorted_sets.py checks the spelling."""
+    if isinstance(reply, list):
+        return type(reply)(map(scores_by_value, reply))
+    text = reply.decode("latin-1") if isinstance(reply, bytes) else reply
+    if not isinstance(text, str) or not re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?", text):
+        return reply
+    spelling = repr(float(text) + 0.0)
+    return spelling.encode() if isinstance(reply, bytes) else type(reply)(spelling)
+
+
 VARIATIONS = {
     **dict.fromkeys([b"HKEYS", b"HVALS", b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"], unordered),
     **dict.fromkeys([b"HRANDFIELD", b"SRANDMEMBER", b"SPOP"], random_members),
@@ -78,6 +90,8 @@ VARIATIONS = {
     b"PEXPIRETIME": time_in(1),
     b"KEYS": unordered,
     b"SCAN": scan_page,
+    b"ZSCAN": members_page(unordered_pairs),
+    b"ZRANDMEMBER": random_members,
     b"RANDOMKEY": lambda reply, _: "some key" if isinstance(reply, bytes) else reply,
     b"PUBSUB": lambda reply, command: unordered(reply) if command[1].upper().endswith(b"CHANNELS") else reply,
 }
@@ -85,7 +99,10 @@ VARIATIONS = {
 
 def settle(reply, command):
     """The reply without what may vary."""
-    variation = VARIATIONS.get(command[0].upper())
+    name = command[0].upper()
+    if name.startswith(b"Z"):
+        reply = scores_by_value(reply)
+    variation = VARIATIONS.get(name)
     return variation(reply, command) if variation and not isinstance(reply, Error) else reply
 
 
@@ -110,7 +127,10 @@ def is_about_a_read(event):
 
 def settle_contents(contents):
     blur = time_in(1)
-    return [[*place, kind, value, blur(deadline)] for place, (kind, value, deadline) in sorted(contents.items())]
+    return [
+        [*place, kind, scores_by_value(value) if kind == "zset" else value, blur(deadline)]
+        for place, (kind, value, deadline) in sorted(contents.items())
+    ]
 
 
 def typed(reply):

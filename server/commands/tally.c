@@ -1,0 +1,52 @@
+#include "server/commands/tally.h"
+
+#include <stdlib.h>
+
+typedef struct scored {
+    double score;
+    slice name;
+} scored;
+
+static int compare_scored(const void *left, const void *right) {
+    const scored *a = left, *b = right;
+    return a->score != b->score ? (a->score > b->score) - (a->score < b->score) : slice_compare(a->name, b->name);
+}
+
+static buffer in_order(const tally *tally) {
+    buffer members = {0};
+    dictionary_walk walk = {0};
+    for (const double *score; (score = dictionary_next(&tally->scores, &walk));)
+        *BUFFER_PUSH(&members, scored) = (scored){*score, dictionary_name(&tally->scores, score)};
+    if (members.length) qsort(members.data, BUFFER_COUNT(&members, scored), sizeof(scored), compare_scored);
+    return members;
+}
+
+void tally_reply(tally *tally, call *call, score_layout layout) {
+    buffer members = in_order(tally);
+    const scored *each = BUFFER_ITEMS(&members, scored);
+    size_t count = BUFFER_COUNT(&members, scored);
+    reply_scored_array(call->reply, layout, count);
+    for (size_t i = 0; i < count; i++) reply_scored(call->reply, layout, each[i].name, each[i].score);
+    buffer_free(&members);
+    dictionary_clear(&tally->scores);
+}
+
+/* Putting the members in order leaves full leaves behind. */
+void tally_store(tally *tally, call *call, slice key) {
+    buffer members = in_order(tally);
+    const scored *each = BUFFER_ITEMS(&members, scored);
+    size_t count = BUFFER_COUNT(&members, scored);
+    place target = call_replace(call, key, TYPE_SORTED_SET, count);
+    for (size_t i = 0; i < count; i++) put_score(&target, each[i].name, each[i].score);
+    buffer_free(&members);
+    dictionary_clear(&tally->scores);
+}
+
+size_t tally_growth_bytes(tally *tally, slice key) {
+    size_t bytes = dictionary_count(&tally->scores) ? memory_footprint(key.length + SORTED_SET_BYTES) : 0;
+    dictionary_walk walk = {0};
+    for (const double *score; (score = dictionary_next(&tally->scores, &walk));)
+        bytes += collection_scored_bytes(dictionary_name(&tally->scores, score), *score);
+    dictionary_clear(&tally->scores);
+    return bytes;
+}
