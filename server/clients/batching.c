@@ -107,7 +107,7 @@ static void refuse_malformed(client *client, const char *problem) {
 /* A web page can make a browser send a request to this port, with commands in its body. */
 static bool looks_like_http(slice name) { return slice_is(name, "post") || slice_is(name, "host:"); }
 
-static void run_command(clients *clients, client *client, call *call) {
+void request_run_command(clients *clients, client *client, call *call) {
     client->last_command = call->known;
     client->active_ms = clients->host.clock->local_ms;
 
@@ -129,7 +129,8 @@ static void run_request(clients *clients, request request) {
     } else if (args) {
         call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
                                        FROM_CLIENT);
-        run_command(clients, client, &call);
+        request_run_command(clients, client, &call);
+        if (key_waits_are_ready(&clients->key_waits)) key_waits_serve(clients);
     }
 }
 

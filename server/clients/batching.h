@@ -34,5 +34,8 @@ bool request_batch_fill(struct clients *clients, const struct client *busy);
 
 void request_batch_run(struct clients *clients);
 
+/* What every command of a client goes through, also one that is run again after waiting for a key. */
+void request_run_command(struct clients *clients, struct client *client, call *call);
+
 /* Puts back all requests that have not begun. */
 void request_batch_abandon(request_batch *batch);

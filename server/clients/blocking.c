@@ -46,14 +46,22 @@ void blocking_end(client *client) {
     client_wake(client);
 }
 
+void blocking_interrupt(client *client, const char *error) {
+    session *session = &client->session;
+    if (session->reply_mode == REPLY_SKIP_NEXT)
+        session->reply_mode = REPLY_ON;
+    else if (session->reply_mode == REPLY_ON && error)
+        reply_error(&session->reply, "%s", error);
+    else if (session->reply_mode == REPLY_ON)
+        client->wait.kind->time_out(client);
+    blocking_end(client);
+}
+
 int64_t blocking_next_ms(const blocking *blocking) {
     return blocking_count(blocking) ? heap_of(blocking)[0]->wait.until_ms : NEVER;
 }
 
 void blocking_time_out(clients *clients) {
-    while (blocking_next_ms(&clients->blocking) <= clients->host.clock->local_ms) {
-        client *first = heap_of(&clients->blocking)[0];
-        first->wait.kind->time_out(first);
-        blocking_end(first);
-    }
+    while (blocking_next_ms(&clients->blocking) <= clients->host.clock->local_ms)
+        blocking_interrupt(heap_of(&clients->blocking)[0], NULL);
 }

@@ -44,5 +44,8 @@ void blocking_begin(struct client *client, const wait_kind *kind, void *context,
 /* Lets the client go on, if it was waiting. */
 void blocking_end(struct client *client);
 
+/* Ends a wait with this error, or with NULL as if its time were up. */
+void blocking_interrupt(struct client *client, const char *error);
+
 void blocking_time_out(struct clients *clients);
 int64_t blocking_next_ms(const blocking *blocking);

@@ -197,12 +197,8 @@ static void unblock(call *call) {
     if (!call_integer(call, call->args[2], &id)) return;
     client *found = client_with_id(call->context, id);
     reply_integer(call->reply, found && found->wait.kind);
-    if (!found || !found->wait.kind) return;
-    if (with_error)
-        reply_error(&found->session.reply, "UNBLOCKED client unblocked via CLIENT UNBLOCK");
-    else
-        found->wait.kind->time_out(found);
-    blocking_end(found);
+    if (found && found->wait.kind)
+        blocking_interrupt(found, with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
 }
 
 enum { OWN = NOT_IN_SCRIPT | WHILE_LOADING, OTHERS = OWN | ADMIN };

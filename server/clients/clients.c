@@ -20,6 +20,7 @@ clients *clients_create(clients_host host) {
     buffer_reserve(&created->arena, ARENA_BYTES);
     request_batch_init(&created->batch, host.meter);
     blocking_init(&created->blocking, host.meter);
+    key_waits_init(&created->key_waits, host.dispatcher, host.meter);
     pubsub_init(&created->pubsub, host.dispatcher->store, host.meter);
     dispatcher_register(host.dispatcher, &connection_commands, created);
     dispatcher_register(host.dispatcher, &client_commands, created);
@@ -32,6 +33,7 @@ void clients_destroy(clients *clients) {
     while (clients->spare_count) buffer_free(&clients->spares[--clients->spare_count]);
     buffer_free(&clients->arena);
     request_batch_free(&clients->batch);
+    key_waits_free(&clients->key_waits);
     blocking_free(&clients->blocking);
     memory_free(NULL, clients, sizeof *clients);
 }

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "server/clients/batching.h"
 #include "server/clients/client.h"
+#include "server/clients/key_waits.h"
 #include "server/clients/settings.h"
 #include "server/commands/dispatcher.h"
 
@@ -42,6 +43,7 @@ typedef struct clients {
     client *running;
 
     blocking blocking;
+    key_waits key_waits;
     pubsub pubsub;
 
     struct {

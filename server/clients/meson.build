@@ -5,6 +5,7 @@ server_sources += files(
   'client_commands.c',
   'clients.c',
   'connection_commands.c',
+  'key_waits.c',
   'notifications.c',
   'pubsub.c',
   'settings.c',

@@ -39,3 +39,14 @@ static inline index_range range_from_start(index_range range, size_t length) {
     return (index_range){range.first + (range.first < 0 ? (int64_t)length : 0),
                          range.last + (range.last < 0 ? (int64_t)length : 0)};
 }
+
+typedef struct index_span {
+    size_t first, count;
+} index_span;
+
+/* The part of a range that lies within `length` items. */
+static inline index_span range_clip(index_range range, size_t length) {
+    range = range_from_start(range, length);
+    int64_t first = MAX(range.first, 0), last = MIN(range.last, (int64_t)length - 1);
+    return first > last ? (index_span){0} : (index_span){(size_t)first, (size_t)(last - first + 1)};
+}

@@ -33,6 +33,13 @@ bool call_find_to_read(call *call, slice key, value_type type, place *found) {
     return call_has_type(call, found, type);
 }
 
+bool call_find_first(call *call, const slice *keys, size_t count, value_type type, place *found) {
+    found->entry = NULL;
+    for (size_t i = 0; i < count && !found->entry; i++)
+        if (!call_find(call, keys[i], type, found)) return false;
+    return true;
+}
+
 place call_peek(call *call, slice key) { return find(call, key, FIND_COUNTED); }
 
 const entry *call_foresee(const call *call, slice key) {

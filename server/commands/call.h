@@ -14,6 +14,7 @@ struct call {
     reply *reply; /* the session's */
     store *store;
     call_origin origin; /* only a call from a client may block */
+    bool is_skipped;    /* CLIENT REPLY SKIP came before it */
 
     struct dispatcher *dispatcher;
     struct known_command *known;
@@ -31,6 +32,9 @@ bool call_has_type(call *call, const place *found, value_type type);
 /* The same again for a key that a writing command reads, so that it counts as a hit or a miss there too. */
 place call_read_any(call *call, slice key);
 bool call_find_to_read(call *call, slice key, value_type type, place *found);
+
+/* The first of several keys that exists, which must be of this type. Its entry is NULL if there is none. */
+bool call_find_first(call *call, const slice *keys, size_t count, value_type type, place *found);
 
 /* A lookup for commands such as TTL, which count as a hit or a miss but not as a use. */
 place call_peek(call *call, slice key);

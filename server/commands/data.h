@@ -9,6 +9,7 @@ extern const command_family bitmap_commands, bitfield_commands, hyperloglog_comm
 extern const command_family function_commands, routing_commands;
 extern const command_family hash_commands, set_commands, set_algebra_commands;
 extern const command_family key_commands, ttl_commands, sort_commands, object_commands;
+extern const command_family list_commands, list_end_commands, blocking_list_commands, blocking_sorted_set_commands;
 extern const command_family database_commands, select_commands, catalogue_commands;
 
 /* The key's string, which is empty if there is no such key. */

@@ -123,8 +123,8 @@ static bool is_admitted(call *call) {
 void dispatcher_handle(call *call) {
     session *session = call->session;
     size_t mark = reply_mark(call->reply);
-    bool is_skipped = session->reply_mode == REPLY_SKIP_NEXT;
-    if (is_skipped) session->reply_mode = REPLY_ON;
+    call->is_skipped = session->reply_mode == REPLY_SKIP_NEXT;
+    if (call->is_skipped) session->reply_mode = REPLY_ON;
 
     if (is_well_formed(call) && is_admitted(call)) {
         if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
@@ -132,6 +132,6 @@ void dispatcher_handle(call *call) {
         else
             dispatcher_run(call);
     }
-    if (is_skipped || session->reply_mode != REPLY_ON) call->reply->bytes.length = mark;
+    if (call->is_skipped || session->reply_mode != REPLY_ON) call->reply->bytes.length = mark;
     store_commit(call->store);
 }

@@ -15,11 +15,21 @@ typedef struct known_command {
 
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
+typedef struct wanted_keys {
+    value_type type;
+    const slice *keys;
+    size_t count;
+} wanted_keys;
+
 typedef struct dispatcher {
     store *store;
 
     /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
     bool needs_password, is_loading, is_primary_down, is_busy;
+
+    /* Leaves a call from a client unanswered, to be run again once one of the keys holds that type. After the timeout,
+     * unless that is 0, the answer is a null array. The clients provide it. */
+    void (*block)(call *call, wanted_keys wanted, int64_t timeout_ms);
 
     size_t command_count;
     known_command commands[COMMAND_LIMIT]; /* in the order of registration */
@@ -50,15 +60,8 @@ known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t
 /* Makes the call for a request of at least one word. `known` is what dispatcher_find returned. */
 static inline call dispatcher_prepare(dispatcher *dispatcher, session *session, known_command *known, const slice *args,
                                       size_t count, call_origin origin) {
-    return (call){args,
-                  count,
-                  session,
-                  &session->reply,
-                  dispatcher->store,
-                  origin,
-                  dispatcher,
-                  known,
-                  known ? known->context : NULL};
+    return (call){args,   count, session,    &session->reply, dispatcher->store,
+                  origin, false, dispatcher, known,           known ? known->context : NULL};
 }
 
 static inline bool command_takes(const command *row, size_t count) {

@@ -57,15 +57,14 @@ static void zpopmax(call *call) { zpop(call, true); }
 
 static void zmpop(call *call) {
     multi_pop wanted;
-    if (!call_multi_pop(call, 1, "min", "max", &wanted)) return;
-    for (size_t i = 0; i < wanted.key_count; i++) {
-        place key;
-        if (!call_find(call, wanted.keys[i], TYPE_SORTED_SET, &key)) return;
-        if (!key.entry) continue;
-        sorted_pop_many(call, &key, wanted.is_from_last, wanted.count);
+    place key;
+    if (!call_multi_pop(call, 1, "min", "max", &wanted) ||
+        !call_find_first(call, wanted.keys, wanted.key_count, TYPE_SORTED_SET, &key))
         return;
-    }
-    reply_null_array(call->reply);
+    if (key.entry)
+        sorted_pop_many(call, &key, wanted.is_from_last, wanted.count);
+    else
+        reply_null_array(call->reply);
 }
 
 static const command rows[] = {

@@ -14,10 +14,12 @@ void role_guard_data(node *node) {
     dispatcher->is_primary_down = receiver && receiver->state != FOLLOWING && !node->settings->node.serves_stale_data;
 }
 
-static void end_waits(node *node, const char *error) {
-    list_each (each, &node->role.waiting, client, wait.node) {
-        reply_error(&each->session.reply, "%s", error);
-        blocking_end(each);
+/* The connections are closed too, so that their clients look for the new primary. */
+static void dismiss(list_node *waiting) {
+    list_each (each, waiting, client, wait.node) {
+        blocking_interrupt(
+            each, "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)");
+        if (each->fate == CLIENT_LIVES) each->fate = CLIENT_QUITS;
     }
 }
 
@@ -31,7 +33,8 @@ static void follow(node *node, endpoint primary) {
         feed_demote(node->feed);
         node->store->is_replica = true;
         role->receiver = receiver_create(node->feed);
-        end_waits(node, "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)");
+        dismiss(&role->waiting);
+        dismiss(&node->clients->key_waits.waiting);
     }
     role->connect_at_ms = 0;
     role_guard_data(node);

@@ -13,6 +13,7 @@ READERS = {
     "set": lambda key: ("SMEMBERS", key),
     "string": lambda key: ("GET", key),
     "zset": lambda key: ("ZRANGE", key, 0, -1, "WITHSCORES"),
+    "list": lambda key: ("LRANGE", key, 0, -1),
 }
 # Hashes and sets come in any order.
 SORTERS = {"hash": lambda flat: sorted(pairs(flat).items()), "set": sorted}

@@ -29,6 +29,8 @@ LIMIT = "[LIMIT index index]"
 ARITHMETIC = "[AGGREGATE (SUM | MIN | MAX)]"
 SOURCES = "(1 key [WEIGHTS score] | 2 key key [WEIGHTS score score] | 3 key key key [WEIGHTS score score score])"
 BARE_SOURCES = "(1 key | 2 key key | 3 key key key | small key...)"
+END = "(LEFT | RIGHT)"
+COUNTED_KEYS = "(1 key | 2 key key | 3 key key key | integer key...)"
 
 FAMILIES = {
     "strings": Family(
@@ -188,6 +190,38 @@ FAMILIES = {
             f"ZRANGE lexicon name_bound name_bound BYLEX [REV] {LIMIT} [WITHSCORES | BYSCORE | REV] !",
             f"(ZRANGEBYLEX | ZREVRANGEBYLEX) lexicon name_bound name_bound {LIMIT} !",
             "(ZLEXCOUNT | ZRANGEBYLEX | ZREVRANGEBYLEX) lexicon name_bound [name_bound name_bound] !",
+        ],
+    ),
+    "lists": Family(
+        creates=["RPUSH key list_item..."],
+        writes=[
+            "(LPUSH | RPUSH | LPUSHX | RPUSHX) key (list_item | value)...",
+            "(LPUSH | RPUSH) key " + "list_item... " * 60,
+            "(LPOP | RPOP) key [small | index | integer]",
+            f"LMPOP {COUNTED_KEYS} {END} [COUNT (small | index | integer)]",
+            f"LMOVE key (key | same) {END} {END}",
+            "RPOPLPUSH key (key | same)",
+            "LINSERT key (BEFORE | AFTER) list_item value",
+            "LSET key (small | small | -1 | -3 | 100 | -100 | 2147483647 | X) [value] !",  # Redis wraps larger ones
+            "LREM key index list_item",
+            "LTRIM key index index",
+            "(RENAME | COPY) key key | EXPIRE key seconds | DEL key",
+        ],
+        reads=[
+            "LLEN key",
+            "LINDEX key index",
+            "LRANGE key index index",
+            "LPOS key list_item [RANK (index | small)] [COUNT (index | small)] [MAXLEN index]",
+        ],
+    ),
+    # In a transaction they answer at once. test_waiters.py lets them block.
+    "blocking": Family(
+        writes=[
+            "MULTI ; (BLPOP | BRPOP | BZPOPMIN | BZPOPMAX) [key...] timeout ; EXEC",
+            f"MULTI ; BLMOVE key (key | same) {END} ({END} | {END} | UP) timeout ; EXEC",
+            "MULTI ; BRPOPLPUSH key (key | same) timeout ; EXEC",
+            f"MULTI ; BLMPOP timeout {COUNTED_KEYS} ({END} | {END} | MIN) [COUNT index] ; EXEC",
+            f"MULTI ; BZMPOP timeout {COUNTED_KEYS} (MIN | MAX | LEFT) [COUNT index] ; EXEC",
         ],
     ),
     "keys": Family(

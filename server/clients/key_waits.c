@@ -1,0 +1,137 @@
+#include "server/clients/key_waits.h"
+
+#include "server/clients/clients.h"
+
+/* The context of a client's wait. The arguments' bytes follow it. */
+typedef struct waiter {
+    client *client;
+    roster_party keys;
+    value_type type;
+    int64_t until_ms;
+    known_command *known;
+    size_t size, count;
+    slice args[];
+} waiter;
+
+static waiter *waiter_create(const call *call, value_type type) {
+    client *client = client_of(call);
+    size_t size = sizeof(waiter) + call->count * sizeof(slice);
+    for (size_t i = 0; i < call->count; i++) size += call->args[i].length;
+    waiter *created = memory_allocate(client->clients->host.meter, size);
+    *created = (waiter){.client = client, .type = type, .known = call->known, .size = size, .count = call->count};
+    roster_party_init(&created->keys);
+    char *bytes = (char *)(created->args + call->count);
+    for (size_t i = 0; i < call->count; i++) {
+        created->args[i] = (slice){bytes, call->args[i].length};
+        bytes = slice_copy(bytes, call->args[i]);
+    }
+    return created;
+}
+
+static void waiter_destroy(waiter *waiter) { memory_free(waiter->client->clients->host.meter, waiter, waiter->size); }
+
+static void time_out(client *client) { reply_null_array(&client->session.reply); }
+
+static void release(client *client) {
+    key_waits *waits = &client->clients->key_waits;
+    waiter *waiter = client->wait.context;
+    list_remove(&client->wait.node);
+    roster_leave_all(&waits->wanted.roster, &waiter->keys);
+    store_observe(client->clients->host.dispatcher->store, &waits->observer, !list_is_empty(&waits->waiting));
+    if (waiter != waits->woken) waiter_destroy(waiter);
+}
+
+static const wait_kind for_keys = {time_out, release};
+
+/* A woken command finds nothing if making room for it has evicted the key. It waits for the rest of its time. */
+static int64_t time_left_ms(const waiter *woken) {
+    return woken->until_ms == NEVER ? 0 : MAX(1, woken->until_ms - woken->client->clients->host.clock->local_ms);
+}
+
+static void block(call *call, wanted_keys wanted, int64_t timeout_ms) {
+    client *client = client_of(call);
+    key_waits *waits = &client->clients->key_waits;
+    waiter *waiter = waiter_create(call, wanted.type);
+    for (size_t i = 0; i < wanted.count; i++)
+        key_roster_join(&waits->wanted, &waiter->keys, call->session->database, wanted.keys[i]);
+    blocking_begin(client, &for_keys, waiter, waits->woken ? time_left_ms(waits->woken) : timeout_ms);
+    waiter->until_ms = client->wait.until_ms;
+    list_append(&waits->waiting, &client->wait.node);
+    store_observe(call->store, &waits->observer, true);
+    if (call->is_skipped) call->session->reply_mode = REPLY_SKIP_NEXT;
+}
+
+static void make_ready(key_waits *waits, database_key wanted) {
+    key_roster_join(&waits->ready, &waits->ready_queue, wanted.database, wanted.key);
+}
+
+/* A list or a sorted set comes to a key by a command of its own family, or by a generic one such as RENAME. */
+static bool may_bring_a_value(event event) {
+    char class = event_descriptions[event].class;
+    return class == 'l' || class == 'z' || class == 'g';
+}
+
+static void notice_change(observer *observer, const record *notice) {
+    key_waits *waits = CONTAINER_OF(observer, key_waits, observer);
+    if (notice->kind == RECORD_NOTICE && may_bring_a_value(notice->event) &&
+        key_roster_topic(&waits->wanted, notice->database, notice->key))
+        make_ready(waits, (database_key){notice->database, notice->key});
+    if (notice->kind != RECORD_SWAP) return;
+    dictionary_walk walk = {0};
+    for (roster_topic *topic; (topic = dictionary_next(&waits->wanted.roster.topics, &walk));) {
+        database_key wanted = key_roster_key(&waits->wanted, topic);
+        if (wanted.database == notice->database || wanted.database == notice->number) make_ready(waits, wanted);
+    }
+}
+
+void key_waits_init(key_waits *waits, dispatcher *dispatcher, meter *meter) {
+    const hash_secret *secret = dispatcher->store->host.secret;
+    *waits = (key_waits){.wanted = key_roster_make(secret, meter),
+                         .observer.tell = notice_change,
+                         .ready = key_roster_make(secret, meter)};
+    list_init(&waits->waiting);
+    roster_party_init(&waits->ready_queue);
+    dispatcher->block = block;
+}
+
+void key_waits_free(key_waits *waits) {
+    roster_leave_all(&waits->ready.roster, &waits->ready_queue);
+    key_roster_free(&waits->ready);
+    key_roster_free(&waits->wanted);
+}
+
+/* The wait ends first, so that the command runs for a client like any other. */
+static void wake(clients *clients, waiter *waiter) {
+    client *client = waiter->client;
+    clients->key_waits.woken = waiter;
+    blocking_end(client);
+    clients_lend(clients, &client->session.reply.bytes);
+    call call = dispatcher_prepare(clients->host.dispatcher, &client->session, waiter->known, waiter->args,
+                                   waiter->count, FROM_CLIENT);
+    request_run_command(clients, client, &call);
+    clients->key_waits.woken = NULL;
+    waiter_destroy(waiter);
+}
+
+/* Waking a client takes only its own enrolment off the topic, and the topic away with the last one. */
+static void serve_key(clients *clients, database_key ready) {
+    store *store = clients->host.dispatcher->store;
+    roster_topic *topic = key_roster_topic(&clients->key_waits.wanted, ready.database, ready.key);
+    list_node *next = topic ? topic->enrolments.next : NULL;
+    for (size_t left = topic ? topic->count : 0; left; left--) {
+        const entry *entry = store_locate(store, ready.database, ready.key).entry;
+        if (!entry || entry_is_dead(entry, store->now->ms)) return;
+        waiter *each = CONTAINER_OF(CONTAINER_OF(next, enrolment, in_topic)->party, waiter, keys);
+        next = next->next;
+        bool is_leaving = each->client->fate != CLIENT_LIVES || each->client->input_has_ended;
+        if (each->type == entry->type && !is_leaving) wake(clients, each);
+    }
+}
+
+void key_waits_serve(clients *clients) {
+    key_waits *waits = &clients->key_waits;
+    for (enrolment *first; (first = list_first(&waits->ready_queue.enrolments, enrolment, in_party));) {
+        serve_key(clients, key_roster_key(&waits->ready, first->topic));
+        roster_leave(&waits->ready.roster, first);
+    }
+}

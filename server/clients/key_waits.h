@@ -1,0 +1,34 @@
+/* Clients that wait for a key, as in BLPOP.
+ *
+ * A waiting client keeps a copy of its command, and is on a roster under each of its keys. A change to such a key
+ * makes it ready. Once the command, transaction or script that made the change has committed, and before any other
+ * request, the key's clients run their commands again, oldest first, for as long as the key lasts. Nothing is looked at
+ * but the ready keys and their own clients. */
+#pragma once
+
+#include "server/commands/dispatcher.h"
+
+struct clients;
+
+typedef struct key_waits {
+    list_node waiting; /* clients */
+    key_roster wanted;
+    observer observer; /* while anybody waits */
+
+    /* The ready keys. As the enrolments of one party they are a queue without duplicates. */
+    key_roster ready;
+    roster_party ready_queue;
+
+    struct waiter *woken; /* the one whose command is running again */
+} key_waits;
+
+/* Lets the dispatcher's commands block. */
+void key_waits_init(key_waits *waits, dispatcher *dispatcher, meter *meter);
+
+/* Once nobody waits. */
+void key_waits_free(key_waits *waits);
+
+static inline bool key_waits_are_ready(const key_waits *waits) { return waits->ready_queue.count != 0; }
+
+/* Serves the clients of the ready keys, and of the keys that those make ready. */
+void key_waits_serve(struct clients *clients);

@@ -1,0 +1,24 @@
+/* Taking from the ends of a list, for the commands that pop and for those that wait to. */
+#pragma once
+
+#include "server/commands/call.h"
+
+/* Reads LEFT or RIGHT. Returns false after replying with an error. */
+bool call_list_end(call *call, slice text, bool *is_right);
+
+/* Replies with the element at a position that exists. */
+void reply_element(reply *reply, const entry *list, size_t position);
+
+/* Replies with an array of `count` elements that exist, from a position on. */
+void reply_elements(reply *reply, const entry *list, size_t position, size_t count, bool is_backwards);
+
+/* For the rest the key must hold a list. They write the whole reply, and label the changes. */
+
+/* As BLPOP answers: the key and an element. */
+void list_pop_one(call *call, place *key, bool is_right);
+
+/* As LMPOP answers: the key, and up to `count` elements. */
+void list_pop_many(call *call, place *key, bool is_right, size_t count);
+
+/* As LMOVE answers: the element, or an error if the destination is no list. */
+void list_move(call *call, place *source, slice destination, bool is_from_right, bool is_to_right);
