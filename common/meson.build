@@ -8,11 +8,13 @@ common = declare_dependency(
     'digits.c',
     'endpoint.c',
     'glob.c',
+    'histogram.c',
     'invariant.c',
     'log.c',
     'memory.c',
     'number.c',
     'stream.c',
+    'timers.c',
     'words.c',
   )),
 )

@@ -6,7 +6,7 @@
 #include "common/buffer.h"
 
 typedef enum metric_kind {
-    METRIC_COUNTER,  /* a uint64_t at `offset` that only grows */
+    METRIC_COUNTER,  /* a uint64_t at `offset` that only grows, until CONFIG RESETSTAT */
     METRIC_GAUGE,    /* the number that `read` returns */
     METRIC_CONSTANT, /* the text in `constant` */
     METRIC_TEXT,     /* the text that `write` appends */

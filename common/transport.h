@@ -36,6 +36,10 @@ struct transport {
     bool is_local;  /* the peer is on loopback or a Unix socket */
     endpoint peer, local;
     int descriptor;
+
+    /* For CLIENT LIST. They outlast a change of owner. */
+    uint64_t id;
+    int64_t opened_ms;
 };
 
 /* Directs the callbacks to a new owner, and starts reading. */

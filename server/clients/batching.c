@@ -101,6 +101,8 @@ static void refuse_malformed(client *client, const char *problem) {
     log_write(client->clients->host.logger, LOG_VERBOSE, "Protocol error from client %" PRIu64 ": %s", client->id,
               problem);
     reply_error(&client->session.reply, "ERR Protocol error: %s", problem);
+    overseer *overseer = client->clients->host.dispatcher->overseer;
+    overseer->note_error(overseer, NULL, SLICE("-ERR Protocol error"));
     client->fate = CLIENT_QUITS;
 }
 
@@ -114,7 +116,10 @@ void request_run_command(clients *clients, client *client, call *call) {
     clients->running = client;
     dispatcher_handle(call);
     clients->running = NULL;
-    if (!call->known || !(call->known->row->flags & FAST)) clock_tick(clients->host.clock);
+    if (client->tracker) tracking_end_command(client->tracker, call);
+    /* The overseer has ticked the clock after such a command, but telling the observers may have taken long too. */
+    if (journal_is_observed(&call->store->journal) && call->known && !(call->known->row->flags & FAST))
+        clock_tick(clients->host.clock);
 }
 
 static void run_request(clients *clients, request request) {
@@ -127,6 +132,7 @@ static void run_request(clients *clients, request request) {
     } else if (args && !request.known && looks_like_http(args[0])) {
         client_kill(client, "it sent an HTTP request");
     } else if (args) {
+        if (request.length >= BULKY_BYTES && request.known) request.known->tally.unseen_calls_left = 0;
         call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
                                        FROM_CLIENT);
         request_run_command(clients, client, &call);
@@ -140,7 +146,8 @@ void request_batch_run(clients *clients) {
     find_and_prefetch(batch, clients->host.dispatcher);
     while (batch->next < batch->count) {
         client *client = batch->requests[batch->next].client;
-        if (client_may_run(client)) {
+        if (client_may_run(client) &&
+            !(clients->pauses.scope && pause_hold(client, batch->requests[batch->next].known))) {
             run_request(clients, batch->requests[batch->next++]);
             continue;
         }

@@ -90,11 +90,10 @@ client *client_create(clients *clients, transport *transport) {
         .input.meter = meter,
         .awaits_input = true,
         .is_reading = true,
-        .id = ++clients->last_id,
+        .id = clients_number(clients, transport),
         .name.meter = meter,
         .library_name.meter = meter,
         .library_version.meter = meter,
-        .created_ms = now_ms,
         .active_ms = now_ms,
         .wrote_ms = now_ms,
     };
@@ -108,10 +107,17 @@ client *client_create(clients *clients, transport *transport) {
     return created;
 }
 
-void client_destroy(client *client) {
-    clients *clients = client->clients;
+void client_withdraw(client *client) {
     blocking_end(client);
     pubsub_leave_all(client);
+    tracking_stop(client);
+    list_remove(&client->in_monitors);
+}
+
+void client_destroy(client *client) {
+    clients *clients = client->clients;
+    client_withdraw(client);
+    tracking_break_redirects(client);
     transaction_reset(clients->host.dispatcher, &client->session);
     if (client->transport) transport_close(client->transport);
     list_remove(&client->in_all);

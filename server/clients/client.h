@@ -5,6 +5,7 @@
 #include "proto/request.h"
 #include "server/clients/blocking.h"
 #include "server/clients/pubsub.h"
+#include "server/clients/tracking.h"
 #include "server/commands/dispatcher.h"
 
 typedef enum client_fate {
@@ -19,7 +20,7 @@ typedef struct client {
     struct clients *clients;
     transport *transport;
     client_fate fate;
-    list_node in_all, in_ready, in_touched, in_patrolled;
+    list_node in_all, in_ready, in_touched, in_patrolled, in_monitors;
 
     slice unread; /* in the clients' arena during a turn, or else at the end of `input` */
     buffer input;
@@ -32,12 +33,14 @@ typedef struct client {
 
     wait wait;
     roster_party subscriptions[SUBSCRIPTION_KINDS];
+    tracker *tracker;     /* NULL while tracking is off */
+    bool takes_redirects; /* a tracker may point to it */
 
     uint64_t id;
     buffer name, library_name, library_version;
     const known_command *last_command;
-    bool is_spared;                          /* CLIENT NO-EVICT */
-    int64_t created_ms, active_ms, wrote_ms; /* on the local clock */
+    bool is_spared;              /* CLIENT NO-EVICT */
+    int64_t active_ms, wrote_ms; /* on the local clock */
 } client;
 
 /* For a command that scripts cannot call. */
@@ -50,6 +53,11 @@ static inline size_t client_unsent_bytes(const client *client) {
     return client->session.reply.bytes.length - client->written;
 }
 
+/* As Redis shows it: -1 without tracking, and 0 without redirection. */
+static inline int64_t client_redirect_id(const client *client) {
+    return client->tracker ? (int64_t)client->tracker->redirect_id : -1;
+}
+
 bool client_may_run(const client *client);
 
 /* Has the client settled at the end of this turn. Whatever adds to its replies or changes its fate calls this. */
@@ -60,6 +68,9 @@ void client_wake(client *client);
 
 /* The reason, if there is one, goes to the log. */
 void client_kill(client *client, const char *reason);
+
+/* Ends all that has the client wait for something or be sent messages. */
+void client_withdraw(client *client);
 
 /* Where to write a message that the client has not asked for. NULL if it is closed instead, for not reading. */
 reply *client_push(client *client);

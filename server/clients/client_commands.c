@@ -1,4 +1,4 @@
-#include "common/number.h"
+#include "server/clients/census.h"
 #include "server/clients/clients.h"
 #include "server/clients/connection_commands.h"
 
@@ -51,112 +51,6 @@ static void setinfo(call *call) {
     }
 }
 
-static void print_flags(buffer *text, const client *client) {
-    const session *session = &client->session;
-    size_t start = text->length;
-    if (session->is_subscribed) buffer_append_byte(text, 'P');
-    if (session->transaction.is_open) buffer_append_byte(text, 'x');
-    if (client->wait.kind) buffer_append_byte(text, 'b');
-    if (session->transaction.is_spoiled) buffer_append_byte(text, 'd');
-    if (client->fate == CLIENT_QUITS) buffer_append_byte(text, 'c');
-    if (!client->transport->peer.port) buffer_append_byte(text, 'U');
-    if (client->is_spared) buffer_append_byte(text, 'e');
-    if (session->leaves_usage_alone) buffer_append_byte(text, 'T');
-    if (text->length == start) buffer_append_byte(text, 'N');
-}
-
-static void print_endpoint(buffer *text, const char *field, const endpoint *address) {
-    buffer_print(text, strchr(address->host, ':') ? " %s=[%s]:%d" : " %s=%s:%d", field, address->host, address->port);
-}
-
-static void print_label(buffer *text, const char *field, const buffer *label) {
-    buffer_print(text, " %s=", field);
-    buffer_append(text, buffer_slice(label));
-}
-
-/* The fields for buffers that Lapse does not have are there because clients parse them. */
-static void print_client(buffer *text, const client *client) {
-    const session *session = &client->session;
-    const transaction *transaction = &session->transaction;
-    int64_t now_ms = client->clients->host.clock->local_ms;
-    buffer_print(text, "id=%" PRIu64, client->id);
-    print_endpoint(text, "addr", &client->transport->peer);
-    print_endpoint(text, "laddr", &client->transport->local);
-    buffer_print(text, " fd=%d", client->transport->descriptor);
-    print_label(text, "name", &client->name);
-    buffer_print(text, " age=%" PRId64 " idle=%" PRId64 " flags=", (now_ms - client->created_ms) / 1000,
-                 (now_ms - client->active_ms) / 1000);
-    print_flags(text, client);
-    buffer_print(text, " db=%d sub=%zu psub=%zu ssub=%zu multi=%" PRId64, session->database,
-                 client->subscriptions[TO_CHANNEL].count, client->subscriptions[TO_PATTERN].count,
-                 client->subscriptions[TO_SHARD_CHANNEL].count,
-                 transaction->is_open ? (int64_t)transaction->count : -1);
-    buffer_print(text, " qbuf=%zu qbuf-free=%zu argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
-                 client->unread.length, client->input.capacity - client->input.length, transaction->queue.length,
-                 client_unsent_bytes(client),
-                 sizeof *client + client->input.capacity + session->reply.bytes.capacity + transaction->queue.capacity);
-    buffer_print(text, " events=%s%s cmd=%s user=default redir=-1 resp=%d", client->is_reading ? "r" : "",
-                 client->transport->congested ? "w" : "", client->last_command ? client->last_command->name : "NULL",
-                 session->reply.protocol);
-    print_label(text, "lib-name", &client->library_name);
-    print_label(text, "lib-ver", &client->library_version);
-    buffer_append_byte(text, '\n');
-}
-
-static void reply_and_free(call *call, buffer *text) {
-    reply_verbatim(call->reply, buffer_slice(text));
-    buffer_free(text);
-}
-
-static void info(call *call) {
-    buffer text = {0};
-    print_client(&text, client_of(call));
-    reply_and_free(call, &text);
-}
-
-static client *client_with_id(const clients *clients, int64_t id) {
-    list_each (each, &clients->all, client, in_all)
-        if (each->id == (uint64_t)id) return each;
-    return NULL;
-}
-
-static void list_by_id(call *call) {
-    buffer text = {0};
-    for (size_t i = 3; i < call->count; i++) {
-        int64_t id;
-        if (!parse_integer(call->args[i], &id)) {
-            reply_error(call->reply, "ERR Invalid client ID");
-            buffer_free(&text);
-            return;
-        }
-        const client *found = client_with_id(call->context, id);
-        if (found) print_client(&text, found);
-    }
-    reply_and_free(call, &text);
-}
-
-static bool is_client_type(slice type) {
-    return slice_is(type, "normal") || slice_is(type, "pubsub") || slice_is(type, "master") ||
-           slice_is(type, "replica") || slice_is(type, "slave");
-}
-
-static void list(call *call) {
-    bool has_type = call->count == 4 && slice_is(call->args[2], "type");
-    if (call->count > 3 && slice_is(call->args[2], "id")) {
-        list_by_id(call);
-    } else if (call->count != 2 && !has_type) {
-        call_syntax_error(call);
-    } else if (has_type && !is_client_type(call->args[3])) {
-        reply_error(call->reply, "ERR Unknown client type '%.*s'", SLICE_QUOTE(call->args[3]));
-    } else {
-        buffer text = {0};
-        list_each (each, &((const clients *)call->context)->all, client, in_all)
-            if (!has_type || slice_is(call->args[3], each->session.is_subscribed ? "pubsub" : "normal"))
-                print_client(&text, each);
-        reply_and_free(call, &text);
-    }
-}
-
 static void set_reply_mode(call *call) {
     if (slice_is(call->args[2], "on")) {
         call->session->reply_mode = REPLY_ON;
@@ -195,10 +89,10 @@ static void unblock(call *call) {
         return;
     }
     if (!call_integer(call, call->args[2], &id)) return;
-    client *found = client_with_id(call->context, id);
-    reply_integer(call->reply, found && found->wait.kind);
-    if (found && found->wait.kind)
-        blocking_interrupt(found, with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
+    client *found = clients_find(call->context, id);
+    bool can_end = found && found->wait.kind && found->wait.kind->time_out;
+    reply_integer(call->reply, can_end);
+    if (can_end) blocking_interrupt(found, with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
 }
 
 enum { OWN = NOT_IN_SCRIPT | WHILE_LOADING, OTHERS = OWN | ADMIN };
@@ -208,14 +102,26 @@ static const command client_rows[] = {
     {"setname", setname, .arity = 3, .flags = OWN, .summary = "Name this connection."},
     {"getname", getname, .arity = 2, .flags = OWN, .summary = "Get this connection's name."},
     {"setinfo", setinfo, .arity = 4, .flags = OWN, .summary = "Say which library this connection uses."},
-    {"info", info, .arity = 2, .flags = OWN, .summary = "Describe this connection."},
-    {"list", list, .arity = -2, .flags = OTHERS, .summary = "Describe the connections."},
+    {"info", client_info_command, .arity = 2, .flags = OWN, .summary = "Describe this connection."},
+    {"list", client_list_command, .arity = -2, .flags = OTHERS, .summary = "Describe the connections."},
     {"reply", set_reply_mode, .arity = 3, .flags = OWN | NOT_IN_MULTI,
      .summary = "Turn replies off or on, or skip the next."},
     {"no-evict", no_evict, .arity = 3, .flags = OTHERS, .summary = "Keep this connection open when buffers are short."},
     {"no-touch", no_touch, .arity = 3, .flags = OWN,
      .summary = "Keep this connection's commands from counting as uses of keys."},
     {"unblock", unblock, .arity = -3, .flags = OTHERS, .summary = "End another connection's wait."},
+    {"kill", client_kill_command, .arity = -3, .flags = OTHERS, .summary = "Close connections."},
+    {"pause", client_pause_command, .arity = -3, .flags = OTHERS,
+     .summary = "Hold back writes, or all commands, for a time."},
+    {"unpause", client_unpause_command, .arity = 2, .flags = OTHERS, .summary = "End a pause."},
+    {"tracking", client_tracking_command, .arity = -3, .flags = OWN,
+     .summary = "Be told when keys that this connection has cached change."},
+    {"caching", client_caching_command, .arity = 3, .flags = OWN,
+     .summary = "Say whether the next command's keys are to be tracked."},
+    {"getredir", client_getredir_command, .arity = 2, .flags = OWN,
+     .summary = "Get the id of the connection that takes this one's invalidations."},
+    {"trackinginfo", client_trackinginfo_command, .arity = 2, .flags = OWN,
+     .summary = "Describe this connection's tracking."},
     {0},
 };
 

@@ -12,15 +12,18 @@ enum {
 
 clients *clients_create(clients_host host) {
     clients *created = memory_allocate(NULL, sizeof *created);
-    *created = (clients){.host = host, .budget_bytes = SIZE_MAX, .arena.meter = host.meter};
+    *created =
+        (clients){.host = host, .budget_bytes = SIZE_MAX, .arena.meter = host.meter, .timeouts.heap.meter = host.meter};
     list_init(&created->all);
     list_init(&created->ready);
     list_init(&created->touched);
     list_init(&created->patrolled);
+    list_init(&created->monitors);
+    list_init(&created->pauses.held);
     buffer_reserve(&created->arena, ARENA_BYTES);
     request_batch_init(&created->batch, host.meter);
-    blocking_init(&created->blocking, host.meter);
     key_waits_init(&created->key_waits, host.dispatcher, host.meter);
+    tracking_init(&created->tracking, host.dispatcher->store, host.meter);
     pubsub_init(&created->pubsub, host.dispatcher->store, host.meter);
     dispatcher_register(host.dispatcher, &connection_commands, created);
     dispatcher_register(host.dispatcher, &client_commands, created);
@@ -32,9 +35,9 @@ void clients_destroy(clients *clients) {
     list_each (each, &clients->all, client, in_all) client_destroy(each);
     while (clients->spare_count) buffer_free(&clients->spares[--clients->spare_count]);
     buffer_free(&clients->arena);
+    tracking_free(&clients->tracking);
     request_batch_free(&clients->batch);
     key_waits_free(&clients->key_waits);
-    blocking_free(&clients->blocking);
     memory_free(NULL, clients, sizeof *clients);
 }
 
@@ -58,15 +61,28 @@ void clients_accept(clients *clients, transport *transport) {
     client_touch(accepted);
 }
 
+uint64_t clients_number(clients *clients, transport *transport) {
+    transport->opened_ms = clients->host.clock->local_ms;
+    return transport->id = ++clients->last_id;
+}
+
+client *clients_find(const clients *clients, int64_t id) {
+    list_each (each, &clients->all, client, in_all)
+        if (each->id == (uint64_t)id && each->fate != CLIENT_IS_KILLED) return each;
+    return NULL;
+}
+
 void clients_serve(clients *clients) {
     client *outer = clients->running;
     if (outer) request_batch_abandon(&clients->batch);
     blocking_time_out(clients);
+    pause_time_out(clients);
     while (request_batch_fill(clients, outer)) request_batch_run(clients);
     clients->running = outer;
 }
 
 int64_t clients_flush(clients *clients) {
+    int64_t tracking_ms = clients->running ? NEVER : tracking_settle(clients);
     list_node touched;
     list_take_all(&touched, &clients->touched);
     for (client *each; (each = list_first(&touched, client, in_touched));) {
@@ -77,8 +93,8 @@ int64_t clients_flush(clients *clients) {
             client_settle(each);
     }
     if (!clients->running) clients->arena.length = 0;
-    return list_is_empty(&clients->ready) && list_is_empty(&clients->touched) ? blocking_next_ms(&clients->blocking)
-                                                                              : 0;
+    if (!list_is_empty(&clients->ready) || !list_is_empty(&clients->touched)) return 0;
+    return MIN(tracking_ms, MIN(timers_next_ms(&clients->timeouts), pause_next_ms(&clients->pauses)));
 }
 
 static void inspect(clients *clients, client *client) {

@@ -9,6 +9,7 @@
 #include "server/clients/batching.h"
 #include "server/clients/client.h"
 #include "server/clients/key_waits.h"
+#include "server/clients/pause.h"
 #include "server/clients/settings.h"
 #include "server/commands/dispatcher.h"
 
@@ -22,6 +23,9 @@ typedef struct clients_host {
     void *context;
     /* Takes over the connection of a client that upgrades, with the bytes that are still to be written and read. */
     void (*adopt_link)(void *context, transport *transport, slice unsent, slice unread);
+    /* Appends a `connection` of census.h for each replication link; and closes one of them. */
+    void (*list_links)(void *context, buffer *connections);
+    void (*drop_link)(void *context, const transport *transport);
 } clients_host;
 
 enum { SPARE_REPLY_BUFFERS = 64 };
@@ -32,6 +36,7 @@ typedef struct clients {
     list_node ready;     /* those with requests that may run */
     list_node touched;   /* those to be settled at the end of the turn */
     list_node patrolled; /* all again, the one that was inspected longest ago first */
+    list_node monitors;  /* those that have sent MONITOR */
     size_t count;
     uint64_t last_id;
     size_t budget_bytes; /* for all their buffers. The node keeps it up to date. */
@@ -42,9 +47,11 @@ typedef struct clients {
     request_batch batch;
     client *running;
 
-    blocking blocking;
+    timers timeouts; /* one for each client that waits */
     key_waits key_waits;
     pubsub pubsub;
+    tracking tracking;
+    pauses pauses;
 
     struct {
         uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_not_reading;
@@ -59,6 +66,12 @@ void clients_destroy(clients *clients);
 
 /* Takes the transport over, even if only to refuse it. */
 void clients_accept(clients *clients, transport *transport);
+
+/* Gives a new connection its id, and returns that. */
+uint64_t clients_number(clients *clients, transport *transport);
+
+/* NULL if there is none. */
+client *clients_find(const clients *clients, int64_t id);
 
 /* Runs the commands that have come. A script that one of them runs may call this and clients_flush again. */
 void clients_serve(clients *clients);

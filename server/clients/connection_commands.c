@@ -118,7 +118,7 @@ static void hello(call *call) {
 static void reset(call *call) {
     client *client = client_of(call);
     transaction_reset(call->dispatcher, call->session);
-    pubsub_leave_all(client);
+    client_withdraw(client);
     buffer_free(&client->name);
     call->session->reply_mode = REPLY_ON;
     client->is_spared = false;

@@ -55,7 +55,7 @@ static void block(call *call, wanted_keys wanted, int64_t timeout_ms) {
     for (size_t i = 0; i < wanted.count; i++)
         key_roster_join(&waits->wanted, &waiter->keys, call->session->database, wanted.keys[i]);
     blocking_begin(client, &for_keys, waiter, waits->woken ? time_left_ms(waits->woken) : timeout_ms);
-    waiter->until_ms = client->wait.until_ms;
+    waiter->until_ms = client->wait.timeout.due_ms;
     list_append(&waits->waiting, &client->wait.node);
     store_observe(call->store, &waits->observer, true);
     if (call->is_skipped) call->session->reply_mode = REPLY_SKIP_NEXT;

@@ -1,12 +1,16 @@
 server_sources += files(
   'batching.c',
   'blocking.c',
+  'census.c',
   'client.c',
   'client_commands.c',
   'clients.c',
   'connection_commands.c',
   'key_waits.c',
   'notifications.c',
+  'pause.c',
   'pubsub.c',
   'settings.c',
+  'tracking.c',
+  'tracking_commands.c',
 )

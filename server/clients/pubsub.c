@@ -208,9 +208,10 @@ static const command rows[] = {
     {"unsubscribe", unsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to channels."},
     {"punsubscribe", punsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to patterns."},
     {"sunsubscribe", sunsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to shard channels."},
-    {"publish", publish, .arity = 3, .flags = WHILE_LOADING,
+    {"publish", publish, .arity = 3, .flags = MAY_REPLICATE | WHILE_LOADING,
      .summary = "Send a message to a channel, here and on the replicas."},
-    {"spublish", spublish, .arity = 3, .flags = WHILE_LOADING, .summary = "Send a message to a shard channel."},
+    {"spublish", spublish, .arity = 3, .flags = MAY_REPLICATE | WHILE_LOADING,
+     .summary = "Send a message to a shard channel."},
     {"pubsub", .arity = -2, .subcommands = pubsub_rows, .summary = "Inspect the subscriptions."},
     {0},
 };

@@ -20,6 +20,9 @@ const option client_option_table[] = {
      .help = "The largest request, and the most that is read ahead from a client."},
     {"notify-keyspace-events", OPTION_CUSTOM, AT(notifications), "", .parse = notifications_parse,
      .format = notifications_format, .help = "Which changes to keys are published, in Redis's letters."},
+    {"tracking-table-max-keys", OPTION_INTEGER, AT(tracked_key_limit), "1000000",
+     .help =
+         "The most keys tracked for clients' caches; others are invalidated to make room. 0 is no limit but memory."},
     {0},
 };
 
@@ -27,9 +30,7 @@ static int64_t read_connected(const void *module) { return (int64_t)((const clie
 
 static int64_t read_max_clients(const void *module) { return ((const clients *)module)->host.options->max_clients; }
 
-static int64_t read_blocked(const void *module) {
-    return (int64_t)blocking_count(&((const clients *)module)->blocking);
-}
+static int64_t read_blocked(const void *module) { return (int64_t)timers_count(&((const clients *)module)->timeouts); }
 
 static int64_t read_topics(const void *module, subscription_kind kind) {
     return (int64_t)dictionary_count(&((const clients *)module)->pubsub.rosters[kind].topics);
@@ -41,12 +42,28 @@ static int64_t read_patterns(const void *module) { return read_topics(module, TO
 
 static int64_t read_shard_channels(const void *module) { return read_topics(module, TO_SHARD_CHANNEL); }
 
+static const tracking *tracking_in(const void *module) { return &((const clients *)module)->tracking; }
+
+static int64_t read_trackers(const void *module) { return (int64_t)tracking_in(module)->tracker_count; }
+
+static int64_t read_tracked_keys(const void *module) {
+    return (int64_t)dictionary_count(&tracking_in(module)->keys.topics);
+}
+
+static int64_t read_tracked_items(const void *module) { return (int64_t)tracking_in(module)->enrolled_count; }
+
+static int64_t read_prefixes(const void *module) {
+    return (int64_t)dictionary_count(&tracking_in(module)->prefixes.topics);
+}
+
 #define COUNTER(field) METRIC_COUNTER, offsetof(clients, counters.field)
 
 const metric client_metrics[] = {
     {"Clients", "connected_clients", METRIC_GAUGE, .read = read_connected, .help = "Clients, without replicas."},
     {"Clients", "maxclients", METRIC_GAUGE, .read = read_max_clients, .help = "The most that there may be."},
-    {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked, .help = "Clients that wait in a command."},
+    {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked,
+     .help = "Clients that wait in a command, or for a pause to end."},
+    {"Clients", "tracking_clients", METRIC_GAUGE, .read = read_trackers, .help = "Clients that have tracking on."},
     {"Stats", "total_connections_received", COUNTER(accepted), .help = "Connections accepted."},
     {"Stats", "rejected_connections", COUNTER(rejected),
      .help = "Connections refused by maxclients or protected mode."},
@@ -58,5 +75,11 @@ const metric client_metrics[] = {
     {"Stats", "pubsub_patterns", METRIC_GAUGE, .read = read_patterns, .help = "Patterns that have subscribers."},
     {"Stats", "pubsubshard_channels", METRIC_GAUGE, .read = read_shard_channels,
      .help = "Shard channels that have subscribers."},
+    {"Stats", "tracking_total_keys", METRIC_GAUGE, .read = read_tracked_keys,
+     .help = "Keys that clients may have cached."},
+    {"Stats", "tracking_total_items", METRIC_GAUGE, .read = read_tracked_items,
+     .help = "The same, once for each such client."},
+    {"Stats", "tracking_total_prefixes", METRIC_GAUGE, .read = read_prefixes,
+     .help = "Prefixes that clients track with `BCAST`."},
     {0},
 };

@@ -8,6 +8,7 @@ typedef struct client_options {
     bool protected_mode;
     int64_t max_clients, idle_timeout_seconds;
     int64_t argument_limit_bytes, input_limit_bytes;
+    int64_t tracked_key_limit;
     unsigned notifications; /* a bit for each letter of `notify-keyspace-events` */
 } client_options;
 

@@ -21,6 +21,7 @@ enum {
     WHILE_LOADING = 1 << 11,    /* it needs no data */
     WHILE_BUSY = 1 << 12,       /* it runs while a script is over its time, so it must leave the store alone */
     WHILE_SUBSCRIBED = 1 << 13, /* in RESP2 */
+    MAY_REPLICATE = 1 << 14,    /* it changes no key's meaning, but may make a record */
 };
 
 /* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`; and then, if
@@ -56,6 +57,11 @@ typedef struct command {
 /* The position of an argument that is most likely a key, or 0. */
 static inline size_t command_first_key(const command *row) {
     return (size_t)(row->keys.first ? row->keys.first : row->keys.counted_at ? row->keys.counted_at + 1 : 0);
+}
+
+/* Whether a pause of writes holds it back. */
+static inline bool command_may_write(const command *row) {
+    return row->flags & (WRITES | MAY_REPLICATE) || (row->flags & (RUNS_SCRIPT | READS)) == RUNS_SCRIPT;
 }
 
 typedef struct command_family {

@@ -44,6 +44,11 @@ static void rewrite(call *call) {
     buffer_free(&problem);
 }
 
+static void resetstat(call *call) {
+    call->dispatcher->overseer->reset_statistics(call->dispatcher->overseer);
+    reply_ok(call->reply);
+}
+
 static const command subcommands[] = {
     {"get", get, .arity = -3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Get the options that match the patterns."},
@@ -51,6 +56,8 @@ static const command subcommands[] = {
      .summary = "Write the running options to the configuration file."},
     {"set", set, .arity = -4, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Set options: all of them, or none."},
+    {"resetstat", resetstat, .arity = 2, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "Set the counters of INFO to zero."},
     {0},
 };
 

@@ -33,11 +33,24 @@ size_t dispatcher_growth_bytes(const call *call) {
     return memory_footprint(bytes);
 }
 
+static void note_error(const call *call, size_t mark) {
+    overseer *overseer = call->dispatcher->overseer;
+    overseer->note_error(overseer, call, slice_after(buffer_slice(&call->reply->bytes), mark));
+}
+
 void dispatcher_run(call *call) {
-    const command *row = call->known->row;
-    call_label(call, row->event);
-    row->run(call);
-    call->dispatcher->commands_run++;
+    const buffer *replies = &call->reply->bytes;
+    size_t mark = replies->length;
+    if (call->known->tally.unseen_calls_left-- <= 0) {
+        call->dispatcher->overseer->run(call->dispatcher->overseer, call);
+    } else {
+        dispatcher_execute(call);
+        if (replies->length - mark >= BULKY_BYTES)
+            call->dispatcher->overseer->note_bulky_reply(call->dispatcher->overseer, call);
+    }
+    if (replies->length == mark || replies->data[mark] != '-') return;
+    call->known->tally.failed++;
+    note_error(call, mark);
 }
 
 /* A refused command spoils an open transaction, and a refused EXEC ends it. */
@@ -49,6 +62,7 @@ static void refuse(call *call, const char *format, ...) {
     buffer_print_list(&error, format, arguments);
     va_end(arguments);
 
+    size_t mark = reply_mark(call->reply);
     if (slice_is(call->args[0], "exec")) {
         const char *reason = buffer_text(&error);
         reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
@@ -59,6 +73,8 @@ static void refuse(call *call, const char *format, ...) {
         call->session->transaction.is_refused |= call->session->transaction.is_open;
     }
     buffer_free(&error);
+    if (call->known && call->known->row->run) call->known->tally.rejected++;
+    note_error(call, mark);
 }
 
 static void refuse_unknown(call *call) {

@@ -3,15 +3,36 @@
 
 #include "server/commands/call.h"
 
+typedef struct command_tally {
+    uint64_t calls, rejected, failed;
+    int64_t unseen_calls_left; /* before the next one goes through the overseer, which sets this */
+    struct timing *timing;     /* the overseer's */
+} command_tally;
+
 typedef struct known_command {
     const command *row;
     const command_family *family;
     void *context;
+    command_tally tally;
     char name[48];  /* "get", or "client|list" */
     char title[24]; /* "GET", or "CLIENT" */
     struct known_command *subcommands;
     size_t subcommand_count;
 } known_command;
+
+/* A request or a reply of this size can make even a FAST command slow. */
+enum { BULKY_BYTES = 16 * KIB };
+
+/* Whoever measures the commands. There has to be one before any runs. */
+typedef struct overseer {
+    /* Runs the call with dispatcher_execute, and ticks the clock after it. */
+    void (*run)(struct overseer *overseer, call *call);
+    /* A call that did not go through `run` has made one. */
+    void (*note_bulky_reply)(struct overseer *overseer, const call *call);
+    /* The error is as on the wire. The call is NULL if there was no request. */
+    void (*note_error)(struct overseer *overseer, const call *call, slice error);
+    void (*reset_statistics)(struct overseer *overseer);
+} overseer;
 
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
@@ -42,6 +63,7 @@ typedef struct dispatcher {
     key_roster watches;
     observer watcher;
 
+    overseer *overseer;
     uint64_t commands_run;
 } dispatcher;
 
@@ -81,6 +103,14 @@ size_t dispatcher_growth_bytes(const call *call);
 
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);
+
+/* The bare part of that, for the overseer. */
+static inline void dispatcher_execute(call *call) {
+    call_label(call, call->known->row->event);
+    call->known->row->run(call);
+    call->known->tally.calls++;
+    call->dispatcher->commands_run++;
+}
 
 #define OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'."
 #define ARITY_PROBLEM "wrong number of arguments for '%s' command"

@@ -158,7 +158,7 @@ static size_t pfmerge_growth_bytes(const call *call) {
 static const command rows[] = {
     {"pfadd", pfadd, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_PFADD,
      .growth_bytes = pfadd_growth_bytes, .summary = "Add elements to a HyperLogLog."},
-    {"pfcount", pfcount, .arity = -2, .keys = KEYS_FROM(1), .flags = READS,
+    {"pfcount", pfcount, .arity = -2, .keys = KEYS_FROM(1), .flags = READS | MAY_REPLICATE,
      .summary = "Estimate the number of distinct elements in HyperLogLogs."},
     {"pfmerge", pfmerge, .arity = -2, .keys = KEYS_FROM(1), .flags = WRITES | GROWS, .event = EVENT_PFADD,
      .growth_bytes = pfmerge_growth_bytes, .summary = "Merge HyperLogLogs into the first."},

@@ -8,6 +8,7 @@ typedef struct transaction {
     bool is_open;
     bool is_refused; /* a command could not be queued */
     bool is_spoiled; /* a watched key has changed */
+    bool may_write;  /* one of the queued commands */
     size_t count;
     buffer queue;
     roster_party watches;

@@ -53,7 +53,7 @@ void transaction_reset(dispatcher *dispatcher, session *session) {
     transaction *transaction = &session->transaction;
     stop_watching(dispatcher, transaction);
     buffer_free(&transaction->queue);
-    transaction->is_open = transaction->is_refused = false;
+    transaction->is_open = transaction->is_refused = transaction->may_write = false;
     transaction->count = 0;
 }
 
@@ -76,6 +76,7 @@ void transaction_queue(call *call) {
         bytes = slice_copy(bytes, call->args[i]);
     }
     transaction->count++;
+    transaction->may_write |= command_may_write(call->known->row);
     reply_status(call->reply, SLICE("QUEUED"));
 }
 

@@ -38,6 +38,9 @@ void config_get(const config *config, const slice *patterns, size_t count, confi
  * `problem` says why. */
 bool config_rewrite(const config *running, buffer *problem);
 
+/* Whether the name is that of a directive whose value must not be shown. */
+bool config_is_secret(const config *config, slice name);
+
 /* The file that was loaded, as an absolute path, or "". */
 const char *config_file_path(const config *config);
 

@@ -214,17 +214,12 @@ const option ignored_directives[] = {
     YES_NO("hide-user-data-from-log", "no"),
     WORDS("ignore-warnings", ""),
     YES_NO("key-memory-histograms", "no"),
-    NUMBER("latency-monitor-threshold", "0"),
-    YES_NO("latency-tracking", "yes"),
-    WORDS("latency-tracking-info-percentiles", "50 99 99.9"),
     TEXT("log-format", "legacy"),
     TEXT("log-timestamp-format", "legacy"),
     TEXT("proc-title-template", "{title} {listen-addr} {server-mode}"),
     YES_NO("set-proc-title", "yes"),
     NUMBER("slowlog-entry-max-argc", "32"),
     SIZE("slowlog-entry-max-string-len", "128"),
-    NUMBER("slowlog-log-slower-than", "10000"),
-    NUMBER("slowlog-max-len", "128"),
     TEXT("syslog-facility", "local0"),
     TEXT("syslog-ident", "redis"),
 
@@ -250,7 +245,6 @@ const option ignored_directives[] = {
     WORDS("shutdown-on-sigint", "default"),
     WORDS("shutdown-on-sigterm", "default"),
     NUMBER("shutdown-timeout", "10"),
-    NUMBER("tracking-table-max-keys", "1000000"),
 
     /* Retired or hidden ones, which CONFIG GET leaves out */
     TEXT("lua-replicate-commands", NULL),

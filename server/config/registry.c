@@ -26,6 +26,11 @@ setting *config_find(const config *config, slice name) {
     return NULL;
 }
 
+bool config_is_secret(const config *config, slice name) {
+    const setting *found = config_find(config, name);
+    return found && found->row->flags & OPTION_SECRET;
+}
+
 void config_suggest(const config *config, slice word, buffer *problem) {
     suggestion suggestion = {word};
     suggestion_consider(&suggestion, "include");

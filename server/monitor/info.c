@@ -5,12 +5,18 @@
 #include "common/invariant.h"
 #include "server/commands/call.h"
 
-static const char *const sections[] = {"Server",      "Clients", "Memory",  "Persistence", "Stats",
-                                       "Replication", "CPU",     "Cluster", "Keyspace"};
+static const char *const sections[] = {"Server", "Clients",      "Memory",     "Persistence",  "Stats",   "Replication",
+                                       "CPU",    "Commandstats", "Errorstats", "Latencystats", "Cluster", "Keyspace"};
 
 void info_register(info *info, const metric *rows, void *module) {
     INVARIANT(info->table_count < METRIC_TABLE_LIMIT);
     info->tables[info->table_count++] = (struct metric_table){rows, module};
+}
+
+void info_reset_counters(const info *info) {
+    for (const struct metric_table *table = info->tables; table < info->tables + info->table_count; table++)
+        for (const metric *row = table->rows; row->name; row++)
+            if (row->kind == METRIC_COUNTER) *(uint64_t *)((char *)table->module + row->offset) = 0;
 }
 
 typedef void metric_printer(buffer *text, const metric *row, const void *module);
@@ -36,12 +42,14 @@ static void print_value(buffer *text, const metric *row, const void *module) {
 }
 
 static bool is_asked_for(const call *call, const char *section) {
+    bool is_default = strcmp(section, "Commandstats") != 0 && strcmp(section, "Latencystats") != 0;
     for (size_t i = 1; i < call->count; i++) {
         slice asked = call->args[i];
-        if (slice_is(asked, "all") || slice_is(asked, "everything") || slice_is(asked, "default")) return true;
+        if (slice_is(asked, "all") || slice_is(asked, "everything") || (is_default && slice_is(asked, "default")))
+            return true;
         if (asked.length == strlen(section) && strncasecmp(asked.data, section, asked.length) == 0) return true;
     }
-    return call->count == 1;
+    return call->count == 1 && is_default;
 }
 
 static void show_info(call *call) {

@@ -24,5 +24,7 @@ extern const command_family info_commands;
 /* Within a section, rows appear in the order of registration. */
 void info_register(info *info, const metric *rows, void *module);
 
+void info_reset_counters(const info *info);
+
 /* Every metric with its help line, as Markdown. */
 void info_print_reference(const info *info, buffer *text);

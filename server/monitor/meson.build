@@ -1,5 +1,11 @@
 server_sources += files(
+  'error_stats.c',
   'info.c',
+  'latency.c',
   'memory.c',
   'process.c',
+  'profiler.c',
+  'settings.c',
+  'slowlog.c',
+  'trace.c',
 )

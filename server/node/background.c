@@ -56,7 +56,7 @@ static int64_t sample_keys(node *node, int64_t until_us) {
 }
 
 static int64_t expire(node *node, int64_t until_us) {
-    if (node->store->is_replica) return NEVER;
+    if (node->store->is_replica || node->store->is_paused) return NEVER;
     switch (node->settings->store.active_expire) {
     case EXPIRE_BY_DEADLINE: return reclaim_due_keys(node, until_us);
     case EXPIRE_SAMPLED: return sample_keys(node, until_us);

@@ -1,5 +1,6 @@
 server_sources += files(
   'background.c',
+  'connections.c',
   'listeners.c',
   'loop.c',
   'node.c',

@@ -4,6 +4,7 @@
 #include "server/commands/version.h"
 #include "server/monitor/memory.h"
 #include "server/monitor/process.h"
+#include "server/node/connections.h"
 
 enum { SMALLEST_ALLOWANCE_BYTES = 16 * MIB, UNLIMITED_LAG_BYTES = 256 * MIB, STOP_GRACE_MS = 5000 };
 
@@ -20,6 +21,7 @@ static void follow_options(node *node) {
     node->dispatcher->needs_password = node->settings->clients.password.length != 0;
     node->background.tick_due_ms = 0;
     eviction_restart(node->store);
+    profiler_reconsider(node->profiler);
     role_guard_data(node);
     share_allowance(node);
 }
@@ -138,8 +140,11 @@ static void create_modules(node *node) {
     register_data_commands(node->dispatcher);
     node->scripts = script_engine_create(
         (script_host){&settings->script, node->dispatcher, &node->clock, logger, serve_others, node});
-    node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
-                                                  &node->account.clients, node, adopt_link});
+    node->clients =
+        clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
+                                      &node->account.clients, node, adopt_link, node_list_links, node_drop_link});
+    node->profiler = profiler_create(
+        (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
 }
 
 static void register_tables(node *node) {
@@ -154,6 +159,7 @@ static void register_tables(node *node) {
     info_register(&node->info, process_metrics, &node->account);
     info_register(&node->info, client_metrics, node->clients);
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
+    info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
     info_register(&node->info, feed_metrics, node->feed);
     info_register(&node->info, script_metrics, node->scripts);
@@ -175,6 +181,7 @@ node *node_create(settings *settings, node_host host) {
 }
 
 void node_destroy(node *node) {
+    profiler_destroy(node->profiler);
     clients_destroy(node->clients);
     role_stop(node);
     feed_destroy(node->feed);

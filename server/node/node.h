@@ -4,7 +4,7 @@
 
 #include "replication/receiver.h"
 #include "server/clients/clients.h"
-#include "server/monitor/info.h"
+#include "server/monitor/profiler.h"
 #include "server/node/background.h"
 #include "server/node/role.h"
 #include "server/node/settings.h"
@@ -43,6 +43,7 @@ typedef struct node {
     script_engine *scripts;
     clients *clients;
     info info;
+    profiler *profiler;
     feed *feed;
     role role;
     background background;
@@ -63,6 +64,14 @@ void node_accept(node *node, transport *transport);
 /* Does what there is to do: records from the primary, commands, a slice of background work, and all writing. Returns
  * the milliseconds until it wants another turn even if no bytes come, which is 0 if it has more to do now. */
 int64_t node_turn(node *node);
+
+/* Holds back writes, expiry and eviction until then on the local clock, or until they are resumed. CLIENT UNPAUSE does
+ * not end it. */
+static inline void node_pause_writes(node *node, int64_t until_ms) {
+    pause_begin(node->clients, PAUSED_BY_NODE, PAUSE_WRITES, until_ms);
+}
+
+static inline void node_resume_writes(node *node) { pause_end(node->clients, PAUSED_BY_NODE); }
 
 /* Asks the node to stop. The driver goes on with turns until it has. */
 void node_stop(node *node);

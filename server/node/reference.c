@@ -20,7 +20,10 @@ static const struct page {
      "Each can be set in the file, as a flag, or with `CONFIG SET`; [configuration.md](configuration.md) has the "
      "syntax.",
      print_options},
-    {"info", "INFO fields", "`INFO` shows every section, and `INFO memory stats` only those named.", print_info},
+    {"info", "INFO fields",
+     "`INFO all` shows every section, `INFO` all but Commandstats and Latencystats, and `INFO memory stats` only those "
+     "named.",
+     print_info},
 };
 
 bool reference_print(settings *settings, const char *name, buffer *text) {

@@ -94,6 +94,7 @@ static int64_t send_up(node *node) {
         if (node->clock.local_ms < role->connect_at_ms) return role->connect_at_ms;
         role->connect_at_ms = node->clock.local_ms + RECONNECT_MS;
         transport *transport = node->host.connect(node->host.context, &node->settings->node.primary);
+        clients_number(node->clients, transport);
         receiver_connect(role->receiver, transport, (int)node->settings->process.port);
     }
     return receiver_send(role->receiver);

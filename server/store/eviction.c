@@ -13,7 +13,7 @@ const char *const eviction_policy_names[] = {
 
 static size_t limit_bytes(const store *store) {
     int64_t maxmemory_bytes = store->host.options->maxmemory_bytes;
-    return maxmemory_bytes && !store->is_replica ? (size_t)maxmemory_bytes : SIZE_MAX;
+    return maxmemory_bytes && !store->is_replica && !store->is_paused ? (size_t)maxmemory_bytes : SIZE_MAX;
 }
 
 void eviction_restart(store *store) {

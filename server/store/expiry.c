@@ -83,6 +83,7 @@ static bool delete_if_dead(store *store, int database, slice key) {
 
 /* A report of a key that has gone meanwhile is neither right nor wrong. */
 void expiry_check_report(store *store, int database, slice key) {
+    if (store->is_paused) return;
     if (delete_if_dead(store, database, key))
         store->counters.expired_reported++;
     else if (store_locate(store, database, key).entry)
@@ -106,7 +107,7 @@ void expiry_meet_dead(place *place, bool can_delete) {
 
 void expiry_reclaim_hidden(store *store) {
     batch_reader reader = batch_read(&store->journal.hidden);
-    for (record hidden; !store->is_replica && batch_next(&reader, &hidden);)
+    for (record hidden; !store->is_replica && !store->is_paused && batch_next(&reader, &hidden);)
         store->counters.expired_lazy += delete_if_dead(store, hidden.database, hidden.key);
     batch_clear(&store->journal.hidden);
 }

@@ -45,10 +45,20 @@ typedef struct store_counters {
     uint64_t expired_active, expired_lazy, expired_reported, reports_rejected, hidden_reads;
 } store_counters;
 
+struct place;
+
+/* Is told of each lookup that is not for writing, whether or not it finds the key. */
+typedef struct read_listener {
+    void (*note)(void *context, const struct place *found); /* or NULL */
+    void *context;
+} read_listener;
+
 typedef struct store {
     store_host host;
     const moment *now; /* the host's, or the one that a group of commands is pinned to */
     bool is_replica;   /* then only records change it */
+    bool is_paused;    /* then nothing is evicted, and dead keys are only hidden */
+    read_listener reads;
 
     int database_count;
     keyspace **keyspaces;

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from nodes import LAPSED, LOOPBACK, Node, as_flags, free_port, release_ports
+from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports
 from proxy import Proxy
 
 
@@ -55,6 +55,12 @@ def start_replica(start):
 @pytest.fixture
 def primary(start):
     return start()
+
+
+@pytest.fixture(params=["lapse", "redis"])
+def either(request, start):
+    """Lapse, and then the oracle: for a test of what is the same in both."""
+    return start() if request.param == "lapse" else start(binary=[ORACLE], save="")
 
 
 @pytest.fixture

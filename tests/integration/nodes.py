@@ -12,6 +12,7 @@ from resp import TIMEOUT_S, Connection, Error, pairs
 
 ROOT = Path(__file__).resolve().parents[2]
 LAPSED = Path(os.environ.get("LAPSED", ROOT / "build/lapsed")).absolute()
+ORACLE = Path(os.environ.get("ORACLE", ROOT / ".cache/redis-server")).absolute()
 LOOPBACK = "127.0.0.1"
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|runtime error:")
 

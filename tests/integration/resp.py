@@ -8,6 +8,7 @@ import enum
 import socket
 
 TIMEOUT_S = 20
+MARKER = b"that is all"
 
 
 class Status(str):
@@ -88,6 +89,15 @@ def pairs(flat):
 def error_code(reply):
     """The first word of an error reply; None for any other reply."""
     return reply.code if isinstance(reply, Error) else None
+
+
+def drain(subscriber):
+    """All that a subscriber has been sent so far."""
+    subscriber.send("PING", MARKER)
+    replies = []
+    while (reply := subscriber.read()) not in (MARKER, [b"pong", MARKER]):
+        replies.append(reply)
+    return replies
 
 
 class Connection:

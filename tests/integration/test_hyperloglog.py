@@ -5,7 +5,7 @@ import random
 import pytest
 
 from data import assert_same_data, names
-from differential.test_against_redis import ORACLE
+from nodes import ORACLE
 from resp import error_code
 
 SPARSE_HEADER = b"HYLL\1\0\0\0" + b"\0" * 7 + b"\x80"

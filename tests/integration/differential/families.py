@@ -287,6 +287,20 @@ FAMILIES = {
         reads=["PING [value]", "ECHO value"],
         since_7_2=["CLIENT SETINFO (LIB-NAME | LIB-VER) name"],
     ),
+    "control": Family(
+        writes=[
+            "CLIENT PAUSE not_positive [WRITE | ALL] !",
+            "CLIENT PAUSE (name | pattern) [WRITE | ALL]",
+            "CLIENT UNPAUSE",
+            "CLIENT KILL name",
+            "CLIENT KILL ADDR name [ID integer | TYPE (NORMAL | SLAVE) | LADDR name | USER name | SKIPME NO] !",
+            "SLOWLOG GET (not_positive | name) !",
+            "SLOWLOG RESET",
+            "LATENCY (LATEST | HISTORY name | RESET [name...])",
+            "LATENCY HISTOGRAM name... !",
+            "CONFIG RESETSTAT",
+        ],
+    ),
     "scripts": Family(
         writes=[
             "(EVAL | EVAL | EVAL_RO) write_script 1 key [value] !",

@@ -3,7 +3,6 @@
 import collections
 import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -19,23 +18,13 @@ from differential.variation import (
     typed,
     unordered,
 )
-from nodes import ROOT
+from nodes import ORACLE
+from resp import drain
 
-ORACLE = Path(os.environ.get("ORACLE", ROOT / ".cache/redis-server")).absolute()
 SEED_BOUNDS = os.environ.get("SEEDS", "1").split("-")
 SEEDS = range(int(SEED_BOUNDS[0]), int(SEED_BOUNDS[-1]) + 1)
 ROUNDS, LINES_PER_ROUND, REPLICA_LINES_PER_ROUND = 25, 60, 8
 EVENTS = "KEAnm"
-MARKER = b"that is all"
-
-
-def drain(subscriber):
-    """All that a subscriber has been sent so far."""
-    subscriber.send("PING", MARKER)
-    replies = []
-    while (reply := subscriber.read()) not in (MARKER, [b"pong", MARKER]):
-        replies.append(reply)
-    return replies
 
 
 class Client:

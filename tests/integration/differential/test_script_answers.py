@@ -2,8 +2,8 @@
 
 import pytest
 
-from differential.test_against_redis import ORACLE
 from differential.variation import typed
+from nodes import ORACLE
 
 CONVERSIONS = r"""
 return {true, false, 1.9, -1.9, 'text', '', {}, {{1}, {2, {3}}}, type, 2^53}

@@ -6,9 +6,10 @@ import pytest
 
 from differential.families import END
 from differential.grammar import Generator
-from differential.test_against_redis import EVENTS, ORACLE, SEEDS, drain
+from differential.test_against_redis import EVENTS, SEEDS
 from differential.variation import typed
-from nodes import wait_until
+from nodes import ORACLE, wait_until
+from resp import drain
 
 WAITERS, STEPS = 6, 400
 KEY = "(1 | 2 | 3)"

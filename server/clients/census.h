@@ -1,0 +1,30 @@
+/* Describing and closing connections: the clients', and the replication links, which the node knows. */
+#pragma once
+
+#include "common/transport.h"
+#include "server/commands/call.h"
+
+struct client;
+
+typedef enum connection_type {
+    ANY_CONNECTION,
+    NORMAL_CLIENT,
+    SUBSCRIBED_CLIENT,
+    LINK_TO_REPLICA,
+    LINK_TO_PRIMARY,
+} connection_type;
+
+typedef struct connection {
+    connection_type type;
+    transport *transport;
+    int64_t active_ms;     /* on the local clock */
+    struct client *client; /* NULL for a link */
+} connection;
+
+/* As CLIENT LIST shows it, and as CLIENT KILL takes it. */
+void print_address(buffer *text, const endpoint *address);
+
+/* CLIENT INFO, LIST and KILL. */
+void client_info_command(call *call);
+void client_list_command(call *call);
+void client_kill_command(call *call);

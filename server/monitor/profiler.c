@@ -1,0 +1,217 @@
+#include "server/monitor/profiler.h"
+
+#include "server/config/config.h"
+#include "server/monitor/trace.h"
+
+enum {
+    /* A FAST command's first calls are all timed. The gaps after that are random, so no pattern of calls hides. */
+    EXACT_CALLS = 128,
+    LONGEST_GAP = 256,
+    /* A call that took longer was bulky or interrupted, and says nothing about the others. */
+    TYPICAL_LIMIT_US = 100,
+    /* No FAST command that is not bulky takes this long by itself. */
+    UNREACHABLE_US = 1000,
+};
+
+typedef struct timing {
+    histogram durations;
+    uint64_t typical_us;
+} timing;
+
+static profiler *profiler_of(overseer *overseer) { return CONTAINER_OF(overseer, profiler, overseer); }
+
+static void count_untimed(timing *timing, uint64_t calls) {
+    if (calls > timing->durations.count)
+        histogram_add(&timing->durations, timing->typical_us, calls - timing->durations.count);
+}
+
+const histogram *profiler_durations(known_command *known) {
+    if (!known->tally.timing) return NULL;
+    count_untimed(known->tally.timing, known->tally.calls);
+    return &known->tally.timing->durations;
+}
+
+static void finish_timing(profiler *profiler, const call *call, int64_t started_us) {
+    clock_tick(profiler->clock);
+    profiler->last_timed = profiler->dispatcher->commands_run;
+    int64_t duration_us = profiler->clock->local_us - started_us;
+
+    command_tally *tally = &call->known->tally;
+    if (!tally->timing) tally->timing = memory_allocate_zeroed(NULL, sizeof(timing));
+    count_untimed(tally->timing, tally->calls - 1);
+    histogram_add(&tally->timing->durations, (uint64_t)duration_us, 1);
+    if (duration_us < TYPICAL_LIMIT_US) tally->timing->typical_us = (uint64_t)duration_us;
+
+    const monitor_options *options = profiler->host.options;
+    if (options->slow_us >= 0 && duration_us >= options->slow_us) slowlog_add(profiler, call, duration_us);
+    if (options->spike_ms && duration_us / 1000 >= options->spike_ms)
+        latency_add(profiler, call->known->row->flags & FAST ? LATENCY_OF_FAST_COMMAND : LATENCY_OF_COMMAND,
+                    duration_us / 1000);
+}
+
+static bool may_sample(const profiler *profiler, const known_command *known) {
+    int64_t slow_us = profiler->host.options->slow_us;
+    return (known->row->flags & (FAST | BLOCKS)) == FAST && known->tally.calls >= EXACT_CALLS &&
+           (slow_us < 0 || slow_us >= UNREACHABLE_US) && list_is_empty(&profiler->host.clients->monitors);
+}
+
+/* A command that has waited for a key was counted, timed and traced when it came. */
+static void run_again(profiler *profiler, call *call) {
+    dispatcher_execute(call);
+    call->known->tally.calls--;
+    clock_tick(profiler->clock);
+}
+
+/* Each batch begins with a tick, so a client's command that follows a timed one needs no reading of its own to start
+ * from. A script is traced before its commands, and all else afterwards, as in Redis. */
+static void run(overseer *overseer, call *call) {
+    profiler *profiler = profiler_of(overseer);
+    if (profiler->host.clients->key_waits.woken) {
+        run_again(profiler, call);
+        return;
+    }
+    unsigned flags = call->known->row->flags;
+    const list_node *monitors = &profiler->host.clients->monitors;
+    if (flags & RUNS_SCRIPT && !list_is_empty(monitors)) trace_command(profiler, call);
+
+    bool is_clock_fresh = call->origin == FROM_CLIENT && profiler->last_timed == profiler->dispatcher->commands_run &&
+                          !(flags & FAST) && list_is_empty(monitors);
+    if (!is_clock_fresh) clock_tick(profiler->clock);
+    int64_t started_us = profiler->clock->local_us;
+    dispatcher_execute(call);
+    finish_timing(profiler, call, started_us);
+
+    if (!(flags & RUNS_SCRIPT) && !list_is_empty(monitors)) trace_command(profiler, call);
+    call->known->tally.unseen_calls_left =
+        may_sample(profiler, call->known) ? (int64_t)random_below(&profiler->generator, LONGEST_GAP) : 0;
+}
+
+/* Since the last tick there have been only a few FAST commands, unless a script or a transaction is running. */
+static void note_bulky_reply(overseer *overseer, const call *call) {
+    profiler *profiler = profiler_of(overseer);
+    if (call->origin == FROM_CLIENT) finish_timing(profiler, call, profiler->clock->local_us);
+}
+
+/* A script that fails with the error of its last command makes no second error. */
+static void note_error(overseer *overseer, const call *call, slice error) {
+    profiler *profiler = profiler_of(overseer);
+    uint64_t commands_run = profiler->dispatcher->commands_run;
+    bool is_script = call && call->known && call->known->row->flags & RUNS_SCRIPT;
+    bool is_repeated = is_script && commands_run > 1 && profiler->last_failed_in_script == commands_run - 1;
+    profiler->last_failed_in_script = call && call->origin == FROM_SCRIPT ? commands_run : 0;
+    if (!is_repeated) error_stats_add(&profiler->errors, error);
+}
+
+typedef void command_visitor(const profiler *profiler, known_command *known, buffer *text);
+
+static void visit_commands(const profiler *profiler, command_visitor *visit, buffer *text) {
+    for (size_t i = 0; i < profiler->dispatcher->command_count; i++) {
+        known_command *known = &profiler->dispatcher->commands[i];
+        visit(profiler, known, text);
+        for (size_t j = 0; j < known->subcommand_count; j++) visit(profiler, &known->subcommands[j], text);
+    }
+}
+
+static void clear_tally(const profiler *profiler, known_command *known, buffer *text) {
+    (void)profiler, (void)text;
+    memory_free(NULL, known->tally.timing, known->tally.timing ? sizeof(timing) : 0);
+    known->tally = (command_tally){0};
+}
+
+static void reset_statistics(overseer *overseer) {
+    profiler *profiler = profiler_of(overseer);
+    info_reset_counters(profiler->host.info);
+    visit_commands(profiler, clear_tally, NULL);
+    profiler->errors.code_count = 0;
+}
+
+static void see_next_call(const profiler *profiler, known_command *known, buffer *text) {
+    (void)profiler, (void)text;
+    known->tally.unseen_calls_left = 0;
+}
+
+void profiler_reconsider(profiler *profiler) {
+    visit_commands(profiler, see_next_call, NULL);
+    slowlog_trim(&profiler->slowlog, (size_t)profiler->host.options->slowlog_length);
+}
+
+profiler *profiler_create(profiler_host host) {
+    const clients_host *shared = &host.clients->host;
+    profiler *created = memory_allocate(NULL, sizeof *created);
+    *created = (profiler){
+        .overseer = {run, note_bulky_reply, note_error, reset_statistics},
+        .host = host,
+        .dispatcher = shared->dispatcher,
+        .clock = shared->clock,
+        .generator = {host.seed},
+    };
+    slowlog_init(&created->slowlog, shared->meter);
+    shared->dispatcher->overseer = &created->overseer;
+    dispatcher_register(shared->dispatcher, &slowlog_commands, created);
+    dispatcher_register(shared->dispatcher, &latency_commands, created);
+    dispatcher_register(shared->dispatcher, &trace_commands, created);
+    return created;
+}
+
+void profiler_destroy(profiler *profiler) {
+    visit_commands(profiler, clear_tally, NULL);
+    slowlog_trim(&profiler->slowlog, 0);
+    memory_free(NULL, profiler, sizeof *profiler);
+}
+
+/* It goes by the words alone, so that a command with a mistake in it gives nothing away either. */
+static bool is_secret(const profiler *profiler, const call *call, size_t index) {
+    const char *name = call_name(call);
+    if (index && strcmp(name, "auth") == 0) return true;
+    if (index > 1 && strcmp(name, "hello") == 0)
+        return slice_is(call->args[index - 1], "auth") || slice_is(call->args[index - 2], "auth");
+    return index > 2 && strcmp(name, "config|set") == 0 &&
+           config_is_secret(profiler->host.config, call->args[index - 1]);
+}
+
+slice profiler_shown_argument(const profiler *profiler, const call *call, size_t index) {
+    return is_secret(profiler, call, index) ? SLICE("(redacted)") : call->args[index];
+}
+
+static void print_tally(const profiler *profiler, known_command *known, buffer *text) {
+    (void)profiler;
+    const command_tally *tally = &known->tally;
+    if (!tally->calls && !tally->rejected) return;
+    const histogram *durations = profiler_durations(known);
+    uint64_t total_us = durations ? durations->sum : 0;
+    buffer_print(text,
+                 "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64 ",usec_per_call=%.2f,rejected_calls=%" PRIu64
+                 ",failed_calls=%" PRIu64 "\r\n",
+                 known->name, tally->calls, total_us, (double)total_us / (double)MAX(tally->calls, 1), tally->rejected,
+                 tally->failed);
+}
+
+static void print_percentiles(const profiler *profiler, known_command *known, buffer *text) {
+    const percentiles *wanted = &profiler->host.options->percentiles;
+    const histogram *durations = profiler_durations(known);
+    if (!durations || !wanted->count || !profiler->host.options->shows_latency) return;
+    buffer_print(text, "latency_percentiles_usec_%s", known->name);
+    for (size_t i = 0; i < wanted->count; i++)
+        buffer_print(text, "%cp%.10g=%" PRIu64 ".000", i ? ',' : ':', wanted->values[i],
+                     histogram_percentile(durations, wanted->values[i]));
+    buffer_append(text, SLICE("\r\n"));
+}
+
+static void write_tallies(const void *module, buffer *text) { visit_commands(module, print_tally, text); }
+
+static void write_percentiles(const void *module, buffer *text) { visit_commands(module, print_percentiles, text); }
+
+static void write_errors(const void *module, buffer *text) {
+    error_stats_print(&((const profiler *)module)->errors, text);
+}
+
+const metric profiler_metrics[] = {
+    {"Stats", "total_error_replies", METRIC_COUNTER, offsetof(profiler, errors.total),
+     .help = "Errors replied, also to scripts."},
+    {"Commandstats", "cmdstat_NAME", METRIC_LINES, .write = write_tallies,
+     .help = "For each command: its calls, their microseconds, and how many were refused or failed."},
+    {"Errorstats", "errorstat_CODE", METRIC_LINES, .write = write_errors, .help = "The errors, by their first word."},
+    {"Latencystats", "latency_percentiles_usec_NAME", METRIC_LINES, .write = write_percentiles,
+     .help = "For each command: percentiles of its microseconds, rounded up by at most an eighth or to a whole one."},
+    {0},
+};

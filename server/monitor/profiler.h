@@ -1,0 +1,52 @@
+/* Watches commands run: times them, counts their errors, and feeds SLOWLOG, LATENCY and MONITOR.
+ *
+ * Reading the clock twice would add a third to a GET. So FAST commands are timed by sampling, and each call that is not
+ * timed is taken to be as long as the last sample. One with a bulky request or reply may well be slow, and is always
+ * timed. So is every call while a threshold is low enough for it to reach, and while anyone runs MONITOR. */
+#pragma once
+
+#include "common/histogram.h"
+#include "server/clients/census.h"
+#include "server/clients/clients.h"
+#include "server/monitor/error_stats.h"
+#include "server/monitor/info.h"
+#include "server/monitor/latency.h"
+#include "server/monitor/settings.h"
+#include "server/monitor/slowlog.h"
+
+typedef struct profiler_host {
+    const monitor_options *options;
+    const struct config *config;
+    clients *clients;
+    info *info;
+    uint64_t seed;
+} profiler_host;
+
+typedef struct profiler {
+    overseer overseer;
+    profiler_host host;
+    dispatcher *dispatcher;
+    cluster_clock *clock;
+    generator generator;
+    uint64_t last_timed, last_failed_in_script; /* what the dispatcher's count of commands was after those */
+
+    error_stats errors;
+    slowlog slowlog;
+    latency_event events[LATENCY_EVENTS];
+} profiler;
+
+/* Their module is the profiler. */
+extern const metric profiler_metrics[];
+
+/* Becomes the dispatcher's overseer, and registers SLOWLOG, LATENCY and MONITOR. */
+profiler *profiler_create(profiler_host host);
+void profiler_destroy(profiler *profiler);
+
+/* For when the options have changed, or a client begins to MONITOR: has the next call of each command timed. */
+void profiler_reconsider(profiler *profiler);
+
+/* The microseconds that each of the command's calls took. NULL if it has not been called. */
+const histogram *profiler_durations(known_command *known);
+
+/* The argument as it may be shown to others, which for a password is not at all. */
+slice profiler_shown_argument(const profiler *profiler, const call *call, size_t index);
