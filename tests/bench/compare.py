@@ -32,7 +32,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
         description=__doc__,
-        epilog="scenarios:\n" + "\n".join(f"  {name:9} {scenario.__doc__}" for name, scenario in SCENARIOS.items()),
+        epilog="scenarios:\n" + "\n".join(f"  {name:12} {scenario.__doc__}" for name, scenario in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("binaries", nargs="+", type=executable, metavar="BINARY", help="takes redis-server's flags")

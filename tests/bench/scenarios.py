@@ -5,6 +5,8 @@ import math
 import statistics
 import time
 
+from collection_scenarios import collections, members
+
 SET = "SET key:{key} {value}"
 SET_WITH_TTL = SET + " EX 100000"
 GET = "GET key:{key}"
@@ -85,4 +87,4 @@ def storm(rig):
         yield "storm, client wait, p99 (ms)", percentile(waits_ms, 0.99)
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in [speed, memory, lateness, storm]}
+SCENARIOS = {scenario.__name__: scenario for scenario in [speed, memory, lateness, storm, collections, members]}

@@ -1,0 +1,59 @@
+"""Scenarios for hashes, lists, sets, sorted sets and scripts. Members have 16 bytes, and values and elements 32."""
+
+import time
+
+ADD = {
+    "hash": "HSET key:{key} name{member} {value}",
+    "list": "LPUSH key:{key} {value}",
+    "set": "SADD key:{key} name{member}",
+    "sorted set": "ZADD key:{key} 1{member} name{member}",
+}
+
+# A sliding window, of the kind that rate limiters use.
+RATE_LIMITER = """
+local now = tonumber(ARGV[1])
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 60000)
+if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[2]) then return 0 end
+redis.call('ZADD', KEYS[1], now, ARGV[1])
+redis.call('PEXPIRE', KEYS[1], 60000)
+return 1
+"""
+
+
+def shapes(rig):
+    """(name, keys, members of each)"""
+    return [("small", rig.scaled(100_000), 10), ("large", 10, rig.scaled(100_000))]
+
+
+def collections(rig):
+    """CPU per command at pipeline 32, on 100,000 collections of 10 members and on 10 of 100,000."""
+    reads = {
+        ("hash", "small"): "HGETALL key:{key}",
+        ("list", "small"): "LPOP key:{key}",
+        ("list", "large"): "LPOP key:{key}",
+        ("sorted set", "small"): "ZRANGE key:{key} 0 9 WITHSCORES",
+        ("sorted set", "large"): "ZRANGE key:{key} 1{member} +inf BYSCORE LIMIT 0 10 WITHSCORES",
+    }
+    for kind, add in ADD.items():
+        for shape, keys, members in shapes(rig):
+            with rig.server() as server:
+                for template in filter(None, [add, reads.get((kind, shape))]):
+                    cost_ns = server.load(
+                        template, requests=keys * members, keys=keys, members=members, allow_null=True
+                    )
+                    yield f"{template.split()[0]}, {shape} (CPU ns)", cost_ns
+    with rig.server() as server:
+        sha = server.call("SCRIPT", "LOAD", RATE_LIMITER).decode()
+        template, keys = f"EVALSHA {sha} 1 key:{{key}} 1{{member}} 5", rig.scaled(50_000)
+        yield "rate limiter (CPU ns)", server.load(template, requests=10 * keys, keys=keys, members=100_000)
+
+
+def members(rig):
+    """Memory per member, in collections of the same two shapes."""
+    for kind, add in ADD.items():
+        for shape, keys, count in shapes(rig):
+            with rig.server() as server:
+                empty_bytes = server.memory_bytes()
+                server.load(add, requests=keys * count, keys=keys, members=count, in_order=True)
+                time.sleep(rig.scale)  # for rehashing to end, and buffers to be given back
+                yield f"{kind}, {shape} (bytes)", (server.memory_bytes() - empty_bytes) / (keys * count)
