@@ -1,0 +1,1 @@
+"""Real clients and frameworks, unchanged, on a primary with a replica."""
