@@ -65,10 +65,12 @@ static void make_ready(key_waits *waits, database_key wanted) {
     key_roster_join(&waits->ready, &waits->ready_queue, wanted.database, wanted.key);
 }
 
-/* A list or a sorted set comes to a key by a command of its own family, or by a generic one such as RENAME. */
+/* A list or a sorted set comes to a key by a command of its own family, or by a generic one such as RENAME. Keys
+ * are served in the order in which they got one, so losing a value must not put a key into the queue. */
 static bool may_bring_a_value(event event) {
     char class = event_descriptions[event].class;
-    return class == 'l' || class == 'z' || class == 'g';
+    bool is_loss = event == EVENT_DEL || event == EVENT_RENAME_FROM || event == EVENT_MOVE_FROM;
+    return class == 'l' || class == 'z' || (class == 'g' && !is_loss);
 }
 
 static void notice_change(observer *observer, const record *notice) {

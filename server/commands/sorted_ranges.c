@@ -95,10 +95,8 @@ static bool call_query(call *call, query *query) {
 /* Finding the members. */
 
 static rank_span span_by_rank(const query *query, size_t total) {
-    index_range range = range_from_start(query->ranks, total);
-    int64_t first = MAX(range.first, 0), last = MIN(range.last, (int64_t)total - 1);
-    if (first > last) return (rank_span){0};
-    return (rank_span){query->is_reversed ? total - 1 - (size_t)last : (size_t)first, (size_t)(last - first + 1)};
+    index_span span = range_clip(query->ranks, total);
+    return (rank_span){query->is_reversed ? total - span.first - span.count : span.first, span.count};
 }
 
 /* As unsigned numbers, a negative offset skips everything and a negative limit keeps it. */

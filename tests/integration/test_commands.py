@@ -80,3 +80,15 @@ def test_command_getkeys_picks_the_keys(primary):
     assert primary.call("COMMAND", "GETKEYS", "EVAL", "return 1", 2, "a", "b", "c") == [b"a", b"b"]
     assert primary.call("COMMAND", "GETKEYS", "EVAL", "return 1", 2, "a") == []
     assert primary.call("COMMAND", "GETKEYS", "PING") == Error("ERR The command has no key arguments")
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_lrem_and_lpos_cross_the_leaves_of_a_long_list(primary, replica, direction):
+    elements = random.Random(1).choices([b"x", b"kept"], k=100_000)
+    primary.call("RPUSH", "list", *elements)
+    matches = [position for position, element in enumerate(elements) if element == b"x"][::direction]
+    assert primary.call("LPOS", "list", "x", "RANK", 3 * direction, "COUNT", 0) == matches[2:]
+    assert primary.call("LREM", "list", 40_000 * direction, "x") == 40_000
+    removed = set(matches[:40_000])
+    replica.catch_up(primary)
+    assert replica.call("LRANGE", "list", 0, -1) == [each for at, each in enumerate(elements) if at not in removed]

@@ -21,7 +21,8 @@ WAITS = [
     f"BZMPOP 0 2 {KEY} {KEY} (MIN | MAX) [COUNT 2] !",
 ]
 CHANGE = f"""(RPUSH {KEY} list_item... | LPUSH {KEY} list_item | ZADD {KEY} small list_item | SET {KEY} 1 | DEL {KEY}...
-    | RENAME {KEY} {KEY} | COPY {KEY} {KEY} DB 0 REPLACE | MOVE {KEY} 0 | SELECT (0 | 0 | 1) | FLUSHALL)"""
+    | RENAME {KEY} {KEY} | COPY {KEY} {KEY} DB 0 REPLACE | MOVE {KEY} 0 | SELECT (0 | 0 | 1) | FLUSHALL
+    | DEL 3 ; ZUNIONSTORE 3 1 {KEY})"""
 CHANGES = [f"{CHANGE} !", f"MULTI ; {CHANGE} ; {CHANGE} ; {CHANGE} ; EXEC"]
 
 
