@@ -77,6 +77,7 @@ void clients_serve(clients *clients) {
     if (outer) request_batch_abandon(&clients->batch);
     blocking_time_out(clients);
     pause_time_out(clients);
+    key_waits_serve(clients);
     while (request_batch_fill(clients, outer)) request_batch_run(clients);
     clients->running = outer;
 }
@@ -94,6 +95,7 @@ int64_t clients_flush(clients *clients) {
     }
     if (!clients->running) clients->arena.length = 0;
     if (!list_is_empty(&clients->ready) || !list_is_empty(&clients->touched)) return 0;
+    if (key_waits_are_ready(&clients->key_waits) && !clients->pauses.scope) return 0;
     return MIN(tracking_ms, MIN(timers_next_ms(&clients->timeouts), pause_next_ms(&clients->pauses)));
 }
 

@@ -132,6 +132,7 @@ static void serve_key(clients *clients, database_key ready) {
 
 void key_waits_serve(clients *clients) {
     key_waits *waits = &clients->key_waits;
+    if (clients->pauses.scope || clients->host.dispatcher->is_busy) return;
     for (enrolment *first; (first = list_first(&waits->ready_queue.enrolments, enrolment, in_party));) {
         serve_key(clients, key_roster_key(&waits->ready, first->topic));
         roster_leave(&waits->ready.roster, first);

@@ -30,5 +30,6 @@ void key_waits_free(key_waits *waits);
 
 static inline bool key_waits_are_ready(const key_waits *waits) { return waits->ready_queue.count != 0; }
 
-/* Serves the clients of the ready keys, and of the keys that those make ready. */
+/* Serves the clients of the ready keys, and of the keys that those make ready. During a pause or a script they
+ * stay ready. */
 void key_waits_serve(struct clients *clients);

@@ -107,6 +107,22 @@ def test_a_client_that_leaves_takes_nothing(primary):
     assert primary.info()["blocked_clients"] == 0
 
 
+def test_a_killed_client_takes_nothing(primary):
+    killed = blocked(primary, "BLPOP", "jobs", 0, before=[("CLIENT", "ID")])
+    commands = [("CLIENT", "KILL", "ID", killed.read()), ("LPUSH", "jobs", "job"), ("LLEN", "jobs")]
+    assert primary.pipeline(commands) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("pause_ms", [50, 100_000])
+def test_a_ready_key_waits_for_the_end_of_a_pause(primary, pause_ms):
+    waiter = blocked(primary, "BLPOP", "jobs", 0)
+    commands = [("MULTI",), ("LPUSH", "jobs", "job"), ("CLIENT", "PAUSE", pause_ms, "WRITE"), ("EXEC",)]
+    primary.pipeline(commands)
+    if pause_ms > 50:
+        assert primary.pipeline([("LLEN", "jobs"), ("CLIENT", "UNPAUSE"), ("LLEN", "jobs")]) == [1, "OK", 0]
+    assert waiter.read() == [b"jobs", b"job"]
+
+
 def test_client_unblock(primary):
     first, second = (blocked(primary, "BLPOP", "jobs", 0, before=[("CLIENT", "ID")]) for _ in range(2))
     assert primary.call("CLIENT", "UNBLOCK", first.read()) == 1
