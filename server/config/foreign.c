@@ -1,5 +1,7 @@
 #include "server/config/foreign.h"
 
+#include "server/config/default_user.h"
+
 /* clang-format off */
 #define YES_NO(name, value) {(name), OPTION_BOOLEAN, .initial = (value)}
 #define NUMBER(name, value) {(name), OPTION_INTEGER, .initial = (value), .least = INT64_MIN}
@@ -14,25 +16,14 @@ static const char no_persistence[] = "Lapse does not write its data to disk yet"
 static const char no_tls[] = "Lapse has no TLS yet";
 static const char no_users[] = "Lapse has no users yet, only 'requirepass'";
 
-/* Redis writes its built-in user into any file that it rewrites. Each `user` line adds to the others rather than
- * replacing them, so it is judged at once. */
-static const char *parse_user(void *value, slice text) {
-    (void)value;
-    bool is_built_in = slice_is(text, "default on nopass ~* +@all") ||
-                       slice_is(text, "default on nopass ~* &* +@all") ||
-                       slice_is(text, "default on nopass sanitize-payload ~* &* +@all");
-    return !text.length || is_built_in ? NULL : no_users;
-}
-
-static void format_user(const void *value, buffer *text) { (void)value, (void)text; }
-
 const option refused_directives[] = {
     {"save", OPTION_TEXT, .initial = "", .flags = OPTION_MANY_WORDS, .help = no_persistence},
     {"appendonly", OPTION_BOOLEAN, .initial = "no", .help = no_persistence},
     {"tls-port", OPTION_INTEGER, .initial = "0", .help = no_tls},
     {"tls-replication", OPTION_BOOLEAN, .initial = "no", .help = no_tls},
     {"aclfile", OPTION_TEXT, .initial = "", .help = no_users},
-    {"user", OPTION_CUSTOM, .flags = OPTION_MANY_WORDS | OPTION_SECRET, .parse = parse_user, .format = format_user,
+    {"user", OPTION_CUSTOM, .flags = OPTION_MANY_WORDS | OPTION_SECRET | OPTION_AT_START_ONLY,
+     .unset = "default on nopass ~* &* +@all", .parse = default_user_parse, .format = default_user_format,
      .help = no_users},
     {"rename-command", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_SECRET,
      .help = "Lapse cannot rename or hide commands"},

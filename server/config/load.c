@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/words.h"
+#include "server/config/default_user.h"
 #include "server/config/value.h"
 
 /* The last two count all files together, so that includes cannot multiply the work. */
@@ -76,7 +77,8 @@ static bool fail_as_unknown(loader *loader, const directive *directive) {
 static bool check_count(loader *loader, const directive *directive, bool takes_many) {
     slice name = directive->name;
     if (directive->count == 0) return fail(loader, directive->origin, "'%.*s' needs a value", SLICE_QUOTE(name));
-    for (size_t i = 1; i < directive->count; i++)
+    bool takes_digests = slice_is(name, "user"); /* which start with a '#' */
+    for (size_t i = 1; i < directive->count && !takes_digests; i++)
         if (starts_with(directive->values[i], SLICE("#")))
             return fail(loader, directive->origin, "a comment after '%.*s' needs a line of its own", SLICE_QUOTE(name));
     if (directive->count == 1 || takes_many) return true;
@@ -300,6 +302,17 @@ static bool check_support(loader *loader) {
     return is_supported;
 }
 
+/* The digest is then forgotten, so that a rewrite drops its line, which a new password would make wrong. */
+static bool check_user(loader *loader) {
+    setting *user = config_find(loader->config, SLICE("user"));
+    const setting *password = config_find(loader->config, SLICE("requirepass"));
+    if (!default_user_agrees(user->value, password ? buffer_slice(password->value) : SLICE("")))
+        return fail(loader, buffer_text(&user->origin),
+                    "cannot honour 'user': Lapse has no users yet, and this password is not that of 'requirepass'");
+    value_restore(user->row, user->value, SLICE(""));
+    return true;
+}
+
 bool config_load(config *config, int count, char **arguments, buffer *problem) {
     loader loader = {config, problem};
     char **next = arguments, **end = arguments + count;
@@ -308,7 +321,7 @@ bool config_load(config *config, int count, char **arguments, buffer *problem) {
         return fail(&loader, command_line, "expected one file at most, then flags such as --port 7000; see --help");
     while (next < end)
         if (!load_flag(&loader, &next, end)) return false;
-    return check_support(&loader);
+    return check_support(&loader) && check_user(&loader);
 }
 
 bool config_survey(config *blank, buffer *text, buffer *mentions, buffer *problem) {

@@ -1,4 +1,5 @@
 server_sources += files(
+  'default_user.c',
   'foreign.c',
   'load.c',
   'print.c',

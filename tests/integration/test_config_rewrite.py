@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from nodes import LOOPBACK, free_port
+from nodes import LOOPBACK, ROOT, free_port, run_lapsed
 from resp import pairs
 
 AWKWARD = [b" ", b"  ", b"#", b'"', b"'", b"\\", b"\n", b"\r", b"\t", b"\\x41", b"\xef\xbb\xbf", b"word", b"--"]
@@ -92,6 +92,22 @@ def test_a_password_of_every_byte_survives(start, file):
     node = start(file)
     node.password = bytes(range(256))
     node.configure(requirepass=node.password)
+    assert node.call("CONFIG", "REWRITE") == "OK"
+    node.restart()
+    assert node.call("PING") == "PONG"
+
+
+def test_a_file_that_redis_rewrote_starts_lapse_unless_its_user_has_another_password(start, file):
+    redis = start(file, binary=[ROOT / ".cache/redis-server"], requirepass="old", save="")
+    assert redis.call("CONFIG", "REWRITE") == "OK"
+    redis.stop()
+    assert "\nuser default on " in file.read_text()
+    for password in ["", "other"]:
+        assert "this password is not that of 'requirepass'" in run_lapsed(file, "--requirepass", password).stderr
+
+    node = start(file, password="old")
+    node.password = "new"
+    node.configure(requirepass="new")
     assert node.call("CONFIG", "REWRITE") == "OK"
     node.restart()
     assert node.call("PING") == "PONG"
