@@ -39,10 +39,10 @@ static const char *check_pairs(unsigned options, const slice *words, size_t coun
 
 typedef enum outcome { SKIPPED, NOT_A_NUMBER, UNCHANGED, UPDATED, ADDED } outcome;
 
-/* An increment becomes the new score. */
+/* An increment becomes the new score. Only options need the old score, and only they tell UNCHANGED from UPDATED. */
 static outcome add_member(place *key, unsigned options, slice name, double *score) {
     member old;
-    bool exists = collection_find(key->entry, name, &old);
+    bool exists = options && collection_find(key->entry, name, &old);
     if (options & (exists ? IF_ABSENT : IF_PRESENT)) return SKIPPED;
     if (exists) {
         if (options & INCREMENT) *score += old.score;

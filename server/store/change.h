@@ -18,7 +18,8 @@ void store_splice_string(place *place, size_t offset, slice bytes);
 void store_create_collection(place *place, value_type type, int64_t deadline_ms);
 
 /* Sets a hash's field, a set's member or a sorted set's score, creating the key if need be. Returns whether the member
- * is new. Here and below, what is put in must not lie in the collection that it is put into. */
+ * is new. The same score again is no change. Here and below, what is put in must not lie in the collection that it is
+ * put into. */
 bool store_put_member(place *place, value_type type, const member *member);
 
 /* Returns whether it was there. The key goes with its last member. */

@@ -37,10 +37,10 @@ static void save_member(const place *place, slice name) {
 bool store_put_member(place *place, value_type type, const member *member) {
     if (!place->entry) store_create_collection(place, type, NEVER);
     save_member(place, member->name);
-    bool is_new = contents_put(place, member);
+    put_result result = contents_put(place, member);
     record put = member_record(type, member);
-    if (is_new || type != TYPE_SET) record_labelled(place, &put);
-    return is_new;
+    if (result != PUT_NOTHING) record_labelled(place, &put);
+    return result == PUT_ADDED;
 }
 
 /* The name may lie in the collection, so it is recorded while it is still there. */

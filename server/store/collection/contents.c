@@ -63,15 +63,17 @@ static void put_small(place *place, spot found, const item *put, const member *m
     splice_small(place, found, found.bytes != 0, put);
 }
 
-bool contents_put(place *place, const member *member) {
+put_result contents_put(place *place, const member *member) {
     if (!large_of(place->entry)) {
         item put = {cell_of_text(member->name)};
         if (place->entry->type == TYPE_HASH) put.second = cell_of_text(member->value);
         if (place->entry->type == TYPE_SORTED_SET) put.second = cell_of_score(member->score);
-        spot found = run_find(small_run(place->entry), member->name, 0);
+        run members = small_run(place->entry);
+        spot found = run_find(members, member->name, 0);
+        if (found.bytes && item_is_current(members.items + found.offset, members.type, member)) return PUT_NOTHING;
         if (stays_small(place->entry, found, &put)) {
             put_small(place, found, &put, member);
-            return !found.bytes;
+            return found.bytes ? PUT_REPLACED : PUT_ADDED;
         }
         enlarge(place);
     }

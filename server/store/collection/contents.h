@@ -23,8 +23,9 @@ static inline large_collection *large_of(const entry *collection) {
 /* An empty collection, in no table yet. */
 entry *contents_create(const place *place, value_type type, int64_t deadline_ms);
 
-/* These return whether the count has changed. */
-bool contents_put(place *place, const member *member);
+put_result contents_put(place *place, const member *member);
+
+/* Returns whether it was there. */
 bool contents_remove(place *place, slice name);
 
 /* For lists. */

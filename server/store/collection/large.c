@@ -112,10 +112,10 @@ static cell name_cell(large_collection *collection, const lookup *found, slice n
     return kept;
 }
 
-bool large_put(large_collection *collection, const member *member) {
+put_result large_put(large_collection *collection, const member *member) {
     value_type type = collection->base.type;
     lookup found = look_up(collection, member->name);
-    if (found.item && type == TYPE_SET) return false;
+    if (found.item && item_is_current(found.item, type, member)) return PUT_NOTHING;
 
     item put = {name_cell(collection, &found, member->name)};
     if (type == TYPE_HASH) {
@@ -127,9 +127,9 @@ bool large_put(large_collection *collection, const member *member) {
         sequence_insert(&collection->in_order, rank_of(collection, member->score, member->name), &put);
     }
     block_splice(found.bucket, found.spot, found.item != NULL, &put, &collection->base.meter);
-    if (found.item) return false;
+    if (found.item) return PUT_REPLACED;
     if (++collection->count > GROW_LOAD * collection->by_name.count) split_bucket(collection);
-    return true;
+    return PUT_ADDED;
 }
 
 bool large_remove(large_collection *collection, slice name) {

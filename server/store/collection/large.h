@@ -30,8 +30,9 @@ static inline run large_bucket_run(const large_collection *collection, size_t in
 /* The member's item, or NULL. */
 const char *large_find(const large_collection *collection, slice name);
 
-/* These return whether the count has changed. */
-bool large_put(large_collection *collection, const member *member);
+put_result large_put(large_collection *collection, const member *member);
+
+/* Returns whether it was there. */
 bool large_remove(large_collection *collection, slice name);
 
 /* As collection_scored_bytes. */

@@ -26,6 +26,14 @@ static inline const char *item_end(const char *item, value_type type) {
 /* Returns the item's end. */
 const char *item_read(const char *item, value_type type, member *member);
 
+/* What putting a member has done. */
+typedef enum put_result { PUT_NOTHING, PUT_REPLACED, PUT_ADDED } put_result;
+
+/* Whether putting the member over the item of its name is no change. Setting a hash's field always counts as one. */
+static inline bool item_is_current(const char *item, value_type type, const member *member) {
+    return type == TYPE_SET || (type == TYPE_SORTED_SET && cell_score(cell_end(item)) == member->score);
+}
+
 bool item_is_before(const char *item, const bound *bound);
 
 /* An item that is yet to be written. */
