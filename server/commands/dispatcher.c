@@ -90,7 +90,7 @@ static void refuse_unknown(call *call) {
 
 static bool is_well_formed(call *call) {
     bool has_row = call->known && !(call->known->subcommands && call->count > 1);
-    const char *unsupported = has_row ? NULL : unsupported_error(call->args[0]);
+    const char *unsupported = has_row ? NULL : unsupported_error(call->args, call->count);
     if (unsupported)
         refuse(call, "%s", unsupported);
     else if (!call->known)

@@ -48,8 +48,6 @@ traits command_categories(const known_command *known) {
     add_if(&traits, works_in(known, "string"), "@string");
     add_if(&traits, works_in(known, "bitmap"), "@bitmap");
     add_if(&traits, works_in(known, "hyperloglog"), "@hyperloglog");
-    add_if(&traits, works_in(known, "bitmap"), "@bitmap");
-    add_if(&traits, works_in(known, "hyperloglog"), "@hyperloglog");
     add_if(&traits, works_in(known, "pubsub"), "@pubsub");
     add_if(&traits, flags & ADMIN, "@admin");
     add_if(&traits, true, flags & FAST ? "@fast" : "@slow");

@@ -2,11 +2,13 @@
 
 #include "server/commands/data.h"
 
+#define FUNCTIONS_ERROR "ERR Functions are not supported yet. Use EVAL"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const struct {
     const char *error;
-    const char *const *commands;
+    const char *const *names;
+    const char *parent; /* if the names are subcommands */
 } features[] = {
     {"ERR Streams are not supported yet",
      NAMES("xack", "xadd", "xautoclaim", "xclaim", "xdel", "xgroup", "xinfo", "xlen", "xpending", "xrange", "xread",
@@ -14,7 +16,8 @@ static const struct {
     {"ERR Geo commands are not supported yet",
      NAMES("geoadd", "geodist", "geohash", "geopos", "georadius", "georadius_ro", "georadiusbymember",
            "georadiusbymember_ro", "geosearch", "geosearchstore")},
-    {"ERR Functions are not supported yet. Use EVAL", NAMES("fcall", "fcall_ro", "function")},
+    {FUNCTIONS_ERROR, NAMES("fcall", "fcall_ro")},
+    {FUNCTIONS_ERROR, NAMES("delete", "dump", "kill", "load", "restore", "stats"), "function"},
     {"ERR TTLs on hash fields are not supported yet",
      NAMES("hexpire", "hexpireat", "hexpiretime", "hgetex", "hpersist", "hpexpire", "hpexpireat", "hpexpiretime",
            "hpttl", "hsetex", "httl")},
@@ -26,13 +29,18 @@ static const struct {
     {"ERR MIGRATE is not supported", NAMES("migrate")},
     {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
      NAMES("psync", "replconf", "sync")},
+    {"ERR Reports on memory and purging are not supported. See INFO MEMORY",
+     NAMES("doctor", "malloc-stats", "purge", "stats"), "memory"},
     {"ERR LOLWUT is not supported. INFO has the version", NAMES("lolwut")},
 };
 
-const char *unsupported_error(slice name) {
-    for (size_t i = 0; i < COUNT_OF(features); i++)
-        for (const char *const *each = features[i].commands; *each; each++)
-            if (slice_is(name, *each)) return features[i].error;
+const char *unsupported_error(const slice *args, size_t count) {
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        const char *parent = features[i].parent;
+        if (parent && (count < 2 || !slice_is(args[0], parent))) continue;
+        for (const char *const *name = features[i].names; *name; name++)
+            if (slice_is(args[parent ? 1 : 0], *name)) return features[i].error;
+    }
     return NULL;
 }
 

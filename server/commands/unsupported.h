@@ -3,5 +3,5 @@
 
 #include "common/slice.h"
 
-/* For a command that has no row, or whose subcommand has none: the error that says what is lacking, or else NULL. */
-const char *unsupported_error(slice name);
+/* For a request that no row matches: the error that says what is lacking, or else NULL. */
+const char *unsupported_error(const slice *args, size_t count);

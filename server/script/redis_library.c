@@ -53,7 +53,7 @@ static const char *prepare_call(lua_State *lua, runner *runner, call *prepared) 
 
 static const char *admit(lua_State *lua, runner *runner, const call *call) {
     if (!call->known) {
-        const char *unsupported = unsupported_error(call->args[0]);
+        const char *unsupported = unsupported_error(call->args, call->count);
         return unsupported ? unsupported : "ERR Unknown Redis command called from script";
     }
     const command *row = call->known->row;

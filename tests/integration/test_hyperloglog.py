@@ -36,6 +36,13 @@ def test_runs_that_do_not_add_up_are_refused(primary, runs):
     assert primary.call("MGET", "bad", "other") == [SPARSE_HEADER + runs, None]
 
 
+def test_pfcount_writes_nothing_in_a_read_only_script(primary):
+    primary.call("PFADD", "key", "a", "b")
+    before = primary.call("GET", "key")
+    assert primary.call("EVAL_RO", "return redis.call('PFCOUNT', 'key')", 0) == 2
+    assert primary.call("GET", "key") == before
+
+
 def test_registers_past_what_a_hash_can_give_still_count(primary):
     primary.call("SET", "full", DENSE_HEADER + b"\xff" * 12288)
     assert primary.call("PFCOUNT", "full") == 2**63 - 1

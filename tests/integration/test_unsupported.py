@@ -17,6 +17,7 @@ from resp import error_code
         ("DEBUG SLEEP 0", "Debugging commands are not supported"),
         ("CLUSTER INFO", "cluster support disabled"),
         ("MODULE LIST", "Modules are not supported"),
+        ("MEMORY DOCTOR", "not supported. See INFO MEMORY"),
         ("MIGRATE", "MIGRATE is not supported"),
         ("PSYNC ? -1", "replication protocol is not supported"),
     ],
@@ -27,7 +28,10 @@ def test_command_names_what_is_lacking(primary, command, words):
     assert words in refusal
     assert error_code(outcome) == "EXECABORT"
     assert words in primary.call("EVAL", "return redis.call(unpack(ARGV))", 0, *command)
-    assert primary.call("COMMAND", "INFO", "function|load" if command[0] == "FUNCTION" else command[0]) == [None]
+
+
+def test_command_leaves_them_out(primary):
+    assert primary.call("COMMAND", "INFO", "xadd", "cluster", "function|load") == [None] * 3
 
 
 def test_readonly_and_readwrite_change_nothing(primary, replica):

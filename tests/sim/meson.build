@@ -4,8 +4,10 @@ sim = executable('sim', dependencies: runner, build_by_default: false, sources: 
   'cluster.c',
   'expiry_test.c',
   'network.c',
+  'pieces_test.c',
   'replication_test.c',
   'simulation_test.c',
+  'types_test.c',
   'workload.c',
 ))
 

@@ -9,6 +9,7 @@ enum { HOT_KEYS = 6 };
  *
  *     $k a key     $v a value         $t milliseconds     $d a database       $o an offset in a large value
  *     $h a hot key $V a large value   $n a small number   $c another pattern, which is no transaction
+ *     $m a member  $i a position
  */
 static const struct pattern {
     unsigned weight;
@@ -120,8 +121,6 @@ static const char *random_pattern(generator *random) {
     return chosen->text;
 }
 
-static void append_pattern(buffer *lines, generator *random, const char *pattern);
-
 static void append_number(buffer *lines, const char *prefix, uint64_t number) {
     buffer_print(lines, "%s%" PRIu64, prefix, number);
 }
@@ -137,16 +136,18 @@ static void append_choice(buffer *lines, generator *random, char letter) {
     case 't': append_number(lines, "", 1 + random_below(random, one_in(random, 2) ? 50 : 5000)); break;
     case 'n': append_number(lines, "", random_below(random, 20)); break;
     case 'd': append_number(lines, "", random_below(random, WORKLOAD_DATABASES)); break;
+    case 'i': append_number(lines, "", random_below(random, WORKLOAD_MEMBERS)); break;
+    case 'm': buffer_print(lines, WORKLOAD_MEMBER_FORMAT, (int)random_below(random, WORKLOAD_MEMBERS)); break;
     case 'c':
         do inner = random_pattern(random);
         while (strchr(inner, '\n'));
-        append_pattern(lines, random, inner);
+        workload_expand(lines, random, inner);
         break;
     default: ck_abort_msg("A pattern holds the unknown $%c", letter);
     }
 }
 
-static void append_pattern(buffer *lines, generator *random, const char *pattern) {
+void workload_expand(buffer *lines, generator *random, const char *pattern) {
     for (; *pattern; pattern++) {
         if (*pattern == '$')
             append_choice(lines, random, *++pattern);
@@ -156,6 +157,6 @@ static void append_pattern(buffer *lines, generator *random, const char *pattern
 }
 
 void workload_append(buffer *lines, generator *random) {
-    append_pattern(lines, random, random_pattern(random));
+    workload_expand(lines, random, random_pattern(random));
     buffer_append_byte(lines, '\n');
 }

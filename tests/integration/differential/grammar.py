@@ -66,7 +66,7 @@ WORDS = {
     "bit_offset": [*range(18), 63, 64, 100, 1001, 70_000, -1, 2**32],
     "bit_index": lambda chance: chance.randrange(-400, 400),
     "stripes": stripes,
-    "width": [*"i1 u1 u2 i5 i8 u8 u13 i32 u32 i63 u63 i64 i64".split() * 3, "u64", "i0", "i65", "I8", "u"],
+    "width": [f"{sign}{bits}" for sign in "iu" for bits in [1, 2, 5, 8, 13, 32, 63, 64] * 3] + ["i0", "i65", "I8", "u"],
     "field_number": ["#0", "#1", "#2", "#30"] * 3 + ["#-1", "#", f"#{2**32}"],
     "addend": [0, 1, -1, 3, 100, -100, 127, 128, 255, -129, 2**31, -(2**31), 2**62, -(2**62), 2**63 - 1],
     "sketch": ["visits:1", "visits:2", "visits:3", "visits:4"],

@@ -5,7 +5,11 @@
 
 enum { KEY_COUNT = 8, ROUNDS = 20 };
 
-/* Each takes two keys. */
+/* Many statements meet a key of the wrong type, but none may be unknown. */
+static const char prelude[] = "local words = {} for i = 1, 3500 do words[i] = i end "
+                              "local function call(...) redis.acl_check_cmd(...) redis.pcall(...) end";
+
+/* Each takes two numbers below KEY_COUNT. */
 static const char *const statements[] = {
     "call('SET', %d, %d)",
     "call('SET', %d, ('x'):rep(300 * %d), 'PX', 5)",
@@ -17,6 +21,25 @@ static const char *const statements[] = {
     "call('BITOP', 'XOR', %d, %d, 0)",
     "call('PFADD', %d, unpack(words, 1, 1 + 10 * %d ^ 3))",
     "call('PFMERGE', %d, %d)",
+    "call('HSET', %d, %d, 'value', 'long', ('x'):rep(#words))",
+    "call('HSET', %d, unpack(words, 1, 2 + 200 * %d))",
+    "call('HINCRBY', %d, %d, 1)",
+    "call('HDEL', %d, unpack(words, 1, 1 + 200 * %d))",
+    "call('SADD', %d, unpack(words, 1, 1 + 100 * %d))",
+    "call('SPOP', %d, 50 * %d)",
+    "call('SMOVE', %d, %d, 1)",
+    "call('SDIFFSTORE', %d, %d, 0)",
+    "call('RPUSH', %d, unpack(words, 1, 1 + 50 * %d))",
+    "call('LSET', %d, %d, ('x'):rep(9000))",
+    "call('LTRIM', %d, %d, -5)",
+    "call('LREM', %d, 0, %d)",
+    "call('LMOVE', %d, %d, 'LEFT', 'RIGHT')",
+    "call('SORT', %d, 'ALPHA', 'STORE', %d)",
+    "call('ZADD', %d, unpack(words, 1, 2 + 100 * %d))",
+    "call('ZINCRBY', %d, 2.5, %d)",
+    "call('ZREMRANGEBYRANK', %d, %d, -9)",
+    "call('ZPOPMAX', %d, %d)",
+    "call('ZUNIONSTORE', %d, 2, %d, 0)",
     "call('PEXPIRE', %d, %d)",
     "call('PERSIST', %d) call('GETDEL', %d)",
     "call('DEL', %d, %d)",
@@ -33,11 +56,18 @@ typedef struct rig {
     dispatcher *dispatcher;
     session caller, killer;
     int64_t time_us;
-    uint64_t turns_until_kill;
+    uint64_t changes_at_start, turns_until_kill;
 } rig;
 
 /* The step must be small: the cluster clock reads again for as long as two readings lie far apart. */
 static int64_t read_time(void *context) { return ((rig *)context)->time_us += 200; }
+
+static void run_unmeasured(overseer *overseer, call *call) {
+    (void)overseer;
+    dispatcher_execute(call);
+}
+
+static void ignore_error(overseer *overseer, const call *call, slice error) { (void)overseer, (void)call, (void)error; }
 
 static slice ask(rig *rig, session *session, const slice *args, size_t count) {
     session->reply.bytes.length = 0;
@@ -47,23 +77,25 @@ static slice ask(rig *rig, session *session, const slice *args, size_t count) {
     return buffer_slice(&session->reply.bytes);
 }
 
+/* The turns count from the script's first write. */
 static bool kill_in_time(void *context) {
     rig *rig = context;
-    if (--rig->turns_until_kill == 0)
+    if (rig->fixture->store->counters.changes != rig->changes_at_start && --rig->turns_until_kill == 0)
         EXPECT_SLICE(ask(rig, &rig->killer, (slice[]){SLICE("SCRIPT"), SLICE("KILL")}, 2), SLICE("+OK\r\n"));
     return true;
 }
 
 static slice run_random_script(rig *rig, generator *random, bool is_endless) {
     buffer text = {0};
-    buffer_print(&text, "local call, words = redis.pcall, {} for i = 1, 3500 do words[i] = i end repeat ");
+    buffer_print(&text, "%s repeat ", prelude);
     for (uint64_t left = 1 + random_below(random, 30); left; left--) {
         buffer_print(&text, statements[random_below(random, COUNT_OF(statements))],
                      (int)random_below(random, KEY_COUNT), (int)random_below(random, KEY_COUNT));
         buffer_append_byte(&text, '\n');
     }
-    buffer_print(&text, "until %s return 1", is_endless ? "false" : "true");
-    rig->turns_until_kill = is_endless ? 1 + random_below(random, 20) : UINT64_MAX;
+    buffer_print(&text, "call('INCR', 'rounds') until %s return 1", is_endless ? "false" : "true");
+    rig->changes_at_start = rig->fixture->store->counters.changes;
+    rig->turns_until_kill = is_endless ? 1 + random_below(random, 12) : UINT64_MAX;
     slice answer = ask(rig, &rig->caller, (slice[]){SLICE("EVAL"), buffer_slice(&text), SLICE("0")}, 3);
     buffer_free(&text);
     return answer;
@@ -74,6 +106,7 @@ START_TEST(killed_script_leaves_the_data_as_it_was) {
     rig rig = {fixture_create(&random, (store_options){0})};
     store *store = rig.fixture->store;
     rig.dispatcher = dispatcher_create(store, NULL);
+    rig.dispatcher->overseer = &(overseer){run_unmeasured, .note_error = ignore_error};
     register_data_commands(rig.dispatcher);
     session_init(&rig.caller, NULL);
     session_init(&rig.killer, NULL);
