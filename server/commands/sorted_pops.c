@@ -1,4 +1,5 @@
 #include "server/commands/sorted_pops.h"
+#include "server/commands/arguments.h"
 
 #include "server/commands/data.h"
 #include "server/commands/multi_pop.h"
@@ -41,14 +42,13 @@ void sorted_pop_many(call *call, place *key, bool is_highest, size_t count) {
 
 static void zpop(call *call, bool is_highest) {
     place key;
-    int64_t count = 1;
+    size_t count = 1;
     bool has_count = call->count == 3;
     if (call->count > 3)
         call_syntax_error(call);
-    else if (has_count && (!parse_integer(call->args[2], &count) || count < 0))
-        reply_error(call->reply, "ERR value is out of range, must be positive");
-    else if (call_find(call, call->args[1], TYPE_SORTED_SET, &key))
-        pop(call, &key, is_highest, (size_t)count, has_count ? layout_with_scores(call->reply) : SCORES_INLINE);
+    else if ((!has_count || call_count(call, call->args[2], &count)) &&
+             call_find(call, call->args[1], TYPE_SORTED_SET, &key))
+        pop(call, &key, is_highest, count, has_count ? layout_with_scores(call->reply) : SCORES_INLINE);
 }
 
 static void zpopmin(call *call) { zpop(call, false); }

@@ -23,6 +23,8 @@ BIT_FIELD = "width (bit_offset | field_number)"
 WHOLE_SCAN = "0 COUNT 100000 [MATCH field_pattern]"
 # Never damaged: Redis would try to answer a hugely negative count.
 DRAWS = "(small | -1 | -7 | 100 | 100000 | 4611686018427387904 | not_a_count)"
+# After any number that was out of range, Redis's SORT refuses good ones too, until it has read a cursor.
+AFRESH = "SSCAN NOTHING 0 ;"
 SORTING = "[BY sort_pattern] [LIMIT index index] [(GET sort_pattern)...] [ASC | DESC]"
 SCORED = "[WITHSCORES]"
 LIMIT = "[LIMIT index index]"
@@ -135,6 +137,22 @@ FAMILIES = {
             f"SSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
             f"SRANDMEMBER [key [{DRAWS} [WITHVALUES]]] !",
         ],
+    ),
+    # Redis compares by its locale unless it stores, and leaves equal weights under ALPHA in no fixed order.
+    "sorting": Family(
+        writes=[
+            f"{AFRESH} DEL key ; (RPUSH same sortable... | SADD same small... | ZADD same (small sortable)...) ; "
+            f"(SORT | SORT_RO) same {SORTING} [STORE key]",
+            "DEL key ; (RPUSH | SADD) same sortable... ; SORT same ALPHA [LIMIT index index] [DESC] [STORE same]",
+            "DEL key ; RPUSH same sortable... ; SORT same ALPHA BY sort_pattern [DESC] GET sort_pattern STORE key",
+            f"{AFRESH} DEL key ; (RPUSH | SADD) same (weight... | crowd) ; SORT same [LIMIT index index] [DESC]",
+            "SET key weight | DEL key ; HSET same (field weight)...",
+            "(RPUSH | SADD | SADD) ids (1 | 22 | small)... | DEL ids",
+            f"{AFRESH} SORT ids {SORTING} STORE key",
+            "(SORT | SORT_RO) [key (STORE | BY | GET | LIMIT 1 | LIMIT not_a_count 1 | UP)] !",
+            "SORT key ALPHA [DESC] STORE key !",
+        ],
+        reads=[f"{AFRESH} SORT_RO ids [LIMIT index index] [GET sort_pattern] [DESC]"],
     ),
     "objects": Family(
         reads=["OBJECT (ENCODING | REFCOUNT | IDLETIME | FREQ) key", "MEMORY USAGE key [SAMPLES integer]"],

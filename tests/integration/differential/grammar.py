@@ -53,6 +53,7 @@ WORDS = {
     "not_a_count": ["", "x", "1.5", -(2**63), 2**63],
     # These sort alike in any locale, and name keys through the patterns.
     "sortable": [1, 22, 3, 1, 22, 3, "a", "b", "c"],
+    "ids": ["ids:1", "ids:2"],
     "weight": [0, 1, -7, "2.5", "1e2", " 4", "", "inf", "0x10", "1e999", "4 "],
     "sort_pattern": ["#", "*", "user:*", "user:*", "user:*->f", "*->1", "user:*->", "->*", "nosort", b"\0*"],
     "list_item": ["x", "x", "x", "y", "", 7, "07", -300, b"\0\xff", "long" * 40],
