@@ -100,7 +100,7 @@ VARIATIONS = {
 def settle(reply, command):
     """The reply without what may vary."""
     name = command[0].upper()
-    if name.startswith(b"Z"):
+    if name.startswith((b"Z", b"BZ")):
         reply = scores_by_value(reply)
     variation = VARIATIONS.get(name)
     return variation(reply, command) if variation and not isinstance(reply, Error) else reply
