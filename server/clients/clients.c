@@ -101,7 +101,7 @@ int64_t clients_flush(clients *clients) {
 
 static void inspect(clients *clients, client *client) {
     int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
-    bool is_idle = !client->wait.kind && !client->session.is_subscribed &&
+    bool is_idle = !client->wait.kind && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
                    now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
     bool is_stuck = client->transport->congested && now_ms - client->wrote_ms > STUCK_MS &&
                     client->unread.length + client_unsent_bytes(client) > STUCK_BYTES;

@@ -13,7 +13,8 @@ const option client_option_table[] = {
      .help = "While there is no password, accept connections only from this machine."},
     {"maxclients", OPTION_INTEGER, AT(max_clients), "10000", 1, INT32_MAX, .help = "The most clients at one time."},
     {"timeout", OPTION_INTEGER, AT(idle_timeout_seconds), "0", 0, INT32_MAX,
-     .help = "The seconds after which an idle client is closed, unless it is subscribed or blocked. 0 is never."},
+     .help = "The seconds after which an idle client is closed, unless it is subscribed, blocked or a monitor. 0 is "
+             "never."},
     {"proto-max-bulk-len", OPTION_BYTES, AT(argument_limit_bytes), "512mb", MIB, STRING_LIMIT_BYTES,
      .help = "The largest argument of a request."},
     {"client-query-buffer-limit", OPTION_BYTES, AT(input_limit_bytes), "1gb", MIB,

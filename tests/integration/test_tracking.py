@@ -21,7 +21,7 @@ def tracking(node, *options):
 def test_a_reader_is_told_once_and_only_of_what_it_read(either):
     reader = tracking(either)
     reader.call("MGET", "a", "b")
-    reader.call("EVAL", "return redis.call('GET', 'scripted')", 0)
+    reader.call("EVAL", "return redis.call('GET', KEYS[1])", 1, "scripted")
     reader.call("SET", "written", 1)
     either.pipeline(["SET", key, 2] for key in ["a", "a", "other", "written", "scripted"])
     assert drain(reader) == [invalidation("a"), invalidation("scripted")]

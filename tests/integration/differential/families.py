@@ -308,7 +308,7 @@ FAMILIES = {
     "control": Family(
         writes=[
             "CLIENT PAUSE not_positive [WRITE | ALL] !",
-            "CLIENT PAUSE (name | pattern) [WRITE | ALL]",
+            "CLIENT PAUSE (name | pattern) [WRITE | ALL] !",  # junk could be a long timeout
             "CLIENT UNPAUSE",
             "CLIENT KILL name",
             "CLIENT KILL ADDR name [ID integer | TYPE (NORMAL | SLAVE) | LADDR name | USER name | SKIPME NO] !",
