@@ -73,18 +73,21 @@ static const slice *arguments_of(const request_batch *batch, const request *requ
 }
 
 static void find_and_prefetch(request_batch *batch, dispatcher *dispatcher) {
-    prefetch prefetches[BATCH_REQUESTS];
-    size_t prefetch_count = 0;
+    coming_lookup lookups[BATCH_REQUESTS];
+    size_t lookup_count = 0;
     for (request *each = batch->requests; each < batch->requests + batch->count; each++) {
         if (!each->count) continue;
         const slice *args = arguments_of(batch, each);
         each->known = dispatcher_find(dispatcher, args, each->count);
         size_t key = each->known ? command_first_key(each->known->row) : 0;
-        if (key && key < each->count)
-            prefetches[prefetch_count++] =
-                store_prefetch_bucket(dispatcher->store, each->client->session.database, args[key]);
+        if (!key || key >= each->count) continue;
+        coming_lookup *lookup = &lookups[lookup_count++];
+        *lookup = (coming_lookup){each->client->session.database, args[key]};
+        if (key + 1 == each->count) continue;
+        lookup->member = &args[key + 1];
+        lookup->scored_member = &args[each->count - 1];
     }
-    for (size_t i = 0; i < prefetch_count; i++) store_prefetch_entry(prefetches[i]);
+    store_prefetch(dispatcher->store, lookups, lookup_count);
 }
 
 static void put_back(client *client) {

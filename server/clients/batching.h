@@ -1,5 +1,4 @@
-/* Runs requests a batch at a time: parse them all, prefetch their keys' buckets, prefetch the entries, and only then
- * run them in order. A lookup in a large table is two cache misses, and this way the misses of a batch overlap.
+/* Runs requests a batch at a time: parse them all, prefetch what they will look up, and only then run them in order.
  *
  * Parsing runs ahead and consumes nothing. If a client turns out to have to stop, the rest of its requests are put
  * back. */
@@ -7,10 +6,11 @@
 
 #include "proto/request.h"
 #include "server/commands/dispatcher.h"
+#include "server/store/prefetch.h"
 
 struct clients;
 
-enum { BATCH_REQUESTS = 32 };
+enum { BATCH_REQUESTS = PREFETCH_LIMIT };
 
 typedef struct request {
     struct client *client;

@@ -1,9 +1,7 @@
 #include "server/store/apply.h"
 
 #include "server/store/edit.h"
-
-/* Records are taken this many at a time, so that their cache misses overlap. */
-enum { WINDOW = 32 };
+#include "server/store/prefetch.h"
 
 /* A string that is shorter than the record found it is the start of one that is still coming. */
 static bool apply_splice(place *place, const record *splice, bool is_loading) {
@@ -99,14 +97,14 @@ static bool apply_record(store *store, const record *record, struct store *servi
 
 bool store_apply(store *store, batch_reader records, struct store *serving) {
     for (;;) {
-        record window[WINDOW];
-        prefetch prefetches[WINDOW];
+        record window[PREFETCH_LIMIT];
+        coming_lookup lookups[PREFETCH_LIMIT];
         size_t count = 0;
-        for (; count < WINDOW && batch_next(&records, &window[count]); count++)
-            prefetches[count] = store_prefetch_bucket(store, window[count].database, window[count].key);
-        for (size_t i = 0; i < count; i++) store_prefetch_entry(prefetches[i]);
+        for (record *next = window; count < PREFETCH_LIMIT && batch_next(&records, next); next++)
+            lookups[count++] = (coming_lookup){next->database, next->key, &next->member, &next->member};
+        store_prefetch(store, lookups, count);
         for (size_t i = 0; i < count; i++)
             if (!apply_record(store, &window[i], serving)) return false;
-        if (count < WINDOW) return true;
+        if (count < PREFETCH_LIMIT) return true;
     }
 }

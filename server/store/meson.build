@@ -18,6 +18,7 @@ server_sources += files(
   'journal.c',
   'keyspace.c',
   'pieces.c',
+  'prefetch.c',
   'roster.c',
   'settings.c',
   'snapshot.c',

@@ -97,21 +97,6 @@ place store_find(store *store, int database, slice key, unsigned how);
 /* Looks for a key, dead or alive, and has no other effect. */
 place store_locate(store *store, int database, slice key);
 
-/* Hints that let the cache misses of many lookups overlap: the first for each key, and then the second for each, with
- * no change to the store in between. */
-typedef struct prefetch {
-    const table *table;
-    uint64_t hash;
-} prefetch;
-
-static inline prefetch store_prefetch_bucket(const store *store, int database, slice key) {
-    prefetch started = {&store->keyspaces[database]->table, hash_of(store->host.secret, key)};
-    table_prefetch_bucket(started.table, table_bucket_of(started.table, started.hash));
-    return started;
-}
-
-static inline void store_prefetch_entry(prefetch started) { table_prefetch_match(started.table, started.hash); }
-
 /* The place of an entry that was met in its table. It is good only for deleting the entry. */
 static inline place store_place_of(store *store, keyspace *keyspace, entry *entry) {
     return (place){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};

@@ -87,6 +87,15 @@ void *table_find(const table *table, slice key, uint64_t hash) {
     return NULL;
 }
 
+void *table_guess(const table *table, uint64_t hash) {
+    if (!table->count) return NULL;
+    for (const bucket *chain = head_of(table, hash); chain; chain = chain->overflow) {
+        tag_set matches = tags_match(chain->tags, tag_of(hash));
+        if (matches) return item_in(chain, tag_set_first(matches));
+    }
+    return NULL;
+}
+
 void table_insert(table *table, void *item, uint64_t hash) {
     if (!table->buckets.count) buckets_add(&table->buckets, sizeof(bucket), table->meter);
     chain_append(table, head_of(table, hash), tag_of(hash), item);

@@ -37,6 +37,9 @@ void table_free(table *table);
 
 void *table_find(const table *table, slice key, uint64_t hash);
 
+/* The first item that may have this hash, or NULL. It reads no item. */
+void *table_guess(const table *table, uint64_t hash);
+
 /* No item may have its key yet. */
 void table_insert(table *table, void *item, uint64_t hash);
 

@@ -1,0 +1,17 @@
+/* A lookup is a chain of cache misses: the bucket, the entry, and then the rest of the value, or a large collection's
+ * bucket and its run. Given the lookups that are about to come, this takes them all one step at a time, so that their
+ * misses overlap. It changes nothing, and a wrong guess costs only time. */
+#pragma once
+
+#include "server/store/store.h"
+
+enum { PREFETCH_LIMIT = 32 };
+
+typedef struct coming_lookup {
+    int database;
+    slice key;
+    /* The member that is likely to be wanted, if any: of a hash or a set, and of a sorted set. */
+    const slice *member, *scored_member;
+} coming_lookup;
+
+void store_prefetch(const store *store, const coming_lookup *lookups, size_t count);
