@@ -65,8 +65,8 @@ static const change upheavals[] = {
     {ANY_TYPE, "EVAL \"redis.call('RENAME', KEYS[1], 'gone') redis.call('SETBIT', 'huge', 1e9, 1)\" 1", ""},
 };
 
-static const change *change_for(generator *random, int type) {
-    bool is_rare = one_in(random, 6);
+static const change *change_for(generator *random, int type, bool is_gentle) {
+    bool is_rare = !is_gentle && one_in(random, 6);
     for (;;) {
         const change *each = is_rare ? &upheavals[random_below(random, COUNT_OF(upheavals))]
                                      : &edits[random_below(random, COUNT_OF(edits))];
@@ -75,7 +75,7 @@ static const change *change_for(generator *random, int type) {
 }
 
 /* Returns whether the syncing node held a part of the value, but not all. */
-static bool change_a_value(cluster *c, generator *random, int syncing) {
+static bool change_a_value(cluster *c, generator *random, int syncing, bool is_gentle) {
     int database = (int)random_below(random, WORKLOAD_DATABASES);
     const entry *chosen = store_random_entry(cluster_node(c, PRIMARY)->store, database);
     if (!chosen) return false;
@@ -84,7 +84,7 @@ static bool change_a_value(cluster *c, generator *random, int syncing) {
     bool is_partial = part && part->type != TYPE_STRING && part->type == chosen->type &&
                       collection_count(part) + WORKLOAD_MEMBERS / 10 < collection_count(chosen);
 
-    const change *change = change_for(random, chosen->type);
+    const change *change = change_for(random, chosen->type, is_gentle);
     buffer lines = {0};
     buffer_print(&lines, "SELECT %d\n", database);
     workload_expand(&lines, random, change->head);
@@ -115,7 +115,8 @@ START_TEST(values_that_change_while_sent_in_pieces_arrive_whole) {
 
     int overlaps = 0;
     for (int i = 0; i < COMMAND_BUDGET && !is_following(c, syncing); i++) {
-        overlaps += change_a_value(c, &random, syncing);
+        /* Upheavals wait for the first overlap, or they might leave nothing large. */
+        overlaps += change_a_value(c, &random, syncing, !overlaps);
         if (one_in(&random, 2)) cluster_advance_ms(c, 1);
     }
     cluster_expect_same_data(c);
