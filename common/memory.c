@@ -8,11 +8,17 @@
 #include <jemalloc/jemalloc.h>
 
 /* Huge pages spare a lookup most of its TLB misses, and are safe because nothing forks. One thread allocates, so one
- * arena does. Larger slabs for the small classes cut the allocator's own records from 3% of the data to under 1%. */
-const char *malloc_conf = "thp:always,narenas:1,slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8";
+ * arena does. Larger slabs for the small classes cut the allocator's own records from 3% of the data to under 1%.
+ * Growing collections leave whole size classes empty behind them, so unused pages are kept for only half a second. */
+const char *malloc_conf =
+    "thp:always,narenas:1,dirty_decay_ms:500,slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8";
+
+void memory_start_returning(void) { mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool)); }
 
 static void release(void *block, size_t size) { sdallocx(block, size, 0); }
 #else
+void memory_start_returning(void) {}
+
 static void release(void *block, size_t size) {
     (void)size;
     free(block);

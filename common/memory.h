@@ -63,6 +63,9 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
 /* `block` may be NULL. */
 void memory_free(meter *meter, void *block, size_t size);
 
+/* Starts the thread that gives unused pages back to the system. It would not survive a fork. */
+void memory_start_returning(void);
+
 /* To GCC a function that only prefetches has no effect, and it drops the calls. The empty statement gives it one. */
 static inline void memory_prefetch(const void *address) {
     __builtin_prefetch(address);

@@ -148,6 +148,7 @@ bool loop_run(settings *settings, buffer *problem) {
     loop.settings = settings;
     loop.service = (service){&settings->process, &loop.logger};
     if (!service_begin(&loop.service, problem)) return false;
+    memory_start_returning();
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.listeners = (listeners){&loop.uv, &settings->process, &loop.logger, accept_client, &loop};
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);

@@ -1,6 +1,9 @@
 """Scenarios for hashes, lists, sets, sorted sets and scripts. Members have 16 bytes, and values and elements 32."""
 
+import os
 import time
+
+from rig import CLIENT_CORE, percentile
 
 ADD = {
     "hash": "HSET key:{key} name{member} {value}",
@@ -57,3 +60,25 @@ def members(rig):
                 server.load(add, requests=keys * count, keys=keys, members=count, in_order=True)
                 time.sleep(rig.scale)  # for rehashing to end, and buffers to be given back
                 yield f"{kind}, {shape} (bytes)", (server.memory_bytes() - empty_bytes) / (keys * count)
+
+
+def huge(rig):
+    """A replica syncs one set of ten million members, which is then deleted, while a client polls the primary."""
+    count = rig.scaled(10_000_000)
+    with rig.server(repl_diskless_sync_delay=0) as primary, rig.server(CLIENT_CORE) as replica:
+        primary.load(ADD["set"], requests=count, keys=1, members=count, in_order=True)
+        os.setpriority(os.PRIO_PROCESS, replica.process.pid, 19)  # it shares a core with the observer
+        started = time.monotonic()
+        replica.call("REPLICAOF", *primary.address)
+        waits_ms = primary.waits_ms(lambda: "state=online" in primary.info("replication").get("slave0", ""))
+        replica.wait_until_synced()
+        yield "huge set, sync (ms)", 1000 * (time.monotonic() - started)
+        yield "huge set, client wait during the sync, p99 (ms)", percentile(waits_ms, 0.99)
+
+        (key,) = primary.call("KEYS", "*")
+        assert replica.call("SCARD", key) == count
+        started = time.monotonic()
+        primary.call("DEL", key)
+        deleted_ms = 1000 * (time.monotonic() - started)
+        waits_ms = primary.waits_ms(lambda: time.monotonic() > started + 1)
+        yield "huge set, longest wait while it is deleted (ms)", max(deleted_ms, *waits_ms)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import re
 import subprocess
@@ -14,6 +15,10 @@ from nodes import LOOPBACK, ROOT, Node, as_flags, free_port
 LOAD = ROOT / ".cache/load"
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
+
+
+def percentile(values, share):
+    return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
 class Server(Node):
@@ -31,6 +36,16 @@ class Server(Node):
         cost_ns = self.load(template, requests=count, keys=count, first_key=first_key, in_order=True)
         assert self.call("DBSIZE") == held + count
         return cost_ns
+
+    def waits_ms(self, is_done):
+        """How long PING takes, sent every half millisecond until is_done()."""
+        waits = []
+        while not waits or not is_done():
+            time.sleep(0.0005)
+            asked = time.perf_counter()
+            self.call("PING")
+            waits.append(1000 * (time.perf_counter() - asked))
+        return waits
 
     def cpu_ns(self):
         """User and kernel time, over all threads."""
@@ -54,11 +69,11 @@ class Rig:
         return max(1, round(count * self.scale))
 
     @contextlib.contextmanager
-    def server(self, **options):
+    def server(self, core=SERVER_CORE, **options):
         port = free_port()
         flags = as_flags({"port": port, "bind": LOOPBACK, "save": ""} | options)
         with tempfile.TemporaryDirectory(prefix="lapse-bench-") as directory:
-            server = Server(["taskset", "--cpu-list", SERVER_CORE, self.binary, *flags], Path(directory), port)
+            server = Server(["taskset", "--cpu-list", core, self.binary, *flags], Path(directory), port)
             server.launch()
             try:
                 server.wait_until_listening()

@@ -1,11 +1,11 @@
 """Each scenario yields (figure, value), where lower is better. Keys have 16 bytes and values 32."""
 
 import contextlib
-import math
 import statistics
 import time
 
-from collection_scenarios import collections, members
+from collection_scenarios import collections, huge, members
+from rig import percentile
 
 SET = "SET key:{key} {value}"
 SET_WITH_TTL = SET + " EX 100000"
@@ -14,10 +14,6 @@ GET = "GET key:{key}"
 
 def unix_ms():
     return time.time() * 1000
-
-
-def percentile(values, share):
-    return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
 def speed(rig):
@@ -87,4 +83,4 @@ def storm(rig):
         yield "storm, client wait, p99 (ms)", percentile(waits_ms, 0.99)
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in [speed, memory, lateness, storm, collections, members]}
+SCENARIOS = {scenario.__name__: scenario for scenario in [speed, memory, lateness, storm, collections, members, huge]}
