@@ -36,8 +36,10 @@ keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lr
 /* Frees it with all of its entries. Any thread may call it, once `total` has no parent. */
 void keyspace_destroy(keyspace *keyspace);
 
+/* The guess is nearly always right, and checking it here spares a call through the table's pointer. */
 static inline entry *keyspace_find(const keyspace *keyspace, slice key, uint64_t hash) {
-    return table_find(&keyspace->table, key, hash);
+    entry *guess = table_guess(&keyspace->table, hash);
+    return !guess || slice_equals(entry_key(guess), key) ? guess : table_find(&keyspace->table, key, hash);
 }
 
 /* An entry that is in no table and on no account yet, with a payload for the caller to fill. */

@@ -6,6 +6,7 @@
 enum { CACHE_LINE_BYTES = 64, ENTRY_PREFETCH_BYTES = KIB };
 
 static void prefetch_rest(const entry *entry) {
+    if (entry->value_length < CACHE_LINE_BYTES) return;
     size_t bytes = MIN(entry_size(entry), ENTRY_PREFETCH_BYTES);
     for (size_t offset = CACHE_LINE_BYTES; offset < bytes; offset += CACHE_LINE_BYTES)
         memory_prefetch((const char *)entry + MIN(offset + CACHE_LINE_BYTES, bytes) - 1);

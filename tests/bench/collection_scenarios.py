@@ -58,6 +58,7 @@ def members(rig):
             with rig.server() as server:
                 empty_bytes = server.memory_bytes()
                 server.load(add, requests=keys * count, keys=keys, members=count, in_order=True)
+                server.call("MEMORY", "PURGE")  # or the pages that the collections have outgrown would count
                 time.sleep(rig.scale)  # for rehashing to end, and buffers to be given back
                 yield f"{kind}, {shape} (bytes)", (server.memory_bytes() - empty_bytes) / (keys * count)
 
