@@ -15,9 +15,29 @@ const char *malloc_conf =
 
 void memory_start_returning(void) { mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool)); }
 
+void memory_purge(void) {
+    mallctl("thread.tcache.flush", NULL, NULL, NULL, 0);
+    mallctl("arena.4096.purge", NULL, NULL, NULL, 0); /* MALLCTL_ARENAS_ALL */
+}
+
+static size_t figure(const char *name) {
+    size_t value = 0;
+    mallctl(name, &value, &(size_t){sizeof value}, NULL, 0);
+    return value;
+}
+
+allocator_figures memory_figures(void) {
+    mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t));
+    return (allocator_figures){figure("stats.allocated"), figure("stats.active"), figure("stats.resident")};
+}
+
 static void release(void *block, size_t size) { sdallocx(block, size, 0); }
 #else
 void memory_start_returning(void) {}
+
+void memory_purge(void) {}
+
+allocator_figures memory_figures(void) { return (allocator_figures){0}; }
 
 static void release(void *block, size_t size) {
     (void)size;

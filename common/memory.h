@@ -66,6 +66,19 @@ void memory_free(meter *meter, void *block, size_t size);
 /* Starts the thread that gives unused pages back to the system. It would not survive a fork. */
 void memory_start_returning(void);
 
+/* Gives them back now, and waits for that. */
+void memory_purge(void);
+
+/* The allocator's own figures, for the whole process. All are 0 in a sanitizer's build. */
+typedef struct allocator_figures {
+    size_t allocated_bytes; /* in blocks */
+    size_t active_bytes;    /* in the pages that hold a block: the excess is fragmentation */
+    size_t resident_bytes;  /* with unused pages that are not yet given back, and the allocator's records */
+} allocator_figures;
+
+/* Takes some tens of microseconds. */
+allocator_figures memory_figures(void);
+
 /* To GCC a function that only prefetches has no effect, and it drops the calls. The empty statement gives it one. */
 static inline void memory_prefetch(const void *address) {
     __builtin_prefetch(address);
