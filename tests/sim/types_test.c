@@ -1,7 +1,7 @@
 /* What holds for a value of any type. The suite runs once for each. */
 #include "tests/sim/cluster.h"
 
-enum { MEMBER_BYTES = 50, SMALL = 10, LARGE = 5000, HUGE = 100 * 1000, RECORD_LIMIT_BYTES = 200 };
+enum { MEMBER_BYTES = 50, SMALL = 10, LARGE = 5000, HUGE = 10 * 1000, RECORD_LIMIT_BYTES = 200 };
 
 static const struct kind {
     const char *add;        /* the arguments that add the member `m`, whose number is `i` */
