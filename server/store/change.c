@@ -36,7 +36,7 @@ void edit_install(place *place, entry *replacement) {
     store *store = place->store;
     entry *old = exchange(place, replacement);
     if (!old) {
-        usage_begin(store, place->keyspace, replacement);
+        usage_begin(place);
         journal_notice(&store->journal, place->keyspace->database, place->key, EVENT_NEW);
     }
     if (edit_is_undoable(place))

@@ -7,16 +7,18 @@ enum { CATCH_UP_KEYS = 32 };
 
 const char *const eviction_policy_names[] = {
     [NO_EVICTION] = "noeviction",          [ALLKEYS_LRU] = "allkeys-lru",   [ALLKEYS_LFU] = "allkeys-lfu",
-    [ALLKEYS_RANDOM] = "allkeys-random",   [VOLATILE_LRU] = "volatile-lru", [VOLATILE_LFU] = "volatile-lfu",
+    [ALLKEYS_RANDOM] = "allkeys-random",   [ALLKEYS_DENSITY] = "allkeys-density", [VOLATILE_LRU] = "volatile-lru", [VOLATILE_LFU] = "volatile-lfu",
     [VOLATILE_RANDOM] = "volatile-random", [VOLATILE_TTL] = "volatile-ttl", NULL,
 };
 
 static size_t limit_bytes(const store *store) {
     int64_t maxmemory_bytes = store->host.options->maxmemory_bytes;
-    return maxmemory_bytes && !store->is_replica && !store->is_paused ? (size_t)maxmemory_bytes : SIZE_MAX;
+    if (!maxmemory_bytes || store->is_replica || store->is_paused) return SIZE_MAX;
+    return (size_t)maxmemory_bytes - MIN((size_t)maxmemory_bytes, store->density.reserved_bytes);
 }
 
 void eviction_restart(store *store) {
+    density_restart(store);
     store->eviction.ceiling_bytes = store->used.bytes;
     store->eviction.candidate_count = 0;
 }

@@ -10,6 +10,7 @@ typedef enum eviction_policy {
     ALLKEYS_LRU,
     ALLKEYS_LFU,
     ALLKEYS_RANDOM,
+    ALLKEYS_DENSITY,
     VOLATILE_LRU,
     VOLATILE_LFU,
     VOLATILE_RANDOM,

@@ -11,6 +11,7 @@ server_sources += files(
   'collection/run.c',
   'collection/sequence.c',
   'deadlines.c',
+  'density.c',
   'dictionary.c',
   'entry.c',
   'eviction.c',

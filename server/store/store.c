@@ -28,6 +28,7 @@ void store_destroy(store *store) {
     store->journal.records = NULL;
     store_flush_scripts(store);
     for (int i = 0; i < store->database_count; i++) store_discard_keyspace(store, store->keyspaces[i]);
+    density_free(store);
     journal_free(&store->journal);
     memory_free(NULL, store->keyspaces, (size_t)store->database_count * sizeof(keyspace *));
     memory_free(NULL, store, sizeof *store);
@@ -116,6 +117,7 @@ void store_discard_keyspace(store *store, keyspace *keyspace) {
 }
 
 bool store_shrink_tables(store *store) {
+    density_trim(store);
     int steps = 0;
     for (int i = 0; i < store->database_count; i++)
         while (keyspace_shrink(store->keyspaces[i]))

@@ -6,6 +6,7 @@
 #include "common/metric.h"
 #include "common/option.h"
 #include "common/random.h"
+#include "server/store/density.h"
 #include "server/store/eviction.h"
 #include "server/store/expiry.h"
 #include "server/store/journal.h"
@@ -68,6 +69,7 @@ typedef struct store {
     journal journal;
     expiry expiry;
     eviction eviction;
+    density density;
     generator generator;
     store_counters counters;
 } store;

@@ -42,6 +42,7 @@ static void take_over(store *store, struct store *loaded) {
         /* To the observers, each database has been swapped for another. */
         journal_tell(&store->journal, &(record){RECORD_SWAP, .database = i, .number = i});
     }
+    store->density.clock = loaded->density.clock;
     store_flush_scripts(store);
     dictionary_walk walk = {0};
     for (source *each; (each = dictionary_next(&loaded->sources.by_sha, &walk));)

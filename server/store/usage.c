@@ -1,15 +1,40 @@
+/* An entry's 40 bits of usage have one of two forms. `allkeys-density` writes the second, and all others the first:
+ *
+ *     used_at                                                              frequency
+ *     0 | the time, in steps of 4 ms (31)                                  the LFU counter
+ *     1 | the time, in seconds (21) | level (2) | the tick's high byte     the tick's low byte */
 #include "server/store/usage.h"
 
-/* 32 bits of these last for half a year. */
-enum { TICK_MS = 4 };
+enum { STEP_MS = 4, SECOND_MS = 1000 };
+enum { STEP_MASK = INT32_MAX, SECOND_MASK = (1 << 21) - 1 };
+enum { MARKED_SHIFT = 31, SECOND_SHIFT = 10, LEVEL_SHIFT = 8 };
 
-/* A new key starts above zero, so that it is not the first to be evicted. */
+/* A new key starts above zero, so that it is not the first to be evicted. A level counts as one step from there. */
 enum { FIRST_FREQUENCY = 5, HIGHEST_FREQUENCY = 255 };
 
-static uint32_t tick_now(const store *store) { return (uint32_t)(store->now->ms / TICK_MS); }
+bool usage_has_mark(const entry *entry) { return entry->used_at >> MARKED_SHIFT; }
+
+static density_mark read_mark(const entry *entry) {
+    return (density_mark){(uint16_t)(entry->used_at << 8 | entry->frequency),
+                          entry->used_at >> LEVEL_SHIFT & HIGHEST_LEVEL};
+}
+
+static void write_mark(entry *entry, density_mark mark, int64_t second) {
+    entry->used_at = 1U << MARKED_SHIFT | (uint32_t)(second & SECOND_MASK) << SECOND_SHIFT | mark.level << LEVEL_SHIFT |
+                     mark.last >> 8;
+    entry->frequency = (uint8_t)mark.last;
+}
+
+static void write_time(const store *store, entry *entry) { entry->used_at = store->now->ms / STEP_MS & STEP_MASK; }
+
+static int64_t used_ms(const store *store, const entry *entry) {
+    int64_t step = store->now->ms / STEP_MS, second = store->now->ms / SECOND_MS;
+    if (usage_has_mark(entry))
+        return (second - ((second - (entry->used_at >> SECOND_SHIFT)) & SECOND_MASK)) * SECOND_MS;
+    return (step - ((step - entry->used_at) & STEP_MASK)) * STEP_MS;
+}
 
 static void make_most_recent(store *store, keyspace *keyspace, entry *entry) {
-    entry->used_at = tick_now(store);
     if (!keyspace->link_bytes) return;
     use_link *link = use_link_of(entry);
     list_remove(&link->node);
@@ -17,9 +42,16 @@ static void make_most_recent(store *store, keyspace *keyspace, entry *entry) {
     link->sequence = ++store->eviction.uses;
 }
 
-void usage_begin(store *store, keyspace *keyspace, entry *entry) {
-    entry->frequency = FIRST_FREQUENCY;
-    make_most_recent(store, keyspace, entry);
+void usage_begin(const place *inserted) {
+    store *store = inserted->store;
+    entry *entry = inserted->entry;
+    if (store->host.options->policy == ALLKEYS_DENSITY) {
+        write_mark(entry, density_insert(inserted), store->now->ms / SECOND_MS);
+    } else {
+        entry->frequency = FIRST_FREQUENCY;
+        write_time(store, entry);
+    }
+    make_most_recent(store, inserted->keyspace, entry);
 }
 
 /* Each step up takes more uses than the one before. */
@@ -30,17 +62,45 @@ static unsigned raised_frequency(store *store, unsigned frequency) {
 }
 
 void usage_note(store *store, keyspace *keyspace, entry *entry) {
-    if (policy_is_lfu(store->host.options->policy))
-        entry->frequency = raised_frequency(store, usage_frequency(store, entry));
+    eviction_policy policy = store->host.options->policy;
+    if (policy == ALLKEYS_DENSITY) {
+        write_mark(entry, density_use(&store->density.clock, usage_mark(store, entry)), store->now->ms / SECOND_MS);
+    } else {
+        if (policy_is_lfu(policy))
+            entry->frequency = raised_frequency(store, usage_frequency(store, entry));
+        else if (usage_has_mark(entry))
+            entry->frequency = usage_frequency(store, entry);
+        write_time(store, entry);
+    }
     make_most_recent(store, keyspace, entry);
 }
 
-int64_t usage_idle_ms(const store *store, const entry *entry) {
-    return (int64_t)(uint32_t)(tick_now(store) - entry->used_at) * TICK_MS;
+int64_t usage_idle_ms(const store *store, const entry *entry) { return store->now->ms - used_ms(store, entry); }
+
+/* Marks of the same second are in the order of their ticks, and then of their levels. */
+uint64_t usage_recency(const store *store, const entry *entry) {
+    enum { OLDEST = UINT16_MAX >> 2 };
+    uint64_t recency = (uint64_t)(used_ms(store, entry) / STEP_MS) << 16 & UINT64_MAX >> 8;
+    if (!usage_has_mark(entry)) return recency | UINT16_MAX;
+    density_mark mark = read_mark(entry);
+    unsigned age = (uint16_t)(store->density.clock.tick - mark.last);
+    return recency | (OLDEST - MIN(age, OLDEST)) << 2 | mark.level;
 }
 
 unsigned usage_frequency(const store *store, const entry *entry) {
-    int64_t period_ms = store->host.options->lfu_decay_minutes * 60000, now_ms = store->now->ms;
-    int64_t periods = period_ms ? now_ms / period_ms - (now_ms - usage_idle_ms(store, entry)) / period_ms : 0;
-    return periods < entry->frequency ? entry->frequency - (unsigned)periods : 0;
+    unsigned frequency = usage_has_mark(entry) ? FIRST_FREQUENCY + read_mark(entry).level : entry->frequency;
+    int64_t period_ms = store->host.options->lfu_decay_minutes * 60000;
+    int64_t periods = period_ms ? store->now->ms / period_ms - used_ms(store, entry) / period_ms : 0;
+    return periods < frequency ? frequency - (unsigned)periods : 0;
 }
+
+density_mark usage_mark(const store *store, entry *entry) {
+    if (usage_has_mark(entry)) return read_mark(entry);
+    int64_t at_ms = used_ms(store, entry);
+    unsigned steps = MAX(usage_frequency(store, entry), FIRST_FREQUENCY) - FIRST_FREQUENCY;
+    density_mark mark = {density_tick_at(&store->density.clock, at_ms), MIN(steps, HIGHEST_LEVEL)};
+    write_mark(entry, mark, at_ms / SECOND_MS);
+    return mark;
+}
+
+void usage_set_mark(entry *entry, density_mark mark) { write_mark(entry, mark, entry->used_at >> SECOND_SHIFT); }

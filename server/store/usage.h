@@ -1,14 +1,27 @@
-/* What an entry remembers of being used: when, and under an LFU policy roughly how often. */
+/* What an entry remembers of being used: when, and roughly how often. Whichever policy wrote it, every policy can read
+ * it, so a change of policy needs no pass over the keys. */
 #pragma once
 
 #include "server/store/store.h"
 
 /* For an entry that has just been inserted. */
-void usage_begin(store *store, keyspace *keyspace, entry *entry);
+void usage_begin(const place *inserted);
 
 void usage_note(store *store, keyspace *keyspace, entry *entry);
 
+/* It starts again from 0 after 99 days, or for an entry with a mark after 24. */
 int64_t usage_idle_ms(const store *store, const entry *entry);
+
+/* A number below 2^56, which is higher for a later use. */
+uint64_t usage_recency(const store *store, const entry *entry);
 
 /* A logarithmic count of uses, from 0 to 255, which falls by one for each `lfu-decay-time` of idleness. */
 unsigned usage_frequency(const store *store, const entry *entry);
+
+bool usage_has_mark(const entry *entry);
+
+/* Only under `allkeys-density`. An entry that has no mark is given one, from its time and frequency. */
+density_mark usage_mark(const store *store, entry *entry);
+
+/* For an entry that has a mark. It is no use of the entry. */
+void usage_set_mark(entry *entry, density_mark mark);

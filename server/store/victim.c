@@ -52,8 +52,8 @@ static size_t advance_hand(keyspace *keyspace, eviction_policy policy) {
 
 static uint64_t rank_of(store *store, const entry *entry, eviction_policy policy) {
     if (policy == ALLKEYS_RANDOM || policy == VOLATILE_RANDOM) return random_next(&store->generator);
-    uint64_t used_ms = (uint64_t)(store->now->ms - usage_idle_ms(store, entry)) & (UINT64_MAX >> 8);
-    return policy_is_lfu(policy) ? (uint64_t)usage_frequency(store, entry) << 56 | used_ms : used_ms;
+    uint64_t recency = usage_recency(store, entry);
+    return policy_is_lfu(policy) ? (uint64_t)usage_frequency(store, entry) << 56 | recency : recency;
 }
 
 static void consider(eviction *eviction, candidate added) {
@@ -143,6 +143,7 @@ static place earliest_deadline(store *store) {
 place victim_choose(store *store) {
     eviction_policy policy = store->host.options->policy;
     if (policy == NO_EVICTION) return (place){0};
+    if (policy == ALLKEYS_DENSITY) return density_take_victim(store);
     if (policy == VOLATILE_TTL) return earliest_deadline(store);
     if (policy == ALLKEYS_LRU && store->host.options->exact_lru) return least_recent(store);
     return best_sampled(store, policy);

@@ -5,5 +5,5 @@
 
 static inline bool policy_is_volatile(eviction_policy policy) { return policy >= VOLATILE_LRU; }
 
-/* The place has no entry if the policy may evict nothing. */
+/* The caller must evict it. The place has no entry if the policy may evict nothing. */
 place victim_choose(store *store);

@@ -13,7 +13,7 @@ VALUE_BYTES = 1000
 VALUE = b"v" * VALUE_BYTES
 OVERFLOW = 2 * LIMIT_BYTES // VALUE_BYTES  # this many keys cannot fit
 
-ALLKEYS = ["allkeys-lru", "allkeys-lfu", "allkeys-random"]
+ALLKEYS = ["allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-density"]
 VOLATILE = ["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"]
 
 

@@ -132,6 +132,7 @@ static void change_a_setting(simulation *simulation) {
         "maxmemory 4mb",
         "maxmemory-policy allkeys-lru",
         "maxmemory-policy allkeys-lfu",
+        "maxmemory-policy allkeys-density",
         "maxmemory-policy volatile-ttl",
         "maxmemory-policy volatile-random",
         "active-expire deadline",

@@ -1,0 +1,61 @@
+/* `allkeys-density`: evicts the key with the fewest expected hits per byte and unit of time. */
+#pragma once
+
+#include "common/basics.h"
+
+struct place;
+struct store;
+
+enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3 };
+
+/* What the policy knows of a key. usage.h keeps it in the entry. */
+typedef struct density_mark {
+    uint16_t last; /* the tick of its last use */
+    unsigned level;
+} density_mark;
+
+/* What the marks are relative to, so it goes where the entries go. */
+typedef struct density_clock {
+    uint16_t tick;
+    size_t insertions; /* in this tick */
+
+    /* For keys last used under another policy: the tick at which this one took over, and when a sample of those keys
+     * had been used. Each of the sample stands for one tick before that one. */
+    uint16_t first_tick;
+    int64_t sampled_ms[TICKS_PER_TURNOVER];
+    size_t sampled_count;
+} density_clock;
+
+typedef struct density {
+    bool is_on;
+    density_clock clock;
+
+    unsigned sweep_insertions; /* since the last step of the sweep against wrap-around */
+    int swept_database;
+    size_t buckets_to_sweep; /* before it goes on to the next database */
+
+    uint8_t *ghosts; /* fingerprints of evicted keys */
+    size_t ghost_count;
+    size_t reserved_bytes; /* to be kept free below the limit, for the next array of ghosts */
+} density;
+
+/* To be called when the policy may have changed. */
+void density_restart(struct store *store);
+
+/* Frees ghosts that are of no more use, and brings `reserved_bytes` up to date. */
+void density_trim(struct store *store);
+
+void density_free(struct store *store);
+
+/* Counts the insertion of the place's key, and returns its first mark. */
+density_mark density_insert(const struct place *inserted);
+
+static inline density_mark density_use(const density_clock *clock, density_mark mark) {
+    return (density_mark){clock->tick, mark.level + (mark.last != clock->tick && mark.level < HIGHEST_LEVEL)};
+}
+
+/* The tick that stands for a use before the policy took over. */
+uint16_t density_tick_at(const density_clock *clock, int64_t used_ms);
+
+/* Chooses a key, which the caller must evict, and leaves its ghost. The place has no entry if there are no keys. */
+struct place density_take_victim(struct store *store);
