@@ -13,6 +13,13 @@ typedef struct dataset_size {
     int databases;
 } dataset_size;
 
+/* What the eviction policy can learn from the reads that replicas serve. */
+typedef enum read_interest {
+    IN_NO_READS,
+    IN_KEYS_READ, /* of several reads of a key at one moment, one is enough */
+    IN_EVERY_READ,
+} read_interest;
+
 typedef struct dataset_operations {
     dataset_size (*size)(const dataset *dataset);
 
@@ -38,6 +45,10 @@ typedef struct dataset_operations {
 
     /* A replica below this node has found the key dead. */
     void (*take_report)(dataset *dataset, int database, slice key);
+
+    read_interest (*interest)(const dataset *dataset);
+    /* Replicas below this node have served these keys. The report has been checked. */
+    void (*take_reads)(dataset *dataset, const Wire__ReadsReport *report);
 } dataset_operations;
 
 struct dataset {

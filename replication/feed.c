@@ -93,8 +93,24 @@ void feed_receive(feed *feed) {
     list_each (each, &feed->senders, sender, node) sender_receive(each);
 }
 
+static reads_wanted own_reads_wanted(const feed *feed) {
+    read_interest interest = feed->host.dataset->operations->interest(feed->host.dataset);
+    if (interest == IN_NO_READS) return (reads_wanted){0};
+    return (reads_wanted){(uint32_t)feed->host.options->reads_bytes_per_second, interest == IN_EVERY_READ};
+}
+
+static void share_reads_budget(feed *feed) {
+    if (list_is_empty(&feed->senders)) return;
+    reads_wanted share = feed->is_primary ? own_reads_wanted(feed) : feed->reads_wanted;
+    uint32_t links = 0;
+    list_each (each, &feed->senders, sender, node) links += sender_is_fed(each);
+    if (share.bytes_per_second && links) share.bytes_per_second = MAX(share.bytes_per_second / links, 1);
+    list_each (each, &feed->senders, sender, node) sender_ask_for_reads(each, share);
+}
+
 int64_t feed_send(feed *feed) {
     feed_seal(feed);
+    share_reads_budget(feed);
     int64_t next_ms = NEVER;
     list_each (each, &feed->senders, sender, node) {
         int64_t wanted_ms = sender_send(each);

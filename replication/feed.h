@@ -7,6 +7,7 @@
 #include "replication/backlog.h"
 #include "replication/history.h"
 #include "replication/link.h"
+#include "replication/reads.h"
 #include "replication/settings.h"
 
 typedef struct feed {
@@ -19,12 +20,16 @@ typedef struct feed {
 
     list_node senders;
     size_t lag_limit_bytes; /* a link that is further behind is dropped. The node keeps this up to date. */
+    /* On a replica: what its primary last asked for. It asks that of its own links even while it is cut off, since it
+     * may be about to be promoted. */
+    reads_wanted reads_wanted;
 
     batch chunk;                   /* for whichever sender is cutting one */
     buffer frames;                 /* for whatever is being sealed */
     bool has_new_acknowledgements; /* since the node last cleared this */
 
     uint64_t full_syncs, resumes, refused_resumes, reports_sent;
+    read_counters reads;
 } feed;
 
 extern const metric feed_metrics[];

@@ -7,6 +7,7 @@ replication = declare_dependency(
     'history.c',
     'intake.c',
     'link.c',
+    'reads.c',
     'receiver.c',
     'reports.c',
     'sender.c',

@@ -23,6 +23,7 @@ receiver *receiver_create(feed *feed) {
     created->group.meter = feed->host.meter;
     created->down_since_ms = NEVER;
     reports_init(&created->reports, feed->host.meter);
+    reads_init(&created->reads, &feed->reads, feed->host.meter);
     return created;
 }
 
@@ -47,6 +48,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     receiver->state = DISCONNECTED;
     link_close(&receiver->link);
     buffer_free(&receiver->group);
+    reads_stop(&receiver->reads);
 }
 
 static void queue_command(receiver *receiver, const char *name, slice argument) {
@@ -167,12 +169,13 @@ static void queue_acknowledgement(receiver *receiver) {
 /* Nothing is queued behind output that is stuck, so the output stays small. */
 int64_t receiver_send(receiver *receiver) {
     if (receiver->state == DISCONNECTED) return NEVER;
-    int64_t now_ms = receiver->feed->host.clock->local_ms;
+    int64_t now_ms = receiver->feed->host.clock->local_ms, reads_due_ms = NEVER;
     bool has_room = link_flush(&receiver->link) && receiver->state >= LOADING_SNAPSHOT;
     if (has_room) {
         if (receiver->state == FOLLOWING)
             receiver->feed->reports_sent += reports_write(&receiver->reports, &receiver->link.output);
         if (acknowledgement_due_ms(receiver) <= now_ms) queue_acknowledgement(receiver);
+        reads_due_ms = reads_write(&receiver->reads, &receiver->link.output, now_ms);
         link_flush(&receiver->link);
     }
     if (now_ms - receiver->reports_forgotten_ms >= REPORT_AGAIN_MS) {
@@ -180,5 +183,5 @@ int64_t receiver_send(receiver *receiver) {
         receiver->reports_forgotten_ms = now_ms;
     }
     if (receiver->state > UPGRADING && link_has_frame(&receiver->link)) return 0;
-    return has_room ? acknowledgement_due_ms(receiver) : NEVER;
+    return has_room ? MIN(acknowledgement_due_ms(receiver), reads_due_ms) : NEVER;
 }

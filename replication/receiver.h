@@ -30,6 +30,7 @@ typedef struct receiver {
     buffer group; /* the frames of a group that is not yet whole */
 
     reports reports;
+    reads reads;
     bool owes_acknowledgement;
     uint64_t acknowledged_offset;
     bool has_warned_of_limit;

@@ -137,6 +137,18 @@ static const char *take_report(sender *sender, const Wire__ExpiredReport *report
     return NULL;
 }
 
+static const char *take_reads(sender *sender, const Wire__ReadsReport *report) {
+    dataset *dataset = dataset_of(sender);
+    const char *problem = reads_check(report, dataset->operations->size(dataset).databases);
+    if (problem) return problem;
+    dataset->operations->take_reads(dataset, report);
+    sender->feed->reads.received += report->n_lengths;
+    sender->reads_taken_bytes += reads_cost_bytes(report->n_lengths, report->keys.len);
+    if (sender->reads_taken_bytes - sender->reads_confirmed_bytes >= READS_CONFIRMED_EVERY_BYTES)
+        sender->wants_acknowledgement = true;
+    return NULL;
+}
+
 static const char *take_message(sender *sender, const Wire__Up *message) {
     if ((message->message_case == WIRE__UP__MESSAGE_HELLO) != (sender->state == AWAITING_HELLO))
         return "a link starts with one hello";
@@ -144,6 +156,7 @@ static const char *take_message(sender *sender, const Wire__Up *message) {
     case WIRE__UP__MESSAGE_HELLO: return take_hello(sender, message->hello);
     case WIRE__UP__MESSAGE_ACKNOWLEDGEMENT: return take_acknowledgement(sender, message->acknowledgement);
     case WIRE__UP__MESSAGE_EXPIRED: return take_report(sender, message->expired);
+    case WIRE__UP__MESSAGE_READS: return take_reads(sender, message->reads);
     default: return "a frame holds an unknown message";
     }
 }
@@ -163,6 +176,12 @@ void sender_receive(sender *sender) {
         sender_drop(sender, sender->link.ended);
     else if (silent_ms > 1000 * sender->feed->host.options->timeout_seconds)
         sender_drop(sender, "it has been silent for longer than repl-timeout");
+}
+
+void sender_ask_for_reads(sender *sender, reads_wanted wanted) {
+    sender->wants_acknowledgement |= wanted.bytes_per_second != sender->reads_wanted.bytes_per_second ||
+                                     wanted.with_repeats != sender->reads_wanted.with_repeats;
+    sender->reads_wanted = wanted;
 }
 
 static uint64_t excused_bytes(const sender *sender) {
@@ -204,6 +223,9 @@ static void queue_heartbeat(sender *sender) {
     heartbeat.clock = &clock;
     heartbeat.offset = feed_offset(sender->feed);
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
+    heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
+    heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;
+    heartbeat.reads_taken_bytes = sender->reads_confirmed_bytes = sender->reads_taken_bytes;
     queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));
     sender->wants_acknowledgement = false;
     sender->heartbeat_due_ms = sender->feed->host.clock->local_ms + HEARTBEAT_MS;

@@ -7,7 +7,7 @@
 
 #include "replication/feed.h"
 
-/* Replicas send small frames: a report holds up to REPORT_LIMIT_BYTES of keys. */
+/* Replicas send small frames: reports.h and reads.h bound the reports. */
 enum { UP_FRAME_LIMIT_BYTES = MIB };
 
 typedef enum sender_state {
@@ -33,8 +33,11 @@ typedef struct sender {
         uint64_t start, end;
     } excused;
     uint64_t acknowledged_offset;
-    bool is_synced; /* the replica has said that it holds the data */
-    bool wants_acknowledgement;
+    bool is_synced;             /* the replica has said that it holds the data */
+    bool wants_acknowledgement; /* so a heartbeat goes at once */
+
+    reads_wanted reads_wanted;
+    uint64_t reads_taken_bytes, reads_confirmed_bytes;
 
     int64_t heard_ms, heartbeat_due_ms;
     int64_t stamp_us, stamp_received_us;
@@ -49,6 +52,9 @@ void sender_receive(sender *sender);
 
 /* Returns when it next has something to do. */
 int64_t sender_send(sender *sender);
+
+/* If this is news, the replica is told at once. */
+void sender_ask_for_reads(sender *sender, reads_wanted wanted);
 
 /* These records have just gone into the backlog. */
 void sender_follow(sender *sender, const Wire__Batch *records);

@@ -23,6 +23,10 @@ static void dismiss(list_node *waiting) {
     }
 }
 
+static void report_read(void *reads, const place *found) {
+    reads_add(reads, found->keyspace->database, found->key, found->hash);
+}
+
 /* Until the primary has vouched for it, what a node held as a primary is not served. It is kept, in case it resumes. */
 static void follow(node *node, endpoint primary) {
     role *role = &node->role;
@@ -33,6 +37,7 @@ static void follow(node *node, endpoint primary) {
         feed_demote(node->feed);
         node->store->is_replica = true;
         role->receiver = receiver_create(node->feed);
+        node->store->uses = (read_listener){report_read, &role->receiver->reads};
         dismiss(&role->waiting);
         dismiss(&node->clients->key_waits.waiting);
     }
@@ -63,6 +68,7 @@ void role_start(node *node) {
 void role_stop(node *node) {
     if (node->role.receiver) receiver_destroy(node->role.receiver);
     node->role.receiver = NULL;
+    node->store->uses = (read_listener){0};
 }
 
 static void reply_acknowledged(client *client) {

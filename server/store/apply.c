@@ -2,6 +2,7 @@
 
 #include "server/store/edit.h"
 #include "server/store/prefetch.h"
+#include "server/store/usage.h"
 
 /* A string that is shorter than the record found it is the start of one that is still coming. */
 static bool apply_splice(place *place, const record *splice, bool is_loading) {
@@ -52,8 +53,12 @@ static bool is_delete_reason(event event) {
     return event == EVENT_DEL || event == EVENT_EXPIRED || event == EVENT_EVICTED;
 }
 
-static bool apply_to_key(store *store, const record *record, bool is_loading) {
+/* A write was a use on the primary, and is one here in case of a promotion. A run of records for one key counts once.
+ */
+static bool apply_to_key(store *store, const record *record, bool is_loading, bool begins_run) {
     place place = store_locate(store, record->database, record->key);
+    if (place.entry && begins_run && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
+        usage_note(store, place.keyspace, place.entry);
     journal_label(&store->journal, record->event);
     switch (record->kind) {
     case RECORD_PUT: store_put_string(&place, record->value, record->number); return true;
@@ -79,7 +84,7 @@ static bool apply_to_key(store *store, const record *record, bool is_loading) {
     }
 }
 
-static bool apply_record(store *store, const record *record, struct store *serving) {
+static bool apply_record(store *store, const record *record, struct store *serving, bool begins_run) {
     switch (record->kind) {
     case RECORD_FLUSH: store_flush(store, record->database); break;
     case RECORD_SWAP: store_swap(store, record->database, (int)record->number); break;
@@ -90,21 +95,23 @@ static bool apply_record(store *store, const record *record, struct store *servi
     case RECORD_SCRIPT_PUT: store_load_script(store, record->key, record->value, record->number); break;
     case RECORD_SCRIPT_DROP: store_drop_script(store, record->key); break;
     case RECORD_SCRIPT_FLUSH: store_flush_scripts(store); break;
-    default: return apply_to_key(store, record, serving);
+    default: return apply_to_key(store, record, serving, begins_run);
     }
     return true;
 }
 
 bool store_apply(store *store, batch_reader records, struct store *serving) {
-    for (;;) {
+    for (const char *last_key = NULL;;) {
         record window[PREFETCH_LIMIT];
         coming_lookup lookups[PREFETCH_LIMIT];
         size_t count = 0;
         for (record *next = window; count < PREFETCH_LIMIT && batch_next(&records, next); next++)
             lookups[count++] = (coming_lookup){next->database, next->key, &next->member, &next->member};
         store_prefetch(store, lookups, count);
-        for (size_t i = 0; i < count; i++)
-            if (!apply_record(store, &window[i], serving)) return false;
+        for (size_t i = 0; i < count; i++) {
+            if (!apply_record(store, &window[i], serving, window[i].key.data != last_key)) return false;
+            last_key = window[i].key.data;
+        }
         if (count < PREFETCH_LIMIT) return true;
     }
 }

@@ -40,12 +40,23 @@ place store_locate(store *store, int database, slice key) {
     return found;
 }
 
+static void note_use(const place *found) {
+    store *store = found->store;
+    usage_note(store, found->keyspace, found->entry);
+    if (store->uses.note) store->uses.note(store->uses.context, found);
+}
+
+void store_use(store *store, int database, slice key) {
+    place found = store_locate(store, database, key);
+    if (found.entry && !entry_is_dead(found.entry, store->now->ms)) note_use(&found);
+}
+
 place store_find(store *store, int database, slice key, unsigned how) {
     place found = store_locate(store, database, key);
     if (found.entry && entry_is_dead(found.entry, store->now->ms))
         expiry_meet_dead(&found, how & FIND_TO_WRITE || !(store->journal.group_depth || store->is_paused));
     if (store->reads.note && !(how & FIND_TO_WRITE)) store->reads.note(store->reads.context, &found);
-    if (found.entry && how & FIND_USED) usage_note(store, found.keyspace, found.entry);
+    if (found.entry && how & FIND_USED) note_use(&found);
     if (!(how & FIND_COUNTED)) return found;
 
     if (found.entry) {

@@ -48,7 +48,6 @@ typedef struct store_counters {
 
 struct place;
 
-/* Is told of each lookup that is not for writing, whether or not it finds the key. */
 typedef struct read_listener {
     void (*note)(void *context, const struct place *found); /* or NULL */
     void *context;
@@ -56,10 +55,11 @@ typedef struct read_listener {
 
 typedef struct store {
     store_host host;
-    const moment *now; /* the host's, or the one that a group of commands is pinned to */
-    bool is_replica;   /* then only records change it */
-    bool is_paused;    /* then nothing is evicted, and dead keys are only hidden */
-    read_listener reads;
+    const moment *now;   /* the host's, or the one that a group of commands is pinned to */
+    bool is_replica;     /* then only records change it */
+    bool is_paused;      /* then nothing is evicted, and dead keys are only hidden */
+    read_listener reads; /* is told of each lookup that is not for writing, whether or not it finds the key */
+    read_listener uses;  /* and this of each that is a use of a live key */
 
     int database_count;
     keyspace **keyspaces;
@@ -95,6 +95,9 @@ enum {
 
 /* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. */
 place store_find(store *store, int database, slice key, unsigned how);
+
+/* A use of a key that has happened on a replica. It is no hit or miss, and leaves a dead key alone. */
+void store_use(store *store, int database, slice key);
 
 /* Looks for a key, dead or alive, and has no other effect. */
 place store_locate(store *store, int database, slice key);

@@ -1,7 +1,9 @@
 #include "server/store/store_dataset.h"
 
+#include "proto/frame.h"
 #include "server/store/apply.h"
 #include "server/store/change.h"
+#include "server/store/prefetch.h"
 #include "server/store/snapshot.h"
 
 static store_dataset *own(const dataset *dataset) { return CONTAINER_OF(dataset, store_dataset, dataset); }
@@ -43,6 +45,7 @@ static void take_over(store *store, struct store *loaded) {
         journal_tell(&store->journal, &(record){RECORD_SWAP, .database = i, .number = i});
     }
     store->density.clock = loaded->density.clock;
+    store->eviction.uses = loaded->eviction.uses;
     store_flush_scripts(store);
     dictionary_walk walk = {0};
     for (source *each; (each = dictionary_next(&loaded->sources.by_sha, &walk));)
@@ -76,6 +79,36 @@ static void take_report(dataset *dataset, int database, slice key) {
         expiry_check_report(store, database, key);
 }
 
+static read_interest interest(const dataset *dataset) {
+    const store_options *options = own(dataset)->store->host.options;
+    if (!options->maxmemory_bytes) return IN_NO_READS;
+    switch (options->policy) {
+    case NO_EVICTION:
+    case ALLKEYS_RANDOM:
+    case VOLATILE_RANDOM:
+    case VOLATILE_TTL: return IN_NO_READS;
+    case ALLKEYS_LFU:
+    case VOLATILE_LFU: return IN_EVERY_READ;
+    case ALLKEYS_LRU: return options->exact_lru ? IN_EVERY_READ : IN_KEYS_READ;
+    default: return IN_KEYS_READ;
+    }
+}
+
+static void take_reads(dataset *dataset, const Wire__ReadsReport *report) {
+    store *store = own(dataset)->store;
+    slice keys = slice_of_field(report->keys);
+    for (size_t next = 0; next < report->n_lengths;) {
+        coming_lookup lookups[PREFETCH_LIMIT];
+        size_t count = 0;
+        for (; count < PREFETCH_LIMIT && next < report->n_lengths; next++) {
+            lookups[count++] = (coming_lookup){(int)report->databases[next], slice_first(keys, report->lengths[next])};
+            keys = slice_after(keys, report->lengths[next]);
+        }
+        store_prefetch(store, lookups, count);
+        for (size_t i = 0; i < count; i++) store_use(store, lookups[i].database, lookups[i].key);
+    }
+}
+
 static const dataset_operations operations = {
     .size = size,
     .set_journal = set_journal,
@@ -88,6 +121,8 @@ static const dataset_operations operations = {
     .apply = apply,
     .commit = commit,
     .take_report = take_report,
+    .interest = interest,
+    .take_reads = take_reads,
 };
 
 store_dataset store_dataset_make(store *store, size_t machine_bytes) {

@@ -5,6 +5,7 @@ import statistics
 import time
 
 from collection_scenarios import collections, huge, members
+from report_scenarios import reports
 from rig import percentile
 
 SET = "SET key:{key} {value}"
@@ -83,4 +84,6 @@ def storm(rig):
         yield "storm, client wait, p99 (ms)", percentile(waits_ms, 0.99)
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in [speed, memory, lateness, storm, collections, members, huge]}
+SCENARIOS = {
+    scenario.__name__: scenario for scenario in [speed, memory, lateness, storm, collections, members, huge, reports]
+}

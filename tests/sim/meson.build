@@ -5,6 +5,7 @@ sim = executable('sim', dependencies: runner, build_by_default: false, sources: 
   'expiry_test.c',
   'network.c',
   'pieces_test.c',
+  'reads_test.c',
   'replication_test.c',
   'simulation_test.c',
   'types_test.c',

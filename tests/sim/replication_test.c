@@ -229,6 +229,18 @@ START_TEST(a_malformed_frame_from_a_replica_changes_no_data) {
     Wire__Up reporting = UP(EXPIRED, expired, &report);
     expect_message_refused(REPLICA(0), PRIMARY, &reporting.base, "a report names a database that does not exist");
 
+    Wire__ReadsReport reads = WIRE__READS_REPORT__INIT;
+    Wire__Up reading = UP(READS, reads, &reads);
+    reads.keys = field_of_slice(SLICE("key"));
+    reads.n_lengths = 2;
+    reads.lengths = (uint32_t[]){UINT32_MAX, 4};
+    expect_message_refused(REPLICA(0), PRIMARY, &reading.base, "a report has more or fewer databases than keys");
+    reads.n_databases = 2;
+    reads.databases = (uint32_t[]){0, 0};
+    expect_message_refused(REPLICA(0), PRIMARY, &reading.base, "the lengths in a report do not add up to its keys");
+    reads.databases[1] = 16;
+    expect_message_refused(REPLICA(0), PRIMARY, &reading.base, "a report names a database that does not exist");
+
     Wire__Acknowledgement acknowledgement = WIRE__ACKNOWLEDGEMENT__INIT;
     acknowledgement.offset = GIB;
     Wire__Up boasting = UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement);
