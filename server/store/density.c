@@ -8,6 +8,7 @@
  * All databases share the tick and the ghosts. Each has its own hand, and gives its share of every sample. */
 #include "server/store/density.h"
 
+#include "common/invariant.h"
 #include "server/store/usage.h"
 
 enum {
@@ -117,6 +118,7 @@ place density_take_victim(store *store) {
         remainder %= keys;
     }
 
+    INVARIANT(lowest.entry);
     place victim = store_place_of(store, lowest.keyspace, lowest.entry);
     fit_ghosts(store, keys);
     *ghost_of(&victim) = fingerprint_of(&victim);

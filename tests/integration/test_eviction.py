@@ -106,6 +106,21 @@ def test_lfu_keeps_often_read_keys_through_a_flood(start_cache, policy):
     assert count_present(node, hot) > len(hot) * 0.9
 
 
+def test_promoted_replica_ranks_by_the_density_of_synced_and_streamed_keys(start, start_replica):
+    primary = start()
+    old, new = names("old", 3000), names("new", 1500)
+    put(primary, old)
+    replica = start_replica(primary, maxmemory_policy="allkeys-density")
+    replica.catch_up(primary)
+    put(primary, new)
+    replica.catch_up(primary)
+    assert replica.call("OBJECT", "IDLETIME", new[-1]) < 60
+    replica.call("REPLICAOF", "NO", "ONE")
+    replica.configure(maxmemory=LIMIT_BYTES * 3 // 4)
+    wait_until(lambda: data_bytes(replica) <= LIMIT_BYTES * 3 // 4)
+    assert count_present(replica, new) > len(new) * 0.95
+
+
 def test_volatile_ttl_takes_the_earliest_deadlines(start_cache):
     node = start_cache("volatile-ttl")
     distant = names("distant", 1000)

@@ -18,6 +18,7 @@ unit_sources = files(
   'server/store/change_test.c',
   'server/store/collection_test.c',
   'server/store/deadlines_test.c',
+  'server/store/density_test.c',
   'server/store/eviction_test.c',
   'server/store/expiry_test.c',
   'server/store/table_test.c',

@@ -1,0 +1,139 @@
+"""Replays a trace against lapsed under each eviction policy and at several sizes, and prints the share of misses.
+
+The client is a cache-aside one: it reads 32 keys, and then sets those that were missing. A trace file has a key on
+each line, and optionally its value's size in bytes after a space or tab. It may be compressed, as .gz or .xz.
+"""
+
+import argparse
+import importlib.util
+import sys
+from pathlib import Path
+
+import traces
+from compare import executable, print_table
+from nodes import LAPSED
+from resp import Error
+from rig import Rig
+
+BATCH = 32
+PROGRESS_REQUESTS = 512 * BATCH
+SYNTHETIC_REQUESTS = 200_000
+KEY_OVERHEAD_BYTES = 32  # roughly, for the header and the table
+PICTURE_TYPES = (".svg", ".png", ".pdf")
+POLICIES = {
+    "allkeys-density": {"maxmemory_policy": "allkeys-density"},
+    "allkeys-lru, exact": {"maxmemory_policy": "allkeys-lru", "lru_exact": "yes"},
+    "allkeys-lru": {"maxmemory_policy": "allkeys-lru"},
+    "allkeys-lfu": {"maxmemory_policy": "allkeys-lfu"},
+    "allkeys-random": {"maxmemory_policy": "allkeys-random"},
+}
+
+
+def percentages(text):
+    shares = sorted({float(word) for word in text.split(",")})
+    if not all(0 < share <= 1000 for share in shares):
+        raise argparse.ArgumentTypeError("each must be above 0 and at most 1000")
+    return shares
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/replay",
+        description=__doc__,
+        epilog="synthetic traces:\n" + "\n".join(f"  {name}  {kind.__doc__}" for name, kind in traces.SYNTHETIC.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("trace", nargs="?", type=Path, metavar="TRACE")
+    source.add_argument("--synthetic", choices=traces.SYNTHETIC, help="generate a trace instead")
+    add = parser.add_argument
+    add("--seed", type=int, default=1, help="of a synthetic trace; default: 1")
+    add("--requests", type=int, help=f"default: all of a file, or {SYNTHETIC_REQUESTS} synthetic ones")
+    add("--value-bytes", type=int, default=1000, help="where the trace gives no size; default: 1000")
+    add("--memory", type=percentages, default="5,10,20,40", metavar="PERCENT,...", help="of all data; default: 5,10,20,40")
+    add("--plot", type=Path, metavar="PICTURE", help="draw to this .svg, .png or .pdf file; needs matplotlib")
+    add("--binary", type=executable, default=str(LAPSED), help="default: build/lapsed")
+    arguments = parser.parse_args()
+    if arguments.requests is not None and arguments.requests < 1:
+        parser.error("--requests must be above zero")
+    if not 0 <= arguments.value_bytes <= traces.MAX_VALUE_BYTES:
+        parser.error(f"--value-bytes must be from 0 to {traces.MAX_VALUE_BYTES}")
+    if picture := arguments.plot:
+        if picture.suffix.lower() not in PICTURE_TYPES or not picture.parent.is_dir():
+            parser.error(f"--plot needs a name that ends in {' or '.join(PICTURE_TYPES)}, in a directory that exists")
+        if not importlib.util.find_spec("matplotlib"):
+            parser.error("--plot needs matplotlib: pip install matplotlib")
+    return arguments
+
+
+def percent_missed(server, requests, label):
+    """A key that is missing twice in one batch is one miss. A value that cannot fit is missed every time."""
+    missed = 0
+    for start in range(0, len(requests), BATCH):
+        if sys.stderr.isatty() and start % PROGRESS_REQUESTS == 0:
+            print(f"{label}: {start / len(requests):.0%} done", end="\r", file=sys.stderr)
+        batch = requests[start : start + BATCH]
+        # TOUCH is a read to the policies, and spares sending the value.
+        found = server.pipeline(("TOUCH", key) for key, _ in batch)
+        absent = {key: size for (key, size), is_held in zip(batch, found, strict=True) if not is_held}
+        missed += len(absent)
+        for reply in server.pipeline(("SET", key, bytes(size)) for key, size in absent.items()):
+            if isinstance(reply, Error) and reply.code != "OOM":
+                sys.exit(f"The server refused a write: {reply}")
+    return 100 * missed / len(requests)
+
+
+def measure(binary, requests, limits_bytes):
+    """{policy: [the percentage missed, for each limit]}"""
+    curves = {policy: [] for policy in POLICIES}
+    runs = [(policy, limit) for policy in POLICIES for limit in limits_bytes]
+    for number, (policy, limit) in enumerate(runs, 1):
+        label = f"{number} of {len(runs)}, {policy} in {megabytes(limit)}"
+        with Rig(binary, 1).server(maxmemory=limit, **POLICIES[policy]) as server:
+            curves[policy].append(percent_missed(server, requests, label))
+        print(f"{label}: {curves[policy][-1]:.1f}% missed", file=sys.stderr)
+    return curves
+
+
+def megabytes(size):
+    return f"{size / 2**20:,.2f} MB"
+
+
+def plot(path, title, limits_bytes, curves):
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams.update({"svg.fonttype": "none", "text.parse_math": False})
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for (policy, misses), marker in zip(curves.items(), "os^Dx", strict=True):
+        axes.plot([limit / 2**20 for limit in limits_bytes], misses, marker=marker, markersize=4, label=policy)
+    axes.set(title=title, xlabel="maxmemory (MB)", ylabel="Requests that miss (%)", xlim=(0, None))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path)
+
+
+def main():
+    arguments = parse_arguments()
+    if arguments.synthetic:
+        name, count = f"Synthetic {arguments.synthetic}", arguments.requests or SYNTHETIC_REQUESTS
+        requests = traces.generate(arguments.synthetic, arguments.seed, arguments.value_bytes, count)
+    else:
+        name, requests = arguments.trace.name, traces.read(arguments.trace, arguments.value_bytes, arguments.requests)
+    sizes = dict(requests)
+    all_bytes = sum(len(key) + size + KEY_OVERHEAD_BYTES for key, size in sizes.items())
+    limits_bytes = [max(1, round(all_bytes * percent / 100)) for percent in arguments.memory]
+
+    curves = measure(arguments.binary, requests, limits_bytes)
+    rows = [[policy, *(f"{missed:.1f}" for missed in misses)] for policy, misses in curves.items()]
+    print_table(["Misses (%)", *map(megabytes, limits_bytes)], rows)
+    if arguments.plot:
+        plot(arguments.plot, f"{name}: {len(requests):,} requests for {len(sizes):,} keys", limits_bytes, curves)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (traces.TraceError, OSError) as error:
+        sys.exit(str(error))
