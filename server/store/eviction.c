@@ -6,9 +6,11 @@
 enum { CATCH_UP_KEYS = 32 };
 
 const char *const eviction_policy_names[] = {
-    [NO_EVICTION] = "noeviction",          [ALLKEYS_LRU] = "allkeys-lru",   [ALLKEYS_LFU] = "allkeys-lfu",
-    [ALLKEYS_RANDOM] = "allkeys-random",   [ALLKEYS_DENSITY] = "allkeys-density", [VOLATILE_LRU] = "volatile-lru", [VOLATILE_LFU] = "volatile-lfu",
-    [VOLATILE_RANDOM] = "volatile-random", [VOLATILE_TTL] = "volatile-ttl", NULL,
+    [NO_EVICTION] = "noeviction",          [ALLKEYS_LRU] = "allkeys-lru",
+    [ALLKEYS_LFU] = "allkeys-lfu",         [ALLKEYS_RANDOM] = "allkeys-random",
+    [ALLKEYS_DENSITY] = "allkeys-density", [VOLATILE_LRU] = "volatile-lru",
+    [VOLATILE_LFU] = "volatile-lfu",       [VOLATILE_RANDOM] = "volatile-random",
+    [VOLATILE_TTL] = "volatile-ttl",       NULL,
 };
 
 static size_t limit_bytes(const store *store) {

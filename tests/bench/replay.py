@@ -18,6 +18,7 @@ from rig import Rig
 BATCH = 32
 PROGRESS_REQUESTS = 512 * BATCH
 SYNTHETIC_REQUESTS = 200_000
+VALUE_BYTES = 900  # entries are then of one size class, with and without exact LRU's 24 bytes
 KEY_OVERHEAD_BYTES = 32  # roughly, for the header and the table
 PICTURE_TYPES = (".svg", ".png", ".pdf")
 POLICIES = {
@@ -40,7 +41,8 @@ def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="tests/bench/replay",
         description=__doc__,
-        epilog="synthetic traces:\n" + "\n".join(f"  {name}  {kind.__doc__}" for name, kind in traces.SYNTHETIC.items()),
+        epilog="synthetic traces:\n"
+        + "\n".join(f"  {name}  {kind.__doc__}" for name, kind in traces.SYNTHETIC.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     source = parser.add_mutually_exclusive_group(required=True)
@@ -49,8 +51,14 @@ def parse_arguments():
     add = parser.add_argument
     add("--seed", type=int, default=1, help="of a synthetic trace; default: 1")
     add("--requests", type=int, help=f"default: all of a file, or {SYNTHETIC_REQUESTS} synthetic ones")
-    add("--value-bytes", type=int, default=1000, help="where the trace gives no size; default: 1000")
-    add("--memory", type=percentages, default="5,10,20,40", metavar="PERCENT,...", help="of all data; default: 5,10,20,40")
+    add("--value-bytes", type=int, default=VALUE_BYTES, help=f"where the trace gives no size; default: {VALUE_BYTES}")
+    add(
+        "--memory",
+        type=percentages,
+        default="5,10,20,40",
+        metavar="PERCENT,...",
+        help="of all data; default: 5,10,20,40",
+    )
     add("--plot", type=Path, metavar="PICTURE", help="draw to this .svg, .png or .pdf file; needs matplotlib")
     add("--binary", type=executable, default=str(LAPSED), help="default: build/lapsed")
     arguments = parser.parse_args()

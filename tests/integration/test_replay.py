@@ -28,9 +28,9 @@ def test_with_room_for_all_only_first_requests_miss(tmp_path, name, pack):
     assert set(misses(tmp_path / name, "--memory", 200).values()) == {25}
 
 
-@pytest.mark.parametrize("kind", ["zipf", "scan"])
-def test_density_misses_less_than_exact_lru(kind):
-    missed = misses("--synthetic", kind, "--requests", 20000, "--memory", 10)
+@pytest.mark.parametrize(("kind", "percent"), [("zipf", 10), ("scan", 10), ("loop", 70)])
+def test_density_misses_less_than_exact_lru(kind, percent):
+    missed = misses("--synthetic", kind, "--requests", 20000, "--memory", percent)
     assert missed["allkeys-density"] < missed["allkeys-lru, exact"] - 1
 
 
