@@ -24,7 +24,8 @@ from resp import drain
 SEED_BOUNDS = os.environ.get("SEEDS", "1").split("-")
 SEEDS = range(int(SEED_BOUNDS[0]), int(SEED_BOUNDS[-1]) + 1)
 ROUNDS, LINES_PER_ROUND, REPLICA_LINES_PER_ROUND = 25, 60, 8
-EVENTS = "KEAnm"
+# On a busy machine any command can be slow, so the slow log is off.
+OPTIONS = {"notify_keyspace_events": "KEAnm", "slowlog_log_slower_than": -1}
 
 
 class Client:
@@ -137,9 +138,9 @@ class Comparison:
 @pytest.mark.parametrize("name", FAMILIES)
 def test_same_replies_events_and_data(start, start_replica, name, protocol, seed):
     assert ORACLE.exists(), f"there is no {ORACLE}: tests/run installs it"
-    oracle = start(binary=[ORACLE], save="", notify_keyspace_events=EVENTS)
-    primary = start(notify_keyspace_events=EVENTS)
-    replica = start_replica(primary, notify_keyspace_events=EVENTS)
+    oracle = start(binary=[ORACLE], save="", **OPTIONS)
+    primary = start(**OPTIONS)
+    replica = start_replica(primary, **OPTIONS)
     comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
 
     generator = Generator(f"{name} {protocol} {seed}")
