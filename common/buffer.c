@@ -52,6 +52,12 @@ void buffer_remove_first(buffer *buffer, size_t count) {
     memmove(buffer->data, buffer->data + count, buffer->length);
 }
 
+void buffer_shrink(buffer *buffer) {
+    size_t capacity = memory_footprint(MAX(buffer->length, SMALLEST_BYTES));
+    buffer->data = memory_resize(buffer->meter, buffer->data, buffer->capacity, capacity);
+    buffer->capacity = capacity;
+}
+
 void buffer_clear(buffer *buffer) {
     buffer->length = 0;
     if (buffer->capacity > KEPT_BYTES) buffer_free(buffer);

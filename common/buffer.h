@@ -47,6 +47,9 @@ const char *buffer_text(buffer *buffer);
 void buffer_insert(buffer *buffer, size_t offset, slice bytes);
 void buffer_remove_first(buffer *buffer, size_t count);
 
+/* Gives back the memory beyond its length. */
+void buffer_shrink(buffer *buffer);
+
 /* Empties the buffer, keeping its memory unless one large use has left it oversized. */
 void buffer_clear(buffer *buffer);
 

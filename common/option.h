@@ -10,10 +10,23 @@ typedef enum option_kind {
     OPTION_BOOLEAN, /* bool: yes or no */
     OPTION_INTEGER, /* int64_t, from `least` to `most` */
     OPTION_BYTES,   /* int64_t, from `least` to `most`; takes a unit, as in 100mb */
+    OPTION_SHARE,   /* memory_share: the same, or a percentage */
     OPTION_CHOICE,  /* an enum: the index into `choices` */
     OPTION_TEXT,    /* buffer, owned by the registry, with a NUL behind its bytes */
     OPTION_CUSTOM,  /* a plain value, of at most CUSTOM_VALUE_BYTES, that `parse` and `format` know */
 } option_kind;
+
+/* An amount of memory, which may have been given as a percentage of all that there is. */
+typedef struct memory_share {
+    int64_t bytes;
+    int64_t percent; /* or 0 */
+    int64_t whole_bytes;
+} memory_share;
+
+static inline void memory_share_measure(memory_share *share, int64_t whole_bytes) {
+    share->whole_bytes = whole_bytes;
+    if (share->percent) share->bytes = whole_bytes * share->percent / 100;
+}
 
 enum { CUSTOM_VALUE_BYTES = 1024 };
 

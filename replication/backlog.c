@@ -25,6 +25,10 @@ void backlog_restart(backlog *backlog, uint64_t offset) {
     backlog->start = backlog->end = offset;
 }
 
+size_t backlog_held_bytes(const backlog *backlog) {
+    return BUFFER_COUNT(&backlog->blocks, char *) * BLOCK_BYTES + backlog->blocks.capacity;
+}
+
 void backlog_append(backlog *backlog, slice bytes) {
     while (bytes.length) {
         if (block_index(backlog, backlog->end) == BUFFER_COUNT(&backlog->blocks, char *))

@@ -13,6 +13,9 @@ static inline backlog backlog_make(meter *meter) { return (backlog){.blocks.mete
 /* Frees it all. It goes on from this offset. */
 void backlog_restart(backlog *backlog, uint64_t offset);
 
+/* The memory that it takes. */
+size_t backlog_held_bytes(const backlog *backlog);
+
 void backlog_append(backlog *backlog, slice bytes);
 
 /* As many of the bytes from one offset up to the other as lie together. */

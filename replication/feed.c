@@ -108,6 +108,13 @@ static void share_reads_budget(feed *feed) {
     list_each (each, &feed->senders, sender, node) sender_ask_for_reads(each, share);
 }
 
+size_t feed_longest_lag_bytes(const feed *feed) {
+    uint64_t oldest = feed_offset(feed);
+    list_each (each, &feed->senders, sender, node)
+        if (sender_is_fed(each)) oldest = MIN(oldest, each->sent_offset);
+    return feed_offset(feed) - oldest;
+}
+
 int64_t feed_send(feed *feed) {
     feed_seal(feed);
     share_reads_budget(feed);
@@ -117,10 +124,9 @@ int64_t feed_send(feed *feed) {
         next_ms = MIN(next_ms, wanted_ms);
     }
 
-    uint64_t needed = feed_offset(feed) - MIN(feed_offset(feed), (uint64_t)feed->host.options->backlog_bytes);
-    list_each (each, &feed->senders, sender, node)
-        if (sender_is_fed(each)) needed = MIN(needed, each->sent_offset);
-    backlog_forget_before(&feed->backlog, needed);
+    uint64_t kept_bytes = MIN((size_t)feed->host.options->backlog_bytes, feed->lag_limit_bytes);
+    kept_bytes = MAX(kept_bytes, feed_longest_lag_bytes(feed));
+    backlog_forget_before(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
     return next_ms;
 }
 

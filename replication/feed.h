@@ -19,7 +19,7 @@ typedef struct feed {
     batch unsealed;
 
     list_node senders;
-    size_t lag_limit_bytes; /* a link that is further behind is dropped. The node keeps this up to date. */
+    size_t lag_limit_bytes; /* the most that the backlog holds: a link further behind is dropped. The node sets it. */
     /* On a replica: what its primary last asked for. It asks that of its own links even while it is cut off, since it
      * may be about to be promoted. */
     reads_wanted reads_wanted;
@@ -73,6 +73,9 @@ void feed_ask_for_acknowledgements(feed *feed);
 
 /* The replicas that hold the data up to this offset. */
 size_t feed_count_acknowledged(const feed *feed, uint64_t offset);
+
+/* How much is still to be sent on the link that is furthest behind. */
+size_t feed_longest_lag_bytes(const feed *feed);
 
 /* Whether a replica that has been heard from lately has yet to acknowledge more than this much. */
 bool feed_has_live_replica_behind(const feed *feed, size_t bytes);

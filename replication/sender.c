@@ -251,8 +251,7 @@ static void queue_chunk(sender *sender) {
 
 static bool has_fallen_out(const sender *sender) {
     const feed *feed = sender->feed;
-    uint64_t limit = MAX(feed->lag_limit_bytes, (uint64_t)feed->host.options->backlog_bytes);
-    return feed_offset(feed) - sender->sent_offset > limit + excused_bytes(sender);
+    return feed_offset(feed) - sender->sent_offset > feed->lag_limit_bytes + excused_bytes(sender);
 }
 
 int64_t sender_send(sender *sender) {

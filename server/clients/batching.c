@@ -128,7 +128,8 @@ void request_run_command(clients *clients, client *client, call *call) {
 static void run_request(clients *clients, request request) {
     client *client = request.client;
     const slice *args = request.count ? arguments_of(&clients->batch, &request) : NULL;
-    client->unread = slice_after(client->unread, request.length);
+    slice unread = client->unread;
+    client->unread = slice_after(unread, request.length);
     clients_lend(clients, &client->session.reply.bytes);
     if (!request.length) {
         refuse_malformed(client, clients->batch.parser.problem);
@@ -138,9 +139,20 @@ static void run_request(clients *clients, request request) {
         if (request.length >= BULKY_BYTES && request.known) request.known->tally.unseen_calls_left = 0;
         call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
                                        FROM_CLIENT);
+        size_t mark = reply_mark(call.reply);
         request_run_command(clients, client, &call);
+        bool is_notable = reply_mark(call.reply) > mark + SMALL_BYTES || client == clients->admission.holder;
+        if (is_notable && request.known && !admission_keeps_reply(client, request.known, mark)) {
+            client->unread = unread;
+            clients->batch.next--;
+        }
         if (key_waits_are_ready(&clients->key_waits)) key_waits_serve(clients);
     }
+}
+
+static bool may_begin(client *client, const known_command *known) {
+    if (!client_may_run(client) || (client->clients->pauses.scope && pause_hold(client, known))) return false;
+    return !known || !known->has_overdrawn || admission_lets_run(client, known);
 }
 
 void request_batch_run(clients *clients) {
@@ -149,8 +161,7 @@ void request_batch_run(clients *clients) {
     find_and_prefetch(batch, clients->host.dispatcher);
     while (batch->next < batch->count) {
         client *client = batch->requests[batch->next].client;
-        if (client_may_run(client) &&
-            !(clients->pauses.scope && pause_hold(client, batch->requests[batch->next].known))) {
+        if (may_begin(client, batch->requests[batch->next].known)) {
             run_request(clients, batch->requests[batch->next++]);
             continue;
         }

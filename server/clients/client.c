@@ -4,7 +4,6 @@
 #include "server/commands/transaction.h"
 
 enum {
-    READ_BYTES = 64 * KIB,
     /* The start of a request that is no longer than this moves back into the arena when more of it comes. */
     CARRIED_BYTES = 16 * KIB,
     /* A client with this much of its replies unsent waits until it has read some. */
@@ -42,17 +41,32 @@ static void keep_unread(client *client, size_t room) {
     client->unread.data = input->data + input->length - length;
 }
 
+/* A client whose requests cannot run is read ahead while there is memory, so that it can finish writing a pipeline. */
+static bool may_read(client *client) {
+    size_t length = client->unread.length;
+    bool is_incomplete = client->awaits_input || length < client->progress.needed_bytes;
+    if ((is_incomplete || client->session.transaction.is_open) && !admission_lets_read(client)) return false;
+    if (is_incomplete || length < admission_read_bytes(client)) return true;
+    return !client_may_run(client) && !list_is_linked(&client->claim.in_queue) && !admission_is_short(client) &&
+           length < (size_t)client->clients->host.options->input_limit_bytes;
+}
+
 /* A client gets one read's worth in a turn, unless that is not even a whole request. The buffer for a large request
  * grows with what has come, never with what its header claims. */
 static char *reserve(void *owner, size_t *capacity) {
     client *client = owner;
     const buffer *arena = &client->clients->arena;
     size_t length = client->unread.length, needed = client->progress.needed_bytes;
+    size_t read_bytes = admission_read_bytes(client);
     *capacity = 0;
-    if (client == client->clients->running || (list_is_linked(&client->in_ready) && length >= MAX(READ_BYTES, needed)))
+    if (client == client->clients->running) return NULL;
+    if (list_is_linked(&client->in_ready) && length >= MAX(read_bytes, needed)) return NULL;
+    if (!may_read(client)) {
+        client_touch(client);
         return NULL;
+    }
 
-    *capacity = MAX(READ_BYTES, MIN(length, needed - MIN(needed, length)));
+    *capacity = MAX(read_bytes, MIN(length, needed - MIN(needed, length)));
     if (length <= CARRIED_BYTES && arena->capacity - arena->length >= length + *capacity)
         return reserve_in_arena(client);
     keep_unread(client, *capacity);
@@ -63,6 +77,7 @@ static void received(void *owner, size_t count) {
     client *client = owner;
     (client->input.data ? &client->input : &client->clients->arena)->length += count;
     client->unread.length += count;
+    client->claim.fresh_bytes += count;
     client->clients->counters.input_bytes += count;
     client->awaits_input &= count == 0;
     client_wake(client);
@@ -90,6 +105,7 @@ client *client_create(clients *clients, transport *transport) {
         .input.meter = meter,
         .awaits_input = true,
         .is_reading = true,
+        .claim.fed_ms = NEVER,
         .id = clients_number(clients, transport),
         .name.meter = meter,
         .library_name.meter = meter,
@@ -117,6 +133,7 @@ void client_withdraw(client *client) {
 void client_destroy(client *client) {
     clients *clients = client->clients;
     client_withdraw(client);
+    admission_leave(client);
     tracking_break_redirects(client);
     transaction_reset(clients->host.dispatcher, &client->session);
     if (client->transport) transport_close(client->transport);
@@ -135,10 +152,10 @@ void client_destroy(client *client) {
 /* Many clients write a whole pipeline before they read any of it. Holding their commands back would only pile those up
  * instead, so they run for as long as the replies are the smaller pile. */
 bool client_may_run(const client *client) {
-    if (client->fate != CLIENT_LIVES || client->wait.kind) return false;
+    if (client->fate != CLIENT_LIVES || client->wait.kind || list_is_linked(&client->claim.in_queue)) return false;
     size_t unsent = client_unsent_bytes(client);
-    return unsent < REPLY_WINDOW_BYTES ||
-           (unsent < client->unread.length && !clients_are_short_of_memory(client->clients));
+    if (unsent < SMALL_BYTES || unsent < client->session.transaction.queue.length) return true;
+    return unsent < MAX(REPLY_WINDOW_BYTES, client->unread.length) && !admission_is_short(client);
 }
 
 void client_touch(client *client) { list_append(&client->clients->touched, &client->in_touched); }
@@ -160,7 +177,7 @@ void client_kill(client *client, const char *reason) {
 reply *client_push(client *client) {
     clients *clients = client->clients;
     if (client->fate != CLIENT_LIVES) return NULL;
-    size_t limit_bytes = clients_are_short_of_memory(clients) ? REPLY_WINDOW_BYTES : clients->budget_bytes / 2;
+    size_t limit_bytes = admission_is_short(client) ? REPLY_WINDOW_BYTES : clients->budget_bytes / 2;
     if (client->transport->congested && client_unsent_bytes(client) > limit_bytes) {
         clients->counters.closed_for_not_reading++;
         client_kill(client, "it does not read its messages as fast as they come");
@@ -188,19 +205,24 @@ static void write_replies(client *client) {
     }
 }
 
+/* A large request leaves a large buffer behind. */
+static void trim_input(client *client) {
+    buffer *input = &client->input;
+    if (input->capacity <= 3 * (client->unread.length + admission_read_bytes(client))) return;
+    buffer_remove_first(input, input->length - client->unread.length);
+    buffer_shrink(input);
+    client->unread.data = input->data;
+}
+
 static void settle_input(client *client) {
-    clients *clients = client->clients;
-    size_t limit_bytes = (size_t)clients->host.options->input_limit_bytes;
     if (client->unread.length) {
         keep_unread(client, 0);
+        trim_input(client);
     } else {
         buffer_free(&client->input);
         client->unread = SLICE("");
     }
-    bool has_enough =
-        !client->awaits_input && client->unread.length >= READ_BYTES &&
-        (client_may_run(client) || client->unread.length >= limit_bytes || clients_are_short_of_memory(clients));
-    bool wants_input = client->fate == CLIENT_LIVES && !client->input_has_ended && !has_enough;
+    bool wants_input = client->fate == CLIENT_LIVES && !client->input_has_ended && may_read(client);
     if (wants_input != client->is_reading) transport_set_reading(client->transport, wants_input);
     client->is_reading = wants_input;
 }
@@ -230,5 +252,6 @@ void client_settle(client *client) {
     }
     client->commands_this_turn = 0;
     settle_input(client);
+    admission_settle(client);
     if (!client->awaits_input && client_may_run(client)) list_append(&client->clients->ready, &client->in_ready);
 }

@@ -3,6 +3,7 @@
 
 #include "common/transport.h"
 #include "proto/request.h"
+#include "server/clients/admission.h"
 #include "server/clients/blocking.h"
 #include "server/clients/pubsub.h"
 #include "server/clients/tracking.h"
@@ -31,6 +32,7 @@ typedef struct client {
 
     size_t written; /* of the session's reply */
 
+    claim claim;
     wait wait;
     roster_party subscriptions[SUBSCRIPTION_KINDS];
     tracker *tracker;     /* NULL while tracking is off */

@@ -5,9 +5,6 @@
 enum {
     ARENA_BYTES = 512 * KIB,
     SPARE_LIMIT_BYTES = 16 * KIB,
-    /* While buffers are short, a client that holds this much and has read nothing for this long is closed. */
-    STUCK_BYTES = 64 * KIB,
-    STUCK_MS = 3000,
 };
 
 clients *clients_create(clients_host host) {
@@ -20,11 +17,12 @@ clients *clients_create(clients_host host) {
     list_init(&created->patrolled);
     list_init(&created->monitors);
     list_init(&created->pauses.held);
+    list_init(&created->admission.queue);
     buffer_reserve(&created->arena, ARENA_BYTES);
     request_batch_init(&created->batch, host.meter);
     key_waits_init(&created->key_waits, host.dispatcher, host.meter);
     tracking_init(&created->tracking, host.dispatcher->store, host.meter);
-    pubsub_init(&created->pubsub, host.dispatcher->store, host.meter);
+    pubsub_init(&created->pubsub, host.dispatcher->store, &host.dispatcher->interests);
     dispatcher_register(host.dispatcher, &connection_commands, created);
     dispatcher_register(host.dispatcher, &client_commands, created);
     dispatcher_register(host.dispatcher, &pubsub_commands, created);
@@ -94,6 +92,7 @@ int64_t clients_flush(clients *clients) {
             client_settle(each);
     }
     if (!clients->running) clients->arena.length = 0;
+    admission_call_next(clients);
     if (!list_is_empty(&clients->ready) || !list_is_empty(&clients->touched)) return 0;
     if (key_waits_are_ready(&clients->key_waits) && !clients->pauses.scope) return 0;
     return MIN(tracking_ms, MIN(timers_next_ms(&clients->timeouts), pause_next_ms(&clients->pauses)));
@@ -103,13 +102,13 @@ static void inspect(clients *clients, client *client) {
     int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
     bool is_idle = !client->wait.kind && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
                    now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
-    bool is_stuck = client->transport->congested && now_ms - client->wrote_ms > STUCK_MS &&
-                    client->unread.length + client_unsent_bytes(client) > STUCK_BYTES;
+    const char *complaint = admission_complaint(client);
     if (timeout_ms && is_idle) {
         client_kill(client, NULL);
-    } else if (is_stuck && clients_are_short_of_memory(clients) && !client->is_spared) {
-        clients->counters.closed_for_not_reading++;
-        client_kill(client, "it does not read its replies, and buffers are short");
+    } else if (complaint) {
+        clients->counters.closed_for_not_reading += client->transport->congested;
+        clients->counters.evicted++;
+        client_kill(client, complaint);
     } else if (!client->is_reading) {
         client_touch(client); /* there may be memory for it again */
     }

@@ -41,6 +41,7 @@ typedef struct clients {
     uint64_t last_id;
     size_t budget_bytes; /* for all their buffers. The node keeps it up to date. */
 
+    admission admission;
     buffer arena;
     buffer spares[SPARE_REPLY_BUFFERS]; /* reply buffers that are between clients */
     size_t spare_count;
@@ -54,7 +55,7 @@ typedef struct clients {
     pauses pauses;
 
     struct {
-        uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_not_reading;
+        uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_not_reading, evicted;
     } counters;
 } clients;
 
@@ -81,10 +82,6 @@ int64_t clients_flush(clients *clients);
 
 /* Closes some of the clients that are idle or stuck. Called `hz` times a second, it gets to each once a second. */
 void clients_patrol(clients *clients, int64_t hz);
-
-static inline bool clients_are_short_of_memory(const clients *clients) {
-    return clients->host.meter->bytes > clients->budget_bytes;
-}
 
 /* Gives a reply buffer that has no memory a spare one's, and takes the memory of one that has been written back. */
 void clients_lend(clients *clients, buffer *replies);

@@ -1,4 +1,5 @@
 server_sources += files(
+  'admission.c',
   'batching.c',
   'blocking.c',
   'census.c',

@@ -72,6 +72,8 @@ const metric client_metrics[] = {
     {"Stats", "total_net_output_bytes", COUNTER(output_bytes), .help = "Bytes written to clients."},
     {"Stats", "client_output_buffer_limit_disconnections", COUNTER(closed_for_not_reading),
      .help = "Clients closed because they did not read while buffers were short."},
+    {"Stats", "evicted_clients", COUNTER(evicted),
+     .help = "Clients closed because they stalled, in reading or in sending, while buffers were short."},
     {"Stats", "pubsub_channels", METRIC_GAUGE, .read = read_channels, .help = "Channels that have subscribers."},
     {"Stats", "pubsub_patterns", METRIC_GAUGE, .read = read_patterns, .help = "Patterns that have subscribers."},
     {"Stats", "pubsubshard_channels", METRIC_GAUGE, .read = read_shard_channels,

@@ -27,10 +27,21 @@ const char *dispatcher_objection(const call *call) {
 size_t dispatcher_growth_bytes(const call *call) {
     const command *row = call->known->row;
     if (!(row->flags & (GROWS | RUNS_SCRIPT)) || !call->store->host.options->maxmemory_bytes) return 0;
+    if (row->flags & RUNS_SCRIPT && row->flags & READS) return 0;
     if (row->growth_bytes) return row->growth_bytes(call);
     size_t bytes = 0;
     for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + ARGUMENT_OVERHEAD_BYTES;
     return memory_footprint(bytes);
+}
+
+bool dispatcher_admits_interests(call *call) {
+    const dispatcher *dispatcher = call->dispatcher;
+    size_t bytes = dispatcher->interests.bytes;
+    for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + sizeof(roster_topic) + sizeof(enrolment);
+    if (bytes <= dispatcher->interest_limit_bytes) return true;
+    reply_error(call->reply, "OOM subscriptions and watched keys would take more than their %zu bytes",
+                dispatcher->interest_limit_bytes);
+    return false;
 }
 
 static void note_error(const call *call, size_t mark) {

@@ -13,6 +13,7 @@ typedef struct known_command {
     const command *row;
     const command_family *family;
     void *context;
+    bool has_overdrawn; /* it has made a reply that there was no room for, and that could not be taken back */
     command_tally tally;
     char name[48];  /* "get", or "client|list" */
     char title[24]; /* "GET", or "CLIENT" */
@@ -60,6 +61,8 @@ typedef struct dispatcher {
         known_command *command;
     } slots[COMMAND_SLOTS];
 
+    meter interests; /* subscriptions and watches */
+    size_t interest_limit_bytes;
     key_roster watches;
     observer watcher;
 
@@ -92,6 +95,9 @@ static inline bool command_takes(const command *row, size_t count) {
 
 /* Everything for a client's request: it is refused, queued in a transaction, or run and committed. */
 void dispatcher_handle(call *call);
+
+/* Whether there is room to subscribe to, or watch, all of the call's arguments. If not, it has replied. */
+bool dispatcher_admits_interests(call *call);
 
 /* The parts of that, for transactions and scripts, which run inside a group. */
 

@@ -87,7 +87,9 @@ void dispatcher_register(dispatcher *dispatcher, const command_family *family, v
 dispatcher *dispatcher_create(store *store, meter *meter) {
     dispatcher *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->store = store;
-    created->watches = key_roster_make(store->host.secret, meter);
+    created->interests.parent = meter;
+    created->interest_limit_bytes = SIZE_MAX;
+    created->watches = key_roster_make(store->host.secret, &created->interests);
     created->watcher.tell = transaction_notice;
     dispatcher_register(created, &transaction_commands, NULL);
     return created;

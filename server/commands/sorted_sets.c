@@ -148,9 +148,16 @@ static void zrank(call *call) { find_rank(call, false); }
 
 static void zrevrank(call *call) { find_rank(call, true); }
 
+/* A large sorted set holds short names twice. The members are every other argument from the end. */
+static size_t zadd_growth_bytes(const call *call) {
+    size_t bytes = memory_footprint(entry_size_for(call->args[1].length, false, LARGE_VALUE));
+    for (size_t at = call->count - 1; at > 2; at -= 2) bytes += collection_scored_bytes(call->args[at], M_PI);
+    return bytes;
+}
+
 static const command rows[] = {
     {"zadd", zadd, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_ZADD,
-     .summary = "Add members to a sorted set, or change their scores."},
+     .growth_bytes = zadd_growth_bytes, .summary = "Add members to a sorted set, or change their scores."},
     {"zincrby", zincrby, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
      .summary = "Add to a member's score."},
     {"zrem", zrem, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .event = EVENT_ZREM,

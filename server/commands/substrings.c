@@ -72,6 +72,9 @@ size_t string_growth_bytes(const call *call, slice key, size_t length) {
     place found = locate_string(call, key);
     size_t old_length = place_string(&found).length;
     if (length < old_length || length > STRING_LIMIT_BYTES) return 0;
+    /* No eviction can make room for a string that is itself over the limit. */
+    if (length > old_length && memory_footprint(length) >= (size_t)call->store->host.options->maxmemory_bytes)
+        old_length = 0;
     size_t entry_bytes = found.entry ? 0 : memory_footprint(entry_size_for(key.length, false, LARGE_VALUE));
     return entry_bytes + memory_footprint(length) - memory_footprint(old_length);
 }

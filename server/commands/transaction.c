@@ -177,6 +177,10 @@ static void watch(call *call) {
         reply_error(call->reply, "ERR WATCH inside MULTI is not allowed");
         return;
     }
+    if (!dispatcher_admits_interests(call)) {
+        session->transaction.is_spoiled = true; /* the client may have sent its transaction already */
+        return;
+    }
     for (size_t i = 1; i < call->count; i++) {
         enrolment *added =
             key_roster_join(&dispatcher->watches, &session->transaction.watches, session->database, call->args[i]);

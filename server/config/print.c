@@ -25,6 +25,7 @@ static void print_accepted(const option *row, const char *separator, buffer *tex
             buffer_print(text, "NUMBER");
         break;
     case OPTION_BYTES: buffer_print(text, "SIZE"); break;
+    case OPTION_SHARE: buffer_print(text, "SIZE%sPERCENT%%", separator); break;
     case OPTION_CHOICE:
         for (int i = 0; row->choices[i]; i++) buffer_print(text, "%s%s", i ? separator : "", row->choices[i]);
         break;

@@ -60,7 +60,7 @@ static void print_directive(buffer *text, const setting *setting) {
     buffer value = {0};
     value_format(row, setting->value, &value);
     buffer_print(text, "%s ", row->name);
-    if (row->kind == OPTION_BYTES)
+    if (row->kind == OPTION_BYTES || (row->kind == OPTION_SHARE && !((const memory_share *)setting->value)->percent))
         print_size(text, *(const int64_t *)setting->value);
     else if (!value.length && row->unset)
         buffer_print(text, "%s", row->unset);

@@ -1,4 +1,6 @@
 /* Reading and changing options while the node runs. */
+#include <inttypes.h>
+
 #include "common/glob.h"
 #include "server/config/registry.h"
 #include "server/config/value.h"
@@ -119,7 +121,10 @@ void config_get(const config *config, const slice *patterns, size_t count, confi
             slice name;
             if (!is_asked_for(setting_spelling(each, i), patterns, count, buffer_slice(&folded), &name)) continue;
             buffer_clear(&value);
-            value_format(each->row, each->value, &value);
+            if (each->row->kind == OPTION_SHARE) /* clients read it as a number */
+                buffer_print(&value, "%" PRId64, ((const memory_share *)each->value)->bytes);
+            else
+                value_format(each->row, each->value, &value);
             visit(context, name, buffer_slice(&value));
         }
     }

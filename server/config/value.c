@@ -36,7 +36,7 @@ static bool set_boolean(bool *value, slice text, buffer *problem) {
 
 static bool set_number(const option *row, int64_t *value, slice text, buffer *problem) {
     int64_t number, most = row->most ? row->most : INT64_MAX;
-    if (row->kind == OPTION_BYTES) {
+    if (row->kind != OPTION_INTEGER) {
         if (!parse_size(text, &number)) return fail(problem, "argument must be a memory value");
     } else if (!parse_integer(text, &number)) {
         return fail(problem, "argument couldn't be parsed into an integer");
@@ -46,6 +46,18 @@ static bool set_number(const option *row, int64_t *value, slice text, buffer *pr
         return false;
     }
     *value = number;
+    return true;
+}
+
+static bool set_share(const option *row, memory_share *value, slice text, buffer *problem) {
+    int64_t percent = 0;
+    if (!text.length || text.data[text.length - 1] != '%') {
+        if (!set_number(row, &value->bytes, text, problem)) return false;
+    } else if (!parse_integer(slice_first(text, text.length - 1), &percent) || percent < 1 || percent > 100) {
+        return fail(problem, "a percentage must be a whole number from 1 to 100");
+    }
+    value->percent = percent;
+    memory_share_measure(value, value->whole_bytes);
     return true;
 }
 
@@ -89,6 +101,7 @@ bool value_parse(const option *row, void *value, slice text, buffer *problem) {
     case OPTION_BOOLEAN: return set_boolean(value, text, problem);
     case OPTION_INTEGER:
     case OPTION_BYTES: return set_number(row, value, text, problem);
+    case OPTION_SHARE: return set_share(row, value, text, problem);
     case OPTION_CHOICE: return set_choice(row, value, text, problem);
     case OPTION_TEXT: return set_text(row, value, text, problem);
     case OPTION_CUSTOM: return set_custom(row, value, text, problem);
@@ -101,11 +114,16 @@ void value_restore(const option *row, void *value, slice text) {
     if (!value_parse(row, value, text, &problem)) invariant_broken(row->name, __FILE__, __LINE__);
 }
 
+static void format_share(const memory_share *share, buffer *text) {
+    buffer_print(text, "%" PRId64 "%s", share->percent ? share->percent : share->bytes, share->percent ? "%" : "");
+}
+
 void value_format(const option *row, const void *value, buffer *text) {
     switch (row->kind) {
     case OPTION_BOOLEAN: buffer_print(text, *(const bool *)value ? "yes" : "no"); break;
     case OPTION_INTEGER:
     case OPTION_BYTES: buffer_print(text, "%" PRId64, *(const int64_t *)value); break;
+    case OPTION_SHARE: format_share(value, text); break;
     case OPTION_CHOICE: buffer_print(text, "%s", row->choices[*(const int *)value]); break;
     case OPTION_TEXT: buffer_append(text, buffer_slice(value)); break;
     case OPTION_CUSTOM: row->format(value, text); break;

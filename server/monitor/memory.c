@@ -1,6 +1,196 @@
 #include "server/monitor/memory.h"
 
+#include <uv.h>
+
 #include "server/commands/call.h"
+
+/* Less waste than this is not worth a word. */
+enum { NOTABLE_BYTES = 32 * MIB };
+
+/* The parts. Each byte of `used_memory` is in one of them. */
+
+static int64_t read_tables(const void *module) {
+    const store *store = ((const memory_report *)module)->store;
+    size_t bytes = 0;
+    for (int i = 0; i < store->database_count; i++) bytes += store->keyspaces[i]->overhead.bytes;
+    return (int64_t)bytes;
+}
+
+static int64_t read_dataset(const void *module) {
+    return (int64_t)((const memory_report *)module)->store->used.bytes - read_tables(module);
+}
+
+static int64_t read_loading(const void *module) {
+    const memory_report *report = module;
+    return (int64_t)(report->account->data.bytes - report->store->used.bytes);
+}
+
+static int64_t read_clients(const void *module) {
+    return (int64_t)((const memory_report *)module)->account->clients.bytes;
+}
+
+static int64_t read_backlog(const void *module) {
+    return (int64_t)backlog_held_bytes(&((const memory_report *)module)->feed->backlog);
+}
+
+static int64_t read_links(const void *module) {
+    return (int64_t)((const memory_report *)module)->account->links.bytes - read_backlog(module);
+}
+
+static int64_t read_scripts(const void *module) {
+    return (int64_t)((const memory_report *)module)->account->scripts.bytes;
+}
+
+/* Their sums, and how those compare with what the system sees. */
+
+static int64_t read_buffers(const void *module) {
+    const memory_account *account = ((const memory_report *)module)->account;
+    return (int64_t)(account->clients.bytes + account->links.bytes + account->scripts.bytes);
+}
+
+static int64_t read_used(const void *module) {
+    return (int64_t)((const memory_report *)module)->account->data.bytes + read_buffers(module);
+}
+
+static int64_t read_overhead(const void *module) { return read_used(module) - read_dataset(module); }
+
+static int64_t read_peak(const void *module) {
+    return MAX((int64_t)((const memory_report *)module)->peak_bytes, read_used(module));
+}
+
+void memory_report_note_peak(memory_report *report) { report->peak_bytes = (size_t)read_peak(report); }
+
+static int64_t read_allowance(const void *module) { return (int64_t)((const memory_report *)module)->allowance_bytes; }
+
+static int64_t read_machine(const void *module) { return (int64_t)((const memory_report *)module)->machine_bytes; }
+
+static int64_t read_resident(const void *module) {
+    (void)module;
+    size_t bytes = 0;
+    uv_resident_set_memory(&bytes);
+    return (int64_t)bytes;
+}
+
+static int64_t read_excess(const void *module) { return read_resident(module) - read_used(module); }
+
+static double fragmentation_ratio(const void *module) {
+    return (double)read_resident(module) / (double)read_used(module);
+}
+
+static void write_fragmentation(const void *module, buffer *text) {
+    buffer_print(text, "%.2f", fragmentation_ratio(module));
+}
+
+static void write_for_people(int64_t bytes, buffer *text) {
+    double amount = (double)bytes;
+    const char *unit = "BKMGT";
+    for (; amount >= 1024 && unit[1]; unit++) amount /= 1024;
+    buffer_print(text, "%.2f%c", amount, *unit);
+}
+
+static void write_used(const void *module, buffer *text) { write_for_people(read_used(module), text); }
+
+static void write_peak(const void *module, buffer *text) { write_for_people(read_peak(module), text); }
+
+static void write_resident(const void *module, buffer *text) { write_for_people(read_resident(module), text); }
+
+static void write_limit(const void *module, buffer *text) {
+    write_for_people(((const memory_report *)module)->store->host.options->maxmemory_bytes, text);
+}
+
+#define BYTES(name, reader) "Memory", (name), METRIC_GAUGE, .read = (reader)
+#define TEXT(name, writer) "Memory", (name), METRIC_TEXT, .write = (writer)
+
+const metric memory_metrics[] = {
+    {BYTES("used_memory", read_used), .help = "Bytes allocated for data, buffers and scripts: the next seven in sum."},
+    {BYTES("used_memory_dataset", read_dataset), .help = "Keys and values."},
+    {BYTES("mem_tables", read_tables), .help = "The tables of keys, and the index of deadlines."},
+    {BYTES("mem_loading", read_loading), .help = "New data that a full sync is loading beside the old."},
+    {BYTES("mem_clients_normal", read_clients),
+     .help = "Clients: their buffers, transactions, subscriptions and tracked keys, and the slow log."},
+    {BYTES("mem_replication_backlog", read_backlog), .help = "The backlog."},
+    {BYTES("mem_clients_slaves", read_links), .help = "Replication links, and records on their way to the backlog."},
+    {BYTES("used_memory_scripts", read_scripts), .help = "Scripts: their sources, the Lua heap and the undo log."},
+    {BYTES("used_memory_overhead", read_overhead), .help = "`used_memory` without the keys and values."},
+    {BYTES("mem_not_counted_for_evict", read_buffers),
+     .help = "The part of `used_memory` that `maxmemory` does not bound: buffers and scripts."},
+    {BYTES("mem_allowance", read_allowance), .help = "What buffers may take on top of `maxmemory`, or 0 without one."},
+    {BYTES("used_memory_peak", read_peak), .help = "The most that `used_memory` has been after a round of commands."},
+    {BYTES("used_memory_rss", read_resident), .help = "Bytes that the process has resident."},
+    {BYTES("mem_fragmentation_bytes", read_excess),
+     .help = "Resident less used memory: gaps between blocks, pages not yet given back, and the program itself."},
+    {TEXT("mem_fragmentation_ratio", write_fragmentation), .help = "Resident over used memory."},
+    {BYTES("total_system_memory", read_machine), .help = "The container's limit, or else the machine's memory."},
+    {TEXT("used_memory_human", write_used), .help = "`used_memory`, with a unit."},
+    {TEXT("used_memory_peak_human", write_peak), .help = "`used_memory_peak`, with a unit."},
+    {TEXT("used_memory_rss_human", write_resident), .help = "`used_memory_rss`, with a unit."},
+    {TEXT("maxmemory_human", write_limit), .help = "`maxmemory`, with a unit."},
+    {0},
+};
+
+static void stats(call *call) {
+    const memory_report *report = call->context;
+    allocator_figures allocator = memory_figures();
+    int64_t keys = 0;
+    for (int i = 0; i < report->store->database_count; i++) keys += (int64_t)store_key_count(report->store, i);
+    /* All are read first, since the reply adds to the clients' part. */
+    const struct figure {
+        const char *name;
+        int64_t value;
+    } figures[] = {
+        {"peak.allocated", read_peak(report)},
+        {"total.allocated", read_used(report)},
+        {"replication.backlog", read_backlog(report)},
+        {"clients.slaves", read_links(report)},
+        {"clients.normal", read_clients(report)},
+        {"lua.caches", read_scripts(report)},
+        {"overhead.db.hashtable.lut", read_tables(report)},
+        {"loading.bytes", read_loading(report)},
+        {"overhead.total", read_overhead(report)},
+        {"keys.count", keys},
+        {"keys.bytes-per-key", keys ? (int64_t)report->store->used.bytes / keys : 0},
+        {"dataset.bytes", read_dataset(report)},
+        {"allocator.allocated", (int64_t)allocator.allocated_bytes},
+        {"allocator.active", (int64_t)allocator.active_bytes},
+        {"allocator.resident", (int64_t)allocator.resident_bytes},
+        {"allocator-fragmentation.bytes", (int64_t)(allocator.active_bytes - allocator.allocated_bytes)},
+        {"fragmentation.bytes", read_excess(report)},
+    };
+    reply_map(call->reply, COUNT_OF(figures) + 1);
+    for (const struct figure *each = figures; each < figures + COUNT_OF(figures); each++) {
+        reply_text(call->reply, each->name);
+        reply_integer(call->reply, each->value);
+    }
+    reply_text(call->reply, "fragmentation");
+    reply_double(call->reply, fragmentation_ratio(report));
+}
+
+static void doctor(call *call) {
+    const memory_report *report = call->context;
+    size_t limit_bytes = (size_t)report->store->host.options->maxmemory_bytes;
+    const struct finding {
+        bool is_found;
+        const char *text;
+    } findings[] = {
+        {!limit_bytes && (size_t)read_used(report) > report->machine_bytes / 2,
+         "Over half of the memory at hand is in use, and there is no limit. Set one, such as 'maxmemory 75%'."},
+        {limit_bytes + report->allowance_bytes > report->machine_bytes,
+         "maxmemory and the allowance for buffers are more than the memory at hand. Lower maxmemory."},
+        {limit_bytes && report->store->used.bytes > limit_bytes,
+         "The data is over maxmemory. It stays so on a replica, or if maxmemory-policy finds nothing to evict."},
+        {!list_is_empty(&report->clients->admission.queue),
+         "Clients are waiting for buffers. CLIENT LIST shows who holds them."},
+        {feed_longest_lag_bytes(report->feed) > report->feed->lag_limit_bytes / 2,
+         "A replica is far behind, and the backlog is growing for it. See INFO replication."},
+        {read_excess(report) > MAX(NOTABLE_BYTES, read_used(report) / 2),
+         "Much more is resident than is in use. That passes by itself after keys have gone; see MEMORY STATS."},
+    };
+    buffer text = {0};
+    for (const struct finding *each = findings; each < findings + COUNT_OF(findings); each++)
+        if (each->is_found) buffer_print(&text, "%s\n", each->text);
+    reply_verbatim(call->reply, text.length ? buffer_slice(&text) : SLICE("Nothing is amiss with memory.\n"));
+    buffer_free(&text);
+}
 
 /* Every value knows its size, so SAMPLES is only checked. */
 static bool read_samples(call *call) {
@@ -23,6 +213,8 @@ static void usage(call *call) {
 }
 
 static const command subcommands[] = {
+    {"stats", stats, .arity = 2, .flags = WHILE_LOADING, .summary = "Show where the memory is."},
+    {"doctor", doctor, .arity = 2, .flags = WHILE_LOADING, .summary = "Say what is amiss with memory."},
     {"usage", usage, .arity = -3, .keys = KEY_AT(2), .flags = READS,
      .summary = "Get the bytes that a key takes, with its value and its slot in the table."},
     {0},

@@ -1,6 +1,21 @@
-/* The MEMORY command. */
+/* Where the bytes are: MEMORY, and the Memory section of INFO. */
 #pragma once
 
-#include "server/commands/command.h"
+#include "replication/feed.h"
+#include "server/clients/clients.h"
 
+typedef struct memory_report {
+    const memory_account *account;
+    const store *store;
+    const clients *clients;
+    const feed *feed;
+    size_t machine_bytes, allowance_bytes; /* the node keeps these up to date */
+    size_t peak_bytes;
+} memory_report;
+
+/* Their context and module is the report. */
 extern const command_family memory_commands;
+extern const metric memory_metrics[];
+
+/* To be called when a turn's commands have run, which is when its buffers are fullest. */
+void memory_report_note_peak(memory_report *report);

@@ -1,7 +1,7 @@
-/* The figures that come from the operating system and the allocator. */
+/* The figures that come from the operating system. */
 #pragma once
 
 #include "common/metric.h"
 
-/* Its module is the node's memory_account. */
+/* They need no module. */
 extern const metric process_metrics[];

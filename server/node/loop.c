@@ -9,16 +9,22 @@
 
 #include "common/invariant.h"
 #include "server/node/listeners.h"
+#include "server/node/machine.h"
 #include "server/node/node.h"
 #include "server/node/service.h"
 
 /* For listeners, links, the log and libuv itself. */
 enum { RESERVED_DESCRIPTORS = 128 };
 
+enum { MEASURING_PERIOD_MS = 1000 };
+
 typedef struct loop {
     uv_loop_t uv;
     uv_timer_t timer;
     uv_signal_t signals[2];
+    uv_timer_t measuring_timer;
+    uv_work_t measuring;
+    _Atomic size_t measured_bytes; /* the memory that the process may use, or 0 if that is not known */
     listeners listeners;
     logger logger;
     service service;
@@ -89,15 +95,32 @@ static bool enter_directory_and_open_log(loop *loop, buffer *problem) {
     return true;
 }
 
-static size_t machine_bytes(void) {
-    uint64_t total = uv_get_total_memory(), granted = uv_get_constrained_memory();
-    return granted ? MIN(total, granted) : total;
+static void measure_memory(uv_work_t *request) { ((loop *)request->data)->measured_bytes = machine_memory_bytes(); }
+
+static void on_measuring_due(uv_timer_t *timer);
+
+static void on_measured(uv_work_t *request, int status) {
+    (void)status;
+    loop *loop = request->data;
+    uv_timer_start(&loop->measuring_timer, on_measuring_due, MEASURING_PERIOD_MS, 0);
+}
+
+static void on_measuring_due(uv_timer_t *timer) {
+    loop *loop = timer->data;
+    uv_queue_work(&loop->uv, &loop->measuring, measure_memory, on_measured);
+}
+
+/* A container's limit can change, and nothing announces that. */
+static void watch_memory(loop *loop) {
+    uv_timer_init(&loop->uv, &loop->measuring_timer);
+    loop->measuring_timer.data = loop->measuring.data = loop;
+    on_measured(&loop->measuring, 0);
 }
 
 static node *create_node(loop *loop) {
     node_host host = {
         .clock = system_clock,
-        .machine_bytes = machine_bytes(),
+        .machine_bytes = machine_memory_bytes(),
         .logger = &loop->logger,
         .context = loop,
         .connect = connect_to,
@@ -133,6 +156,8 @@ static void on_timer(uv_timer_t *timer) { uv_stop(timer->loop); }
 static void drive(loop *loop) {
     uv_timer_init(&loop->uv, &loop->timer);
     for (;;) {
+        size_t measured_bytes = loop->measured_bytes;
+        if (measured_bytes) node_set_machine_bytes(loop->node, measured_bytes);
         int64_t wait_ms = node_turn(loop->node);
         if (loop->node->is_stopping) service_stopping(&loop->service);
         if (node_has_stopped(loop->node)) return;
@@ -157,6 +182,7 @@ bool loop_run(settings *settings, buffer *problem) {
         config_log_ignored(settings->config, &loop.logger);
         loop.node = create_node(&loop);
         watch_signals(&loop);
+        watch_memory(&loop);
         log_write(&loop.logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, settings->process.port);
         service_ready(&loop.service);
         drive(&loop);

@@ -2,28 +2,18 @@
 
 #include "server/commands/families.h"
 #include "server/commands/version.h"
-#include "server/monitor/memory.h"
 #include "server/monitor/process.h"
+#include "server/node/allowance.h"
 #include "server/node/connections.h"
 
-enum { SMALLEST_ALLOWANCE_BYTES = 16 * MIB, UNLIMITED_LAG_BYTES = 256 * MIB, STOP_GRACE_MS = 5000 };
-
-/* Buffers live in an allowance on top of `maxmemory`. The backlog may take most of it, and clients get what is left. */
-static void share_allowance(node *node) {
-    size_t limit_bytes = (size_t)node->settings->store.maxmemory_bytes;
-    size_t allowance = MAX(limit_bytes / 10, SMALLEST_ALLOWANCE_BYTES);
-    node->feed->lag_limit_bytes = limit_bytes ? allowance / 4 * 3 : UNLIMITED_LAG_BYTES;
-    size_t links_bytes = MIN(node->account.links.bytes, node->feed->lag_limit_bytes);
-    node->clients->budget_bytes = limit_bytes ? (allowance - links_bytes) / 4 * 3 : node->host.machine_bytes / 8;
-}
+enum { STOP_GRACE_MS = 5000 };
 
 static void follow_options(node *node) {
     node->dispatcher->needs_password = node->settings->clients.password.length != 0;
     node->background.tick_due_ms = 0;
-    eviction_restart(node->store);
+    allowance_reconsider(node);
     profiler_reconsider(node->profiler);
     role_guard_data(node);
-    share_allowance(node);
 }
 
 static bool reconfigure(void *context, buffer *problem) {
@@ -145,18 +135,20 @@ static void create_modules(node *node) {
                                       &node->account.clients, node, adopt_link, node_list_links, node_drop_link});
     node->profiler = profiler_create(
         (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
+    node->memory = (memory_report){&node->account, node->store, node->clients, node->feed};
 }
 
 static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
-    dispatcher_register(node->dispatcher, &memory_commands, NULL);
+    dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);
     dispatcher_register(node->dispatcher, &node_commands, node);
 
     node->info = (info){.refresh = node_refresh, .context = node};
     info_register(&node->info, node_metrics, node);
-    info_register(&node->info, process_metrics, &node->account);
+    info_register(&node->info, process_metrics, NULL);
+    info_register(&node->info, memory_metrics, &node->memory);
     info_register(&node->info, client_metrics, node->clients);
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
     info_register(&node->info, profiler_metrics, node->profiler);
@@ -200,12 +192,21 @@ void node_accept(node *node, transport *transport) {
 int64_t node_turn(node *node) {
     clock_watch_wall(&node->clock, !node->store->is_replica);
     clock_tick(&node->clock);
-    share_allowance(node);
+    allowance_share(node);
     role_receive(node);
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
+    memory_report_note_peak(&node->memory);
     int64_t links_ms = role_send(node), clients_ms = clients_flush(node->clients);
     return MAX(0, MIN(background_ms, MIN(links_ms, clients_ms)) - node->clock.local_ms);
+}
+
+void node_set_machine_bytes(node *node, size_t bytes) {
+    if (bytes == node->host.machine_bytes) return;
+    node->host.machine_bytes = bytes;
+    allowance_reconsider(node);
+    log_write(node->host.logger, LOG_NOTICE, "The process may now use %zu bytes of memory; maxmemory is %" PRId64, bytes,
+              node->settings->store.maxmemory_bytes);
 }
 
 void node_stop(node *node) {

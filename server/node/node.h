@@ -4,6 +4,7 @@
 
 #include "replication/receiver.h"
 #include "server/clients/clients.h"
+#include "server/monitor/memory.h"
 #include "server/monitor/profiler.h"
 #include "server/node/background.h"
 #include "server/node/role.h"
@@ -43,11 +44,13 @@ typedef struct node {
     script_engine *scripts;
     clients *clients;
     info info;
+    memory_report memory;
     profiler *profiler;
     feed *feed;
     role role;
     background background;
 
+    bool is_backlog_cut; /* to less than `repl-backlog-size`, and the log has said so */
     bool is_stopping;
     int64_t stop_by_ms; /* until then, a stopping node goes on feeding the replicas that are behind */
 } node;
@@ -72,6 +75,9 @@ static inline void node_pause_writes(node *node, int64_t until_ms) {
 }
 
 static inline void node_resume_writes(node *node) { pause_end(node->clients, PAUSED_BY_NODE); }
+
+/* The container's limit may have changed. */
+void node_set_machine_bytes(node *node, size_t bytes);
 
 /* Asks the node to stop. The driver goes on with turns until it has. */
 void node_stop(node *node);

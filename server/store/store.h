@@ -16,7 +16,10 @@
 typedef struct store_options {
     int64_t databases;
     active_expire active_expire;
-    int64_t maxmemory_bytes;
+    union {
+        memory_share maxmemory;
+        int64_t maxmemory_bytes; /* its first member */
+    };
     eviction_policy policy;
     int64_t samples;
     bool exact_lru;

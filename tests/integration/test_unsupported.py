@@ -17,7 +17,7 @@ from resp import error_code
         ("DEBUG SLEEP 0", "Debugging commands are not supported"),
         ("CLUSTER INFO", "cluster support disabled"),
         ("MODULE LIST", "Modules are not supported"),
-        ("MEMORY DOCTOR", "not supported. See INFO MEMORY"),
+        ("MEMORY MALLOC-STATS", "not supported. See MEMORY STATS"),
         ("MIGRATE", "MIGRATE is not supported"),
         ("PSYNC ? -1", "replication protocol is not supported"),
     ],

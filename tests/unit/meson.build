@@ -14,6 +14,7 @@ unit_sources = files(
   'server/config/rewrite_test.c',
   'server/config/runtime_test.c',
   'server/config/sample.c',
+  'server/node/machine_test.c',
   'server/script/engine_test.c',
   'server/store/change_test.c',
   'server/store/collection_test.c',

@@ -1,0 +1,13 @@
+/* How much memory the process may use.
+ *
+ * libuv's uv_get_constrained_memory will not do: 1.44 knows no cgroup v2, and none looks at the enclosing groups. */
+#pragma once
+
+#include "common/basics.h"
+
+/* The tightest limit on the process's cgroup and those around it, in v2 or v1. It is SIZE_MAX if there is none, and 0
+ * if the process is out of descriptors and cannot tell. /proc and the mounts are looked for under `root`. */
+size_t machine_cgroup_limit_bytes(const char *root);
+
+/* That, or the machine's memory if it is less. Any thread may call it. */
+size_t machine_memory_bytes(void);

@@ -1,0 +1,67 @@
+/* The memory limit, where it takes a slow link or a moved clock to show. */
+#include "tests/sim/cluster.h"
+
+static size_t data_bytes(const cluster *c) { return cluster_node(c, PRIMARY)->store->used.bytes; }
+
+static uint64_t evicted(const cluster *c) { return cluster_node(c, PRIMARY)->store->counters.evicted; }
+
+START_TEST(lowering_the_limit_evicts_in_slices_and_forces_no_resync) {
+    cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 1gb --maxmemory-policy allkeys-lru");
+    const feed *feed = cluster_node(c, PRIMARY)->feed;
+    cluster_fill(c, PRIMARY, "small", 100 * 1000, "value");
+    cluster_settle(c);
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_fill(c, PRIMARY, "large", 200, "#100000");
+    ck_assert_uint_gt(feed_longest_lag_bytes(feed), 16 * MIB);
+
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG SET maxmemory 1mb"), "OK");
+    cluster_advance_ms(c, 10);
+    cluster_heal(c);
+    int rounds = 0;
+    for (size_t before; (before = data_bytes(c)) > MIB; rounds++) {
+        ck_assert_str_eq(cluster_run(c, PRIMARY, "SET new:%d value", rounds), "OK");
+        ck_assert_str_eq(cluster_run(c, PRIMARY, "GET new:%d", rounds), "value");
+        ck_assert_uint_le(data_bytes(c), before + KIB);
+    }
+    ck_assert_int_gt(rounds, 3);
+    cluster_expect_same_data(c);
+    ck_assert_uint_eq(feed->full_syncs + feed->resumes, 1);
+    cluster_advance_ms(c, 200);
+    ck_assert_uint_eq(feed->lag_limit_bytes, 12 * MIB);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_percentage_follows_the_containers_limit) {
+    cluster *c = cluster_start(.flags = "--maxmemory 75% --maxmemory-policy allkeys-lru");
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG GET maxmemory"), "[maxmemory, 805306368]");
+    cluster_fill(c, PRIMARY, "key", 5000, "#1000");
+    node_set_machine_bytes(cluster_node(c, PRIMARY), 4 * MIB);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG GET maxmemory"), "[maxmemory, 3145728]");
+    CLUSTER_AWAIT(c, data_bytes(c) <= 3 * MIB);
+
+    cluster_run(c, PRIMARY, "CONFIG SET maxmemory 10mb");
+    node_set_machine_bytes(cluster_node(c, PRIMARY), GIB);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG GET maxmemory"), "[maxmemory, 10485760]");
+    cluster_stop(c);
+}
+END_TEST
+
+/* Smaller keys take the place of larger ones, so the table more than doubles while the data is at the limit. */
+START_TEST(growing_tables_and_collections_set_off_no_wave_of_evictions) {
+    static const char *const writes[] = {"SET k%d v EX 1000", "HSET h f%d v", "SADD s %d", "ZADD z 1 m%d", "RPUSH l %d"};
+    cluster *c = cluster_start(.flags = "--maxmemory 2mb --maxmemory-policy allkeys-lru --lru-exact yes");
+    cluster_fill(c, PRIMARY, "old", 3000, "#900");
+    size_t buckets = cluster_node(c, PRIMARY)->store->keyspaces[0]->table.buckets.count;
+    for (int i = 0; i < 20 * 1000; i++) {
+        uint64_t before = evicted(c);
+        EXPECT(*cluster_run(c, PRIMARY, writes[i % COUNT_OF(writes)], i) != '-');
+        EXPECT(evicted(c) - before <= 32 && data_bytes(c) <= 2 * MIB + 32 * KIB);
+    }
+    ck_assert_uint_gt(cluster_node(c, PRIMARY)->store->keyspaces[0]->table.buckets.count, 2 * buckets);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("cluster/limit", lowering_the_limit_evicts_in_slices_and_forces_no_resync,
+      a_percentage_follows_the_containers_limit, growing_tables_and_collections_set_off_no_wave_of_evictions)
