@@ -73,6 +73,15 @@ static int64_t read_resident(const void *module) {
 
 static int64_t read_excess(const void *module) { return read_resident(module) - read_used(module); }
 
+static void write_allocator(const void *module, buffer *text) {
+    (void)module;
+    allocator_figures figures = memory_figures();
+    buffer_print(text, "allocator_allocated:%zu\r\n", figures.allocated_bytes);
+    buffer_print(text, "allocator_active:%zu\r\n", figures.active_bytes);
+    buffer_print(text, "allocator_resident:%zu\r\n", figures.resident_bytes);
+    buffer_print(text, "allocator_frag_bytes:%zu\r\n", figures.active_bytes - figures.allocated_bytes);
+}
+
 static double fragmentation_ratio(const void *module) {
     return (double)read_resident(module) / (double)read_used(module);
 }
@@ -120,6 +129,9 @@ const metric memory_metrics[] = {
     {BYTES("mem_fragmentation_bytes", read_excess),
      .help = "Resident less used memory: gaps between blocks, pages not yet given back, and the program itself."},
     {TEXT("mem_fragmentation_ratio", write_fragmentation), .help = "Resident over used memory."},
+    {"Memory", "allocator_*", METRIC_LINES, .write = write_allocator,
+     .help = "The allocator's own count. `allocated` is `used_memory` with the fixed parts and without the Lua heap; "
+             "`active` adds the gaps between blocks, which are `frag_bytes`; `resident` adds unused pages."},
     {BYTES("total_system_memory", read_machine), .help = "The container's limit, or else the machine's memory."},
     {TEXT("used_memory_human", write_used), .help = "`used_memory`, with a unit."},
     {TEXT("used_memory_peak_human", write_peak), .help = "`used_memory_peak`, with a unit."},
