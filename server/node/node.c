@@ -205,8 +205,8 @@ void node_set_machine_bytes(node *node, size_t bytes) {
     if (bytes == node->host.machine_bytes) return;
     node->host.machine_bytes = bytes;
     allowance_reconsider(node);
-    log_write(node->host.logger, LOG_NOTICE, "The process may now use %zu bytes of memory; maxmemory is %" PRId64, bytes,
-              node->settings->store.maxmemory_bytes);
+    log_write(node->host.logger, LOG_NOTICE, "The process may now use %zu bytes of memory; maxmemory is %" PRId64,
+              bytes, node->settings->store.maxmemory_bytes);
 }
 
 void node_stop(node *node) {

@@ -14,7 +14,9 @@ static uint64_t thread_figure(const char *name) {
     return bytes;
 }
 
-static uint64_t allocated_bytes(void) { return thread_figure("thread.allocated") - thread_figure("thread.deallocated"); }
+static uint64_t allocated_bytes(void) {
+    return thread_figure("thread.allocated") - thread_figure("thread.deallocated");
+}
 #else
 /* The sanitizer knows the size that was asked for, and the account has the size class. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -29,7 +31,9 @@ static void on_malloc(const volatile void *block, size_t size) {
     hooked_bytes += memory_footprint(size);
 }
 
-static void on_free(const volatile void *block) { hooked_bytes -= memory_footprint(__sanitizer_get_allocated_size(block)); }
+static void on_free(const volatile void *block) {
+    hooked_bytes -= memory_footprint(__sanitizer_get_allocated_size(block));
+}
 
 static uint64_t allocated_bytes(void) {
     static int hooks;

@@ -49,7 +49,8 @@ END_TEST
 
 /* Smaller keys take the place of larger ones, so the table more than doubles while the data is at the limit. */
 START_TEST(growing_tables_and_collections_set_off_no_wave_of_evictions) {
-    static const char *const writes[] = {"SET k%d v EX 1000", "HSET h f%d v", "SADD s %d", "ZADD z 1 m%d", "RPUSH l %d"};
+    static const char *const writes[] = {"SET k%d v EX 1000", "HSET h f%d v", "SADD s %d", "ZADD z 1 m%d",
+                                         "RPUSH l %d"};
     cluster *c = cluster_start(.flags = "--maxmemory 2mb --maxmemory-policy allkeys-lru --lru-exact yes");
     cluster_fill(c, PRIMARY, "old", 3000, "#900");
     size_t buckets = cluster_node(c, PRIMARY)->store->keyspaces[0]->table.buckets.count;
