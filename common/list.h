@@ -28,6 +28,9 @@ static inline void list_remove(list_node *node) {
     *node = (list_node){0};
 }
 
+/* For a linked node that has been copied to a new address. */
+static inline void list_relink(list_node *node) { node->previous->next = node->next->previous = node; }
+
 /* Moves every node of `from` to `to`, which need not be initialised. */
 static inline void list_take_all(list_node *to, list_node *from) {
     list_init(to);

@@ -7,13 +7,18 @@
 #ifdef LAPSE_JEMALLOC
 #include <jemalloc/jemalloc.h>
 
+#include "common/pages.h"
+
 /* Huge pages spare a lookup most of its TLB misses, and are safe because nothing forks. One thread allocates, so one
  * arena does. Larger slabs for the small classes cut the allocator's own records from 3% of the data to under 1%.
  * Growing collections leave whole size classes empty behind them, so unused pages are kept for only half a second. */
 const char *malloc_conf =
     "thp:always,narenas:1,dirty_decay_ms:500,slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8";
 
-void memory_start_returning(void) { mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool)); }
+void memory_start_returning(void) {
+    pages_start_advising();
+    mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool));
+}
 
 void memory_purge(void) {
     mallctl("thread.tcache.flush", NULL, NULL, NULL, 0);
@@ -31,6 +36,36 @@ allocator_figures memory_figures(void) {
     return (allocator_figures){figure("stats.allocated"), figure("stats.active"), figure("stats.resident")};
 }
 
+/* What jemalloc tells of a block's slab, and of all the slabs of its size class. A large block is one full slab. */
+typedef struct slab_use {
+    const char *filling; /* the slab that the next block of the class comes from */
+    size_t free, slots, bytes;
+    size_t class_free, class_slots;
+} slab_use;
+
+/* jemalloc fills the lowest slab that has room. So moving the blocks of all others that have room packs a size class
+ * in one pass, and towards the low addresses, which leaves whole huge pages free. */
+bool memory_is_misplaced(mover *mover, const void *block) {
+    enum { TOLERATED_PART = 64 };
+    static size_t query[3], query_length;
+    if (!query_length) {
+        query_length = COUNT_OF(query);
+        mallctlnametomib("experimental.utilization.query", query, &query_length);
+    }
+    slab_use use = {0};
+    mallctlbymib(query, query_length, &use, &(size_t){sizeof use}, (void *)&block, sizeof block);
+    bool has_room = use.free && use.free >= use.slots / TOLERATED_PART;
+    bool class_can_shrink = use.class_free >= MAX(use.slots, use.class_slots / TOLERATED_PART);
+    if (!has_room || !class_can_shrink || (uintptr_t)block - (uintptr_t)use.filling < use.bytes) return false;
+    if (use.free + 1 == use.slots) mover->emptied_bytes += use.bytes;
+    return true;
+}
+
+/* The thread's cache would hand out the very slots that are being emptied. */
+static void *allocate_uncached(size_t size) { return mallocx(size, MALLOCX_TCACHE_NONE); }
+
+static void release_uncached(void *block, size_t size) { sdallocx(block, size, MALLOCX_TCACHE_NONE); }
+
 static void release(void *block, size_t size) { sdallocx(block, size, 0); }
 #else
 void memory_start_returning(void) {}
@@ -43,6 +78,15 @@ static void release(void *block, size_t size) {
     (void)size;
     free(block);
 }
+
+bool memory_is_misplaced(mover *mover, const void *block) {
+    (void)mover, (void)block;
+    return false;
+}
+
+static void *allocate_uncached(size_t size) { return malloc(size); }
+
+static void release_uncached(void *block, size_t size) { release(block, size); }
 #endif
 
 static void *granted(void *block, size_t size) {
@@ -69,4 +113,17 @@ void memory_free(meter *meter, void *block, size_t size) {
     if (!block) return;
     meter_subtract(meter, memory_footprint(size));
     release(block, size);
+}
+
+bool mover_wants(mover *mover, const void *block) {
+    if (!block) return false;
+    bool is_wanted = mover->wants(mover, block);
+    ++*(is_wanted ? &mover->moved : &mover->kept);
+    return is_wanted;
+}
+
+void *memory_relocate(void *block, size_t size) {
+    void *moved = memcpy(granted(allocate_uncached(size), size), block, size);
+    release_uncached(block, size);
+    return moved;
 }

@@ -63,6 +63,25 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
 /* `block` may be NULL. */
 void memory_free(meter *meter, void *block, size_t size);
 
+/* Chooses the blocks that are to move, as their owners offer them. */
+typedef struct mover {
+    bool (*wants)(struct mover *mover, const void *block);
+    uint64_t moved, kept;
+    size_t emptied_bytes; /* of the pages that moves have left unused */
+} mover;
+
+/* For `wants`: whether moving the block helps to empty its pages. Never, in a sanitizer's build. */
+bool memory_is_misplaced(mover *mover, const void *block);
+
+/* `block` may be NULL. If this is true, the owner has to call memory_relocate. */
+bool mover_wants(mover *mover, const void *block);
+void *memory_relocate(void *block, size_t size) __attribute__((returns_nonnull));
+
+/* Returns where the block is now. */
+static inline void *memory_move(mover *mover, void *block, size_t size) {
+    return mover_wants(mover, block) ? memory_relocate(block, size) : block;
+}
+
 /* Starts the thread that gives unused pages back to the system. It would not survive a fork. */
 void memory_start_returning(void);
 

@@ -1,8 +1,9 @@
 common_needs = [allocator, libm, libuv]
+allocator_sources = get_option('b_sanitize') == 'none' ? files('pages.c') : []
 common = declare_dependency(
   include_directories: root,
   dependencies: common_needs,
-  link_with: library('common', include_directories: root, dependencies: common_needs, sources: files(
+  link_with: library('common', include_directories: root, dependencies: common_needs, sources: allocator_sources + files(
     'buffer.c',
     'clock.c',
     'digits.c',

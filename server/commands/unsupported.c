@@ -29,8 +29,7 @@ static const struct {
     {"ERR MIGRATE is not supported", NAMES("migrate")},
     {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
      NAMES("psync", "replconf", "sync")},
-    {"ERR The allocator's own report and purging are not supported. See MEMORY STATS", NAMES("malloc-stats", "purge"),
-     "memory"},
+    {"ERR The allocator's own report is not supported. See MEMORY STATS", NAMES("malloc-stats"), "memory"},
     {"ERR LOLWUT is not supported. INFO has the version", NAMES("lolwut")},
 };
 

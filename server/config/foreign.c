@@ -171,15 +171,9 @@ const option ignored_directives[] = {
     SIZE("zset-max-listpack-value", "64"),
 
     /* Memory */
-    NUMBER("active-defrag-cycle-max", "25"),
-    NUMBER("active-defrag-cycle-min", "1"),
     NUMBER("active-defrag-cycle-us", "500"),
-    SIZE("active-defrag-ignore-bytes", "104857600"),
     NUMBER("active-defrag-max-scan-fields", "1000"),
-    NUMBER("active-defrag-threshold-lower", "10"),
-    NUMBER("active-defrag-threshold-upper", "100"),
     NUMBER("active-expire-effort", "1"),
-    YES_NO("activedefrag", "no"),
     YES_NO("activerehashing", "yes"),
     YES_NO("disable-thp", "yes"),
     {"hash-seed", OPTION_TEXT, .initial = "", .flags = OPTION_SECRET},

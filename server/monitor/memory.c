@@ -224,9 +224,16 @@ static void usage(call *call) {
         reply_null(call->reply);
 }
 
+static void purge(call *call) {
+    memory_purge();
+    reply_ok(call->reply);
+}
+
 static const command subcommands[] = {
     {"stats", stats, .arity = 2, .flags = WHILE_LOADING, .summary = "Show where the memory is."},
     {"doctor", doctor, .arity = 2, .flags = WHILE_LOADING, .summary = "Say what is amiss with memory."},
+    {"purge", purge, .arity = 2, .flags = WHILE_LOADING,
+     .summary = "Give unused pages back to the system now, not within a second."},
     {"usage", usage, .arity = -3, .keys = KEY_AT(2), .flags = READS,
      .summary = "Get the bytes that a key takes, with its value and its slot in the table."},
     {0},

@@ -82,6 +82,10 @@ static int64_t shrink_tables(node *node, int64_t until_us) {
     return NEVER;
 }
 
+static int64_t defragment(node *node, int64_t until_us) {
+    return defrag_run(&node->background.defrag, &node->settings->defrag, node->store, &node->clock, until_us);
+}
+
 static void measure_rate(background *background, uint64_t commands, int64_t now_ms) {
     int64_t elapsed_ms = now_ms - background->counted_at_ms;
     if (elapsed_ms < RATE_PERIOD_MS) return;
@@ -102,7 +106,7 @@ static void tick(node *node) {
 }
 
 int64_t background_run(node *node) {
-    static int64_t (*const jobs[])(struct node *, int64_t) = {expire, come_down_to_limit, shrink_tables};
+    static int64_t (*const jobs[])(struct node *, int64_t) = {expire, come_down_to_limit, shrink_tables, defragment};
     if (node->clock.local_ms >= node->background.tick_due_ms) tick(node);
     int64_t until_us = node->clock.local_us + SLICE_US, next_ms = node->background.tick_due_ms;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {

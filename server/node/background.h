@@ -1,8 +1,8 @@
-/* The work that no command asks for: reclaiming dead keys, coming down to the memory limit, and the periodic tasks.
- * Each turn gives it one short slice, and clients are served in between. */
+/* The work that no command asks for: reclaiming dead keys, coming down to the memory limit, defragmenting, and the
+ * periodic tasks. Each turn gives it one short slice, and clients are served in between. */
 #pragma once
 
-#include "common/basics.h"
+#include "server/node/defrag.h"
 
 struct node;
 
@@ -11,6 +11,7 @@ typedef struct background {
     int64_t storm_resumes_ms;
     int64_t sampling_budget_us; /* what is left of this tick's */
     bool is_shrinking;
+    defrag defrag;
 
     /* The rate of commands, over the last second or so. */
     uint64_t counted_commands;

@@ -2,6 +2,7 @@ server_sources += files(
   'allowance.c',
   'background.c',
   'connections.c',
+  'defrag.c',
   'listeners.c',
   'loop.c',
   'machine.c',

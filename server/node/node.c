@@ -153,6 +153,7 @@ static void register_tables(node *node) {
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
+    info_register(&node->info, defrag_metrics, &node->background.defrag);
     info_register(&node->info, feed_metrics, node->feed);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);

@@ -92,6 +92,7 @@ settings *settings_create(void) {
     config_register(created->config, process_option_table, &created->process);
     config_register(created->config, client_option_table, &created->clients);
     config_register(created->config, store_option_table, &created->store);
+    config_register(created->config, defrag_option_table, &created->defrag);
     config_register(created->config, node_option_table, &created->node);
     config_register(created->config, replication_option_table, &created->replication);
     config_register(created->config, script_option_table, &created->script);

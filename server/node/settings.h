@@ -6,6 +6,7 @@
 #include "server/clients/settings.h"
 #include "server/config/config.h"
 #include "server/monitor/settings.h"
+#include "server/node/defrag.h"
 #include "server/script/engine.h"
 
 typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTART, SUPERVISOR_AUTO } supervisor;
@@ -33,6 +34,7 @@ typedef struct settings {
     node_options node;
     client_options clients;
     store_options store;
+    defrag_options defrag;
     script_options script;
     monitor_options monitor;
     replication_options replication;

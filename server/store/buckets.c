@@ -45,6 +45,13 @@ void buckets_free(buckets *buckets, size_t size, meter *meter) {
     *buckets = (struct buckets){0};
 }
 
+void buckets_move(buckets *buckets, size_t index, size_t size, mover *mover) {
+    if (index * size % SEGMENT_BYTES) return;
+    if (!index) buckets->segments = memory_move(mover, buckets->segments, buckets->segment_capacity * sizeof(char *));
+    char **segment = &buckets->segments[index * size / SEGMENT_BYTES];
+    *segment = memory_move(mover, *segment, index ? SEGMENT_BYTES : buckets->first_segment_bytes);
+}
+
 static uint64_t reversed(uint64_t bits) {
     bits = (bits >> 1 & 0x5555555555555555) | (bits & 0x5555555555555555) << 1;
     bits = (bits >> 2 & 0x3333333333333333) | (bits & 0x3333333333333333) << 2;

@@ -37,6 +37,9 @@ void buckets_drop_last(buckets *buckets, size_t size, meter *meter);
 
 void buckets_free(buckets *buckets, size_t size, meter *meter);
 
+/* Offers the segment that starts with this bucket, if one does, and with the first also their directory. */
+void buckets_move(buckets *buckets, size_t index, size_t size, mover *mover);
+
 /* A scan starts at cursor 0, visits buckets_index_of(cursor), and moves on until the cursor is 0 again. It meets every
  * item that is present throughout, however the table resizes meanwhile, and an item twice only if the table shrank. */
 uint64_t buckets_next_cursor(const buckets *buckets, uint64_t cursor);

@@ -104,3 +104,14 @@ size_t deadlines_find(const deadlines *index, size_t start, int64_t limit_ms) {
     size_t found = covers(index, start) ? find_under(index->root, index->height, 0, start, limit_ms) : NO_BUCKET;
     return found != NO_BUCKET ? found : find_under(index->root, index->height, 0, 0, limit_ms);
 }
+
+void deadlines_move(deadlines *index, size_t bucket, mover *mover) {
+    if (bucket % FANOUT || !covers(index, bucket)) return;
+    bounds_node **link = &index->root;
+    for (int height = index->height; *link; height--) {
+        if (bucket % ((size_t)FANOUT << FANOUT_BITS * height) == 0)
+            *link = memory_move(mover, *link, node_bytes(height));
+        if (!height) return;
+        link = &(*link)->children[branch_of(bucket, height)];
+    }
+}

@@ -30,3 +30,6 @@ void deadlines_tighten(deadlines *index, size_t bucket, int64_t earliest_ms);
 
 /* The first bucket, from `start` on and then around from 0, whose bound is at most `limit_ms`, or NO_BUCKET. */
 size_t deadlines_find(const deadlines *index, size_t start, int64_t limit_ms);
+
+/* Offers the nodes whose first bucket this is. */
+void deadlines_move(deadlines *index, size_t bucket, mover *mover);

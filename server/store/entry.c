@@ -41,6 +41,13 @@ void large_string_resize(large_string *string, size_t length) {
     string->length = length;
 }
 
+large_value *large_value_move(large_value *value, mover *mover) {
+    if (value->type != TYPE_STRING) return &large_collection_move((large_collection *)value, mover)->base;
+    large_string *string = memory_move(mover, value, sizeof *string);
+    string->bytes = memory_move(mover, string->bytes, allocated_size(string));
+    return &string->base;
+}
+
 void large_value_free(large_value *value) {
     if (value->type != TYPE_STRING) {
         large_collection_free((large_collection *)value);

@@ -90,5 +90,13 @@ const char *value_type_name(value_type type);
 large_string *large_string_create(size_t length);
 void large_string_resize(large_string *string, size_t length);
 
+/* Offers all of a string, but only the head of a collection. Returns where the value is now. */
+large_value *large_value_move(large_value *value, mover *mover);
+
+/* How much of the rest of a collection has been offered. Starts zeroed, and stays usable however that changes. */
+typedef struct large_progress {
+    size_t bucket, position;
+} large_progress;
+
 /* Any thread may call it, once the value's meter has no parent. */
 void large_value_free(large_value *value);

@@ -172,3 +172,23 @@ bool keyspace_shrink(keyspace *keyspace) {
     deadlines_tighten(&keyspace->deadlines, step.from, NEVER);
     return true;
 }
+
+static entry *move_entry(const keyspace *keyspace, entry *old, mover *mover) {
+    char *block = memory_move(mover, (char *)old - keyspace->link_bytes, block_size(keyspace, old));
+    entry *moved = (entry *)(block + keyspace->link_bytes);
+    if (keyspace->link_bytes) list_relink(&use_link_of(moved)->node);
+    large_value *large = entry_large(moved);
+    if (!large) return moved;
+    large = large_value_move(large, mover);
+    memcpy(entry_payload(moved), &large, sizeof(large_value *));
+    return moved;
+}
+
+void keyspace_move_bucket(keyspace *keyspace, size_t bucket, mover *mover) {
+    table *table = &keyspace->table;
+    if (bucket + 2 < table->buckets.count) table_prefetch_items(table, bucket + 2);
+    table_move_bucket(table, bucket, mover);
+    deadlines_move(&keyspace->deadlines, bucket, mover);
+    for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
+        table_bucket_replace(table, bucket, i, move_entry(keyspace, table_bucket_item(table, bucket, i), mover));
+}

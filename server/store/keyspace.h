@@ -70,6 +70,9 @@ entry *keyspace_rekey(keyspace *keyspace, entry *entry, uint64_t hash, slice key
 /* Takes one step towards a smaller table, if the load calls for one. */
 bool keyspace_shrink(keyspace *keyspace);
 
+/* Offers a bucket's share of the table and the index, and its entries, with their values as large_value_move does. */
+void keyspace_move_bucket(keyspace *keyspace, size_t bucket, mover *mover);
+
 static inline use_link *use_link_of(const entry *entry) { return (use_link *)entry - 1; }
 
 static inline entry *use_link_entry(const use_link *link) { return (entry *)(link + 1); }

@@ -26,6 +26,7 @@ server_sources += files(
   'sources.c',
   'store.c',
   'store_dataset.c',
+  'sweep.c',
   'table.c',
   'usage.c',
   'victim.c',

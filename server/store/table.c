@@ -175,10 +175,26 @@ size_t table_bucket_size(const table *table, size_t index) {
     return size + slots_used(chain);
 }
 
-void *table_bucket_item(const table *table, size_t index, size_t position) {
-    const bucket *chain = head_at(table, index);
+static slot slot_at(const table *table, size_t index, size_t position) {
+    bucket *chain = head_at(table, index);
     for (; position >= TAG_COUNT; position -= TAG_COUNT) chain = chain->overflow;
-    return item_in(chain, (unsigned)position);
+    return (slot){chain, (unsigned)position};
+}
+
+void *table_bucket_item(const table *table, size_t index, size_t position) {
+    slot found = slot_at(table, index, position);
+    return item_in(found.bucket, found.index);
+}
+
+void table_bucket_replace(table *table, size_t index, size_t position, void *replacement) {
+    slot found = slot_at(table, index, position);
+    fill(found, found.bucket->tags[found.index], replacement);
+}
+
+void table_move_bucket(table *table, size_t index, mover *mover) {
+    buckets_move(&table->buckets, index, sizeof(bucket), mover);
+    for (bucket *chain = head_at(table, index); chain; chain = chain->overflow)
+        chain->overflow = memory_move(mover, chain->overflow, sizeof *chain);
 }
 
 void table_prefetch_bucket(const table *table, size_t index) {

@@ -64,6 +64,12 @@ static inline size_t table_bucket_of(const table *table, uint64_t hash) {
 size_t table_bucket_size(const table *table, size_t index);
 void *table_bucket_item(const table *table, size_t index, size_t position);
 
+/* Puts an item with the same key at the position. */
+void table_bucket_replace(table *table, size_t index, size_t position, void *replacement);
+
+/* Offers the bucket's own memory, but not its items. */
+void table_move_bucket(table *table, size_t index, mover *mover);
+
 static inline uint64_t table_next_cursor(const table *table, uint64_t cursor) {
     return buckets_next_cursor(&table->buckets, cursor);
 }

@@ -6,6 +6,7 @@ import time
 
 from collection_scenarios import collections, huge, members
 from report_scenarios import reports
+from resident_scenarios import lowering, resident, shift
 from rig import percentile
 
 SET = "SET key:{key} {value}"
@@ -85,5 +86,18 @@ def storm(rig):
 
 
 SCENARIOS = {
-    scenario.__name__: scenario for scenario in [speed, memory, lateness, storm, collections, members, huge, reports]
+    scenario.__name__: scenario
+    for scenario in [
+        speed,
+        memory,
+        lateness,
+        storm,
+        collections,
+        members,
+        huge,
+        reports,
+        resident,
+        shift,
+        lowering,
+    ]
 }

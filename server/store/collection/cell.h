@@ -61,3 +61,7 @@ slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]);
 
 /* Frees the string that the cell points to, if it does. */
 void cell_release(const char *at, meter *meter);
+
+/* The block that the cell points to, or NULL; and memory_relocate for that block. */
+const void *cell_outside_block(const char *at);
+void cell_relocate(char *at);

@@ -151,3 +151,38 @@ void large_remove_range(large_collection *collection, size_t position, size_t co
     sequence_remove(&collection->in_order, position, count);
     collection->count -= count;
 }
+
+large_collection *large_collection_move(large_collection *collection, mover *mover) {
+    collection = memory_move(mover, collection, sizeof *collection);
+    collection->in_order.meter = &collection->base.meter;
+    return collection;
+}
+
+/* A leaf points to the same string. Finding that leaf reads the string, so it comes first. */
+static void relocate_scored_name(large_collection *collection, char *item) {
+    char digits[INTEGER_TEXT_BYTES];
+    size_t index = rank_of(collection, cell_score(cell_end(item)), cell_text(item, digits));
+    run leaf = sequence_leaf(&collection->in_order, &index);
+    cell_relocate(item);
+    memcpy((char *)leaf.items + run_span(leaf, index, 0).offset, item, OUTSIDE_CELL_BYTES);
+}
+
+static void move_bucket(large_collection *collection, size_t index, mover *mover) {
+    bool shares_strings = collection->base.type == TYPE_SORTED_SET;
+    buckets_move(&collection->by_name, index, sizeof(block *), mover);
+    *large_bucket(collection, index) = block_move(*large_bucket(collection, index), !shares_strings, mover);
+    if (!shares_strings) return;
+    run members = large_bucket_run(collection, index);
+    for (const char *item = members.items; item < members.items + members.bytes; item = item_end(item, members.type))
+        if (mover_wants(mover, cell_outside_block(item))) relocate_scored_name(collection, (char *)item);
+}
+
+bool large_move_part(large_collection *collection, large_progress *progress, mover *mover) {
+    if (progress->bucket < collection->by_name.count)
+        move_bucket(collection, progress->bucket++, mover);
+    else if (progress->position < collection->in_order.root.count)
+        progress->position = sequence_move_leaf(&collection->in_order, progress->position, mover);
+    else
+        return false;
+    return true;
+}

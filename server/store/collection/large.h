@@ -41,3 +41,9 @@ size_t large_scored_bytes(slice name, double score);
 /* For lists. */
 void large_insert(large_collection *collection, size_t position, slice element);
 void large_remove_range(large_collection *collection, size_t position, size_t count);
+
+/* Offers the collection's head, and returns where it is now. */
+large_collection *large_collection_move(large_collection *collection, mover *mover);
+
+/* Offers the next bucket or leaf, with its strings. Returns false if none was left. */
+bool large_move_part(large_collection *collection, large_progress *progress, mover *mover);

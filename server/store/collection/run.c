@@ -107,3 +107,11 @@ void run_release(run run, meter *meter) {
 void block_free(block *block, meter *meter) {
     if (block) memory_free(meter, block, sizeof *block + block->bytes);
 }
+
+block *block_move(block *block, bool with_strings, mover *mover) {
+    if (!block) return NULL;
+    block = memory_move(mover, block, sizeof *block + block->bytes);
+    for (char *at = block->items; with_strings && at < block->items + block->bytes; at = (char *)cell_end(at))
+        if (mover_wants(mover, cell_outside_block(at))) cell_relocate(at);
+    return block;
+}

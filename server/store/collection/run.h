@@ -80,6 +80,9 @@ void run_release(run run, meter *meter);
 
 void block_free(block *block, meter *meter);
 
+/* Offers the block, and the strings that its items point to if it is their only user. Returns where it is now. */
+block *block_move(block *block, bool with_strings, mover *mover);
+
 /* A scan finds each item by the one before, so without this its cache misses would come one by one. */
 static inline void block_prefetch(const block *block) {
     for (size_t offset = 64; block && offset < MIN(sizeof *block + block->bytes, 2 * KIB); offset += 64)

@@ -1,6 +1,6 @@
 #include "server/store/collection/sequence.h"
 
-enum { FORK_LIMIT = 32 };
+enum { FORK_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
 
 typedef struct fork_node {
     size_t width;
@@ -10,7 +10,7 @@ typedef struct fork_node {
 /* Lists change at their ends, so large leaves cost them little and save memory. Sorted sets search theirs. */
 static bool leaf_fits(const sequence *sequence, size_t count, size_t bytes) {
     bytes += sizeof(block);
-    return sequence->type == TYPE_LIST ? count <= 256 && bytes <= 4 * KIB : count <= 48 && bytes <= KIB;
+    return sequence->type == TYPE_LIST ? count <= LIST_LEAF_LIMIT && bytes <= 4 * KIB : count <= 48 && bytes <= KIB;
 }
 
 static size_t fork_size(size_t width) { return width ? sizeof(fork_node) + width * sizeof(branch) : 0; }
@@ -202,4 +202,17 @@ void sequence_remove(sequence *sequence, size_t position, size_t count) {
             fork_remove(sequence, fork, 0, 1);
         }
     }
+}
+
+size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover) {
+    branch *at = &sequence->root;
+    size_t within = position;
+    for (int height = sequence->height; height; height--) {
+        fork_node *fork = at->child;
+        /* Changes between calls shift the positions, so one that is near a fork's start counts as its start. */
+        if (within < LIST_LEAF_LIMIT) at->child = fork = memory_move(mover, fork, fork_size(fork->width));
+        at = &fork->branches[branch_holding(fork, &within)];
+    }
+    at->child = block_move(at->child, sequence->type == TYPE_LIST, mover);
+    return position - within + at->count;
 }

@@ -26,3 +26,6 @@ size_t sequence_rank(const sequence *sequence, const bound *bound);
 
 void sequence_insert(sequence *sequence, size_t position, const item *item);
 void sequence_remove(sequence *sequence, size_t position, size_t count);
+
+/* Offers the leaf that holds a position, and the forks that start with it. Returns the position after the leaf. */
+size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover);

@@ -1,0 +1,22 @@
+/* A sweep offers every block of the store's data to a mover, a few at a time, while the data goes on changing.
+ *
+ * It holds no pointers between steps. It may miss a block that changes place meanwhile, which the next sweep makes up
+ * for. Nothing that a client or a replica can see changes. Eviction drops a candidate that has moved. */
+#pragma once
+
+#include "server/store/store.h"
+
+/* Zeroed, it is at the start. */
+typedef struct sweep {
+    int database;
+    size_t bucket;
+
+    /* After the bucket's entries come the contents of its large collections, in the order of their keys' hashes. */
+    bool is_in_collections;
+    uint64_t hash;
+    large_progress progress;
+} sweep;
+
+/* Does some microseconds' worth, and returns whether there is more. No entry, member or place may be held across it,
+ * so it is not for use inside a group. */
+bool sweep_step(sweep *sweep, store *store, mover *mover);
