@@ -17,11 +17,11 @@ const option defrag_option_table[] = {
      .help = "Less waste than this starts no defragmentation."},
     {"active-defrag-threshold-lower", OPTION_INTEGER, AT(lower_percent), "3", 0, 1000,
      .help = "Nor does less than this, in percent of the allocated memory."},
-    {"active-defrag-threshold-upper", OPTION_INTEGER, AT(upper_percent), "20", 0, 1000,
+    {"active-defrag-threshold-upper", OPTION_INTEGER, AT(upper_percent), "10", 0, 1000,
      .help = "The waste, in percent, at which defragmentation works hardest."},
     {"active-defrag-cycle-min", OPTION_INTEGER, AT(least_cpu_percent), "5", 1, 99,
      .help = "The percentage of the time that defragmentation takes at the lower threshold."},
-    {"active-defrag-cycle-max", OPTION_INTEGER, AT(most_cpu_percent), "25", 1, 99,
+    {"active-defrag-cycle-max", OPTION_INTEGER, AT(most_cpu_percent), "75", 1, 99,
      .help = "The percentage that it takes at the upper threshold, and never exceeds."},
     {0},
 };
@@ -95,5 +95,7 @@ int64_t defrag_run(defrag *defrag, const defrag_options *options, store *store, 
         look_at_waste(defrag, options);
     }
     if (defrag->cpu_percent && clock->local_us >= defrag->slice_due_us) run_slice(defrag, store, clock, until_us);
-    return defrag->cpu_percent ? (defrag->slice_due_us + 999) / 1000 : NEVER;
+    if (!defrag->cpu_percent) return NEVER;
+    /* A timer cannot make a pause as short as a large share calls for. */
+    return defrag->cpu_percent > 50 ? 0 : (defrag->slice_due_us + 999) / 1000;
 }
