@@ -116,9 +116,14 @@ void request_run_command(clients *clients, client *client, call *call) {
     client->last_command = call->known;
     client->active_ms = clients->host.clock->local_ms;
 
+    bool must_hold = clients->holding.safe_offset != ALL_IS_SAFE && holding_applies(call);
+    uint64_t commands_run = call->dispatcher->commands_run;
+    size_t mark = reply_mark(call->reply);
+
     clients->running = client;
     dispatcher_handle(call);
     clients->running = NULL;
+    if (must_hold && call->dispatcher->commands_run != commands_run) holding_add(client, mark);
     if (client->tracker) tracking_end_command(client->tracker, call);
     /* The overseer has ticked the clock after such a command, but telling the observers may have taken long too. */
     if (journal_is_observed(&call->store->journal) && call->known && !(call->known->row->flags & FAST))

@@ -141,6 +141,7 @@ void client_destroy(client *client) {
     list_remove(&client->in_patrolled);
     list_remove(&client->in_ready);
     list_remove(&client->in_touched);
+    list_remove(&client->hold.in_held);
     clients->count--;
 
     buffer *buffers[] = {&client->input, &client->session.reply.bytes, &client->name, &client->library_name,
@@ -178,7 +179,7 @@ reply *client_push(client *client) {
     clients *clients = client->clients;
     if (client->fate != CLIENT_LIVES) return NULL;
     size_t limit_bytes = admission_is_short(client) ? REPLY_WINDOW_BYTES : clients->budget_bytes / 2;
-    if (client->transport->congested && client_unsent_bytes(client) > limit_bytes) {
+    if ((client->transport->congested || client->hold.count) && client_unsent_bytes(client) > limit_bytes) {
         clients->counters.closed_for_not_reading++;
         client_kill(client, "it does not read its messages as fast as they come");
         return NULL;
@@ -191,18 +192,20 @@ static void write_replies(client *client) {
     clients *clients = client->clients;
     buffer *replies = &client->session.reply.bytes;
     bool was_stuck = client->transport->congested;
-    size_t written = transport_write(client->transport, slice_after(buffer_slice(replies), client->written));
+    slice released = slice_first(buffer_slice(replies), client->hold.count ? client->hold.parts[0].mark : SIZE_MAX);
+    size_t written = transport_write(client->transport, slice_after(released, client->written));
     clients->counters.output_bytes += written;
     client->written += written;
     if (!was_stuck) client->wrote_ms = clients->host.clock->local_ms;
 
-    if (client->written == replies->length) {
+    if (client->written == replies->length)
         clients_take_back(clients, replies);
-        client->written = 0;
-    } else if (client->written > client_unsent_bytes(client)) {
+    else if (client->written > client_unsent_bytes(client))
         buffer_remove_first(replies, client->written);
-        client->written = 0;
-    }
+    else
+        return;
+    hold_shift(&client->hold, client->written);
+    client->written = 0;
 }
 
 /* A large request leaves a large buffer behind. */
@@ -242,7 +245,7 @@ static bool is_finished(const client *client) {
 }
 
 void client_settle(client *client) {
-    if (client->fate == CLIENT_UPGRADES)
+    if (client->fate == CLIENT_UPGRADES && !client->hold.count)
         upgrade(client);
     else
         write_replies(client);

@@ -5,6 +5,7 @@
 #include "proto/request.h"
 #include "server/clients/admission.h"
 #include "server/clients/blocking.h"
+#include "server/clients/holding.h"
 #include "server/clients/pubsub.h"
 #include "server/clients/tracking.h"
 #include "server/commands/dispatcher.h"
@@ -31,6 +32,7 @@ typedef struct client {
     size_t commands_this_turn;
 
     size_t written; /* of the session's reply */
+    hold hold;
 
     claim claim;
     wait wait;

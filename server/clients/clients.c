@@ -12,6 +12,8 @@ clients *clients_create(clients_host host) {
     *created =
         (clients){.host = host, .budget_bytes = SIZE_MAX, .arena.meter = host.meter, .timeouts.heap.meter = host.meter};
     list_init(&created->all);
+    list_init(&created->holding.held);
+    created->holding.safe_offset = ALL_IS_SAFE;
     list_init(&created->ready);
     list_init(&created->touched);
     list_init(&created->patrolled);

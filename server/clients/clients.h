@@ -53,6 +53,7 @@ typedef struct clients {
     pubsub pubsub;
     tracking tracking;
     pauses pauses;
+    holding holding;
 
     struct {
         uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_not_reading, evicted;

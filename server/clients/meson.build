@@ -7,6 +7,7 @@ server_sources += files(
   'client_commands.c',
   'clients.c',
   'connection_commands.c',
+  'holding.c',
   'key_waits.c',
   'notifications.c',
   'pause.c',

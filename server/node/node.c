@@ -6,9 +6,20 @@
 #include "server/node/allowance.h"
 #include "server/node/connections.h"
 
-enum { STOP_GRACE_MS = 5000 };
+enum { STOP_GRACE_MS = 5000, HELD_REPLY_PATIENCE_MS = 10000 };
+
+/* The offset up to which writes may be acknowledged. */
+static uint64_t node_safe_offset(const node *node) {
+    (void)node;
+    return ALL_IS_SAFE;
+}
+
+static void release_replies(node *node) {
+    holding_advance(node->clients, feed_offset(node->feed), node_safe_offset(node), HELD_REPLY_PATIENCE_MS);
+}
 
 static void follow_options(node *node) {
+    node->clients->holding.safe_offset = node_safe_offset(node);
     node->dispatcher->needs_password = node->settings->clients.password.length != 0;
     node->background.tick_due_ms = 0;
     allowance_reconsider(node);
@@ -198,7 +209,9 @@ int64_t node_turn(node *node) {
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
     memory_report_note_peak(&node->memory);
-    int64_t links_ms = role_send(node), clients_ms = clients_flush(node->clients);
+    int64_t links_ms = role_send(node);
+    release_replies(node);
+    int64_t clients_ms = clients_flush(node->clients);
     return MAX(0, MIN(background_ms, MIN(links_ms, clients_ms)) - node->clock.local_ms);
 }
 
@@ -218,6 +231,7 @@ void node_stop(node *node) {
 }
 
 bool node_has_stopped(const node *node) {
-    return node->is_stopping &&
-           (node->clock.local_ms >= node->stop_by_ms || !feed_has_live_replica_behind(node->feed, 0));
+    if (!node->is_stopping) return false;
+    return node->clock.local_ms >= node->stop_by_ms ||
+           (!feed_has_live_replica_behind(node->feed, 0) && list_is_empty(&node->clients->holding.held));
 }

@@ -35,7 +35,7 @@ static const struct {
     {"hz 501", "main.conf:1: cannot set 'hz' to '501': argument must be between 1 and 500 inclusive"},
     {"hz \"1\\n\"", "main.conf:1: cannot set 'hz' to '1\\x0a': argument couldn't be parsed into an integer"},
     {"dir \"a\\x00b\"", "main.conf:1: cannot set 'dir' to 'a\\x00b': argument must not contain a NUL byte"},
-    {"activedefrag maybe", "main.conf:1: cannot set 'activedefrag' to 'maybe': argument must be 'yes' or 'no'"},
+    {"activerehashing maybe", "main.conf:1: cannot set 'activerehashing' to 'maybe': argument must be 'yes' or 'no'"},
     {"bind", "main.conf:1: 'bind' needs a value"},
     {"bind ::1 # local", "main.conf:1: a comment after 'bind' needs a line of its own"},
     {"masterauth open sesame", "main.conf:1: 'masterauth' takes one value, but has 2"},

@@ -1,0 +1,53 @@
+/* Holds the replies to writes back until the writes are safe. The thread does not wait, and nor does the client's next
+ * command: only the bytes do, with all that come behind them.
+ *
+ * A write is safe when the node's safe offset has reached the offset at the end of the write's turn. A reply that can
+ * never be released is not turned into an error, as the write may well have taken effect. Its connection is closed,
+ * which clients read as "outcome unknown". */
+#pragma once
+
+#include "common/list.h"
+#include "server/commands/call.h"
+
+struct client;
+struct clients;
+
+/* As a safe offset: replies need not wait. */
+#define ALL_IS_SAFE UINT64_MAX
+
+typedef struct holding {
+    uint64_t safe_offset;
+    list_node held; /* clients */
+} holding;
+
+/* A client's replies from `mark` on wait for `offset`. */
+typedef struct held_part {
+    size_t mark;
+    uint64_t offset;
+    int64_t since_ms;
+} held_part;
+
+/* Further writes join the second part, so that a client that never pauses still has the first released. */
+typedef struct hold {
+    list_node in_held;
+    held_part parts[2];
+    size_t count;
+} hold;
+
+/* Asked before the call runs. */
+bool holding_applies(const call *call);
+
+/* The client's latest command was a write, and its reply starts at the mark. */
+void holding_add(struct client *client, size_t mark);
+
+/* Outside a script: `offset` is the node's, with all writes so far sealed. Releases what is safe, and closes the
+ * clients that have waited for longer than `patience_ms`. */
+void holding_advance(struct clients *clients, uint64_t offset, uint64_t safe_offset, int64_t patience_ms);
+
+/* Closes all clients whose replies wait. */
+void holding_give_up(struct clients *clients, const char *reason);
+
+/* So many bytes have left the start of the client's replies. */
+static inline void hold_shift(hold *hold, size_t bytes) {
+    for (size_t i = 0; i < hold->count; i++) hold->parts[i].mark -= bytes;
+}
