@@ -4,6 +4,7 @@ subdir('store')
 subdir('commands')
 subdir('script')
 subdir('clients')
+subdir('persist')
 subdir('monitor')
 subdir('node')
 

@@ -7,6 +7,7 @@
 #include "server/config/config.h"
 #include "server/monitor/settings.h"
 #include "server/node/defrag.h"
+#include "server/persist/files.h"
 #include "server/script/engine.h"
 
 typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTART, SUPERVISOR_AUTO } supervisor;
@@ -38,6 +39,7 @@ typedef struct settings {
     script_options script;
     monitor_options monitor;
     replication_options replication;
+    file_options files;
 } settings;
 
 /* With every option at its default. */

@@ -1,0 +1,91 @@
+#include "server/persist/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Leaves room for the endings. */
+enum { NAME_LIMIT_BYTES = 240 };
+
+static const char *parse_name(void *value, slice text) {
+    if (!text.length || text.length > NAME_LIMIT_BYTES) return "it must be a name of 1 to 240 bytes";
+    if (memchr(text.data, '/', text.length) || memchr(text.data, '\0', text.length))
+        return "it must be a name and not a path: 'dir' says where it is";
+    *slice_copy(((file_name *)value)->text, text) = '\0';
+    return NULL;
+}
+
+static void format_name(const void *value, buffer *text) { buffer_print(text, "%s", ((const file_name *)value)->text); }
+
+#define NAME(field, initial)                                                                                           \
+    OPTION_CUSTOM, offsetof(file_options, field), initial, .flags = OPTION_AT_START_ONLY, .parse = parse_name,         \
+                                                           .format = format_name
+
+const option file_option_table[] = {
+    {"dbfilename", NAME(snapshot, "dump.rdb"),
+     .help = "The RDB file in `dir` that a first start imports. The snapshot has this name with `.lapse` added."},
+    {"appendfilename", NAME(log, "appendonly.aof"),
+     .help = "The append-only log in `dir` has this name with `.lapse` added."},
+    {"appenddirname", NAME(redis_log_directory, "appendonlydir"),
+     .help = "Where in `dir` Redis kept its append-only log. Lapse only looks whether there is one."},
+    {0},
+};
+
+static void name_file(data_file *file, const file_name *stem) {
+    snprintf(file->name, sizeof file->name, "%.*s.lapse", NAME_LIMIT_BYTES, stem->text);
+    snprintf(file->draft_name, sizeof file->draft_name, "%.*s.lapse.new", NAME_LIMIT_BYTES, stem->text);
+    snprintf(file->lock_name, sizeof file->lock_name, "%.*s.lapse.lock", NAME_LIMIT_BYTES, stem->text);
+    file->lock = -1;
+}
+
+bool files_open(files *files, const file_options *options, const char *directory, buffer *problem) {
+    if (strcmp(options->snapshot.text, options->log.text) == 0) {
+        buffer_print(problem, "dbfilename and appendfilename must differ");
+        return false;
+    }
+    files->options = options;
+    files->directory = realpath(directory, files->path) ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (files->directory < 0) {
+        buffer_print(problem, "cannot open dir %s: %s", directory, strerror(errno));
+        return false;
+    }
+    name_file(&files->of[SNAPSHOT_FILE], &options->snapshot);
+    name_file(&files->of[LOG_FILE], &options->log);
+    return true;
+}
+
+void files_close(files *files) {
+    for (file_kind kind = 0; kind < FILE_KIND_COUNT; kind++)
+        if (files->of[kind].lock >= 0) close(files->of[kind].lock);
+    close(files->directory);
+}
+
+/* The data file is replaced at each save, so the lock has a file of its own. That one is never removed, or two nodes
+ * could each hold one. */
+bool files_lock(files *files, file_kind kind, buffer *problem) {
+    data_file *file = &files->of[kind];
+    if (file->lock >= 0) return true;
+    int lock = openat(files->directory, file->lock_name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0) {
+        file->lock = lock;
+        return true;
+    }
+    int error = errno;
+    if (lock >= 0) close(lock);
+    if (error == EWOULDBLOCK)
+        buffer_print(problem, "another node uses %s/%s. Give each node a dir, or a %s, of its own", files->path,
+                     file->name, kind == LOG_FILE ? "appendfilename" : "dbfilename");
+    else
+        buffer_print(problem, "cannot lock %s/%s: %s", files->path, file->lock_name, strerror(error));
+    errno = error;
+    return false;
+}
+
+bool files_exists(const files *files, const char *name) {
+    struct stat status;
+    return fstatat(files->directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+}

@@ -1,0 +1,4 @@
+server_sources += files(
+  'files.c',
+  'format.c',
+)
