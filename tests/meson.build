@@ -12,3 +12,4 @@ test_environment = {
 
 subdir('unit')
 subdir('sim')
+subdir('fuzz')

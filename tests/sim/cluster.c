@@ -24,8 +24,10 @@ static int64_t read_wall_us(void *context) {
 static transport *connect_to(void *context, const endpoint *address) {
     cluster *cluster = ((machine *)context)->cluster;
     int from = number_of(context), to = address->port - FIRST_PORT;
+    bool is_known = to >= 0 && to < NODE_LIMIT;
+    if (!is_known) to = from;
     wire *wire = network_connect(&cluster->network, cluster_route(cluster, from, to), from, to);
-    if (!cluster_node(cluster, to)) {
+    if (!is_known || !cluster_node(cluster, to)) {
         wire->failure = "the connection was refused";
         transport_close(&wire->ends[1].transport);
     }
@@ -139,8 +141,7 @@ static bool take_turn_if_due(machine *machine) {
     return true;
 }
 
-/* Returns whether anything happened. */
-static bool take_turns(cluster *cluster) {
+bool cluster_take_turns(cluster *cluster) {
     bool is_busy = false;
     list_each (each, &cluster->callers, caller, node) is_busy |= caller_flush(each);
     for (int i = 0; i < NODE_LIMIT; i++) is_busy |= take_turn_if_due(&cluster->machines[i]);
@@ -150,7 +151,7 @@ static bool take_turns(cluster *cluster) {
 }
 
 void cluster_step(cluster *cluster) {
-    if (!take_turns(cluster)) cluster->network.now_us += 1000;
+    if (!cluster_take_turns(cluster)) cluster->network.now_us += 1000;
 }
 
 void cluster_advance_ms(cluster *cluster, int64_t ms) {
@@ -174,7 +175,7 @@ static bool is_catching_up(cluster *cluster, int node) {
 }
 
 static bool is_settled(cluster *cluster) {
-    if (take_turns(cluster)) return false;
+    if (cluster_take_turns(cluster)) return false;
     for (int i = 0; i < NODE_LIMIT; i++)
         if (is_catching_up(cluster, i)) return false;
     list_each (each, &cluster->network.wires, wire, node)

@@ -69,7 +69,10 @@ void cluster_fill(cluster *cluster, int node, const char *prefix, int count, con
 caller *cluster_connect(cluster *cluster, int node);
 const char *cluster_await_reply(cluster *cluster, caller *caller);
 
-/* Gives a turn to each node that is due one. If none is, a millisecond passes. */
+/* Gives a turn to each node that is due one. Returns whether anything happened. */
+bool cluster_take_turns(cluster *cluster);
+
+/* The same, but if nothing happens, a millisecond passes. */
 void cluster_step(cluster *cluster);
 
 void cluster_advance_ms(cluster *cluster, int64_t ms);

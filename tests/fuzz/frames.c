@@ -1,0 +1,235 @@
+/* The replication channel. The first byte picks the direction, and the rest is steps: a byte, and what it takes.
+ *
+ * Down, the input plays the primary of a replica, which has a replica of its own. Whatever the first accepts, the
+ * second must accept too, and commands must work on it. Up, the input plays a replica, which must not be able to change
+ * a live key or to disturb a real replica. */
+#include "proto/frame.h"
+#include "tests/fuzz/records.h"
+
+enum { DOWNWARDS, UPWARDS };
+
+typedef enum step {
+    SEND_BYTES, /* a string, as it is */
+    SEND_FRAME, /* a string, behind its length */
+    WAIT,
+    RECONNECT,
+    /* The rest only go down. Each sends a message that is well-formed, whether or not it is due. */
+    SEND_OK,
+    SEND_FULL_WELCOME,
+    SEND_RESUMING_WELCOME,
+    SEND_RECORDS,
+    SEND_CONTINUED_RECORDS,
+    SEND_CHUNK,
+    SEND_SYNC_DONE,
+    STEP_COUNT,
+    UPWARD_STEP_COUNT = SEND_OK,
+} step;
+
+enum { STEP_LIMIT = 32, WAIT_MS = 110, MIDDLE = REPLICA(0), LAST = REPLICA(1) };
+
+static void append_plain(buffer *bytes, step step, slice *input) {
+    slice string = take_string(input);
+    if (step == SEND_FRAME) buffer_print(bytes, "%c%c%c%c", (int)string.length, 0, 0, 0);
+    buffer_append(bytes, string);
+}
+
+static void append_down(buffer *bytes, Wire__Down message) { frame_append(bytes, &message.base); }
+
+static Wire__Clock read_clock(const node *node) {
+    Wire__Clock clock = WIRE__CLOCK__INIT;
+    clock.now_us = clock.stamp_received_us = node->clock.now.us;
+    clock.stamp_us = node->clock.local_us;
+    return clock;
+}
+
+/* A full sync is of a history that has not been seen before, since no primary has two states at one offset. */
+static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
+    history_line line = replica->feed->line;
+    if (is_full) history_make_id(line.histories[0].id, &(generator){(uint64_t)replica->clock.local_us});
+    Wire__History newest = line_describe(&line, 0, feed_offset(replica->feed));
+    Wire__Clock clock = read_clock(replica);
+    Wire__Welcome welcome = WIRE__WELCOME__INIT;
+    welcome.full_sync = is_full;
+    welcome.n_line = 1;
+    welcome.line = &(Wire__History *){&newest};
+    welcome.clock = &clock;
+    append_down(bytes, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
+}
+
+static void append_records(buffer *bytes, step step, slice *input) {
+    batch batch;
+    batch_init(&batch, NULL);
+    take_records(input, &batch);
+    for (size_t i = 0; i < batch_frame_count(&batch); i++) {
+        Wire__Batch frame = batch_frame(&batch, i);
+        frame.continued |= step == SEND_CONTINUED_RECORDS;
+        append_down(bytes, step == SEND_CHUNK ? (Wire__Down)DOWN(CHUNK, chunk, &frame)
+                                              : (Wire__Down)DOWN(RECORDS, records, &frame));
+    }
+    batch_free(&batch);
+}
+
+static void step_down(cluster *cluster, step step, slice *input) {
+    const node *replica = cluster_node(cluster, MIDDLE);
+    Wire__SyncDone done = WIRE__SYNC_DONE__INIT;
+    done.offset = replica->role.receiver->load.offset;
+    buffer bytes = {0};
+    switch (step) {
+    case SEND_BYTES:
+    case SEND_FRAME: append_plain(&bytes, step, input); break;
+    case RECONNECT: cluster_reset(cluster, PRIMARY, MIDDLE); /* falls through */
+    case WAIT: cluster_advance_ms(cluster, WAIT_MS); break;
+    case SEND_OK: buffer_append(&bytes, SLICE("+OK\r\n")); break;
+    case SEND_FULL_WELCOME:
+    case SEND_RESUMING_WELCOME: append_welcome(&bytes, replica, step == SEND_FULL_WELCOME); break;
+    case SEND_SYNC_DONE: append_down(&bytes, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done)); break;
+    default: append_records(&bytes, step, input);
+    }
+    cluster_inject(cluster, PRIMARY, MIDDLE, buffer_slice(&bytes));
+    buffer_free(&bytes);
+    nodes_rest(cluster);
+}
+
+static void try_downwards(slice input) {
+    cluster *cluster = nodes_start(1);
+    nodes_fill(cluster, PRIMARY);
+    cluster_boot(cluster, LAST, MIDDLE);
+    cluster_settle(cluster);
+    cluster->machines[PRIMARY].is_frozen = true;
+
+    for (int steps = 0; input.length && steps < STEP_LIMIT; steps++) {
+        step_down(cluster, take_byte(&input) % STEP_COUNT, &input);
+        nodes_expect_agreement(cluster, LAST, MIDDLE);
+    }
+    nodes_exercise(cluster, MIDDLE);
+    cluster_advance_ms(cluster, WAIT_MS);
+    nodes_expect_agreement(cluster, LAST, MIDDLE);
+    nodes_stop(cluster);
+}
+
+static caller *open_link(cluster *cluster) {
+    caller *link = cluster_connect(cluster, PRIMARY);
+    caller_queue(link, SLICE("REPLICATE"));
+    return link;
+}
+
+static cluster *start_primary(void) {
+    cluster *cluster = nodes_start(1);
+    nodes_fill(cluster, PRIMARY);
+    ck_assert_str_eq(cluster_run(cluster, PRIMARY, "CONFIG SET active-expire off maxmemory-policy allkeys-lfu"), "OK");
+    return cluster;
+}
+
+static void try_upwards(slice input) {
+    cluster *cluster = start_primary();
+    cluster_run(cluster, PRIMARY, "PEXPIRE t 100000");
+    uint64_t live_digest = cluster_digest(cluster, PRIMARY);
+    cluster_run(cluster, PRIMARY, "SET dead x PX 1");
+    cluster_advance_ms(cluster, 2);
+
+    caller *link = open_link(cluster);
+    for (int steps = 0; input.length && steps < STEP_LIMIT; steps++) {
+        step step = take_byte(&input) % UPWARD_STEP_COUNT;
+        if (step == RECONNECT)
+            link = open_link(cluster);
+        else if (step == WAIT)
+            cluster_advance_ms(cluster, WAIT_MS);
+        else
+            append_plain(&link->output, step, &input);
+        nodes_rest(cluster);
+    }
+    cluster_run(cluster, PRIMARY, "INFO replication\nROLE\nCLIENT LIST\nWAIT 1 1\nDEL dead");
+    ck_assert_uint_eq(cluster_digest(cluster, PRIMARY), live_digest);
+    cluster_expect_same_data(cluster);
+    ck_assert_str_eq(cluster_receiver(cluster, REPLICA(0))->problem, "");
+    nodes_stop(cluster);
+}
+
+void fuzz_try(slice input) { (take_byte(&input) % 2 == UPWARDS ? try_upwards : try_downwards)(input); }
+
+static void dictate_frame(buffer *input, slice frame) {
+    slice body = slice_after(frame, FRAME_HEADER_BYTES);
+    EXPECT(body.length <= UINT8_MAX);
+    buffer_print(input, "%c%c", SEND_FRAME, (int)body.length);
+    buffer_append(input, body);
+}
+
+static void dictate_message(buffer *input, const ProtobufCMessage *message) {
+    buffer frame = {0};
+    frame_append(&frame, message);
+    dictate_frame(input, buffer_slice(&frame));
+    buffer_free(&frame);
+}
+
+static void offer(buffer *input) {
+    fuzz_offer_seed(buffer_slice(input));
+    buffer_free(input);
+}
+
+static void offer_upward_seed(Wire__History *position) {
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.history = position;
+    hello.host = "replica";
+    hello.port = hello.databases = 16;
+    Wire__Acknowledgement acknowledgement = WIRE__ACKNOWLEDGEMENT__INIT;
+    acknowledgement.offset = acknowledgement.stamp_us = acknowledgement.synced = 1;
+    Wire__ExpiredReport expired = WIRE__EXPIRED_REPORT__INIT;
+    Wire__ReadsReport reads = WIRE__READS_REPORT__INIT;
+    expired.n_databases = expired.n_keys = reads.n_databases = reads.n_lengths = 2;
+    expired.databases = reads.databases = (uint32_t[]){0, 0};
+    expired.keys = (ProtobufCBinaryData[]){field_of_slice(SLICE("t")), field_of_slice(SLICE("dead"))};
+    reads.lengths = (uint32_t[]){1, 4};
+    reads.keys = field_of_slice(SLICE("adead"));
+
+    const Wire__Up messages[] = {UP(HELLO, hello, &hello), UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement),
+                                 UP(READS, reads, &reads), UP(EXPIRED, expired, &expired)};
+    buffer input = {0};
+    buffer_append_byte(&input, UPWARDS);
+    for (size_t i = 0; i < COUNT_OF(messages); i++) dictate_message(&input, &messages[i].base);
+    offer(&input);
+}
+
+/* What a real primary sends to a new replica, for the fuzzer to change byte by byte. */
+static void offer_real_stream(cluster *cluster) {
+    caller *link = open_link(cluster);
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.databases = 16;
+    frame_append(&link->output, &((Wire__Up)UP(HELLO, hello, &hello)).base);
+    nodes_rest(cluster);
+    cluster_run(cluster, PRIMARY, "APPEND a x\nLPOP b\nZINCRBY d 1 x\nMOVE e 1\nSWAPDB 0 1");
+    nodes_rest(cluster);
+
+    buffer input = {0};
+    buffer_print(&input, "%c%c%c", DOWNWARDS, RECONNECT, SEND_OK);
+    slice rest = buffer_slice(&link->input);
+    for (take_until(&rest, SLICE("\r\n")); rest.length;) dictate_frame(&input, take_bytes(&rest, frame_bytes(rest)));
+    offer(&input);
+}
+
+static void offer_downward_seed(const step *steps, size_t count) {
+    buffer input = {0};
+    buffer_append_byte(&input, DOWNWARDS);
+    for (const step *each = steps; each < steps + count; each++) {
+        buffer_append_byte(&input, (char)*each);
+        if (*each >= SEND_RECORDS && *each <= SEND_CHUNK) dictate_sample(&input);
+    }
+    offer(&input);
+}
+
+#define OFFER_DOWNWARD_SEED(...) offer_downward_seed((step[]){__VA_ARGS__}, COUNT_OF(((step[]){__VA_ARGS__})))
+
+void fuzz_prepare(void) {
+    fuzz_offer_words("\xff\xff\xff\xff\xff\xff\xff\x7f \xff\xff\xff\xff\xff\xff\xff\xff\x7f -ERR +OK\r\n HYLL");
+    OFFER_DOWNWARD_SEED(SEND_RECORDS);
+    OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_RESUMING_WELCOME, SEND_CONTINUED_RECORDS, SEND_RECORDS);
+    OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_FULL_WELCOME, SEND_CHUNK, SEND_RECORDS, SEND_SYNC_DONE, WAIT);
+
+    cluster *cluster = start_primary();
+    Wire__History position = line_describe(&cluster_node(cluster, PRIMARY)->feed->line, 0, 0);
+    offer_upward_seed(NULL);
+    offer_upward_seed(&position);
+    offer_real_stream(cluster);
+    nodes_stop(cluster);
+}

@@ -1,0 +1,81 @@
+#include "tests/fuzz/records.h"
+
+/* A byte from here on stands for something rarer than its own value. */
+enum { RARE = 0xf0, LONG_STRING_BYTES = 3000, REPEATS = 40 };
+
+static int64_t take_number(slice *input) {
+    uint8_t first = take_byte(input);
+    if (first < RARE) return first;
+    int64_t number = 0;
+    slice_copy((char *)&number, take_bytes(input, sizeof number));
+    return number;
+}
+
+static slice take_text(slice *input) {
+    static const char zeros[(0x100 - RARE) * LONG_STRING_BYTES];
+    uint8_t first = take_byte(input);
+    return first < RARE ? take_bytes(input, first) : (slice){zeros, (size_t)(first - RARE + 1) * LONG_STRING_BYTES};
+}
+
+static void take_record(slice *input, batch *batch) {
+    uint8_t repeats = take_byte(input);
+    record record = {.kind = take_byte(input) % RECORD_KIND_COUNT};
+    record.event = take_byte(input) % EVENT_COUNT;
+    record.database = take_byte(input) / 0x40;
+    record.key = take_text(input);
+    record.member = take_text(input);
+    record.value = take_text(input);
+    record.number = take_number(input);
+    record.count = take_number(input);
+    /* Half a gigabyte of zeros is a fair thing to ask for, and only takes time. */
+    if (record.kind == RECORD_SPLICE && record.number < (int64_t)STRING_LIMIT_BYTES) record.number %= (int64_t)MIB;
+    batch_append(batch, &record);
+
+    for (int i = 0; repeats >= RARE && record.value.length < RARE && i < (repeats - RARE) * REPEATS; i++) {
+        record.member = (slice){(const char *)&i, sizeof i};
+        batch_append(batch, &record);
+    }
+}
+
+void take_records(slice *input, batch *batch) {
+    for (int left = take_byte(input) % 32; left && input->length; left--) take_record(input, batch);
+}
+
+static const struct sample {
+    record_kind kind;
+    const char *key, *member, *value;
+    uint8_t number, count;
+} samples[] = {
+    {RECORD_PUT, "a", "", "text"},
+    {RECORD_SPLICE, "a", "", "more", 2, 4},
+    {RECORD_CREATE, "b", "", "", 0, TYPE_LIST},
+    {RECORD_INSERT, "b", "x", ""},
+    {RECORD_INSERT, "b", "y", "", 1},
+    {RECORD_REMOVE_RANGE, "b", "", "", 0, 1},
+    {RECORD_CREATE, "c", "", "", 0, TYPE_SET},
+    {RECORD_PUT_MEMBER, "c", "x", ""},
+    {RECORD_PUT_MEMBER, "c", "y", ""},
+    {RECORD_REMOVE_MEMBER, "c", "x", ""},
+    {RECORD_CREATE, "d", "", "", 0, TYPE_SORTED_SET},
+    {RECORD_PUT_SCORE, "d", "x", "", 1},
+    {RECORD_CREATE, "e", "", "", 0, TYPE_HASH},
+    {RECORD_PUT_FIELD, "e", "x", "1"},
+    {RECORD_RENAME, "a", "", "f"},
+    {RECORD_DEADLINE, "f", "", "", 9},
+    {RECORD_DELETE, "f", "", ""},
+    {RECORD_PUBLISH, "news", "", "text"},
+    {RECORD_SCRIPT_PUT, "0123456789012345678901234567890123456789", "", "return 1", 1},
+};
+
+static void dictate_text(buffer *input, const char *text) { buffer_print(input, "%c%s", (int)strlen(text), text); }
+
+void dictate_sample(buffer *input) {
+    buffer_append_byte(input, COUNT_OF(samples));
+    for (const struct sample *each = samples; each < samples + COUNT_OF(samples); each++) {
+        buffer_print(input, "%c%c%c%c", 0, each->kind, EVENT_DEL, 0);
+        dictate_text(input, each->key);
+        dictate_text(input, each->member);
+        dictate_text(input, each->value);
+        buffer_print(input, "%c%c", each->number, each->count);
+    }
+}
