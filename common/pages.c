@@ -79,6 +79,20 @@ static bool decommit(extent_hooks_t *hooks, void *extent, size_t size, size_t of
     return false;
 }
 
+/* Mapped memory splits and merges as it is. jemalloc's own hooks must not stand in: they set up the caller's thread,
+ * which allocates, and on a thread that has only ever freed they would do so under the allocator's lock. */
+static bool split(extent_hooks_t *hooks, void *extent, size_t size, size_t first, size_t second, bool is_committed,
+                  unsigned arena) {
+    (void)hooks, (void)extent, (void)size, (void)first, (void)second, (void)is_committed, (void)arena;
+    return false;
+}
+
+static bool merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second, size_t second_size,
+                  bool is_committed, unsigned arena) {
+    (void)hooks, (void)first, (void)first_size, (void)second, (void)second_size, (void)is_committed, (void)arena;
+    return false;
+}
+
 /* Where the system does not overcommit, jemalloc makes its holes inaccessible, and nothing fills them in. */
 static bool jemalloc_decommits(void) {
     void *probe = mmap(NULL, RANGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -92,10 +106,6 @@ void pages_start_advising(void) {
     pthread_mutex_init(&heap.lock, NULL);
     INVARIANT(mallctl("arena.0.extent_hooks", &heap.standard, &(size_t){sizeof(extent_hooks_t *)}, NULL, 0) == 0);
     if (jemalloc_decommits()) return;
-    heap.hooks = (extent_hooks_t){.alloc = map,
-                                  .commit = commit,
-                                  .decommit = decommit,
-                                  .split = heap.standard->split,
-                                  .merge = heap.standard->merge};
+    heap.hooks = (extent_hooks_t){.alloc = map, .commit = commit, .decommit = decommit, .split = split, .merge = merge};
     mallctl("arena.0.extent_hooks", NULL, NULL, &(extent_hooks_t *){&heap.hooks}, sizeof(extent_hooks_t *));
 }
