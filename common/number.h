@@ -28,6 +28,15 @@ slice format_double(char text[static DOUBLE_TEXT_BYTES], double value);
 /* For a finite value: without an exponent, trailing zeros or a sign on zero. */
 slice format_decimal(char text[static DECIMAL_TEXT_BYTES], long double value);
 
+/* Two lower-case digits for each byte. */
+static inline slice format_hex(char *text, slice bytes) {
+    for (size_t i = 0; i < bytes.length; i++) {
+        text[2 * i] = "0123456789abcdef"[(uint8_t)bytes.data[i] >> 4];
+        text[2 * i + 1] = "0123456789abcdef"[bytes.data[i] & 15];
+    }
+    return (slice){text, 2 * bytes.length};
+}
+
 static inline int64_t saturating_add(int64_t a, int64_t b) {
     int64_t sum;
     if (!__builtin_add_overflow(a, b, &sum)) return sum;

@@ -40,6 +40,7 @@ struct transport {
     /* For CLIENT LIST. They outlast a change of owner. */
     uint64_t id;
     int64_t opened_ms;
+    const struct user *user; /* who has made it a link to a replica */
 };
 
 /* Directs the callbacks to a new owner, and starts reading. */

@@ -24,6 +24,17 @@ void reply_bulk_integer(reply *reply, int64_t value);
 
 static inline void reply_text(reply *reply, const char *text) { reply_bulk(reply, slice_of(text)); }
 
+/* Pairs of a map. */
+static inline void reply_named_text(reply *reply, const char *name, const char *text) {
+    reply_text(reply, name);
+    reply_text(reply, text);
+}
+
+static inline void reply_named_integer(reply *reply, const char *name, int64_t value) {
+    reply_text(reply, name);
+    reply_integer(reply, value);
+}
+
 /* Text for people, such as INFO. */
 void reply_verbatim(reply *reply, slice text);
 

@@ -51,11 +51,10 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     reads_stop(&receiver->reads);
 }
 
-static void queue_command(receiver *receiver, const char *name, slice argument) {
+static void queue_command(receiver *receiver, const slice *words, size_t count) {
     reply request = {receiver->link.output, 2};
-    reply_array(&request, argument.length ? 2 : 1);
-    reply_text(&request, name);
-    if (argument.length) reply_bulk(&request, argument);
+    reply_array(&request, count);
+    for (size_t i = 0; i < count; i++) reply_bulk(&request, words[i]);
     receiver->link.output = request.bytes;
     receiver->awaited_replies++;
 }
@@ -67,8 +66,12 @@ void receiver_connect(receiver *receiver, transport *transport, int port) {
     receiver->port = port;
     receiver->awaited_replies = 0;
     receiver->heard_ms = host->clock->local_ms;
-    if (host->options->password.length) queue_command(receiver, "AUTH", buffer_slice(&host->options->password));
-    queue_command(receiver, "REPLICATE", SLICE(""));
+    slice user = buffer_slice(&host->options->user), password = buffer_slice(&host->options->password);
+    if (user.length)
+        queue_command(receiver, (slice[]){SLICE("AUTH"), user, password}, 3);
+    else if (password.length)
+        queue_command(receiver, (slice[]){SLICE("AUTH"), password}, 2);
+    queue_command(receiver, &SLICE("REPLICATE"), 1);
 }
 
 static void queue_hello(receiver *receiver) {
@@ -103,6 +106,9 @@ static void take_replies(receiver *receiver) {
             if (is_last) queue_hello(receiver);
         } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
             char reason[sizeof receiver->problem];
+            /* A server that does not know AUTH quotes its arguments. */
+            const char *quote = is_last ? NULL : memchr(line.data, '\'', line.length);
+            if (quote) line.length = (size_t)(quote - line.data);
             snprintf(reason, sizeof reason, "it answered %.*s", SLICE_QUOTE(line));
             receiver_disconnect(receiver, reason);
         }

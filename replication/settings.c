@@ -12,6 +12,8 @@ const option replication_option_table[] = {
      .help = "The seconds of silence after which either end drops a link."},
     {"repl-reads-budget", OPTION_BYTES, AT(reads_bytes_per_second), "16mb", 0, GIB,
      .help = "The bytes a second in which a primary's replicas, all together, report the keys that they serve."},
+    {"masteruser", OPTION_TEXT, AT(user), "",
+     .help = "The user that a replica is to its primary, if not the default one."},
     {"masterauth", OPTION_TEXT, AT(password), "", .aliases = "primaryauth", .flags = OPTION_SECRET,
      .help = "The password that a replica gives its primary."},
     {"replica-announce-ip", OPTION_TEXT, AT(announced_host), "", .aliases = "slave-announce-ip",

@@ -10,7 +10,7 @@ enum { PROTOCOL_VERSION = 1 };
 
 typedef struct replication_options {
     int64_t backlog_bytes, timeout_seconds, reads_bytes_per_second;
-    buffer password, announced_host;
+    buffer user, password, announced_host;
     int64_t announced_port;
 } replication_options;
 

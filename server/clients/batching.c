@@ -32,7 +32,7 @@ static request_status parse_next(request_parser *parser, client *client, slice i
 static bool take_requests(request_batch *batch, client *client) {
     const clients_host *host = &client->clients->host;
     request_parser *parser = &batch->parser;
-    bool is_stranger = !client->session.is_authenticated && host->dispatcher->needs_password;
+    bool is_stranger = dispatcher_is_stranger(host->dispatcher, &client->session);
     parser->limits =
         is_stranger ? stranger_limits : (request_limits){ARGUMENT_LIMIT, (size_t)host->options->argument_limit_bytes};
 

@@ -58,28 +58,31 @@ static void print_client(buffer *text, const client *client, connection_type typ
                  client->unread.length, client->input.capacity - client->input.length, transaction->queue.length,
                  client_unsent_bytes(client),
                  sizeof *client + client->input.capacity + session->reply.bytes.capacity + transaction->queue.capacity);
-    buffer_print(text, " events=%s%s cmd=%s user=default redir=%" PRId64 " resp=%d", client->is_reading ? "r" : "",
-                 client->transport->congested ? "w" : "", client->last_command ? client->last_command->name : "NULL",
-                 client_redirect_id(client), session->reply.protocol);
+    buffer_print(text, " events=%s%s cmd=%s user=", client->is_reading ? "r" : "",
+                 client->transport->congested ? "w" : "", client->last_command ? client->last_command->name : "NULL");
+    buffer_append(text, session->user ? buffer_slice(&session->user->name) : SLICE("(superuser)"));
+    buffer_print(text, " redir=%" PRId64 " resp=%d", client_redirect_id(client), session->reply.protocol);
     print_label(text, "lib-name", &client->library_name);
     print_label(text, "lib-ver", &client->library_version);
-    buffer_append_byte(text, '\n');
 }
 
 /* A link is shown as a client that has never done anything. */
 static void print_connection(buffer *text, clients *clients, const connection *shown) {
-    client link = {.session.reply.protocol = 2,
+    client link = {.session = {.reply.protocol = 2, .user = shown->transport->user},
                    .clients = clients,
                    .transport = shown->transport,
                    .is_reading = true,
                    .id = shown->transport->id,
                    .active_ms = shown->active_ms};
     print_client(text, shown->client ? shown->client : &link, shown->type);
+    buffer_append_byte(text, '\n');
 }
 
 static connection_type type_of(const client *client) {
     return client->session.is_subscribed ? SUBSCRIBED_CLIENT : NORMAL_CLIENT;
 }
+
+void client_describe(const client *client, buffer *text) { print_client(text, client, type_of(client)); }
 
 /* Of `connection`. The caller frees it. */
 static buffer take_census(const clients *clients) {
@@ -96,6 +99,7 @@ typedef struct filter {
     connection_type type;
     uint64_t id;
     const slice *peer, *local;
+    const user *user;
     const client *spared;
 } filter;
 
@@ -110,9 +114,10 @@ static bool has_address(const endpoint *address, const slice *wanted) {
 
 static bool matches(const filter *filter, const connection *connection) {
     const transport *transport = connection->transport;
-    return (!filter->type || filter->type == connection->type) && (!filter->id || filter->id == transport->id) &&
-           (!filter->spared || filter->spared != connection->client) && has_address(&transport->peer, filter->peer) &&
-           has_address(&transport->local, filter->local);
+    const user *user = connection->client ? connection->client->session.user : transport->user;
+    return (!filter->user || filter->user == user) && (!filter->type || filter->type == connection->type) &&
+           (!filter->id || filter->id == transport->id) && (!filter->spared || filter->spared != connection->client) &&
+           has_address(&transport->peer, filter->peer) && has_address(&transport->local, filter->local);
 }
 
 static bool parse_type(call *call, slice word, connection_type *type) {
@@ -131,7 +136,8 @@ static bool parse_type(call *call, slice word, connection_type *type) {
 
 void client_info_command(call *call) {
     buffer text = {0};
-    print_client(&text, client_of(call), type_of(client_of(call)));
+    client_describe(client_of(call), &text);
+    buffer_append_byte(&text, '\n');
     reply_verbatim(call->reply, buffer_slice(&text));
     buffer_free(&text);
 }
@@ -184,7 +190,8 @@ static bool parse_filter(call *call, const slice *pair, filter *filter) {
         return is_valid;
     }
     if (slice_is(name, "user")) {
-        if (slice_equals(value, SLICE("default"))) return true;
+        filter->user = users_find(&client_of(call)->clients->access.users, value);
+        if (filter->user) return true;
         reply_error(call->reply, "ERR No such user '%.*s'", SLICE_QUOTE(value));
         return false;
     }
@@ -201,7 +208,6 @@ static bool parse_filter(call *call, const slice *pair, filter *filter) {
     return true;
 }
 
-/* The caller still gets its reply. */
 static int64_t kill_matches(const call *call, filter filter) {
     const clients *clients = call->context;
     buffer census = take_census(clients);
@@ -210,14 +216,10 @@ static int64_t kill_matches(const call *call, filter filter) {
         const connection *each = &BUFFER_ITEMS(&census, connection)[i];
         if (!matches(&filter, each)) continue;
         count++;
-        if (!each->client) {
-            clients->host.drop_link(clients->host.context, each->transport);
-        } else if (each->client == client_of(call)) {
-            each->client->fate = CLIENT_QUITS;
-        } else {
-            client_kill(each->client, NULL);
-            client_withdraw(each->client);
-        }
+        if (each->client)
+            client_dismiss(each->client);
+        else
+            clients->host.drop_link(clients->host.context, each->transport, "CLIENT KILL has closed the link");
     }
     buffer_free(&census);
     return count;

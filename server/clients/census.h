@@ -24,6 +24,9 @@ typedef struct connection {
 /* As CLIENT LIST shows it, and as CLIENT KILL takes it. */
 void print_address(buffer *text, const endpoint *address);
 
+/* Appends its line of CLIENT LIST, without the ending. */
+void client_describe(const struct client *client, buffer *text);
+
 /* CLIENT INFO, LIST and KILL. */
 void client_info_command(call *call);
 void client_list_command(call *call);

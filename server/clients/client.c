@@ -41,12 +41,17 @@ static void keep_unread(client *client, size_t room) {
     client->unread.data = input->data + input->length - length;
 }
 
+static bool is_stranger(const client *client) {
+    return dispatcher_is_stranger(client->clients->host.dispatcher, &client->session);
+}
+
 /* A client whose requests cannot run is read ahead while there is memory, so that it can finish writing a pipeline. */
 static bool may_read(client *client) {
     size_t length = client->unread.length;
     bool is_incomplete = client->awaits_input || length < client->progress.needed_bytes;
     if ((is_incomplete || client->session.transaction.is_open) && !admission_lets_read(client)) return false;
     if (is_incomplete || length < admission_read_bytes(client)) return true;
+    if (is_stranger(client)) return false;
     return !client_may_run(client) && !list_is_linked(&client->claim.in_queue) && !admission_is_short(client) &&
            length < (size_t)client->clients->host.options->input_limit_bytes;
 }
@@ -114,8 +119,8 @@ client *client_create(clients *clients, transport *transport) {
         .wrote_ms = now_ms,
     };
     session_init(&created->session, meter);
-    created->session.is_authenticated = !clients->host.dispatcher->needs_password;
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) roster_party_init(&created->subscriptions[kind]);
+    access_reset_client(created);
     list_append(&clients->all, &created->in_all);
     list_append(&clients->patrolled, &created->in_patrolled);
     clients->count++;
@@ -156,7 +161,8 @@ bool client_may_run(const client *client) {
     if (client->fate != CLIENT_LIVES || client->wait.kind || list_is_linked(&client->claim.in_queue)) return false;
     size_t unsent = client_unsent_bytes(client);
     if (unsent < SMALL_BYTES || unsent < client->session.transaction.queue.length) return true;
-    return unsent < MAX(REPLY_WINDOW_BYTES, client->unread.length) && !admission_is_short(client);
+    return unsent < MAX(REPLY_WINDOW_BYTES, client->unread.length) && !admission_is_short(client) &&
+           !is_stranger(client);
 }
 
 void client_touch(client *client) { list_append(&client->clients->touched, &client->in_touched); }
@@ -172,6 +178,15 @@ void client_kill(client *client, const char *reason) {
                   client->transport->peer.host, client->transport->peer.port, reason);
     client->fate = CLIENT_IS_KILLED;
     client_touch(client);
+}
+
+void client_dismiss(client *client) {
+    if (client == client->clients->running) {
+        client->fate = CLIENT_QUITS;
+        return;
+    }
+    client_kill(client, NULL);
+    client_withdraw(client);
 }
 
 /* Messages cannot be held back as replies can. One client may have half of the budget, and less when it runs short. */
@@ -233,6 +248,7 @@ static void settle_input(client *client) {
 static void upgrade(client *client) {
     const clients_host *host = &client->clients->host;
     slice unsent = slice_after(buffer_slice(&client->session.reply.bytes), client->written);
+    client->transport->user = client->session.user;
     host->adopt_link(host->context, client->transport, unsent, client->unread);
     client->transport = NULL;
 }

@@ -73,6 +73,9 @@ void client_wake(client *client);
 /* The reason, if there is one, goes to the log. */
 void client_kill(client *client, const char *reason);
 
+/* Closes it, and sends it no more messages. If its own command asks for this, it still gets the reply. */
+void client_dismiss(client *client);
+
 /* Ends all that has the client wait for something or be sent messages. */
 void client_withdraw(client *client);
 

@@ -25,6 +25,8 @@ clients *clients_create(clients_host host) {
     key_waits_init(&created->key_waits, host.dispatcher, host.meter);
     tracking_init(&created->tracking, host.dispatcher->store, host.meter);
     pubsub_init(&created->pubsub, host.dispatcher->store, &host.dispatcher->interests);
+    access_init(created);
+    dispatcher_register(host.dispatcher, &acl_commands, created);
     dispatcher_register(host.dispatcher, &connection_commands, created);
     dispatcher_register(host.dispatcher, &client_commands, created);
     dispatcher_register(host.dispatcher, &pubsub_commands, created);
@@ -35,6 +37,7 @@ void clients_destroy(clients *clients) {
     list_each (each, &clients->all, client, in_all) client_destroy(each);
     while (clients->spare_count) buffer_free(&clients->spares[--clients->spare_count]);
     buffer_free(&clients->arena);
+    access_free(&clients->access);
     tracking_free(&clients->tracking);
     request_batch_free(&clients->batch);
     key_waits_free(&clients->key_waits);
@@ -44,9 +47,10 @@ void clients_destroy(clients *clients) {
 static const char *refusal_of(const clients *clients, const transport *transport) {
     const client_options *options = clients->host.options;
     if (clients->count > (size_t)options->max_clients) return "ERR max number of clients reached";
-    if (options->protected_mode && !options->password.length && !transport->is_local)
-        return "DENIED Lapse is in protected mode: it has no password, so it takes connections only from its own "
-               "machine. Set one with 'requirepass'. If the network is trusted, 'protected-mode no' lets anyone in.";
+    if (options->protected_mode && !clients->host.dispatcher->needs_password && !transport->is_local)
+        return "DENIED Lapse is in protected mode: its default user has no password, so it takes connections only from "
+               "its own machine. Set one with 'requirepass'. If the network is trusted, 'protected-mode no' lets "
+               "anyone in.";
     return NULL;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/log.h"
+#include "server/clients/access.h"
 #include "server/clients/batching.h"
 #include "server/clients/client.h"
 #include "server/clients/key_waits.h"
@@ -25,7 +26,9 @@ typedef struct clients_host {
     void (*adopt_link)(void *context, transport *transport, slice unsent, slice unread);
     /* Appends a `connection` of census.h for each replication link; and closes one of them. */
     void (*list_links)(void *context, buffer *connections);
-    void (*drop_link)(void *context, const transport *transport);
+    void (*drop_link)(void *context, const transport *transport, const char *reason);
+
+    config *config;
 } clients_host;
 
 enum { SPARE_REPLY_BUFFERS = 64 };
@@ -53,6 +56,7 @@ typedef struct clients {
     pubsub pubsub;
     tracking tracking;
     pauses pauses;
+    access_control access;
     holding holding;
 
     struct {
@@ -62,7 +66,7 @@ typedef struct clients {
 
 extern const metric client_metrics[];
 
-/* Registers the commands of connections and of pub/sub. */
+/* Registers the commands of connections, of users and of pub/sub. */
 clients *clients_create(clients_host host);
 void clients_destroy(clients *clients);
 

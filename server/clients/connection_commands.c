@@ -1,8 +1,5 @@
 #include "server/clients/connection_commands.h"
 
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
-
 #include "common/number.h"
 #include "server/clients/clients.h"
 #include "server/commands/transaction.h"
@@ -29,29 +26,14 @@ static void quit(call *call) {
     reply_ok(call->reply);
 }
 
-/* Digests have one length, so the time that comparing takes says nothing about the password. */
-static bool is_same_secret(slice one, slice other) {
-    unsigned char digests[2][SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)one.data, one.length, digests[0]);
-    SHA256((const unsigned char *)other.data, other.length, digests[1]);
-    return CRYPTO_memcmp(digests[0], digests[1], SHA256_DIGEST_LENGTH) == 0;
-}
-
-static bool authenticate(call *call, slice user, slice password) {
-    slice required = buffer_slice(&((const clients *)call->context)->host.options->password);
-    if (slice_equals(user, SLICE("default")) && (!required.length || is_same_secret(password, required)))
-        return call->session->is_authenticated = true;
-    reply_error(call->reply, "WRONGPASS invalid username-password pair or user is disabled.");
-    return false;
-}
-
 static void auth(call *call) {
     if (call->count > 3)
         call_syntax_error(call);
-    else if (call->count == 2 && !call->dispatcher->needs_password)
+    else if (call->count == 2 && client_of(call)->clients->access.default_user->takes_any_password)
         reply_error(call->reply, "ERR AUTH <password> called without any password configured for the default user. "
                                  "Are you sure your configuration is correct?");
-    else if (authenticate(call, call->count == 3 ? call->args[1] : SLICE("default"), call->args[call->count - 1]))
+    else if (access_authenticate(call, call->count == 3 ? call->args[1] : DEFAULT_USER_NAME,
+                                 call->args[call->count - 1]))
         reply_ok(call->reply);
 }
 
@@ -87,8 +69,8 @@ static bool parse_greeting(call *call, greeting *greeting) {
 static void hello(call *call) {
     greeting asked = {.protocol = call->reply->protocol};
     if (!parse_greeting(call, &asked)) return;
-    if (asked.credentials && !authenticate(call, asked.credentials[0], asked.credentials[1])) return;
-    if (!call->session->is_authenticated && call->dispatcher->needs_password) {
+    if (asked.credentials && !access_authenticate(call, asked.credentials[0], asked.credentials[1])) return;
+    if (dispatcher_is_stranger(call->dispatcher, call->session)) {
         reply_error(call->reply, "NOAUTH HELLO must be called with the client already authenticated, otherwise the "
                                  "HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and "
                                  "select the RESP protocol version at the same time");
@@ -123,7 +105,7 @@ static void reset(call *call) {
     call->session->reply_mode = REPLY_ON;
     client->is_spared = false;
     call->session->database = 0;
-    call->session->is_authenticated = !call->dispatcher->needs_password;
+    access_reset_client(client);
     call->session->leaves_usage_alone = false;
     call->reply->protocol = 2;
     reply_status(call->reply, SLICE("RESET"));
@@ -135,9 +117,9 @@ static const command rows[] = {
     {"ping", ping, .arity = -1, .flags = FAST | WHILE_SUBSCRIBED, .summary = "Answer PONG, or with a message."},
     {"echo", echo, .arity = 2, .flags = FAST | WHILE_LOADING, .summary = "Answer with a message."},
     {"quit", quit, .arity = -1, .flags = ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED, .summary = "Close the connection."},
-    {"auth", auth, .arity = -2, .flags = ANY_TIME, .summary = "Give the password."},
+    {"auth", auth, .arity = -2, .flags = ANY_TIME, .summary = "Become a user, by its password."},
     {"hello", hello, .arity = -1, .flags = ANY_TIME,
-     .summary = "Choose the protocol, and perhaps give the password and a name."},
+     .summary = "Choose the protocol, and perhaps authenticate and name the connection."},
     {"reset", reset, .arity = 1, .flags = ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED,
      .summary = "Make the connection as good as new."},
     {0},

@@ -32,7 +32,7 @@ static bool must_wait(const client *client, const known_command *known) {
     const dispatcher *dispatcher = client->clients->host.dispatcher;
     const session *session = &client->session;
     if (!known) return false;
-    if (!session->is_authenticated && dispatcher->needs_password && !(known->row->flags & BEFORE_AUTH)) return false;
+    if (dispatcher_is_stranger(dispatcher, session) && !(known->row->flags & BEFORE_AUTH)) return false;
     if (known->row->flags & WRITES && dispatcher->store->is_replica) return false;
     return client->clients->pauses.scope == PAUSE_ALL || command_may_write(known->row) ||
            (session->transaction.may_write && strcmp(known->name, "exec") == 0);

@@ -4,13 +4,20 @@
 #include "server/clients/clients.h"
 #include "server/clients/notifications.h"
 
+static const char *const channel_default_names[] = {
+    [ALL_CHANNELS] = "allchannels", [NO_CHANNELS] = "resetchannels", NULL};
+
 #define AT(field) offsetof(client_options, field)
 
 const option client_option_table[] = {
-    {"requirepass", OPTION_TEXT, AT(password), "", .flags = OPTION_SECRET,
-     .help = "The password that clients and replicas must give."},
+    {"requirepass", OPTION_TEXT, AT(password), "", .flags = OPTION_SECRET, .help = "The password of the default user."},
+    {"aclfile", OPTION_TEXT, AT(user_file), "", .flags = OPTION_AT_START_ONLY,
+     .help = "The file that declares the users, instead of `user` lines."},
+    {"acl-pubsub-default", OPTION_CHOICE, AT(new_channels), "resetchannels", .choices = channel_default_names,
+     .help = "Whether a new user or selector may use all channels, or none."},
+    {"acllog-max-len", OPTION_INTEGER, AT(denial_log_length), "128", .help = "The most entries that ACL LOG keeps."},
     {"protected-mode", OPTION_BOOLEAN, AT(protected_mode), "yes",
-     .help = "While there is no password, accept connections only from this machine."},
+     .help = "While the default user is on and needs no password, accept connections only from this machine."},
     {"maxclients", OPTION_INTEGER, AT(max_clients), "10000", 1, INT32_MAX, .help = "The most clients at one time."},
     {"timeout", OPTION_INTEGER, AT(idle_timeout_seconds), "0", 0, INT32_MAX,
      .help = "The seconds after which an idle client is closed, unless it is subscribed, blocked or a monitor. 0 is "
@@ -58,6 +65,7 @@ static int64_t read_prefixes(const void *module) {
 }
 
 #define COUNTER(field) METRIC_COUNTER, offsetof(clients, counters.field)
+#define DENIALS(reason) METRIC_COUNTER, offsetof(clients, access.log.totals[reason])
 
 const metric client_metrics[] = {
     {"Clients", "connected_clients", METRIC_GAUGE, .read = read_connected, .help = "Clients, without replicas."},
@@ -84,5 +92,9 @@ const metric client_metrics[] = {
      .help = "The same, once for each such client."},
     {"Stats", "tracking_total_prefixes", METRIC_GAUGE, .read = read_prefixes,
      .help = "Prefixes that clients track with `BCAST`."},
+    {"Stats", "acl_access_denied_auth", DENIALS(DENIED_AUTH), .help = "Failed attempts to authenticate."},
+    {"Stats", "acl_access_denied_cmd", DENIALS(DENIED_COMMAND), .help = "Requests for a command that the user lacks."},
+    {"Stats", "acl_access_denied_key", DENIALS(DENIED_KEY), .help = "The same for a key."},
+    {"Stats", "acl_access_denied_channel", DENIALS(DENIED_CHANNEL), .help = "The same for a channel."},
     {0},
 };

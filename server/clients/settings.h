@@ -3,8 +3,12 @@
 
 #include "common/option.h"
 
+typedef enum channel_default { ALL_CHANNELS, NO_CHANNELS } channel_default;
+
 typedef struct client_options {
-    buffer password;
+    buffer password, user_file;
+    channel_default new_channels;
+    int64_t denial_log_length;
     bool protected_mode;
     int64_t max_clients, idle_timeout_seconds;
     int64_t argument_limit_bytes, input_limit_bytes;

@@ -93,7 +93,7 @@ static void abandon_reading(tracker *tracker) {
     tracker->reading = NULL;
 }
 
-static void owe_flush(tracker *tracker) {
+void tracking_flush(tracker *tracker) {
     abandon_reading(tracker);
     tracker->is_owed_flush = true;
     list_append(&tracking_of(tracker)->owed, &tracker->in_owed);
@@ -135,6 +135,8 @@ static void broadcast(tracking *tracking, slice key, const tracker *spared) {
         if (!starts_with(key, roster_name(&tracking->prefixes, prefix))) continue;
         list_each (each, &prefix->enrolments, enrolment, in_topic) {
             tracker *listener = CONTAINER_OF(each->party, tracker, prefixes);
+            const session *session = &listener->client->session;
+            if (session->is_restricted && !user_allows_key(session->user, key, MAY_READ)) continue;
             if (listener != spared) owe_key(listener, key);
         }
     }
@@ -151,7 +153,7 @@ static void notice_change(observer *observer, const record *notice) {
     clients *clients = CONTAINER_OF(observer, struct clients, tracking.observer);
     tracking *tracking = &clients->tracking;
     if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP)
-        list_each (each, &tracking->trackers, tracker, in_all) owe_flush(each);
+        list_each (each, &tracking->trackers, tracker, in_all) tracking_flush(each);
     if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
 
     const tracker *spared = spared_by(clients, notice);
@@ -181,7 +183,7 @@ static void note_read(void *context, const place *found) {
     if (!reader || !wants(reader, found)) return;
     /* The table is trimmed between turns, and one script can read a lot. */
     if (tracking->meter.bytes > clients->budget_bytes) {
-        owe_flush(reader);
+        tracking_flush(reader);
         return;
     }
     enrolment *added = roster_join(&tracking->keys, &reading_of(reader)->party, found->key);

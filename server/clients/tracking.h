@@ -62,6 +62,9 @@ void tracking_free(tracking *tracking);
 void tracking_start(struct client *client, unsigned mode, struct client *redirect);
 void tracking_stop(struct client *client);
 
+/* Forgets what it has read, and has it told to drop all that it has cached. */
+void tracking_flush(tracker *tracker);
+
 /* For a client that is going. */
 void tracking_break_redirects(const struct client *client);
 

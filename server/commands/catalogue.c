@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "common/glob.h"
-#include "common/number.h"
 #include "server/commands/data.h"
 #include "server/commands/families.h"
 #include "server/commands/traits.h"
@@ -10,16 +9,6 @@
 static void reply_traits(reply *reply, traits traits) {
     reply_set(reply, traits.count);
     for (size_t i = 0; i < traits.count; i++) reply_status(reply, slice_of(traits.names[i]));
-}
-
-static void reply_named_text(reply *reply, const char *name, const char *text) {
-    reply_text(reply, name);
-    reply_text(reply, text);
-}
-
-static void reply_named_integer(reply *reply, const char *name, int64_t value) {
-    reply_text(reply, name);
-    reply_integer(reply, value);
 }
 
 /* One step of a key specification. Its `field_count` named integers follow. */
@@ -31,30 +20,40 @@ static void reply_step(reply *reply, const char *step, const char *type, size_t 
     reply_map(reply, field_count);
 }
 
-/* A key specification, up to the three fields that say how its keys are found. */
-static void reply_specification(reply *reply, const known_command *known, int position, const char *type) {
+static void reply_key_flags(reply *reply, unsigned flags) { reply_traits(reply, traits_named(flags, key_flag_names)); }
+
+/* A key specification, up to the three fields that say how its keys are found. They cannot be without a position. */
+static void reply_specification(reply *reply, unsigned flags, int position, const char *type) {
     reply_map(reply, 3);
     reply_text(reply, "flags");
-    reply_traits(reply, command_key_flags(known));
-    reply_step(reply, "begin_search", "index", 1);
-    reply_named_integer(reply, "index", position);
-    reply_step(reply, "find_keys", type, 3);
+    reply_key_flags(reply, flags);
+    reply_step(reply, "begin_search", position ? "index" : type, position ? 1 : 0);
+    if (position) reply_named_integer(reply, "index", position);
+    reply_step(reply, "find_keys", type, position ? 3 : 0);
+}
+
+static void reply_range(reply *reply, unsigned flags, int first, int last, int step) {
+    reply_specification(reply, flags, first, "range");
+    reply_named_integer(reply, "lastkey", last < 0 ? last : last - first);
+    reply_named_integer(reply, "keystep", step);
+    reply_named_integer(reply, "limit", 0);
 }
 
 static void reply_key_specifications(reply *reply, const known_command *known) {
     key_positions keys = known->row->keys;
-    reply_set(reply, (size_t)(keys.first != 0) + (keys.counted_at != 0));
-    if (keys.first) {
-        reply_specification(reply, known, keys.first, "range");
-        reply_named_integer(reply, "lastkey", keys.last < 0 ? keys.last : keys.last - keys.first);
-        reply_named_integer(reply, "keystep", keys.step);
-        reply_named_integer(reply, "limit", 0);
-    }
+    key_use use = known->key_use;
+    reply_set(reply, (size_t)(command_first_key(known->row) != 0) + (use.others != 0) + use.is_sort);
+    if (keys.first) reply_range(reply, use.first, keys.first, use.others ? keys.first : keys.last, keys.step);
     if (keys.counted_at) {
-        reply_specification(reply, known, keys.counted_at, "keynum");
+        reply_specification(reply, use.others ? use.others : use.first, keys.counted_at, "keynum");
         reply_named_integer(reply, "keynumidx", 0);
         reply_named_integer(reply, "firstkey", 1);
         reply_named_integer(reply, "keystep", 1);
+    } else if (use.is_sort) {
+        reply_specification(reply, use.first, 0, "unknown");
+        if (use.others) reply_specification(reply, use.others, 0, "unknown");
+    } else if (use.others) {
+        reply_range(reply, use.others, keys.first + 1, keys.last, keys.step);
     }
 }
 
@@ -67,7 +66,7 @@ static void reply_info(reply *reply, const known_command *known) {
     reply_integer(reply, row->keys.first);
     reply_integer(reply, row->keys.last);
     reply_integer(reply, row->keys.step);
-    reply_traits(reply, command_categories(known));
+    reply_traits(reply, traits_named(known->categories, category_names));
     reply_set(reply, 0); /* tips, which are for clusters */
     reply_key_specifications(reply, known);
     (known->subcommand_count ? reply_array : reply_set)(reply, known->subcommand_count);
@@ -139,10 +138,7 @@ static bool has_name_like(const known_command *known, slice pattern) {
 }
 
 static bool is_in_category(const known_command *known, slice category) {
-    traits categories = command_categories(known);
-    for (size_t i = 0; i < categories.count; i++)
-        if (slice_is(category, categories.names[i] + strlen("@"))) return true;
-    return false;
+    return known->categories & category_named(category);
 }
 
 static size_t reply_names(reply *reply, const known_command *commands, size_t count, filter *passes, slice wanted) {
@@ -167,6 +163,8 @@ static void list_matching(call *call, filter *passes, slice wanted) {
     buffer_free(&folded);
 }
 
+void commands_reply_category(call *call, slice category) { list_matching(call, is_in_category, category); }
+
 static void list(call *call) {
     bool is_filtered = call->count == 5 && slice_is(call->args[2], "filterby");
     if (call->count == 2)
@@ -174,21 +172,11 @@ static void list(call *call) {
     else if (is_filtered && slice_is(call->args[3], "pattern"))
         list_matching(call, has_name_like, call->args[4]);
     else if (is_filtered && slice_is(call->args[3], "aclcat"))
-        list_matching(call, is_in_category, call->args[4]);
+        commands_reply_category(call, call->args[4]);
     else if (is_filtered && slice_is(call->args[3], "module"))
         reply_array(call->reply, 0);
     else
         call_syntax_error(call);
-}
-
-/* Appends the slices that are keys. A count that is wrong gives none. */
-static void collect_keys(key_positions positions, const slice *args, size_t count, buffer *keys) {
-    int64_t end = (int64_t)count, last = positions.last < 0 ? end + positions.last : positions.last, counted;
-    for (int64_t at = (uint8_t)positions.first; at && at <= last && at < end; at += positions.step)
-        *BUFFER_PUSH(keys, slice) = args[at];
-    if (!positions.counted_at || !parse_integer(args[positions.counted_at], &counted)) return;
-    if (counted >= end - positions.counted_at) return;
-    for (int64_t i = 1; i <= counted; i++) *BUFFER_PUSH(keys, slice) = args[positions.counted_at + i];
 }
 
 static const char *objection_to_getkeys(const known_command *known, size_t count) {
@@ -204,18 +192,21 @@ static void reply_keys(call *call, bool with_flags) {
         reply_error(call->reply, "ERR %s", objection);
         return;
     }
-    buffer keys = {.meter = call->reply->bytes.meter};
-    collect_keys(known->row->keys, call->args + 2, call->count - 2, &keys);
-    if (keys.length || (known->row->flags & RUNS_SCRIPT))
-        reply_array(call->reply, BUFFER_COUNT(&keys, slice));
-    else
+    const slice *args = call->args + 2;
+    request_keys keys = request_find_keys(known, args, call->count - 2);
+    if (!keys.run_count && !(known->row->flags & RUNS_SCRIPT)) {
         reply_error(call->reply, "ERR Invalid arguments specified for command");
-    for (size_t i = 0; i < BUFFER_COUNT(&keys, slice); i++) {
-        if (with_flags) reply_array(call->reply, 2);
-        reply_bulk(call->reply, BUFFER_ITEMS(&keys, slice)[i]);
-        if (with_flags) reply_traits(call->reply, command_key_flags(known));
+        return;
     }
-    buffer_free(&keys);
+    size_t mark = reply_mark(call->reply), listed = 0;
+    for (const key_run *run = keys.runs; run < keys.runs + keys.run_count; run++) {
+        for (size_t at = run->first; at < run->end; at += run->step, listed++) {
+            if (with_flags) reply_array(call->reply, 2);
+            reply_bulk(call->reply, args[at]);
+            if (with_flags) reply_key_flags(call->reply, run->flags);
+        }
+    }
+    reply_header_at(call->reply, mark, reply_array, listed);
 }
 
 static void getkeys(call *call) { reply_keys(call, false); }

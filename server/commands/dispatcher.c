@@ -129,7 +129,7 @@ static bool is_admitted(call *call) {
     const session *session = call->session;
     unsigned flags = call->known->row->flags;
     const char *objection;
-    if (!session->is_authenticated && call->dispatcher->needs_password && !(flags & BEFORE_AUTH))
+    if (dispatcher_is_stranger(call->dispatcher, session) && !(flags & BEFORE_AUTH))
         refuse(call, "NOAUTH Authentication required.");
     else if (session->transaction.is_open && flags & NOT_IN_MULTI)
         refuse(call, "ERR Command not allowed inside a transaction");
@@ -138,7 +138,7 @@ static bool is_admitted(call *call) {
                "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
                "this context",
                call_name(call));
-    else if ((objection = dispatcher_objection(call)))
+    else if ((objection = dispatcher_denial(call)) || (objection = dispatcher_objection(call)))
         refuse(call, "%s", objection);
     else if (!has_room(call))
         refuse(call, OOM_ERROR);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/commands/call.h"
+#include "server/commands/key_use.h"
 
 typedef struct command_tally {
     uint64_t calls, rejected, failed;
@@ -17,8 +18,10 @@ typedef struct known_command {
     command_tally tally;
     char name[48];  /* "get", or "client|list" */
     char title[24]; /* "GET", or "CLIENT" */
-    struct known_command *subcommands;
+    struct known_command *parent, *subcommands;
     size_t subcommand_count;
+    unsigned categories; /* as traits.h has them */
+    key_use key_use;
 } known_command;
 
 /* A request or a reply of this size can make even a FAST command slow. */
@@ -34,6 +37,15 @@ typedef struct overseer {
     void (*note_error)(struct overseer *overseer, const call *call, slice error);
     void (*reset_statistics)(struct overseer *overseer);
 } overseer;
+
+/* Whoever knows the users' rights. It is asked only about a restricted session's calls, of the right arity. */
+typedef struct warden {
+    /* An error reply, good until the next, or NULL. It logs what it refuses. */
+    const char *(*object_to)(const call *call);
+    bool (*allows)(const call *call);
+    /* Whether the call may also read keys that it does not name. */
+    bool (*allows_any_key)(const call *call);
+} warden;
 
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
@@ -67,6 +79,7 @@ typedef struct dispatcher {
     observer watcher;
 
     overseer *overseer;
+    warden *warden;
     uint64_t commands_run;
 } dispatcher;
 
@@ -93,6 +106,11 @@ static inline bool command_takes(const command *row, size_t count) {
     return row->arity > 0 ? count == (size_t)row->arity : count >= (size_t)-row->arity;
 }
 
+/* Whether the session has yet to say who it is. */
+static inline bool dispatcher_is_stranger(const dispatcher *dispatcher, const session *session) {
+    return !session->is_authenticated && dispatcher->needs_password;
+}
+
 /* Everything for a client's request: it is refused, queued in a transaction, or run and committed. */
 void dispatcher_handle(call *call);
 
@@ -100,6 +118,11 @@ void dispatcher_handle(call *call);
 bool dispatcher_admits_interests(call *call);
 
 /* The parts of that, for transactions and scripts, which run inside a group. */
+
+/* Why the session's user may not make a call of the right arity: an error reply, or NULL. */
+static inline const char *dispatcher_denial(const call *call) {
+    return call->session->is_restricted ? call->dispatcher->warden->object_to(call) : NULL;
+}
 
 /* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */
 const char *dispatcher_objection(const call *call);

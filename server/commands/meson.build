@@ -12,6 +12,7 @@ server_sources += files(
   'families.c',
   'hashes.c',
   'hyperloglogs.c',
+  'key_use.c',
   'keys.c',
   'lcs.c',
   'list_ends.c',

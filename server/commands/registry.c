@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/invariant.h"
+#include "server/commands/traits.h"
 #include "server/commands/transaction.h"
 
 /* A name's first eight bytes, in lower case. */
@@ -55,6 +56,12 @@ static void help(call *call) {
 
 static const command help_row = {"help", help, .arity = 2, .flags = WHILE_LOADING, .summary = "List the subcommands."};
 
+/* Once it has its name. */
+static void classify(known_command *known) {
+    known->categories = command_classify(known);
+    known->key_use = command_key_use(known);
+}
+
 static void add_subcommands(known_command *parent) {
     const command *rows = parent->row->subcommands;
     size_t count = 0;
@@ -63,9 +70,10 @@ static void add_subcommands(known_command *parent) {
     parent->subcommands = memory_allocate(NULL, parent->subcommand_count * sizeof(known_command));
     for (size_t i = 0; i <= count; i++) {
         known_command *added = &parent->subcommands[i];
-        *added = (known_command){i < count ? &rows[i] : &help_row, parent->family, parent->context};
+        *added = (known_command){i < count ? &rows[i] : &help_row, parent->family, parent->context, .parent = parent};
         snprintf(added->name, sizeof added->name, "%s|%s", parent->row->name, added->row->name);
         memcpy(added->title, parent->title, sizeof added->title);
+        classify(added);
     }
 }
 
@@ -79,6 +87,7 @@ void dispatcher_register(dispatcher *dispatcher, const command_family *family, v
         *added = (known_command){row, family, context};
         snprintf(added->name, sizeof added->name, "%s", row->name);
         for (size_t i = 0; i < name.length; i++) added->title[i] = (char)toupper((unsigned char)name.data[i]);
+        classify(added);
         if (row->subcommands) add_subcommands(added);
         *slot = (struct command_slot){prefix_of(name), name.length, added};
     }

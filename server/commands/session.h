@@ -20,7 +20,9 @@ typedef struct session {
     reply reply;
     reply_mode reply_mode;
     int database;
+    const struct user *user;
     bool is_authenticated;
+    bool is_restricted; /* there is something that its user may not do */
     bool is_subscribed;
     bool leaves_usage_alone; /* CLIENT NO-TOUCH */
     transaction transaction;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "server/commands/data.h"
+#include "server/commands/dispatcher.h"
 #include "server/commands/names.h"
 
 /* GET can fetch one large value for any number of members. */
@@ -42,6 +43,13 @@ static const char *find_mark(slice pattern, const char *mark) {
     return memmem(pattern.data, strnlen(pattern.data, pattern.length), mark, strlen(mark));
 }
 
+/* A pattern can lead to any key. */
+static bool may_follow_patterns(call *call, const char *option) {
+    if (!call->session->is_restricted || call->dispatcher->warden->allows_any_key(call)) return true;
+    reply_error(call->reply, "ERR %s option of SORT denied due to insufficient ACL permissions.", option);
+    return false;
+}
+
 static bool read_options(sorting *sorting) {
     call *call = sorting->call;
     for (const slice *word = call->args + 2, *end = call->args + call->count; word < end; word++) {
@@ -58,7 +66,9 @@ static bool read_options(sorting *sorting) {
         } else if (slice_is(*word, "by") && word + 1 < end) {
             sorting->by = ++word;
             sorting->keeps_order |= !find_mark(*word, "*");
+            if (find_mark(*word, "*") && !may_follow_patterns(call, "BY")) return false;
         } else if (slice_is(*word, "get") && word + 1 < end) {
+            if (!may_follow_patterns(call, "GET")) return false;
             *BUFFER_PUSH(&sorting->gets, slice) = *++word;
         } else {
             call_syntax_error(call);

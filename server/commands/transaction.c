@@ -123,8 +123,9 @@ static void run_queue(call *exec) {
     store_begin_group(exec->store);
     size_t offset = 0;
     for (call queued; next_queued(exec, &queue, &offset, &queued);) {
-        /* An earlier command may have been REPLICAOF. */
-        const char *objection = dispatcher_objection(&queued);
+        /* An earlier command may have been REPLICAOF, AUTH or ACL SETUSER. */
+        const char *objection = dispatcher_denial(&queued);
+        if (!objection) objection = dispatcher_objection(&queued);
         if (objection)
             reply_error(exec->reply, "%s", objection);
         else

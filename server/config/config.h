@@ -26,6 +26,12 @@ void config_log_ignored(const config *config, const logger *logger);
  * CONFIG SET. If it fails, having said why in `problem`, the old values come back and it is called again. */
 void config_on_change(config *config, bool (*apply)(void *context, buffer *problem), void *context);
 
+/* For what could not be taken back: `follow` is called after each CONFIG SET that has succeeded. */
+void config_on_commit(config *config, void (*follow)(void *context), void *context);
+
+/* Gives an option its default, and tells nobody. */
+void config_reset(config *config, const char *name);
+
 /* Sets all of `count` pairs of name and value, or none. If it fails, `problem` holds the error reply, without "ERR ".
  */
 bool config_set(config *config, const slice *pairs, size_t count, buffer *problem);
@@ -37,6 +43,9 @@ void config_get(const config *config, const slice *patterns, size_t count, confi
 /* Makes the file that was loaded give the running values. There must be one. If it fails, the file is as it was, and
  * `problem` says why. */
 bool config_rewrite(const config *running, buffer *problem);
+
+/* Whether a file of this size could be loaded again. If not, `problem` says so. */
+bool config_text_fits(size_t bytes, buffer *problem);
 
 /* Whether the name is that of a directive whose value must not be shown. */
 bool config_is_secret(const config *config, slice name);

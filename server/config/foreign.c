@@ -1,7 +1,5 @@
 #include "server/config/foreign.h"
 
-#include "server/config/default_user.h"
-
 /* clang-format off */
 #define YES_NO(name, value) {(name), OPTION_BOOLEAN, .initial = (value)}
 #define NUMBER(name, value) {(name), OPTION_INTEGER, .initial = (value), .least = INT64_MIN}
@@ -14,19 +12,14 @@
 
 static const char no_persistence[] = "Lapse does not write its data to disk yet";
 static const char no_tls[] = "Lapse has no TLS yet";
-static const char no_users[] = "Lapse has no users yet, only 'requirepass'";
 
 const option refused_directives[] = {
     {"save", OPTION_TEXT, .initial = "", .flags = OPTION_MANY_WORDS, .help = no_persistence},
     {"appendonly", OPTION_BOOLEAN, .initial = "no", .help = no_persistence},
     {"tls-port", OPTION_INTEGER, .initial = "0", .help = no_tls},
     {"tls-replication", OPTION_BOOLEAN, .initial = "no", .help = no_tls},
-    {"aclfile", OPTION_TEXT, .initial = "", .help = no_users},
-    {"user", OPTION_CUSTOM, .flags = OPTION_MANY_WORDS | OPTION_SECRET | OPTION_AT_START_ONLY,
-     .unset = "default on nopass ~* &* +@all", .parse = default_user_parse, .format = default_user_format,
-     .help = no_users},
     {"rename-command", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_SECRET,
-     .help = "Lapse cannot rename or hide commands"},
+     .help = "Lapse cannot rename commands; deny them to users instead"},
     {"loadmodule", OPTION_TEXT, .flags = OPTION_MANY_WORDS, .help = "Lapse has no modules"},
     {"sentinel", OPTION_TEXT, .flags = OPTION_MANY_WORDS, .help = "Lapse is not a Sentinel"},
     {"cluster-enabled", OPTION_BOOLEAN, .initial = "no", .help = "Lapse has no cluster mode"},
@@ -68,12 +61,9 @@ const option ignored_directives[] = {
     YES_NO("stop-writes-on-bgsave-error", "yes"),
 
     /* TLS and users */
-    CHOICE("acl-pubsub-default", "resetchannels", "allchannels", "resetchannels"),
-    NUMBER("acllog-max-len", "128"),
     CHOICE("enable-debug-command", "no", "no", "yes", "local"),
     CHOICE("enable-module-command", "no", "no", "yes", "local"),
     CHOICE("enable-protected-configs", "no", "no", "yes", "local"),
-    TEXT("masteruser", ""),
     CHOICE("tls-auth-clients", "yes", "no", "yes", "optional"),
     TEXT("tls-auth-clients-user", "off"),
     NUMBER("tls-auto-reload-interval", "0"),

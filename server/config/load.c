@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "common/words.h"
-#include "server/config/default_user.h"
 #include "server/config/value.h"
 
 /* The last two count all files together, so that includes cannot multiply the work. */
@@ -23,7 +22,8 @@ typedef struct loader {
     buffer *problem;
     int depth, file_count;
     size_t text_bytes;
-    buffer *mentions; /* only in a survey */
+    buffer *mentions;      /* only in a survey */
+    user_lines *user_file; /* only for an `aclfile`, which needs no config */
 } loader;
 
 typedef struct directive {
@@ -77,8 +77,7 @@ static bool fail_as_unknown(loader *loader, const directive *directive) {
 static bool check_count(loader *loader, const directive *directive, bool takes_many) {
     slice name = directive->name;
     if (directive->count == 0) return fail(loader, directive->origin, "'%.*s' needs a value", SLICE_QUOTE(name));
-    bool takes_digests = slice_is(name, "user"); /* which start with a '#' */
-    for (size_t i = 1; i < directive->count && !takes_digests; i++)
+    for (size_t i = 1; i < directive->count; i++)
         if (starts_with(directive->values[i], SLICE("#")))
             return fail(loader, directive->origin, "a comment after '%.*s' needs a line of its own", SLICE_QUOTE(name));
     if (directive->count == 1 || takes_many) return true;
@@ -154,10 +153,20 @@ static bool include(loader *loader, const directive *directive) {
     return loaded;
 }
 
+static bool add_user(loader *loader, user_lines *lines, const directive *directive, slice line) {
+    if (!directive->count) return fail(loader, directive->origin, "'user' needs a name");
+    const user_line *added = user_lines_add(lines, directive->origin, directive->values, directive->count);
+    if (loader->mentions) *BUFFER_PUSH(loader->mentions, mention) = (mention){NULL, line, added};
+    return true;
+}
+
 /* `words` holds at least the name. `line` is empty unless it is one of a surveyed main file. */
 static bool load_directive(loader *loader, const buffer *words, slice line, const char *origin) {
     const slice *first = BUFFER_ITEMS(words, slice);
     directive directive = {origin, *first, first + 1, BUFFER_COUNT(words, slice) - 1};
+    if (slice_is(directive.name, "user"))
+        return add_user(loader, loader->user_file ? loader->user_file : &loader->config->user_lines, &directive, line);
+    if (loader->user_file) return fail(loader, origin, "the line should start with the word 'user'");
     setting *setting = config_find(loader->config, directive.name);
     if (loader->mentions) *BUFFER_PUSH(loader->mentions, mention) = (mention){setting, line};
     if (slice_is(directive.name, "include"))
@@ -167,8 +176,18 @@ static bool load_directive(loader *loader, const buffer *words, slice line, cons
            assign(loader, setting, &directive);
 }
 
+static bool split_at_spaces(slice line, buffer *words) {
+    for (size_t start = 0, at = 0; at <= line.length; at++) {
+        if (at < line.length && !isspace((unsigned char)line.data[at])) continue;
+        if (at > start) *BUFFER_PUSH(words, slice) = (slice){line.data + start, at - start};
+        start = at + 1;
+    }
+    return true;
+}
+
 /* The words point into `text`, which starts out empty. */
 static bool split(loader *loader, slice line, const char *origin, buffer *text, buffer *words) {
+    if (loader->user_file) return split_at_spaces(line, words);
     return words_split(line, buffer_reserve(text, line.length), words) ||
            fail(loader, origin, "a quote is left open, or is closed in the middle of a word");
 }
@@ -216,7 +235,7 @@ static bool load_lines(loader *loader, slice rest, const char *path) {
 static bool read_file(loader *loader, const char *path, const char *origin, buffer *text) {
     /* A running node cannot wait for a writer. */
     struct stat status;
-    if (loader->mentions && stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+    if ((loader->mentions || loader->user_file) && stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
         return fail(loader, origin, "'%s' is a pipe, which cannot be read again", path);
 
     FILE *file = fopen(path, "rbe");
@@ -302,17 +321,6 @@ static bool check_support(loader *loader) {
     return is_supported;
 }
 
-/* The digest is then forgotten, so that a rewrite drops its line, which a new password would make wrong. */
-static bool check_user(loader *loader) {
-    setting *user = config_find(loader->config, SLICE("user"));
-    const setting *password = config_find(loader->config, SLICE("requirepass"));
-    if (!default_user_agrees(user->value, password ? buffer_slice(password->value) : SLICE("")))
-        return fail(loader, buffer_text(&user->origin),
-                    "cannot honour 'user': Lapse has no users yet, and this password is not that of 'requirepass'");
-    value_restore(user->row, user->value, SLICE(""));
-    return true;
-}
-
 bool config_load(config *config, int count, char **arguments, buffer *problem) {
     loader loader = {config, problem};
     char **next = arguments, **end = arguments + count;
@@ -321,7 +329,16 @@ bool config_load(config *config, int count, char **arguments, buffer *problem) {
         return fail(&loader, command_line, "expected one file at most, then flags such as --port 7000; see --help");
     while (next < end)
         if (!load_flag(&loader, &next, end)) return false;
-    return check_support(&loader) && check_user(&loader);
+    return check_support(&loader);
+}
+
+bool user_lines_read(user_lines *lines, const char *path, buffer *problem) {
+    return load_file(&(loader){.problem = problem, .user_file = lines}, path, "aclfile");
+}
+
+bool config_text_fits(size_t bytes, buffer *problem) {
+    if (bytes > TEXT_LIMIT_BYTES) buffer_print(problem, "the file would be over %zu MiB", TEXT_LIMIT_BYTES / MIB);
+    return bytes <= TEXT_LIMIT_BYTES;
 }
 
 bool config_survey(config *blank, buffer *text, buffer *mentions, buffer *problem) {

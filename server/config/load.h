@@ -5,8 +5,9 @@
 
 /* A line that holds a directive. */
 typedef struct mention {
-    const setting *setting; /* NULL for `include` */
+    const setting *setting; /* NULL for `include` and `user` */
     slice line;             /* in the main file, without its indentation and ending; empty for an included file's */
+    const user_line *user;  /* what a `user` directive says */
 } mention;
 
 /* Loads the main file into `blank`, from config_create_blank, as a start in the same directory without flags would.

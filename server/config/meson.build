@@ -1,5 +1,4 @@
 server_sources += files(
-  'default_user.c',
   'foreign.c',
   'load.c',
   'print.c',
@@ -8,5 +7,6 @@ server_sources += files(
   'rewrite.c',
   'runtime.c',
   'suggestion.c',
+  'user_lines.c',
   'value.c',
 )

@@ -34,6 +34,7 @@ bool config_is_secret(const config *config, slice name) {
 void config_suggest(const config *config, slice word, buffer *problem) {
     suggestion suggestion = {word};
     suggestion_consider(&suggestion, "include");
+    suggestion_consider(&suggestion, "user");
     list_each (each, &config->settings, setting, node) {
         for (size_t i = 0; i < setting_spelling_count(each); i++)
             suggestion_consider(&suggestion, setting_spelling(each, i));
@@ -121,6 +122,7 @@ static void add_table(config *config, const option *table, void *values, standin
 static config *create_empty(void) {
     config *config = memory_allocate_zeroed(NULL, sizeof *config);
     list_init(&config->settings);
+    user_lines_init(&config->user_lines);
     buffer_text(&config->file_path);
     return config;
 }
@@ -144,6 +146,7 @@ config *config_create_blank(const config *model) {
 void config_destroy(config *config) {
     list_each (each, &config->settings, setting, node) setting_destroy(each);
     buffer_free(&config->listeners);
+    user_lines_free(&config->user_lines);
     buffer_free(&config->file_path);
     buffer_free(&config->start_directory);
     memory_free(NULL, config, sizeof *config);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/list.h"
-#include "server/config/config.h"
+#include "server/config/user_lines.h"
 
 typedef enum standing {
     HONOURED, /* a module's option */
@@ -29,6 +29,9 @@ typedef struct spelling {
 struct config {
     list_node settings;
     buffer listeners;
+    user_lines user_lines;
+    user_reviser *revise_users;
+    void *reviser_context;
     buffer file_path;
     buffer start_directory; /* what the files' relative paths began from; the process has moved on to `dir` */
 };

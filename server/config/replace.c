@@ -13,9 +13,10 @@ static bool fail(buffer *problem, const char *action, const char *path) {
     return false;
 }
 
-static bool fill(int file, const char *path, slice contents, buffer *problem) {
+static bool fill(int file, const char *path, slice contents, bool is_private, buffer *problem) {
     struct stat old;
-    if (stat(path, &old) == 0 && (fchown(file, old.st_uid, old.st_gid) != 0 || fchmod(file, old.st_mode & 07777) != 0))
+    if (!is_private && stat(path, &old) == 0 &&
+        (fchown(file, old.st_uid, old.st_gid) != 0 || fchmod(file, old.st_mode & 07777) != 0))
         return fail(problem, "keep the owner and mode of", path);
     while (contents.length) {
         ssize_t count = write(file, contents.data, contents.length);
@@ -33,11 +34,11 @@ static void sync_directory(const char *path) {
     close(directory);
 }
 
-static bool replace_through(char *temporary, const char *path, slice contents, buffer *problem) {
+static bool replace_through(char *temporary, const char *path, slice contents, bool is_private, buffer *problem) {
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0) return fail(problem, "create a file beside", path);
-    bool is_replaced =
-        fill(file, path, contents, problem) && (rename(temporary, path) == 0 || fail(problem, "replace", path));
+    bool is_replaced = fill(file, path, contents, is_private, problem) &&
+                       (rename(temporary, path) == 0 || fail(problem, "replace", path));
     close(file);
     if (is_replaced)
         sync_directory(dirname(temporary));
@@ -46,14 +47,20 @@ static bool replace_through(char *temporary, const char *path, slice contents, b
     return is_replaced;
 }
 
-bool replace_file(const char *path, slice contents, buffer *problem) {
+static bool replace(const char *path, slice contents, bool is_private, buffer *problem) {
     struct stat link;
     char *target = lstat(path, &link) == 0 ? realpath(path, NULL) : strdup(path);
     if (!target) return fail(problem, "follow", path);
     buffer temporary = {0};
     buffer_print(&temporary, "%s.XXXXXX", target);
-    bool is_replaced = replace_through((char *)buffer_text(&temporary), target, contents, problem);
+    bool is_replaced = replace_through((char *)buffer_text(&temporary), target, contents, is_private, problem);
     buffer_free(&temporary);
     free(target);
     return is_replaced;
+}
+
+bool replace_file(const char *path, slice contents, buffer *problem) { return replace(path, contents, false, problem); }
+
+bool replace_private_file(const char *path, slice contents, buffer *problem) {
+    return replace(path, contents, true, problem);
 }

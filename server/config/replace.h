@@ -6,3 +6,6 @@
 /* Follows symbolic links, and keeps the mode and the owner. A file that was not there is for its owner alone.
  * If it fails, `problem` says why. */
 bool replace_file(const char *path, slice contents, buffer *problem);
+
+/* The same, but the new file is always for this process's user alone. */
+bool replace_private_file(const char *path, slice contents, buffer *problem);

@@ -129,10 +129,47 @@ static void plan(rewrite *rewrite, const config *running, const config *filed) {
 
     for (size_t i = 0; i < BUFFER_COUNT(&rewrite->mentions, mention); i++) {
         *BUFFER_PUSH(&rewrite->edits, edit) = (edit){0};
-        if (!BUFFER_ITEMS(&rewrite->mentions, mention)[i].setting) rewrite->last_include = i;
+        const mention *each = &BUFFER_ITEMS(&rewrite->mentions, mention)[i];
+        if (!each->setting && !each->user) rewrite->last_include = i;
     }
     list_each (each, &running->settings, setting, node)
         plan_setting(rewrite, each, config_find(filed, slice_of(each->row->name)));
+}
+
+/* A word may start with '#' here: that is a digest. */
+static void print_user(buffer *text, slice words) {
+    buffer_print(text, "user");
+    while (words.length) {
+        const char *space = memchr(words.data, ' ', words.length);
+        slice word = space ? (slice){words.data, (size_t)(space - words.data)} : words;
+        words = slice_after(words, word.length + (space != NULL));
+        bool is_plain = true;
+        for (size_t i = 0; i < word.length; i++) is_plain &= is_bare(word.data[i]) || word.data[i] == '#';
+        buffer_append_byte(text, ' ');
+        (is_plain ? buffer_append : print_quoted)(text, word);
+    }
+}
+
+/* A user that has changed gets a new line at the end, which overrides an included one. No line can delete a user. */
+static bool plan_users(rewrite *rewrite, const config *running, config *filed, buffer *problem) {
+    if (!running->revise_users) return true;
+    buffer added = {0};
+    bool is_planned = running->revise_users(running->reviser_context, &filed->user_lines, &added, problem);
+    for (slice rest = buffer_slice(&added); rest.length;) {
+        print_user(&rewrite->additions, config_take_line(&rest));
+        buffer_append(&rewrite->additions, rewrite->ending);
+    }
+    buffer_free(&added);
+    for (size_t i = 0; is_planned && i < BUFFER_COUNT(&rewrite->mentions, mention); i++) {
+        const mention *each = &BUFFER_ITEMS(&rewrite->mentions, mention)[i];
+        if (!each->user || each->user->fate == USER_UNCHANGED) continue;
+        BUFFER_ITEMS(&rewrite->edits, edit)[i].is_dropped = each->line.length;
+        is_planned = each->line.length || each->user->fate != USER_DELETED;
+        if (!is_planned)
+            buffer_print(problem, "%s: this included line would bring a deleted user back; remove it",
+                         each->user->origin);
+    }
+    return is_planned;
 }
 
 static void write_edited_lines(rewrite *rewrite) {
@@ -173,9 +210,11 @@ static bool rewrite_file(rewrite *rewrite, const config *running, config *filed,
     }
     if (exists && !config_survey(filed, &rewrite->old_text, &rewrite->mentions, problem)) return false;
     plan(rewrite, running, filed);
+    if (!plan_users(rewrite, running, filed, problem)) return false;
     write_edited_lines(rewrite);
     write_additions(rewrite);
     slice text = buffer_slice(&rewrite->new_text);
+    if (!config_text_fits(text.length, problem)) return false;
     return (exists && slice_equals(text, buffer_slice(&rewrite->old_text))) || replace_file(path, text, problem);
 }
 

@@ -8,6 +8,7 @@
 typedef struct listener {
     bool (*apply)(void *context, buffer *problem);
     void *context;
+    void (*follow)(void *context); /* instead of `apply` */
 } listener;
 
 typedef struct change {
@@ -19,13 +20,22 @@ void config_on_change(config *config, bool (*apply)(void *context, buffer *probl
     *BUFFER_PUSH(&config->listeners, listener) = (listener){apply, context};
 }
 
+void config_on_commit(config *config, void (*follow)(void *context), void *context) {
+    *BUFFER_PUSH(&config->listeners, listener) = (listener){NULL, context, follow};
+}
+
+void config_reset(config *config, const char *name) {
+    const setting *found = config_find(config, slice_of(name));
+    value_restore(found->row, found->value, slice_of(found->row->initial));
+}
+
 /* Every listener is told, even after one has failed: going back to the old values must reach them all. */
 static bool tell_listeners(const config *config, buffer *reason) {
     bool applied = true;
     buffer later_reasons = {0};
     for (size_t i = 0; i < BUFFER_COUNT(&config->listeners, listener); i++) {
         const listener *each = &BUFFER_ITEMS(&config->listeners, listener)[i];
-        applied &= each->apply(each->context, applied ? reason : &later_reasons);
+        if (each->apply) applied &= each->apply(each->context, applied ? reason : &later_reasons);
     }
     buffer_free(&later_reasons);
     return applied;
@@ -94,6 +104,10 @@ bool config_set(config *config, const slice *pairs, size_t count, buffer *proble
     for (size_t i = 0; i < BUFFER_COUNT(&changes, change); i++)
         buffer_free(&BUFFER_ITEMS(&changes, change)[i].old_value);
     buffer_free(&changes);
+    for (size_t i = 0; is_set && i < BUFFER_COUNT(&config->listeners, listener); i++) {
+        const listener *each = &BUFFER_ITEMS(&config->listeners, listener)[i];
+        if (each->follow) each->follow(each->context);
+    }
     return is_set;
 }
 

@@ -163,6 +163,8 @@ void profiler_destroy(profiler *profiler) {
 static bool is_secret(const profiler *profiler, const call *call, size_t index) {
     const char *name = call_name(call);
     if (index && strcmp(name, "auth") == 0) return true;
+    if (index > 1 && strcmp(name, "acl|setuser") == 0) return true;
+    if (index > 3 && strcmp(name, "acl|dryrun") == 0) return true;
     if (index > 1 && strcmp(name, "hello") == 0)
         return slice_is(call->args[index - 1], "auth") || slice_is(call->args[index - 2], "auth");
     return index > 2 && strcmp(name, "config|set") == 0 &&

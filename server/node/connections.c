@@ -13,8 +13,7 @@ void node_list_links(void *context, buffer *connections) {
         *BUFFER_PUSH(connections, connection) = (connection){LINK_TO_REPLICA, each->link.transport, each->heard_ms};
 }
 
-void node_drop_link(void *context, const transport *transport) {
-    static const char reason[] = "CLIENT KILL has closed the link";
+void node_drop_link(void *context, const transport *transport, const char *reason) {
     node *node = context;
     list_each (each, &node->feed->senders, sender, node)
         if (each->link.transport == transport) sender_drop(each, reason);

@@ -4,4 +4,4 @@
 #include "server/clients/census.h"
 
 void node_list_links(void *context, buffer *connections);
-void node_drop_link(void *context, const transport *transport);
+void node_drop_link(void *context, const transport *transport, const char *reason);

@@ -181,6 +181,9 @@ bool loop_run(settings *settings, buffer *problem) {
         log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);
         config_log_ignored(settings->config, &loop.logger);
         loop.node = create_node(&loop);
+        has_started = access_load(loop.node->clients, problem);
+    }
+    if (has_started) {
         watch_signals(&loop);
         watch_memory(&loop);
         log_write(&loop.logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, settings->process.port);

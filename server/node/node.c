@@ -20,7 +20,6 @@ static void release_replies(node *node) {
 
 static void follow_options(node *node) {
     node->clients->holding.safe_offset = node_safe_offset(node);
-    node->dispatcher->needs_password = node->settings->clients.password.length != 0;
     node->background.tick_due_ms = 0;
     allowance_reconsider(node);
     profiler_reconsider(node->profiler);
@@ -141,9 +140,9 @@ static void create_modules(node *node) {
     register_data_commands(node->dispatcher);
     node->scripts = script_engine_create(
         (script_host){&settings->script, node->dispatcher, &node->clock, logger, serve_others, node});
-    node->clients =
-        clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
-                                      &node->account.clients, node, adopt_link, node_list_links, node_drop_link});
+    node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
+                                                  &node->account.clients, node, adopt_link, node_list_links,
+                                                  node_drop_link, settings->config});
     node->profiler = profiler_create(
         (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
     node->memory = (memory_report){&node->account, node->store, node->clients, node->feed};

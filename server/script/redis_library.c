@@ -59,6 +59,8 @@ static const char *admit(lua_State *lua, runner *runner, const call *call) {
     const command *row = call->known->row;
     if (!command_takes(row, call->count)) return "ERR Wrong number of args calling Redis command from script";
     if (row->flags & NOT_IN_SCRIPT) return "ERR This Redis command is not allowed from script";
+    const char *denial = dispatcher_denial(call);
+    if (denial) return denial;
     if (row->flags & WRITES && runner->script->flags & SCRIPT_NO_WRITES)
         return "ERR Write commands are not allowed from read-only scripts.";
     const char *objection = dispatcher_objection(call);
@@ -100,13 +102,14 @@ static int redis_pcall(lua_State *lua) {
     return 1;
 }
 
-/* The only user may run every command. */
 static int redis_acl_check_cmd(lua_State *lua) {
     call call;
     const char *refusal = prepare_call(lua, runner_of(lua), &call);
     if (refusal) return raise_error(lua, refusal);
     if (!call.known) return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
-    lua_pushboolean(lua, true);
+    if (!command_takes(call.known->row, call.count))
+        return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
+    lua_pushboolean(lua, !call.session->is_restricted || call.dispatcher->warden->allows(&call));
     return 1;
 }
 

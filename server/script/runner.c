@@ -89,7 +89,6 @@ void runner_init(runner *runner, const script_host *host) {
     };
     budget_init(&runner->budget, host);
     session_init(&runner->session, meter);
-    runner->session.is_authenticated = true;
     open_state(runner);
 }
 
@@ -132,6 +131,8 @@ static void prepare(runner *runner, const script *script, const call *call, size
     runner->script = script;
     runner->call = call;
     runner->key_count = key_count;
+    runner->session.user = call->session->user;
+    runner->session.is_restricted = call->session->is_restricted;
     runner->session.database = call->session->database;
     runner->session.leaves_usage_alone = call->session->leaves_usage_alone;
     runner->session.reply.protocol = 2;

@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from nodes import LOOPBACK, ROOT, free_port, run_lapsed
+from nodes import LOOPBACK, ROOT, free_port
 from resp import pairs
 
 AWKWARD = [b" ", b"  ", b"#", b'"', b"'", b"\\", b"\n", b"\r", b"\t", b"\\x41", b"\xef\xbb\xbf", b"word", b"--"]
@@ -97,13 +97,11 @@ def test_a_password_of_every_byte_survives(start, file):
     assert node.call("PING") == "PONG"
 
 
-def test_a_file_that_redis_rewrote_starts_lapse_unless_its_user_has_another_password(start, file):
+def test_a_file_that_redis_rewrote_starts_lapse(start, file):
     redis = start(file, binary=[ROOT / ".cache/redis-server"], requirepass="old", save="")
     assert redis.call("CONFIG", "REWRITE") == "OK"
     redis.stop()
     assert "\nuser default on " in file.read_text()
-    for password in ["", "other"]:
-        assert "this password is not that of 'requirepass'" in run_lapsed(file, "--requirepass", password).stderr
 
     node = start(file, password="old")
     node.password = "new"

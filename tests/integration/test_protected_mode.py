@@ -54,3 +54,11 @@ def test_bind_limits_the_addresses(isolated, start):
     node = isolated(start, bind=LOOPBACK, protected_mode="no")
     with pytest.raises(ConnectionRefusedError):
         isolated(Connection, (OUTSIDE, node.port))
+
+
+@pytest.mark.parametrize(("rule", "code"), [(">secret", "NOAUTH"), ("off", "NOAUTH"), ("nopass", "DENIED")])
+def test_protected_mode_follows_the_default_user(isolated, start, rule, code):
+    node = isolated(start, bind=None, requirepass="first")
+    assert node.call("ACL", "SETUSER", "default", "nopass", rule) == "OK"
+    with isolated(Connection, (OUTSIDE, node.port)) as visitor:
+        assert visitor.call("PING").code == code
