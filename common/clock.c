@@ -68,6 +68,16 @@ void clock_adopt(cluster_clock *clock, clock_reading reading) {
     clock_steer(clock, reading);
 }
 
+clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark) {
+    bool is_same_boot = bookmark->boot_id && bookmark->boot_id == clock->source.boot_id;
+    int64_t by_wall_us = clock_wall_us(clock) - bookmark->wall_us;
+    int64_t by_boot_us = is_same_boot ? clock->local_us - bookmark->boot_us : 0;
+    int64_t passed_us = MAX(0, MAX(by_wall_us, by_boot_us)), stepped_back_us = passed_us - by_wall_us;
+    int64_t lead_us = bookmark->cluster_us + passed_us - clock->local_us;
+    bool follows_step = bookmark->is_primary && stepped_back_us >= SMALLEST_STEP_US;
+    return (clock_reading){lead_us, lead_us, bookmark->unix_offset_ms - (follows_step ? stepped_back_us / 1000 : 0)};
+}
+
 int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms) {
     int64_t cluster_ms = saturating_add(unix_ms, -now->unix_offset_ms);
     return MIN(cluster_ms, NEVER - 1);

@@ -12,6 +12,7 @@ typedef struct clock_source {
     int64_t (*boot_us)(void *context);
     int64_t (*wall_us)(void *context);
     void *context;
+    uint64_t boot_id; /* names this run of the boot clock, for later processes; or 0 */
 } clock_source;
 
 typedef struct moment {
@@ -34,6 +35,13 @@ typedef struct clock_reading {
     int64_t unix_offset_ms;
 } clock_reading;
 
+/* All of a node's clocks at one moment, as a file keeps them. */
+typedef struct clock_bookmark {
+    int64_t cluster_us, unix_offset_ms, wall_us, boot_us;
+    uint64_t boot_id;
+    bool is_primary;
+} clock_bookmark;
+
 extern const clock_source system_clock;
 
 void clock_start(cluster_clock *clock, clock_source source);
@@ -47,6 +55,12 @@ void clock_steer(cluster_clock *clock, clock_reading reading);
 
 /* The same, but it does go back if it must. Only for when the data is replaced along with it. */
 void clock_adopt(cluster_clock *clock, clock_reading reading);
+
+/* Where the cluster clock would be had it run on since then. Of the wall clock and, within one boot, the boot clock,
+ * the one that has gone further counts. It is never earlier than the bookmark. */
+clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark);
+
+static inline int64_t clock_wall_us(const cluster_clock *clock) { return clock->local_us + clock->wall_lead_us; }
 
 /* These saturate, and never turn a time into NEVER. */
 int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms);

@@ -22,6 +22,7 @@ typedef enum read_interest {
 
 typedef struct dataset_operations {
     dataset_size (*size)(const dataset *dataset);
+    size_t (*count_keys)(const dataset *dataset, int database);
 
     /* From now on, the data's changes append their records here; or nowhere, for NULL. */
     void (*set_journal)(dataset *dataset, batch *records);
@@ -35,6 +36,9 @@ typedef struct dataset_operations {
 
     /* Starts new data beside the old, which is dropped if both do not fit. */
     void (*begin_load)(dataset *dataset, size_t expected_bytes);
+    /* Takes a short step towards room for this many keys in the new data, which is still empty. Returns whether
+     * there are more to take. */
+    bool (*reserve)(dataset *dataset, int database, size_t key_count);
     /* If the new data is complete it replaces the old, and else it is dropped. */
     void (*end_load)(dataset *dataset, bool is_complete);
 

@@ -5,16 +5,28 @@
 /* Some thousands of years: sums of such times do not overflow. */
 #define TIME_LIMIT_US (INT64_C(1) << 58)
 
+static const char misplaced[] = "a message is out of order";
+
 static dataset *dataset_of(const receiver *receiver) { return receiver->feed->host.dataset; }
 
 static bool is_time(int64_t us) { return us >= 0 && us < TIME_LIMIT_US; }
 
+static bool read_bookmark(receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
+    const Wire__Origin *origin = message->origin;
+    if (!origin || !is_time(origin->wall_us) || !is_time(origin->boot_us)) return false;
+    receiver->bookmark = (clock_bookmark){message->now_us, message->unix_offset_ms, origin->wall_us,
+                                          origin->boot_us, origin->boot_id,         origin->is_primary};
+    *reading = clock_reading_since(receiver->feed->host.clock, &receiver->bookmark);
+    return true;
+}
+
 /* The primary's clock was read before now, and the stamp was sent before it was received. Time spent in queues only
  * widens these bounds, so the quickest round trips are the ones that steer the clock. */
-static bool read_clock(const receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
+static bool read_clock(receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
     if (!message || !is_time(message->now_us) || !is_time(message->stamp_us) || !is_time(message->stamp_received_us) ||
         message->unix_offset_ms < -TIME_LIMIT_US / 1000 || message->unix_offset_ms > TIME_LIMIT_US / 1000)
         return false;
+    if (receiver->is_for_file) return read_bookmark(receiver, message, reading);
     *reading = (clock_reading){
         .least_lead_us = message->now_us - receiver->feed->host.clock->local_us,
         .most_lead_us = message->stamp_received_us - message->stamp_us,
@@ -27,6 +39,8 @@ static void start_following(receiver *receiver, const char *how) {
     receiver->state = FOLLOWING;
     receiver->has_followed = receiver->owes_acknowledgement = true;
     receiver->problem[0] = '\0';
+    receiver->has_guessed_clock = receiver->is_for_file;
+    if (receiver->is_for_file) return;
     log_write(receiver->feed->host.logger, LOG_NOTICE, "Following the primary from offset %" PRIu64 ", %s",
               feed_offset(receiver->feed), how);
 }
@@ -41,7 +55,8 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     reports_forget(&receiver->reports);
 
     if (welcome->full_sync) {
-        log_write(feed->host.logger, LOG_NOTICE, "Starting a full sync of %" PRIu64 " bytes", welcome->data_bytes);
+        if (!receiver->is_for_file)
+            log_write(feed->host.logger, LOG_NOTICE, "Starting a full sync of %" PRIu64 " bytes", welcome->data_bytes);
         receiver->state = LOADING_SNAPSHOT;
         receiver->load.offset = line->histories[0].end;
         dataset->operations->begin_load(dataset, welcome->data_bytes);
@@ -52,9 +67,16 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     if (!dataset->is_whole || !line_holds(line, line->histories[0].end, &position))
         return "it resumes a history that this node does not have";
     feed_follow_line(feed, line);
-    clock_steer(feed->host.clock, receiver->load.clock);
+    (receiver->has_guessed_clock ? clock_adopt : clock_steer)(feed->host.clock, receiver->load.clock);
     start_following(receiver, "out of its backlog");
     return NULL;
+}
+
+/* A log goes on behind a welcome each time that it is opened. A group that was open then will never be finished. */
+static const char *take_file_welcome(receiver *receiver, const Wire__Welcome *welcome) {
+    if (receiver->state != (welcome->full_sync ? AWAITING_WELCOME : FOLLOWING)) return misplaced;
+    buffer_free(&receiver->group);
+    return take_welcome(receiver, welcome);
 }
 
 static void compare_limits(receiver *receiver, size_t primary_bytes) {
@@ -69,6 +91,11 @@ static void compare_limits(receiver *receiver, size_t primary_bytes) {
 static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *heartbeat) {
     clock_reading reading;
     if (!read_clock(receiver, heartbeat->clock, &reading)) return "a heartbeat is malformed";
+    if (receiver->is_for_file) {
+        receiver->load.clock = reading;
+        clock_adopt(receiver->feed->host.clock, reading);
+        return NULL;
+    }
     if (receiver->state == FOLLOWING) {
         clock_steer(receiver->feed->host.clock, reading);
     } else {
@@ -136,15 +163,18 @@ static const char *take_records(receiver *receiver, const Wire__Batch *records, 
     apply_held_frames(receiver);
     apply(receiver, records, frame);
     dataset_of(receiver)->operations->commit(dataset_of(receiver));
-    return dataset_of(receiver)->is_whole ? NULL : "a record does not fit the data, which will be synced anew";
+    if (dataset_of(receiver)->is_whole) return NULL;
+    return receiver->is_for_file ? "a record does not fit the data"
+                                 : "a record does not fit the data, which will be synced anew";
 }
 
 const char *intake_message(receiver *receiver, const Wire__Down *message, slice frame) {
     bool is_welcomed = receiver->state != AWAITING_WELCOME, is_loading = receiver->state == LOADING_SNAPSHOT;
-    const char *misplaced = "a message is out of order";
     switch (message->message_case) {
     case WIRE__DOWN__MESSAGE_REFUSAL: return message->refusal;
-    case WIRE__DOWN__MESSAGE_WELCOME: return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);
+    case WIRE__DOWN__MESSAGE_WELCOME:
+        if (receiver->is_for_file) return take_file_welcome(receiver, message->welcome);
+        return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);
     case WIRE__DOWN__MESSAGE_HEARTBEAT: return is_welcomed ? take_heartbeat(receiver, message->heartbeat) : misplaced;
     case WIRE__DOWN__MESSAGE_RECORDS: return is_welcomed ? take_records(receiver, message->records, frame) : misplaced;
     case WIRE__DOWN__MESSAGE_CHUNK: return is_loading ? load(receiver, message->chunk) : misplaced;

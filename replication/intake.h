@@ -1,4 +1,4 @@
-/* What a receiver does with each message from its primary. */
+/* What a receiver does with each message from its primary, or from a file. */
 #pragma once
 
 #include "replication/receiver.h"

@@ -27,6 +27,13 @@ receiver *receiver_create(feed *feed) {
     return created;
 }
 
+receiver *receiver_create_for_file(feed *feed) {
+    receiver *created = receiver_create(feed);
+    created->is_for_file = true;
+    created->state = AWAITING_WELCOME;
+    return created;
+}
+
 void receiver_destroy(receiver *receiver) {
     receiver_disconnect(receiver, "this node no longer follows it");
     reports_free(&receiver->reports);
@@ -39,14 +46,14 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     const replication_host *host = &receiver->feed->host;
     char problem[sizeof receiver->problem];
     snprintf(problem, sizeof problem, "%s", reason);
-    if (receiver->state >= LOADING_SNAPSHOT || strcmp(problem, receiver->problem) != 0)
-        log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
+    bool is_news = receiver->state >= LOADING_SNAPSHOT || strcmp(problem, receiver->problem) != 0;
+    if (is_news && !receiver->is_for_file) log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
     memcpy(receiver->problem, problem, sizeof problem);
 
     if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);
     if (receiver->state == FOLLOWING) receiver->down_since_ms = host->clock->local_ms;
     receiver->state = DISCONNECTED;
-    link_close(&receiver->link);
+    if (!receiver->is_for_file) link_close(&receiver->link);
     buffer_free(&receiver->group);
     reads_stop(&receiver->reads);
 }

@@ -1,5 +1,7 @@
 /* A replica's link up to its primary: it opens the link, loads a snapshot if it has to, applies the stream, keeps the
- * clock, and sends acknowledgements and reports. The node brings it a new connection whenever it has none. */
+ * clock, and sends acknowledgements and reports. The node brings it a new connection whenever it has none.
+ *
+ * A file is loaded by a receiver of its own, which has no link: its owner hands the frames to the intake. */
 #pragma once
 
 #include "replication/feed.h"
@@ -17,10 +19,14 @@ typedef struct receiver {
     feed *feed; /* which has the host, and the node's history and offset */
     frame_link link;
     receiver_state state;
-    int port;            /* this node's own */
-    int awaited_replies; /* to the commands that upgrade the link */
-    char problem[256];   /* why the last link ended */
-    bool has_followed;   /* the data has come from a primary, and is not only what this node held as one */
+    int port;               /* this node's own */
+    int awaited_replies;    /* to the commands that upgrade the link */
+    char problem[256];      /* why the last link ended */
+    bool has_followed;      /* the data has come from a primary, and is not only what this node held as one */
+    bool has_guessed_clock; /* from a file's age, so the next welcome may set it back */
+
+    bool is_for_file;
+    clock_bookmark bookmark; /* the latest in the file */
 
     struct {
         history_line line;
@@ -39,6 +45,7 @@ typedef struct receiver {
 } receiver;
 
 receiver *receiver_create(feed *feed);
+receiver *receiver_create_for_file(feed *feed);
 void receiver_destroy(receiver *receiver);
 
 /* `port` is the one that this node listens on. */

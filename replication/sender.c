@@ -55,14 +55,32 @@ static void note_stamp(sender *sender, int64_t stamp_us) {
     sender->stamp_received_us = sender->feed->host.clock->now.us;
 }
 
-static Wire__Clock read_clock(const sender *sender) {
-    clock_tick(sender->feed->host.clock);
+/* The reading points to `origin`. */
+static Wire__Clock read_clock(const sender *sender, Wire__Origin *origin) {
+    cluster_clock *clock = sender->feed->host.clock;
+    clock_tick(clock);
+    wire__origin__init(origin);
+    origin->wall_us = clock_wall_us(clock);
+    origin->boot_us = clock->local_us;
+    origin->boot_id = clock->source.boot_id;
+    origin->is_primary = sender->feed->is_primary;
     Wire__Clock reading = WIRE__CLOCK__INIT;
-    reading.now_us = sender->feed->host.clock->now.us;
-    reading.unix_offset_ms = sender->feed->host.clock->now.unix_offset_ms;
+    reading.origin = origin;
+    reading.now_us = clock->now.us;
+    reading.unix_offset_ms = clock->now.unix_offset_ms;
     reading.stamp_us = sender->stamp_us;
     reading.stamp_received_us = sender->stamp_received_us;
     return reading;
+}
+
+/* Returns how many of the counts are worth sending. */
+static size_t count_keys(const dataset *dataset, uint64_t counts[static COUNTED_DATABASES]) {
+    size_t used = 0;
+    for (int i = 0; i < MIN(dataset->operations->size(dataset).databases, COUNTED_DATABASES); i++) {
+        counts[i] = dataset->operations->count_keys(dataset, i);
+        if (counts[i]) used = (size_t)i + 1;
+    }
+    return used;
 }
 
 static void queue_welcome(sender *sender, bool full_sync) {
@@ -72,13 +90,17 @@ static void queue_welcome(sender *sender, bool full_sync) {
         histories[i] = line_describe(&feed->line, i, feed_offset(feed));
         line[i] = &histories[i];
     }
-    Wire__Clock clock = read_clock(sender);
+    Wire__Origin origin;
+    Wire__Clock clock = read_clock(sender, &origin);
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.full_sync = full_sync;
     welcome.n_line = feed->line.count;
     welcome.line = line;
     welcome.clock = &clock;
     welcome.data_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).used_bytes;
+    uint64_t key_counts[COUNTED_DATABASES];
+    welcome.key_counts = key_counts;
+    welcome.n_key_counts = full_sync ? count_keys(dataset_of(sender), key_counts) : 0;
     queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
 
@@ -218,7 +240,8 @@ static bool write_all(sender *sender) {
 }
 
 static void queue_heartbeat(sender *sender) {
-    Wire__Clock clock = read_clock(sender);
+    Wire__Origin origin;
+    Wire__Clock clock = read_clock(sender, &origin);
     Wire__Heartbeat heartbeat = WIRE__HEARTBEAT__INIT;
     heartbeat.clock = &clock;
     heartbeat.offset = feed_offset(sender->feed);

@@ -8,6 +8,9 @@
 
 enum { PROTOCOL_VERSION = 1 };
 
+/* A welcome has the key counts of no more databases than this. */
+enum { COUNTED_DATABASES = 256 };
+
 typedef struct replication_options {
     int64_t backlog_bytes, timeout_seconds, reads_bytes_per_second;
     buffer user, password, announced_host;

@@ -3,8 +3,10 @@
 #include "server/commands/version.h"
 #include "server/node/loop.h"
 #include "server/node/reference.h"
+#include "server/persist/survey.h"
 
 static const char usage[] = "Usage: lapsed [FILE] [--directive value...]...\n"
+                            "       lapsed --check SNAPSHOT-OR-LOG\n"
                             "       lapsed --help | --version | --reference commands|options|info\n"
                             "\n"
                             "Lapse is a replicated cache that Redis clients use unchanged. FILE is in the syntax of\n"
@@ -32,6 +34,11 @@ static bool run(settings *settings, int count, char **arguments, buffer *text) {
     if (count >= 1 && strcmp(arguments[0], "--reference") == 0) {
         if (count == 2 && reference_print(settings, arguments[1], text)) return true;
         buffer_print(text, "--reference takes one of: commands, options, info");
+        return false;
+    }
+    if (count >= 1 && strcmp(arguments[0], "--check") == 0) {
+        if (count == 2) return survey_check_file(arguments[1], text);
+        buffer_print(text, "--check takes one file: a snapshot or an append-only log");
         return false;
     }
     return config_load(settings->config, count, arguments, text) && loop_run(settings, text);

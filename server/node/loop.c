@@ -122,12 +122,14 @@ static node *create_node(loop *loop) {
         .clock = system_clock,
         .machine_bytes = machine_memory_bytes(),
         .logger = &loop->logger,
+        .directory = ".",
         .context = loop,
         .connect = connect_to,
         .offload = offload,
         .poll = poll_once,
         .reconfigure = reconfigure,
     };
+    host.clock.boot_id = machine_boot_id();
     INVARIANT(RAND_bytes(host.secret.bytes, sizeof host.secret.bytes) == 1);
     INVARIANT(RAND_bytes((unsigned char *)&host.seed, sizeof host.seed) == 1);
     return node_create(loop->settings, host);
@@ -153,18 +155,31 @@ static void watch_signals(loop *loop) {
 /* Timers run before the poll, which would then block although the time has come. */
 static void on_timer(uv_timer_t *timer) { uv_stop(timer->loop); }
 
-static void drive(loop *loop) {
+static void announce_ready(loop *loop) {
+    log_write(&loop->logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, loop->settings->process.port);
+    service_ready(&loop->service);
+}
+
+/* Returns false if the node's data could not be loaded. */
+static bool drive(loop *loop, buffer *problem) {
     uv_timer_init(&loop->uv, &loop->timer);
-    for (;;) {
+    for (bool is_ready = false;;) {
+        if (!is_ready && loop->node->startup.is_over) {
+            is_ready = true;
+            announce_ready(loop);
+        }
         size_t measured_bytes = loop->measured_bytes;
         if (measured_bytes) node_set_machine_bytes(loop->node, measured_bytes);
         int64_t wait_ms = node_turn(loop->node);
         if (loop->node->is_stopping) service_stopping(&loop->service);
-        if (node_has_stopped(loop->node)) return;
+        if (node_has_stopped(loop->node)) break;
         uv_update_time(&loop->uv);
         uv_timer_start(&loop->timer, on_timer, (uint64_t)wait_ms, 0);
         uv_run(&loop->uv, UV_RUN_ONCE);
     }
+    const char *failure = startup_problem(&loop->node->startup);
+    if (failure) buffer_print(problem, "%s", failure);
+    return !failure;
 }
 
 /* The node is left to the end of the process, which frees gigabytes sooner than a walk over them could. */
@@ -186,9 +201,9 @@ bool loop_run(settings *settings, buffer *problem) {
     if (has_started) {
         watch_signals(&loop);
         watch_memory(&loop);
-        log_write(&loop.logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, settings->process.port);
-        service_ready(&loop.service);
-        drive(&loop);
+        has_started = drive(&loop, problem);
+    }
+    if (has_started) {
         log_write(&loop.logger, LOG_NOTICE, "Stopped");
     } else if (loop.logger.path) {
         log_write(&loop.logger, LOG_WARNING, "Cannot start: %s", buffer_text(problem));

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
+#include <xxhash.h>
 
 typedef struct survey {
     const char *root;
@@ -93,4 +94,13 @@ size_t machine_cgroup_limit_bytes(const char *root) {
 size_t machine_memory_bytes(void) {
     size_t total_bytes = uv_get_total_memory(), limit_bytes = machine_cgroup_limit_bytes("");
     return MIN(total_bytes, limit_bytes);
+}
+
+uint64_t machine_boot_id(void) {
+    char text[64];
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!file) return 0;
+    size_t length = fread(text, 1, sizeof text, file);
+    fclose(file);
+    return length ? XXH3_64bits(text, length) : 0;
 }

@@ -1,4 +1,4 @@
-/* How much memory the process may use.
+/* How much memory the process may use, and which boot this is.
  *
  * libuv's uv_get_constrained_memory will not do: 1.44 knows no cgroup v2, and none looks at the enclosing groups. */
 #pragma once
@@ -11,3 +11,6 @@ size_t machine_cgroup_limit_bytes(const char *root);
 
 /* That, or the machine's memory if it is less. Any thread may call it. */
 size_t machine_memory_bytes(void);
+
+/* Changes when the machine boots. It is 0 if the kernel does not say. */
+uint64_t machine_boot_id(void);

@@ -12,4 +12,5 @@ server_sources += files(
   'role_report.c',
   'service.c',
   'settings.c',
+  'startup.c',
 )

@@ -38,7 +38,8 @@ static void offload(void *context, void (*work)(void *), void *argument) {
 }
 
 static void report_dead(void *context, int database, slice key, int64_t deadline_ms) {
-    reports_add(&((node *)context)->role.receiver->reports, database, key, deadline_ms);
+    receiver *receiver = ((node *)context)->role.receiver;
+    if (receiver) reports_add(&receiver->reports, database, key, deadline_ms);
 }
 
 static void adopt_link(void *context, transport *transport, slice unsent, slice unread) {
@@ -167,6 +168,7 @@ static void register_tables(node *node) {
     info_register(&node->info, feed_metrics, node->feed);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);
+    info_register(&node->info, recovery_metrics, &node->startup.recovery);
 }
 
 node *node_create(settings *settings, node_host host) {
@@ -179,6 +181,7 @@ node *node_create(settings *settings, node_host host) {
     register_tables(created);
     role_start(created);
     follow_options(created);
+    startup_begin(created);
     config_on_change(settings->config, reconfigure, created);
     return created;
 }
@@ -186,6 +189,8 @@ node *node_create(settings *settings, node_host host) {
 void node_destroy(node *node) {
     profiler_destroy(node->profiler);
     clients_destroy(node->clients);
+    recovery_free(&node->startup.recovery);
+    if (node->has_files) files_close(&node->files);
     role_stop(node);
     feed_destroy(node->feed);
     script_engine_destroy(node->scripts);
@@ -199,11 +204,19 @@ void node_accept(node *node, transport *transport) {
     clients_accept(node->clients, transport);
 }
 
+static int64_t starting_turn(node *node) {
+    startup_run(node);
+    if (!node->is_stopping && !node->startup.is_over) clients_serve(node->clients);
+    clients_flush(node->clients);
+    return 0;
+}
+
 /* Records go out before replies, so a replica has a head start on a client that reads its own write there. */
 int64_t node_turn(node *node) {
     clock_watch_wall(&node->clock, !node->store->is_replica);
     clock_tick(&node->clock);
     allowance_share(node);
+    if (!node->startup.is_over) return starting_turn(node);
     role_receive(node);
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);

@@ -9,6 +9,7 @@
 #include "server/node/background.h"
 #include "server/node/role.h"
 #include "server/node/settings.h"
+#include "server/node/startup.h"
 #include "server/store/store_dataset.h"
 
 typedef struct node_host {
@@ -17,6 +18,7 @@ typedef struct node_host {
     uint64_t seed;
     size_t machine_bytes; /* the memory that the process may use */
     const logger *logger;
+    const char *directory; /* of the data files; NULL for a node that has none */
 
     void *context;
     /* Never fails at once: the transport is congested until it has connected, or else it ends. */
@@ -49,6 +51,9 @@ typedef struct node {
     feed *feed;
     role role;
     background background;
+    files files;
+    bool has_files;
+    startup startup;
 
     bool is_backlog_cut; /* to less than `repl-backlog-size`, and the log has said so */
     bool is_stopping;

@@ -10,7 +10,8 @@ enum { RECONNECT_MS = 100 };
 void role_guard_data(node *node) {
     const receiver *receiver = node->role.receiver;
     dispatcher *dispatcher = node->dispatcher;
-    dispatcher->is_loading = receiver && !(receiver->has_followed && node->dataset.dataset.is_whole);
+    dispatcher->is_loading =
+        !node->startup.is_over || (receiver && !(receiver->has_followed && node->dataset.dataset.is_whole));
     dispatcher->is_primary_down = receiver && receiver->state != FOLLOWING && !node->settings->node.serves_stale_data;
 }
 
@@ -46,16 +47,20 @@ static void follow(node *node, endpoint primary) {
     log_write(node->host.logger, LOG_NOTICE, "Now a replica of %s:%d", primary.host, primary.port);
 }
 
+void role_lead(node *node) {
+    feed_promote(node->feed, &node->generator);
+    node->dataset.dataset.is_whole = true;
+    node->store->is_replica = false;
+    eviction_restart(node->store);
+}
+
 static void promote(node *node) {
     role_stop(node);
     node->settings->node.primary = (endpoint){0};
     /* What is left of data that was only partly there must not pass for a cache. */
     for (int i = 0; !node->dataset.dataset.is_whole && i < node->store->database_count; i++)
         store_flush(node->store, i);
-    feed_promote(node->feed, &node->generator);
-    node->dataset.dataset.is_whole = true;
-    node->store->is_replica = false;
-    eviction_restart(node->store);
+    role_lead(node);
     role_guard_data(node);
     log_write(node->host.logger, LOG_NOTICE, "Now a primary, from offset %" PRIu64, feed_offset(node->feed));
 }
@@ -114,6 +119,10 @@ int64_t role_send(node *node) {
 static void replicaof(call *call) {
     node *node = call->context;
     const endpoint *current = &node->settings->node.primary;
+    if (!node->startup.is_over) {
+        reply_error(call->reply, "LOADING Redis is loading the dataset in memory");
+        return;
+    }
     if (slice_is(call->args[1], "no") && slice_is(call->args[2], "one")) {
         if (node->role.receiver) promote(node);
         reply_ok(call->reply);

@@ -21,6 +21,9 @@ extern const metric role_metrics[];
 void role_start(struct node *node);
 void role_stop(struct node *node);
 
+/* Makes a node that follows nobody the authority on its data, with a new history from its offset on. */
+void role_lead(struct node *node);
+
 /* Takes in what the links have brought: records from above, and acknowledgements and reports from below. */
 void role_receive(struct node *node);
 

@@ -16,7 +16,7 @@ typedef struct service {
  * success at service_ready, or with failure when the child has ended without it. */
 bool service_begin(service *service, buffer *problem);
 
-/* The node listens. */
+/* The node listens, and has loaded its data. */
 void service_ready(service *service);
 
 /* The node has been told to stop. Only the first call counts. */

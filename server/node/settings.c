@@ -62,7 +62,7 @@ static const option process_option_table[] = {
     {"loglevel", OPTION_CHOICE, AT(log_level), "notice", .choices = log_level_names,
      .help = "The least that is logged."},
     {"daemonize", OPTION_BOOLEAN, AT(daemonizes), "no", .flags = OPTION_AT_START_ONLY,
-     .help = "Go into the background once listening, unless supervised."},
+     .help = "Go into the background once the data is loaded, unless supervised."},
     {"pidfile", OPTION_TEXT, AT(pid_path), "", .flags = OPTION_AT_START_ONLY,
      .help = "A file that holds the process id while it runs. In the background, none means /var/run/redis.pid."},
     {"supervised", OPTION_CHOICE, AT(supervisor), "no", .choices = supervisor_names, .flags = OPTION_AT_START_ONLY,

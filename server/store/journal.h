@@ -47,6 +47,15 @@ void store_observe(struct store *store, observer *observer, bool observing);
 
 void store_commit(struct store *store);
 
+/* Between the two, no observer is told anything, and none may start or stop. The second takes what the first gave. */
+static inline list_node journal_mute(journal *journal) {
+    list_node observers = journal->observers;
+    list_init(&journal->observers);
+    return observers;
+}
+
+static inline void journal_unmute(journal *journal, list_node observers) { journal->observers = observers; }
+
 /* Inside a group, time stands still and no key is expired or evicted. Groups nest. */
 void store_begin_group(struct store *store);
 void store_end_group(struct store *store);

@@ -13,6 +13,10 @@ static dataset_size size(const dataset *dataset) {
     return (dataset_size){store->used.bytes, (size_t)store->host.options->maxmemory_bytes, store->database_count};
 }
 
+static size_t count_keys(const dataset *dataset, int database) {
+    return store_key_count(own(dataset)->store, database);
+}
+
 static void set_journal(dataset *dataset, batch *records) { own(dataset)->store->journal.records = records; }
 
 static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(own(dataset)->store); }
@@ -33,6 +37,10 @@ static void begin_load(dataset *dataset, size_t expected_bytes) {
     drop_old_unless_both_fit(data, expected_bytes);
     data->loading = store_create(data->store->host);
     data->loading->is_replica = true;
+}
+
+static bool reserve(dataset *dataset, int database, size_t key_count) {
+    return table_reserve(&own(dataset)->loading->keyspaces[database]->table, key_count);
 }
 
 static void take_over(store *store, struct store *loaded) {
@@ -111,12 +119,14 @@ static void take_reads(dataset *dataset, const Wire__ReadsReport *report) {
 
 static const dataset_operations operations = {
     .size = size,
+    .count_keys = count_keys,
     .set_journal = set_journal,
     .open_snapshot = open_snapshot,
     .cut_snapshot = snapshot_cut,
     .follow_snapshot = snapshot_follow,
     .close_snapshot = snapshot_close,
     .begin_load = begin_load,
+    .reserve = reserve,
     .end_load = end_load,
     .apply = apply,
     .commit = commit,

@@ -152,6 +152,14 @@ bool table_grow(table *table, table_step *step) {
     return true;
 }
 
+bool table_reserve(table *table, size_t count) {
+    for (size_t i = 0; i < SEGMENT_BYTES / sizeof(bucket); i++) {
+        if (2 * count <= GROW_LOAD * table->buckets.count) return false;
+        buckets_add(&table->buckets, sizeof(bucket), table->meter);
+    }
+    return true;
+}
+
 bool table_shrink(table *table, table_step *step) {
     if (table->buckets.count <= 1 || 2 * table->count >= SHRINK_LOAD * table->buckets.count) return false;
     size_t from = table->buckets.count - 1, to = buckets_parent_of_last(&table->buckets);

@@ -56,6 +56,9 @@ typedef struct table_step {
 bool table_grow(table *table, table_step *step);
 bool table_shrink(table *table, table_step *step);
 
+/* For an empty table: adds some of the buckets that this many items will need. Returns whether it needs more. */
+bool table_reserve(table *table, size_t count);
+
 static inline size_t table_bucket_of(const table *table, uint64_t hash) {
     return buckets_index_of(&table->buckets, hash);
 }

@@ -77,12 +77,13 @@ void cluster_boot(cluster *cluster, int node, int followed) {
     crash(machine);
     machine->followed = followed;
     machine->wake_us = 0;
-    machine->boot_lead_us = (int64_t)random_below(random, UINT32_MAX);
+    if (!machine->boot_id) machine->boot_lead_us = (int64_t)random_below(random, UINT32_MAX);
     machine->settings = load_settings(cluster, node, followed);
-    node_host host = {.clock = {read_boot_us, read_wall_us, machine},
+    node_host host = {.clock = {read_boot_us, read_wall_us, machine, machine->boot_id},
                       .secret = random_secret(random),
                       .machine_bytes = GIB,
                       .logger = &cluster->logger,
+                      .directory = machine->directory,
                       .context = machine,
                       .connect = connect_to,
                       .offload = run_at_once,

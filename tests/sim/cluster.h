@@ -26,6 +26,8 @@ typedef struct machine {
     int followed; /* the node that it has been told to follow, or NOBODY */
     bool is_frozen;
     int64_t boot_lead_us, wall_lead_us; /* of its clocks over true time */
+    uint64_t boot_id;                   /* unless it is 0, the boot clock runs on when the node is restarted */
+    const char *directory;              /* of its data files, if it has any */
     int64_t wake_us;
 } machine;
 
@@ -53,7 +55,7 @@ struct cluster {
 cluster *cluster_create(cluster_plan plan);
 void cluster_stop(cluster *cluster);
 
-/* Starts a node with no data. One that is running crashes first. */
+/* Starts a node, with no data but its files'. One that is running crashes first. */
 void cluster_boot(cluster *cluster, int node, int followed);
 
 /* REPLICAOF. Following NOBODY is a promotion. */

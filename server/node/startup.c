@@ -1,0 +1,61 @@
+#include "server/node/startup.h"
+
+#include "server/node/node.h"
+
+enum { SLICE_US = 1000 };
+
+static bool continues_history(const recovery *recovery) {
+    return recovery->source == FROM_SNAPSHOT || recovery->source == FROM_LOG;
+}
+
+/* What a node saved as a primary may hold writes that were lost in a failover. As after REPLICAOF, it is not served
+ * until the new primary has vouched for it. Imported keys count as changes, since no file of Lapse's has them. */
+static void finish(node *node) {
+    startup *startup = &node->startup;
+    receiver *receiver = node->role.receiver;
+    startup->is_over = true;
+    if (continues_history(&startup->recovery)) {
+        node->store->counters = startup->counters;
+        if (receiver) {
+            receiver->has_followed = !startup->recovery.written.is_primary;
+            receiver->has_guessed_clock = true;
+        } else {
+            role_lead(node);
+        }
+    }
+    role_guard_data(node);
+}
+
+static void follow_recovery(node *node) {
+    if (node->startup.recovery.state == LOAD_DONE) finish(node);
+    if (node->startup.recovery.state == LOAD_FAILED) node_stop(node);
+}
+
+void startup_begin(node *node) {
+    startup *startup = &node->startup;
+    recovery *recovery = &startup->recovery;
+    startup->counters = node->store->counters;
+    if (!node->host.directory) {
+        recovery->state = LOAD_DONE;
+    } else if (files_open(&node->files, &node->settings->files, node->host.directory, &recovery->problem)) {
+        node->has_files = true;
+        recovery_begin(recovery, &node->files, node->feed, node->store);
+    } else {
+        recovery->state = LOAD_FAILED;
+    }
+    if (continues_history(recovery)) {
+        feed_demote(node->feed);
+        node->store->is_replica = true;
+    }
+    follow_recovery(node);
+}
+
+void startup_run(node *node) {
+    if (node->is_stopping) return;
+    recovery_step(&node->startup.recovery, node->clock.local_us + SLICE_US);
+    follow_recovery(node);
+}
+
+const char *startup_problem(startup *startup) {
+    return startup->recovery.state == LOAD_FAILED ? buffer_text(&startup->recovery.problem) : NULL;
+}

@@ -1,0 +1,22 @@
+/* The time from a node's creation until its data is back. Meanwhile it answers LOADING, opens no link, expires and
+ * evicts nothing, and must save nothing. */
+#pragma once
+
+#include "server/persist/recovery.h"
+
+struct node;
+
+typedef struct startup {
+    bool is_over; /* never, if it fails or the node is stopped first */
+    recovery recovery;
+    store_counters counters; /* as they were before */
+} startup;
+
+/* Comes after role_start. With no file to load, it is over at once. */
+void startup_begin(struct node *node);
+
+/* Loads for a slice of time. A failure stops the node. */
+void startup_run(struct node *node);
+
+/* Why the node could not start, or NULL. */
+const char *startup_problem(startup *startup);

@@ -1,0 +1,39 @@
+/* Loads one data file into a feed and its data, through the intake that a replica uses. It sets the feed's clock to
+ * where it would be had the writer never stopped. It changes no file, and writes nothing to the log. */
+#pragma once
+
+#include "replication/receiver.h"
+#include "server/persist/scanner.h"
+
+typedef enum load_state { LOAD_RUNS, LOAD_DONE, LOAD_FAILED } load_state;
+
+typedef struct loader {
+    load_state state;
+    buffer problem; /* after a failure: the file, the offset, what is wrong and what to do */
+
+    /* The end of the last block that added to the data. What follows is a torn write, or part of an unfinished group.
+     * A log continues here, and with a Welcome. Its `bytes` are 0 until the snapshot is whole. */
+    file_position kept;
+    uint64_t snapshot_bytes; /* up to the end of the block with the SyncDone */
+
+    const char *path;
+    scanner scanner;
+    receiver *receiver;
+    uint64_t block_start;
+    slice frames; /* what is left of that block */
+    bool keeps_block;
+    size_t expected_keys[COUNTED_DATABASES];
+    int unsized_databases; /* this many of those have yet to get their tables */
+} loader;
+
+/* The feed must be demoted, and have no links. `path` is for messages, and outlives the loader. */
+loader *loader_create(feed *feed, scanner scanner, const char *path);
+
+/* A snapshot that is not yet whole is dropped. */
+void loader_destroy(loader *loader);
+
+/* Works until then on the local clock, or with NEVER to the end. After a failure, the data must not be served. */
+load_state loader_step(loader *loader, int64_t until_us);
+
+/* Opens a regular file for a scanner. Returns false, with the problem, if it cannot. The caller closes it. */
+bool loader_open(int directory, const char *name, const char *path, meter *meter, scanner *opened, buffer *problem);

@@ -1,0 +1,238 @@
+#include "server/persist/recovery.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { LOG_EVERY_MS = 2000 };
+
+static cluster_clock *clock_of(const recovery *recovery) { return recovery->feed->host.clock; }
+
+static const logger *logger_of(const recovery *recovery) { return recovery->feed->host.logger; }
+
+static const char *source_path(const recovery *recovery) {
+    if (recovery->source == FROM_RDB) return recovery->rdb_path;
+    return recovery->paths[recovery->source == FROM_LOG ? LOG_FILE : SNAPSHOT_FILE];
+}
+
+static bool open_file(recovery *recovery, file_kind kind, scanner *opened) {
+    const files *files = recovery->files;
+    return loader_open(files->directory, files->of[kind].name, recovery->paths[kind], recovery->feed->host.meter,
+                       opened, &recovery->problem);
+}
+
+static void close_loader(recovery *recovery) {
+    if (!recovery->loader) return;
+    close(recovery->loader->scanner.descriptor);
+    loader_destroy(recovery->loader);
+    recovery->loader = NULL;
+}
+
+static void close_all(recovery *recovery) {
+    close_loader(recovery);
+    if (recovery->rival) {
+        close(recovery->rival->loader->scanner.descriptor);
+        survey_destroy(recovery->rival);
+    }
+    recovery->rival = NULL;
+}
+
+void recovery_free(recovery *recovery) {
+    close_all(recovery);
+    buffer_free(&recovery->problem);
+}
+
+static load_state begin_loading(recovery *recovery, file_kind kind) {
+    scanner scanner;
+    close_loader(recovery);
+    if (!open_file(recovery, kind, &scanner)) return LOAD_FAILED;
+    recovery->source = kind == LOG_FILE ? FROM_LOG : FROM_SNAPSHOT;
+    recovery->loader = loader_create(recovery->feed, scanner, recovery->paths[kind]);
+    log_write(logger_of(recovery), LOG_NOTICE, "Loading %s, of %" PRIu64 " bytes", recovery->paths[kind],
+              scanner.file_bytes);
+    return LOAD_RUNS;
+}
+
+static load_state begin_with_redis_files(recovery *recovery) {
+    const files *files = recovery->files;
+    const char *redis_logs[] = {files->options->redis_log_directory.text, files->options->log.text};
+    for (size_t i = 0; i < COUNT_OF(redis_logs); i++) {
+        if (!files_exists(files, redis_logs[i])) continue;
+        buffer_print(
+            &recovery->problem,
+            "%s/%s is an append-only log of Redis's, which Lapse cannot read, and may hold newer data than any "
+            "RDB file. Start Redis on it, run SAVE to get %s, stop Redis, and move %s away",
+            files->path, redis_logs[i], files->options->snapshot.text, redis_logs[i]);
+        return LOAD_FAILED;
+    }
+    return LOAD_DONE;
+}
+
+/* Where this node cannot make a lock it cannot write either, so it may read without. */
+static bool claim(recovery *recovery, file_kind kind) {
+    if (files_lock(recovery->files, kind, &recovery->problem)) return true;
+    if (errno == EWOULDBLOCK) return false;
+    recovery->problem.length = 0;
+    return true;
+}
+
+static load_state begin(recovery *recovery) {
+    files *files = recovery->files;
+    bool exists[FILE_KIND_COUNT];
+    for (file_kind kind = 0; kind < FILE_KIND_COUNT; kind++) {
+        snprintf(recovery->paths[kind], sizeof recovery->paths[kind], "%s/%s", files->path, files->of[kind].name);
+        exists[kind] = files_exists(files, files->of[kind].name);
+        if (exists[kind] && !claim(recovery, kind)) return LOAD_FAILED;
+    }
+    snprintf(recovery->rdb_path, sizeof recovery->rdb_path, "%s/%s", files->path, files->options->snapshot.text);
+    if (!exists[LOG_FILE])
+        return exists[SNAPSHOT_FILE] ? begin_loading(recovery, SNAPSHOT_FILE) : begin_with_redis_files(recovery);
+    if (exists[SNAPSHOT_FILE]) {
+        scanner scanner;
+        if (!open_file(recovery, SNAPSHOT_FILE, &scanner)) return LOAD_FAILED;
+        recovery->rival = survey_create(scanner, recovery->paths[SNAPSHOT_FILE], clock_of(recovery)->source);
+    }
+    return begin_loading(recovery, LOG_FILE);
+}
+
+void recovery_begin(recovery *recovery, files *files, feed *feed, store *store) {
+    const cluster_clock *clock = feed->host.clock;
+    *recovery = (struct recovery){.files = files,
+                                  .feed = feed,
+                                  .store = store,
+                                  .started_ms = clock->local_ms,
+                                  .started_unix_seconds = clock_wall_us(clock) / 1000000,
+                                  .log_due_ms = clock->local_ms + LOG_EVERY_MS};
+    recovery->state = begin(recovery);
+}
+
+static bool has_passed(const feed *later, const feed *earlier) {
+    Wire__History position = line_describe(&earlier->line, 0, feed_offset(earlier));
+    return line_holds(&later->line, feed_offset(later), &position);
+}
+
+static bool is_later(const clock_bookmark *one, const clock_bookmark *other) {
+    if (one->boot_id && one->boot_id == other->boot_id) return one->boot_us > other->boot_us;
+    return one->wall_us > other->wall_us;
+}
+
+/* The log has been loaded. Only if neither file's history leads to the other's end do the clocks decide. */
+static bool is_snapshot_newer(const recovery *recovery) {
+    const survey *snapshot = recovery->rival;
+    if (has_passed(recovery->feed, snapshot->feed)) return false;
+    bool is_related = has_passed(snapshot->feed, recovery->feed);
+    bool is_newer =
+        is_related || is_later(&snapshot->loader->receiver->bookmark, &recovery->loader->receiver->bookmark);
+    log_write(logger_of(recovery), is_related ? LOG_NOTICE : LOG_WARNING, "%s is used instead of %s: %s",
+              recovery->paths[is_newer ? SNAPSHOT_FILE : LOG_FILE],
+              recovery->paths[is_newer ? LOG_FILE : SNAPSHOT_FILE],
+              is_related ? "it goes further" : "they hold different histories, and it was written later");
+    return is_newer;
+}
+
+/* Nothing is lost if it cannot be cut: a log that is not cut is not continued. */
+static void cut_torn_end(recovery *recovery) {
+    const loader *loader = recovery->loader;
+    int file = openat(recovery->files->directory, recovery->files->of[LOG_FILE].name, O_WRONLY | O_CLOEXEC);
+    bool is_cut = file >= 0 && recovery->files->of[LOG_FILE].lock >= 0 &&
+                  ftruncate(file, (off_t)loader->kept.bytes) == 0 && fdatasync(file) == 0;
+    log_write(logger_of(recovery), LOG_WARNING,
+              "%s ends in a write that a crash has torn: %" PRIu64 " bytes from offset %" PRIu64 " %s", loader->path,
+              loader->scanner.file_bytes - loader->kept.bytes, loader->kept.bytes,
+              is_cut ? "are cut off" : "are skipped, and cannot be cut off");
+    if (file >= 0) close(file);
+    if (!is_cut) recovery->log_end = (file_position){0};
+}
+
+static load_state step_loader(recovery *recovery, loader *loader, int64_t until_us) {
+    if (loader_step(loader, until_us) == LOAD_FAILED) buffer_append(&recovery->problem, buffer_slice(&loader->problem));
+    return loader->state;
+}
+
+static load_state step_files(recovery *recovery, int64_t until_us) {
+    loader *loader = recovery->loader;
+    if (recovery->rival && recovery->rival->loader->state == LOAD_RUNS)
+        return step_loader(recovery, recovery->rival->loader, until_us) == LOAD_FAILED ? LOAD_FAILED : LOAD_RUNS;
+    if (step_loader(recovery, loader, until_us) != LOAD_DONE) return loader->state;
+
+    recovery->written = loader->receiver->bookmark;
+    if (recovery->source == FROM_SNAPSHOT) return LOAD_DONE;
+    if (recovery->rival && is_snapshot_newer(recovery)) {
+        recovery->feed->host.dataset->is_whole = false;
+        return begin_loading(recovery, SNAPSHOT_FILE);
+    }
+    recovery->log_end = loader->kept;
+    recovery->log_snapshot_bytes = loader->snapshot_bytes;
+    if (loader->kept.bytes < loader->scanner.file_bytes) cut_torn_end(recovery);
+    return LOAD_DONE;
+}
+
+static bool is_running(const void *module) {
+    const recovery *recovery = module;
+    return recovery->loader;
+}
+
+static int64_t read_total_bytes(const void *module) {
+    const recovery *recovery = module;
+    return (int64_t)recovery->loader->scanner.file_bytes;
+}
+
+static int64_t read_loaded_bytes(const void *module) {
+    const recovery *recovery = module;
+    return (int64_t)recovery->loader->scanner.position.bytes;
+}
+
+static double loaded_percent(const recovery *recovery) {
+    return 100.0 * (double)read_loaded_bytes(recovery) / (double)MAX(1, read_total_bytes(recovery));
+}
+
+static int64_t elapsed_ms(const recovery *recovery) { return clock_of(recovery)->local_ms - recovery->started_ms; }
+
+static size_t key_count(const store *store) {
+    size_t count = 0;
+    for (int i = 0; i < store->database_count; i++) count += store_key_count(store, i);
+    return count;
+}
+
+/* Subscribers may connect meanwhile, and must not hear old messages and events again. */
+load_state recovery_step(recovery *recovery, int64_t until_us) {
+    list_node observers = journal_mute(&recovery->store->journal);
+    recovery->state = step_files(recovery, until_us);
+    journal_unmute(&recovery->store->journal, observers);
+
+    if (recovery->state != LOAD_RUNS) close_all(recovery);
+    if (recovery->state == LOAD_DONE) {
+        log_write(logger_of(recovery), LOG_NOTICE, "Loaded %zu keys from %s in %" PRId64 " ms",
+                  key_count(recovery->store), source_path(recovery), elapsed_ms(recovery));
+    } else if (recovery->state == LOAD_RUNS && clock_of(recovery)->local_ms >= recovery->log_due_ms) {
+        recovery->log_due_ms = clock_of(recovery)->local_ms + LOG_EVERY_MS;
+        log_write(logger_of(recovery), LOG_NOTICE, "Loaded %.0f%% of %s", loaded_percent(recovery),
+                  source_path(recovery));
+    }
+    return recovery->state;
+}
+
+static int64_t read_start_time(const void *module) { return ((const recovery *)module)->started_unix_seconds; }
+
+static void write_percent(const void *module, buffer *text) { buffer_print(text, "%.2f", loaded_percent(module)); }
+
+static int64_t read_eta(const void *module) {
+    double percent = loaded_percent(module);
+    return percent > 0 ? (int64_t)((double)elapsed_ms(module) * (100 - percent) / percent / 1000) : 1;
+}
+
+#define WHILE_RUNNING(kind) kind, .applies = is_running
+
+const metric recovery_metrics[] = {
+    {"Persistence", "loading_start_time", WHILE_RUNNING(METRIC_GAUGE), .read = read_start_time,
+     .help = "While a file is loading: when that began, in Unix seconds."},
+    {"Persistence", "loading_total_bytes", WHILE_RUNNING(METRIC_GAUGE), .read = read_total_bytes,
+     .help = "The file's size."},
+    {"Persistence", "loading_loaded_bytes", WHILE_RUNNING(METRIC_GAUGE), .read = read_loaded_bytes,
+     .help = "How much of it has been read."},
+    {"Persistence", "loading_loaded_perc", WHILE_RUNNING(METRIC_TEXT), .write = write_percent,
+     .help = "The same, as a percentage."},
+    {"Persistence", "loading_eta_seconds", WHILE_RUNNING(METRIC_GAUGE), .read = read_eta,
+     .help = "How long the rest will take at this pace."},
+    {0},
+};

@@ -1,0 +1,44 @@
+/* Brings a starting node's data back: from the newer of its snapshot and its log, or, if it has neither, from the RDB
+ * file of the Redis that it replaces. It works in slices, and tells the log how far it is.
+ *
+ * The only change that it makes to a file is to cut off the log's torn end, once the log has been loaded and chosen. */
+#pragma once
+
+#include "server/persist/files.h"
+#include "server/persist/survey.h"
+#include "server/store/store.h"
+
+typedef enum data_source { FROM_NOTHING, FROM_SNAPSHOT, FROM_LOG, FROM_RDB } data_source;
+
+typedef struct recovery {
+    load_state state;
+    buffer problem;
+    data_source source;
+
+    /* Once it is done: unless its `bytes` are 0, the data is the log's, which ends here and may be continued, with a
+     * Welcome first. Otherwise a log that exists is out of date: it may be replaced, but never added to. */
+    file_position log_end;
+    uint64_t log_snapshot_bytes; /* how much of that is the snapshot at its start */
+    clock_bookmark written;      /* the last reading in a snapshot or log */
+
+    files *files;
+    feed *feed;
+    store *store;
+    char paths[FILE_KIND_COUNT][PATH_MAX + NAME_MAX + 1], rdb_path[PATH_MAX + NAME_MAX + 1];
+    survey *rival; /* of the snapshot, if there is a log too */
+    loader *loader;
+    int64_t started_ms, started_unix_seconds, log_due_ms;
+} recovery;
+
+/* Their module is the recovery. */
+extern const metric recovery_metrics[];
+
+/* Finds and locks the files. If the state is then LOAD_RUNS, nothing else may touch the store or the feed until that
+ * changes, and for any source but FROM_RDB the feed has to be demoted before the first step. */
+void recovery_begin(recovery *recovery, files *files, feed *feed, store *store);
+
+/* Works until then on the local clock. */
+load_state recovery_step(recovery *recovery, int64_t until_us);
+
+/* In any state, also zeroed. */
+void recovery_free(recovery *recovery);

@@ -1,0 +1,21 @@
+/* Reads a data file as a start would, but only counts its records, so it needs no memory for the data. */
+#pragma once
+
+#include "server/persist/loader.h"
+
+typedef struct survey {
+    loader *loader; /* step it as any other */
+    feed *feed;     /* ends up with the file's line and offset */
+    uint64_t snapshot_records, log_records;
+
+    dataset dataset;
+    bool is_in_snapshot;
+    cluster_clock clock;
+    replication_options options;
+} survey;
+
+survey *survey_create(scanner scanner, const char *path, clock_source clock);
+void survey_destroy(survey *survey);
+
+/* `lapsed --check`. What is left in `text` is the summary if a node could load the file, and else the problem. */
+bool survey_check_file(const char *path, buffer *text);
