@@ -19,7 +19,7 @@ root = include_directories('.')
 
 libuv = dependency('libuv')
 protobuf_c = dependency('libprotobuf-c')
-openssl = dependency('libcrypto')
+openssl = dependency('openssl', version: '>=3.0')
 luajit = dependency('luajit')
 # Not through pkg-config, which would add PUC Lua. The library itself takes its Lua from whoever links it.
 cjson = compiler.find_library('lua5.1-cjson')

@@ -1,4 +1,4 @@
-common_needs = [allocator, libm, libuv]
+common_needs = [allocator, libm, libuv, openssl]
 allocator_sources = get_option('b_sanitize') == 'none' ? files('pages.c') : []
 common = declare_dependency(
   include_directories: root,
@@ -16,6 +16,9 @@ common = declare_dependency(
     'number.c',
     'stream.c',
     'timers.c',
+    'tls.c',
+    'tls_context.c',
+    'tls_options.c',
     'words.c',
   )),
 )

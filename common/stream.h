@@ -1,4 +1,4 @@
-/* Transports over TCP and Unix sockets. */
+/* Transports over TCP and Unix sockets. The reasons for which they end are static texts. */
 #pragma once
 
 #include <uv.h>

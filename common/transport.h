@@ -1,7 +1,7 @@
 /* A connection, as the logic sees it: bytes in through callbacks, bytes out without waiting.
  *
- * The daemon's transports are sockets (stream.h); a simulation brings its own. The callbacks only take in bytes and
- * note what happened. They never run commands, and never call the transport. */
+ * The daemon's transports are sockets (stream.h), or TLS over those (tls.h); a simulation brings its own. The callbacks
+ * only take in bytes and note what happened. They never run commands, and never call the transport. */
 #pragma once
 
 #include "common/endpoint.h"

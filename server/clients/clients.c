@@ -5,6 +5,8 @@
 enum {
     ARENA_BYTES = 512 * KIB,
     SPARE_LIMIT_BYTES = 16 * KIB,
+    /* So many connections beyond `maxclients` may finish a TLS handshake, to be told why they are refused. */
+    LINGERING_REFUSALS = 16,
 };
 
 clients *clients_create(clients_host host) {
@@ -61,7 +63,8 @@ void clients_accept(clients *clients, transport *transport) {
     if (!refusal) return;
     clients->counters.rejected++;
     reply_error(&accepted->session.reply, "%s", refusal);
-    accepted->fate = CLIENT_QUITS;
+    bool may_linger = clients->count <= (size_t)clients->host.options->max_clients + LINGERING_REFUSALS;
+    accepted->fate = may_linger ? CLIENT_QUITS : CLIENT_IS_KILLED;
     client_touch(accepted);
 }
 

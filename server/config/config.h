@@ -26,6 +26,9 @@ void config_log_ignored(const config *config, const logger *logger);
  * CONFIG SET. If it fails, having said why in `problem`, the old values come back and it is called again. */
 void config_on_change(config *config, bool (*apply)(void *context, buffer *problem), void *context);
 
+/* For `apply`: whether the CONFIG SET names an option of the table, even if only to give it the value that it had. */
+bool config_is_setting(const config *config, const option *table);
+
 /* For what could not be taken back: `follow` is called after each CONFIG SET that has succeeded. */
 void config_on_commit(config *config, void (*follow)(void *context), void *context);
 

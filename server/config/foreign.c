@@ -11,13 +11,10 @@
 /* clang-format on */
 
 static const char no_persistence[] = "Lapse does not write its data to disk yet";
-static const char no_tls[] = "Lapse has no TLS yet";
 
 const option refused_directives[] = {
     {"save", OPTION_TEXT, .initial = "", .flags = OPTION_MANY_WORDS, .help = no_persistence},
     {"appendonly", OPTION_BOOLEAN, .initial = "no", .help = no_persistence},
-    {"tls-port", OPTION_INTEGER, .initial = "0", .help = no_tls},
-    {"tls-replication", OPTION_BOOLEAN, .initial = "no", .help = no_tls},
     {"rename-command", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_SECRET,
      .help = "Lapse cannot rename commands; deny them to users instead"},
     {"loadmodule", OPTION_TEXT, .flags = OPTION_MANY_WORDS, .help = "Lapse has no modules"},
@@ -60,30 +57,13 @@ const option ignored_directives[] = {
     CHOICE("sanitize-dump-payload", "no", "no", "yes", "clients"),
     YES_NO("stop-writes-on-bgsave-error", "yes"),
 
-    /* TLS and users */
+    /* Security */
     CHOICE("enable-debug-command", "no", "no", "yes", "local"),
     CHOICE("enable-module-command", "no", "no", "yes", "local"),
     CHOICE("enable-protected-configs", "no", "no", "yes", "local"),
-    CHOICE("tls-auth-clients", "yes", "no", "yes", "optional"),
     TEXT("tls-auth-clients-user", "off"),
     NUMBER("tls-auto-reload-interval", "0"),
-    TEXT("tls-ca-cert-dir", ""),
-    TEXT("tls-ca-cert-file", ""),
-    TEXT("tls-cert-file", ""),
-    TEXT("tls-ciphers", ""),
-    TEXT("tls-ciphersuites", ""),
-    TEXT("tls-client-cert-file", ""),
-    TEXT("tls-client-key-file", ""),
-    {"tls-client-key-file-pass", OPTION_TEXT, .initial = "", .flags = OPTION_SECRET},
     YES_NO("tls-cluster", "no"),
-    TEXT("tls-dh-params-file", ""),
-    TEXT("tls-key-file", ""),
-    {"tls-key-file-pass", OPTION_TEXT, .initial = "", .flags = OPTION_SECRET},
-    YES_NO("tls-prefer-server-ciphers", "no"),
-    TEXT("tls-protocols", ""),
-    NUMBER("tls-session-cache-size", "20480"),
-    NUMBER("tls-session-cache-timeout", "300"),
-    YES_NO("tls-session-caching", "yes"),
 
     /* Cluster mode */
     YES_NO("cluster-allow-pubsubshard-when-down", "yes"),

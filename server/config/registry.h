@@ -29,6 +29,7 @@ typedef struct spelling {
 struct config {
     list_node settings;
     buffer listeners;
+    buffer changes; /* of the CONFIG SET that is under way */
     user_lines user_lines;
     user_reviser *revise_users;
     void *reviser_context;

@@ -98,17 +98,23 @@ static bool carry_out(const config *config, const slice *pairs, size_t count, co
 }
 
 bool config_set(config *config, const slice *pairs, size_t count, buffer *problem) {
-    buffer changes = {0};
-    bool is_set = plan(config, pairs, count, &changes, problem) &&
-                  carry_out(config, pairs, count, BUFFER_ITEMS(&changes, change), problem);
-    for (size_t i = 0; i < BUFFER_COUNT(&changes, change); i++)
-        buffer_free(&BUFFER_ITEMS(&changes, change)[i].old_value);
-    buffer_free(&changes);
+    buffer *changes = &config->changes;
+    bool is_set = plan(config, pairs, count, changes, problem) &&
+                  carry_out(config, pairs, count, BUFFER_ITEMS(changes, change), problem);
+    for (size_t i = 0; i < BUFFER_COUNT(changes, change); i++) buffer_free(&BUFFER_ITEMS(changes, change)[i].old_value);
+    buffer_free(changes);
     for (size_t i = 0; is_set && i < BUFFER_COUNT(&config->listeners, listener); i++) {
         const listener *each = &BUFFER_ITEMS(&config->listeners, listener)[i];
         if (each->follow) each->follow(each->context);
     }
     return is_set;
+}
+
+bool config_is_setting(const config *config, const option *table) {
+    for (size_t i = 0; i < BUFFER_COUNT(&config->changes, change); i++)
+        for (const option *row = table; row->name; row++)
+            if (BUFFER_ITEMS(&config->changes, change)[i].setting->row == row) return true;
+    return false;
 }
 
 /* `folded` holds the patterns in lower case, end to end. A name that is asked for outright is answered as it was typed.

@@ -4,6 +4,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+static bool has_socket(const port_sockets *port, const uv_stream_t *server) {
+    for (size_t i = 0; i < port->count; i++)
+        if (port->sockets[i] == server) return true;
+    return false;
+}
+
 static void on_connection(uv_stream_t *server, int status) {
     listeners *listeners = server->data;
     if (status < 0) {
@@ -11,7 +17,7 @@ static void on_connection(uv_stream_t *server, int status) {
         return;
     }
     transport *accepted = stream_accept(server, (unsigned)listeners->options->keepalive_seconds);
-    if (accepted) listeners->accepted(listeners->context, accepted);
+    if (accepted) listeners->accepted(listeners->context, accepted, has_socket(&listeners->tls, server));
 }
 
 static void free_server(uv_handle_t *handle) { memory_free(NULL, handle, sizeof(union uv_any_handle)); }
@@ -26,11 +32,11 @@ static int start_listening(listeners *listeners, uv_stream_t *server, int status
     return status;
 }
 
-static int listen_on_address(listeners *listeners, const char *host) {
-    if (listeners->tcp_count == BIND_LIMIT) return UV_E2BIG;
+static int listen_on_address(listeners *listeners, port_sockets *opened, const char *host, int64_t number) {
+    if (opened->count == BIND_LIMIT) return UV_E2BIG;
     const char *name = strcmp(host, "*") == 0 ? "0.0.0.0" : strcmp(host, "::*") == 0 ? "::" : host;
     char port[8];
-    snprintf(port, sizeof port, "%d", (int)listeners->options->port);
+    snprintf(port, sizeof port, "%d", (int)number);
     uv_getaddrinfo_t lookup;
     int status = uv_getaddrinfo(
         listeners->loop, &lookup, NULL, name, port,
@@ -43,7 +49,7 @@ static int listen_on_address(listeners *listeners, const char *host) {
         uv_tcp_bind(server, lookup.addrinfo->ai_addr, lookup.addrinfo->ai_family == AF_INET6 ? UV_TCP_IPV6ONLY : 0);
     uv_freeaddrinfo(lookup.addrinfo);
     status = start_listening(listeners, (uv_stream_t *)server, status);
-    if (!status) listeners->tcp[listeners->tcp_count++] = (uv_stream_t *)server;
+    if (!status) opened->sockets[opened->count++] = (uv_stream_t *)server;
     return status;
 }
 
@@ -52,39 +58,42 @@ static bool is_missing_address(int status) {
            status == UV_EAI_ADDRFAMILY;
 }
 
-static bool listen_on_addresses(listeners *listeners, buffer *problem) {
+static void close_port(port_sockets *port) {
+    while (port->count) close_server(port->sockets[--port->count]);
+    port->port = 0;
+}
+
+static bool open_port(listeners *listeners, port_sockets *opened, int64_t number, buffer *problem) {
+    if (opened->port == number) return true;
     buffer addresses = {0};
     buffer_append(&addresses, buffer_slice(&listeners->options->bind));
     char *rest = (char *)buffer_text(&addresses);
     bool is_open = true;
     for (char *word; is_open && (word = strtok_r(rest, " ", &rest));) {
         bool is_optional = *word == '-';
-        int status = listen_on_address(listeners, word + is_optional);
+        int status = listen_on_address(listeners, opened, word + is_optional, number);
         is_open = !status || (is_optional && is_missing_address(status));
         if (!is_open)
-            buffer_print(problem, "cannot listen on %s port %" PRId64 ": %s", word + is_optional,
-                         listeners->options->port, uv_strerror(status));
+            buffer_print(problem, "cannot listen on %s port %" PRId64 ": %s", word + is_optional, number,
+                         uv_strerror(status));
     }
     buffer_free(&addresses);
+    opened->port = is_open ? number : 0;
+    if (!is_open) close_port(opened);
     return is_open;
 }
 
-static void close_tcp(listeners *listeners) {
-    while (listeners->tcp_count) close_server(listeners->tcp[--listeners->tcp_count]);
-    buffer_free(&listeners->bound);
-}
-
+/* Both close before either opens, so that one can take over the other's number. */
 static bool update_tcp(listeners *listeners, buffer *problem) {
-    buffer wanted = {0};
-    buffer_print(&wanted, "%" PRId64 " %s", listeners->options->port, buffer_slice(&listeners->options->bind).data);
-    bool is_open = slice_equals(buffer_slice(&wanted), buffer_slice(&listeners->bound));
-    if (!is_open) {
-        close_tcp(listeners);
-        is_open = !listeners->options->port || listen_on_addresses(listeners, problem);
-        if (is_open) buffer_append(&listeners->bound, buffer_slice(&wanted));
-    }
-    buffer_free(&wanted);
-    return is_open;
+    int64_t plain_port = listeners->options->port, tls_port = listeners->tls_options->port;
+    slice addresses = buffer_slice(&listeners->options->bind);
+    bool has_moved = !slice_equals(addresses, buffer_slice(&listeners->bound));
+    if (has_moved || listeners->plain.port != plain_port) close_port(&listeners->plain);
+    if (has_moved || listeners->tls.port != tls_port) close_port(&listeners->tls);
+    buffer_clear(&listeners->bound);
+    buffer_append(&listeners->bound, addresses);
+    return open_port(listeners, &listeners->plain, plain_port, problem) &&
+           open_port(listeners, &listeners->tls, tls_port, problem);
 }
 
 /* A daemon that was killed leaves its socket file behind. One that still answers, or any other file, stays. */
@@ -118,15 +127,18 @@ bool listeners_update(listeners *listeners, buffer *problem) {
     if (!update_tcp(listeners, problem)) return false;
     slice path = buffer_slice(&listeners->options->socket_path);
     int status = path.length && !listeners->local ? listen_on_path(listeners, path) : 0;
+    bool is_listening = listeners->plain.count || listeners->tls.count || listeners->local;
     if (status)
         buffer_print(problem, "cannot listen on the Unix socket %s: %s", path.data, uv_strerror(status));
-    else if (!listeners->tcp_count && !listeners->local)
-        buffer_print(problem, "there is nothing to listen on: set port and bind, or unixsocket");
-    return !status && (listeners->tcp_count || listeners->local);
+    else if (!is_listening)
+        buffer_print(problem, "there is nothing to listen on: set bind and port or tls-port, or unixsocket");
+    return !status && is_listening;
 }
 
 void listeners_close(listeners *listeners) {
-    close_tcp(listeners);
+    close_port(&listeners->plain);
+    close_port(&listeners->tls);
+    buffer_free(&listeners->bound);
     if (listeners->local) close_server(listeners->local);
     listeners->local = NULL;
 }

@@ -6,16 +6,24 @@
 
 enum { BIND_LIMIT = 16 };
 
+/* One port, on each address of `bind`. */
+typedef struct port_sockets {
+    uv_stream_t *sockets[BIND_LIMIT];
+    size_t count;
+    int64_t port; /* that they were opened for, or 0 */
+} port_sockets;
+
 typedef struct listeners {
     uv_loop_t *loop;
     const process_options *options;
+    const tls_options *tls_options;
     const logger *logger;
-    void (*accepted)(void *context, transport *transport);
+    void (*accepted)(void *context, transport *stream, bool is_tls);
     void *context;
 
-    uv_stream_t *tcp[BIND_LIMIT], *local;
-    size_t tcp_count;
-    buffer bound; /* the port and the addresses that the TCP sockets were opened for */
+    port_sockets plain, tls;
+    buffer bound; /* the addresses that those were opened for */
+    uv_stream_t *local;
 } listeners;
 
 /* Listens where the options say, closing what they no longer name. If it cannot, `problem` says why. */

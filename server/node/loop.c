@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/invariant.h"
+#include "common/tls.h"
 #include "server/node/listeners.h"
 #include "server/node/machine.h"
 #include "server/node/node.h"
@@ -26,6 +27,7 @@ typedef struct loop {
     uv_work_t measuring;
     _Atomic size_t measured_bytes; /* the memory that the process may use, or 0 if that is not known */
     listeners listeners;
+    tls *tls;
     logger logger;
     service service;
     settings *settings;
@@ -52,12 +54,17 @@ static void offload(void *context, void (*work)(void *), void *argument) {
 }
 
 static transport *connect_to(void *context, const endpoint *address) {
-    return stream_connect(&((loop *)context)->uv, address);
+    loop *loop = context;
+    transport *stream = stream_connect(&loop->uv, address);
+    return loop->settings->tls.secures_replication ? tls_connect(loop->tls, stream, address->host) : stream;
 }
 
 static void poll_once(void *context) { uv_run(&((loop *)context)->uv, UV_RUN_NOWAIT); }
 
-static void accept_client(void *context, transport *transport) { node_accept(((loop *)context)->node, transport); }
+static void accept_client(void *context, transport *stream, bool is_tls) {
+    loop *loop = context;
+    node_accept(loop->node, is_tls ? tls_accept(loop->tls, stream) : stream);
+}
 
 /* If the system allows fewer descriptors than `maxclients` needs, that option comes down. */
 static void fit_descriptors(loop *loop) {
@@ -71,11 +78,13 @@ static void fit_descriptors(loop *loop) {
               *max_clients);
 }
 
+/* Certificates are read only when a TLS option is named, so files that are being replaced fail no other change. */
 static bool reconfigure(void *context, buffer *problem) {
     loop *loop = context;
     loop->logger.level = loop->settings->process.log_level;
     fit_descriptors(loop);
-    return listeners_update(&loop->listeners, problem);
+    bool loads_tls = !loop->node || config_is_setting(loop->settings->config, tls_option_table);
+    return listeners_update(&loop->listeners, problem) && (!loads_tls || tls_load(loop->tls, problem));
 }
 
 static bool enter_directory_and_open_log(loop *loop, buffer *problem) {
@@ -152,11 +161,20 @@ static void watch_signals(loop *loop) {
     }
 }
 
+static void log_ready(const loop *loop) {
+    const settings *settings = loop->settings;
+    if (settings->process.port || !settings->tls.port)
+        log_write(&loop->logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, settings->process.port);
+    if (settings->tls.port)
+        log_write(&loop->logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64 ", with TLS",
+                  settings->tls.port);
+}
+
 /* Timers run before the poll, which would then block although the time has come. */
 static void on_timer(uv_timer_t *timer) { uv_stop(timer->loop); }
 
 static void announce_ready(loop *loop) {
-    log_write(&loop->logger, LOG_NOTICE, "Ready to accept connections on port %" PRId64, loop->settings->process.port);
+    log_ready(loop);
     service_ready(&loop->service);
 }
 
@@ -190,7 +208,8 @@ bool loop_run(settings *settings, buffer *problem) {
     if (!service_begin(&loop.service, problem)) return false;
     memory_start_returning();
     INVARIANT(uv_loop_init(&loop.uv) == 0);
-    loop.listeners = (listeners){&loop.uv, &settings->process, &loop.logger, accept_client, &loop};
+    loop.tls = tls_create(&loop.uv, &settings->tls, &loop.logger);
+    loop.listeners = (listeners){&loop.uv, &settings->process, &settings->tls, &loop.logger, accept_client, &loop};
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
     if (has_started) {
         log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);

@@ -90,7 +90,7 @@ static const command_family node_commands = {"server", node_rows};
 
 static void write_run_id(const void *module, buffer *text) { buffer_print(text, "%s", ((const node *)module)->run_id); }
 
-static int64_t read_port(const void *module) { return ((const node *)module)->settings->process.port; }
+static int64_t read_port(const void *module) { return settings_port(((const node *)module)->settings, false); }
 
 static int64_t read_time(const void *module) { return moment_unix_us(((const node *)module)->store->now); }
 
@@ -115,7 +115,7 @@ static const metric node_metrics[] = {
     {"Server", "redis_mode", METRIC_CONSTANT, .constant = "standalone", .help = "Always `standalone`."},
     {"Server", "arch_bits", METRIC_CONSTANT, .constant = "64", .help = "Always 64."},
     {"Server", "run_id", METRIC_TEXT, .write = write_run_id, .help = "New at each start."},
-    {"Server", "tcp_port", METRIC_GAUGE, .read = read_port, .help = "The port that it listens on."},
+    {"Server", "tcp_port", METRIC_GAUGE, .read = read_port, .help = "The option `port`, or `tls-port` if that is 0."},
     {"Server", "server_time_usec", METRIC_GAUGE, .read = read_time, .help = "Unix time, by the primary's clock."},
     {"Server", "uptime_in_seconds", METRIC_GAUGE, .read = read_uptime, .help = "Since the start."},
     {"Server", "uptime_in_days", METRIC_GAUGE, .read = read_uptime_days, .help = "The same, in whole days."},

@@ -106,7 +106,8 @@ static int64_t send_up(node *node) {
         role->connect_at_ms = node->clock.local_ms + RECONNECT_MS;
         transport *transport = node->host.connect(node->host.context, &node->settings->node.primary);
         clients_number(node->clients, transport);
-        receiver_connect(role->receiver, transport, (int)node->settings->process.port);
+        receiver_connect(role->receiver, transport,
+                         settings_port(node->settings, node->settings->tls.secures_replication));
     }
     return receiver_send(role->receiver);
 }

@@ -90,6 +90,7 @@ settings *settings_create(void) {
     settings *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->config = config_create();
     config_register(created->config, process_option_table, &created->process);
+    config_register(created->config, tls_option_table, &created->tls);
     config_register(created->config, client_option_table, &created->clients);
     config_register(created->config, store_option_table, &created->store);
     config_register(created->config, defrag_option_table, &created->defrag);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/endpoint.h"
+#include "common/tls_context.h"
 #include "replication/settings.h"
 #include "server/clients/settings.h"
 #include "server/config/config.h"
@@ -32,6 +33,7 @@ typedef struct node_options {
 typedef struct settings {
     config *config;
     process_options process;
+    tls_options tls;
     node_options node;
     client_options clients;
     store_options store;
@@ -45,3 +47,9 @@ typedef struct settings {
 /* With every option at its default. */
 settings *settings_create(void);
 void settings_destroy(settings *settings);
+
+/* The port to name to those who want TLS, or do not: the other one, if the node has only that. */
+static inline int settings_port(const settings *settings, bool wants_tls) {
+    return (int)((wants_tls && settings->tls.port) || !settings->process.port ? settings->tls.port
+                                                                              : settings->process.port);
+}

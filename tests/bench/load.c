@@ -5,9 +5,13 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -25,13 +29,14 @@ static const char usage[] =
     "  --members N       {member} becomes a number below N, in 12 digits (1)\n"
     "  --value-bytes N   {value} becomes so many bytes (32)\n"
     "  --in-order        every key in turn, then again with the next member; otherwise both are random\n"
+    "  --tls             speak TLS, without checking the server's certificate\n"
     "  --allow-null      a null in a reply is no failure; an error always is\n";
 
 enum { DIGITS = 12, MAX_FIELDS = 64, READ_BYTES = 1 << 16, SILENCE_LIMIT_MS = 60000 };
 
 typedef struct {
     uint64_t port, requests, connections, pipeline, keys, first_key, members, value_bytes;
-    int in_order, allow_null;
+    int in_order, allow_null, tls;
 } settings;
 
 typedef struct {
@@ -47,6 +52,7 @@ typedef struct {
 } request_template;
 
 typedef struct {
+    SSL *tls; /* or NULL */
     char *output;
     size_t output_length, output_sent;
     uint64_t values_due;    /* replies, and the elements of those that have begun */
@@ -198,24 +204,55 @@ static int connect_to(uint16_t port) {
     return descriptor;
 }
 
+static _Noreturn void fail_in_tls(const char *what) {
+    const char *reason = ERR_reason_error_string(ERR_get_error());
+    fail(what, reason ? reason : "the connection has ended");
+}
+
+static SSL *start_tls(SSL_CTX *context, int descriptor) {
+    SSL *tls = SSL_new(context);
+    if (!tls || !SSL_set_fd(tls, descriptor) || SSL_connect(tls) != 1) fail_in_tls("SSL_connect");
+    fcntl(descriptor, F_SETFL, O_NONBLOCK);
+    return tls;
+}
+
+/* For what SSL_read or SSL_write returned: the bytes that it moved. */
+static size_t tls_count(const SSL *tls, int result, const char *what) {
+    int error = SSL_get_error(tls, result);
+    if (error && error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE) fail_in_tls(what);
+    return error ? 0 : result;
+}
+
+/* There is room for a whole TLS record, so OpenSSL keeps back nothing that poll would not announce. */
+static size_t receive(const connection *connection, int descriptor, char input[READ_BYTES]) {
+    if (connection->tls) return tls_count(connection->tls, SSL_read(connection->tls, input, READ_BYTES), "SSL_read");
+    ssize_t count = recv(descriptor, input, READ_BYTES, 0);
+    if (count <= 0) fail("recv", count ? strerror(errno) : "the server closed the connection");
+    return count;
+}
+
+static size_t transmit(const connection *connection, int descriptor) {
+    const char *bytes = connection->output + connection->output_sent;
+    size_t length = connection->output_length - connection->output_sent;
+    if (connection->tls) return tls_count(connection->tls, SSL_write(connection->tls, bytes, (int)length), "SSL_write");
+    ssize_t count = send(descriptor, bytes, length, MSG_DONTWAIT);
+    if (count < 0 && errno != EAGAIN) fail("send", strerror(errno));
+    return count < 0 ? 0 : count;
+}
+
 /* Does what the socket is ready for. Returns false once the connection has nothing left to do. */
 static bool advance(load *load, connection *connection, struct pollfd *socket) {
     if (socket->revents & ~POLLOUT) {
         char input[READ_BYTES];
-        ssize_t count = recv(socket->fd, input, sizeof input, 0);
-        if (count <= 0) fail("recv", count ? strerror(errno) : "the server closed the connection");
+        size_t count = receive(connection, socket->fd, input);
         take_bytes(load, connection, input, input + count);
     }
     if (connection->values_due == 0 && connection->bytes_to_skip == 0) {
         start_pipeline(load, connection);
         if (connection->values_due == 0) return false;
     }
-    if (connection->output_sent < connection->output_length) {
-        ssize_t count = send(socket->fd, connection->output + connection->output_sent,
-                             connection->output_length - connection->output_sent, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (count < 0 && errno != EAGAIN) fail("send", strerror(errno));
-        if (count > 0) connection->output_sent += count;
-    }
+    if (connection->output_sent < connection->output_length)
+        connection->output_sent += transmit(connection, socket->fd);
     socket->events = connection->output_sent < connection->output_length ? POLLIN | POLLOUT : POLLIN;
     return true;
 }
@@ -224,9 +261,11 @@ static void run(load *load) {
     size_t count = load->settings.connections;
     connection *connections = allocate(count, sizeof *connections);
     struct pollfd *sockets = allocate(count, sizeof *sockets);
+    SSL_CTX *context = load->settings.tls ? SSL_CTX_new(TLS_client_method()) : NULL;
     for (size_t i = 0; i < count; i++) {
         connections[i].output = allocate(load->settings.pipeline, load->request.length);
         sockets[i] = (struct pollfd){.fd = connect_to(load->settings.port), .events = POLLOUT};
+        if (load->settings.tls) connections[i].tls = start_tls(context, sockets[i].fd);
     }
     for (size_t busy = count; busy > 0;) {
         int ready = poll(sockets, count, SILENCE_LIMIT_MS);
@@ -237,7 +276,11 @@ static void run(load *load) {
             busy--;
         }
     }
-    for (size_t i = 0; i < count; i++) free(connections[i].output);
+    for (size_t i = 0; i < count; i++) {
+        SSL_free(connections[i].tls);
+        free(connections[i].output);
+    }
+    SSL_CTX_free(context);
     free(connections);
     free(sockets);
 }
@@ -256,6 +299,7 @@ static void parse_options(settings *settings, int count, char **arguments) {
         {"value-bytes", required_argument, NULL, 0},
         {"in-order", no_argument, &settings->in_order, true},
         {"allow-null", no_argument, &settings->allow_null, true},
+        {"tls", no_argument, &settings->tls, true},
         {NULL, 0, NULL, 0},
     };
     int index, result;
@@ -279,6 +323,7 @@ int main(int count, char **arguments) {
     };
     parse_options(&load.settings, count, arguments);
     encode_template(&load.request, arguments + optind, count - optind, load.settings.value_bytes);
+    signal(SIGPIPE, SIG_IGN);
     run(&load);
     free(load.request.bytes);
     return 0;

@@ -24,10 +24,11 @@ def percentile(values, share):
 class Server(Node):
     def load(self, template, **options):
         """Sends requests with load.c, whose options these are, and returns the CPU nanoseconds that each cost."""
+        options = {"port": self.port} | options
         flags = as_flags({name: () if value is True else value for name, value in options.items()})
         words = template.split() if isinstance(template, str) else template
         before_ns = self.cpu_ns()
-        subprocess.run([LOAD, *map(str, ["--port", self.port, *flags, "--", *words])], check=True)
+        subprocess.run([LOAD, *map(str, [*flags, "--", *words])], check=True)
         return (self.cpu_ns() - before_ns) / options["requests"]
 
     def insert(self, template, count, first_key=0):

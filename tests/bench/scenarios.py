@@ -8,6 +8,7 @@ from collection_scenarios import collections, huge, members
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import percentile
+from tls_scenarios import tls
 
 SET = "SET key:{key} {value}"
 SET_WITH_TTL = SET + " EX 100000"
@@ -99,5 +100,6 @@ SCENARIOS = {
         resident,
         shift,
         lowering,
+        tls,
     ]
 }

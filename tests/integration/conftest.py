@@ -25,12 +25,13 @@ def start(tmp_path_factory, cleanup):
     and a crash or a sanitizer's report fails the test.
     """
 
-    def start_node(*arguments, binary=(LAPSED,), address=None, password=None, **options):
+    def start_node(*arguments, binary=(LAPSED,), address=None, password=None, tls=None, **options):
         options = {"port": None if address else free_port(), "bind": LOOPBACK} | options
         flags = as_flags({name: value for name, value in options.items() if value is not None})
         directory = tmp_path_factory.mktemp("node")
         node = Node([*binary, *arguments, *flags], directory, options["port"], password or options.get("requirepass"))
         node.address = address or node.address
+        node.tls = tls
         node.launch()
         cleanup.callback(lambda: print(f"--- {' '.join(node.command)}\n{node.log()[-5000:]}"))
         cleanup.callback(node.stop)

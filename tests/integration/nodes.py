@@ -80,6 +80,7 @@ class Node:
         self.port = port
         self.address = (LOOPBACK, port)
         self.password = password
+        self.tls = None  # an SSLContext, if `address` is a TLS port
         self.process = None
         self.control = None
         self.opened = []
@@ -103,7 +104,7 @@ class Node:
 
     def connect(self, protocol=2):
         """A new raw connection, authenticated if the node has a password. It is closed with the node."""
-        connection = Connection(self.address, protocol if self.password is None else 2)
+        connection = Connection(self.address, protocol if self.password is None else 2, tls=self.tls)
         self.opened.append(connection)
         if self.password is not None:
             assert not isinstance(connection.call("HELLO", protocol, "AUTH", "default", self.password), Error)

@@ -101,11 +101,13 @@ def drain(subscriber):
 
 
 class Connection:
-    def __init__(self, address, protocol=2, source_host=None):
-        """The address is (host, port), or the path of a Unix socket."""
+    def __init__(self, address, protocol=2, source_host=None, tls=None):
+        """The address is (host, port), or the path of a Unix socket. `tls` is an SSLContext."""
         if isinstance(address, tuple):
             self.socket = socket.create_connection(address, TIMEOUT_S, source_host and (source_host, 0))
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if tls:
+                self.socket = tls.wrap_socket(self.socket, server_hostname=address[0], suppress_ragged_eofs=False)
         else:
             self.socket = socket.socket(socket.AF_UNIX)
             self.socket.settimeout(TIMEOUT_S)

@@ -1,0 +1,23 @@
+/* Transports that speak TLS over a stream. */
+#pragma once
+
+#include <uv.h>
+
+#include "common/log.h"
+#include "common/tls_context.h"
+#include "common/transport.h"
+
+/* What a loop's TLS connections share. It lasts as long as the loop. */
+typedef struct tls tls;
+
+tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logger);
+
+/* For new connections. As tls_contexts_load. */
+bool tls_load(tls *tls, buffer *problem);
+
+/* Both take the stream over, and need the option for their direction to have been loaded. The transport is congested
+ * until the handshake is done, and ends if that fails or takes too long. */
+transport *tls_accept(tls *tls, transport *stream);
+
+/* The peer's certificate has to be for `host`, which is a name or an IP address. */
+transport *tls_connect(tls *tls, transport *stream, const char *host);
