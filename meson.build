@@ -24,6 +24,7 @@ luajit = dependency('luajit')
 # Not through pkg-config, which would add PUC Lua. The library itself takes its Lua from whoever links it.
 cjson = compiler.find_library('lua5.1-cjson')
 xxhash = dependency('libxxhash')
+lzf = dependency('liblzf')
 libm = compiler.find_library('m')
 
 systemd = dependency('libsystemd', required: get_option('systemd'))

@@ -55,3 +55,12 @@ bool words_split(slice line, char *text, buffer *words) {
         text = end;
     }
 }
+
+void words_quote(buffer *text, slice word) {
+    buffer_append_byte(text, '"');
+    for (size_t i = 0; i < word.length; i++) {
+        unsigned char byte = (unsigned char)word.data[i];
+        buffer_print(text, byte < ' ' || byte >= 0x7f ? "\\x%02x" : byte == '"' || byte == '\\' ? "\\%c" : "%c", byte);
+    }
+    buffer_append_byte(text, '"');
+}

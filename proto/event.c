@@ -52,4 +52,5 @@ const event_description event_descriptions[EVENT_COUNT] = {
     [EVENT_ZUNIONSTORE] = {"zunionstore", 'z'},
     [EVENT_ZDIFFSTORE] = {"zdiffstore", 'z'},
     [EVENT_ZRANGESTORE] = {"zrangestore", 'z'},
+    [EVENT_RESTORE] = {"restore", 'g'},
 };

@@ -57,6 +57,7 @@ typedef enum event {
     EVENT_ZUNIONSTORE,
     EVENT_ZDIFFSTORE,
     EVENT_ZRANGESTORE,
+    EVENT_RESTORE,
     EVENT_COUNT,
 } event;
 

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "common/words.h"
 #include "server/config/load.h"
 #include "server/config/replace.h"
 #include "server/config/value.h"
@@ -39,15 +40,6 @@ static bool needs_quotes(const option *row, slice value) {
     return !value.length;
 }
 
-static void print_quoted(buffer *text, slice value) {
-    buffer_append_byte(text, '"');
-    for (size_t i = 0; i < value.length; i++) {
-        unsigned char byte = (unsigned char)value.data[i];
-        buffer_print(text, byte < ' ' || byte >= 0x7f ? "\\x%02x" : byte == '"' || byte == '\\' ? "\\%c" : "%c", byte);
-    }
-    buffer_append_byte(text, '"');
-}
-
 static void print_size(buffer *text, int64_t bytes) {
     static const char *const units[] = {"", "kb", "mb", "gb"};
     size_t unit = 0;
@@ -65,7 +57,7 @@ static void print_directive(buffer *text, const setting *setting) {
     else if (!value.length && row->unset)
         buffer_print(text, "%s", row->unset);
     else if (needs_quotes(row, buffer_slice(&value)))
-        print_quoted(text, buffer_slice(&value));
+        words_quote(text, buffer_slice(&value));
     else
         buffer_append(text, buffer_slice(&value));
     buffer_free(&value);
@@ -146,7 +138,7 @@ static void print_user(buffer *text, slice words) {
         bool is_plain = true;
         for (size_t i = 0; i < word.length; i++) is_plain &= is_bare(word.data[i]) || word.data[i] == '#';
         buffer_append_byte(text, ' ');
-        (is_plain ? buffer_append : print_quoted)(text, word);
+        (is_plain ? buffer_append : words_quote)(text, word);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "server/monitor/process.h"
 #include "server/node/allowance.h"
 #include "server/node/connections.h"
+#include "server/persist/dump.h"
 
 enum { STOP_GRACE_MS = 5000, HELD_REPLY_PATIENCE_MS = 10000 };
 
@@ -151,6 +152,7 @@ static void create_modules(node *node) {
 
 static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
+    dispatcher_register(node->dispatcher, &dump_commands, NULL);
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);

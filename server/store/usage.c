@@ -75,6 +75,20 @@ void usage_note(store *store, keyspace *keyspace, entry *entry) {
     make_most_recent(store, keyspace, entry);
 }
 
+/* The idle time stops well short of where it would start again from 0. */
+void usage_adopt(const store *store, entry *entry, past_usage past) {
+    enum { LONGEST_IDLE_SECONDS = 60 * 24 * 3600 };
+    if (policy_is_lfu(store->host.options->policy)) {
+        if (past.frequency == USAGE_UNKNOWN) return;
+        write_time(store, entry);
+        entry->frequency = (uint8_t)past.frequency;
+    } else if (past.idle_seconds != USAGE_UNKNOWN) {
+        entry->frequency = usage_frequency(store, entry);
+        entry->used_at =
+            (store->now->ms - MIN(past.idle_seconds, LONGEST_IDLE_SECONDS) * SECOND_MS) / STEP_MS & STEP_MASK;
+    }
+}
+
 int64_t usage_idle_ms(const store *store, const entry *entry) { return store->now->ms - used_ms(store, entry); }
 
 /* Marks of the same second are in the order of their ticks, and then of their levels. */

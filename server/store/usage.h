@@ -9,6 +9,15 @@ void usage_begin(const place *inserted);
 
 void usage_note(store *store, keyspace *keyspace, entry *entry);
 
+/* What another server knew of a key's use. */
+enum { USAGE_UNKNOWN = -1 };
+typedef struct past_usage {
+    int64_t idle_seconds, frequency;
+} past_usage;
+
+/* For an entry that has just been put. An LFU policy takes only the frequency, and the others only the idle time. */
+void usage_adopt(const store *store, entry *entry, past_usage past);
+
 /* It starts again from 0 after 99 days, or for an entry with a mark after 24. */
 int64_t usage_idle_ms(const store *store, const entry *entry);
 

@@ -15,6 +15,7 @@ unit_sources = files(
   'server/config/runtime_test.c',
   'server/config/sample.c',
   'server/node/machine_test.c',
+  'server/persist/import_test.c',
   'server/script/engine_test.c',
   'server/store/change_test.c',
   'server/store/collection_test.c',

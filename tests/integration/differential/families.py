@@ -60,6 +60,17 @@ FAMILIES = {
             "LCS key key [LEN] [IDX] [MINMATCHLEN small] [WITHMATCHLEN]",
         ],
     ),
+    # Never damaged: Redis lets a TTL overflow.
+    "payloads": Family(
+        writes=[
+            "RESTORE key (0 | 0 | milliseconds | -1 | X) payload [REPLACE] [IDLETIME small | FREQ small] !",
+            "RESTORE key (0 | unix_milliseconds | past) payload ABSTTL [REPLACE] !",
+            "RESTORE key 0 (payload | value) (REPLACE | (IDLETIME | FREQ) [integer])... !",
+            "EVAL dump_and_restore 2 key key !",
+            "DEL key",
+        ],
+        reads=["DUMP key"],
+    ),
     "counters": Family(
         creates=["SET key (integer | float) [EX seconds]"],
         writes=["(INCR | DECR) key", "(INCRBY | DECRBY) key integer", "INCRBYFLOAT key float", "DEL key"],

@@ -11,6 +11,7 @@ import functools
 import random
 import re
 
+from rdb import RARE_BODIES, payload
 from resp import as_bytes
 
 # Absolute deadlines, in Unix milliseconds. No relative TTL reaches them.
@@ -120,6 +121,8 @@ WORDS = {
         "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0",
         "redis.call('SELECT', 1) return redis.call('GETSET', KEYS[1], 'elsewhere')",
     ],
+    "payload": [payload(body) for body in [*RARE_BODIES.values(), b"\0\1v", b"\0\xc0\x80", b"\2\0", b"\2\2\1a\1a"]],
+    "dump_and_restore": ["return redis.pcall('RESTORE', KEYS[2], 0, redis.call('DUMP', KEYS[1]) or '', 'REPLACE')"],
     "script_one": ["return 1"],
     "digest": ["e0e1f9fabfc9d4800c877a703b823ac0578ff8db", "E0E1F9FABFC9D4800C877A703B823AC0578FF8DB", "f" * 40, "f"],
 }

@@ -80,7 +80,7 @@ def scores_by_value(reply):
 VARIATIONS = {
     **dict.fromkeys([b"HKEYS", b"HVALS", b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"], unordered),
     **dict.fromkeys([b"HRANDFIELD", b"SRANDMEMBER", b"SPOP"], random_members),
-    **dict.fromkeys([b"OBJECT", b"MEMORY"], shape),
+    **dict.fromkeys([b"OBJECT", b"MEMORY", b"DUMP"], shape),
     b"HGETALL": unordered_pairs,
     b"HSCAN": members_page(unordered_pairs),
     b"SSCAN": members_page(unordered),

@@ -1,0 +1,66 @@
+/* The numbers of Redis's RDB format, which its files and its DUMP payloads share. */
+#pragma once
+
+#include "common/slice.h"
+
+/* Valkey left Redis's line of versions after 11, and from there the two give new numbers different meanings. */
+enum { RDB_NEWEST_REDIS_VERSION = 14, RDB_VALKEY_VERSION = 80 };
+
+static inline bool rdb_version_is_known(uint64_t version) {
+    return version <= RDB_NEWEST_REDIS_VERSION || version == RDB_VALKEY_VERSION;
+}
+
+enum { RDB_CHECKSUM_BYTES = 8 };
+
+/* The byte in front of a value: its type and encoding. */
+typedef enum rdb_kind {
+    RDB_STRING = 0,
+    RDB_LIST = 1,
+    RDB_SET = 2,
+    RDB_SORTED_SET_TEXT = 3,
+    RDB_HASH = 4,
+    RDB_SORTED_SET = 5,
+    RDB_HASH_ZIPMAP = 9,
+    RDB_LIST_ZIPLIST = 10,
+    RDB_SET_INTSET = 11,
+    RDB_SORTED_SET_ZIPLIST = 12,
+    RDB_HASH_ZIPLIST = 13,
+    RDB_LIST_OF_ZIPLISTS = 14,
+    RDB_HASH_LISTPACK = 16,
+    RDB_SORTED_SET_LISTPACK = 17,
+    RDB_LIST_OF_NODES = 18,
+    RDB_SET_LISTPACK = 20,
+} rdb_kind;
+
+/* A length's first byte. Below these it is the length itself; the last four stand for a string in another form. */
+enum {
+    RDB_LENGTH_14_BITS = 0x40,
+    RDB_LENGTH_32_BITS = 0x80,
+    RDB_LENGTH_64_BITS = 0x81,
+    RDB_INTEGER_8_BITS = 0xc0,
+    RDB_INTEGER_16_BITS = 0xc1,
+    RDB_INTEGER_32_BITS = 0xc2,
+    RDB_COMPRESSED = 0xc3,
+};
+
+/* These take up to eight bytes. No bytes are 0. */
+static inline uint64_t little_endian(slice bytes) {
+    uint64_t number = 0;
+    for (size_t i = bytes.length; i-- > 0;) number = number << 8 | (uint8_t)bytes.data[i];
+    return number;
+}
+
+static inline uint64_t big_endian(slice bytes) {
+    uint64_t number = 0;
+    for (size_t i = 0; i < bytes.length; i++) number = number << 8 | (uint8_t)bytes.data[i];
+    return number;
+}
+
+static inline int64_t sign_extended(uint64_t number, size_t bits) {
+    uint64_t sign = bits ? UINT64_C(1) << (bits - 1) : 0;
+    return (int64_t)((number ^ sign) - sign);
+}
+
+static inline int64_t signed_little_endian(slice bytes) {
+    return sign_extended(little_endian(bytes), 8 * bytes.length);
+}
