@@ -34,7 +34,9 @@ static void close_all(recovery *recovery) {
         close(recovery->rival->loader->scanner.descriptor);
         survey_destroy(recovery->rival);
     }
+    if (recovery->import) import_close(recovery->import);
     recovery->rival = NULL;
+    recovery->import = NULL;
 }
 
 void recovery_free(recovery *recovery) {
@@ -65,7 +67,11 @@ static load_state begin_with_redis_files(recovery *recovery) {
             files->path, redis_logs[i], files->options->snapshot.text, redis_logs[i]);
         return LOAD_FAILED;
     }
-    return LOAD_DONE;
+    if (!files_exists(files, files->options->snapshot.text)) return LOAD_DONE;
+    recovery->source = FROM_RDB;
+    recovery->import = import_open(recovery->store, recovery->rdb_path);
+    log_write(logger_of(recovery), LOG_NOTICE, "Importing %s", recovery->rdb_path);
+    return LOAD_RUNS;
 }
 
 /* Where this node cannot make a lock it cannot write either, so it may read without. */
@@ -167,18 +173,35 @@ static load_state step_files(recovery *recovery, int64_t until_us) {
     return LOAD_DONE;
 }
 
+static load_state step_import(recovery *recovery, int64_t until_us) {
+    import_state state = IMPORT_RUNNING;
+    for (; state == IMPORT_RUNNING && clock_of(recovery)->local_us < until_us; clock_tick(clock_of(recovery)))
+        state = import_step(recovery->import);
+    if (state == IMPORT_RUNNING) return LOAD_RUNS;
+    if (state == IMPORT_FAILED) {
+        buffer_print(&recovery->problem, "%s", import_problem(recovery->import));
+        return LOAD_FAILED;
+    }
+    import_progress progress = import_progress_of(recovery->import);
+    log_write(logger_of(recovery), LOG_NOTICE, "The import skipped %" PRIu64 " expired and %" PRIu64 " empty keys",
+              progress.dead_keys, progress.empty_keys);
+    return LOAD_DONE;
+}
+
 static bool is_running(const void *module) {
     const recovery *recovery = module;
-    return recovery->loader;
+    return recovery->loader || recovery->import;
 }
 
 static int64_t read_total_bytes(const void *module) {
     const recovery *recovery = module;
+    if (recovery->import) return (int64_t)import_progress_of(recovery->import).total_bytes;
     return (int64_t)recovery->loader->scanner.file_bytes;
 }
 
 static int64_t read_loaded_bytes(const void *module) {
     const recovery *recovery = module;
+    if (recovery->import) return (int64_t)import_progress_of(recovery->import).read_bytes;
     return (int64_t)recovery->loader->scanner.position.bytes;
 }
 
@@ -197,7 +220,7 @@ static size_t key_count(const store *store) {
 /* Subscribers may connect meanwhile, and must not hear old messages and events again. */
 load_state recovery_step(recovery *recovery, int64_t until_us) {
     list_node observers = journal_mute(&recovery->store->journal);
-    recovery->state = step_files(recovery, until_us);
+    recovery->state = recovery->import ? step_import(recovery, until_us) : step_files(recovery, until_us);
     journal_unmute(&recovery->store->journal, observers);
 
     if (recovery->state != LOAD_RUNS) close_all(recovery);

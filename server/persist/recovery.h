@@ -5,8 +5,8 @@
 #pragma once
 
 #include "server/persist/files.h"
+#include "server/persist/import.h"
 #include "server/persist/survey.h"
-#include "server/store/store.h"
 
 typedef enum data_source { FROM_NOTHING, FROM_SNAPSHOT, FROM_LOG, FROM_RDB } data_source;
 
@@ -27,6 +27,7 @@ typedef struct recovery {
     char paths[FILE_KIND_COUNT][PATH_MAX + NAME_MAX + 1], rdb_path[PATH_MAX + NAME_MAX + 1];
     survey *rival; /* of the snapshot, if there is a log too */
     loader *loader;
+    import *import;
     int64_t started_ms, started_unix_seconds, log_due_ms;
 } recovery;
 
