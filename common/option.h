@@ -35,6 +35,7 @@ enum {
     OPTION_SECRET = 1 << 1,           /* its value appears in no log or error */
     OPTION_MANY_WORDS = 1 << 2,       /* several words in a file or in flags, one argument in CONFIG SET */
     OPTION_LINE_PER_SUBJECT = 1 << 3, /* a file has a line for each subject, which the first word names */
+    OPTION_LINES_ADD_UP = 1 << 4, /* each line or flag adds its words to those before, and an empty one clears them */
 };
 
 typedef struct option {

@@ -10,7 +10,9 @@ feed *feed_create(replication_host host, generator *generator) {
     *created =
         (feed){.host = host, .backlog = backlog_make(host.meter), .is_primary = true, .frames.meter = host.meter};
     line_branch(&created->line, 0, generator);
+    created->generator = generator;
     list_init(&created->senders);
+    list_init(&created->files);
     batch_init(&created->unsealed, host.meter);
     batch_init(&created->chunk, host.meter);
     return created;
@@ -26,9 +28,37 @@ void feed_destroy(feed *feed) {
     memory_free(NULL, feed, sizeof *feed);
 }
 
-void feed_start_recording(feed *feed) {
+static void record_changes(feed *feed) {
     feed->is_recording = true;
     feed->host.dataset->operations->set_journal(feed->host.dataset, feed->is_primary ? &feed->unsealed : NULL);
+}
+
+void feed_start_recording(feed *feed) {
+    feed->records_until_ms = NEVER;
+    record_changes(feed);
+}
+
+void feed_record_for_a_while(feed *feed) {
+    feed->records_until_ms = feed->host.clock->local_ms + 1000 * feed->host.options->timeout_seconds;
+}
+
+/* The data will change while the offset stands still, so no position that a file has may be resumed from. */
+static void stop_recording(feed *feed) {
+    feed->is_recording = false;
+    feed->host.dataset->operations->set_journal(feed->host.dataset, NULL);
+    feed->line = (history_line){0};
+    line_branch(&feed->line, feed_offset(feed), feed->generator);
+    backlog_restart(&feed->backlog, feed_offset(feed));
+    batch_free(&feed->unsealed);
+    buffer_free(&feed->frames);
+}
+
+static void drop_files(feed *feed, const char *reason) {
+    list_each (each, &feed->files, sender, node) sender_drop(each, reason);
+}
+
+static void tell_files_of_line(feed *feed) {
+    list_each (each, &feed->files, sender, node) sender_change_line(each);
 }
 
 /* A link learns the line only when it opens, so links are dropped when the line changes. They resume. */
@@ -37,23 +67,31 @@ void feed_promote(feed *feed, generator *generator) {
     if (!feed->host.dataset->is_whole) feed_restart(feed, &(history_line){0}, 0);
     line_branch(&feed->line, feed_offset(feed), generator);
     feed->is_primary = true;
+    tell_files_of_line(feed);
     feed_start_recording(feed);
 }
 
 void feed_demote(feed *feed) {
     feed_seal(feed);
     feed->is_primary = false;
+    feed->is_unvouched = true;
     feed_start_recording(feed);
 }
 
 void feed_follow_line(feed *feed, const history_line *line) {
-    if (strcmp(line->histories[0].id, feed->line.histories[0].id) != 0)
-        feed_drop_links(feed, "the primary has changed");
+    bool has_changed = strcmp(line->histories[0].id, feed->line.histories[0].id) != 0;
     feed->line = *line;
+    feed->is_unvouched = false;
+    if (!has_changed) return;
+    feed_drop_links(feed, "the primary has changed");
+    tell_files_of_line(feed);
 }
 
 void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
     feed_drop_links(feed, "this node's data has been replaced");
+    drop_files(feed, "this node's data has been replaced");
+    feed->restarts++;
+    feed->is_unvouched = false;
     feed->line = *line;
     backlog_restart(&feed->backlog, offset);
 }
@@ -61,6 +99,7 @@ void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
 void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
     backlog_append(&feed->backlog, frame);
     list_each (each, &feed->senders, sender, node) sender_follow(each, records);
+    list_each (each, &feed->files, sender, node) sender_follow(each, records);
 }
 
 void feed_seal(feed *feed) {
@@ -79,6 +118,14 @@ void feed_accept(feed *feed, transport *transport, slice unsent, slice unread) {
     list_append(&feed->senders, &sender_create(feed, transport, unsent, unread)->node);
 }
 
+sender *feed_open_file(feed *feed, transport *transport, file_content content) {
+    feed_seal(feed);
+    record_changes(feed);
+    sender *opened = sender_create_for_file(feed, transport, content);
+    list_append(&feed->files, &opened->node);
+    return opened;
+}
+
 size_t feed_drop_links(feed *feed, const char *reason) {
     size_t count = 0;
     list_each (each, &feed->senders, sender, node) {
@@ -89,7 +136,10 @@ size_t feed_drop_links(feed *feed, const char *reason) {
 }
 
 void feed_receive(feed *feed) {
-    if (!feed->host.dataset->is_whole) feed_drop_links(feed, "this node has no data to pass on");
+    if (!feed->host.dataset->is_whole) {
+        feed_drop_links(feed, "this node has no data to pass on");
+        drop_files(feed, "this node has no data to pass on");
+    }
     list_each (each, &feed->senders, sender, node) sender_receive(each);
 }
 
@@ -108,15 +158,23 @@ static void share_reads_budget(feed *feed) {
     list_each (each, &feed->senders, sender, node) sender_ask_for_reads(each, share);
 }
 
-size_t feed_longest_lag_bytes(const feed *feed) {
+static size_t longest_lag_bytes(const feed *feed, const list_node *senders) {
     uint64_t oldest = feed_offset(feed);
-    list_each (each, &feed->senders, sender, node)
+    list_each (each, senders, sender, node)
         if (sender_is_fed(each)) oldest = MIN(oldest, each->sent_offset);
     return feed_offset(feed) - oldest;
 }
 
+size_t feed_longest_file_lag_bytes(const feed *feed) { return longest_lag_bytes(feed, &feed->files); }
+
+size_t feed_longest_lag_bytes(const feed *feed) {
+    return MAX(longest_lag_bytes(feed, &feed->senders), feed_longest_file_lag_bytes(feed));
+}
+
 int64_t feed_send(feed *feed) {
     feed_seal(feed);
+    if (feed->is_recording && feed->host.clock->local_ms >= feed->records_until_ms && list_is_empty(&feed->files))
+        stop_recording(feed);
     share_reads_budget(feed);
     int64_t next_ms = NEVER;
     list_each (each, &feed->senders, sender, node) {

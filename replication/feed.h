@@ -10,15 +10,22 @@
 #include "replication/reads.h"
 #include "replication/settings.h"
 
+typedef enum file_content { SNAPSHOT_AND_RECORDS, RECORDS_ONLY } file_content;
+
 typedef struct feed {
     replication_host host;
+    generator *generator;
     history_line line;
     backlog backlog; /* its end is the node's offset */
     bool is_primary;
-    bool is_recording; /* a primary that has never had a replica writes no records */
+    bool is_unvouched;        /* it was a primary, and no other has taken up its history yet */
+    bool is_recording;        /* a primary that has never had a replica writes records only while it has files open */
+    int64_t records_until_ms; /* or before this time on the local clock */
     batch unsealed;
 
-    list_node senders;
+    list_node senders;      /* to replicas */
+    list_node files;        /* senders too, which their files drive */
+    uint64_t restarts;      /* how often the data has been replaced */
     size_t lag_limit_bytes; /* the most that the backlog holds: a link further behind is dropped. The node sets it. */
     /* On a replica: what its primary last asked for. It asks that of its own links even while it is cut off, since it
      * may be about to be promoted. */
@@ -34,13 +41,16 @@ typedef struct feed {
 
 extern const metric feed_metrics[];
 
-/* It starts as a primary's. */
+/* It starts as a primary's. The generator outlives it. */
 feed *feed_create(replication_host host, generator *generator);
 void feed_destroy(feed *feed);
 
 static inline uint64_t feed_offset(const feed *feed) { return feed->backlog.end; }
 
 void feed_start_recording(feed *feed);
+
+/* On a primary that has restarted: stops recording again unless a replica comes back within `repl-timeout`. */
+void feed_record_for_a_while(feed *feed);
 
 /* Begins a new history at the current offset. */
 void feed_promote(feed *feed, generator *generator);
@@ -59,7 +69,11 @@ void feed_restart(feed *feed, const history_line *line, uint64_t offset);
 /* Takes over a connection that has asked to replicate, with its bytes that are still to be written and to be read. */
 void feed_accept(feed *feed, transport *transport, slice unsent, slice unread);
 
-/* Returns how many links there were. */
+/* Opens a link to a file, not inside a group. The caller calls sender_send. The feed closes the transport when it can
+ * no longer go on with it, as when the data is replaced. */
+struct sender *feed_open_file(feed *feed, transport *transport, file_content content);
+
+/* Of replicas. Returns how many there were. */
 size_t feed_drop_links(feed *feed, const char *reason);
 
 /* Handles what the replicas have sent. Their reports may change the data. */
@@ -76,6 +90,7 @@ size_t feed_count_acknowledged(const feed *feed, uint64_t offset);
 
 /* How much is still to be sent on the link that is furthest behind. */
 size_t feed_longest_lag_bytes(const feed *feed);
+size_t feed_longest_file_lag_bytes(const feed *feed);
 
 /* Whether a replica that has been heard from lately has yet to acknowledge more than this much. */
 bool feed_has_live_replica_behind(const feed *feed, size_t bytes);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { HEARTBEAT_MS = 100, SNAPSHOT_SLICE_US = 500 };
+enum { HEARTBEAT_MS = 100, FILE_HEARTBEAT_MS = 1000, SNAPSHOT_SLICE_US = 500 };
 
 static dataset *dataset_of(const sender *sender) { return sender->feed->host.dataset; }
 
@@ -26,7 +26,7 @@ static void log_about(const sender *sender, log_level level, const char *what, c
 }
 
 void sender_drop(sender *sender, const char *reason) {
-    if (sender->state != REFUSING) log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
+    if (sender->state != REFUSING && !sender->is_file) log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
     close_snapshot(sender);
     link_close(&sender->link);
     list_remove(&sender->node);
@@ -63,7 +63,7 @@ static Wire__Clock read_clock(const sender *sender, Wire__Origin *origin) {
     origin->wall_us = clock_wall_us(clock);
     origin->boot_us = clock->local_us;
     origin->boot_id = clock->source.boot_id;
-    origin->is_primary = sender->feed->is_primary;
+    origin->is_primary = sender->feed->is_primary || sender->feed->is_unvouched;
     Wire__Clock reading = WIRE__CLOCK__INIT;
     reading.origin = origin;
     reading.now_us = clock->now.us;
@@ -104,6 +104,33 @@ static void queue_welcome(sender *sender, bool full_sync) {
     queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
 
+/* With a full sync, the offset is the feed's. */
+static void start_feeding(sender *sender, bool full_sync, uint64_t offset) {
+    queue_welcome(sender, full_sync);
+    sender->sent_offset = sender->output_offset = sender->acknowledged_offset = offset;
+    sender->group_start = feed_offset(sender->feed);
+    sender->state = full_sync ? SENDING_SNAPSHOT : STREAMING;
+    if (full_sync) sender->snapshot = dataset_of(sender)->operations->open_snapshot(dataset_of(sender));
+}
+
+sender *sender_create_for_file(feed *feed, transport *transport, file_content content) {
+    sender *created = sender_create(feed, transport, SLICE(""), SLICE(""));
+    created->is_file = true;
+    created->told_offset = feed_offset(feed);
+    created->told_unix_offset_ms = feed->host.clock->now.unix_offset_ms;
+    start_feeding(created, content == SNAPSHOT_AND_RECORDS, feed_offset(feed));
+    return created;
+}
+
+/* Output that is waiting is due at an earlier offset, where this welcome would not be true. */
+void sender_change_line(sender *sender) {
+    bool is_in_place = !link_has_output(&sender->link) || sender->output_offset == feed_offset(sender->feed);
+    if (sender->state == STREAMING && is_in_place)
+        queue_welcome(sender, false);
+    else
+        sender_drop(sender, "the line has changed");
+}
+
 static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     feed *feed = sender->feed;
     dataset *dataset = dataset_of(sender);
@@ -120,13 +147,8 @@ static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     bool resumes = feed->is_recording && hello->history && hello->history->end >= feed->backlog.start &&
                    line_holds(&feed->line, feed_offset(feed), hello->history);
     feed_start_recording(feed);
-    queue_welcome(sender, !resumes);
-    sender->sent_offset = resumes ? hello->history->end : feed_offset(feed);
-    sender->output_offset = sender->acknowledged_offset = sender->sent_offset;
-    sender->group_start = feed_offset(feed);
-    sender->state = resumes ? STREAMING : SENDING_SNAPSHOT;
+    start_feeding(sender, !resumes, resumes ? hello->history->end : feed_offset(feed));
     sender->is_synced = resumes;
-    if (!resumes) sender->snapshot = dataset->operations->open_snapshot(dataset);
 
     feed->resumes += resumes;
     feed->full_syncs += !resumes;
@@ -251,7 +273,16 @@ static void queue_heartbeat(sender *sender) {
     heartbeat.reads_taken_bytes = sender->reads_confirmed_bytes = sender->reads_taken_bytes;
     queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));
     sender->wants_acknowledgement = false;
-    sender->heartbeat_due_ms = sender->feed->host.clock->local_ms + HEARTBEAT_MS;
+    sender->told_offset = heartbeat.offset;
+    sender->told_unix_offset_ms = clock.unix_offset_ms;
+    sender->heartbeat_due_ms =
+        sender->feed->host.clock->local_ms + (sender->is_file ? FILE_HEARTBEAT_MS : HEARTBEAT_MS);
+}
+
+static int64_t heartbeat_due_ms(const sender *sender) {
+    if (!sender->is_file) return sender->wants_acknowledgement ? 0 : sender->heartbeat_due_ms;
+    if (sender->told_unix_offset_ms != sender->feed->host.clock->now.unix_offset_ms) return 0;
+    return sender->told_offset == feed_offset(sender->feed) ? NEVER : sender->heartbeat_due_ms;
 }
 
 static void queue_chunk(sender *sender) {
@@ -274,6 +305,7 @@ static void queue_chunk(sender *sender) {
 
 static bool has_fallen_out(const sender *sender) {
     const feed *feed = sender->feed;
+    if (sender->is_file && feed->is_primary) return false;
     return feed_offset(feed) - sender->sent_offset > feed->lag_limit_bytes + excused_bytes(sender);
 }
 
@@ -286,8 +318,8 @@ int64_t sender_send(sender *sender) {
     }
 
     bool has_room = write_all(sender);
-    if (!link_has_output(&sender->link) &&
-        (sender->wants_acknowledgement || clock->local_ms >= sender->heartbeat_due_ms)) {
+    if (!link_has_output(&sender->link) && (has_room || !sender->is_file) &&
+        clock->local_ms >= heartbeat_due_ms(sender)) {
         queue_heartbeat(sender);
         has_room = write_all(sender);
     }
@@ -296,7 +328,7 @@ int64_t sender_send(sender *sender) {
         queue_chunk(sender);
         has_room = write_all(sender);
     }
-    if (has_room) return sender->heartbeat_due_ms;
+    if (has_room) return heartbeat_due_ms(sender);
     if (has_fallen_out(sender)) sender_drop(sender, "it has fallen too far behind");
     return NEVER;
 }

@@ -1,8 +1,11 @@
-/* One link down to a replica.
+/* One link down to a replica, or to a file.
  *
  * It sends the shared backlog from its own offset on, and in between frames of its own: the welcome, heartbeats and
  * snapshot chunks. Each of those is due at the offset where it was made. A chunk is cut only when all else has been
- * written, so a sync holds one chunk of memory, and the live records always go first. */
+ * written, so a sync holds one chunk of memory, and the live records always go first.
+ *
+ * A file says nothing: it needs no hello, and gets heartbeats only when they have news. A primary never drops it for
+ * being behind, since it can hold its writes back instead. */
 #pragma once
 
 #include "replication/feed.h"
@@ -22,6 +25,7 @@ typedef struct sender {
     feed *feed;
     frame_link link;
     sender_state state;
+    bool is_file;
     endpoint replica; /* where its clients reach it */
     snapshot *snapshot;
 
@@ -41,9 +45,16 @@ typedef struct sender {
 
     int64_t heard_ms, heartbeat_due_ms;
     int64_t stamp_us, stamp_received_us;
+    uint64_t told_offset; /* by the last heartbeat */
+    int64_t told_unix_offset_ms;
 } sender;
 
 sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread);
+
+sender *sender_create_for_file(feed *feed, transport *transport, file_content content);
+
+/* Tells a file of the feed's new line. A snapshot cannot change its line, so one that is being cut is dropped. */
+void sender_change_line(sender *sender);
 
 /* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */
 void sender_drop(sender *sender, const char *reason);

@@ -1,6 +1,7 @@
 /* Commands for whole databases, and TIME. */
 #include "common/number.h"
 #include "server/commands/data.h"
+#include "server/commands/dispatcher.h"
 
 static void select_database(call *call) {
     int database;
@@ -29,19 +30,25 @@ static void dbsize(call *call) {
 }
 
 /* SYNC and ASYNC are the same: the keys are gone at once, and a large database is freed in the background. */
-static void flush(call *call, int first, int last) {
+static bool flush(call *call, int first, int last) {
     bool has_mode = call->count == 2 && (slice_is(call->args[1], "sync") || slice_is(call->args[1], "async"));
     if (call->count > 1 && !has_mode) {
         call_syntax_error(call);
-        return;
+        return false;
     }
     for (int database = first; database <= last; database++) store_flush(call->store, database);
-    reply_ok(call->reply);
+    return true;
 }
 
-static void flushdb(call *call) { flush(call, call->session->database, call->session->database); }
+static void flushdb(call *call) {
+    if (flush(call, call->session->database, call->session->database)) reply_ok(call->reply);
+}
 
-static void flushall(call *call) { flush(call, 0, call->store->database_count - 1); }
+static void flushall(call *call) {
+    const dispatcher *dispatcher = call->dispatcher;
+    if (!flush(call, 0, call->store->database_count - 1)) return;
+    if (!dispatcher->after_flush || !dispatcher->after_flush(dispatcher->flush_context, call)) reply_ok(call->reply);
+}
 
 static void current_time(call *call) {
     int64_t unix_us = moment_unix_us(call->store->now);

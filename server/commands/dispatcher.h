@@ -60,6 +60,11 @@ typedef struct dispatcher {
 
     /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
     bool needs_password, is_loading, is_primary_down, is_busy;
+    const char *disk_error; /* the reply to writes, or NULL */
+
+    /* FLUSHALL has emptied the databases. Returns whether it will send the reply. */
+    bool (*after_flush)(void *context, call *call);
+    void *flush_context;
 
     /* Leaves a call from a client unanswered, to be run again once one of the keys holds that type. After the timeout,
      * unless that is 0, the answer is a null array. The clients provide it. */

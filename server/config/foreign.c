@@ -10,11 +10,7 @@
     {(name), OPTION_CHOICE, .initial = (value), .choices = (const char *const[]){__VA_ARGS__, NULL}}
 /* clang-format on */
 
-static const char no_persistence[] = "Lapse does not write its data to disk yet";
-
 const option refused_directives[] = {
-    {"save", OPTION_TEXT, .initial = "", .flags = OPTION_MANY_WORDS, .help = no_persistence},
-    {"appendonly", OPTION_BOOLEAN, .initial = "no", .help = no_persistence},
     {"rename-command", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_SECRET,
      .help = "Lapse cannot rename commands; deny them to users instead"},
     {"loadmodule", OPTION_TEXT, .flags = OPTION_MANY_WORDS, .help = "Lapse has no modules"},
@@ -44,9 +40,6 @@ const option ignored_directives[] = {
     YES_NO("aof-rewrite-incremental-fsync", "yes"),
     YES_NO("aof-timestamp-enabled", "no"),
     YES_NO("aof-use-rdb-preamble", "yes"),
-    CHOICE("appendfsync", "everysec", "always", "everysec", "no"),
-    SIZE("auto-aof-rewrite-min-size", "67108864"),
-    NUMBER("auto-aof-rewrite-percentage", "100"),
     {"bgsave-cpulist", OPTION_TEXT, .initial = "", .aliases = "bgsave_cpulist"},
     YES_NO("no-appendfsync-on-rewrite", "no"),
     YES_NO("rdb-del-sync-files", "no"),
@@ -55,7 +48,6 @@ const option ignored_directives[] = {
     YES_NO("rdbchecksum", "yes"),
     YES_NO("rdbcompression", "yes"),
     CHOICE("sanitize-dump-payload", "no", "no", "yes", "clients"),
-    YES_NO("stop-writes-on-bgsave-error", "yes"),
 
     /* Security */
     CHOICE("enable-debug-command", "no", "no", "yes", "local"),

@@ -87,6 +87,10 @@ static bool check_count(loader *loader, const directive *directive, bool takes_m
 static bool assign(loader *loader, setting *setting, const directive *directive) {
     const option *row = setting->row;
     buffer text = {0}, reason = {0};
+    if (row->flags & OPTION_LINES_ADD_UP && setting->origin.length && directive->values[0].length) {
+        value_format(row, setting->value, &text);
+        buffer_append_byte(&text, ' ');
+    }
     for (size_t i = 0; i < directive->count; i++) {
         if (i) buffer_append_byte(&text, ' ');
         buffer_append(&text, directive->values[i]);

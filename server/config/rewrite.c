@@ -99,12 +99,17 @@ static void plan_setting(rewrite *rewrite, const setting *running, const setting
     buffer value = {0}, filed_value = {0};
     value_format(running->row, running->value, &value);
     value_format(filed->row, filed->value, &filed_value);
-    findings found = drop_lines(rewrite, filed, buffer_slice(&value));
+    bool is_same = slice_equals(buffer_slice(&value), buffer_slice(&filed_value));
+    bool adds_up = running->row->flags & OPTION_LINES_ADD_UP;
+    findings found = is_same && adds_up ? (findings){0} : drop_lines(rewrite, filed, buffer_slice(&value));
+    bool must_clear = adds_up && found.is_set_elsewhere && value.length;
     bool needs_no_line = running->row->unset && !value.length && !found.is_set_elsewhere;
 
-    if (slice_equals(buffer_slice(&value), buffer_slice(&filed_value))) {
+    if (is_same) {
         if (found.last_dropped) *found.last_dropped = (edit){0};
-    } else if (!found.has_last_word) {
+    } else if (!found.has_last_word || must_clear) {
+        if (must_clear)
+            buffer_print(&rewrite->additions, "%s \"\"%.*s", running->row->name, SLICE_QUOTE(rewrite->ending));
         print_directive(&rewrite->additions, running);
         buffer_append(&rewrite->additions, rewrite->ending);
     } else if (!needs_no_line) {

@@ -36,7 +36,7 @@ typedef struct loop {
 
 typedef struct job {
     uv_work_t request;
-    void (*work)(void *argument);
+    void (*work)(void *argument), (*done)(void *argument);
     void *argument;
 } job;
 
@@ -44,12 +44,14 @@ static void run_job(uv_work_t *request) { ((job *)request)->work(((job *)request
 
 static void finish_job(uv_work_t *request, int status) {
     (void)status;
+    const job *finished = (job *)request;
+    if (finished->done) finished->done(finished->argument);
     memory_free(NULL, request, sizeof(job));
 }
 
-static void offload(void *context, void (*work)(void *), void *argument) {
+static void offload(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
     job *queued = memory_allocate(NULL, sizeof *queued);
-    *queued = (job){.work = work, .argument = argument};
+    *queued = (job){.work = work, .done = done, .argument = argument};
     uv_queue_work(&((loop *)context)->uv, &queued->request, run_job, finish_job);
 }
 
@@ -147,7 +149,7 @@ static node *create_node(loop *loop) {
 static void on_signal(uv_signal_t *handle, int number) {
     loop *loop = handle->data;
     log_write(&loop->logger, LOG_NOTICE, "Received %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
-    node_stop(loop->node);
+    node_stop(loop->node, STOP_SAVING_BY_RULES);
 }
 
 static void watch_signals(loop *loop) {

@@ -12,5 +12,6 @@ server_sources += files(
   'role_report.c',
   'service.c',
   'settings.c',
+  'shutdown.c',
   'startup.c',
 )

@@ -7,12 +7,11 @@
 #include "server/node/connections.h"
 #include "server/persist/dump.h"
 
-enum { STOP_GRACE_MS = 5000, HELD_REPLY_PATIENCE_MS = 10000 };
+enum { HELD_REPLY_PATIENCE_MS = 10000 };
 
 /* The offset up to which writes may be acknowledged. */
 static uint64_t node_safe_offset(const node *node) {
-    (void)node;
-    return ALL_IS_SAFE;
+    return persist_holds_replies(node->persist) ? persist_synced_offset(node->persist) : ALL_IS_SAFE;
 }
 
 static void release_replies(node *node) {
@@ -20,6 +19,7 @@ static void release_replies(node *node) {
 }
 
 static void follow_options(node *node) {
+    persist_reconsider(node->persist);
     node->clients->holding.safe_offset = node_safe_offset(node);
     node->background.tick_due_ms = 0;
     allowance_reconsider(node);
@@ -35,7 +35,7 @@ static bool reconfigure(void *context, buffer *problem) {
 
 static void offload(void *context, void (*work)(void *), void *argument) {
     const node *node = context;
-    node->host.offload(node->host.context, work, argument);
+    node->host.offload(node->host.context, work, NULL, argument);
 }
 
 static void report_dead(void *context, int database, slice key, int64_t deadline_ms) {
@@ -60,34 +60,6 @@ void node_refresh(void *context) {
     node *node = context;
     if (!node->store->journal.group_depth) feed_seal(node->feed);
 }
-
-static void shut_down(call *call) {
-    node *node = call->context;
-    bool is_now = false;
-    for (size_t i = 1; i < call->count; i++) {
-        slice word = call->args[i];
-        is_now |= slice_is(word, "now");
-        if (slice_is(word, "now") || slice_is(word, "nosave") || slice_is(word, "force")) continue;
-        if (slice_is(word, "save"))
-            reply_error(call->reply, "ERR Lapse does not save its data yet");
-        else if (slice_is(word, "abort"))
-            reply_error(call->reply, "ERR No shutdown in progress.");
-        else
-            call_syntax_error(call);
-        return;
-    }
-    client_kill(client_of(call), NULL);
-    node_stop(node);
-    if (is_now) node->stop_by_ms = 0;
-}
-
-static const command node_rows[] = {
-    {"shutdown", shut_down, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING | WHILE_BUSY,
-     .summary = "Stop the daemon, after a short wait for replicas that are behind."},
-    {0},
-};
-
-static const command_family node_commands = {"server", node_rows};
 
 static void write_run_id(const void *module, buffer *text) { buffer_print(text, "%s", ((const node *)module)->run_id); }
 
@@ -147,6 +119,8 @@ static void create_modules(node *node) {
                                                   node_drop_link, settings->config});
     node->profiler = profiler_create(
         (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
+    node->persist = persist_create(
+        (persist_host){&settings->persist, node->clients, {node->feed, node->host.offload, node->host.context}});
     node->memory = (memory_report){&node->account, node->store, node->clients, node->feed};
 }
 
@@ -156,7 +130,8 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);
-    dispatcher_register(node->dispatcher, &node_commands, node);
+    dispatcher_register(node->dispatcher, &shutdown_commands, node);
+    dispatcher_register(node->dispatcher, &persist_commands, node->persist);
 
     node->info = (info){.refresh = node_refresh, .context = node};
     info_register(&node->info, node_metrics, node);
@@ -171,6 +146,7 @@ static void register_tables(node *node) {
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
+    info_register(&node->info, persist_metrics, node->persist);
 }
 
 node *node_create(settings *settings, node_host host) {
@@ -179,6 +155,7 @@ node *node_create(settings *settings, node_host host) {
     clock_start(&created->clock, host.clock);
     created->started_ms = created->clock.local_ms;
     history_make_id(created->run_id, &created->generator);
+    list_init(&created->shutdown.waiting);
     create_modules(created);
     register_tables(created);
     role_start(created);
@@ -191,6 +168,7 @@ node *node_create(settings *settings, node_host host) {
 void node_destroy(node *node) {
     profiler_destroy(node->profiler);
     clients_destroy(node->clients);
+    persist_destroy(node->persist);
     recovery_free(&node->startup.recovery);
     if (node->has_files) files_close(&node->files);
     role_stop(node);
@@ -223,10 +201,11 @@ int64_t node_turn(node *node) {
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
     memory_report_note_peak(&node->memory);
-    int64_t links_ms = role_send(node);
+    int64_t links_ms = role_send(node), files_ms = persist_run(node->persist);
+    shutdown_watch(node);
     release_replies(node);
     int64_t clients_ms = clients_flush(node->clients);
-    return MAX(0, MIN(background_ms, MIN(links_ms, clients_ms)) - node->clock.local_ms);
+    return MAX(0, MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms)) - node->clock.local_ms);
 }
 
 void node_set_machine_bytes(node *node, size_t bytes) {
@@ -235,17 +214,4 @@ void node_set_machine_bytes(node *node, size_t bytes) {
     allowance_reconsider(node);
     log_write(node->host.logger, LOG_NOTICE, "The process may now use %zu bytes of memory; maxmemory is %" PRId64,
               bytes, node->settings->store.maxmemory_bytes);
-}
-
-void node_stop(node *node) {
-    if (node->is_stopping) return;
-    node->is_stopping = true;
-    node->stop_by_ms = node->clock.local_ms + STOP_GRACE_MS;
-    feed_ask_for_acknowledgements(node->feed);
-}
-
-bool node_has_stopped(const node *node) {
-    if (!node->is_stopping) return false;
-    return node->clock.local_ms >= node->stop_by_ms ||
-           (!feed_has_live_replica_behind(node->feed, 0) && list_is_empty(&node->clients->holding.held));
 }

@@ -9,6 +9,7 @@
 #include "server/node/background.h"
 #include "server/node/role.h"
 #include "server/node/settings.h"
+#include "server/node/shutdown.h"
 #include "server/node/startup.h"
 #include "server/store/store_dataset.h"
 
@@ -23,8 +24,7 @@ typedef struct node_host {
     void *context;
     /* Never fails at once: the transport is congested until it has connected, or else it ends. */
     transport *(*connect)(void *context, const endpoint *address);
-    /* Runs the work on another thread. */
-    void (*offload)(void *context, void (*work)(void *argument), void *argument);
+    offload_function *offload;
     /* Lets transports deliver what has arrived, without waiting. It is called from inside a long script. */
     void (*poll)(void *context);
     /* The process options may have changed. As config_on_change has it. */
@@ -49,6 +49,7 @@ typedef struct node {
     memory_report memory;
     profiler *profiler;
     feed *feed;
+    persist *persist;
     role role;
     background background;
     files files;
@@ -57,7 +58,7 @@ typedef struct node {
 
     bool is_backlog_cut; /* to less than `repl-backlog-size`, and the log has said so */
     bool is_stopping;
-    int64_t stop_by_ms; /* until then, a stopping node goes on feeding the replicas that are behind */
+    shutdown_state shutdown;
 } node;
 
 /* The settings outlive the node. */
@@ -83,10 +84,6 @@ static inline void node_resume_writes(node *node) { pause_end(node->clients, PAU
 
 /* The container's limit may have changed. */
 void node_set_machine_bytes(node *node, size_t bytes);
-
-/* Asks the node to stop. The driver goes on with turns until it has. */
-void node_stop(node *node);
-bool node_has_stopped(const node *node);
 
 /* Seals what has been written in this turn, unless a group is open, so that the offset can be shown.
  * The context is the node. */

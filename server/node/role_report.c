@@ -155,7 +155,7 @@ const metric role_metrics[] = {
     {"Replication", "second_repl_offset", METRIC_GAUGE, .read = read_branch_offset,
      .help = "The first byte after the branch, or -1."},
     {"Replication", "repl_backlog_active", METRIC_GAUGE, .read = read_backlog_active,
-     .help = "1 once the node has had a link."},
+     .help = "1 once the node has had a link, and while it writes a file."},
     {"Replication", "repl_backlog_size", METRIC_GAUGE, .read = read_backlog_size, .help = "`repl-backlog-size`."},
     {"Replication", "repl_backlog_first_byte_offset", METRIC_GAUGE, .read = read_backlog_start,
      .help = "Where the backlog starts."},

@@ -97,6 +97,7 @@ settings *settings_create(void) {
     config_register(created->config, node_option_table, &created->node);
     config_register(created->config, replication_option_table, &created->replication);
     config_register(created->config, file_option_table, &created->files);
+    config_register(created->config, persist_option_table, &created->persist);
     config_register(created->config, script_option_table, &created->script);
     config_register(created->config, monitor_option_table, &created->monitor);
     return created;

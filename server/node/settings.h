@@ -9,6 +9,7 @@
 #include "server/monitor/settings.h"
 #include "server/node/defrag.h"
 #include "server/persist/files.h"
+#include "server/persist/settings.h"
 #include "server/script/engine.h"
 
 typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTART, SUPERVISOR_AUTO } supervisor;
@@ -41,6 +42,7 @@ typedef struct settings {
     script_options script;
     monitor_options monitor;
     replication_options replication;
+    persist_options persist;
     file_options files;
 } settings;
 

@@ -18,17 +18,20 @@ static void finish(node *node) {
         node->store->counters = startup->counters;
         if (receiver) {
             receiver->has_followed = !startup->recovery.written.is_primary;
+            node->feed->is_unvouched = !receiver->has_followed;
             receiver->has_guessed_clock = true;
         } else {
             role_lead(node);
+            feed_record_for_a_while(node->feed);
         }
     }
     role_guard_data(node);
+    if (node->has_files) persist_start(node->persist, &startup->recovery);
 }
 
 static void follow_recovery(node *node) {
     if (node->startup.recovery.state == LOAD_DONE) finish(node);
-    if (node->startup.recovery.state == LOAD_FAILED) node_stop(node);
+    if (node->startup.recovery.state == LOAD_FAILED) node_stop(node, STOP_WITHOUT_SAVING);
 }
 
 void startup_begin(node *node) {
@@ -39,7 +42,10 @@ void startup_begin(node *node) {
         recovery->state = LOAD_DONE;
     } else if (files_open(&node->files, &node->settings->files, node->host.directory, &recovery->problem)) {
         node->has_files = true;
-        recovery_begin(recovery, &node->files, node->feed, node->store);
+        if (persist_claim(node->persist, &node->files, &recovery->problem))
+            recovery_begin(recovery, &node->files, node->feed, node->store);
+        else
+            recovery->state = LOAD_FAILED;
     } else {
         recovery->state = LOAD_FAILED;
     }

@@ -85,6 +85,13 @@ bool files_lock(files *files, file_kind kind, buffer *problem) {
     return false;
 }
 
+bool files_claim(files *files, file_kind kind, buffer *problem) {
+    if (files_lock(files, kind, problem)) return true;
+    if (errno == EWOULDBLOCK) return false;
+    problem->length = 0;
+    return true;
+}
+
 bool files_exists(const files *files, const char *name) {
     struct stat status;
     return fstatat(files->directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;

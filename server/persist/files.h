@@ -42,5 +42,8 @@ void files_close(files *files);
  * It fails with errno at EWOULDBLOCK if another node has them. */
 bool files_lock(files *files, file_kind kind, buffer *problem);
 
+/* The same at a start, where it fails only for another node: one that cannot make a lock can still read and serve. */
+bool files_claim(files *files, file_kind kind, buffer *problem);
+
 /* False only if it is known not to: whatever else is wrong shows when it is opened. */
 bool files_exists(const files *files, const char *name);

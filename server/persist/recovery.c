@@ -74,21 +74,13 @@ static load_state begin_with_redis_files(recovery *recovery) {
     return LOAD_RUNS;
 }
 
-/* Where this node cannot make a lock it cannot write either, so it may read without. */
-static bool claim(recovery *recovery, file_kind kind) {
-    if (files_lock(recovery->files, kind, &recovery->problem)) return true;
-    if (errno == EWOULDBLOCK) return false;
-    recovery->problem.length = 0;
-    return true;
-}
-
 static load_state begin(recovery *recovery) {
     files *files = recovery->files;
     bool exists[FILE_KIND_COUNT];
     for (file_kind kind = 0; kind < FILE_KIND_COUNT; kind++) {
         snprintf(recovery->paths[kind], sizeof recovery->paths[kind], "%s/%s", files->path, files->of[kind].name);
         exists[kind] = files_exists(files, files->of[kind].name);
-        if (exists[kind] && !claim(recovery, kind)) return LOAD_FAILED;
+        if (exists[kind] && !files_claim(files, kind, &recovery->problem)) return LOAD_FAILED;
     }
     snprintf(recovery->rdb_path, sizeof recovery->rdb_path, "%s/%s", files->path, files->options->snapshot.text);
     if (!exists[LOG_FILE])

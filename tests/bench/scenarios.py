@@ -5,6 +5,7 @@ import statistics
 import time
 
 from collection_scenarios import collections, huge, members
+from file_scenarios import files
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import percentile
@@ -101,5 +102,6 @@ SCENARIOS = {
         shift,
         lowering,
         tls,
+        files,
     ]
 }

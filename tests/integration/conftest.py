@@ -26,7 +26,7 @@ def start(tmp_path_factory, cleanup):
     """
 
     def start_node(*arguments, binary=(LAPSED,), address=None, password=None, tls=None, **options):
-        options = {"port": None if address else free_port(), "bind": LOOPBACK} | options
+        options = {"port": None if address else free_port(), "bind": LOOPBACK, "save": ""} | options
         flags = as_flags({name: value for name, value in options.items() if value is not None})
         directory = tmp_path_factory.mktemp("node")
         node = Node([*binary, *arguments, *flags], directory, options["port"], password or options.get("requirepass"))

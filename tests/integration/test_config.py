@@ -65,7 +65,7 @@ def test_flags_override_the_file_and_its_includes(start, write, tmp_path):
         ("maxmemory-policy valatile-lru", "did you mean 'volatile-lru'?"),
         ("max-memory 1gb", "did you mean 'maxmemory'?"),
         ("hz 0", "between 1 and 500"),
-        ("appendonly yes", "does not write its data to disk"),
+        ("save 900", "Invalid save parameters"),
         ("cluster-enabled yes", "no cluster mode"),
     ],
 )
@@ -96,7 +96,7 @@ def test_a_limit_set_at_run_time_takes_effect(start):
 
 
 def test_config_set_changes_all_or_nothing(primary):
-    assert isinstance(primary.call("CONFIG", "SET", "hz", 50, "save", "60 1"), Error)
+    assert isinstance(primary.call("CONFIG", "SET", "hz", 50, "save", "60"), Error)
     assert (primary.config("hz"), primary.config("save")) == ("10", "")
 
 

@@ -92,11 +92,3 @@ def test_config_set_is_all_or_nothing(primary):
 def test_lru_exact_is_fixed_at_start(primary):
     assert error_code(primary.call("CONFIG", "SET", "lru-exact", "yes")) == "ERR"
     assert primary.config("lru-exact") == "no"
-
-
-@pytest.mark.parametrize(("name", "value"), [("appendonly", "yes"), ("save", "60 1")])
-def test_persistence_is_refused_with_the_reason(primary, name, value):
-    assert "disk" in primary.call("CONFIG", "SET", name, value).lower()
-    result = run_lapsed("--bind", LOOPBACK, "--port", free_port(), f"--{name}", *value.split())
-    assert result.returncode != 0
-    assert "disk" in (result.stdout + result.stderr).lower()

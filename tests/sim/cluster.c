@@ -38,6 +38,11 @@ static void poll_transports(void *context) {
     network_deliver(&((machine *)context)->cluster->network, number_of(context));
 }
 
+static void offload(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
+    run_at_once(context, work, argument);
+    if (done) done(argument);
+}
+
 static bool reconfigure(void *context, buffer *problem) {
     (void)context, (void)problem;
     return true;
@@ -46,7 +51,7 @@ static bool reconfigure(void *context, buffer *problem) {
 static settings *load_settings(const cluster *cluster, int node, int followed) {
     buffer line = {0}, problem = {0};
     /* Defragmentation follows the whole process's heap, which no seed decides. */
-    buffer_print(&line, "--port %d --activedefrag no %s", FIRST_PORT + node,
+    buffer_print(&line, "--port %d --save --activedefrag no %s", FIRST_PORT + node,
                  cluster->plan.flags ? cluster->plan.flags : "");
     if (followed != NOBODY) buffer_print(&line, " --replicaof 127.0.0.1 %d", FIRST_PORT + followed);
     char *flags[FLAG_LIMIT], *rest = (char *)buffer_text(&line);
@@ -86,7 +91,7 @@ void cluster_boot(cluster *cluster, int node, int followed) {
                       .directory = machine->directory,
                       .context = machine,
                       .connect = connect_to,
-                      .offload = run_at_once,
+                      .offload = offload,
                       .poll = poll_transports,
                       .reconfigure = reconfigure};
     host.seed = random_next(random);

@@ -36,7 +36,7 @@ static size_t size_of(disk *disk, const char *name) {
 
 static void finish(cluster *c, disk *disk, recorder *recorder) {
     cluster_stop(c);
-    recorder_destroy(recorder);
+    if (recorder) recorder_destroy(recorder);
     for (struct dirent *each; (each = readdir(disk->directory));) unlinkat(dirfd(disk->directory), each->d_name, 0);
     closedir(disk->directory);
     ck_assert_int_eq(rmdir(disk->path), 0);
@@ -167,6 +167,7 @@ START_TEST(file_that_goes_further_is_loaded) {
     ck_assert_uint_eq(cluster_node(c, PRIMARY)->startup.recovery.log_end.bytes, 0);
 
     recorder_add_block(log, SIZE_MAX);
+    put_file(disk, snapshot_name, snapshot);
     put_file(disk, log_name, log);
     restart(c, PRIMARY, NOBODY);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "MGET age gone"), "[log, (nil)]");
@@ -188,11 +189,12 @@ START_TEST(unfinished_group_is_dropped_for_good) {
     recorder_add_block(log, frames + 1);
     file_position kept = log->position;
     recorder_add_block(log, 1);
+    c->plan.flags = "--appendonly yes";
     disk *disk = give_disk(c, PRIMARY);
     put_file(disk, log_name, log);
     restart(c, PRIMARY, NOBODY);
-    ck_assert_str_eq(cluster_run(c, PRIMARY, "KEYS *"), "[before]");
     ck_assert_uint_eq(size_of(disk, log_name), kept.bytes);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "KEYS *"), "[before]");
 
     log->file.length = kept.bytes;
     log->position = kept;
@@ -248,7 +250,46 @@ START_TEST(data_over_the_limit_is_loaded_and_then_evicted) {
 }
 END_TEST
 
-SUITE("cluster/restart", time_spent_stopped_counts_whatever_the_wall_clock_did,
+static struct {
+    void (*work)(void *), (*done)(void *);
+    void *argument;
+} stalled;
+
+static void stall(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
+    (void)context;
+    stalled.work = work;
+    stalled.done = done;
+    stalled.argument = argument;
+}
+
+START_TEST(log_that_falls_behind_holds_writes_back_and_loses_none) {
+    cluster *c = cluster_start(.flags = "--appendonly yes --maxmemory 50mb");
+    disk *disk = give_disk(c, PRIMARY);
+    restart(c, PRIMARY, NOBODY);
+    persist *persist = cluster_node(c, PRIMARY)->persist;
+    CLUSTER_AWAIT(c, persist->log);
+    persist->log->host.offload = stall;
+    size_t written = 0;
+    for (; !persist->is_holding_writes && written < 20; written++) cluster_run(c, PRIMARY, "SET %zu #500000", written);
+    caller *late = cluster_connect(c, PRIMARY);
+    caller_queue(late, SLICE("SET late yes"));
+    cluster_advance_ms(c, 2000);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "GET late"), "(nil)");
+
+    persist->log->host = persist->host.writers;
+    stalled.work(stalled.argument);
+    stalled.done(stalled.argument);
+    ck_assert_str_eq(cluster_await_reply(c, late), "OK");
+    cluster_advance_ms(c, 100);
+    ck_assert_uint_eq(persist->of[LOG_FILE].successes, 1);
+    restart(c, PRIMARY, NOBODY);
+    ck_assert_uint_eq(cluster_keys_held(c, PRIMARY), written + 1);
+    finish(c, disk, NULL);
+}
+END_TEST
+
+SUITE("cluster/restart", log_that_falls_behind_holds_writes_back_and_loses_none,
+      time_spent_stopped_counts_whatever_the_wall_clock_did,
       replicas_of_a_restarted_primary_resume_unless_they_are_ahead_of_its_file,
       restarted_replica_serves_its_data_and_resumes, former_primary_serves_its_file_only_once_the_new_one_vouches,
       file_that_goes_further_is_loaded, unfinished_group_is_dropped_for_good,

@@ -43,8 +43,6 @@ static const struct {
     {"masterauth=sesame",
      "main.conf:1: unknown directive 'masterauth='; put only a space between 'masterauth' and its value"},
     {"user", "main.conf:1: 'user' needs a name"},
-    {"save 900 1\nhz 5",
-     "main.conf:1: cannot honour 'save': Lapse does not write its data to disk yet; only 'save \"\"' is accepted"},
     {"loadmodule a.so", "main.conf:1: cannot honour 'loadmodule': Lapse has no modules"},
     {"include absent.conf", "main.conf:1: cannot read 'absent.conf': No such file or directory"},
     {"include .", "main.conf:1: cannot read '.': Is a directory"},
@@ -97,8 +95,7 @@ END_TEST
 
 START_TEST(flags_take_their_values_as_redis_server_does) {
     sample_start();
-    ck_assert_str_eq(load("--bind", "::1", "-::2", "--masterauth", "--hz", "--hz 30", "--save", "--maxmemory", "1k"),
-                     "");
+    ck_assert_str_eq(load("--bind", "::1", "-::2", "--masterauth", "--hz", "--hz 30", "--maxmemory", "1k"), "");
     ck_assert_str_eq(sample.addresses.data, "::1 -::2");
     ck_assert_str_eq(sample.password.data, "--hz");
     ck_assert_int_eq(sample.hz, 30);
@@ -122,8 +119,8 @@ END_TEST
 
 START_TEST(a_flag_can_take_back_what_the_file_asked_for) {
     sample_start();
-    write_file("main.conf", "save 900 1\nappendonly yes\nslave-read-only YES\nuser default on nopass ~* &* +@all");
-    ck_assert_str_eq(load("main.conf", "--save", "", "--appendonly", "no"), "");
+    write_file("main.conf", "cluster-enabled yes\nslave-read-only YES\nuser default on nopass ~* &* +@all");
+    ck_assert_str_eq(load("main.conf", "--cluster-enabled", "no"), "");
     ck_assert_int_eq(config_file_path(registry)[0], '/');
     assert_contains(config_file_path(registry), "/main.conf");
     sample_stop();

@@ -65,10 +65,10 @@ START_TEST(flags_are_recorded_without_moving_the_includes) {
     sample_start();
     ck_assert_int_eq(mkdir("data[1]", 0700), 0);
     write_file("data[1]/more.inc", "hz 30");
-    write_file("main.conf", "save 900 1\nsave 60 5\ndir data[1]\ninclude *.inc\n");
-    ck_assert_str_eq(load("main.conf", "--save", "", "--dir", "/"), "");
+    write_file("main.conf", "bind a b\nbind c\ndir data[1]\ninclude *.inc\n");
+    ck_assert_str_eq(load("main.conf", "--bind", "", "--dir", "/"), "");
     ck_assert_int_eq(sample.hz, 30);
-    ck_assert_str_eq(rewrite(), "save \"\"\ndir data[1]\ninclude *.inc\n" HEADING "\ndir /\n");
+    ck_assert_str_eq(rewrite(), "bind \"\"\ndir data[1]\ninclude *.inc\n" HEADING "\ndir /\n");
     sample_stop();
 }
 END_TEST

@@ -40,13 +40,13 @@ START_TEST(one_bad_pair_changes_nothing) {
     sample_start();
     ck_assert_str_eq(set("masterauth", "new", "hz", "20", "maxmemory", "x"),
                      "CONFIG SET failed (possibly related to argument 'maxmemory') - argument must be a memory value");
-    assert_contains(set("hz", "20", "appendonly", "yes"), "only 'appendonly no' is accepted");
+    assert_contains(set("hz", "20", "cluster-enabled", "yes"), "only 'cluster-enabled no' is accepted");
     assert_contains(set("hz", "20", "dir", "/"), "'dir') - can't set immutable config");
     assert_contains(set("hz", "20", "TICKS", "30"), "'TICKS') - duplicate parameter");
     assert_contains(set("hz", "20", "binf", "x"), "CONFIG SET - 'binf'; did you mean 'bind'?");
     ck_assert_int_eq(sample.hz, 10);
     ck_assert_str_eq(sample.password.data, "");
-    ck_assert_str_eq(get("appendonly"), "appendonly=no;");
+    ck_assert_str_eq(get("cluster-enabled"), "cluster-enabled=no;");
     sample_stop();
 }
 END_TEST
@@ -82,12 +82,12 @@ END_TEST
 
 START_TEST(an_option_takes_the_place_of_a_foreign_directive) {
     sample_start();
-    static const option table[] = {{"appendonly", OPTION_BOOLEAN, .initial = "no"}, {0}};
+    static const option table[] = {{"import-mode", OPTION_BOOLEAN, .initial = "no"}, {0}};
     static bool is_on;
     config_register(registry, table, &is_on);
-    ck_assert_str_eq(set("appendonly", "yes"), "");
+    ck_assert_str_eq(set("import-mode", "yes"), "");
     ck_assert(is_on);
-    ck_assert_str_eq(get("appendonl?"), "appendonly=yes;");
+    ck_assert_str_eq(get("import-mod?"), "import-mode=yes;");
     sample_stop();
 }
 END_TEST

@@ -1,0 +1,94 @@
+#include "server/persist/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+static bool fail(disk_file *file, const char *action) {
+    file->failed_to = action;
+    file->error = errno;
+    return false;
+}
+
+static bool write_parts(disk_file *file, struct iovec *parts, int count, uint64_t offset) {
+    while (count) {
+        ssize_t written = pwritev(file->descriptor, parts, count, (off_t)offset);
+        if (written < 0 && errno == EINTR) continue;
+        if (written < 0) return fail(file, "write");
+        offset += (size_t)written;
+        for (; count && (size_t)written >= parts->iov_len; count--) written -= (ssize_t)parts++->iov_len;
+        if (count) *parts = (struct iovec){(char *)parts->iov_base + written, parts->iov_len - (size_t)written};
+    }
+    return true;
+}
+
+/* What a crash has left under the name is not reused: it may have other permissions, or be a link. */
+static bool create_draft(disk_file *file) {
+    const char *name = file->files->of[file->kind].draft_name;
+    unlinkat(file->files->directory, name, 0);
+    file->descriptor = openat(file->files->directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file->descriptor < 0) return fail(file, "create");
+    buffer header = {0};
+    file->position = format_append_header(&header);
+    bool is_written = write_parts(file, &(struct iovec){header.data, header.length}, 1, 0);
+    buffer_free(&header);
+    return is_written;
+}
+
+static bool open_file(disk_file *file) {
+    if (file->descriptor >= 0) return true;
+    if (file->is_draft) return create_draft(file);
+    file->descriptor = openat(file->files->directory, file->files->of[file->kind].name, O_WRONLY | O_CLOEXEC);
+    return file->descriptor >= 0 || fail(file, "open");
+}
+
+static bool append(disk_file *file, slice frames) {
+    if (!frames.length) return true;
+    char head[BLOCK_HEAD_BYTES], tail[BLOCK_TAIL_BYTES];
+    file_position start = file->position, end = start;
+    format_wrap_block(&end, frames, head, tail);
+    struct iovec parts[] = {{head, sizeof head}, {(char *)frames.data, frames.length}, {tail, sizeof tail}};
+    if (!write_parts(file, parts, COUNT_OF(parts), start.bytes)) return false;
+    file->position = end;
+    /* Starts the disk on a draft's blocks, so that the last sync has little left to do. */
+    if (file->is_draft)
+        sync_file_range(file->descriptor, (off_t)start.bytes, (off_t)(end.bytes - start.bytes), SYNC_FILE_RANGE_WRITE);
+    return true;
+}
+
+static bool sync_file(disk_file *file) { return fdatasync(file->descriptor) == 0 || fail(file, "sync"); }
+
+static bool sync_directory(disk_file *file) {
+    return fsync(file->files->directory) == 0 || fail(file, "sync the directory of");
+}
+
+static bool publish(disk_file *file) {
+    const data_file *names = &file->files->of[file->kind];
+    int directory = file->files->directory;
+    if (renameat(directory, names->draft_name, directory, names->name) != 0) return fail(file, "replace");
+    file->is_draft = false;
+    return sync_directory(file);
+}
+
+static bool remove_log(disk_file *file) {
+    if (unlinkat(file->files->directory, file->files->of[LOG_FILE].name, 0) == 0) return sync_directory(file);
+    return errno == ENOENT || fail(file, "remove the log that is older than");
+}
+
+static void close_file(disk_file *file) {
+    if (file->descriptor < 0) return;
+    if (file->is_draft) unlinkat(file->files->directory, file->files->of[file->kind].draft_name, 0);
+    close(file->descriptor);
+    file->descriptor = -1;
+}
+
+void disk_run(disk_file *file, slice frames, unsigned steps) {
+    bool only_closes = steps == DISK_CLOSE && !frames.length;
+    bool goes_on = !only_closes && open_file(file) && append(file, frames);
+    if (goes_on && steps & DISK_SYNC) goes_on = sync_file(file);
+    if (goes_on && steps & DISK_PUBLISH) goes_on = publish(file);
+    if (goes_on && steps & DISK_REMOVE_LOG) goes_on = remove_log(file);
+    if (!goes_on || steps & DISK_CLOSE) close_file(file);
+}

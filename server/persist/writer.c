@@ -1,0 +1,109 @@
+#include "server/persist/writer.h"
+
+#include "common/invariant.h"
+
+/* With this much gathered the sender has to wait. So it is about the size of a block, and half of a writer's memory. */
+enum { GATHERED_BYTES = 192 * KIB, LOG_GATHERED_BYTES = MIB };
+
+static writer *writer_of(transport *transport) { return CONTAINER_OF(transport, writer, transport); }
+
+/* It takes all, so a frame that is not yet whole is always one from the backlog. */
+static size_t take_bytes(transport *transport, slice bytes) {
+    writer *writer = writer_of(transport);
+    buffer_append(&writer->gathered, bytes);
+    for (slice rest = slice_after(buffer_slice(&writer->gathered), writer->whole_bytes);
+         frame_bytes(rest) <= rest.length; rest = slice_after(rest, frame_bytes(rest)))
+        writer->whole_bytes += frame_bytes(rest);
+    bool is_scanning = writer->sender->state == SENDING_SNAPSHOT;
+    transport->congested = writer->whole_bytes >= (is_scanning ? GATHERED_BYTES : LOG_GATHERED_BYTES);
+    return bytes.length;
+}
+
+static void set_reading(transport *transport, bool reading) { (void)transport, (void)reading; }
+
+static void lose_sender(transport *transport) { writer_of(transport)->sender = NULL; }
+
+static const transport_operations operations = {take_bytes, set_reading, lose_sender};
+
+static writer *writer_create(writer_host host, disk_file file, file_content content) {
+    meter *meter = host.feed->host.meter;
+    writer *created = memory_allocate(meter, sizeof *created);
+    *created = (writer){.host = host,
+                        .transport = {&operations, .descriptor = -1},
+                        .gathered.meter = meter,
+                        .file = file,
+                        .job.frames.meter = meter,
+                        .file_bytes = file.position.bytes};
+    created->sender = feed_open_file(host.feed, &created->transport, content);
+    created->whole_offset = feed_offset(host.feed);
+    return created;
+}
+
+writer *writer_create_draft(writer_host host, const files *files, file_kind kind) {
+    return writer_create(host, (disk_file){files, kind, .is_draft = true, .descriptor = -1}, SNAPSHOT_AND_RECORDS);
+}
+
+writer *writer_continue_log(writer_host host, const files *files, file_position end) {
+    return writer_create(host, (disk_file){files, LOG_FILE, .descriptor = -1, .position = end}, RECORDS_ONLY);
+}
+
+void writer_stop_gathering(writer *writer) {
+    if (writer->sender) sender_drop(writer->sender, "its file is complete or given up");
+}
+
+void writer_destroy(writer *writer) {
+    INVARIANT(!writer->is_busy);
+    writer_stop_gathering(writer);
+    disk_run(&writer->file, SLICE(""), DISK_CLOSE);
+    list_remove(&writer->node);
+    buffer_free(&writer->gathered);
+    buffer_free(&writer->job.frames);
+    memory_free(writer->host.feed->host.meter, writer, sizeof *writer);
+}
+
+int64_t writer_gather(writer *writer) {
+    int64_t next_ms = writer->sender ? sender_send(writer->sender) : NEVER;
+    if (writer->sender)
+        writer->whole_offset = writer->sender->sent_offset - (writer->gathered.length - writer->whole_bytes);
+    return next_ms;
+}
+
+bool writer_has_caught_up(const writer *writer) {
+    const sender *sender = writer->sender;
+    return sender && sender->state == STREAMING && !link_has_output(&sender->link) &&
+           writer->whole_offset == feed_offset(writer->host.feed);
+}
+
+static void run_job(void *argument) {
+    writer *writer = argument;
+    disk_run(&writer->file, buffer_slice(&writer->job.frames), writer->job.steps);
+}
+
+static void finish_job(void *argument) {
+    writer *writer = argument;
+    writer->is_busy = false;
+    if (writer->file.failed_to) return;
+    writer->file_bytes = writer->file.position.bytes;
+    writer->is_synced = writer->job.steps & DISK_SYNC;
+    if (writer->is_synced) writer->synced_offset = writer->job.offset;
+    if (writer->sender && writer->sender->snapshot)
+        writer->job.frames.length = 0; /* it is about to be filled again */
+    else
+        buffer_clear(&writer->job.frames);
+}
+
+void writer_submit(writer *writer, unsigned steps) {
+    INVARIANT(!writer->is_busy);
+    buffer frames = writer->gathered;
+    writer->gathered = writer->job.frames;
+    buffer_append(&writer->gathered, slice_after(buffer_slice(&frames), writer->whole_bytes));
+    frames.length = writer->whole_bytes;
+    writer->whole_bytes = 0;
+    writer->transport.congested = false;
+
+    writer->job.frames = frames;
+    writer->job.steps = steps;
+    writer->job.offset = writer->whole_offset;
+    writer->is_busy = true;
+    writer->host.offload(writer->host.context, run_job, finish_job, writer);
+}
