@@ -1,0 +1,98 @@
+"""Starting from the RDB files that real servers write. Damaged files are in the unit tests."""
+
+import pytest
+
+from data import contents, fill, names, outlive
+from nodes import LOOPBACK, free_port, run_lapsed, wait_until
+from rdb import FAR_OFF_MS, SOURCES, fill_with_every_encoding, start_source, values
+
+UNSUPPORTED = {
+    "a stream": [("XADD", "odd one", "*", "field", "value")],
+    "a hash with TTLs on its fields": [("HSET", "odd one", "f", "v"), ("HEXPIRE", "odd one", 1000, "FIELDS", 1, "f")],
+    "an array": [("ARSET", "odd one", 0, "value")],
+    "name=mine": [("FUNCTION", "LOAD", "#!lua name=mine\nredis.register_function('f', function() end)")],
+}
+
+
+@pytest.fixture
+def start_from(start):
+    def save_and_import(source, **options):
+        assert source.call("SAVE") == "OK"
+        node = start(dir=source.directory, save="", **options)
+        wait_until(lambda: node.info("persistence")["loading"] == 0, "the import")
+        return node
+
+    return save_and_import
+
+
+def refusal(source, *flags):
+    """What Lapse says of the source's file, having left its directory without a snapshot."""
+    assert source.call("SAVE") == "OK"
+    result = run_lapsed("--dir", source.directory, "--port", free_port(), "--bind", LOOPBACK, *flags)
+    assert result.returncode == 1
+    assert not list(source.directory.glob("*.lapse"))
+    return result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_every_encoding_is_imported_with_its_ttl_and_database(start, start_from, name):
+    source = start_source(start, name)
+    fill_with_every_encoding(source)
+    source.pipeline([("MOVE", "zset:many", 3), ("MOVE", "hash:small", 15)])
+    node = start_from(source)
+    assert values(node) == values(source)
+    deadlines = {key: deadline for (_, key), (_, _, deadline) in contents(node).items() if deadline != -1}
+    assert deadlines == dict.fromkeys(b"string:0 list:small list:many hash:small hash:many".split(), FAR_OFF_MS)
+
+
+@pytest.mark.parametrize("name", ["redis-8", "valkey-9.1"])
+def test_a_cluster_nodes_file_without_compression_or_checksum(start, start_from, name):
+    plain = {"rdbcompression": "no", "rdbchecksum": "no"}
+    source = start_source(start, name, cluster_enabled="yes", cluster_port=free_port(), **plain)
+    source.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    wait_until(lambda: source.call("SET", "first", "value") == "OK", "the cluster")
+    fill(source, names("key", 100))
+    assert len(values(start_from(source))) == 101
+
+
+def test_dead_keys_are_skipped(start, start_from):
+    source = start_source(start, "redis-7", enable_debug_command="yes")
+    source.pipeline([("DEBUG", "SET-ACTIVE-EXPIRE", 0), ("RPUSH", "list", "a"), ("PEXPIRE", "list", 1)])
+    fill(source, names("dead", 10), "PX", 1)
+    fill(source, names("live", 3), "EX", 1000)
+    outlive(1)
+    assert start_from(source, active_expire="off").call("DBSIZE") == 3
+    assert source.call("DBSIZE") > 10
+
+
+@pytest.mark.parametrize(("policy", "figure"), [("allkeys-lru", "IDLETIME"), ("allkeys-lfu", "FREQ")])
+def test_past_usage_is_kept(start, start_from, policy, figure):
+    options = {"maxmemory_policy": policy, "lfu_decay_time": 0}
+    source = start_source(start, "redis-7", **options)
+    source.call("SET", "fresh", "value")
+    source.call("RESTORE", "worn", 0, source.call("DUMP", "fresh"), figure, 200)
+    node = start_from(source, **options)
+    assert node.call("OBJECT", figure, "fresh") < 100 < 199 <= node.call("OBJECT", figure, "worn") < 300
+
+
+@pytest.mark.parametrize(
+    ("name", "what"),
+    [(name, "a stream") for name in SOURCES]
+    + [(name, "a hash with TTLs on its fields") for name in ["redis-8", "valkey-9.1"]]
+    + [("redis-8", "an array"), ("redis-7", "name=mine")],
+)
+def test_what_is_unsupported_stops_the_start_and_is_named(start, name, what):
+    source = start_source(start, name)
+    fill(source, names("key", 10))
+    source.pipeline(UNSUPPORTED[what])
+    said = refusal(source)
+    assert what in said and "dump.rdb, at offset" in said
+    assert "function library" in said or 'key "odd one" in database 0' in said
+
+
+def test_a_file_that_does_not_fit_stops_the_start(start):
+    source = start_source(start, "redis-7")
+    source.call("SELECT", 5)
+    fill(source, names("key", 3000), value_bytes=1000)
+    assert "bytes of maxmemory" in refusal(source, "--maxmemory", "2mb", "--maxmemory-policy", "allkeys-lru")
+    assert "database 5" in refusal(source, "--databases", 5)
