@@ -15,16 +15,14 @@ static void close_link(transport *transport) { own(transport)->is_open = false; 
 
 static const transport_operations operations = {take_bytes, set_reading, close_link};
 
-static void open_link(recorder *recorder, cluster *cluster, int node, Wire__History *position) {
+static void open_link(recorder *recorder, cluster *cluster, int node) {
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.version = PROTOCOL_VERSION;
     hello.databases = UINT32_MAX;
-    hello.history = position;
     Wire__Up message = UP(HELLO, hello, &hello);
     buffer request = {0};
     frame_append(&request, &message.base);
     recorder->is_open = true;
-    recorder->pending.length = 0;
     feed_accept(cluster_node(cluster, node)->feed, &recorder->transport, SLICE(""), buffer_slice(&request));
     buffer_free(&request);
 
@@ -37,14 +35,8 @@ recorder *recorder_start(cluster *cluster, int node) {
     recorder *started = memory_allocate(NULL, sizeof *started);
     *started = (recorder){.transport.operations = &operations};
     started->position = format_append_header(&started->file);
-    open_link(started, cluster, node, NULL);
+    open_link(started, cluster, node);
     return started;
-}
-
-void recorder_resume(recorder *recorder, cluster *cluster, int node) {
-    const feed *feed = cluster_node(cluster, node)->feed;
-    Wire__History position = line_describe(&feed->line, 0, feed_offset(feed));
-    open_link(recorder, cluster, node, &position);
 }
 
 void recorder_destroy(recorder *recorder) {

@@ -15,9 +15,6 @@ typedef struct recorder {
 /* Returns once the file holds a whole snapshot. The node's records then gather in `pending`. */
 recorder *recorder_start(cluster *cluster, int node);
 
-/* Goes on with the file from the offset of a node that has been restarted. */
-void recorder_resume(recorder *recorder, cluster *cluster, int node);
-
 /* After the node has stopped. */
 void recorder_destroy(recorder *recorder);
 

@@ -187,21 +187,17 @@ START_TEST(unfinished_group_is_dropped_for_good) {
     for (slice rest = buffer_slice(&log->pending); frame_bytes(rest) < MIB; rest = slice_after(rest, frame_bytes(rest)))
         frames++;
     recorder_add_block(log, frames + 1);
-    file_position kept = log->position;
+    size_t kept_bytes = log->file.length;
     recorder_add_block(log, 1);
-    c->plan.flags = "--appendonly yes";
     disk *disk = give_disk(c, PRIMARY);
     put_file(disk, log_name, log);
+    c->plan.flags = "--appendonly yes --appendfsync always";
     restart(c, PRIMARY, NOBODY);
-    ck_assert_uint_eq(size_of(disk, log_name), kept.bytes);
+    ck_assert_uint_eq(size_of(disk, log_name), kept_bytes);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "KEYS *"), "[before]");
 
-    log->file.length = kept.bytes;
-    log->position = kept;
-    recorder_resume(log, c, PRIMARY);
     cluster_run(c, PRIMARY, "RENAME before after");
-    recorder_add_block(log, SIZE_MAX);
-    put_file(disk, log_name, log);
+    ck_assert_uint_gt(size_of(disk, log_name), kept_bytes);
     restart(c, PRIMARY, NOBODY);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "KEYS *"), "[after]");
     finish(c, disk, log);
@@ -230,6 +226,25 @@ START_TEST(loading_node_shows_progress_and_replays_no_message) {
     cluster_run(c, PRIMARY, "PUBLISH news new");
     ck_assert_str_eq(cluster_await_reply(c, listener), "[message, news, new]");
     finish(c, disk, log);
+}
+END_TEST
+
+START_TEST(node_that_is_stopped_while_loading_saves_nothing) {
+    cluster *c = cluster_start();
+    recorder *file = recorder_start(c, PRIMARY);
+    for (int i = 0; i < 2000; i++) {
+        cluster_run(c, PRIMARY, "INCR count");
+        recorder_add_block(file, SIZE_MAX);
+    }
+    disk *disk = give_disk(c, PRIMARY);
+    put_file(disk, snapshot_name, file);
+
+    cluster_boot(c, PRIMARY, NOBODY);
+    caller_queue(c->machines[PRIMARY].caller, SLICE("SHUTDOWN SAVE"));
+    CLUSTER_AWAIT(c, node_has_stopped(cluster_node(c, PRIMARY)));
+    ck_assert(!cluster_node(c, PRIMARY)->startup.is_over);
+    ck_assert_uint_eq(size_of(disk, snapshot_name), file->file.length);
+    finish(c, disk, file);
 }
 END_TEST
 
@@ -293,4 +308,5 @@ SUITE("cluster/restart", log_that_falls_behind_holds_writes_back_and_loses_none,
       replicas_of_a_restarted_primary_resume_unless_they_are_ahead_of_its_file,
       restarted_replica_serves_its_data_and_resumes, former_primary_serves_its_file_only_once_the_new_one_vouches,
       file_that_goes_further_is_loaded, unfinished_group_is_dropped_for_good,
-      loading_node_shows_progress_and_replays_no_message, data_over_the_limit_is_loaded_and_then_evicted)
+      loading_node_shows_progress_and_replays_no_message, node_that_is_stopped_while_loading_saves_nothing,
+      data_over_the_limit_is_loaded_and_then_evicted)

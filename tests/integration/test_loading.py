@@ -1,0 +1,153 @@
+"""Starting from files. Those in tests/samples/ were written by a release, and are never replaced: add new ones."""
+
+import ctypes
+import shutil
+import struct
+import time
+
+import pytest
+
+from nodes import LOOPBACK, ORACLE, ROOT, free_port, run_lapsed, wait_until
+
+SNAPSHOT, LOG = "dump.rdb.lapse", "appendonly.aof.lapse"
+SAMPLES = ROOT / "tests/samples/version-1"
+SAMPLES_WRITTEN_S = 1798750426
+YEAR_2200_MS = 7258118400000
+
+
+@pytest.fixture
+def start_in(start):
+    def start_loaded(directory, **options):
+        node = start(dir=directory, **{"save": ""} | options)
+        wait_until(lambda: not node.info("persistence")["loading"], "the node to load")
+        return node
+
+    return start_loaded
+
+
+def refusal(directory, *flags):
+    """The message of a start that fails, and changes no file."""
+    before = {path: path.read_bytes() for path in directory.iterdir() if path.is_file()}
+    result = run_lapsed("--port", free_port(), "--bind", LOOPBACK, "--dir", directory, "--appendonly", "yes", *flags)
+    assert result.returncode == 1
+    assert {path: path.read_bytes() for path in before} == before
+    assert all(path in before or path.is_dir() or path.suffix == ".lock" for path in directory.iterdir())
+    return result.stderr
+
+
+@pytest.mark.parametrize("name", [SNAPSHOT, LOG])
+def test_files_of_version_1_open_whole(start_in, tmp_path, name):
+    shutil.copy(SAMPLES / name, tmp_path)
+    node = start_in(tmp_path)
+    assert node.call("MGET", "text", "number", b"\0\xff", "dead") == [b"hello\0\0\0world", b"42", b"", None]
+    clock_behind_ms = 1000 * max(0, SAMPLES_WRITTEN_S - time.time())
+    for key in ["text", "list"]:
+        assert node.call("PEXPIRETIME", key) == pytest.approx(YEAR_2200_MS - clock_behind_ms, abs=60_000)
+    assert node.call("LRANGE", "list", 0, -1) == [b"a", b"between", b"b"]
+    assert sorted(node.call("SMEMBERS", "set")) == [b"x", b"y"]
+    assert node.call("HGETALL", "hash") == [b"field", b"value"]
+    assert node.call("ZRANGE", "scores", 0, -1, "WITHSCORES") == [b"low", b"-inf", b"mid", b"1.5"]
+    assert node.call("PFCOUNT", "sketch") == 3
+    assert node.call("EVALSHA", "e0e1f9fabfc9d4800c877a703b823ac0578ff8db", 0) == 1
+    assert node.call("DBSIZE") == 8
+    assert node.pipeline([("SELECT", 15), ("KEYS", "*"), ("SELECT", 2), ("GET", "moved")])[1::2] == [[b"far"], b"here"]
+
+
+def test_check_summarises_a_file_and_refuses_a_damaged_one(tmp_path):
+    result = run_lapsed("--check", SAMPLES / SNAPSHOT)
+    assert result.returncode == 0
+    assert (
+        "version 1" in result.stdout and "database 15 when it began: 1" in result.stdout and "torn" not in result.stdout
+    )
+
+    (tmp_path / LOG).write_bytes((SAMPLES / LOG).read_bytes() + bytes(7))
+    assert "the last 7 bytes are an unfinished write" in run_lapsed("--check", tmp_path / LOG).stdout
+    (tmp_path / SNAPSHOT).write_bytes((SAMPLES / SNAPSHOT).read_bytes()[:100])
+    for path, problem in [(tmp_path / SNAPSHOT, "before its snapshot is whole"), (tmp_path, "not a regular file")]:
+        result = run_lapsed("--check", path)
+        assert result.returncode == 1 and problem in result.stderr
+
+
+def test_torn_end_of_the_log_is_cut_off_and_the_log_goes_on(start_in, tmp_path):
+    whole = (SAMPLES / LOG).read_bytes()
+    (tmp_path / LOG).write_bytes(whole + b"\x40\0\0" + bytes(5000))
+    node = start_in(tmp_path, appendonly="yes")
+    assert f"5003 bytes from offset {len(whole)} are cut off" in node.log()
+    node.call("INCR", "number")
+    node.stop()
+    assert (tmp_path / LOG).read_bytes().startswith(whole)
+    assert start_in(tmp_path).call("GET", "number") == b"43"
+
+
+@pytest.mark.parametrize("name", [SNAPSHOT, LOG])
+def test_damage_in_either_file_stops_the_start(tmp_path, name):
+    shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
+    damaged = bytearray((SAMPLES / name).read_bytes())
+    damaged[40] ^= 1
+    (tmp_path / name).write_bytes(damaged)
+    assert f"{tmp_path / name}, at offset 20: a block fails its checksum. Restore" in refusal(tmp_path)
+
+
+def test_newer_version_stops_the_start(tmp_path):
+    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    checksum.restype = ctypes.c_uint64
+    header = b"\x89LAPSE\r\n" + struct.pack("<I", 2)
+    (tmp_path / SNAPSHOT).write_bytes(header + struct.pack("<Q", checksum(header, ctypes.c_size_t(len(header)))))
+    assert "A newer Lapse wrote it" in refusal(tmp_path)
+
+
+def test_too_few_databases_stop_the_start(tmp_path):
+    shutil.copy(SAMPLES / SNAPSHOT, tmp_path)
+    assert "Set 'databases' as high as it was" in refusal(tmp_path, "--databases", 4)
+
+
+def test_two_nodes_cannot_use_the_same_file(start_in, tmp_path):
+    shutil.copy(SAMPLES / SNAPSHOT, tmp_path)
+    start_in(tmp_path)
+    assert f"another node uses {tmp_path / SNAPSHOT}" in refusal(tmp_path)
+
+
+def test_nodes_without_persistence_create_no_file(start_in, tmp_path):
+    for node in [start_in(tmp_path), start_in(tmp_path)]:
+        node.stop()
+    assert not list(tmp_path.iterdir())
+
+
+def test_rdb_file_is_imported_until_lapse_has_a_file_of_its_own(start, start_in, tmp_path):
+    redis = start(binary=[ORACLE], save="", dir=tmp_path)
+    redis.pipeline([("SET", "old", "yes", "PXAT", YEAR_2200_MS), ("SAVE",)])
+    redis.stop()
+    rdb = (tmp_path / "dump.rdb").read_bytes()
+
+    node = start_in(tmp_path, save="3600 1")
+    assert node.call("PEXPIRETIME", "old") == YEAR_2200_MS
+    node.call("RENAME", "old", "new")
+    node.stop()
+    assert start_in(tmp_path).call("KEYS", "*") == [b"new"]
+    assert (tmp_path / "dump.rdb").read_bytes() == rdb
+
+
+def test_damaged_rdb_file_stops_the_start(tmp_path):
+    (tmp_path / "dump.rdb").write_bytes(b"REDIS0011\0\3ke")
+    assert str(tmp_path / "dump.rdb") in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["appendonlydir/appendonly.aof.manifest", "appendonly.aof"])
+def test_log_of_redis_stops_the_start(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    assert "run SAVE to get dump.rdb" in refusal(tmp_path)
+
+
+def test_replica_restarted_from_its_log_resumes(primary, start_replica):
+    replica = start_replica(primary, appendonly="yes", save="")
+    wait_until((replica.directory / LOG).exists, "the replica's log")
+    primary.call("SET", "before", 1)
+    replica.catch_up(primary)
+    replica.stop()
+    primary.call("SET", "meanwhile", 2)
+    replica.launch()
+    replica.wait_until_listening()
+    replica.catch_up(primary)
+    assert replica.call("MGET", "before", "meanwhile") == [b"1", b"2"]
+    assert (primary.info()["sync_full"], primary.info()["sync_partial_ok"]) == (1, 1)
