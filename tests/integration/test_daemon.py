@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from nodes import LOOPBACK, free_port, run_lapsed
+from nodes import LOOPBACK, run_lapsed
 from resp import TIMEOUT_S, error_code
 
 

@@ -64,7 +64,8 @@ def test_by_default_a_restart_is_warm_and_the_file_is_private(start):
 
 
 @pytest.mark.parametrize(
-    ("rules", "words", "saves"), [((), (), False), ("", ("SAVE",), True), (RARELY, (), True), (RARELY, ("NOSAVE",), False)]
+    ("rules", "words", "saves"),
+    [((), (), False), ("", ("SAVE",), True), (RARELY, (), True), (RARELY, ("NOSAVE",), False)],
 )
 def test_shutdown_saves_as_it_is_told(start, rules, words, saves):
     node = start(save=rules)
