@@ -121,14 +121,15 @@ def test_flushed_keys_do_not_come_back_after_a_crash(start):
 
 
 def test_a_lone_primary_stops_recording_and_nobody_resumes_from_its_snapshot(start, tmp_path):
-    primary = start()
+    primary = start(appendonly="yes")
+    wait_for(primary, aof_rewrites=1)
     fill(primary, names("key", 100))
-    primary.call("SAVE")
+    primary.configure(appendonly="no")
+    wait_for(primary, rdb_saves=1)
     wait_until(lambda: primary.info()["repl_backlog_active"] == 0, "recording to stop")
     assert primary.info()["connected_slaves"] == primary.info()["sync_full"] == 0
     primary.call("SET", "unrecorded", 1)
-    other = start(replicaof=primary.address)
-    other.wait_until_synced()
+    start(replicaof=primary.address).wait_until_synced()
     (tmp_path / SNAPSHOT).write_bytes((primary.directory / SNAPSHOT).read_bytes())
     assert_same_data(primary, start(dir=tmp_path, replicaof=primary.address))
 
