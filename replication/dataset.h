@@ -59,4 +59,6 @@ struct dataset {
     const dataset_operations *operations;
     /* The data is exactly what its history held at the node's offset. If not, it must be neither read nor passed on. */
     bool is_whole;
+    /* The latest `apply` has left a collection empty. Neither a group nor a snapshot may end here. */
+    bool is_mid_change;
 };

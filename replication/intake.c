@@ -111,6 +111,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
 
 static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done) {
     if (done->offset != receiver->load.offset) return "its snapshot ends at another offset than its records";
+    if (dataset_of(receiver)->is_mid_change) return "its snapshot holds an empty collection";
     dataset_of(receiver)->operations->end_load(dataset_of(receiver), true);
     feed_restart(receiver->feed, &receiver->load.line, done->offset);
     clock_adopt(receiver->feed->host.clock, receiver->load.clock);
@@ -134,7 +135,8 @@ static const char *load(receiver *receiver, const Wire__Batch *records) {
 
 static void apply(receiver *receiver, const Wire__Batch *records, slice frame) {
     dataset *dataset = dataset_of(receiver);
-    dataset->is_whole = dataset->is_whole && dataset->operations->apply(dataset, batch_read_message(records));
+    dataset->is_whole = dataset->is_whole && dataset->operations->apply(dataset, batch_read_message(records)) &&
+                        (records->continued || !dataset->is_mid_change);
     if (dataset->is_whole) feed_forward(receiver->feed, frame, records);
 }
 

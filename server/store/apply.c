@@ -39,18 +39,50 @@ static bool apply_remove_member(place *place, const record *removal, bool is_loa
     return edit_remove_member(place, removal->member) || is_loading;
 }
 
+static bool is_empty(const place *place) {
+    return place->entry && place->entry->type != TYPE_STRING && !collection_count(place->entry);
+}
+
 static bool apply_rename(place *from, const record *rename, bool is_loading) {
     place to = store_locate(from->store, (int)rename->number, rename->value);
-    if (from->entry && from->entry != to.entry) {
+    if (from->entry && from->entry == to.entry) return false;
+    bool was_there = from->entry;
+    to.keyspace->empty_count -= is_empty(&to);
+    if (was_there)
         store_rename(from, &to);
-        return true;
-    }
-    if (is_loading && to.entry) store_delete(&to, DELETED_BY_COMMAND);
-    return is_loading;
+    else if (is_loading && to.entry)
+        store_delete(&to, DELETED_BY_COMMAND);
+    to.keyspace->empty_count += is_empty(&to);
+    return was_there || is_loading;
 }
 
 static bool is_delete_reason(event event) {
     return event == EVENT_DEL || event == EVENT_EXPIRED || event == EVENT_EVICTED;
+}
+
+static bool apply_at(place *place, const record *record, bool is_loading) {
+    switch (record->kind) {
+    case RECORD_PUT: store_put_string(place, record->value, record->number); return true;
+    case RECORD_CREATE: store_create_collection(place, (value_type)record->count, record->number); return true;
+    case RECORD_RENAME: return apply_rename(place, record, is_loading);
+    case RECORD_NOTICE: store_announce(place); return true;
+    default: break;
+    }
+    if (!place->entry) return is_loading;
+    switch (record->kind) {
+    case RECORD_SPLICE: return apply_splice(place, record, is_loading);
+    case RECORD_PUT_FIELD: return apply_put_member(place, record, TYPE_HASH);
+    case RECORD_PUT_MEMBER: return apply_put_member(place, record, TYPE_SET);
+    case RECORD_PUT_SCORE: return apply_put_member(place, record, TYPE_SORTED_SET);
+    case RECORD_REMOVE_MEMBER: return apply_remove_member(place, record, is_loading);
+    case RECORD_INSERT:
+    case RECORD_REMOVE_RANGE: return apply_to_list(place, record, is_loading);
+    case RECORD_DEADLINE: store_set_deadline(place, record->number); return true;
+    case RECORD_DELETE:
+        if (is_delete_reason(record->event)) store_delete(place, (delete_reason)record->event);
+        return is_delete_reason(record->event);
+    default: return false;
+    }
 }
 
 /* A write was a use on the primary, and is one here in case of a promotion. A run of records for one key counts once.
@@ -60,28 +92,10 @@ static bool apply_to_key(store *store, const record *record, bool is_loading, bo
     if (place.entry && begins_run && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
         usage_note(store, place.keyspace, place.entry);
     journal_label(&store->journal, record->event);
-    switch (record->kind) {
-    case RECORD_PUT: store_put_string(&place, record->value, record->number); return true;
-    case RECORD_CREATE: store_create_collection(&place, (value_type)record->count, record->number); return true;
-    case RECORD_RENAME: return apply_rename(&place, record, is_loading);
-    case RECORD_NOTICE: store_announce(&place); return true;
-    default: break;
-    }
-    if (!place.entry) return is_loading;
-    switch (record->kind) {
-    case RECORD_SPLICE: return apply_splice(&place, record, is_loading);
-    case RECORD_PUT_FIELD: return apply_put_member(&place, record, TYPE_HASH);
-    case RECORD_PUT_MEMBER: return apply_put_member(&place, record, TYPE_SET);
-    case RECORD_PUT_SCORE: return apply_put_member(&place, record, TYPE_SORTED_SET);
-    case RECORD_REMOVE_MEMBER: return apply_remove_member(&place, record, is_loading);
-    case RECORD_INSERT:
-    case RECORD_REMOVE_RANGE: return apply_to_list(&place, record, is_loading);
-    case RECORD_DEADLINE: store_set_deadline(&place, record->number); return true;
-    case RECORD_DELETE:
-        if (is_delete_reason(record->event)) store_delete(&place, (delete_reason)record->event);
-        return is_delete_reason(record->event);
-    default: return false;
-    }
+    place.keyspace->empty_count -= is_empty(&place);
+    bool fits = apply_at(&place, record, is_loading);
+    place.keyspace->empty_count += is_empty(&place);
+    return fits;
 }
 
 static bool apply_record(store *store, const record *record, struct store *serving, bool begins_run) {
@@ -114,4 +128,10 @@ bool store_apply(store *store, batch_reader records, struct store *serving) {
         }
         if (count < PREFETCH_LIMIT) return true;
     }
+}
+
+bool store_has_empty_collection(const store *store) {
+    for (int i = 0; i < store->database_count; i++)
+        if (store->keyspaces[i]->empty_count) return true;
+    return false;
 }

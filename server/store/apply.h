@@ -9,3 +9,6 @@
  * Then a change to a key that is not there yet is skipped, and one to a value that is not whole yet is clipped to it:
  * the snapshot will bring the rest as it is by then. */
 bool store_apply(store *store, batch_reader records, struct store *serving);
+
+/* Commands take it for granted that there is none. Records pass through such states, but must not end in one. */
+bool store_has_empty_collection(const store *store);

@@ -21,6 +21,7 @@ typedef struct keyspace {
     deadlines deadlines;
     size_t expiring_count;
     __int128 deadline_sum_ms;
+    size_t empty_count; /* collections that records have yet to fill or to delete; apply.c counts them */
 
     meter total;
     meter lasting, expiring, overhead; /* entries without and with a deadline; the table and the index */

@@ -37,6 +37,7 @@ static void begin_load(dataset *dataset, size_t expected_bytes) {
     drop_old_unless_both_fit(data, expected_bytes);
     data->loading = store_create(data->store->host);
     data->loading->is_replica = true;
+    dataset->is_mid_change = false;
 }
 
 static bool reserve(dataset *dataset, int database, size_t key_count) {
@@ -71,9 +72,10 @@ static void end_load(dataset *dataset, bool is_complete) {
 
 static bool apply(dataset *dataset, batch_reader records) {
     store_dataset *data = own(dataset);
-    if (!data->loading) return store_apply(data->store, records, NULL);
-    bool fits = store_apply(data->loading, records, data->store);
-    if (dataset->is_whole) drop_old_unless_both_fit(data, data->loading->used.bytes);
+    store *changed = data->loading ? data->loading : data->store;
+    bool fits = store_apply(changed, records, data->loading ? data->store : NULL);
+    dataset->is_mid_change = store_has_empty_collection(changed);
+    if (data->loading && dataset->is_whole) drop_old_unless_both_fit(data, data->loading->used.bytes);
     return fits;
 }
 

@@ -121,6 +121,7 @@ static void run_on_keys(cluster *cluster, int node, const char *const *commands)
     do cursor = store_scan(cluster_node(cluster, node)->store, 0, cursor, queue_commands, &exercise);
     while (cursor && exercise.keys_left > 0);
     nodes_rest(cluster);
+    caller_destroy(exercise.caller);
 }
 
 void nodes_exercise(cluster *cluster, int node) {

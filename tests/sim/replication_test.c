@@ -1,3 +1,4 @@
+#include "server/store/change.h"
 #include "tests/sim/cluster.h"
 
 /* About 6 MB a second. */
@@ -218,6 +219,49 @@ START_TEST(a_malformed_frame_from_a_primary_changes_no_data) {
 }
 END_TEST
 
+/* The records end at the first RECORD_SELECT. */
+static void inject_records(cluster *c, const record *records) {
+    batch batch;
+    batch_init(&batch, NULL);
+    for (; records->kind != RECORD_SELECT; records++) batch_append(&batch, records);
+    Wire__Batch columns = batch_frame(&batch, 0);
+    Wire__Down live = DOWN(RECORDS, records, &columns);
+    buffer frame = {0};
+    frame_append(&frame, &live.base);
+    cluster_inject(c, PRIMARY, REPLICA(0), buffer_slice(&frame));
+    buffer_free(&frame);
+    batch_free(&batch);
+}
+
+START_TEST(records_that_leave_a_collection_empty_are_refused) {
+    const record create = {RECORD_CREATE, .key = SLICE("new"), .number = NEVER, .count = TYPE_SET};
+    const record groups[][3] = {
+        {create},
+        {create, {RECORD_RENAME, .key = SLICE("new"), .value = SLICE("moved"), .number = 1}},
+        {create, {RECORD_SWAP, .number = 1}},
+        {{RECORD_REMOVE_MEMBER, .key = SLICE("set"), .member = SLICE("only")}},
+        {{RECORD_REMOVE_RANGE, .key = SLICE("list"), .count = 1}},
+    };
+    cluster *c = cluster_start(.replicas = 1);
+    const receiver *receiver = cluster_receiver(c, REPLICA(0));
+    cluster_run(c, PRIMARY, "SADD set only\nRPUSH list only");
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        cluster_expect_same_data(c);
+        inject_records(c, groups[i]);
+        CLUSTER_AWAIT(c, *receiver->problem);
+        ck_assert_str_eq(receiver->problem, "a record does not fit the data, which will be synced anew");
+    }
+
+    store *source = cluster_node(c, PRIMARY)->store;
+    place hollow = store_locate(source, 0, SLICE("new"));
+    store_create_collection(&hollow, TYPE_SET, NEVER);
+    CLUSTER_AWAIT(c, strcmp(receiver->problem, "its snapshot holds an empty collection") == 0);
+    cluster_run(c, PRIMARY, "DEL new");
+    cluster_expect_same_data(c);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(a_malformed_frame_from_a_replica_changes_no_data) {
     expect_only_the_link_to_end(REPLICA(0), PRIMARY, SLICE("\3\0\0\0\xff\xff\xff"), "a frame is malformed");
     expect_only_the_link_to_end(REPLICA(0), PRIMARY, SLICE("\xff\xff\xff\xff"), "a frame is over 1 MB");
@@ -254,4 +298,4 @@ SUITE("cluster/replication", a_new_replica_answers_loading_until_it_has_everythi
       after_a_promotion_only_a_node_that_went_further_syncs_anew,
       a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write, a_storm_forces_no_resync_on_a_slow_link,
       one_oversized_batch_drops_nobody, a_frozen_replica_falls_out_within_the_allowance,
-      a_malformed_frame_from_a_primary_changes_no_data, a_malformed_frame_from_a_replica_changes_no_data)
+      a_malformed_frame_from_a_primary_changes_no_data, records_that_leave_a_collection_empty_are_refused, a_malformed_frame_from_a_replica_changes_no_data)
