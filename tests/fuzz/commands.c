@@ -1,7 +1,8 @@
 /* Requests, from several clients of a primary and one of its replica.
  *
  * The input is what the first client sends, up to a mark: `@@` and a letter, which `act` explains. Every reply has to
- * be RESP, and the replica has to end up with the primary's data. No node has a configuration file to rewrite. */
+ * be RESP, and the replica has to end up with the primary's data. The nodes have no directory and no configuration
+ * file, so they can write no file. */
 #include "common/number.h"
 #include "tests/fuzz/nodes.h"
 #include "tests/sim/workload.h"
@@ -121,6 +122,7 @@ static const char *const conversations[] = {
     "CLIENT PAUSE 10 WRITE\nSET x y\n@@1CLIENT LIST\nCLIENT UNBLOCK 4\n@@wCLIENT KILL TYPE normal\n",
     "CONFIG SET repl-backlog-size 16384\n@@r@@LSETRANGE x 70000 y\n@@W",
     "@@3REPLICAOF NO ONE\n@@0REPLICAOF 127.0.0.1 7001\n@@W",
+    "ACL SETUSER x on >y +@all ~a &x\n@@1AUTH x y\nMULTI\nGET a\nGET b\n@@0ACL LOG\nACL DELUSER x\n@@1EXEC\n",
     "CONFIG SET requirepass x\n@@1GET a\nAUTH x\nRESET\nHELLO 2 AUTH default x\n",
 };
 

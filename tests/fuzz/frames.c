@@ -3,7 +3,6 @@
  * Down, the input plays the primary of a replica, which has a replica of its own. Whatever the first accepts, the
  * second must accept too, and commands must work on it. Up, the input plays a replica, which must not be able to change
  * a live key or to disturb a real replica. */
-#include "proto/frame.h"
 #include "tests/fuzz/records.h"
 
 enum { DOWNWARDS, UPWARDS };
@@ -27,14 +26,6 @@ typedef enum step {
 
 enum { STEP_LIMIT = 32, WAIT_MS = 110, MIDDLE = REPLICA(0), LAST = REPLICA(1) };
 
-static void append_plain(buffer *bytes, step step, slice *input) {
-    slice string = take_string(input);
-    if (step == SEND_FRAME) buffer_print(bytes, "%c%c%c%c", (int)string.length, 0, 0, 0);
-    buffer_append(bytes, string);
-}
-
-static void append_down(buffer *bytes, Wire__Down message) { frame_append(bytes, &message.base); }
-
 static Wire__Clock read_clock(const node *node) {
     Wire__Clock clock = WIRE__CLOCK__INIT;
     clock.now_us = clock.stamp_received_us = node->clock.now.us;
@@ -42,7 +33,7 @@ static Wire__Clock read_clock(const node *node) {
     return clock;
 }
 
-/* A full sync is of a history that has not been seen before, since no primary has two states at one offset. */
+/* A full sync is of a history that has not been seen before. */
 static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
     history_line line = replica->feed->line;
     if (is_full) history_make_id(line.histories[0].id, &(generator){(uint64_t)replica->clock.local_us});
@@ -56,34 +47,22 @@ static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
     append_down(bytes, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
 
-static void append_records(buffer *bytes, step step, slice *input) {
-    batch batch;
-    batch_init(&batch, NULL);
-    take_records(input, &batch);
-    for (size_t i = 0; i < batch_frame_count(&batch); i++) {
-        Wire__Batch frame = batch_frame(&batch, i);
-        frame.continued |= step == SEND_CONTINUED_RECORDS;
-        append_down(bytes, step == SEND_CHUNK ? (Wire__Down)DOWN(CHUNK, chunk, &frame)
-                                              : (Wire__Down)DOWN(RECORDS, records, &frame));
-    }
-    batch_free(&batch);
-}
-
 static void step_down(cluster *cluster, step step, slice *input) {
     const node *replica = cluster_node(cluster, MIDDLE);
     Wire__SyncDone done = WIRE__SYNC_DONE__INIT;
     done.offset = replica->role.receiver->load.offset;
     buffer bytes = {0};
     switch (step) {
-    case SEND_BYTES:
-    case SEND_FRAME: append_plain(&bytes, step, input); break;
+    case SEND_BYTES: buffer_append(&bytes, take_string(input)); break;
+    case SEND_FRAME: take_frame(input, &bytes); break;
     case RECONNECT: cluster_reset(cluster, PRIMARY, MIDDLE); /* falls through */
     case WAIT: cluster_advance_ms(cluster, WAIT_MS); break;
     case SEND_OK: buffer_append(&bytes, SLICE("+OK\r\n")); break;
     case SEND_FULL_WELCOME:
     case SEND_RESUMING_WELCOME: append_welcome(&bytes, replica, step == SEND_FULL_WELCOME); break;
     case SEND_SYNC_DONE: append_down(&bytes, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done)); break;
-    default: append_records(&bytes, step, input);
+    case SEND_CHUNK: take_batch(input, AS_CHUNK, &bytes); break;
+    default: take_batch(input, step == SEND_RECORDS ? AS_RECORDS : AS_CONTINUED_RECORDS, &bytes);
     }
     cluster_inject(cluster, PRIMARY, MIDDLE, buffer_slice(&bytes));
     buffer_free(&bytes);
@@ -97,8 +76,12 @@ static void try_downwards(slice input) {
     cluster_settle(cluster);
     cluster->machines[PRIMARY].is_frozen = true;
 
+    const feed *feed = cluster_node(cluster, MIDDLE)->feed;
     for (int steps = 0; input.length && steps < STEP_LIMIT; steps++) {
+        uint64_t resumes = feed->resumes;
         step_down(cluster, take_byte(&input) % STEP_COUNT, &input);
+        /* The input can claim two states for one offset of a history. No node that resumes there can tell. */
+        if (feed->resumes != resumes) cluster_boot(cluster, LAST, MIDDLE);
         nodes_expect_agreement(cluster, LAST, MIDDLE);
     }
     nodes_exercise(cluster, MIDDLE);
@@ -134,8 +117,10 @@ static void try_upwards(slice input) {
             link = open_link(cluster);
         else if (step == WAIT)
             cluster_advance_ms(cluster, WAIT_MS);
+        else if (step == SEND_FRAME)
+            take_frame(&input, &link->output);
         else
-            append_plain(&link->output, step, &input);
+            buffer_append(&link->output, take_string(&input));
         nodes_rest(cluster);
     }
     cluster_run(cluster, PRIMARY, "INFO replication\nROLE\nCLIENT LIST\nWAIT 1 1\nDEL dead");
@@ -147,17 +132,10 @@ static void try_upwards(slice input) {
 
 void fuzz_try(slice input) { (take_byte(&input) % 2 == UPWARDS ? try_upwards : try_downwards)(input); }
 
-static void dictate_frame(buffer *input, slice frame) {
-    slice body = slice_after(frame, FRAME_HEADER_BYTES);
-    EXPECT(body.length <= UINT8_MAX);
-    buffer_print(input, "%c%c", SEND_FRAME, (int)body.length);
-    buffer_append(input, body);
-}
-
 static void dictate_message(buffer *input, const ProtobufCMessage *message) {
     buffer frame = {0};
     frame_append(&frame, message);
-    dictate_frame(input, buffer_slice(&frame));
+    dictate_frame(input, SEND_FRAME, buffer_slice(&frame));
     buffer_free(&frame);
 }
 
@@ -204,7 +182,8 @@ static void offer_real_stream(cluster *cluster) {
     buffer input = {0};
     buffer_print(&input, "%c%c%c", DOWNWARDS, RECONNECT, SEND_OK);
     slice rest = buffer_slice(&link->input);
-    for (take_until(&rest, SLICE("\r\n")); rest.length;) dictate_frame(&input, take_bytes(&rest, frame_bytes(rest)));
+    for (take_until(&rest, SLICE("\r\n")); rest.length;)
+        dictate_frame(&input, SEND_FRAME, take_bytes(&rest, frame_bytes(rest)));
     offer(&input);
 }
 
@@ -221,7 +200,7 @@ static void offer_downward_seed(const step *steps, size_t count) {
 #define OFFER_DOWNWARD_SEED(...) offer_downward_seed((step[]){__VA_ARGS__}, COUNT_OF(((step[]){__VA_ARGS__})))
 
 void fuzz_prepare(void) {
-    fuzz_offer_words("\xff\xff\xff\xff\xff\xff\xff\x7f \xff\xff\xff\xff\xff\xff\xff\xff\x7f -ERR +OK\r\n HYLL");
+    fuzz_offer_words(EXTREME_NUMBERS " -ERR +OK\r\n HYLL");
     OFFER_DOWNWARD_SEED(SEND_RECORDS);
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_RESUMING_WELCOME, SEND_CONTINUED_RECORDS, SEND_RECORDS);
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_FULL_WELCOME, SEND_CHUNK, SEND_RECORDS, SEND_SYNC_DONE, WAIT);

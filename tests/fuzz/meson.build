@@ -9,10 +9,13 @@ harness = static_library('harness', 'fuzz.c', 'nodes.c', 'records.c', 'scratch.c
 
 # Each target, with the library functions that it replaces.
 foreach name, replaced : {
+  'acl': [],
   'commands': [],
   'config': ['fopen64', 'glob64'],
+  'files': [],
   'frames': [],
   'lua': ['luaL_newstate'],
+  'rdb': [],
 }
   link_args = ['-fsanitize=fuzzer']
   foreach function : replaced

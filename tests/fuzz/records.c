@@ -3,7 +3,7 @@
 /* A byte from here on stands for something rarer than its own value. */
 enum { RARE = 0xf0, LONG_STRING_BYTES = 3000, REPEATS = 40 };
 
-static int64_t take_number(slice *input) {
+int64_t take_number(slice *input) {
     uint8_t first = take_byte(input);
     if (first < RARE) return first;
     int64_t number = 0;
@@ -37,8 +37,30 @@ static void take_record(slice *input, batch *batch) {
     }
 }
 
-void take_records(slice *input, batch *batch) {
-    for (int left = take_byte(input) % 32; left && input->length; left--) take_record(input, batch);
+void take_batch(slice *input, batch_use use, buffer *frames) {
+    batch batch;
+    batch_init(&batch, NULL);
+    for (int left = take_byte(input) % 32; left && input->length; left--) take_record(input, &batch);
+    for (size_t i = 0; i < batch_frame_count(&batch); i++) {
+        Wire__Batch frame = batch_frame(&batch, i);
+        frame.continued |= use == AS_CONTINUED_RECORDS;
+        append_down(frames, use == AS_CHUNK ? (Wire__Down)DOWN(CHUNK, chunk, &frame)
+                                            : (Wire__Down)DOWN(RECORDS, records, &frame));
+    }
+    batch_free(&batch);
+}
+
+void take_frame(slice *input, buffer *frames) {
+    slice body = take_string(input);
+    buffer_print(frames, "%c%c%c%c", (int)body.length, 0, 0, 0);
+    buffer_append(frames, body);
+}
+
+void dictate_frame(buffer *input, int step, slice frame) {
+    slice body = slice_after(frame, FRAME_HEADER_BYTES);
+    EXPECT(body.length <= UINT8_MAX);
+    buffer_print(input, "%c%c", step, (int)body.length);
+    buffer_append(input, body);
 }
 
 static const struct sample {

@@ -7,8 +7,6 @@
 enum { CALLERS_MACHINE = NODE_LIMIT, FLAG_LIMIT = 32 };
 enum { CLOCK_READING_US = 2, PATIENCE_MS = 2 * MINUTE_MS };
 
-#define START_UNIX_US INT64_C(1800000000000000)
-
 static int number_of(const machine *machine) { return (int)(machine - machine->cluster->machines); }
 
 static int64_t read_boot_us(void *context) {

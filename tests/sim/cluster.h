@@ -16,6 +16,8 @@ enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = 5, FIRST_PORT = 7000 };
 
 enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };
 
+#define START_UNIX_US INT64_C(1800000000000000)
+
 typedef struct cluster cluster;
 
 typedef struct machine {

@@ -298,4 +298,5 @@ SUITE("cluster/replication", a_new_replica_answers_loading_until_it_has_everythi
       after_a_promotion_only_a_node_that_went_further_syncs_anew,
       a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write, a_storm_forces_no_resync_on_a_slow_link,
       one_oversized_batch_drops_nobody, a_frozen_replica_falls_out_within_the_allowance,
-      a_malformed_frame_from_a_primary_changes_no_data, records_that_leave_a_collection_empty_are_refused, a_malformed_frame_from_a_replica_changes_no_data)
+      a_malformed_frame_from_a_primary_changes_no_data, records_that_leave_a_collection_empty_are_refused,
+      a_malformed_frame_from_a_replica_changes_no_data)
