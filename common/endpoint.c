@@ -1,6 +1,7 @@
 #include "common/endpoint.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "common/number.h"
 
@@ -18,4 +19,8 @@ const char *endpoint_parse(endpoint *parsed, slice host, slice port) {
     *parsed = (endpoint){.port = (int)number};
     slice_copy(parsed->host, host);
     return NULL;
+}
+
+bool endpoint_equals(const endpoint *one, const endpoint *other) {
+    return one->port == other->port && (!one->port || strcasecmp(one->host, other->host) == 0);
 }

@@ -15,3 +15,6 @@ bool is_host_name(slice text);
 
 /* Returns NULL, or what is wrong, and then leaves the endpoint alone. */
 const char *endpoint_parse(endpoint *parsed, slice host, slice port);
+
+/* Those with a port of 0 are all equal. */
+bool endpoint_equals(const endpoint *one, const endpoint *other);

@@ -11,6 +11,7 @@ feed *feed_create(replication_host host, generator *generator) {
         (feed){.host = host, .backlog = backlog_make(host.meter), .is_primary = true, .frames.meter = host.meter};
     line_branch(&created->line, 0, generator);
     created->generator = generator;
+    created->standing.id = random_next(generator) | 1;
     list_init(&created->senders);
     list_init(&created->files);
     batch_init(&created->unsealed, host.meter);
@@ -118,6 +119,10 @@ void feed_accept(feed *feed, transport *transport, slice unsent, slice unread) {
     list_append(&feed->senders, &sender_create(feed, transport, unsent, unread)->node);
 }
 
+void feed_accept_recall(feed *feed, frame_link *link) {
+    list_append(&feed->senders, &sender_create_for_recall(feed, link)->node);
+}
+
 sender *feed_open_file(feed *feed, transport *transport, file_content content) {
     feed_seal(feed);
     record_changes(feed);
@@ -137,7 +142,8 @@ size_t feed_drop_links(feed *feed, const char *reason) {
 
 void feed_receive(feed *feed) {
     if (!feed->host.dataset->is_whole) {
-        feed_drop_links(feed, "this node has no data to pass on");
+        list_each (each, &feed->senders, sender, node)
+            if (sender_is_fed(each)) sender_drop(each, "this node has no data to pass on");
         drop_files(feed, "this node has no data to pass on");
     }
     list_each (each, &feed->senders, sender, node) sender_receive(each);

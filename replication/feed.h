@@ -5,12 +5,24 @@
 #include "common/list.h"
 #include "common/metric.h"
 #include "replication/backlog.h"
+#include "replication/council.h"
 #include "replication/history.h"
 #include "replication/link.h"
 #include "replication/reads.h"
 #include "replication/settings.h"
 
 typedef enum file_content { SNAPSHOT_AND_RECORDS, RECORDS_ONLY } file_content;
+
+struct sender;
+
+/* Whoever decides what the node does about those who come to it. Each returns NULL, or why the link is refused. They
+ * may queue messages and turn the link around, but drop no sender. */
+typedef struct doorman {
+    void *context;
+    const char *(*admit)(void *context, struct sender *sender, const Wire__Hello *hello);
+    const char *(*hear_canvass)(void *context, struct sender *sender, const Wire__Canvass *canvass);
+    const char *(*hear_opening)(void *context, struct sender *sender, const Wire__Opening *opening);
+} doorman;
 
 typedef struct feed {
     replication_host host;
@@ -22,6 +34,8 @@ typedef struct feed {
     bool is_recording;        /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms; /* or before this time on the local clock */
     batch unsealed;
+    standing standing;
+    doorman doorman; /* it must be set before a link is read */
 
     list_node senders;      /* to replicas */
     list_node files;        /* senders too, which their files drive */
@@ -47,6 +61,12 @@ void feed_destroy(feed *feed);
 
 static inline uint64_t feed_offset(const feed *feed) { return feed->backlog.end; }
 
+static inline position feed_position(const feed *feed) {
+    return feed->host.dataset->is_whole ? line_position(&feed->line, feed_offset(feed)) : (position){0};
+}
+
+static inline void feed_set_term(feed *feed, uint64_t term) { feed->line.histories[0].term = term; }
+
 void feed_start_recording(feed *feed);
 
 /* On a primary that has restarted: stops recording again unless a replica comes back within `repl-timeout`. */
@@ -68,6 +88,9 @@ void feed_restart(feed *feed, const history_line *line, uint64_t offset);
 
 /* Takes over a connection that has asked to replicate, with its bytes that are still to be written and to be read. */
 void feed_accept(feed *feed, transport *transport, slice unsent, slice unread);
+
+/* Takes over the link of a receiver whose primary has turned it around. */
+void feed_accept_recall(feed *feed, frame_link *link);
 
 /* Opens a link to a file, not inside a group. The caller calls sender_send. The feed closes the transport when it can
  * no longer go on with it, as when the data is replaced. */

@@ -13,6 +13,7 @@ enum { HISTORY_ID_BYTES = 40, LINE_LIMIT = 16 };
 typedef struct history {
     char id[HISTORY_ID_BYTES + 1]; /* in hex */
     uint64_t end;                  /* where the next one branched off; the newest has none yet */
+    uint64_t term;
 } history;
 
 typedef struct history_line {
@@ -20,8 +21,20 @@ typedef struct history_line {
     size_t count;
 } history_line;
 
+/* How far a node is. Of two nodes with the same voters, the later holds all acknowledged writes of the other. */
+typedef struct position {
+    uint64_t term, offset;
+} position;
+
+static inline bool position_is_after(position one, position other) {
+    return one.term != other.term ? one.term > other.term : one.offset > other.offset;
+}
+
 void history_make_id(char id[static HISTORY_ID_BYTES + 1], generator *generator);
 
+position line_position(const history_line *line, uint64_t offset);
+
+/* The new history has the term of the one that the offset lies in. */
 void line_branch(history_line *line, uint64_t offset, generator *generator);
 
 /* Whether the state at this position is one that the line went through. `end` is its current offset. */

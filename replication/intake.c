@@ -40,9 +40,25 @@ static void start_following(receiver *receiver, const char *how) {
     receiver->has_followed = receiver->owes_acknowledgement = true;
     receiver->problem[0] = '\0';
     receiver->has_guessed_clock = receiver->is_for_file;
-    if (receiver->is_for_file) return;
+    if (receiver->is_for_file || receiver->is_for_ballot) return;
+    receiver->feed->standing.is_loyal = true;
     log_write(receiver->feed->host.logger, LOG_NOTICE, "Following the primary from offset %" PRIu64 ", %s",
               feed_offset(receiver->feed), how);
+}
+
+/* A node that knows of no voters has promised nothing that counts, and takes its primary's term even if it is older. */
+static bool take_council(const receiver *receiver, const Wire__Council *message) {
+    standing *standing = &receiver->feed->standing;
+    council council;
+    if (!council_read(&council, message)) return false;
+    if (receiver->is_for_file || receiver->is_for_ballot) return true;
+    if (!standing->council.count && standing->promised > council.term) {
+        standing->council = council;
+        standing->promised = council.term;
+        standing->is_saved = false;
+    }
+    standing_learn(standing, &council);
+    return true;
 }
 
 static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome) {
@@ -50,8 +66,9 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     dataset *dataset = dataset_of(receiver);
     history_line *line = &receiver->load.line;
     if (!line_read(line, welcome->line, welcome->n_line) ||
-        !read_clock(receiver, welcome->clock, &receiver->load.clock))
+        !read_clock(receiver, welcome->clock, &receiver->load.clock) || !take_council(receiver, welcome->council))
         return "its welcome is malformed";
+    receiver->leader_offset = welcome->is_leader && !receiver->is_for_ballot ? line->histories[0].end : UINT64_MAX;
     reports_forget(&receiver->reports);
 
     if (welcome->full_sync) {
@@ -90,7 +107,10 @@ static void compare_limits(receiver *receiver, size_t primary_bytes) {
 
 static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *heartbeat) {
     clock_reading reading;
-    if (!read_clock(receiver, heartbeat->clock, &reading)) return "a heartbeat is malformed";
+    if (!read_clock(receiver, heartbeat->clock, &reading) || !take_council(receiver, heartbeat->council))
+        return "a heartbeat is malformed";
+    receiver->load.line.histories[0].term = heartbeat->term;
+    if (receiver->state == FOLLOWING) feed_set_term(receiver->feed, heartbeat->term);
     if (receiver->is_for_file) {
         receiver->load.clock = reading;
         clock_adopt(receiver->feed->host.clock, reading);
@@ -112,6 +132,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
 static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done) {
     if (done->offset != receiver->load.offset) return "its snapshot ends at another offset than its records";
     if (dataset_of(receiver)->is_mid_change) return "its snapshot holds an empty collection";
+    receiver->feed->standing.has_forgotten |= !dataset_of(receiver)->is_whole;
     dataset_of(receiver)->operations->end_load(dataset_of(receiver), true);
     feed_restart(receiver->feed, &receiver->load.line, done->offset);
     clock_adopt(receiver->feed->host.clock, receiver->load.clock);
@@ -170,10 +191,28 @@ static const char *take_records(receiver *receiver, const Wire__Batch *records, 
                                  : "a record does not fit the data, which will be synced anew";
 }
 
+static const char *take_promise(receiver *receiver, const Wire__Promise *message) {
+    promise read = {message->term,  message->is_granted, message->has_forgotten,
+                    message->voter, message->promised,   {message->last_term, message->offset}};
+    if (read.promised > TERM_LIMIT || !council_read(&read.council, message->council)) return "a promise is malformed";
+    receiver->promise = read;
+    return NULL;
+}
+
+static const char *take_recall(receiver *receiver) {
+    if (receiver->state != AWAITING_WELCOME || receiver->is_for_file || receiver->is_for_ballot) return misplaced;
+    feed_accept_recall(receiver->feed, &receiver->link);
+    return "it is recovering, and has asked what this node holds";
+}
+
 const char *intake_message(receiver *receiver, const Wire__Down *message, slice frame) {
+    if (message->message_case == WIRE__DOWN__MESSAGE_PROMISE)
+        return receiver->is_for_ballot ? take_promise(receiver, message->promise) : misplaced;
+    if (receiver->state == CAMPAIGNING && message->message_case != WIRE__DOWN__MESSAGE_REFUSAL) return NULL;
     bool is_welcomed = receiver->state != AWAITING_WELCOME, is_loading = receiver->state == LOADING_SNAPSHOT;
     switch (message->message_case) {
     case WIRE__DOWN__MESSAGE_REFUSAL: return message->refusal;
+    case WIRE__DOWN__MESSAGE_RECALL: return take_recall(receiver);
     case WIRE__DOWN__MESSAGE_WELCOME:
         if (receiver->is_for_file) return take_file_welcome(receiver, message->welcome);
         return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);

@@ -43,6 +43,13 @@ void link_open(frame_link *link, transport *transport, size_t frame_limit_bytes,
     transport_attach(transport, &handler, link);
 }
 
+void link_move(frame_link *link, frame_link *from, size_t frame_limit_bytes) {
+    *link = *from;
+    *from = (frame_link){.ended = "the link has been turned around"};
+    link->frame_limit_bytes = frame_limit_bytes;
+    transport_attach(link->transport, &handler, link);
+}
+
 void link_close(frame_link *link) {
     if (link->transport) transport_close(link->transport);
     buffer_free(&link->input);

@@ -16,6 +16,10 @@ typedef struct frame_link {
 
 /* The link must not move afterwards. */
 void link_open(frame_link *link, transport *transport, size_t frame_limit_bytes, meter *meter);
+
+/* Moves an open link to a new owner. The old one finds that it has ended. */
+void link_move(frame_link *link, frame_link *from, size_t frame_limit_bytes);
+
 void link_close(frame_link *link);
 
 static inline slice link_unread(const frame_link *link) { return slice_after(buffer_slice(&link->input), link->taken); }

@@ -3,6 +3,7 @@ replication = declare_dependency(
   dependencies: replication_needs,
   link_with: library('replication', dependencies: replication_needs, sources: files(
     'backlog.c',
+    'council.c',
     'feed.c',
     'history.c',
     'intake.c',

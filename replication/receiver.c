@@ -34,6 +34,12 @@ receiver *receiver_create_for_file(feed *feed) {
     return created;
 }
 
+receiver *receiver_create_for_ballot(feed *feed) {
+    receiver *created = receiver_create(feed);
+    created->is_for_ballot = true;
+    return created;
+}
+
 void receiver_destroy(receiver *receiver) {
     receiver_disconnect(receiver, "this node no longer follows it");
     reports_free(&receiver->reports);
@@ -47,7 +53,11 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     char problem[sizeof receiver->problem];
     snprintf(problem, sizeof problem, "%s", reason);
     bool is_news = receiver->state >= LOADING_SNAPSHOT || strcmp(problem, receiver->problem) != 0;
-    if (is_news && !receiver->is_for_file) log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
+    if (is_news && receiver->is_for_ballot)
+        log_write(host->logger, LOG_VERBOSE, "No link to a voter: %s", problem);
+    else if (is_news && !receiver->is_for_file)
+        log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
+    receiver->promise.term = 0;
     memcpy(receiver->problem, problem, sizeof problem);
 
     if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);
@@ -81,19 +91,34 @@ void receiver_connect(receiver *receiver, transport *transport, int port) {
     queue_command(receiver, &SLICE("REPLICATE"), 1);
 }
 
-static void queue_hello(receiver *receiver) {
+void receiver_turn_around(receiver *receiver, frame_link *link) {
+    link_move(&receiver->link, link, DOWN_FRAME_LIMIT_BYTES);
+    receiver->state = CAMPAIGNING;
+    receiver->heard_ms = receiver->feed->host.clock->local_ms;
+}
+
+void receiver_stop_listening(receiver *receiver) { receiver->state = MIN(receiver->state, CAMPAIGNING); }
+
+void receiver_queue(receiver *receiver, Wire__Up message) { frame_append(&receiver->link.output, &message.base); }
+
+void receiver_say_hello(receiver *receiver) {
     const feed *feed = receiver->feed;
     const replication_options *options = feed->host.options;
     Wire__History position = line_describe(&feed->line, 0, feed_offset(feed));
+    position.term = feed_position(feed).term;
+    council_message council;
     Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.id = feed->standing.id;
+    hello.promised = feed->standing.promised;
+    hello.council = council_describe(&feed->standing.council, &council);
+    hello.is_loyal = feed->standing.is_loyal;
     hello.version = PROTOCOL_VERSION;
     hello.history = feed->host.dataset->is_whole && (receiver->has_followed || position.end) ? &position : NULL;
     hello.stamp_us = feed->host.clock->local_us;
     if (options->announced_host.length) hello.host = options->announced_host.data;
     hello.port = (uint32_t)(options->announced_port ? options->announced_port : receiver->port);
     hello.databases = (uint32_t)feed->host.dataset->operations->size(feed->host.dataset).databases;
-    Wire__Up message = UP(HELLO, hello, &hello);
-    frame_append(&receiver->link.output, &message.base);
+    receiver_queue(receiver, (Wire__Up)UP(HELLO, hello, &hello));
     receiver->state = AWAITING_WELCOME;
 }
 
@@ -110,7 +135,8 @@ static void take_replies(receiver *receiver) {
         receiver->link.taken += line.length + 2;
         bool is_last = --receiver->awaited_replies == 0;
         if (slice_equals(line, SLICE("+OK"))) {
-            if (is_last) queue_hello(receiver);
+            if (is_last) receiver->state = CAMPAIGNING;
+            if (is_last && !receiver->is_for_ballot) receiver_say_hello(receiver);
         } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
             char reason[sizeof receiver->problem];
             /* A server that does not know AUTH quotes its arguments. */
@@ -143,6 +169,8 @@ void receiver_receive(receiver *receiver) {
     take_replies(receiver);
     if (receiver->state > UPGRADING) take_frames(receiver);
     if (receiver->state == DISCONNECTED) return;
+    if (receiver->state == FOLLOWING && feed_offset(receiver->feed) >= receiver->leader_offset)
+        receiver->feed->standing.has_forgotten = false;
 
     int64_t silent_ms = host->clock->local_ms - receiver->heard_ms;
     if (receiver->state > UPGRADING && link_is_overrun(link))
@@ -160,7 +188,10 @@ static uint64_t offset_reached(const receiver *receiver) {
 }
 
 static int64_t acknowledgement_due_ms(const receiver *receiver) {
-    if (receiver->owes_acknowledgement) return 0;
+    const standing *standing = &receiver->feed->standing;
+    bool is_awaited =
+        offset_reached(receiver) != receiver->acknowledged_offset && council_includes(&standing->council, standing->id);
+    if (receiver->owes_acknowledgement || is_awaited) return 0;
     bool has_news =
         offset_reached(receiver) != receiver->acknowledged_offset || receiver->heard_ms > receiver->acknowledged_ms;
     return has_news ? receiver->acknowledged_ms + ACKNOWLEDGE_EVERY_MS : NEVER;
@@ -172,8 +203,12 @@ static void queue_acknowledgement(receiver *receiver) {
     acknowledgement.offset = offset_reached(receiver);
     acknowledgement.stamp_us = clock->local_us;
     acknowledgement.synced = receiver->state == FOLLOWING;
-    Wire__Up message = UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement);
-    frame_append(&receiver->link.output, &message.base);
+    const standing *standing = &receiver->feed->standing;
+    acknowledgement.promised = standing->promised;
+    acknowledgement.term = standing->is_saved ? standing->council.term : 0;
+    acknowledgement.revision = standing->council.revision;
+    acknowledgement.can_vote = standing->can_vote;
+    receiver_queue(receiver, (Wire__Up)UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement));
     receiver->owes_acknowledgement = false;
     receiver->acknowledged_offset = acknowledgement.offset;
     receiver->acknowledged_ms = clock->local_ms;

@@ -1,7 +1,8 @@
 /* A replica's link up to its primary: it opens the link, loads a snapshot if it has to, applies the stream, keeps the
  * clock, and sends acknowledgements and reports. The node brings it a new connection whenever it has none.
  *
- * A file is loaded by a receiver of its own, which has no link: its owner hands the frames to the intake. */
+ * A file is loaded by a receiver of its own, which has no link: its owner hands the frames to the intake.
+ * A candidate has one for each node that it asks for a promise. */
 #pragma once
 
 #include "replication/feed.h"
@@ -9,11 +10,20 @@
 
 typedef enum receiver_state {
     DISCONNECTED,
-    UPGRADING, /* AUTH and REPLICATE are on their way */
+    UPGRADING,   /* AUTH and REPLICATE are on their way */
+    CAMPAIGNING, /* a candidate's link, on which it hears only promises */
     AWAITING_WELCOME,
     LOADING_SNAPSHOT,
     FOLLOWING,
 } receiver_state;
+
+typedef struct promise {
+    uint64_t term; /* that was asked for; 0 if there is no answer */
+    bool is_granted, has_forgotten;
+    uint64_t voter, promised;
+    position position;
+    council council;
+} promise;
 
 typedef struct receiver {
     feed *feed; /* which has the host, and the node's history and offset */
@@ -24,6 +34,11 @@ typedef struct receiver {
     char problem[256];      /* why the last link ended */
     bool has_followed;      /* the data has come from a primary, and is not only what this node held as one */
     bool has_guessed_clock; /* from a file's age, so the next welcome may set it back */
+
+    uint64_t leader_offset; /* the leader's when it welcomed this node; UINT64_MAX if that was a replica */
+
+    bool is_for_ballot;
+    promise promise; /* the latest on this link */
 
     bool is_for_file;
     clock_bookmark bookmark; /* the latest in the file */
@@ -46,11 +61,20 @@ typedef struct receiver {
 
 receiver *receiver_create(feed *feed);
 receiver *receiver_create_for_file(feed *feed);
+receiver *receiver_create_for_ballot(feed *feed);
 void receiver_destroy(receiver *receiver);
 
 /* `port` is the one that this node listens on. */
 void receiver_connect(receiver *receiver, transport *transport, int port);
 void receiver_disconnect(receiver *receiver, const char *reason);
+
+/* For ballots: takes over the link of a sender that has recalled its replica; starts to sync from the other end; and
+ * from then on ignores its stream. */
+void receiver_turn_around(receiver *receiver, frame_link *link);
+void receiver_say_hello(receiver *receiver);
+void receiver_stop_listening(receiver *receiver);
+
+void receiver_queue(receiver *receiver, Wire__Up message);
 
 /* Takes in frames for a slice of time. Not inside a group. */
 void receiver_receive(receiver *receiver);

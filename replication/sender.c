@@ -6,9 +6,22 @@ enum { HEARTBEAT_MS = 100, FILE_HEARTBEAT_MS = 1000, SNAPSHOT_SLICE_US = 500 };
 
 static dataset *dataset_of(const sender *sender) { return sender->feed->host.dataset; }
 
-sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread) {
+static sender *allocate(feed *feed, const transport *transport) {
     sender *created = memory_allocate(feed->host.meter, sizeof *created);
-    *created = (sender){.feed = feed, .replica = transport->peer, .heard_ms = feed->host.clock->local_ms};
+    *created = (sender){
+        .feed = feed, .replica = transport->peer, .unanswered_since_ms = NEVER, .heard_ms = feed->host.clock->local_ms};
+    return created;
+}
+
+sender *sender_create_for_recall(feed *feed, frame_link *link) {
+    sender *created = allocate(feed, link->transport);
+    created->is_candidate = created->is_recalled = true;
+    link_move(&created->link, link, UP_FRAME_LIMIT_BYTES);
+    return created;
+}
+
+sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread) {
+    sender *created = allocate(feed, transport);
     link_open(&created->link, transport, UP_FRAME_LIMIT_BYTES, feed->host.meter);
     buffer_append(&created->link.output, unsent);
     buffer_append(&created->link.input, unread);
@@ -26,28 +39,40 @@ static void log_about(const sender *sender, log_level level, const char *what, c
 }
 
 void sender_drop(sender *sender, const char *reason) {
-    if (sender->state != REFUSING && !sender->is_file) log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
+    if (sender->state != REFUSING && !sender->is_file && !sender->is_candidate)
+        log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
     close_snapshot(sender);
     link_close(&sender->link);
     list_remove(&sender->node);
     memory_free(sender->feed->host.meter, sender, sizeof *sender);
 }
 
-static void queue(sender *sender, Wire__Down message) {
+void sender_queue(sender *sender, Wire__Down message) {
     if (sender_is_fed(sender) && !link_has_output(&sender->link)) sender->output_offset = feed_offset(sender->feed);
     frame_append(&sender->link.output, &message.base);
 }
 
 /* The reason can follow only a whole frame. A link that is in the middle of the backlog closes without it. */
-static void refuse(sender *sender, const char *reason) {
-    log_about(sender, LOG_WARNING, "is refused: ", reason);
+static void refuse(sender *sender, log_level level, const char *reason) {
+    log_about(sender, level, "is refused: ", reason);
     if (sender_is_fed(sender) && sender->sent_offset != feed_offset(sender->feed))
         sender->link.written = sender->link.output.length;
     else
-        queue(sender, (Wire__Down)DOWN(REFUSAL, refusal, (char *)reason));
+        sender_queue(sender, (Wire__Down)DOWN(REFUSAL, refusal, (char *)reason));
     close_snapshot(sender);
     sender->state = REFUSING;
     sender->is_synced = false;
+}
+
+/* Those whom the doorman turns away come back every moment, and log the reason themselves. */
+static void turn_away(sender *sender, const char *reason) {
+    if (reason && sender->state != REFUSING) refuse(sender, LOG_DEBUG, reason);
+}
+
+frame_link *sender_recall(sender *sender) {
+    sender_queue(sender, (Wire__Down)DOWN(RECALL, recall, true));
+    sender->state = REFUSING;
+    return &sender->link;
 }
 
 static void note_stamp(sender *sender, int64_t stamp_us) {
@@ -99,9 +124,12 @@ static void queue_welcome(sender *sender, bool full_sync) {
     welcome.clock = &clock;
     welcome.data_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).used_bytes;
     uint64_t key_counts[COUNTED_DATABASES];
+    council_message council;
+    if (!sender->is_file) welcome.council = council_describe(&feed->standing.council, &council);
+    welcome.is_leader = feed->is_primary;
     welcome.key_counts = key_counts;
     welcome.n_key_counts = full_sync ? count_keys(dataset_of(sender), key_counts) : 0;
-    queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
+    sender_queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
 
 /* With a full sync, the offset is the feed's. */
@@ -141,9 +169,14 @@ static const char *take_hello(sender *sender, const Wire__Hello *hello) {
         return "the replica has fewer databases than its primary";
     if (*hello->host) snprintf(sender->replica.host, sizeof sender->replica.host, "%s", hello->host);
     sender->replica.port = (int)hello->port;
+    sender->vote.id = hello->id;
     note_stamp(sender, hello->stamp_us);
 
     feed_seal(feed);
+    turn_away(sender, feed->doorman.admit(feed->doorman.context, sender, hello));
+    if (sender->state == REFUSING) return NULL;
+    /* Data that was there before any record must still count for more than none, if this node comes back empty. */
+    if (feed->is_primary && !feed_offset(feed) && list_is_empty(&feed->files)) backlog_restart(&feed->backlog, 1);
     bool resumes = feed->is_recording && hello->history && hello->history->end >= feed->backlog.start &&
                    line_holds(&feed->line, feed_offset(feed), hello->history);
     feed_start_recording(feed);
@@ -164,6 +197,10 @@ static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgem
     if (acknowledgement->synced && !sender->is_synced) log_about(sender, LOG_NOTICE, "has finished its sync", "");
     sender->acknowledged_offset = acknowledgement->offset;
     sender->is_synced = acknowledgement->synced;
+    sender->vote.promised = acknowledgement->promised;
+    sender->vote.term = acknowledgement->term;
+    sender->vote.revision = acknowledgement->revision;
+    sender->vote.can_vote = acknowledgement->can_vote;
     sender->feed->has_new_acknowledgements = true;
     note_stamp(sender, acknowledgement->stamp_us);
     return NULL;
@@ -193,7 +230,19 @@ static const char *take_reads(sender *sender, const Wire__ReadsReport *report) {
     return NULL;
 }
 
+static const char *take_campaign_message(sender *sender, const Wire__Up *message) {
+    const doorman *doorman = &sender->feed->doorman;
+    if (sender_is_fed(sender) && !sender->is_candidate) return "a replica's link is not for campaigns";
+    sender->is_candidate = true;
+    turn_away(sender, message->message_case == WIRE__UP__MESSAGE_CANVASS
+                          ? doorman->hear_canvass(doorman->context, sender, message->canvass)
+                          : doorman->hear_opening(doorman->context, sender, message->opening));
+    return NULL;
+}
+
 static const char *take_message(sender *sender, const Wire__Up *message) {
+    if (message->message_case == WIRE__UP__MESSAGE_CANVASS || message->message_case == WIRE__UP__MESSAGE_OPENING)
+        return take_campaign_message(sender, message);
     if ((message->message_case == WIRE__UP__MESSAGE_HELLO) != (sender->state == AWAITING_HELLO))
         return "a link starts with one hello";
     switch (message->message_case) {
@@ -210,10 +259,12 @@ void sender_receive(sender *sender) {
         Wire__Up *message = frame_unpack(&wire__up__descriptor, frame);
         const char *problem = message ? take_message(sender, message) : "a frame is malformed";
         frame_release(message);
-        if (problem) refuse(sender, problem);
+        if (problem) refuse(sender, LOG_WARNING, problem);
+        sender->unanswered_since_ms = NEVER;
         sender->heard_ms = sender->feed->host.clock->local_ms;
     }
-    if (sender->state != REFUSING && link_is_overrun(&sender->link)) refuse(sender, "a frame is over 1 MB");
+    if (sender->state != REFUSING && link_is_overrun(&sender->link))
+        refuse(sender, LOG_WARNING, "a frame is over 1 MB");
 
     int64_t silent_ms = sender->feed->host.clock->local_ms - sender->heard_ms;
     if (*sender->link.ended)
@@ -266,13 +317,17 @@ static void queue_heartbeat(sender *sender) {
     Wire__Clock clock = read_clock(sender, &origin);
     Wire__Heartbeat heartbeat = WIRE__HEARTBEAT__INIT;
     heartbeat.clock = &clock;
+    council_message council;
+    if (!sender->is_file) heartbeat.council = council_describe(&sender->feed->standing.council, &council);
+    heartbeat.term = sender->feed->line.histories[0].term;
     heartbeat.offset = feed_offset(sender->feed);
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
     heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;
     heartbeat.reads_taken_bytes = sender->reads_confirmed_bytes = sender->reads_taken_bytes;
-    queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));
+    sender_queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));
     sender->wants_acknowledgement = false;
+    sender->unanswered_since_ms = MIN(sender->unanswered_since_ms, sender->feed->host.clock->local_ms);
     sender->told_offset = heartbeat.offset;
     sender->told_unix_offset_ms = clock.unix_offset_ms;
     sender->heartbeat_due_ms =
@@ -290,14 +345,14 @@ static void queue_chunk(sender *sender) {
     bool has_more = dataset_of(sender)->operations->cut_snapshot(sender->snapshot, chunk);
     for (size_t i = 0; !batch_is_empty(chunk) && i < batch_frame_count(chunk); i++) {
         Wire__Batch records = batch_frame(chunk, i);
-        queue(sender, (Wire__Down)DOWN(CHUNK, chunk, &records));
+        sender_queue(sender, (Wire__Down)DOWN(CHUNK, chunk, &records));
     }
     batch_clear(chunk);
     if (has_more) return;
 
     Wire__SyncDone done = WIRE__SYNC_DONE__INIT;
     done.offset = feed_offset(sender->feed);
-    queue(sender, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done));
+    sender_queue(sender, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done));
     close_snapshot(sender);
     batch_free(chunk);
     sender->state = STREAMING;

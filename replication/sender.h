@@ -40,6 +40,17 @@ typedef struct sender {
     bool is_synced;             /* the replica has said that it holds the data */
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 
+    /* What the replica last said of its standing. */
+    struct {
+        uint64_t id, promised, term, revision;
+        bool can_vote;
+    } vote;
+    int64_t unanswered_since_ms; /* the first heartbeat since it last spoke, or NEVER */
+
+    /* The other end may be no replica but a candidate, which has called or has turned this node's own link around. */
+    bool is_candidate, is_recalled;
+    uint64_t granted_term;
+
     reads_wanted reads_wanted;
     uint64_t reads_taken_bytes, reads_confirmed_bytes;
 
@@ -51,6 +62,7 @@ typedef struct sender {
 
 sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread);
 
+sender *sender_create_for_recall(feed *feed, frame_link *link);
 sender *sender_create_for_file(feed *feed, transport *transport, file_content content);
 
 /* Tells a file of the feed's new line. A snapshot cannot change its line, so one that is being cut is dropped. */
@@ -58,6 +70,12 @@ void sender_change_line(sender *sender);
 
 /* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */
 void sender_drop(sender *sender, const char *reason);
+
+/* The message goes out at the current offset. */
+void sender_queue(sender *sender, Wire__Down message);
+
+/* In place of a welcome: tells the replica that the two ends swap parts. The caller has to move the link away. */
+frame_link *sender_recall(sender *sender);
 
 void sender_receive(sender *sender);
 

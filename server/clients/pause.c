@@ -34,7 +34,10 @@ static bool must_wait(const client *client, const known_command *known) {
     if (!known) return false;
     if (dispatcher_is_stranger(dispatcher, session) && !(known->row->flags & BEFORE_AUTH)) return false;
     if (known->row->flags & WRITES && dispatcher->store->is_replica) return false;
-    return client->clients->pauses.scope == PAUSE_ALL || command_may_write(known->row) ||
+    if (dispatcher->is_loading && !(known->row->flags & WHILE_LOADING)) return false;
+    pause_scope scope = client->clients->pauses.scope;
+    if (scope != PAUSE_ALL && client_is_sentinel(client) && strcmp(known->name, "publish") == 0) return false;
+    return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & READS) || command_may_write(known->row) ||
            (session->transaction.may_write && strcmp(known->name, "exec") == 0);
 }
 

@@ -146,7 +146,13 @@ static void publish(call *call) {
     dictionary_walk walk = {0};
     for (const roster_topic *topic; (topic = next_matching_pattern(pubsub_of(call), &walk, call->args[1]));)
         count += (int64_t)topic->count;
-    store_publish(call->store, RECORD_PUBLISH, call->args[1], call->args[2]);
+    /* Sentinels greet each other on every node, also on one whose stream has to stand still. */
+    if (slice_equals(call->args[1], SLICE("__sentinel__:hello"))) {
+        ((clients *)call->context)->pubsub.has_heard_sentinel = true;
+        journal_tell(&call->store->journal, &(record){RECORD_PUBLISH, .key = call->args[1], .value = call->args[2]});
+    } else {
+        store_publish(call->store, RECORD_PUBLISH, call->args[1], call->args[2]);
+    }
     reply_integer(call->reply, count);
 }
 

@@ -11,6 +11,7 @@ typedef enum subscription_kind { TO_CHANNEL, TO_PATTERN, TO_SHARD_CHANNEL, SUBSC
 typedef struct pubsub {
     roster rosters[SUBSCRIPTION_KINDS];
     observer listener; /* observes only while anyone is subscribed */
+    bool has_heard_sentinel;
 } pubsub;
 
 extern const command_family pubsub_commands;

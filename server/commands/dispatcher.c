@@ -17,6 +17,8 @@ const char *dispatcher_objection(const call *call) {
     unsigned flags = call->known->row->flags;
     if (flags & WRITES && call->store->is_replica) return "READONLY You can't write against a read only replica.";
     if (flags & WRITES && dispatcher->disk_error) return dispatcher->disk_error;
+    if (flags & WRITES && dispatcher->lacks_voters)
+        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
     if (dispatcher->is_loading && !(flags & WHILE_LOADING)) return "LOADING Redis is loading the dataset in memory";
     if (dispatcher->is_primary_down && !(flags & WHILE_LOADING))
         return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";

@@ -59,7 +59,7 @@ typedef struct dispatcher {
     store *store;
 
     /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
-    bool needs_password, is_loading, is_primary_down, is_busy;
+    bool needs_password, is_loading, is_primary_down, is_busy, lacks_voters;
     const char *disk_error; /* the reply to writes, or NULL */
 
     /* FLUSHALL has emptied the databases. Returns whether it will send the reply. */

@@ -1,8 +1,11 @@
 server_sources += files(
   'allowance.c',
   'background.c',
+  'campaign.c',
   'connections.c',
   'defrag.c',
+  'doorman.c',
+  'failover.c',
   'listeners.c',
   'loop.c',
   'machine.c',
@@ -14,4 +17,5 @@ server_sources += files(
   'settings.c',
   'shutdown.c',
   'startup.c',
+  'voters.c',
 )

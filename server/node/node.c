@@ -7,15 +7,18 @@
 #include "server/node/connections.h"
 #include "server/persist/dump.h"
 
-enum { HELD_REPLY_PATIENCE_MS = 10000 };
+/* How long the reply to a write may wait: for a disk or a slow voter, and if there is no second voter at all. */
+enum { HELD_REPLY_PATIENCE_MS = 10000, HOPELESS_REPLY_PATIENCE_MS = 2000 };
 
 /* The offset up to which writes may be acknowledged. */
 static uint64_t node_safe_offset(const node *node) {
-    return persist_holds_replies(node->persist) ? persist_synced_offset(node->persist) : ALL_IS_SAFE;
+    uint64_t held_offset = voters_safe_offset(node);
+    return persist_holds_replies(node->persist) ? MIN(held_offset, persist_synced_offset(node->persist)) : held_offset;
 }
 
 static void release_replies(node *node) {
-    holding_advance(node->clients, feed_offset(node->feed), node_safe_offset(node), HELD_REPLY_PATIENCE_MS);
+    int64_t patience_ms = node->dispatcher->lacks_voters ? HOPELESS_REPLY_PATIENCE_MS : HELD_REPLY_PATIENCE_MS;
+    holding_advance(node->clients, feed_offset(node->feed), node_safe_offset(node), patience_ms);
 }
 
 static void follow_options(node *node) {
@@ -145,6 +148,7 @@ static void register_tables(node *node) {
     info_register(&node->info, feed_metrics, node->feed);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);
+    info_register(&node->info, failover_metrics, node);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
     info_register(&node->info, persist_metrics, node->persist);
 }
@@ -158,7 +162,7 @@ node *node_create(settings *settings, node_host host) {
     list_init(&created->shutdown.waiting);
     create_modules(created);
     register_tables(created);
-    role_start(created);
+    list_init(&created->failover.campaign.ballots);
     follow_options(created);
     startup_begin(created);
     config_on_change(settings->config, reconfigure, created);
@@ -171,6 +175,7 @@ void node_destroy(node *node) {
     persist_destroy(node->persist);
     recovery_free(&node->startup.recovery);
     if (node->has_files) files_close(&node->files);
+    campaign_cancel(node);
     role_stop(node);
     feed_destroy(node->feed);
     script_engine_destroy(node->scripts);
@@ -198,6 +203,7 @@ int64_t node_turn(node *node) {
     allowance_share(node);
     if (!node->startup.is_over) return starting_turn(node);
     role_receive(node);
+    node->clients->holding.safe_offset = node_safe_offset(node);
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
     memory_report_note_peak(&node->memory);

@@ -7,6 +7,7 @@
 #include "server/monitor/memory.h"
 #include "server/monitor/profiler.h"
 #include "server/node/background.h"
+#include "server/node/failover.h"
 #include "server/node/role.h"
 #include "server/node/settings.h"
 #include "server/node/shutdown.h"
@@ -51,6 +52,7 @@ typedef struct node {
     feed *feed;
     persist *persist;
     role role;
+    failover failover;
     background background;
     files files;
     bool has_files;
@@ -73,14 +75,6 @@ void node_accept(node *node, transport *transport);
 /* Does what there is to do: records from the primary, commands, a slice of background work, and all writing. Returns
  * the milliseconds until it wants another turn even if no bytes come, which is 0 if it has more to do now. */
 int64_t node_turn(node *node);
-
-/* Holds back writes, expiry and eviction until then on the local clock, or until they are resumed. CLIENT UNPAUSE does
- * not end it. */
-static inline void node_pause_writes(node *node, int64_t until_ms) {
-    pause_begin(node->clients, PAUSED_BY_NODE, PAUSE_WRITES, until_ms);
-}
-
-static inline void node_resume_writes(node *node) { pause_end(node->clients, PAUSED_BY_NODE); }
 
 /* The container's limit may have changed. */
 void node_set_machine_bytes(node *node, size_t bytes);

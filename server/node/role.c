@@ -1,8 +1,7 @@
 #include "server/node/role.h"
 
-#include <strings.h>
-
 #include "common/number.h"
+#include "server/node/doorman.h"
 #include "server/node/node.h"
 
 enum { RECONNECT_MS = 100 };
@@ -10,8 +9,8 @@ enum { RECONNECT_MS = 100 };
 void role_guard_data(node *node) {
     const receiver *receiver = node->role.receiver;
     dispatcher *dispatcher = node->dispatcher;
-    dispatcher->is_loading =
-        !node->startup.is_over || (receiver && !(receiver->has_followed && node->dataset.dataset.is_whole));
+    dispatcher->is_loading = !node->startup.is_over || failover_is_recovering(node) ||
+                             (receiver && !(receiver->has_followed && node->dataset.dataset.is_whole));
     dispatcher->is_primary_down = receiver && receiver->state != FOLLOWING && !node->settings->node.serves_stale_data;
 }
 
@@ -28,46 +27,53 @@ static void report_read(void *reads, const place *found) {
     reads_add(reads, found->keyspace->database, found->key, found->hash);
 }
 
+void role_stop_writing(node *node) {
+    feed_demote(node->feed);
+    node->store->is_replica = true;
+    dismiss(&node->role.waiting);
+    dismiss(&node->clients->key_waits.waiting);
+}
+
 /* Until the primary has vouched for it, what a node held as a primary is not served. It is kept, in case it resumes. */
-static void follow(node *node, endpoint primary) {
+void role_follow(node *node, endpoint primary, bool is_loyal) {
     role *role = &node->role;
-    node->settings->node.primary = primary;
+    failover_step_down(node);
+    doorman_drop_candidates(node);
+    node->settings->node.primary = role->primary = primary;
+    node->feed->standing.is_loyal = is_loyal;
     if (role->receiver) {
         receiver_disconnect(role->receiver, "this node now follows another");
     } else {
-        feed_demote(node->feed);
-        node->store->is_replica = true;
+        role_stop_writing(node);
         role->receiver = receiver_create(node->feed);
         node->store->uses = (read_listener){report_read, &role->receiver->reads};
-        dismiss(&role->waiting);
-        dismiss(&node->clients->key_waits.waiting);
     }
     role->connect_at_ms = 0;
     role_guard_data(node);
     log_write(node->host.logger, LOG_NOTICE, "Now a replica of %s:%d", primary.host, primary.port);
 }
 
-void role_lead(node *node) {
+void role_start_history(node *node) {
     feed_promote(node->feed, &node->generator);
     node->dataset.dataset.is_whole = true;
     node->store->is_replica = false;
     eviction_restart(node->store);
 }
 
-static void promote(node *node) {
+void role_promote(node *node) {
     role_stop(node);
-    node->settings->node.primary = (endpoint){0};
+    node->settings->node.primary = node->role.primary = (endpoint){0};
     /* What is left of data that was only partly there must not pass for a cache. */
     for (int i = 0; !node->dataset.dataset.is_whole && i < node->store->database_count; i++)
         store_flush(node->store, i);
-    role_lead(node);
-    role_guard_data(node);
+    role_start_history(node);
     log_write(node->host.logger, LOG_NOTICE, "Now a primary, from offset %" PRIu64, feed_offset(node->feed));
 }
 
 void role_start(node *node) {
     list_init(&node->role.waiting);
-    if (node->settings->node.primary.port) follow(node, node->settings->node.primary);
+    if (node->settings->node.primary.port)
+        role_follow(node, node->settings->node.primary, node->feed->standing.is_loyal);
 }
 
 void role_stop(node *node) {
@@ -89,6 +95,7 @@ void role_receive(node *node) {
     if (node->role.receiver) receiver_receive(node->role.receiver);
     role_guard_data(node);
     feed_receive(node->feed);
+    failover_run(node);
 
     if (!node->feed->has_new_acknowledgements) return;
     node->feed->has_new_acknowledgements = false;
@@ -99,33 +106,62 @@ void role_receive(node *node) {
     }
 }
 
+static int own_port(const node *node) { return settings_port(node->settings, node->settings->tls.secures_replication); }
+
+void role_dial(node *node, receiver *receiver, const endpoint *address) {
+    transport *transport = node->host.connect(node->host.context, address);
+    clients_number(node->clients, transport);
+    receiver_connect(receiver, transport, own_port(node));
+}
+
+endpoint role_own_address(const node *node, const transport *transport) {
+    const replication_options *options = &node->settings->replication;
+    endpoint own = transport->local;
+    if (options->announced_host.length) snprintf(own.host, sizeof own.host, "%s", options->announced_host.data);
+    own.port = options->announced_port ? (int)options->announced_port : own_port(node);
+    return own;
+}
+
 static int64_t send_up(node *node) {
     role *role = &node->role;
     if (role->receiver->state == DISCONNECTED) {
         if (node->clock.local_ms < role->connect_at_ms) return role->connect_at_ms;
+        if (failover_is_engaged(node)) return NEVER;
         role->connect_at_ms = node->clock.local_ms + RECONNECT_MS;
-        transport *transport = node->host.connect(node->host.context, &node->settings->node.primary);
-        clients_number(node->clients, transport);
-        receiver_connect(role->receiver, transport,
-                         settings_port(node->settings, node->settings->tls.secures_replication));
+        role_dial(node, role->receiver, &role->primary);
     }
     return receiver_send(role->receiver);
 }
 
 int64_t role_send(node *node) {
+    int64_t failover_ms = failover_send(node);
     int64_t down_ms = feed_send(node->feed), up_ms = node->role.receiver ? send_up(node) : NEVER;
-    return MIN(down_ms, up_ms);
+    return MIN(failover_ms, MIN(down_ms, up_ms));
+}
+
+/* Sentinel's promotion has to win a term first. An operator's takes the node out of its group, with what it holds. */
+static void leave_primary(node *node, bool is_by_sentinel) {
+    if (node->failover.is_leading) return;
+    if (is_by_sentinel) {
+        if (node->role.receiver && !campaign_is_running(&node->failover.campaign)) campaign_begin(node, AS_SUCCESSOR);
+        return;
+    }
+    failover_step_down(node);
+    failover_forget(node);
+    role_promote(node);
+    failover_lead(node, 0);
+    role_guard_data(node);
 }
 
 static void replicaof(call *call) {
     node *node = call->context;
-    const endpoint *current = &node->settings->node.primary;
+    bool is_by_sentinel = client_is_sentinel(client_of(call));
     if (!node->startup.is_over) {
         reply_error(call->reply, "LOADING Redis is loading the dataset in memory");
         return;
     }
     if (slice_is(call->args[1], "no") && slice_is(call->args[2], "one")) {
-        if (node->role.receiver) promote(node);
+        leave_primary(node, is_by_sentinel);
         reply_ok(call->reply);
         return;
     }
@@ -133,10 +169,11 @@ static void replicaof(call *call) {
     const char *problem = endpoint_parse(&primary, call->args[1], call->args[2]);
     if (problem) {
         reply_error(call->reply, "ERR %s", problem);
-    } else if (primary.port == current->port && strcasecmp(primary.host, current->host) == 0) {
+    } else if (endpoint_equals(&primary, &node->settings->node.primary)) {
         reply_status(call->reply, SLICE("OK Already connected to specified master"));
     } else {
-        follow(node, primary);
+        if (!is_by_sentinel) failover_forget(node);
+        role_follow(node, primary, node->feed->standing.council.count != 0);
         reply_ok(call->reply);
     }
 }
@@ -182,7 +219,7 @@ static const command rows[] = {
      .summary = "Show the node's role and offset, and its primary or replicas."},
     {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS,
      .summary = "Wait until some replicas hold all writes so far."},
-    {"replicate", replicate, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI,
+    {"replicate", replicate, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .summary = "Turn this connection into a replication link. Replicas send it."},
     {0},
 };

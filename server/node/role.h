@@ -9,6 +9,7 @@ struct node;
 
 typedef struct role {
     receiver *receiver; /* only a replica has one */
+    endpoint primary;   /* the option is cleared as soon as a promotion begins, and this when it is done */
     int64_t connect_at_ms;
     list_node waiting; /* the clients in WAIT */
 } role;
@@ -21,8 +22,21 @@ extern const metric role_metrics[];
 void role_start(struct node *node);
 void role_stop(struct node *node);
 
-/* Makes a node that follows nobody the authority on its data, with a new history from its offset on. */
-void role_lead(struct node *node);
+/* A loyal follower's data may be taken by that primary, if it has less. */
+void role_follow(struct node *node, endpoint primary, bool is_loyal);
+
+/* From here on only records change the data; and the other way round, in a new history. */
+void role_stop_writing(struct node *node);
+void role_start_history(struct node *node);
+
+/* Leaves the primary, if there is one, and starts a new history. */
+void role_promote(struct node *node);
+
+/* Gives a receiver a new connection. */
+void role_dial(struct node *node, receiver *receiver, const endpoint *address);
+
+/* Where the node at the other end of this connection can reach this one. */
+endpoint role_own_address(const struct node *node, const transport *transport);
 
 /* Takes in what the links have brought: records from above, and acknowledgements and reports from below. */
 void role_receive(struct node *node);

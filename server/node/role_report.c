@@ -28,14 +28,14 @@ static void describe_primary(const node *node, reply *reply) {
 
 static void describe_replica(const node *node, reply *reply) {
     static const char *const states[] = {
-        [DISCONNECTED] = "connect",  [UPGRADING] = "connecting", [AWAITING_WELCOME] = "handshake",
-        [LOADING_SNAPSHOT] = "sync", [FOLLOWING] = "connected",
+        [DISCONNECTED] = "connect",       [UPGRADING] = "connecting",  [CAMPAIGNING] = "handshake",
+        [AWAITING_WELCOME] = "handshake", [LOADING_SNAPSHOT] = "sync", [FOLLOWING] = "connected",
     };
     receiver_state state = node->role.receiver->state;
     reply_array(reply, 5);
     reply_text(reply, "slave");
-    reply_text(reply, options_of(node)->primary.host);
-    reply_integer(reply, options_of(node)->primary.port);
+    reply_text(reply, node->role.primary.host);
+    reply_integer(reply, node->role.primary.port);
     reply_text(reply, states[state]);
     reply_integer(reply, state == FOLLOWING ? (int64_t)feed_offset(node->feed) : -1);
 }
@@ -54,10 +54,10 @@ static void write_role(const void *module, buffer *text) {
 }
 
 static void write_primary_host(const void *module, buffer *text) {
-    buffer_print(text, "%s", options_of(module)->primary.host);
+    buffer_print(text, "%s", ((const node *)module)->role.primary.host);
 }
 
-static int64_t read_primary_port(const void *module) { return options_of(module)->primary.port; }
+static int64_t read_primary_port(const void *module) { return ((const node *)module)->role.primary.port; }
 
 static void write_link_status(const void *module, buffer *text) {
     buffer_print(text, is_link_down(module) ? "down" : "up");

@@ -73,6 +73,8 @@ static const option process_option_table[] = {
 #undef AT
 #define AT(field) offsetof(node_options, field)
 
+static const char *const write_acks_names[] = {[WRITE_ACKS_AUTO] = "auto", [WRITE_ACKS_OFF] = "off", NULL};
+
 static const option node_option_table[] = {
     {"hz", OPTION_INTEGER, AT(hz), "10", 1, 500,
      .help = "How many times a second the periodic tasks run: sampled expiry, idle clients, table upkeep, statistics."},
@@ -83,6 +85,10 @@ static const option node_option_table[] = {
      .help = "Whether a replica answers reads while its link is down or syncing. If not, it answers MASTERDOWN."},
     {"replica-priority", OPTION_INTEGER, AT(priority), "100", 0, INT32_MAX, .aliases = "slave-priority",
      .help = "What a replica tells Sentinel, which promotes the lowest first, and never one of 0."},
+    {"write-acks", OPTION_CHOICE, AT(write_acks), "auto", .choices = write_acks_names,
+     .help = "With auto, the reply to a write waits for a second voter, once there are Sentinel and two replicas."},
+    {"recover-from-replicas", OPTION_BOOLEAN, AT(recovers_from_replicas), "yes",
+     .help = "Whether a primary that starts behind its replicas takes their data. Set it to no to restore a backup."},
     {0},
 };
 

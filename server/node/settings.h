@@ -24,11 +24,15 @@ typedef struct process_options {
     supervisor supervisor;
 } process_options;
 
+typedef enum write_acks { WRITE_ACKS_AUTO, WRITE_ACKS_OFF } write_acks;
+
 typedef struct node_options {
     int64_t hz;
     endpoint primary; /* its port is 0 on a primary */
     bool serves_stale_data;
     int64_t priority;
+    write_acks write_acks;
+    bool recovers_from_replicas;
 } node_options;
 
 typedef struct settings {

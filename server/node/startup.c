@@ -21,12 +21,13 @@ static void finish(node *node) {
             node->feed->is_unvouched = !receiver->has_followed;
             receiver->has_guessed_clock = true;
         } else {
-            role_lead(node);
+            role_start_history(node);
             feed_record_for_a_while(node->feed);
         }
     }
     role_guard_data(node);
     if (node->has_files) persist_start(node->persist, &startup->recovery);
+    failover_start(node);
 }
 
 static void follow_recovery(node *node) {
@@ -38,21 +39,16 @@ void startup_begin(node *node) {
     startup *startup = &node->startup;
     recovery *recovery = &startup->recovery;
     startup->counters = node->store->counters;
-    if (!node->host.directory) {
-        recovery->state = LOAD_DONE;
-    } else if (files_open(&node->files, &node->settings->files, node->host.directory, &recovery->problem)) {
-        node->has_files = true;
-        if (persist_claim(node->persist, &node->files, &recovery->problem))
-            recovery_begin(recovery, &node->files, node->feed, node->store);
-        else
-            recovery->state = LOAD_FAILED;
-    } else {
-        recovery->state = LOAD_FAILED;
-    }
-    if (continues_history(recovery)) {
-        feed_demote(node->feed);
-        node->store->is_replica = true;
-    }
+    const char *directory = node->host.directory;
+    node->has_files = directory && files_open(&node->files, &node->settings->files, directory, &recovery->problem);
+    bool is_claimed = node->has_files && persist_claim(node->persist, &node->files, &recovery->problem) &&
+                      failover_restore(node, &recovery->problem);
+    role_start(node);
+    if (is_claimed)
+        recovery_begin(recovery, &node->files, node->feed, node->store);
+    else
+        recovery->state = directory ? LOAD_FAILED : LOAD_DONE;
+    if (continues_history(recovery)) role_stop_writing(node);
     follow_recovery(node);
 }
 

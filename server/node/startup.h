@@ -12,7 +12,7 @@ typedef struct startup {
     store_counters counters; /* as they were before */
 } startup;
 
-/* Comes after role_start. With no file to load, it is over at once. */
+/* Gives the node its role. With no file to load, it is over at once. */
 void startup_begin(struct node *node);
 
 /* Loads for a slice of time. A failure stops the node. */

@@ -14,6 +14,7 @@ server_sources += files(
   'recovery.c',
   'scanner.c',
   'settings.c',
+  'state_file.c',
   'survey.c',
   'writer.c',
 )

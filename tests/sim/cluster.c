@@ -49,7 +49,7 @@ static bool reconfigure(void *context, buffer *problem) {
 static settings *load_settings(const cluster *cluster, int node, int followed) {
     buffer line = {0}, problem = {0};
     /* Defragmentation follows the whole process's heap, which no seed decides. */
-    buffer_print(&line, "--port %d --save --activedefrag no %s", FIRST_PORT + node,
+    buffer_print(&line, "--port %d --save --activedefrag no --recover-from-replicas no %s", FIRST_PORT + node,
                  cluster->plan.flags ? cluster->plan.flags : "");
     if (followed != NOBODY) buffer_print(&line, " --replicaof 127.0.0.1 %d", FIRST_PORT + followed);
     char *flags[FLAG_LIMIT], *rest = (char *)buffer_text(&line);

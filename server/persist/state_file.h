@@ -1,0 +1,17 @@
+/* The small file in which a node under Sentinel keeps its promises across a restart. It is one block of the format in
+ * format.h, with a State message, and is written in the node's turn: rarely, and before anything that rests on it. */
+#pragma once
+
+#include "replication/council.h"
+#include "server/persist/files.h"
+
+typedef struct saved_roles {
+    endpoint followed;   /* the node's primary; its port is 0 if it had none */
+    endpoint configured; /* `replicaof` when the node started */
+} saved_roles;
+
+bool state_file_exists(const files *files);
+
+/* These say in `problem` why they fail. The file is as much the node's own as its snapshot, and has the same lock. */
+bool state_file_read(files *files, standing *standing, saved_roles *roles, buffer *problem);
+bool state_file_write(files *files, const standing *standing, const saved_roles *roles, buffer *problem);
