@@ -27,7 +27,7 @@ static const state *state_at(const audit *audit, const feed *feed) {
 /* A replica that finds its data wrong syncs anew, which would hide the fault. */
 static void check_link(const receiver *receiver, int number) {
     static const char *const mishaps[] = {"the connection was", "it has been silent", "connecting timed out",
-                                          "this node now follows", "it answered -LOADING"};
+                                          "this node now follows", "it has no data to pass on"};
     if (!receiver || !*receiver->problem) return;
     for (size_t i = 0; i < COUNT_OF(mishaps); i++)
         if (starts_with(receiver->problem, mishaps[i])) return;
