@@ -14,6 +14,7 @@ typedef struct wait_kind {
     void (*time_out)(struct client *client);
     /* Lets go of the client, however the wait ended. */
     void (*release)(struct client *client);
+    bool outlasts_input; /* a client that has stopped sending is not taken to have gone */
 } wait_kind;
 
 typedef struct wait {

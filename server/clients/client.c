@@ -255,7 +255,8 @@ static void upgrade(client *client) {
 
 /* A client that has only stopped sending still gets the replies to what it sent. */
 static bool is_finished(const client *client) {
-    if (client->fate == CLIENT_IS_KILLED || (client->input_has_ended && client->wait.kind)) return true;
+    if (client->fate == CLIENT_IS_KILLED) return true;
+    if (client->input_has_ended && client->wait.kind) return !client->wait.kind->outlasts_input;
     bool is_flushed = !client_unsent_bytes(client) && !client->transport->congested;
     return is_flushed && (client->fate == CLIENT_QUITS || (client->input_has_ended && client->awaits_input));
 }

@@ -7,6 +7,9 @@ static void stop_holding(client *client) { list_remove(&client->wait.node); }
 
 static const wait_kind for_pause_to_end = {.release = stop_holding};
 
+/* A pause that no client has asked for must not cost one its answers. */
+static const wait_kind for_node = {.release = stop_holding, .outlasts_input = true};
+
 /* The clients that a remaining pause still applies to are held again when they try. */
 static void follow_owners(clients *clients) {
     pauses *pauses = &clients->pauses;
@@ -43,7 +46,8 @@ static bool must_wait(const client *client, const known_command *known) {
 
 bool pause_hold(client *client, const known_command *known) {
     if (!must_wait(client, known)) return false;
-    blocking_begin(client, &for_pause_to_end, NULL, 0);
+    bool is_by_command = client->clients->pauses.owned[PAUSED_BY_COMMAND].scope;
+    blocking_begin(client, is_by_command ? &for_pause_to_end : &for_node, NULL, 0);
     list_append(&client->clients->pauses.held, &client->wait.node);
     return true;
 }
