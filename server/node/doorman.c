@@ -40,7 +40,8 @@ static bool is_outranked(const node *node, const Wire__Hello *hello) {
 static const char *admit_to_leader(node *node, const Wire__Hello *hello) {
     failover *failover = &node->failover;
     const standing *standing = &node->feed->standing;
-    if (standing->promised != standing->council.term) return "it is handing over to another node";
+    if (standing->promised != standing->council.term || failover->summoned_by.port)
+        return "it is handing over to another node";
     if (is_outranked(node, hello)) {
         failover->is_challenged |= hello->is_loyal;
         return hello->is_loyal ? "it has to win a new term first"
