@@ -114,6 +114,12 @@ static const char *hear_canvass(void *context, sender *sender, const Wire__Canva
     return NULL;
 }
 
+/* Such as the old primary, which passes the new term on. A vote counts only on a link to the leader itself. */
+static bool follows_a_replica(const node *node) {
+    const receiver *receiver = node->role.receiver;
+    return receiver && receiver->state == FOLLOWING && receiver->leader_offset == UINT64_MAX;
+}
+
 static const char *hear_opening(void *context, sender *sender, const Wire__Opening *opening) {
     node *node = context;
     standing *standing = &node->feed->standing;
@@ -124,7 +130,8 @@ static const char *hear_opening(void *context, sender *sender, const Wire__Openi
         opening->port > UINT16_MAX)
         return "an opening is malformed";
     if (opening->voter != standing->id) return "it is not the voter that was meant";
-    if (council.term < standing->promised || council.term <= standing->council.term) return "it has heard of that term";
+    bool is_news = council.term > standing->council.term || follows_a_replica(node);
+    if (council.term < standing->promised || !is_news) return "it has heard of that term";
     snprintf(leader.host, sizeof leader.host, "%s", host);
     standing_learn(standing, &council);
     node->failover.summoned_by = leader;

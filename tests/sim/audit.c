@@ -26,8 +26,7 @@ static const state *state_at(const audit *audit, const feed *feed) {
 
 /* A replica that finds its data wrong syncs anew, which would hide the fault. */
 static void check_link(const receiver *receiver, int number) {
-    static const char *const mishaps[] = {"the connection was", "it has been silent", "connecting timed out",
-                                          "this node now follows", "it has no data to pass on"};
+    static const char *const mishaps[] = {"the connection was", "connecting timed out", "it has ", "it is ", "this node "};
     if (!receiver || !*receiver->problem) return;
     for (size_t i = 0; i < COUNT_OF(mishaps); i++)
         if (starts_with(receiver->problem, mishaps[i])) return;

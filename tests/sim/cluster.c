@@ -1,6 +1,8 @@
 #include "tests/sim/cluster.h"
 
+#include <dirent.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/unit/server/store/fixture.h"
 
@@ -74,6 +76,43 @@ static void crash(machine *machine) {
             transport_close(&each->ends[1].transport);
 }
 
+void cluster_crash(cluster *cluster, int node) { crash(&cluster->machines[node]); }
+
+static void empty_directory(const char *path, const char *spared) {
+    DIR *directory = opendir(path);
+    EXPECT(directory);
+    for (const struct dirent *each; (each = readdir(directory));)
+        if (each->d_name[0] != '.' && strcmp(each->d_name, spared) != 0) unlinkat(dirfd(directory), each->d_name, 0);
+    closedir(directory);
+}
+
+void cluster_lose_data_files(cluster *cluster, int node) {
+    empty_directory(cluster->machines[node].directory, "dump.rdb.lapse.state");
+}
+
+static void give_disk(cluster *cluster, int node) {
+    char *path = cluster->directories[node];
+    snprintf(path, sizeof cluster->directories[node], "%s/lapse-sim-XXXXXX",
+             access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
+    EXPECT(cluster->machines[node].directory = mkdtemp(path));
+}
+
+void cluster_trace(const cluster *cluster, const char *format, ...) {
+    if (!cluster->is_traced) return;
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "%8.3f ", (double)cluster->network.now_us / 1e6);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+static ssize_t trace_log_line(void *context, const char *line, size_t length) {
+    const machine *machine = context;
+    cluster_trace(machine->cluster, "node %d: %.*s", number_of(machine), (int)length - 1, line);
+    return (ssize_t)length;
+}
+
 void cluster_boot(cluster *cluster, int node, int followed) {
     machine *machine = &cluster->machines[node];
     generator *random = &cluster->network.generator;
@@ -85,7 +124,7 @@ void cluster_boot(cluster *cluster, int node, int followed) {
     node_host host = {.clock = {read_boot_us, read_wall_us, machine, machine->boot_id},
                       .secret = random_secret(random),
                       .machine_bytes = GIB,
-                      .logger = &cluster->logger,
+                      .logger = &machine->logger,
                       .directory = machine->directory,
                       .context = machine,
                       .connect = connect_to,
@@ -101,17 +140,29 @@ cluster *cluster_create(cluster_plan plan) {
     cluster *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->plan = plan;
     created->network.generator.state = plan.seed;
-    created->logger.file = getenv("LAPSE_TRACE") ? stderr : NULL;
+    created->is_traced = getenv("LAPSE_TRACE");
     list_init(&created->network.wires);
     list_init(&created->callers);
-    for (int i = 0; i < NODE_LIMIT; i++) created->machines[i].cluster = created;
+    for (int i = 0; i < NODE_LIMIT; i++) {
+        machine *machine = &created->machines[i];
+        machine->cluster = created;
+        if (plan.has_disks && i <= plan.replicas) give_disk(created, i);
+        if (created->is_traced)
+            machine->logger.file = fopencookie(machine, "w", (cookie_io_functions_t){.write = trace_log_line});
+    }
     for (int i = 0; i <= plan.replicas; i++) cluster_boot(created, i, i == PRIMARY ? NOBODY : PRIMARY);
     cluster_settle(created);
     return created;
 }
 
 void cluster_stop(cluster *cluster) {
-    for (int i = 0; i < NODE_LIMIT; i++) crash(&cluster->machines[i]);
+    for (int i = 0; i < NODE_LIMIT; i++) {
+        crash(&cluster->machines[i]);
+        if (cluster->is_traced) fclose(cluster->machines[i].logger.file);
+        if (!*cluster->directories[i]) continue;
+        empty_directory(cluster->directories[i], "");
+        EXPECT(rmdir(cluster->directories[i]) == 0);
+    }
     list_each (each, &cluster->callers, caller, node) caller_destroy(each);
     network_sweep(&cluster->network);
     ck_assert_msg(list_is_empty(&cluster->network.wires), "A node has left a transport open");
@@ -124,7 +175,7 @@ static bool accept_connections(machine *machine) {
     bool has_accepted = false;
     list_each (each, &machine->cluster->network.wires, wire, node) {
         wire_end *end = &each->ends[1];
-        if (end->machine != number_of(machine) || !end->is_open || end->transport.handler || each->route->is_cut)
+        if (end->machine != number_of(machine) || !end->is_open || end->transport.handler || wire_end_is_cut_off(end))
             continue;
         node_accept(machine->node, &end->transport);
         has_accepted = true;
@@ -155,7 +206,7 @@ bool cluster_take_turns(cluster *cluster) {
 }
 
 void cluster_step(cluster *cluster) {
-    if (!cluster_take_turns(cluster)) cluster->network.now_us += 1000;
+    if (!cluster_take_turns(cluster)) cluster->network.now_us += 1000 * MAX(cluster->plan.step_ms, 1);
 }
 
 void cluster_advance_ms(cluster *cluster, int64_t ms) {
@@ -215,7 +266,7 @@ const char *cluster_run(cluster *cluster, int node, const char *format, ...) {
     caller *caller = cluster->machines[node].caller;
     size_t count = 0;
     for (char *line, *rest = (char *)buffer_text(&lines); (line = strtok_r(rest, "\n", &rest)); count++) {
-        log_write(&cluster->logger, LOG_DEBUG, "node %d> %s", node, line);
+        cluster_trace(cluster, "node %d> %s", node, line);
         caller_queue(caller, slice_of(line));
     }
     buffer_free(&lines);
@@ -246,7 +297,8 @@ void cluster_follow(cluster *cluster, int node, int followed) {
 
 void cluster_heal(cluster *cluster) {
     for (int i = 0; i < NODE_LIMIT; i++)
-        for (int j = 0; j < NODE_LIMIT; j++) cluster->routes[i][j].is_cut = false;
+        for (route *each = cluster->routes[i]; each < cluster->routes[i] + NODE_LIMIT; each++)
+            *each = (route){.delay_us = each->delay_us, .capacity_bytes = each->capacity_bytes};
 }
 
 void cluster_reset(cluster *cluster, int one, int other) {

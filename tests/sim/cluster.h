@@ -31,12 +31,15 @@ typedef struct machine {
     uint64_t boot_id;                   /* unless it is 0, the boot clock runs on when the node is restarted */
     const char *directory;              /* of its data files, if it has any */
     int64_t wake_us;
+    logger logger;
 } machine;
 
 typedef struct cluster_plan {
     int replicas;
     const char *flags; /* for every node, as on a command line */
     uint64_t seed;
+    bool has_disks;  /* each node gets a directory, which lasts until the cluster stops */
+    int64_t step_ms; /* how much time passes at once, if more than a millisecond */
 } cluster_plan;
 
 struct cluster {
@@ -45,7 +48,8 @@ struct cluster {
     machine machines[NODE_LIMIT];
     route routes[NODE_LIMIT][NODE_LIMIT], callers_route;
     list_node callers;
-    logger logger;
+    bool is_traced;
+    char directories[NODE_LIMIT][48];
 
     /* If set, it is called after every turn of every node. */
     void (*after_turn)(void *context, int node);
@@ -59,6 +63,14 @@ void cluster_stop(cluster *cluster);
 
 /* Starts a node, with no data but its files'. One that is running crashes first. */
 void cluster_boot(cluster *cluster, int node, int followed);
+
+void cluster_crash(cluster *cluster, int node);
+
+/* Removes the data files of a node that is down, and leaves its state file. */
+void cluster_lose_data_files(cluster *cluster, int node);
+
+/* Adds a line to what LAPSE_TRACE shows. */
+void cluster_trace(const cluster *cluster, const char *format, ...) PRINTF_LIKE(2);
 
 /* REPLICAOF. Following NOBODY is a promotion. */
 void cluster_follow(cluster *cluster, int node, int followed);
@@ -76,7 +88,7 @@ const char *cluster_await_reply(cluster *cluster, caller *caller);
 /* Gives a turn to each node that is due one. Returns whether anything happened. */
 bool cluster_take_turns(cluster *cluster);
 
-/* The same, but if nothing happens, a millisecond passes. */
+/* The same, but if nothing happens, a step of time passes. */
 void cluster_step(cluster *cluster);
 
 void cluster_advance_ms(cluster *cluster, int64_t ms);

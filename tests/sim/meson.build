@@ -3,14 +3,18 @@ simulator = files('caller.c', 'cluster.c', 'network.c', 'workload.c')
 sim = executable('sim', simulator, dependencies: runner, build_by_default: false, sources: files(
   'account_test.c',
   'audit.c',
+  'crowd.c',
   'damage_test.c',
   'expiry_test.c',
+  'failover_simulation_test.c',
+  'failover_test.c',
   'limit_test.c',
   'pieces_test.c',
   'reads_test.c',
   'recorder.c',
   'replication_test.c',
   'restart_test.c',
+  'sentinel.c',
   'simulation_test.c',
   'types_test.c',
 ))

@@ -88,7 +88,7 @@ static bool deliver_bytes(wire_end *end) {
 static const char *reason_to_end(const wire_end *end) {
     if (end->wire->failure) return end->wire->failure;
     bool is_drained = !end->peer->is_open && !end->incoming.length && end->is_reading;
-    return is_drained && !end->wire->route->is_cut ? "the connection was closed" : NULL;
+    return is_drained && !wire_end_is_cut_off(end) ? "the connection was closed" : NULL;
 }
 
 static bool deliver(wire_end *end) {
@@ -99,7 +99,7 @@ static bool deliver(wire_end *end) {
         transport->handler->ended(transport->owner, reason_to_end(end));
         return true;
     }
-    if (end->wire->route->is_cut) return false;
+    if (wire_end_is_cut_off(end)) return false;
     bool is_relieved = transport->congested && room_bytes(end);
     if (is_relieved) {
         transport->congested = false;
@@ -116,7 +116,7 @@ bool network_deliver(network *network, int machine) {
 }
 
 bool wire_end_is_waiting(const wire_end *end) {
-    return end->incoming.length && end->is_reading && !end->has_ended && !end->wire->route->is_cut;
+    return end->incoming.length && end->is_reading && !end->has_ended && !wire_end_is_cut_off(end);
 }
 
 void network_sweep(network *network) {

@@ -8,7 +8,8 @@
 
 /* The path between two machines. Zeroed, it is quick and holds what a socket usually does. */
 typedef struct route {
-    bool is_cut; /* bytes wait until it heals */
+    bool is_cut;            /* bytes wait until it heals */
+    unsigned deaf_machines; /* a bit for each: the same, but only for bytes to that machine */
     int64_t delay_us;
     size_t capacity_bytes; /* of each connection, each way. With the delay, this sets its speed. */
 } route;
@@ -46,6 +47,10 @@ wire *network_connect(network *network, const route *route, int from_machine, in
 
 /* Runs the callbacks that are due on a machine. Returns whether its loop would have woken up. */
 bool network_deliver(network *network, int machine);
+
+static inline bool wire_end_is_cut_off(const wire_end *end) {
+    return end->wire->route->is_cut || end->wire->route->deaf_machines >> end->machine & 1;
+}
 
 /* Whether bytes are on their way to this end, and will come without a route being healed. */
 bool wire_end_is_waiting(const wire_end *end);

@@ -1,0 +1,208 @@
+/* Three to five nodes under a model of Sentinel, with clients at work, go through storms of faults. After each storm the
+ * group has to heal by itself. It may have lost an acknowledged write only if two nodes restarted in that one storm, or
+ * if the voters were not yet in force. A failure shows its seed after the name of the test:
+ *
+ *     LAPSE_SEED=17 LAPSE_TRACE=1 CK_RUN_SUITE=failover/simulation build/tests/sim/sim     replays one
+ *     LAPSE_SEED=1-100000 CK_FORK=no CK_RUN_SUITE=failover/simulation build/tests/sim/sim  runs many */
+#include "tests/sim/audit.h"
+#include "tests/sim/crowd.h"
+
+enum { STORMS = 2, MOST_FAULTS = 10, LONGEST_DELAY_MS = 300 };
+
+typedef struct simulation {
+    generator random;
+    cluster *cluster;
+    int nodes;
+    sentinel sentinel;
+    crowd crowd;
+    unsigned crashed; /* a bit for each node that has, in this storm */
+} simulation;
+
+static int below(simulation *simulation, int bound) { return (int)random_below(&simulation->random, (uint64_t)bound); }
+
+static int64_t now_ms(const simulation *simulation) { return simulation->cluster->network.now_us / 1000; }
+
+static void step(simulation *simulation) {
+    sentinel_run(&simulation->sentinel);
+    crowd_run(&simulation->crowd);
+    cluster_step(simulation->cluster);
+}
+
+/* Messages take no time on a quick route, so the last steps are what ends it in the middle of an exchange. */
+static void pass_time(simulation *simulation) {
+    static const int longest_ms[] = {1, 1, 50, 400, 1500, 5000};
+    int64_t until_ms = now_ms(simulation) + below(simulation, longest_ms[below(simulation, COUNT_OF(longest_ms))]);
+    while (now_ms(simulation) < until_ms) step(simulation);
+    for (int i = below(simulation, 20); i > 0; i--) step(simulation);
+}
+
+static route *route_from(simulation *simulation, int node) {
+    int other = (node + 1 + below(simulation, simulation->nodes - 1)) % simulation->nodes;
+    cluster_trace(simulation->cluster, "  on its route to node %d", other);
+    return cluster_route(simulation->cluster, node, other);
+}
+
+static void crash(simulation *simulation, int node) {
+    cluster_crash(simulation->cluster, node);
+    simulation->cluster->machines[node].is_frozen = false;
+    simulation->crashed |= 1U << node;
+    if (one_in(&simulation->random, 2)) cluster_lose_data_files(simulation->cluster, node);
+}
+
+static void revive(simulation *simulation, int node) {
+    cluster *cluster = simulation->cluster;
+    if (!cluster_node(cluster, node)) cluster_boot(cluster, node, node == PRIMARY ? NOBODY : PRIMARY);
+    cluster->machines[node].is_frozen = simulation->sentinel.nodes[node].is_hidden = false;
+}
+
+static void restart(simulation *simulation, int node) {
+    crash(simulation, node);
+    revive(simulation, node);
+}
+
+static void freeze(simulation *simulation, int node) { simulation->cluster->machines[node].is_frozen = true; }
+
+static void hide(simulation *simulation, int node) { simulation->sentinel.nodes[node].is_hidden = true; }
+
+static void isolate(simulation *simulation, int node) {
+    for (int i = 0; i < simulation->nodes; i++) cluster_cut(simulation->cluster, node, i);
+    if (!one_in(&simulation->random, 4)) hide(simulation, node);
+}
+
+static void lose_power(simulation *simulation, int node) {
+    isolate(simulation, node);
+    crash(simulation, node);
+}
+
+static void cut(simulation *simulation, int node) { route_from(simulation, node)->is_cut = true; }
+
+static void deafen(simulation *simulation, int node) { route_from(simulation, node)->deaf_machines = 1U << node; }
+
+static void mute(simulation *simulation, int node) {
+    for (int i = 0; i < simulation->nodes; i++) cluster_route(simulation->cluster, node, i)->deaf_machines = 1U << i;
+    if (one_in(&simulation->random, 2)) hide(simulation, node);
+}
+
+static void delay(simulation *simulation, int node) {
+    route_from(simulation, node)->delay_us = below(simulation, 1000 * LONGEST_DELAY_MS);
+}
+
+static void reset(simulation *simulation, int node) {
+    for (int i = 0; i < simulation->nodes; i++)
+        if (one_in(&simulation->random, 2)) cluster_reset(simulation->cluster, node, i);
+}
+
+static void skew(simulation *simulation, int node) {
+    cluster_step_wall_ms(simulation->cluster, node, below(simulation, 2 * HOUR_MS) - HOUR_MS);
+}
+
+static void save(simulation *simulation, int node) {
+    if (cluster_node(simulation->cluster, node))
+        caller_queue(cluster_connect(simulation->cluster, node), SLICE("BGSAVE"));
+}
+
+static void switch_over(simulation *simulation, int node) {
+    (void)node;
+    sentinel_fail_over(&simulation->sentinel);
+}
+
+static void heal_routes(simulation *simulation, int node) {
+    for (int i = 0; i < simulation->nodes; i++) *cluster_route(simulation->cluster, node, i) = (route){0};
+}
+
+#define FAULT(function) {#function, function}
+static const struct fault {
+    const char *name;
+    void (*strike)(simulation *simulation, int node);
+} faults[] = {
+    FAULT(crash),       FAULT(restart),     FAULT(restart), FAULT(lose_power), FAULT(freeze),      FAULT(hide),
+    FAULT(isolate),     FAULT(cut),         FAULT(deafen),  FAULT(mute),       FAULT(delay),       FAULT(reset),
+    FAULT(switch_over), FAULT(switch_over), FAULT(skew),    FAULT(revive),     FAULT(heal_routes), FAULT(save),
+};
+
+static void strike(simulation *simulation) {
+    const struct fault *fault = &faults[below(simulation, COUNT_OF(faults))];
+    int node = one_in(&simulation->random, 3) ? simulation->sentinel.primary : below(simulation, simulation->nodes);
+    cluster_trace(simulation->cluster, "FAULT: %s node %d", fault->name, node);
+    fault->strike(simulation, node);
+    if (one_in(&simulation->random, 6)) sentinel_fail_over(&simulation->sentinel);
+    pass_time(simulation);
+}
+
+static bool is_healthy(const simulation *simulation, int64_t since_ms) {
+    const cluster *cluster = simulation->cluster;
+    int primary = simulation->sentinel.primary;
+    if (simulation->sentinel.chosen != NOBODY || !leads_voters(cluster, primary) ||
+        simulation->crowd.acknowledged_ms < since_ms)
+        return false;
+    const feed *leader = cluster_node(cluster, primary)->feed;
+    for (int i = 0; i < simulation->nodes; i++) {
+        const node *node = cluster_node(cluster, i);
+        if (node->feed->standing.has_forgotten || campaign_is_running(&node->failover.campaign) ||
+            node->feed->standing.promised != leader->standing.council.term ||
+            feed_offset(node->feed) != feed_offset(leader))
+            return false;
+        if (i != primary && (followed_by(cluster, i) != primary || node->role.receiver->state != FOLLOWING))
+            return false;
+    }
+    return true;
+}
+
+static void heal(simulation *simulation) {
+    cluster *cluster = simulation->cluster;
+    cluster_trace(cluster, "HEAL");
+    for (int i = 0; i < simulation->nodes; i++) {
+        heal_routes(simulation, i);
+        revive(simulation, i);
+    }
+    for (int64_t since_ms = now_ms(simulation); !is_healthy(simulation, since_ms); step(simulation))
+        cluster_check_patience(cluster, 1000 * since_ms, "the group to heal and take writes");
+    cluster_trace(cluster, "HEALTHY");
+
+    int primary = simulation->sentinel.primary;
+    for (int i = 0; i < simulation->nodes; i++) EXPECT(cluster_digest(cluster, i) == cluster_digest(cluster, primary));
+}
+
+static void weather_a_storm(simulation *simulation, bool is_promised) {
+    simulation->crashed = 0;
+    if (one_in(&simulation->random, 2)) save(simulation, below(simulation, simulation->nodes));
+    pass_time(simulation);
+    for (int i = one_in(&simulation->random, 3) ? 0 : below(simulation, MOST_FAULTS); i >= 0; i--) strike(simulation);
+    heal(simulation);
+    if (!is_promised || __builtin_popcount(simulation->crashed) > 1) crowd_waive_writes(&simulation->crowd);
+    crowd_expect_writes(&simulation->crowd, simulation->sentinel.primary);
+}
+
+START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
+    static const char *const flags[] = {
+        "--recover-from-replicas yes --hz 1",
+        "--recover-from-replicas yes --hz 1 --repl-timeout 2",
+        "--recover-from-replicas yes --hz 1 --repl-backlog-size 100",
+        "--recover-from-replicas yes --hz 1 --appendonly yes",
+    };
+    simulation simulation = {SEEDED_GENERATOR};
+    simulation.nodes = 3 + below(&simulation, 3);
+    cluster_plan plan = {simulation.nodes - 1, flags[below(&simulation, COUNT_OF(flags))], .has_disks = true};
+    plan.step_ms = 10 + below(&simulation, 30);
+    plan.seed = random_next(&simulation.random);
+    cluster *cluster = simulation.cluster = cluster_create(plan);
+    for (int i = 0; i < simulation.nodes; i++) cluster->machines[i].boot_id = 1 + (uint64_t)i;
+    simulation.sentinel = sentinel_start(cluster, random_next(&simulation.random));
+    simulation.crowd = (crowd){&simulation.sentinel, {random_next(&simulation.random)}};
+    audit audit;
+    audit_start(&audit, cluster);
+
+    if (one_in(&simulation.random, 10))
+        weather_a_storm(&simulation, false);
+    else
+        CLUSTER_AWAIT(cluster, leads_voters(cluster, PRIMARY));
+    for (int i = 0; i < STORMS; i++) weather_a_storm(&simulation, true);
+
+    EXPECT(audit.comparisons);
+    audit_stop(&audit);
+    crowd_free(&simulation.crowd);
+    cluster_stop(cluster);
+}
+END_TEST
+
+SEEDED_SUITE("failover/simulation", 300, acknowledged_writes_outlast_faults_and_writes_resume)

@@ -1,0 +1,101 @@
+/* Failovers and restarts, one story at a time. Sentinel does only what a test tells it to. */
+#include "tests/sim/sentinel.h"
+
+static cluster *start_group(int replicas, sentinel *sentinel) {
+    cluster *c = cluster_start(.replicas = replicas, .flags = "--recover-from-replicas yes", .has_disks = true);
+    *sentinel = sentinel_start(c, 0);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    ck_assert_ptr_nonnull(strstr(cluster_run(c, PRIMARY, "INFO replication"), "write_acks:quorum"));
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "SET first 1"), "OK");
+    cluster_settle(c);
+    return c;
+}
+
+/* On a new connection, since Sentinel's orders close the others. */
+static const char *ask(cluster *c, int node, const char *command) {
+    caller *caller = cluster_connect(c, node);
+    caller_queue(caller, slice_of(command));
+    return cluster_await_reply(c, caller);
+}
+
+static bool follows(const cluster *c, int node, int followed) {
+    return followed_by(c, node) == followed && cluster_receiver(c, node)->state == FOLLOWING;
+}
+
+static bool is_voter(const cluster *c, int node, int leader) {
+    return council_includes(&cluster_node(c, leader)->feed->standing.council, cluster_node(c, node)->feed->standing.id);
+}
+
+START_TEST(primary_that_restarts_empty_recovers_from_its_replica) {
+    cluster *c = cluster_start(.replicas = 1, .flags = "--recover-from-replicas yes");
+    cluster_run(c, PRIMARY, "SET kept 1");
+    cluster_settle(c);
+    cluster_boot(c, PRIMARY, NOBODY);
+    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->failover.is_leading);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "GET kept"), "1");
+    cluster_expect_same_data(c);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(replica_newly_pointed_at_a_primary_never_seeds_it) {
+    enum { STRANGER = 2 };
+    cluster *c = cluster_start(.replicas = 1, .flags = "--recover-from-replicas yes");
+    cluster_run(c, PRIMARY, "SET foreign 1");
+    cluster_settle(c);
+    cluster_boot(c, STRANGER, NOBODY);
+    cluster_follow(c, REPLICA(0), STRANGER);
+    cluster_expect_same_data(c);
+    ck_assert_str_eq(cluster_run(c, STRANGER, "DBSIZE"), "0");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(planned_switch_needs_no_full_sync) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    caller *writer = cluster_connect(c, PRIMARY);
+    cluster_route(c, PRIMARY, REPLICA(0))->delay_us = 20000;
+    caller_queue(writer, SLICE("SET last 1"));
+    ck_assert_str_eq(cluster_await_reply(c, writer), "OK");
+
+    sentinel_order(&sentinel, REPLICA(0), NOBODY);
+    CLUSTER_AWAIT(c, follows(c, PRIMARY, REPLICA(0)) && follows(c, REPLICA(1), REPLICA(0)));
+    ck_assert_str_eq(ask(c, REPLICA(0), "INCR last"), "2");
+    ck_assert_uint_eq(cluster_node(c, REPLICA(0))->feed->full_syncs, 0);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(absent_voter_is_replaced) {
+    sentinel sentinel;
+    cluster *c = start_group(3, &sentinel);
+    int spare = REPLICA(0);
+    while (is_voter(c, spare, PRIMARY)) spare++;
+    cluster_crash(c, spare % 3 + 1);
+    CLUSTER_AWAIT(c, is_voter(c, spare, PRIMARY) && cluster_node(c, spare)->feed->standing.council.count == VOTER_COUNT);
+    cluster_crash(c, (spare + 1) % 3 + 1);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "INCR first"), "2");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(writes_stop_without_a_second_voter_until_write_acks_is_off) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    cluster_crash(c, REPLICA(0));
+    cluster_crash(c, REPLICA(1));
+    ck_assert_str_eq(ask(c, PRIMARY, "SET unsure 1"), "(closed)");
+    ck_assert(starts_with(cluster_run(c, PRIMARY, "INCR first"), "-NOREPLICAS"));
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "GET first"), "1");
+
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG SET write-acks off"), "OK");
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "INCR first"), "2");
+    ck_assert_ptr_nonnull(strstr(cluster_run(c, PRIMARY, "INFO replication"), "write_acks:async"));
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", primary_that_restarts_empty_recovers_from_its_replica,
+      replica_newly_pointed_at_a_primary_never_seeds_it, planned_switch_needs_no_full_sync, absent_voter_is_replaced,
+      writes_stop_without_a_second_voter_until_write_acks_is_off)
