@@ -47,5 +47,8 @@ int64_t role_send(struct node *node);
 /* Tells the dispatcher whether the data may be read. */
 void role_guard_data(struct node *node);
 
+/* What Sentinel is told: it promotes the replica with the lowest, but never one with 0. */
+int64_t role_priority(const struct node *node);
+
 /* ROLE. */
 void role_describe(call *call);

@@ -6,8 +6,6 @@ static const feed *feed_of(const void *module) { return ((const node *)module)->
 
 static const receiver *receiver_of(const void *module) { return ((const node *)module)->role.receiver; }
 
-static const node_options *options_of(const void *module) { return &((const node *)module)->settings->node; }
-
 static int64_t seconds_since(const void *module, int64_t then_ms) {
     return (((const node *)module)->clock.local_ms - then_ms) / 1000;
 }
@@ -76,7 +74,17 @@ static int64_t read_down_since(const void *module) {
 
 static int64_t read_loading(const void *module) { return ((const node *)module)->dispatcher->is_loading; }
 
-static int64_t read_priority(const void *module) { return read_loading(module) ? 0 : options_of(module)->priority; }
+/* A voter without data comes last, but is not ruled out: it catches up before it leads, and Sentinel may be left with
+ * nobody else, as when the nodes have come to follow each other in a ring. */
+int64_t role_priority(const node *node) {
+    const standing *standing = &node->feed->standing;
+    int64_t priority = node->settings->node.priority;
+    if (!node->dispatcher->is_loading || !priority) return priority;
+    bool is_voter = failover_has_voters(node) && council_includes(&standing->council, standing->id);
+    return is_voter && node->startup.is_over ? INT32_MAX : 0;
+}
+
+static int64_t read_priority(const void *module) { return role_priority(module); }
 
 static int64_t read_offset(const void *module) { return (int64_t)feed_offset(feed_of(module)); }
 
@@ -141,7 +149,7 @@ const metric role_metrics[] = {
     {"Replication", "master_link_down_since_seconds", METRIC_GAUGE, .applies = is_link_down, .read = read_down_since,
      .help = "While the link is down: for how long, or -1 if it has never been up."},
     {"Replication", "slave_priority", ON_REPLICA(METRIC_GAUGE), .read = read_priority,
-     .help = "`replica-priority`, or 0 while it has no data to serve."},
+     .help = "`replica-priority`. While it has no data to serve: 0, or on a voter the highest number."},
     {"Replication", "slave_read_only", ON_REPLICA(METRIC_CONSTANT), .constant = "1", .help = "Always 1."},
     {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count,
      .help = "The replicas that follow this node."},

@@ -96,6 +96,22 @@ START_TEST(writes_stop_without_a_second_voter_until_write_acks_is_off) {
 }
 END_TEST
 
-SUITE("failover/stories", primary_that_restarts_empty_recovers_from_its_replica,
+START_TEST(ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    sentinel_order(&sentinel, PRIMARY, REPLICA(0));
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    cluster_boot(c, REPLICA(1), PRIMARY);
+    cluster_advance_ms(c, 1000);
+    ck_assert_ptr_nonnull(strstr(ask(c, REPLICA(1), "INFO replication"), "slave_priority:2147483647"));
+
+    sentinel_order(&sentinel, REPLICA(1), NOBODY);
+    CLUSTER_AWAIT(c, leads_voters(c, REPLICA(1)));
+    ck_assert_str_eq(ask(c, REPLICA(1), "INCR first"), "2");
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote, primary_that_restarts_empty_recovers_from_its_replica,
       replica_newly_pointed_at_a_primary_never_seeds_it, planned_switch_needs_no_full_sync, absent_voter_is_replaced,
       writes_stop_without_a_second_voter_until_write_acks_is_off)

@@ -71,7 +71,7 @@ static void look_at(sentinel *sentinel, int node) {
     watched->seen_ms = now_ms(sentinel);
     /* A primary shows no priority, so Sentinel goes by the last one. */
     watched->is_promotable = followed == NOBODY ? watched->is_promotable || node == sentinel->primary
-                                                : !cluster_node(sentinel->cluster, node)->dispatcher->is_loading;
+                                                : role_priority(cluster_node(sentinel->cluster, node)) > 0;
 }
 
 static bool is_down(const sentinel *sentinel, int node) {
