@@ -63,8 +63,7 @@ static const char *admit_to_replica(const node *node, const Wire__Hello *hello) 
 
 static const char *admit(void *context, sender *sender, const Wire__Hello *hello) {
     node *node = context;
-    if (!node->dataset.dataset.is_whole && (sender->is_candidate || node->role.receiver))
-        return has_no_data;
+    if (!node->dataset.dataset.is_whole && (sender->is_candidate || node->role.receiver)) return has_no_data;
     if (sender->is_candidate) return sender->granted_term ? NULL : "it has promised nothing";
     if (node->role.receiver) return admit_to_replica(node, hello);
     if (node->failover.is_leading) return admit_to_leader(node, hello);

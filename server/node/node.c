@@ -47,7 +47,9 @@ static void report_dead(void *context, int database, slice key, int64_t deadline
 }
 
 static void adopt_link(void *context, transport *transport, slice unsent, slice unread) {
-    feed_accept(((node *)context)->feed, transport, unsent, unread);
+    node *node = context;
+    feed_accept(node->feed, transport, unsent, unread);
+    node->has_new_link = true;
 }
 
 static bool serve_others(void *context) {
@@ -210,7 +212,9 @@ int64_t node_turn(node *node) {
     int64_t links_ms = role_send(node), files_ms = persist_run(node->persist);
     shutdown_watch(node);
     release_replies(node);
+    node->has_new_link = false;
     int64_t clients_ms = clients_flush(node->clients);
+    if (node->has_new_link) return 0;
     return MAX(0, MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms)) - node->clock.local_ms);
 }
 

@@ -59,6 +59,7 @@ typedef struct node {
     startup startup;
 
     bool is_backlog_cut; /* to less than `repl-backlog-size`, and the log has said so */
+    bool has_new_link;   /* that came too late in this turn to be answered */
     bool is_stopping;
     shutdown_state shutdown;
 } node;

@@ -28,7 +28,8 @@ static void ask(crowd *crowd, visitor *visitor) {
     char line[64];
     int choice = below(crowd, 8);
     visitor->errand = choice < 5 ? MARKING : choice < 6 ? LEASING : READING;
-    if (!visitor->caller && visitor->node != crowd->sentinel->primary && one_in(&crowd->random, 2)) visitor->errand = READING;
+    if (!visitor->caller && visitor->node != crowd->sentinel->primary && one_in(&crowd->random, 2))
+        visitor->errand = READING;
     if (visitor->errand == MARKING) {
         visitor->number = BUFFER_COUNT(&crowd->marks, bool);
         *BUFFER_PUSH(&crowd->marks, bool) = false;
@@ -67,7 +68,8 @@ static void take_reply(crowd *crowd, const visitor *visitor, const char *reply) 
         cluster_trace(cluster_of(crowd), "node %d acknowledges write %zu", visitor->node, visitor->number);
         BUFFER_ITEMS(&crowd->marks, bool)[visitor->number] = true;
     }
-    if (visitor->term && visitor->term == term_led(crowd, visitor->node)) note_owner(crowd, visitor->term, visitor->node);
+    if (visitor->term && visitor->term == term_led(crowd, visitor->node))
+        note_owner(crowd, visitor->term, visitor->node);
     crowd->acknowledged_ms = MAX(crowd->acknowledged_ms, visitor->asked_ms);
 }
 

@@ -23,9 +23,9 @@ typedef struct crowd {
     const sentinel *sentinel;
     generator random;
     visitor all[VISITOR_COUNT];
-    buffer marks;  /* a bool for each write of a bit: whether it has to be there */
-    buffer leases; /* an int64_t for each write of a key that expires: when it is dead for sure */
-    buffer owners; /* a byte for each term: one more than the node that has acknowledged writes in it */
+    buffer marks;            /* a bool for each write of a bit: whether it has to be there */
+    buffer leases;           /* an int64_t for each write of a key that expires: when it is dead for sure */
+    buffer owners;           /* a byte for each term: one more than the node that has acknowledged writes in it */
     int64_t acknowledged_ms; /* when the latest acknowledged write was asked for */
 } crowd;
 

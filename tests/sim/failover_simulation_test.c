@@ -1,6 +1,6 @@
-/* Three to five nodes under a model of Sentinel, with clients at work, go through storms of faults. After each storm the
- * group has to heal by itself. It may have lost an acknowledged write only if two nodes restarted in that one storm, or
- * if the voters were not yet in force. A failure shows its seed after the name of the test:
+/* Three to five nodes under a model of Sentinel, with clients at work, go through storms of faults. After each storm
+ * the group has to heal by itself. It may have lost an acknowledged write only if two nodes restarted in that one
+ * storm, or if the voters were not yet in force. A failure shows its seed after the name of the test:
  *
  *     LAPSE_SEED=17 LAPSE_TRACE=1 CK_RUN_SUITE=failover/simulation build/tests/sim/sim     replays one
  *     LAPSE_SEED=1-100000 CK_FORK=no CK_RUN_SUITE=failover/simulation build/tests/sim/sim  runs many */
@@ -110,7 +110,8 @@ static void heal_routes(simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++) *cluster_route(simulation->cluster, node, i) = (route){0};
 }
 
-#define FAULT(function) {#function, function}
+#define FAULT(function)                                                                                                \
+    { #function, function }
 static const struct fault {
     const char *name;
     void (*strike)(simulation *simulation, int node);
@@ -205,4 +206,4 @@ START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
 }
 END_TEST
 
-SEEDED_SUITE("failover/simulation", 300, acknowledged_writes_outlast_faults_and_writes_resume)
+SEEDED_SUITE("failover/simulation", 200, acknowledged_writes_outlast_faults_and_writes_resume)

@@ -73,7 +73,8 @@ START_TEST(absent_voter_is_replaced) {
     int spare = REPLICA(0);
     while (is_voter(c, spare, PRIMARY)) spare++;
     cluster_crash(c, spare % 3 + 1);
-    CLUSTER_AWAIT(c, is_voter(c, spare, PRIMARY) && cluster_node(c, spare)->feed->standing.council.count == VOTER_COUNT);
+    CLUSTER_AWAIT(c,
+                  is_voter(c, spare, PRIMARY) && cluster_node(c, spare)->feed->standing.council.count == VOTER_COUNT);
     cluster_crash(c, (spare + 1) % 3 + 1);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "INCR first"), "2");
     cluster_stop(c);
@@ -112,6 +113,21 @@ START_TEST(ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote) {
 }
 END_TEST
 
-SUITE("failover/stories", ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote, primary_that_restarts_empty_recovers_from_its_replica,
-      replica_newly_pointed_at_a_primary_never_seeds_it, planned_switch_needs_no_full_sync, absent_voter_is_replaced,
+START_TEST(promotion_on_idle_nodes_waits_for_no_tick) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    cluster_crash(c, PRIMARY);
+    cluster_settle(c);
+    int64_t ordered_us = c->network.now_us;
+    sentinel_order(&sentinel, REPLICA(0), NOBODY);
+    CLUSTER_AWAIT(c, leads_voters(c, REPLICA(0)));
+    ck_assert_int_lt(c->network.now_us - ordered_us, 20000);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", promotion_on_idle_nodes_waits_for_no_tick,
+      ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
+      primary_that_restarts_empty_recovers_from_its_replica, replica_newly_pointed_at_a_primary_never_seeds_it,
+      planned_switch_needs_no_full_sync, absent_voter_is_replaced,
       writes_stop_without_a_second_voter_until_write_acks_is_off)

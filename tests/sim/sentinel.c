@@ -45,7 +45,8 @@ void sentinel_order(sentinel *sentinel, int node, int followed) {
     char order[64] = "SLAVEOF NO ONE";
     if (followed != NOBODY) snprintf(order, sizeof order, "SLAVEOF 127.0.0.1 %d", FIRST_PORT + followed);
     cluster_trace(sentinel->cluster, "Sentinel to node %d: %s", node, order);
-    const char *lines[] = {"MULTI", order, "CONFIG REWRITE", "CLIENT KILL TYPE normal", "CLIENT KILL TYPE pubsub", "EXEC"};
+    const char *lines[] = {"MULTI", order, "CONFIG REWRITE", "CLIENT KILL TYPE normal", "CLIENT KILL TYPE pubsub",
+                           "EXEC"};
     for (size_t i = 0; i < COUNT_OF(lines); i++) caller_queue(sentinel->nodes[node].caller, slice_of(lines[i]));
 }
 
@@ -109,7 +110,8 @@ static void await_promotion(sentinel *sentinel) {
 
 static void correct(sentinel *sentinel, int node) {
     watched *watched = &sentinel->nodes[node];
-    bool is_primary_sane = !is_down(sentinel, sentinel->primary) && sentinel->nodes[sentinel->primary].followed == NOBODY;
+    bool is_primary_sane =
+        !is_down(sentinel, sentinel->primary) && sentinel->nodes[sentinel->primary].followed == NOBODY;
     int64_t patience_ms = watched->followed == NOBODY ? sentinel->demote_after_ms : sentinel->failover_timeout_ms;
     bool is_astray = watched->followed != sentinel->primary && watched->seen_ms == now_ms(sentinel) &&
                      now_ms(sentinel) - watched->followed_since_ms > patience_ms;

@@ -1,5 +1,5 @@
-/* A model of a quorum of Sentinels. It gives its orders as they do, on connections of its own, but reads what INFO would
- * say straight from the nodes. Unlike them it chooses a replica blindly, and it has far less patience. */
+/* A model of a quorum of Sentinels. It gives its orders as they do, on connections of its own, but reads what INFO
+ * would say straight from the nodes. Unlike them it chooses a replica blindly, and it has far less patience. */
 #pragma once
 
 #include "tests/sim/cluster.h"
