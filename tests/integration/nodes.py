@@ -1,8 +1,10 @@
 """Real server processes for tests. The fixtures that hand them out are in conftest.py."""
 
+import contextlib
 import os
 import random
 import re
+import signal
 import socket
 import subprocess
 import time
@@ -47,6 +49,23 @@ def wait_until(condition, what="the condition", timeout_s=TIMEOUT_S):
         assert time.monotonic() < deadline, f"waited {timeout_s} s for {what}"
         time.sleep(0.005)
     return value
+
+
+def wait_until_following(primary, replicas):
+    for replica in replicas:
+        wait_until(lambda node=replica: node.info().get("master_port") == primary.port, "a node to follow the primary")
+        replica.catch_up(primary)
+
+
+@contextlib.contextmanager
+def frozen(*nodes):
+    for node in nodes:
+        node.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for node in nodes:
+            node.process.send_signal(signal.SIGCONT)
 
 
 def run_lapsed(*arguments, cwd=None):

@@ -1,0 +1,295 @@
+"""Failing over under unmodified Sentinels. $SENTINEL names another binary than Debian's."""
+
+import contextlib
+import re
+import shutil
+
+import pytest
+
+from data import assert_same_data, count_present, fill, names, outlive
+from nodes import LOOPBACK, ROOT, free_port, frozen, run_lapsed, wait_until, wait_until_following
+from resp import error_code
+from sentinels import Group, Reconnecting, Writer, start_sentinel
+
+STATE = "dump.rdb.lapse.state"
+SAMPLE_STATE = ROOT / "tests/samples/version-1" / STATE
+HELLO = "__sentinel__:hello"
+NEVER_DOWN_MS = 60_000
+
+
+def wait_for_quorum(primary):
+    wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+
+
+def crash_and_restart(node):
+    node.kill()
+    node.launch()
+    node.wait_until_listening()
+
+
+@pytest.fixture
+def watch(cleanup, tmp_path_factory):
+    """watch(primary, *replicas) starts three Sentinels. They reach the primary through `door`, if there is one."""
+
+    def start_watching(primary, *replicas, door=None, down_after_ms=1000):
+        sentinels = []
+        for _ in range(3):
+            directory = tmp_path_factory.mktemp("sentinel")
+            sentinel = start_sentinel(directory, (door or primary).address, primary.password, down_after_ms)
+            cleanup.callback(lambda each=sentinel: print(f"--- Sentinel\n{each.log()[-4000:]}"))
+            cleanup.callback(sentinel.kill)
+            sentinels.append(sentinel)
+        group = Group([primary, *replicas], sentinels)
+        if len(replicas) > 1:
+            wait_for_quorum(primary)
+        return group
+
+    return start_watching
+
+
+@pytest.fixture
+def start_nodes(start, start_replica):
+    def start_all(replicas=2, **options):
+        primary = start(**options)
+        return [primary, *(start_replica(primary, **options) for _ in range(replicas))]
+
+    return start_all
+
+
+@pytest.fixture
+def voters(start_nodes):
+    """A primary and two replicas, which have heard of a Sentinel that is not there to interfere."""
+    nodes = start_nodes()
+    for node in nodes:
+        node.call("PUBLISH", HELLO, "hello")
+    wait_for_quorum(nodes[0])
+    wait_until(lambda: all(node.info()["is_voter"] for node in nodes), "all to know that they vote")
+    return nodes
+
+
+@pytest.mark.parametrize("options", [{}, {"requirepass": "secret", "masterauth": "secret"}], ids=["open", "password"])
+def test_killed_primary_is_replaced_and_comes_back_as_a_replica(start_nodes, watch, options):
+    old, *replicas = nodes = start_nodes(**options)
+    group = watch(*nodes)
+    term = old.info()["failover_term"]
+    with Writer(group.client()) as writer:
+        old.kill()
+        new = group.wait_for_primary(replicas)
+        writer.wait_for_more()
+        old.launch()
+        old.wait_until_listening()
+        old.control = Reconnecting(old)
+        others = [node for node in nodes if node is not new]
+        wait_until_following(new, others)
+        writer.wait_for_more()
+    assert writer.count_lost(new) == 0
+    assert_same_data(new, *others)
+    assert new.info()["failover_term"] > term
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_primary_that_restarts_empty_recovers_from_a_replica(start_nodes, watch, count):
+    primary, *replicas = nodes = start_nodes(count)
+    group = watch(*nodes, down_after_ms=NEVER_DOWN_MS)
+    keys = names("old", 1000)
+    fill(primary, keys)
+    assert primary.call("WAIT", count, 0) == count
+    with Writer(group.client()) if count > 1 else contextlib.nullcontext() as writer:
+        crash_and_restart(primary)
+        wait_until(lambda: primary.call("GET", keys[0]) == keys[0].ljust(32, b"."), "the data to be back")
+        if writer:
+            writer.wait_for_more()
+    assert count_present(primary, keys) == len(keys)
+    assert not writer or writer.count_lost(primary) == 0
+    assert_same_data(primary, *replicas)
+
+
+def test_primary_that_is_cut_off_with_its_client_acknowledges_nothing_that_is_lost(primary, link, start_replica, watch):
+    primary.configure(replica_announce_port=link.address[1])
+    replicas = [start_replica(link), start_replica(link)]
+    group = watch(primary, *replicas, door=link)
+    with Writer(primary.client(socket_timeout=0.2), "near") as near, Writer(group.client(), "far") as far:
+        link.up.close()
+        link.down.close()
+        new = group.wait_for_primary(replicas)
+        far.wait_for_more()
+        wait_until(lambda: any("No second voter" in error for error in near.errors), "writes to be refused")
+        link.up.open()
+        link.down.open()
+        wait_until_following(new, [primary])
+    assert (near.count_lost(new), far.count_lost(new)) == (0, 0)
+    assert_same_data(new, *(node for node in group.nodes if node is not new))
+
+
+def test_primary_that_wakes_from_a_pause_acknowledges_nothing_that_is_lost(start_nodes, watch):
+    old, *replicas = nodes = start_nodes()
+    group = watch(*nodes)
+    with Writer(old.client(), "near") as near, Writer(group.client(), "far") as far:
+        with frozen(old):
+            new = group.wait_for_primary(replicas)
+            far.wait_for_more()
+        wait_until(lambda: near.errors, "the old primary to turn its client away")
+    wait_until_following(new, [old])
+    assert (near.count_lost(new), far.count_lost(new)) == (0, 0)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_planned_switch_loses_no_write_and_needs_no_full_sync(start_nodes, watch, count):
+    old, *replicas = nodes = start_nodes(count)
+    group = watch(*nodes, down_after_ms=NEVER_DOWN_MS)
+    with Writer(group.client()) as writer:
+        group.switch()
+        new = group.wait_for_primary(replicas)
+        others = [node for node in nodes if node is not new]
+        wait_until_following(new, others)
+        writer.wait_for_more()
+    assert writer.count_lost(new) == 0
+    assert_same_data(new, *others)
+    assert (new.info()["sync_full"], old.info()["sync_full"]) == (0, count)
+
+
+def test_stale_replica_that_is_promoted_catches_up_before_it_leads(voters, start_proxy, start_replica):
+    primary = voters[0]
+    link = start_proxy(primary)
+    stale = start_replica(link)
+    link.down.close()
+    keys = names("key", 1000)
+    fill(primary, keys)
+    assert stale.call("DBSIZE") == 0
+    primary.kill()
+    assert as_sentinel(stale).call("SLAVEOF", "NO", "ONE") == "OK"
+    wait_until(lambda: stale.info()["role"] == "master", "the promotion")
+    assert count_present(stale, keys) == len(keys)
+
+
+def test_new_primary_expires_and_evicts_at_once_and_keeps_every_deadline(start_nodes, watch):
+    old, *replicas = nodes = start_nodes(maxmemory_policy="allkeys-lru")
+    group = watch(*nodes)
+    dead, lasting = names("dead", 100), names("lasting", 100)
+    fill(old, lasting, "EX", 1000)
+    deadlines = old.pipeline(("PEXPIRETIME", key) for key in lasting)
+    fill(old, dead, "PX", 500)
+    old.kill()
+    outlive(500)
+    assert [count_present(replica, dead) for replica in replicas] == [0, 0]
+
+    new = group.wait_for_primary(replicas)
+    wait_until(lambda: new.call("DBSIZE") == len(lasting), "the dead keys to be reclaimed")
+    assert count_present(new, dead) == 0
+    assert new.pipeline(("PEXPIRETIME", key) for key in lasting) == deadlines
+    assert 900_000 < new.call("PTTL", lasting[0]) < 999_500
+
+    other = next(node for node in replicas if node is not new)
+    wait_until_following(new, [other])
+    wait_until(lambda: new.call("SET", "key", 1) == "OK", "writes to be taken")
+    new.configure(maxmemory=new.info()["used_memory"] + (2 << 20))
+    fill(new, names("large", 600), value_bytes=10_000)
+    assert new.info()["evicted_keys"] > 0
+    assert_same_data(new, other)
+
+
+def test_info_says_which_guarantee_is_in_force(start_nodes, watch):
+    primary, *replicas = nodes = start_nodes(3)
+    assert [primary.info()[name] for name in ["write_acks", "voters", "is_voter"]] == ["async", "", 0]
+    watch(*nodes, down_after_ms=NEVER_DOWN_MS)
+    term, voters = primary.info()["failover_term"], primary.info()["voters"]
+    wait_until(lambda: all(node.info()["voters"] == voters for node in replicas), "all to know the voters")
+    assert set(voters.split()) == {f"{LOOPBACK}:{node.port}" for node in nodes if node.info()["is_voter"]}
+    assert len(voters.split()) == 3 and primary.info()["is_voter"] and term > 0
+    assert {(node.info()["write_acks"], node.info()["failover_term"]) for node in nodes} == {("quorum", term)}
+
+    primary.configure(write_acks="off")
+    wait_until(lambda: {node.info()["write_acks"] for node in nodes} == {"async"}, "the rules to end")
+
+
+def as_sentinel(node, purpose="cmd"):
+    connection = node.connect()
+    assert connection.call("CLIENT", "SETNAME", f"sentinel-0123abcd-{purpose}") == "OK"
+    return connection
+
+
+def assert_serves_sentinel(node, role, follow):
+    """All that a Sentinel asks of a node, ending with the order to follow that address."""
+    commands, subscriber, bystander = as_sentinel(node), as_sentinel(node, "pubsub"), node.connect()
+    pong = commands.call("PING")
+    assert pong == "PONG" or error_code(pong) in ("LOADING", "MASTERDOWN")
+    assert subscriber.call("SUBSCRIBE", HELLO) == [b"subscribe", HELLO.encode(), 1]
+    assert commands.call("PUBLISH", HELLO, "hello") == 1
+    assert subscriber.read() == [b"message", HELLO.encode(), b"hello"]
+
+    info = commands.call("INFO").decode()
+    assert re.search(r"\nrun_id:[0-9a-f]{40}\r", info) and f"\nrole:{role}\r" in info
+    if role == "slave":
+        fields = dict(re.findall(r"\n(\w+):(.*)\r", info.partition("role:slave")[2]))
+        assert {"master_host", "master_port", "slave_priority", "slave_repl_offset"} <= fields.keys()
+        assert ("master_link_down_since_seconds" in fields) == (fields["master_link_status"] == "down")
+
+    bystander.call("PING")
+    kills = [("CLIENT", "KILL", "TYPE", kind) for kind in ["normal", "pubsub"]]
+    *queued, replies = commands.pipeline([("MULTI",), ("SLAVEOF", *follow), ("CONFIG", "REWRITE"), *kills, ("EXEC",)])
+    assert queued == ["OK", *["QUEUED"] * 4]
+    assert replies[0] == "OK" and error_code(replies[1]) == "ERR" and replies[3] == 1
+    assert bystander.read_until_closed() == subscriber.read_until_closed() == b""
+    assert f"\nmaster_port:{follow[1]}\r" in commands.call("INFO").decode()
+
+
+def test_primary_and_replica_serve_sentinel(start_nodes, start):
+    primary, replica = start_nodes(1)
+    assert primary.info()["slave0"].startswith(f"ip={LOOPBACK},port={replica.port},")
+    assert_serves_sentinel(replica, "slave", start().address)
+    assert_serves_sentinel(primary, "master", replica.address)
+
+
+def test_replica_serves_sentinel_before_its_first_sync(start, primary, link):
+    link.cut()
+    replica = start(replicaof=link.address)
+    assert error_code(replica.call("GET", "key")) == "LOADING" and replica.info()["slave_priority"] == 0
+    assert_serves_sentinel(replica, "slave", primary.address)
+
+
+def test_primary_serves_sentinel_while_it_refuses_writes(voters):
+    primary, *replicas = voters
+    with frozen(*replicas):
+        held = primary.connect()
+        held.send("SET", "key", 1)
+        wait_until(lambda: error_code(try_write(primary)) == "NOREPLICAS", "writes to be refused")
+        assert_serves_sentinel(primary, "master", replicas[0].address)
+        assert not held.read_until_closed().startswith(b"+OK")
+
+
+def try_write(node):
+    """The reply to a write, or None if it is held."""
+    with node.connect() as connection, contextlib.suppress(TimeoutError):
+        connection.socket.settimeout(0.1)
+        return connection.call("SET", "key", 1)
+
+
+def test_restarted_primary_serves_sentinel_while_it_waits_for_voters(voters):
+    primary, *replicas = voters
+    run_id = primary.info()["run_id"]
+    with frozen(*replicas):
+        crash_and_restart(primary)
+        assert error_code(primary.call("GET", "key")) == "LOADING" and primary.info()["run_id"] != run_id
+        assert_serves_sentinel(primary, "master", replicas[0].address)
+
+
+def test_state_file_of_version_1_opens_whole(start, tmp_path):
+    shutil.copy(SAMPLE_STATE, tmp_path)
+    node = start(dir=tmp_path)
+    assert [node.info()[name] for name in ["role", "failover_term", "is_voter"]] == ["master", 2, 1]
+    assert node.info()["voters"] == "127.0.0.1:7002 127.0.0.1:7003 127.0.0.1:7001"
+    assert error_code(node.call("GET", "key")) == "LOADING"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda whole: whole[:-1], lambda whole: whole + b"\0", lambda whole: whole.replace(b"127", b"128")],
+    ids=["empty", "short", "long", "changed"],
+)
+def test_damaged_state_file_stops_the_start(tmp_path, damage):
+    damaged = damage(SAMPLE_STATE.read_bytes())
+    (tmp_path / STATE).write_bytes(damaged)
+    result = run_lapsed("--port", free_port(), "--bind", LOOPBACK, "--dir", tmp_path)
+    assert result.returncode == 1
+    assert f"cannot read {tmp_path / STATE}: " in result.stderr and "Without the file" in result.stderr
+    assert (tmp_path / STATE).read_bytes() == damaged
