@@ -205,6 +205,12 @@ static const char *take_recall(receiver *receiver) {
     return "it is recovering, and has asked what this node holds";
 }
 
+static const char *take_invitation(receiver *receiver) {
+    if (receiver->state != FOLLOWING || receiver->is_for_file || receiver->is_for_ballot) return misplaced;
+    receiver->is_invited = true;
+    return NULL;
+}
+
 const char *intake_message(receiver *receiver, const Wire__Down *message, slice frame) {
     if (message->message_case == WIRE__DOWN__MESSAGE_PROMISE)
         return receiver->is_for_ballot ? take_promise(receiver, message->promise) : misplaced;
@@ -213,6 +219,7 @@ const char *intake_message(receiver *receiver, const Wire__Down *message, slice 
     switch (message->message_case) {
     case WIRE__DOWN__MESSAGE_REFUSAL: return message->refusal;
     case WIRE__DOWN__MESSAGE_RECALL: return take_recall(receiver);
+    case WIRE__DOWN__MESSAGE_INVITATION: return take_invitation(receiver);
     case WIRE__DOWN__MESSAGE_WELCOME:
         if (receiver->is_for_file) return take_file_welcome(receiver, message->welcome);
         return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);

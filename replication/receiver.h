@@ -37,6 +37,8 @@ typedef struct receiver {
 
     uint64_t leader_offset; /* the leader's when it welcomed this node; UINT64_MAX if that was a replica */
 
+    bool is_invited; /* to take over; the node clears it */
+
     bool is_for_ballot;
     promise promise; /* the latest on this link */
 

@@ -50,6 +50,7 @@ typedef struct sender {
     /* The other end may be no replica but a candidate, which has called or has turned this node's own link around. */
     bool is_candidate, is_recalled;
     uint64_t granted_term;
+    bool is_invited; /* to take over */
 
     reads_wanted reads_wanted;
     uint64_t reads_taken_bytes, reads_confirmed_bytes;

@@ -11,7 +11,13 @@ struct clients;
 typedef enum pause_scope { PAUSE_NOTHING, PAUSE_WRITES, PAUSE_DATA, PAUSE_ALL } pause_scope;
 
 /* Each has a pause of its own, so that CLIENT UNPAUSE cannot end one that the node relies on. */
-typedef enum pause_owner { PAUSED_BY_COMMAND, PAUSED_BY_FAILOVER, PAUSED_BY_DISK, PAUSE_OWNERS } pause_owner;
+typedef enum pause_owner {
+    PAUSED_BY_COMMAND,
+    PAUSED_BY_FAILOVER,
+    PAUSED_BY_SWITCHOVER,
+    PAUSED_BY_DISK,
+    PAUSE_OWNERS
+} pause_owner;
 
 typedef struct pauses {
     pause_scope scope; /* the widest of them */

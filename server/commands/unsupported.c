@@ -21,7 +21,6 @@ static const struct {
     {"ERR TTLs on hash fields are not supported yet",
      NAMES("hexpire", "hexpireat", "hexpiretime", "hgetex", "hpersist", "hpexpire", "hpexpireat", "hpexpiretime",
            "hpttl", "hsetex", "httl")},
-    {"ERR FAILOVER is not supported yet", NAMES("failover")},
     {"ERR WAITAOF is not supported yet", NAMES("waitaof")},
     {"ERR Debugging commands are not supported yet", NAMES("debug", "pfdebug", "pfselftest")},
     {"ERR Modules are not supported yet", NAMES("module")},

@@ -71,12 +71,21 @@ void campaign_begin(node *node, candidacy candidacy) {
     campaign *campaign = campaign_of(node);
     campaign_cancel(node);
     campaign->candidacy = candidacy;
+    campaign->is_invited = false;
     campaign->term = node->feed->standing.promised + 1;
     node->settings->node.primary = (endpoint){0};
     node->feed->standing.is_saved = false;
     if (candidacy == AS_INCUMBENT) node->failover.delay_until_ms = node->clock.local_ms + GATHER_MS;
     if (hears_primary(node)) campaign->source = add_ballot(node, (voter){.address = node->role.primary});
     enter(node, campaign->source ? TAKING_OVER : CANVASSING);
+}
+
+void campaign_accept_invitation(node *node) {
+    campaign *campaign = campaign_of(node);
+    campaign_begin(node, AS_SUCCESSOR);
+    campaign->is_invited = true;
+    if (!campaign->source) campaign->source = add_ballot(node, (voter){.address = node->role.primary});
+    enter(node, TAKING_OVER);
 }
 
 void campaign_recall(node *node, sender *sender) {
@@ -115,6 +124,12 @@ static bool take_answers(node *node) {
 static void take_over(node *node) {
     const ballot *primary = campaign_of(node)->source;
     const promise *promise = promise_in(node, primary);
+    if (campaign_of(node)->is_invited && !promise) {
+        /* Any other refusal names a newer promise, and has been outbid. */
+        if (primary->link->promise.term == campaign_of(node)->term)
+            give_up(node, "the primary has called FAILOVER off");
+        return;
+    }
     bool is_done = promise ? feed_offset(node->feed) >= promise->position.offset : phase_ms(node) > PRIMARY_SILENCE_MS;
     if (!is_done && hears_primary(node) && phase_ms(node) < TAKE_OVER_MS) return;
     receiver_send(node->role.receiver);
@@ -267,6 +282,7 @@ static void ask(node *node, const ballot *ballot) {
         canvass.candidate = standing->id;
         canvass.voter = ballot->voter.id;
         canvass.council = council;
+        canvass.is_invited = campaign_of(node)->is_invited;
         receiver_queue(ballot->link, (Wire__Up)UP(CANVASS, canvass, &canvass));
     }
 }

@@ -25,6 +25,7 @@ typedef enum campaign_phase {
 typedef struct campaign {
     campaign_phase phase;
     candidacy candidacy;
+    bool is_invited;
     uint64_t term;
     int64_t phase_started_ms;
     list_node ballots;     /* one for each node that it asks */
@@ -37,6 +38,9 @@ static inline bool campaign_is_running(const campaign *campaign) {
 }
 
 void campaign_begin(struct node *node, candidacy candidacy);
+
+/* As a successor that never passes over its primary, however long that is silent (switchover.h). */
+void campaign_accept_invitation(struct node *node);
 
 /* In any phase. A successor goes back to its primary. */
 void campaign_cancel(struct node *node);

@@ -73,6 +73,7 @@ static const char *admit(void *context, sender *sender, const Wire__Hello *hello
 
 static bool give_promise(node *node, const Wire__Canvass *canvass) {
     standing *standing = &node->feed->standing;
+    if (canvass->is_invited && !switchover_consents(node, canvass->candidate)) return false;
     bool is_repeated = canvass->term == standing->promised && canvass->candidate == standing->promised_to;
     if (canvass->term <= standing->council.term || (canvass->term <= standing->promised && !is_repeated)) return false;
     if (!is_repeated) {

@@ -115,6 +115,7 @@ void failover_run(node *node) {
     failover *failover = &node->failover;
     doorman_drop_silent_candidates(node);
     if (failover->summoned_by.port) role_follow(node, failover->summoned_by, true);
+    switchover_run(node);
     if (must_claim(node)) claim_term(node);
     failover->summoned_by.port = 0;
     failover->is_challenged = false;
@@ -134,7 +135,8 @@ void failover_start(node *node) {
 int64_t failover_send(node *node) {
     failover_save(node);
     int64_t next_ms = campaign_send(node);
-    bool is_unsettled = campaign_is_running(&node->failover.campaign) || node->failover.pause;
+    bool is_unsettled =
+        campaign_is_running(&node->failover.campaign) || node->failover.pause || node->failover.switchover.state;
     return is_unsettled ? MIN(next_ms, node->clock.local_ms + CAMPAIGN_STEP_MS) : next_ms;
 }
 

@@ -8,6 +8,7 @@
 #include "common/metric.h"
 #include "server/clients/pause.h"
 #include "server/node/campaign.h"
+#include "server/node/switchover.h"
 #include "server/node/voters.h"
 
 struct node;
@@ -15,6 +16,7 @@ struct node;
 typedef struct failover {
     campaign campaign;
     voters voters;
+    switchover switchover;
     bool is_leading;
     bool has_led, has_led_voters; /* since the node started */
     uint64_t changes_at_start;    /* while the store's count is this, a late follower can still bring the data back */

@@ -17,5 +17,6 @@ server_sources += files(
   'settings.c',
   'shutdown.c',
   'startup.c',
+  'switchover.c',
   'voters.c',
 )

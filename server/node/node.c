@@ -135,6 +135,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);
+    dispatcher_register(node->dispatcher, &switchover_commands, node);
     dispatcher_register(node->dispatcher, &shutdown_commands, node);
     dispatcher_register(node->dispatcher, &persist_commands, node->persist);
 
@@ -151,6 +152,7 @@ static void register_tables(node *node) {
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);
     info_register(&node->info, failover_metrics, node);
+    info_register(&node->info, switchover_metrics, node);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
     info_register(&node->info, persist_metrics, node->persist);
 }

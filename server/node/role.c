@@ -143,7 +143,9 @@ int64_t role_send(node *node) {
 static void leave_primary(node *node, bool is_by_sentinel) {
     if (node->failover.is_leading) return;
     if (is_by_sentinel) {
-        if (node->role.receiver && !campaign_is_running(&node->failover.campaign)) campaign_begin(node, AS_SUCCESSOR);
+        const campaign *campaign = &node->failover.campaign;
+        if (node->role.receiver && (!campaign_is_running(campaign) || campaign->is_invited))
+            campaign_begin(node, AS_SUCCESSOR);
         return;
     }
     failover_step_down(node);
@@ -158,6 +160,10 @@ static void replicaof(call *call) {
     bool is_by_sentinel = client_is_sentinel(client_of(call));
     if (!node->startup.is_over) {
         reply_error(call->reply, "LOADING Redis is loading the dataset in memory");
+        return;
+    }
+    if (node->failover.switchover.state) {
+        reply_error(call->reply, "ERR REPLICAOF not allowed while failing over.");
         return;
     }
     if (slice_is(call->args[1], "no") && slice_is(call->args[2], "one")) {
