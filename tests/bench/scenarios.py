@@ -6,6 +6,7 @@ import time
 
 from collection_scenarios import collections, huge, members
 from file_scenarios import files
+from quorum_scenarios import quorum
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import percentile
@@ -103,5 +104,6 @@ SCENARIOS = {
         lowering,
         tls,
         files,
+        quorum,
     ]
 }
