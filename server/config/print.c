@@ -7,7 +7,7 @@
 void config_log_ignored(const config *config, const logger *logger) {
     buffer names = {0};
     list_each (each, &config->settings, setting, node) {
-        if (each->standing == IGNORED && each->origin.length)
+        if (each->treatment == IGNORED && each->origin.length)
             buffer_print(&names, "%s%s", names.length ? ", " : "", each->row->name);
     }
     if (names.length)
@@ -36,7 +36,7 @@ static void print_accepted(const option *row, const char *separator, buffer *tex
 
 void config_print_help(const config *config, buffer *text) {
     list_each (each, &config->settings, setting, node) {
-        if (each->standing != HONOURED) continue;
+        if (each->treatment != HONOURED) continue;
         buffer_print(text, "  --%s ", each->row->name);
         print_accepted(each->row, "|", text);
         buffer_print(text, " (default: %s)\n      %s\n", value_shown(each->row->initial), each->row->help);
@@ -51,7 +51,7 @@ static void print_names(const setting *setting, buffer *text) {
 static void print_honoured(const config *config, buffer *text) {
     buffer_print(text, "| Option | Takes | Default | Meaning |\n|---|---|---|---|\n");
     list_each (each, &config->settings, setting, node) {
-        if (each->standing != HONOURED) continue;
+        if (each->treatment != HONOURED) continue;
         const option *row = each->row;
         buffer_print(text, "| ");
         print_names(each, text);
@@ -65,7 +65,7 @@ static void print_honoured(const config *config, buffer *text) {
 static void print_refused(const config *config, buffer *text) {
     buffer_print(text, "\n## Refused directives\n\n| Directive | Accepted only as | Reason |\n|---|---|---|\n");
     list_each (each, &config->settings, setting, node) {
-        if (each->standing != REFUSED) continue;
+        if (each->treatment != REFUSED) continue;
         buffer_print(text, "| ");
         print_names(each, text);
         if (each->row->initial)
@@ -79,7 +79,7 @@ static void print_ignored(const config *config, buffer *text) {
     buffer_print(text, "\n## Directives without effect\n\n");
     const char *separator = "";
     list_each (each, &config->settings, setting, node) {
-        if (each->standing != IGNORED) continue;
+        if (each->treatment != IGNORED) continue;
         buffer_print(text, "%s`%s`", separator, each->row->name);
         separator = ",\n";
     }

@@ -43,7 +43,7 @@ void config_suggest(const config *config, slice word, buffer *problem) {
 }
 
 bool setting_is_supported(const setting *setting, buffer *problem) {
-    if (setting->standing != REFUSED || setting->row->parse) return true;
+    if (setting->treatment != REFUSED || setting->row->parse) return true;
     const option *row = setting->row;
     buffer text = {0};
     value_format(row, setting->value, &text);
@@ -93,15 +93,15 @@ static void displace_foreign(config *config, const setting *newcomer) {
     for (size_t i = 0; i < setting_spelling_count(newcomer); i++) {
         setting *older = config_find(config, slice_of(setting_spelling(newcomer, i)));
         if (!older) continue;
-        INVARIANT(newcomer->standing == HONOURED && older->standing != HONOURED);
+        INVARIANT(newcomer->treatment == HONOURED && older->treatment != HONOURED);
         setting_destroy(older);
     }
 }
 
 /* Without a `value`, the setting holds its own. A buffer is the largest of the built-in kinds. */
-static setting *setting_create(const option *row, void *value, standing standing) {
+static setting *setting_create(const option *row, void *value, treatment treatment) {
     setting *created = memory_allocate(NULL, sizeof *created);
-    *created = (setting){.row = row, .standing = standing, .value = value};
+    *created = (setting){.row = row, .treatment = treatment, .value = value};
     if (!value) {
         created->held_bytes = row->kind == OPTION_CUSTOM ? CUSTOM_VALUE_BYTES : sizeof(buffer);
         created->value = memory_allocate_zeroed(NULL, created->held_bytes);
@@ -111,9 +111,9 @@ static setting *setting_create(const option *row, void *value, standing standing
     return created;
 }
 
-static void add_table(config *config, const option *table, void *values, standing standing) {
+static void add_table(config *config, const option *table, void *values, treatment treatment) {
     for (const option *row = table; row->name; row++) {
-        setting *added = setting_create(row, values ? (char *)values + row->offset : NULL, standing);
+        setting *added = setting_create(row, values ? (char *)values + row->offset : NULL, treatment);
         displace_foreign(config, added);
         list_append(&config->settings, &added->node);
     }
@@ -137,7 +137,7 @@ config *config_create(void) {
 config *config_create_blank(const config *model) {
     config *blank = create_empty();
     list_each (each, &model->settings, setting, node)
-        list_append(&blank->settings, &setting_create(each->row, NULL, each->standing)->node);
+        list_append(&blank->settings, &setting_create(each->row, NULL, each->treatment)->node);
     buffer_print(&blank->file_path, "%s", config_file_path(model));
     buffer_append(&blank->start_directory, buffer_slice(&model->start_directory));
     return blank;

@@ -4,17 +4,17 @@
 #include "common/list.h"
 #include "server/config/user_lines.h"
 
-typedef enum standing {
+typedef enum treatment {
     HONOURED, /* a module's option */
     IGNORED,  /* a row of ignored_directives */
     REFUSED,  /* a row of refused_directives */
-} standing;
+} treatment;
 
 /* A directive with its current value. */
 typedef struct setting {
     list_node node;
     const option *row;
-    standing standing;
+    treatment treatment;
     buffer spellings; /* of `spelling`; the row's name comes first */
     buffer origin;    /* the file and line, or the flag, that set it last; empty if none did */
 

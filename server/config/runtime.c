@@ -136,7 +136,7 @@ void config_get(const config *config, const slice *patterns, size_t count, confi
     for (size_t i = 0; i < folded.length; i++) folded.data[i] = ascii_lower(folded.data[i]);
 
     list_each (each, &config->settings, setting, node) {
-        if (each->standing != HONOURED && !each->row->initial) continue;
+        if (each->treatment != HONOURED && !each->row->initial) continue;
         for (size_t i = 0; i < setting_spelling_count(each); i++) {
             slice name;
             if (!is_asked_for(setting_spelling(each, i), patterns, count, buffer_slice(&folded), &name)) continue;

@@ -41,7 +41,7 @@ int __wrap_glob64(const char *pattern, int flags, int (*on_error)(const char *, 
 static buffer describe(const settings *settings) {
     buffer text = {0};
     list_each (each, &settings->config->settings, setting, node) {
-        if (each->standing != HONOURED) continue;
+        if (each->treatment != HONOURED) continue;
         buffer_print(&text, "\n%s ", each->row->name);
         value_format(each->row, each->value, &text);
     }
@@ -128,7 +128,7 @@ void fuzz_prepare(void) {
         const option *row = each->row;
         fuzz_offer_word(slice_of(row->name));
         for (const char *const *choice = row->choices; choice && *choice; choice++) fuzz_offer_word(slice_of(*choice));
-        if (each->standing != HONOURED) continue;
+        if (each->treatment != HONOURED) continue;
         buffer_print(&file, "%s \"%s\"\n", row->name, row->initial);
         if (!(row->flags & OPTION_AT_START_ONLY)) buffer_print(&changes, "%s\n%s\n", row->name, row->initial);
         if (++count % OPTIONS_PER_SEED) continue;

@@ -104,10 +104,11 @@ def test_histograms_count_every_call(either):
     assert histograms[b"get"][b"calls"] == histograms[b"get"][b"histogram_usec"][-1] == 5000
     took_us = figures(either, "cmdstat_eval")["usec"]
     bound_us, count = histograms[b"eval"][b"histogram_usec"]
-    assert count == 1 and took_us / 2 < bound_us < took_us * 2.1
+    least_us = min(took_us, 1_000_000)  # Redis's histograms end at a second
+    assert count == 1 and least_us / 2 < bound_us < took_us * 2.1
     either.configure(latency_tracking_info_percentiles="0.5 100")
     assert figures(either, "latency_percentiles_usec_eval").keys() == {"p0.5", "p100"}
-    assert took_us * 0.99 <= figures(either, "latency_percentiles_usec_eval")["p100"] <= took_us * 1.13
+    assert least_us * 0.99 <= figures(either, "latency_percentiles_usec_eval")["p100"] <= took_us * 1.13
 
 
 def test_calls_and_errors_are_counted_until_reset(either):
