@@ -1,0 +1,59 @@
+"""The program in the client's container: python3 -m drills.agent NETWORK-PREFIX.
+
+Each line of its input is a request, [name, argument...] in JSON. Each line of its output is {"reply": ...} to one of
+them, or {"event": text}. Pipes go on working when the container is cut off.
+"""
+
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from drills.audit import Audit
+from drills.layout import Network
+from drills.workload import Workload
+
+output_lock = threading.Lock()
+
+
+def send(**message: Any) -> None:
+    with output_lock:
+        print(json.dumps(message), flush=True)
+
+
+def main() -> None:
+    network = Network(sys.argv[1])
+    workload = Workload(network, lambda text: send(event=text))
+    audit = Audit(network)
+
+    def finish(primary: str) -> dict[str, Any]:
+        workload.stop()
+        return {
+            "seconds_without_writes": round(workload.longest_gap_s, 2),
+            "writes_acknowledged": len(workload.acknowledged),
+            "writes_lost": audit.count_lost(primary, workload.acknowledged),
+            "dead_keys_read": workload.reads,
+            "dead_keys_seen": len(workload.dead_keys_seen),
+            "nodes_equal": audit.nodes_equal(),
+        }
+
+    requests: dict[str, Callable[..., Any]] = {
+        "start": workload.start,
+        "seconds_since_write": lambda: time.monotonic() - workload.last_write_at,
+        "add_ballast": workload.add_ballast,
+        "brew_storm": workload.brew_storm,
+        "info": audit.info,
+        "survey": audit.survey,
+        "order_switch": audit.order_switch,
+        "set_down_after": audit.set_down_after,
+        "finish": finish,
+    }
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        send(reply=requests[name](*arguments))
+
+
+if __name__ == "__main__":
+    main()

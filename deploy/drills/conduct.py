@@ -1,0 +1,58 @@
+"""Holds one drill, from an empty Docker to a verdict and back."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from drills.docker import DrillError
+from drills.rehearsal import Rehearsal, StuckError
+from drills.scenarios import SCENARIOS
+from drills.stack import Stack
+from drills.timeline import Timeline
+from drills.verdict import Verdict
+
+# The client runs undisturbed for this long before the fault, and after the recovery.
+CALM_S = 1
+
+
+def rehearse(name: str, drill: Rehearsal) -> Verdict:
+    try:
+        drill.wait_until_whole()
+        drill.client.ask("start")
+        drill.wait_for_writes()
+    except StuckError as error:
+        raise DrillError(f"the stack did not come up: {error}") from error
+    first_syncs = drill.full_syncs
+    time.sleep(CALM_S)
+
+    stuck = None
+    try:
+        SCENARIOS[name](drill)
+        drill.wait_until_whole()
+        drill.wait_for_writes()
+        time.sleep(CALM_S)
+    except StuckError as error:
+        stuck = str(error)
+    return Verdict(
+        drill=name,
+        server=drill.stack.server,
+        full_syncs=drill.full_syncs - first_syncs,
+        stuck=stuck,
+        timeline=drill.timeline.events,
+        **drill.client.ask("finish", drill.primary),
+    )
+
+
+def conduct(name: str, server: str, logs: Path | None, say: Callable[[str], None]) -> Verdict:
+    stack = Stack(server)
+    try:
+        stack.up()
+        timeline = Timeline(stack.network, say)
+        try:
+            return rehearse(name, Rehearsal(stack, timeline))
+        finally:
+            timeline.close()
+            if logs:
+                stack.save_logs(logs / name)
+    finally:
+        stack.down()

@@ -1,0 +1,95 @@
+"""A drill in progress: the steps that scenarios are written in."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from drills import health
+from drills.client import Client
+from drills.layout import NODES
+from drills.sentinels import Sentinels
+from drills.stack import Stack
+from drills.timeline import Timeline
+
+PATIENCE_S = 40
+POLL_S = 0.25
+
+
+class StuckError(Exception):
+    """The stack did not get where it should have."""
+
+
+class Rehearsal:
+    def __init__(self, stack: Stack, timeline: Timeline) -> None:
+        self.stack = stack
+        self.timeline = timeline
+        self.sentinels = Sentinels(stack, timeline)
+        self.client = Client(stack, timeline)
+        self.nodes: dict[str, Any] = {}  # each node's INFO at the last survey
+        self.syncs_by_process: dict[str, int] = {}
+
+    @property
+    def primary(self) -> str:
+        return self.sentinels.primary
+
+    @property
+    def replicas(self) -> list[str]:
+        """Voters first. Redis has none."""
+        voters = str(self.nodes[self.primary].get("voters"))
+        replicas = [host for host in NODES if host != self.primary]
+        return sorted(replicas, key=lambda host: self.stack.network.address(host) not in voters)
+
+    @property
+    def full_syncs(self) -> int:
+        return sum(self.syncs_by_process.values())
+
+    def tell(self, text: str) -> None:
+        self.timeline.add("drill", text)
+
+    def do(self, verb: str, host: str) -> None:
+        self.tell(f"{verb} {host}")
+        self.stack.control(verb, host)
+
+    def info(self, host: str) -> Any:
+        return self.count_syncs(self.client.ask("info", host))
+
+    def count_syncs(self, info: Any) -> Any:
+        if info:
+            self.syncs_by_process[info["run_id"]] = info["sync_full"]
+        return info
+
+    def wait(self, complaint: Callable[[], str | None]) -> None:
+        give_up = time.monotonic() + PATIENCE_S
+        while found := complaint():
+            if time.monotonic() > give_up:
+                raise StuckError(f"after {PATIENCE_S} s, {found}")
+            time.sleep(POLL_S)
+
+    def wait_for_successor(self, old: str) -> None:
+        self.wait(lambda: f"nobody has replaced {old}" if self.primary == old else None)
+
+    def wait_for_writes(self) -> None:
+        since = time.monotonic()
+
+        def complaint() -> str | None:
+            waited_s = time.monotonic() - since
+            return "no write is acknowledged" if self.client.ask("seconds_since_write") >= waited_s else None
+
+        self.wait(complaint)
+
+    def wait_until_whole(self) -> None:
+        def complaint() -> str | None:
+            survey = self.client.ask("survey")
+            self.nodes = {host: self.count_syncs(info) for host, info in survey["nodes"].items()}
+            return health.complaint(survey, self.primary, self.stack.network, self.stack.server)
+
+        self.wait(complaint)
+        info = self.nodes[self.primary]
+        term = f" in term {info['failover_term']}" if "failover_term" in info else ""
+        self.tell(f"all replicas follow {self.primary}{term}")
+
+    def switch(self) -> None:
+        old = self.primary
+        self.tell("SENTINEL FAILOVER")
+        self.wait(lambda: None if self.client.ask("order_switch") else "Sentinel refuses to switch")
+        self.wait_for_successor(old)

@@ -1,0 +1,127 @@
+"""The drills. Each begins with a whole stack under load, injects its fault and heals it. Its docstring is its help."""
+
+import time
+from collections.abc import Callable
+
+from drills import links
+from drills.rehearsal import Rehearsal
+
+PARTITION_S = 10
+REPLICA_FAULT_S = 5
+# A small part of what the client's writes need.
+SLOW_KBIT = 32
+# Makes a full sync of the ballast last several times as long as it takes to see it begin.
+SYNC_KBIT = 2000
+
+
+def kill_primary(drill: Rehearsal) -> None:
+    """Kill the primary, and start it again once it is replaced."""
+    old = drill.primary
+    drill.do("kill", old)
+    drill.wait_for_successor(old)
+    drill.wait_for_writes()
+    drill.do("start", old)
+
+
+def pause_primary(drill: Rehearsal) -> None:
+    """Freeze the primary, and wake it once it is replaced."""
+    old = drill.primary
+    drill.do("pause", old)
+    drill.wait_for_successor(old)
+    drill.do("unpause", old)
+
+
+def partition(drill: Rehearsal) -> None:
+    """Cut off the primary together with its client, for ten seconds."""
+    old = drill.primary
+    drill.tell(f"cut off {old} and the client")
+    with links.partition(drill.stack, [old, "client"]):
+        time.sleep(PARTITION_S)
+        drill.wait_for_successor(old)
+        drill.tell("heal the network")
+
+
+def switch(drill: Rehearsal) -> None:
+    """Have Sentinel replace a sound primary."""
+    drill.switch()
+
+
+def restart_empty(drill: Rehearsal) -> None:
+    """Kill the primary and start it without its data, before Sentinel notices."""
+    old = drill.primary
+    # Docker can take longer over a restart than the stack's short timeout, and this would be kill-primary again.
+    drill.tell("give the Sentinels their default timeout of 30 s")
+    drill.wait(lambda: None if drill.client.ask("set_down_after", "30000") else "a Sentinel does not answer")
+    drill.do("kill", old)
+    drill.do("start", old)
+
+
+def kill_replica(drill: Rehearsal) -> None:
+    """Kill a replica that votes, and start it five seconds later."""
+    replica = drill.replicas[0]
+    drill.do("kill", replica)
+    time.sleep(REPLICA_FAULT_S)
+    drill.do("start", replica)
+
+
+def slow_replica(drill: Rehearsal) -> None:
+    """Slow the link to a replica that votes, for five seconds."""
+    primary, replica = drill.primary, drill.replicas[0]
+    drill.tell(f"slow the link from {primary} to {replica} to {SLOW_KBIT} kbit/s")
+    links.throttle(drill.stack, primary, replica, SLOW_KBIT)
+    time.sleep(REPLICA_FAULT_S)
+    behind = drill.info(replica)["slave_repl_offset"]
+    drill.tell(f"heal the link, with {replica} {drill.info(primary)['master_repl_offset'] - behind:,} bytes behind")
+    links.unthrottle(drill.stack, primary)
+
+
+def rolling_restart(drill: Rehearsal) -> None:
+    """Restart each replica in turn, switch, and restart the old primary."""
+    old = drill.primary
+    for replica in drill.replicas:
+        drill.do("stop", replica)
+        drill.do("start", replica)
+        drill.wait_until_whole()
+    drill.switch()
+    drill.wait_until_whole()
+    drill.do("stop", old)
+    drill.do("start", old)
+
+
+def expiry_storm(drill: Rehearsal) -> None:
+    """Kill the primary while 100,000 keys die in two seconds."""
+    drill.tell("write keys that die together")
+    drill.client.ask("brew_storm")
+    drill.tell("they begin to die")
+    kill_primary(drill)
+
+
+def full_sync(drill: Rehearsal) -> None:
+    """Kill the primary while it sends a replica a full sync."""
+    # The replica does not vote, so that the primary's death is the only fault among the voters.
+    primary, replica = drill.primary, drill.replicas[-1]
+    drill.client.ask("add_ballast")
+    drill.do("kill", replica)
+    links.throttle(drill.stack, primary, replica, SYNC_KBIT)
+    drill.do("start", replica)
+    drill.wait(lambda: None if (drill.info(replica) or {}).get("master_sync_in_progress") else "no full sync has begun")
+    drill.tell(f"{replica} is in a full sync")
+    drill.info(primary)  # its count of syncs dies with it
+    kill_primary(drill)
+
+
+SCENARIOS: dict[str, Callable[[Rehearsal], None]] = {
+    scenario.__name__.replace("_", "-"): scenario
+    for scenario in (
+        kill_primary,
+        pause_primary,
+        partition,
+        switch,
+        restart_empty,
+        kill_replica,
+        slow_replica,
+        rolling_restart,
+        expiry_storm,
+        full_sync,
+    )
+}
