@@ -1,6 +1,6 @@
 /* Three to five nodes under a model of Sentinel, with clients at work, go through storms of faults. After each storm
- * the group has to heal by itself. It may have lost an acknowledged write only if two nodes restarted in that one
- * storm, or if the voters were not yet in force. A failure shows its seed after the name of the test:
+ * the group has to heal by itself. It may have lost an acknowledged write only if a node crashed before another had
+ * caught up from a restart, or if the voters were not yet in force. A failure shows its seed after the test's name:
  *
  *     LAPSE_SEED=17 LAPSE_TRACE=1 CK_RUN_SUITE=failover/simulation build/tests/sim/sim     replays one
  *     LAPSE_SEED=1-100000 CK_FORK=no CK_RUN_SUITE=failover/simulation build/tests/sim/sim  runs many */
@@ -15,7 +15,7 @@ typedef struct simulation {
     int nodes;
     sentinel sentinel;
     crowd crowd;
-    unsigned crashed; /* a bit for each node that has, in this storm */
+    bool may_lose_writes; /* in this storm */
 } simulation;
 
 static int below(simulation *simulation, int bound) { return (int)random_below(&simulation->random, (uint64_t)bound); }
@@ -36,16 +36,25 @@ static void pass_time(simulation *simulation) {
     for (int i = below(simulation, 20); i > 0; i--) step(simulation);
 }
 
+static int other_than(simulation *simulation, int node) {
+    return (node + 1 + below(simulation, simulation->nodes - 1)) % simulation->nodes;
+}
+
 static route *route_from(simulation *simulation, int node) {
-    int other = (node + 1 + below(simulation, simulation->nodes - 1)) % simulation->nodes;
+    int other = other_than(simulation, node);
     cluster_trace(simulation->cluster, "  on its route to node %d", other);
     return cluster_route(simulation->cluster, node, other);
 }
 
+static bool has_forgotten(const simulation *simulation, int node) {
+    const struct node *found = cluster_node(simulation->cluster, node);
+    return !found || found->feed->standing.has_forgotten;
+}
+
 static void crash(simulation *simulation, int node) {
+    for (int i = 0; i < simulation->nodes; i++) simulation->may_lose_writes |= i != node && has_forgotten(simulation, i);
     cluster_crash(simulation->cluster, node);
     simulation->cluster->machines[node].is_frozen = false;
-    simulation->crashed |= 1U << node;
     if (one_in(&simulation->random, 2)) cluster_lose_data_files(simulation->cluster, node);
 }
 
@@ -58,6 +67,15 @@ static void revive(simulation *simulation, int node) {
 static void restart(simulation *simulation, int node) {
     crash(simulation, node);
     revive(simulation, node);
+}
+
+static void shut_down(simulation *simulation, int node) {
+    cluster *cluster = simulation->cluster;
+    if (!cluster_node(cluster, node) || cluster->machines[node].is_frozen) return;
+    caller_queue(cluster_connect(cluster, node), SLICE("SHUTDOWN"));
+    for (int64_t until_ms = now_ms(simulation) + 1000; now_ms(simulation) < until_ms; step(simulation))
+        if (node_has_stopped(cluster_node(cluster, node))) break;
+    crash(simulation, node);
 }
 
 static void freeze(simulation *simulation, int node) { simulation->cluster->machines[node].is_frozen = true; }
@@ -87,6 +105,15 @@ static void delay(simulation *simulation, int node) {
     route_from(simulation, node)->delay_us = below(simulation, 1000 * LONGEST_DELAY_MS);
 }
 
+/* A sync then takes many steps. */
+static void throttle(simulation *simulation, int node) {
+    for (int i = 0; i < simulation->nodes; i++) {
+        route *route = cluster_route(simulation->cluster, node, i);
+        route->delay_us = 1000;
+        route->capacity_bytes = 150 + (size_t)below(simulation, 200);
+    }
+}
+
 static void reset(simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++)
         if (one_in(&simulation->random, 2)) cluster_reset(simulation->cluster, node, i);
@@ -106,6 +133,13 @@ static void switch_over(simulation *simulation, int node) {
     sentinel_fail_over(&simulation->sentinel);
 }
 
+/* These two are orders from a Sentinel whose view is out of date. */
+static void promote(simulation *simulation, int node) { sentinel_order(&simulation->sentinel, node, NOBODY); }
+
+static void misdirect(simulation *simulation, int node) {
+    sentinel_order(&simulation->sentinel, node, other_than(simulation, node));
+}
+
 static void heal_routes(simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++) *cluster_route(simulation->cluster, node, i) = (route){0};
 }
@@ -118,7 +152,7 @@ static const struct fault {
 } faults[] = {
     FAULT(crash),       FAULT(restart),     FAULT(restart), FAULT(lose_power), FAULT(freeze),      FAULT(hide),
     FAULT(isolate),     FAULT(cut),         FAULT(deafen),  FAULT(mute),       FAULT(delay),       FAULT(reset),
-    FAULT(switch_over), FAULT(switch_over), FAULT(skew),    FAULT(revive),     FAULT(heal_routes), FAULT(save),
+    FAULT(switch_over), FAULT(switch_over), FAULT(skew),    FAULT(revive),     FAULT(heal_routes), FAULT(save), FAULT(shut_down), FAULT(throttle), FAULT(promote), FAULT(promote), FAULT(misdirect),
 };
 
 static void strike(simulation *simulation) {
@@ -165,12 +199,12 @@ static void heal(simulation *simulation) {
 }
 
 static void weather_a_storm(simulation *simulation, bool is_promised) {
-    simulation->crashed = 0;
+    simulation->may_lose_writes = !is_promised;
     if (one_in(&simulation->random, 2)) save(simulation, below(simulation, simulation->nodes));
     pass_time(simulation);
     for (int i = one_in(&simulation->random, 3) ? 0 : below(simulation, MOST_FAULTS); i >= 0; i--) strike(simulation);
     heal(simulation);
-    if (!is_promised || __builtin_popcount(simulation->crashed) > 1) crowd_waive_writes(&simulation->crowd);
+    if (simulation->may_lose_writes) crowd_waive_writes(&simulation->crowd);
     crowd_expect_writes(&simulation->crowd, simulation->sentinel.primary);
 }
 
