@@ -67,7 +67,9 @@ static const char *admit(void *context, sender *sender, const Wire__Hello *hello
     if (sender->is_candidate) return sender->granted_term ? NULL : "it has promised nothing";
     if (node->role.receiver) return admit_to_replica(node, hello);
     if (node->failover.is_leading) return admit_to_leader(node, hello);
-    if (hello->is_loyal && campaign_is_running(&node->failover.campaign)) campaign_recall(node, sender);
+    /* A voter that restarts before it has heard of its seat does not know that it is loyal. */
+    bool has_a_say = hello->is_loyal || council_includes(&node->feed->standing.council, hello->id);
+    if (has_a_say && campaign_is_running(&node->failover.campaign)) campaign_recall(node, sender);
     return "it is not ready to lead";
 }
 

@@ -52,7 +52,8 @@ static bool has_forgotten(const simulation *simulation, int node) {
 }
 
 static void crash(simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++) simulation->may_lose_writes |= i != node && has_forgotten(simulation, i);
+    for (int i = 0; i < simulation->nodes; i++)
+        simulation->may_lose_writes |= i != node && has_forgotten(simulation, i);
     cluster_crash(simulation->cluster, node);
     simulation->cluster->machines[node].is_frozen = false;
     if (one_in(&simulation->random, 2)) cluster_lose_data_files(simulation->cluster, node);
@@ -152,7 +153,8 @@ static const struct fault {
 } faults[] = {
     FAULT(crash),       FAULT(restart),     FAULT(restart), FAULT(lose_power), FAULT(freeze),      FAULT(hide),
     FAULT(isolate),     FAULT(cut),         FAULT(deafen),  FAULT(mute),       FAULT(delay),       FAULT(reset),
-    FAULT(switch_over), FAULT(switch_over), FAULT(skew),    FAULT(revive),     FAULT(heal_routes), FAULT(save), FAULT(shut_down), FAULT(throttle), FAULT(promote), FAULT(promote), FAULT(misdirect),
+    FAULT(switch_over), FAULT(switch_over), FAULT(skew),    FAULT(revive),     FAULT(heal_routes), FAULT(save),
+    FAULT(shut_down),   FAULT(throttle),    FAULT(promote), FAULT(promote),    FAULT(misdirect),
 };
 
 static void strike(simulation *simulation) {

@@ -126,7 +126,25 @@ START_TEST(promotion_on_idle_nodes_waits_for_no_tick) {
 }
 END_TEST
 
-SUITE("failover/stories", promotion_on_idle_nodes_waits_for_no_tick,
+START_TEST(voter_that_has_not_heard_of_its_seat_still_votes) {
+    cluster *c = cluster_start(.replicas = 2, .flags = "--recover-from-replicas yes", .has_disks = true);
+    sentinel_start(c, 0);
+    CLUSTER_AWAIT(c, cluster_node(c, REPLICA(1))->feed->standing.can_vote);
+    cluster_route(c, PRIMARY, REPLICA(1))->deaf_machines = 1U << REPLICA(1);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "SET first 1"), "OK");
+    ck_assert(!failover_has_voters(cluster_node(c, REPLICA(1))));
+
+    cluster_boot(c, REPLICA(1), PRIMARY);
+    cluster_boot(c, PRIMARY, NOBODY);
+    cluster_heal(c);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "INCR first"), "2");
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,
       ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
       primary_that_restarts_empty_recovers_from_its_replica, replica_newly_pointed_at_a_primary_never_seeds_it,
       planned_switch_needs_no_full_sync, absent_voter_is_replaced,
