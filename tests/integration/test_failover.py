@@ -247,6 +247,25 @@ def test_replica_serves_sentinel_before_its_first_sync(start, primary, link):
     assert_serves_sentinel(replica, "slave", primary.address)
 
 
+def test_node_serves_sentinel_while_it_loads_a_file(primary):
+    """Only the order itself is refused, as in Redis. Sentinel repeats it."""
+    primary.call("EVAL", "for i = 1, 100000 do redis.call('SET', i, i) end", 0)
+    assert primary.call("SAVE") == "OK"
+    order = [("MULTI",), ("SLAVEOF", "NO", "ONE"), ("CONFIG", "REWRITE"), ("CLIENT", "KILL", "TYPE", "pubsub")]
+
+    def ask_in_time():
+        crash_and_restart(primary)
+        subscriber = as_sentinel(primary, "pubsub")
+        assert subscriber.call("SUBSCRIBE", HELLO)[0] == b"subscribe"
+        replies = as_sentinel(primary).pipeline([("PING",), ("PUBLISH", HELLO, 1), *order, ("EXEC",), ("INFO",)])
+        return replies if b"\nloading:1\r" in replies[-1] else None
+
+    pong, heard, *queued, done, info = wait_until(ask_in_time, "the questions to arrive before the load ends")
+    assert (error_code(pong), heard, queued) == ("LOADING", 1, ["OK", *["QUEUED"] * 3])
+    assert (error_code(done[0]), done[2]) == ("LOADING", 1)
+    assert b"\nrole:master\r" in info and b"\nrun_id:" in info
+
+
 def test_primary_serves_sentinel_while_it_refuses_writes(voters):
     primary, *replicas = voters
     with frozen(*replicas):
