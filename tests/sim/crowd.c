@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { LEASE_KEYS = 4, LEASE_MS = 200, REST_WITHIN_MS = 300, PATIENCE_MS = 3000 };
+enum { LEASE_KEYS = 4, LEASE_MS = 200, REST_WITHIN_MS = 400, PATIENCE_MS = 1500 };
 
 /* A replica's clock is behind its primary's by up to the delay of its link. */
 enum { CLOCK_LAG_MS = 400 };
@@ -81,7 +81,7 @@ static void await_reply(crowd *crowd, visitor *visitor) {
     else
         hang_up(visitor);
     visitor->errand = NO_ERRAND;
-    visitor->rests_until_ms = now_ms(crowd) + (one_in(&crowd->random, 2) ? 0 : below(crowd, 2 * REST_WITHIN_MS));
+    visitor->rests_until_ms = now_ms(crowd) + (one_in(&crowd->random, 2) ? 0 : below(crowd, REST_WITHIN_MS));
 }
 
 void crowd_run(crowd *crowd) {

@@ -7,7 +7,7 @@
 #include "tests/sim/audit.h"
 #include "tests/sim/crowd.h"
 
-enum { STORMS = 2, MOST_FAULTS = 10, LONGEST_DELAY_MS = 300 };
+enum { STORMS = 2, MOST_FAULTS = 14, LONGEST_DELAY_MS = 300 };
 
 typedef struct simulation {
     generator random;
@@ -15,7 +15,8 @@ typedef struct simulation {
     int nodes;
     sentinel sentinel;
     crowd crowd;
-    bool may_lose_writes; /* in this storm */
+    bool is_reckless;     /* in this storm, a node may crash before another has caught up */
+    bool may_lose_writes; /* since one has */
 } simulation;
 
 static int below(simulation *simulation, int bound) { return (int)random_below(&simulation->random, (uint64_t)bound); }
@@ -30,7 +31,7 @@ static void step(simulation *simulation) {
 
 /* Messages take no time on a quick route, so the last steps are what ends it in the middle of an exchange. */
 static void pass_time(simulation *simulation) {
-    static const int longest_ms[] = {1, 1, 50, 400, 1500, 5000};
+    static const int longest_ms[] = {1, 1, 50, 400, 400, 800, 800, 1500, 5000};
     int64_t until_ms = now_ms(simulation) + below(simulation, longest_ms[below(simulation, COUNT_OF(longest_ms))]);
     while (now_ms(simulation) < until_ms) step(simulation);
     for (int i = below(simulation, 20); i > 0; i--) step(simulation);
@@ -51,9 +52,15 @@ static bool has_forgotten(const simulation *simulation, int node) {
     return !found || found->feed->standing.has_forgotten;
 }
 
-static void crash(simulation *simulation, int node) {
+static bool is_another_behind(const simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++)
-        simulation->may_lose_writes |= i != node && has_forgotten(simulation, i);
+        if (i != node && has_forgotten(simulation, i)) return true;
+    return false;
+}
+
+static void crash(simulation *simulation, int node) {
+    if (is_another_behind(simulation, node) && !simulation->is_reckless) return;
+    simulation->may_lose_writes |= is_another_behind(simulation, node);
     cluster_crash(simulation->cluster, node);
     simulation->cluster->machines[node].is_frozen = false;
     if (one_in(&simulation->random, 2)) cluster_lose_data_files(simulation->cluster, node);
@@ -73,9 +80,11 @@ static void restart(simulation *simulation, int node) {
 static void shut_down(simulation *simulation, int node) {
     cluster *cluster = simulation->cluster;
     if (!cluster_node(cluster, node) || cluster->machines[node].is_frozen) return;
+    if (is_another_behind(simulation, node) && !simulation->is_reckless) return;
     caller_queue(cluster_connect(cluster, node), SLICE("SHUTDOWN"));
     for (int64_t until_ms = now_ms(simulation) + 1000; now_ms(simulation) < until_ms; step(simulation))
         if (node_has_stopped(cluster_node(cluster, node))) break;
+    simulation->is_reckless |= is_another_behind(simulation, node);
     crash(simulation, node);
 }
 
@@ -115,6 +124,22 @@ static void throttle(simulation *simulation, int node) {
     }
 }
 
+/* Gives every route a new state. */
+static void scramble(simulation *simulation, int node) {
+    (void)node;
+    for (int one = 0; one < simulation->nodes; one++)
+        for (int other = 0; other < one; other++) {
+            int choice = below(simulation, 10);
+            route *route = cluster_route(simulation->cluster, one, other);
+            *route = (struct route){.is_cut = choice < 3};
+            if (choice == 3) route->deaf_machines = 1U << (one_in(&simulation->random, 2) ? one : other);
+            if (choice == 4) route->delay_us = below(simulation, 1000 * LONGEST_DELAY_MS);
+            if (choice <= 4)
+                cluster_trace(simulation->cluster, "  route %d-%d: cut %d, deaf %#x, delay %" PRId64, other, one,
+                              route->is_cut, route->deaf_machines, route->delay_us);
+        }
+}
+
 static void reset(simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++)
         if (one_in(&simulation->random, 2)) cluster_reset(simulation->cluster, node, i);
@@ -151,18 +176,22 @@ static const struct fault {
     const char *name;
     void (*strike)(simulation *simulation, int node);
 } faults[] = {
-    FAULT(crash),       FAULT(restart),     FAULT(restart), FAULT(lose_power), FAULT(freeze),      FAULT(hide),
-    FAULT(isolate),     FAULT(cut),         FAULT(deafen),  FAULT(mute),       FAULT(delay),       FAULT(reset),
-    FAULT(switch_over), FAULT(switch_over), FAULT(skew),    FAULT(revive),     FAULT(heal_routes), FAULT(save),
-    FAULT(shut_down),   FAULT(throttle),    FAULT(promote), FAULT(promote),    FAULT(misdirect),
+    FAULT(scramble), FAULT(scramble),  FAULT(restart),  FAULT(crash),   FAULT(lose_power),  FAULT(shut_down),
+    FAULT(revive),   FAULT(freeze),    FAULT(hide),     FAULT(isolate), FAULT(cut),         FAULT(deafen),
+    FAULT(mute),     FAULT(delay),     FAULT(throttle), FAULT(reset),   FAULT(heal_routes), FAULT(switch_over),
+    FAULT(promote),  FAULT(misdirect), FAULT(skew),     FAULT(save),
 };
 
+/* The first few find the most, and get half of all turns. */
+enum { SHARPEST = 3 };
+
 static void strike(simulation *simulation) {
-    const struct fault *fault = &faults[below(simulation, COUNT_OF(faults))];
+    const struct fault *fault =
+        &faults[below(simulation, one_in(&simulation->random, 2) ? SHARPEST : COUNT_OF(faults))];
     int node = one_in(&simulation->random, 3) ? simulation->sentinel.primary : below(simulation, simulation->nodes);
     cluster_trace(simulation->cluster, "FAULT: %s node %d", fault->name, node);
     fault->strike(simulation, node);
-    if (one_in(&simulation->random, 6)) sentinel_fail_over(&simulation->sentinel);
+    if (one_in(&simulation->random, 4)) promote(simulation, below(simulation, simulation->nodes));
     pass_time(simulation);
 }
 
@@ -202,9 +231,10 @@ static void heal(simulation *simulation) {
 
 static void weather_a_storm(simulation *simulation, bool is_promised) {
     simulation->may_lose_writes = !is_promised;
+    simulation->is_reckless = one_in(&simulation->random, 4);
     if (one_in(&simulation->random, 2)) save(simulation, below(simulation, simulation->nodes));
     pass_time(simulation);
-    for (int i = one_in(&simulation->random, 3) ? 0 : below(simulation, MOST_FAULTS); i >= 0; i--) strike(simulation);
+    for (int i = one_in(&simulation->random, 5) ? 0 : below(simulation, MOST_FAULTS); i >= 0; i--) strike(simulation);
     heal(simulation);
     if (simulation->may_lose_writes) crowd_waive_writes(&simulation->crowd);
     crowd_expect_writes(&simulation->crowd, simulation->sentinel.primary);
@@ -218,7 +248,7 @@ START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
         "--recover-from-replicas yes --hz 1 --appendonly yes",
     };
     simulation simulation = {SEEDED_GENERATOR};
-    simulation.nodes = 3 + below(&simulation, 3);
+    simulation.nodes = 3 + below(&simulation, 4) % 3;
     cluster_plan plan = {simulation.nodes - 1, flags[below(&simulation, COUNT_OF(flags))], .has_disks = true};
     plan.step_ms = 10 + below(&simulation, 30);
     plan.seed = random_next(&simulation.random);
