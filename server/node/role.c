@@ -141,11 +141,10 @@ int64_t role_send(node *node) {
 
 /* Sentinel's promotion has to win a term first. An operator's takes the node out of its group, with what it holds. */
 static void leave_primary(node *node, bool is_by_sentinel) {
-    if (node->failover.is_leading) return;
+    if (!node->role.receiver) return;
     if (is_by_sentinel) {
         const campaign *campaign = &node->failover.campaign;
-        if (node->role.receiver && (!campaign_is_running(campaign) || campaign->is_invited))
-            campaign_begin(node, AS_SUCCESSOR);
+        if (!campaign_is_running(campaign) || campaign->is_invited) campaign_begin(node, AS_SUCCESSOR);
         return;
     }
     failover_step_down(node);
@@ -155,31 +154,27 @@ static void leave_primary(node *node, bool is_by_sentinel) {
     role_guard_data(node);
 }
 
+void role_obey(node *node, const role_order *order) {
+    if (!order->primary.port) {
+        leave_primary(node, order->is_by_sentinel);
+        return;
+    }
+    if (!order->is_by_sentinel) failover_forget(node);
+    role_follow(node, order->primary, node->feed->standing.council.count != 0);
+}
+
 static void replicaof(call *call) {
     node *node = call->context;
-    bool is_by_sentinel = client_is_sentinel(client_of(call));
-    if (!node->startup.is_over) {
-        reply_error(call->reply, "LOADING Redis is loading the dataset in memory");
-        return;
-    }
-    if (node->failover.switchover.state) {
-        reply_error(call->reply, "ERR REPLICAOF not allowed while failing over.");
-        return;
-    }
-    if (slice_is(call->args[1], "no") && slice_is(call->args[2], "one")) {
-        leave_primary(node, is_by_sentinel);
-        reply_ok(call->reply);
-        return;
-    }
-    endpoint primary;
-    const char *problem = endpoint_parse(&primary, call->args[1], call->args[2]);
+    role_order order = {.is_by_sentinel = client_is_sentinel(client_of(call))};
+    bool is_no_one = slice_is(call->args[1], "no") && slice_is(call->args[2], "one");
+    const char *problem = is_no_one ? NULL : endpoint_parse(&order.primary, call->args[1], call->args[2]);
+    if (node->failover.switchover.state) problem = "REPLICAOF not allowed while failing over.";
     if (problem) {
         reply_error(call->reply, "ERR %s", problem);
-    } else if (endpoint_equals(&primary, &node->settings->node.primary)) {
+    } else if (!is_no_one && endpoint_equals(&order.primary, &node->settings->node.primary)) {
         reply_status(call->reply, SLICE("OK Already connected to specified master"));
     } else {
-        if (!is_by_sentinel) failover_forget(node);
-        role_follow(node, primary, node->feed->standing.council.count != 0);
+        (node->startup.is_over ? role_obey : startup_defer)(node, &order);
         reply_ok(call->reply);
     }
 }

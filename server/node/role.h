@@ -22,6 +22,14 @@ extern const metric role_metrics[];
 void role_start(struct node *node);
 void role_stop(struct node *node);
 
+/* What REPLICAOF asks for. */
+typedef struct role_order {
+    endpoint primary; /* its port is 0 for NO ONE */
+    bool is_by_sentinel;
+} role_order;
+
+void role_obey(struct node *node, const role_order *order);
+
 /* A loyal follower's data may be taken by that primary, if it has less. */
 void role_follow(struct node *node, endpoint primary, bool is_loyal);
 

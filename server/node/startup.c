@@ -27,7 +27,14 @@ static void finish(node *node) {
     }
     role_guard_data(node);
     if (node->has_files) persist_start(node->persist, &startup->recovery);
+    if (startup->has_order) role_obey(node, &startup->order);
     failover_start(node);
+}
+
+void startup_defer(node *node, const role_order *order) {
+    node->startup.has_order = true;
+    node->startup.order = *order;
+    node->settings->node.primary = order->primary;
 }
 
 static void follow_recovery(node *node) {

@@ -219,10 +219,11 @@ START_TEST(loading_node_shows_progress_and_replays_no_message) {
     caller_queue(listener, SLICE("SUBSCRIBE news"));
     ck_assert(starts_with(cluster_await_reply(c, listener), "[subscribe"));
     ck_assert(starts_with(cluster_run(c, PRIMARY, "GET key"), "-LOADING"));
-    ck_assert(starts_with(cluster_run(c, PRIMARY, "REPLICAOF 127.0.0.1 7001"), "-LOADING"));
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "REPLICAOF 127.0.0.1 7001"), "OK");
     ck_assert(strstr(cluster_run(c, PRIMARY, "INFO persistence"), "loading_loaded_perc:"));
     CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->startup.is_over);
     ck_assert(!strstr(cluster_run(c, PRIMARY, "INFO persistence"), "loading_loaded_perc:"));
+    ck_assert(strstr(cluster_run(c, PRIMARY, "INFO replication"), "master_port:7001"));
     cluster_run(c, PRIMARY, "PUBLISH news new");
     ck_assert_str_eq(cluster_await_reply(c, listener), "[message, news, new]");
     finish(c, disk, log);
