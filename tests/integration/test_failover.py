@@ -248,7 +248,6 @@ def test_replica_serves_sentinel_before_its_first_sync(start, primary, link):
 
 
 def test_node_serves_sentinel_while_it_loads_a_file(primary):
-    """Only the order itself is refused, as in Redis. Sentinel repeats it."""
     primary.call("EVAL", "for i = 1, 100000 do redis.call('SET', i, i) end", 0)
     assert primary.call("SAVE") == "OK"
     order = [("MULTI",), ("SLAVEOF", "NO", "ONE"), ("CONFIG", "REWRITE"), ("CLIENT", "KILL", "TYPE", "pubsub")]
@@ -262,7 +261,7 @@ def test_node_serves_sentinel_while_it_loads_a_file(primary):
 
     pong, heard, *queued, done, info = wait_until(ask_in_time, "the questions to arrive before the load ends")
     assert (error_code(pong), heard, queued) == ("LOADING", 1, ["OK", *["QUEUED"] * 3])
-    assert (error_code(done[0]), done[2]) == ("LOADING", 1)
+    assert (done[0], done[2]) == ("OK", 1)
     assert b"\nrole:master\r" in info and b"\nrun_id:" in info
 
 
