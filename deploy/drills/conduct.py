@@ -55,4 +55,7 @@ def conduct(name: str, server: str, logs: Path | None, say: Callable[[str], None
             if logs:
                 stack.save_logs(logs / name)
     finally:
-        stack.down()
+        try:
+            stack.down()
+        except DrillError as error:
+            say(f"Parts of {stack.project} are left in Docker, because {error}")

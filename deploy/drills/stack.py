@@ -55,8 +55,9 @@ class Stack:
             self.containers[service] = name
 
     def down(self) -> None:
-        # Compose would stop them politely, in order, and cannot stop one that is paused.
-        succeeds("rm", "--force", *self.containers.values())
+        # One at a time: when several leave at once, Docker can miscount a network's members and then never remove it.
+        for container in self.containers.values():
+            succeeds("rm", "--force", container)
         self.compose("down", "--volumes", "--timeout=0")
 
     def control(self, verb: str, host: str) -> None:
