@@ -36,6 +36,7 @@ def start(tmp_path_factory, cleanup):
         cleanup.callback(lambda: print(f"--- {' '.join(node.command)}\n{node.log()[-5000:]}"))
         cleanup.callback(node.stop)
         node.wait_until_listening()
+        node.call("DBSIZE")  # a new primary holds data commands back for a moment
         return node
 
     return start_node

@@ -54,7 +54,7 @@ def test_large_replies_wait_for_room_and_all_arrive(cache, command):
     for connection in waiting.values():
         connection.send_bytes(encode(*command) + encode("INCR", "served"))
     assert cache.pipeline([("SET", "small", 1), ("GET", "small")]) == ["OK", b"1"]
-    assert "waiting for buffers" in cache.call("MEMORY", "DOCTOR").decode()
+    wait_until(lambda: b"waiting for buffers" in cache.call("MEMORY", "DOCTOR"), "clients to wait")
     while waiting:
         connection = waiting.pop(select.select(waiting, [], [], 30)[0][0])
         assert connection.read() == LARGE and connection.read() > 0

@@ -272,6 +272,8 @@ def test_an_http_request_closes_the_connection_before_its_body_runs(primary, met
     assert primary.call("DBSIZE") == 0
 
 
-@pytest.mark.parametrize("name", ["dir", "dbfilename", "appendfilename", "appenddirname", "logfile", "pidfile", "unixsocket", "aclfile"])
+@pytest.mark.parametrize(
+    "name", ["dir", "dbfilename", "appendfilename", "appenddirname", "logfile", "pidfile", "unixsocket", "aclfile"]
+)
 def test_config_set_cannot_move_a_file(primary, name):
     assert primary.call("CONFIG", "SET", name, "elsewhere").endswith("can't set immutable config")

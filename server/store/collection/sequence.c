@@ -1,5 +1,7 @@
 #include "server/store/collection/sequence.h"
 
+#include "common/invariant.h"
+
 enum { FORK_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
 
 typedef struct fork_node {
@@ -197,7 +199,10 @@ static size_t remove_under(const sequence *sequence, branch *at, int height, siz
 void sequence_remove(sequence *sequence, size_t position, size_t count) {
     while (count) {
         count -= remove_under(sequence, &sequence->root, sequence->height, position, count);
-        for (fork_node *fork; sequence->height && (fork = sequence->root.child)->width == 1; sequence->height--) {
+        for (; sequence->height; sequence->height--) {
+            fork_node *fork = sequence->root.child;
+            INVARIANT(fork); /* it had two branches, and a step empties at most one */
+            if (fork->width > 1) break;
             sequence->root = fork->branches[0];
             fork_remove(sequence, fork, 0, 1);
         }
