@@ -8,6 +8,18 @@ from resp import error_code
 from sentinels import Writer
 
 
+@pytest.fixture
+def start_replica(start_replica):
+    """FAILOVER takes only a replica that the primary has heard to be in sync, which is a moment after it is."""
+
+    def start_online(primary, **options):
+        node, upstream = start_replica(primary, **options), getattr(primary, "target", primary)
+        wait_until(lambda: f"port={node.port},state=online" in upstream.call("INFO", "replication").decode())
+        return node
+
+    return start_online
+
+
 def wait_for_state(node, state):
     wait_until(lambda: node.info()["master_failover_state"] == state, f"the state {state}")
 

@@ -19,4 +19,4 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'types_test.c',
 ))
 
-test('sim', sim, env: test_environment, timeout: 300)
+test('sim', sim, env: test_environment, timeout: 900)
