@@ -96,8 +96,12 @@ static void put_back(client *client) {
     client_wake(client);
 }
 
-void request_batch_abandon(request_batch *batch) {
-    while (batch->next < batch->count) put_back(batch->requests[batch->next++].client);
+request_batch request_batch_set_aside(request_batch *batch) {
+    for (size_t i = batch->next; i < batch->count; i++) put_back(batch->requests[i].client);
+    batch->count = batch->next;
+    request_batch interrupted = *batch;
+    request_batch_init(batch, interrupted.parser.arguments.meter);
+    return interrupted;
 }
 
 static void refuse_malformed(client *client, const char *problem) {

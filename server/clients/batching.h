@@ -37,5 +37,6 @@ void request_batch_run(struct clients *clients);
 /* What every command of a client goes through, also one that is run again after waiting for a key. */
 void request_run_command(struct clients *clients, struct client *client, call *call);
 
-/* Puts back all requests that have not begun. */
-void request_batch_abandon(request_batch *batch);
+/* Puts back all requests that have not begun, and leaves an empty batch. The one that it returns holds the arguments of
+ * the request that is running. */
+request_batch request_batch_set_aside(request_batch *batch);

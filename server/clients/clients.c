@@ -80,13 +80,21 @@ client *clients_find(const clients *clients, int64_t id) {
 }
 
 void clients_serve(clients *clients) {
-    client *outer = clients->running;
-    if (outer) request_batch_abandon(&clients->batch);
+    const client *busy = clients->running;
     blocking_time_out(clients);
     pause_time_out(clients);
     key_waits_serve(clients);
-    while (request_batch_fill(clients, outer)) request_batch_run(clients);
-    clients->running = outer;
+    while (request_batch_fill(clients, busy)) request_batch_run(clients);
+}
+
+void clients_serve_others(clients *clients) {
+    client *busy = clients->running;
+    request_batch interrupted = request_batch_set_aside(&clients->batch);
+    clients_serve(clients);
+    request_batch_free(&clients->batch);
+    clients->batch = interrupted;
+    clients->running = busy;
+    clients_flush(clients);
 }
 
 int64_t clients_flush(clients *clients) {

@@ -79,8 +79,11 @@ uint64_t clients_number(clients *clients, transport *transport);
 /* NULL if there is none. */
 client *clients_find(const clients *clients, int64_t id);
 
-/* Runs the commands that have come. A script that one of them runs may call this and clients_flush again. */
+/* Runs the commands that have come. */
 void clients_serve(clients *clients);
+
+/* From inside a script: serves and flushes all clients but the one that runs it. */
+void clients_serve_others(clients *clients);
 
 /* Ends the turn. Returns when there is more to do, on the local clock. */
 int64_t clients_flush(clients *clients);

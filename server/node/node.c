@@ -56,8 +56,7 @@ static bool serve_others(void *context) {
     node *node = context;
     node->host.poll(node->host.context);
     clock_tick(&node->clock);
-    clients_serve(node->clients);
-    clients_flush(node->clients);
+    clients_serve_others(node->clients);
     return !node->is_stopping;
 }
 

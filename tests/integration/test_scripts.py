@@ -229,6 +229,24 @@ def test_slow_script_keeps_its_place_in_the_pipeline_while_others_are_refused(st
     assert [caller.read() for _ in range(4)] == ["PONG", b"a", b"a", b"sent later"]
 
 
+@pytest.mark.parametrize("encoding", [encode, lambda *words: " ".join(f'"{word}"' for word in words).encode() + b"\n"])
+def test_slow_script_is_logged_with_its_own_words(start, encoding):
+    node = start(busy_reply_threshold=1, slowlog_log_slower_than=1000)
+    caller = node.connect()
+    words = ["EVAL", "while true do end", "1", "key"]
+    caller.send_bytes(encoding(*words))
+    other = node.connect()
+
+    def refusal():
+        other.send_bytes(encoding("MSET", *["other"] * 200))
+        return error_code(other.read())
+
+    wait_until(lambda: refusal() == "BUSY", "BUSY")
+    node.call("SCRIPT", "KILL")
+    caller.read()
+    assert [word.encode() for word in words] in [entry[3] for entry in node.call("SLOWLOG", "GET")]
+
+
 def test_node_outlives_a_caller_that_leaves_during_its_script(start):
     node = start(busy_reply_threshold=1)
     start_slow_script(node, WRITE + FOR_EVER).close()
