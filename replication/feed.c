@@ -63,11 +63,12 @@ static void tell_files_of_line(feed *feed) {
 }
 
 /* A link learns the line only when it opens, so links are dropped when the line changes. They resume. */
-void feed_promote(feed *feed, generator *generator) {
+void feed_promote(feed *feed) {
     feed_drop_links(feed, "this node has been promoted");
     if (!feed->host.dataset->is_whole) feed_restart(feed, &(history_line){0}, 0);
-    line_branch(&feed->line, feed_offset(feed), generator);
+    line_branch(&feed->line, feed_offset(feed), feed->generator);
     feed->is_primary = true;
+    feed->keeps_all_until_ms = feed->host.clock->local_ms + 1000 * feed->host.options->timeout_seconds;
     tell_files_of_line(feed);
     feed_start_recording(feed);
 }
@@ -177,6 +178,14 @@ size_t feed_longest_lag_bytes(const feed *feed) {
     return MAX(longest_lag_bytes(feed, &feed->senders), feed_longest_file_lag_bytes(feed));
 }
 
+static void trim_backlog(feed *feed) {
+    if (feed_offset(feed) - feed->backlog.start > feed->lag_limit_bytes) feed->keeps_all_until_ms = 0;
+    if (feed->host.clock->local_ms < feed->keeps_all_until_ms) return;
+    uint64_t kept_bytes = MIN((size_t)feed->host.options->backlog_bytes, feed->lag_limit_bytes);
+    kept_bytes = MAX(kept_bytes, feed_longest_lag_bytes(feed));
+    backlog_forget_before(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
+}
+
 int64_t feed_send(feed *feed) {
     feed_seal(feed);
     if (feed->is_recording && feed->host.clock->local_ms >= feed->records_until_ms && list_is_empty(&feed->files))
@@ -187,10 +196,7 @@ int64_t feed_send(feed *feed) {
         int64_t wanted_ms = sender_send(each);
         next_ms = MIN(next_ms, wanted_ms);
     }
-
-    uint64_t kept_bytes = MIN((size_t)feed->host.options->backlog_bytes, feed->lag_limit_bytes);
-    kept_bytes = MAX(kept_bytes, feed_longest_lag_bytes(feed));
-    backlog_forget_before(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
+    trim_backlog(feed);
     return next_ms;
 }
 

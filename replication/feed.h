@@ -30,9 +30,10 @@ typedef struct feed {
     history_line line;
     backlog backlog; /* its end is the node's offset */
     bool is_primary;
-    bool is_unvouched;        /* it was a primary, and no other has taken up its history yet */
-    bool is_recording;        /* a primary that has never had a replica writes records only while it has files open */
-    int64_t records_until_ms; /* or before this time on the local clock */
+    bool is_unvouched;          /* it was a primary, and no other has taken up its history yet */
+    bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
+    int64_t records_until_ms;   /* or before this time on the local clock */
+    int64_t keeps_all_until_ms; /* after a promotion, for the replicas that have yet to be sent here */
     batch unsealed;
     standing standing;
     doorman doorman; /* it must be set before a link is read */
@@ -73,7 +74,7 @@ void feed_start_recording(feed *feed);
 void feed_record_for_a_while(feed *feed);
 
 /* Begins a new history at the current offset. */
-void feed_promote(feed *feed, generator *generator);
+void feed_promote(feed *feed);
 void feed_demote(feed *feed);
 
 /* On a primary: puts the records written since the last time into the stream. Not inside a group. */

@@ -54,7 +54,7 @@ void role_follow(node *node, endpoint primary, bool is_loyal) {
 }
 
 void role_start_history(node *node) {
-    feed_promote(node->feed, &node->generator);
+    feed_promote(node->feed);
     node->dataset.dataset.is_whole = true;
     node->store->is_replica = false;
     eviction_restart(node->store);

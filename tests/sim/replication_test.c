@@ -120,6 +120,23 @@ START_TEST(after_a_promotion_only_a_node_that_went_further_syncs_anew) {
 }
 END_TEST
 
+START_TEST(a_new_primary_keeps_its_backlog_for_the_replicas_that_come_late) {
+    cluster *c = cluster_start(.replicas = 2, .flags = "--repl-backlog-size 1000 --repl-timeout 5");
+    cluster_run(c, PRIMARY, "SET shared value");
+    cluster_settle(c);
+    cluster_follow(c, REPLICA(0), NOBODY);
+    cluster_fill(c, REPLICA(0), "later", 100, "#10000");
+    cluster_advance_ms(c, 4000);
+    cluster_follow(c, REPLICA(1), REPLICA(0));
+    cluster_expect_same_data(c);
+    ck_assert_uint_eq(feed_of(c, REPLICA(0))->full_syncs, 0);
+
+    cluster_advance_ms(c, 1100);
+    ck_assert_uint_eq(feed_offset(feed_of(c, REPLICA(0))) - feed_of(c, REPLICA(0))->backlog.start, 1000);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write) {
     cluster *c = cluster_start(.replicas = 1);
     cluster_run(c, PRIMARY, "SET shared value");
@@ -296,6 +313,7 @@ SUITE("cluster/replication", a_new_replica_answers_loading_until_it_has_everythi
       a_sync_under_heavy_writes_finishes_once, old_data_is_served_during_a_resync_only_if_both_fit,
       a_group_of_many_frames_is_applied_whole, a_broken_link_resumes_as_long_as_the_backlog_reaches,
       after_a_promotion_only_a_node_that_went_further_syncs_anew,
+      a_new_primary_keeps_its_backlog_for_the_replicas_that_come_late,
       a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write, a_storm_forces_no_resync_on_a_slow_link,
       one_oversized_batch_drops_nobody, a_frozen_replica_falls_out_within_the_allowance,
       a_malformed_frame_from_a_primary_changes_no_data, records_that_leave_a_collection_empty_are_refused,
