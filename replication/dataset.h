@@ -32,6 +32,8 @@ typedef struct dataset_operations {
     bool (*cut_snapshot)(snapshot *snapshot, batch *chunk);
     /* The snapshot has to see every batch that is sealed while it is open. */
     void (*follow_snapshot)(snapshot *snapshot, batch_reader records);
+    /* The share of its keys that have been cut. */
+    uint32_t (*snapshot_percent)(const snapshot *snapshot);
     void (*close_snapshot)(snapshot *snapshot);
 
     /* Starts new data beside the old, which is dropped if both do not fit. */

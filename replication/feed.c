@@ -5,6 +5,8 @@
 /* A replica answers ten heartbeats a second. */
 enum { LIVE_FOR_MS = 1000 };
 
+enum { REMEMBERED_FOR_MS = 5 * 60 * 1000, HEARTBEATS_PER_BOUND = 4 };
+
 feed *feed_create(replication_host host, generator *generator) {
     feed *created = memory_allocate(NULL, sizeof *created);
     *created =
@@ -12,7 +14,10 @@ feed *feed_create(replication_host host, generator *generator) {
     line_branch(&created->line, 0, generator);
     created->generator = generator;
     created->standing.id = random_next(generator) | 1;
+    created->timeline.marks.meter = host.meter;
+    created->created_us = host.clock->local_us;
     list_init(&created->senders);
+    list_init(&created->roll);
     list_init(&created->files);
     batch_init(&created->unsealed, host.meter);
     batch_init(&created->chunk, host.meter);
@@ -22,11 +27,47 @@ feed *feed_create(replication_host host, generator *generator) {
 void feed_destroy(feed *feed) {
     feed_drop_links(feed, "this node is stopping");
     feed->host.dataset->operations->set_journal(feed->host.dataset, NULL);
+    roll_forget(feed, NEVER);
     backlog_restart(&feed->backlog, 0);
+    timeline_clear(&feed->timeline);
     batch_free(&feed->unsealed);
     batch_free(&feed->chunk);
     buffer_free(&feed->frames);
     memory_free(NULL, feed, sizeof *feed);
+}
+
+int64_t feed_written_us(const feed *feed, uint64_t offset) {
+    if (offset >= feed_offset(feed) || timeline_is_empty(&feed->timeline)) return NEVER;
+    return timeline_time_us(&feed->timeline, offset);
+}
+
+int64_t feed_vouch(feed *feed) {
+    if (!feed->is_primary) return feed->freshness.vouched_us;
+    const cluster_clock *clock = feed->host.clock;
+    freshness_set_lead(&feed->freshness, clock, clock->now.us - clock->local_us);
+    if (feed->is_current) feed->freshness.vouched_us = clock->now.us;
+    return feed->freshness.vouched_us;
+}
+
+void feed_take_word(feed *feed, int64_t vouched_us) {
+    if (vouched_us <= feed->freshness.vouched_us) return;
+    if (feed->freshness.vouched_us) histogram_add(&feed->staleness_peaks_us, (uint64_t)feed_staleness_us(feed), 1);
+    feed->freshness.vouched_us = vouched_us;
+}
+
+int64_t feed_staleness_us(const feed *feed) {
+    if (feed->is_primary) return 0;
+    if (!feed->freshness.vouched_us) return feed->host.clock->local_us - feed->created_us;
+    return MAX(0, feed_now_us(feed) - feed->freshness.vouched_us);
+}
+
+uint32_t feed_wanted_heartbeat_ms(const feed *feed) {
+    uint32_t wanted_ms =
+        (uint32_t)((feed->host.options->max_staleness_ms + HEARTBEATS_PER_BOUND - 1) / HEARTBEATS_PER_BOUND);
+    list_each (each, &feed->senders, sender, node)
+        if (each->wanted_heartbeat_ms && (!wanted_ms || each->wanted_heartbeat_ms < wanted_ms))
+            wanted_ms = each->wanted_heartbeat_ms;
+    return wanted_ms;
 }
 
 static void record_changes(feed *feed) {
@@ -50,6 +91,7 @@ static void stop_recording(feed *feed) {
     feed->line = (history_line){0};
     line_branch(&feed->line, feed_offset(feed), feed->generator);
     backlog_restart(&feed->backlog, feed_offset(feed));
+    timeline_clear(&feed->timeline);
     batch_free(&feed->unsealed);
     buffer_free(&feed->frames);
 }
@@ -75,7 +117,8 @@ void feed_promote(feed *feed) {
 
 void feed_demote(feed *feed) {
     feed_seal(feed);
-    feed->is_primary = false;
+    feed_vouch(feed);
+    feed->is_primary = feed->is_current = false;
     feed->is_unvouched = true;
     feed_start_recording(feed);
 }
@@ -86,12 +129,15 @@ void feed_follow_line(feed *feed, const history_line *line) {
     feed->is_unvouched = false;
     if (!has_changed) return;
     feed_drop_links(feed, "the primary has changed");
+    roll_forget(feed, NEVER);
     tell_files_of_line(feed);
 }
 
 void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
     feed_drop_links(feed, "this node's data has been replaced");
     drop_files(feed, "this node's data has been replaced");
+    roll_forget(feed, NEVER);
+    timeline_clear(&feed->timeline);
     feed->restarts++;
     feed->is_unvouched = false;
     feed->line = *line;
@@ -99,6 +145,8 @@ void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
 }
 
 void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
+    bool has_stamp = !feed->is_primary && records->vouched_us;
+    timeline_mark(&feed->timeline, feed_offset(feed), has_stamp ? records->vouched_us : feed_now_us(feed));
     backlog_append(&feed->backlog, frame);
     list_each (each, &feed->senders, sender, node) sender_follow(each, records);
     list_each (each, &feed->files, sender, node) sender_follow(each, records);
@@ -108,6 +156,7 @@ void feed_seal(feed *feed) {
     if (batch_is_empty(&feed->unsealed)) return;
     for (size_t i = 0; i < batch_frame_count(&feed->unsealed); i++) {
         Wire__Batch records = batch_frame(&feed->unsealed, i);
+        records.vouched_us = feed_vouch(feed);
         Wire__Down message = DOWN(RECORDS, records, &records);
         frame_append(&feed->frames, &message.base);
         feed_forward(feed, buffer_slice(&feed->frames), &records);
@@ -197,6 +246,7 @@ int64_t feed_send(feed *feed) {
         next_ms = MIN(next_ms, wanted_ms);
     }
     trim_backlog(feed);
+    roll_forget(feed, feed->host.clock->local_ms - REMEMBERED_FOR_MS);
     return next_ms;
 }
 

@@ -6,10 +6,13 @@
 #include "common/metric.h"
 #include "replication/backlog.h"
 #include "replication/council.h"
+#include "replication/freshness.h"
 #include "replication/history.h"
 #include "replication/link.h"
 #include "replication/reads.h"
+#include "replication/roll.h"
 #include "replication/settings.h"
+#include "replication/timeline.h"
 
 typedef enum file_content { SNAPSHOT_AND_RECORDS, RECORDS_ONLY } file_content;
 
@@ -29,7 +32,12 @@ typedef struct feed {
     generator *generator;
     history_line line;
     backlog backlog; /* its end is the node's offset */
+    timeline timeline;
+    freshness freshness;
+    histogram staleness_peaks_us; /* as it was each time that news came from the primary */
+    int64_t created_us;           /* on the local clock */
     bool is_primary;
+    bool is_current;            /* a primary that no other can have replaced. The node sets it. */
     bool is_unvouched;          /* it was a primary, and no other has taken up its history yet */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */
@@ -39,6 +47,7 @@ typedef struct feed {
     doorman doorman; /* it must be set before a link is read */
 
     list_node senders;      /* to replicas */
+    list_node roll;         /* followers */
     list_node files;        /* senders too, which their files drive */
     uint64_t restarts;      /* how often the data has been replaced */
     size_t lag_limit_bytes; /* the most that the backlog holds: a link further behind is dropped. The node sets it. */
@@ -67,6 +76,26 @@ static inline position feed_position(const feed *feed) {
 }
 
 static inline void feed_set_term(feed *feed, uint64_t term) { feed->line.histories[0].term = term; }
+
+/* The latest that it can be on the primary's clock. */
+static inline int64_t feed_now_us(const feed *feed) {
+    return feed->is_primary ? feed->host.clock->now.us : freshness_now_us(&feed->freshness, feed->host.clock);
+}
+
+/* When the first record behind this offset was written, or NEVER if there is none. */
+int64_t feed_written_us(const feed *feed, uint64_t offset);
+
+/* The time up to which the node vouches for the stream that it has sealed. */
+int64_t feed_vouch(feed *feed);
+
+/* On a replica: the primary has vouched for the data up to this time. */
+void feed_take_word(feed *feed, int64_t vouched_us);
+
+/* The age of the newest state that a replica vouches for, or of the node if there is none. It is 0 on a primary. */
+int64_t feed_staleness_us(const feed *feed);
+
+/* How often this node and those below it need a heartbeat for their staleness bounds, or 0. */
+uint32_t feed_wanted_heartbeat_ms(const feed *feed);
 
 void feed_start_recording(feed *feed);
 

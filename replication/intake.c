@@ -24,6 +24,7 @@ static bool read_bookmark(receiver *receiver, const Wire__Clock *message, clock_
  * widens these bounds, so the quickest round trips are the ones that steer the clock. */
 static bool read_clock(receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
     if (!message || !is_time(message->now_us) || !is_time(message->stamp_us) || !is_time(message->stamp_received_us) ||
+        !is_time(message->vouched_us) || !is_time(message->doubt_us) ||
         message->unix_offset_ms < -TIME_LIMIT_US / 1000 || message->unix_offset_ms > TIME_LIMIT_US / 1000)
         return false;
     if (receiver->is_for_file) return read_bookmark(receiver, message, reading);
@@ -70,8 +71,11 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
         return "its welcome is malformed";
     receiver->leader_offset = welcome->is_leader && !receiver->is_for_ballot ? line->histories[0].end : UINT64_MAX;
     reports_forget(&receiver->reports);
+    int64_t most_lead_us = receiver->load.clock.most_lead_us + welcome->clock->doubt_us;
 
     if (welcome->full_sync) {
+        receiver->load.freshness.vouched_us = welcome->clock->vouched_us;
+        freshness_set_lead(&receiver->load.freshness, feed->host.clock, most_lead_us);
         if (!receiver->is_for_file)
             log_write(feed->host.logger, LOG_NOTICE, "Starting a full sync of %" PRIu64 " bytes", welcome->data_bytes);
         receiver->state = LOADING_SNAPSHOT;
@@ -84,6 +88,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     if (!dataset->is_whole || !line_holds(line, line->histories[0].end, &position))
         return "it resumes a history that this node does not have";
     feed_follow_line(feed, line);
+    freshness_set_lead(&feed->freshness, feed->host.clock, most_lead_us);
     (receiver->has_guessed_clock ? clock_adopt : clock_steer)(feed->host.clock, receiver->load.clock);
     start_following(receiver, "out of its backlog");
     return NULL;
@@ -105,12 +110,23 @@ static void compare_limits(receiver *receiver, size_t primary_bytes) {
     receiver->has_warned_of_limit = is_short;
 }
 
+static void take_word(receiver *receiver, int64_t vouched_us) {
+    if (receiver->state == FOLLOWING)
+        feed_take_word(receiver->feed, vouched_us);
+    else
+        receiver->load.freshness.vouched_us = MAX(receiver->load.freshness.vouched_us, vouched_us);
+}
+
 static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *heartbeat) {
     clock_reading reading;
     if (!read_clock(receiver, heartbeat->clock, &reading) || !take_council(receiver, heartbeat->council))
         return "a heartbeat is malformed";
     receiver->load.line.histories[0].term = heartbeat->term;
     if (receiver->state == FOLLOWING) feed_set_term(receiver->feed, heartbeat->term);
+    freshness *freshness = receiver->state == FOLLOWING ? &receiver->feed->freshness : &receiver->load.freshness;
+    (receiver->is_for_file ? freshness_set_lead : freshness_refine_lead)(
+        freshness, receiver->feed->host.clock, reading.most_lead_us + heartbeat->clock->doubt_us);
+    take_word(receiver, heartbeat->clock->vouched_us);
     if (receiver->is_for_file) {
         receiver->load.clock = reading;
         clock_adopt(receiver->feed->host.clock, reading);
@@ -118,6 +134,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     }
     if (receiver->state == FOLLOWING) {
         clock_steer(receiver->feed->host.clock, reading);
+        feed_ask_for_acknowledgements(receiver->feed);
     } else {
         reading.least_lead_us = MAX(reading.least_lead_us, receiver->load.clock.least_lead_us);
         receiver->load.clock = reading;
@@ -135,6 +152,7 @@ static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done
     receiver->feed->standing.has_forgotten |= !dataset_of(receiver)->is_whole;
     dataset_of(receiver)->operations->end_load(dataset_of(receiver), true);
     feed_restart(receiver->feed, &receiver->load.line, done->offset);
+    receiver->feed->freshness = receiver->load.freshness;
     clock_adopt(receiver->feed->host.clock, receiver->load.clock);
     start_following(receiver, "after a full sync");
     return NULL;
@@ -172,8 +190,10 @@ static void apply_held_frames(receiver *receiver) {
 }
 
 static const char *take_records(receiver *receiver, const Wire__Batch *records, slice frame) {
+    if (!is_time(records->vouched_us)) return "a batch has a time that is out of range";
     if (receiver->state == LOADING_SNAPSHOT) {
         receiver->load.offset += frame.length;
+        take_word(receiver, records->vouched_us);
         return load(receiver, records);
     }
     const char *problem = check_batch(receiver, records);
@@ -186,6 +206,7 @@ static const char *take_records(receiver *receiver, const Wire__Batch *records, 
     apply_held_frames(receiver);
     apply(receiver, records, frame);
     dataset_of(receiver)->operations->commit(dataset_of(receiver));
+    take_word(receiver, records->vouched_us);
     if (dataset_of(receiver)->is_whole) return NULL;
     return receiver->is_for_file ? "a record does not fit the data"
                                  : "a record does not fit the data, which will be synced anew";

@@ -11,7 +11,9 @@ replication = declare_dependency(
     'reads.c',
     'receiver.c',
     'reports.c',
+    'roll.c',
     'sender.c',
     'settings.c',
+    'timeline.c',
   )),
 )

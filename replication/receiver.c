@@ -9,6 +9,7 @@ enum {
     RECEIVE_SLICE_US = 1000,
     ACKNOWLEDGE_EVERY_MS = 10,
     REPORT_AGAIN_MS = 1000,
+    REPORT_ROLL_EVERY_MS = 90,
     /* A connection that takes longer has most likely lost its packets, and a new one gets through sooner. */
     CONNECT_TIMEOUT_MS = 3000,
     REPLY_LIMIT_BYTES = 4 * KIB,
@@ -160,6 +161,10 @@ static void take_frames(receiver *receiver) {
     }
 }
 
+static uint64_t offset_reached(const receiver *receiver) {
+    return receiver->state == FOLLOWING ? feed_offset(receiver->feed) : receiver->load.offset;
+}
+
 void receiver_receive(receiver *receiver) {
     const replication_host *host = &receiver->feed->host;
     frame_link *link = &receiver->link;
@@ -167,7 +172,9 @@ void receiver_receive(receiver *receiver) {
     link->has_news = false;
 
     take_replies(receiver);
+    bool was_acknowledged = offset_reached(receiver) == receiver->acknowledged_offset;
     if (receiver->state > UPGRADING) take_frames(receiver);
+    if (was_acknowledged) receiver->applied_us = host->clock->local_us;
     if (receiver->state == DISCONNECTED) return;
     if (receiver->state == FOLLOWING && feed_offset(receiver->feed) >= receiver->leader_offset)
         receiver->feed->standing.has_forgotten = false;
@@ -181,10 +188,6 @@ void receiver_receive(receiver *receiver) {
         receiver_disconnect(receiver, "it has been silent for longer than repl-timeout");
     else if (receiver->state == UPGRADING && link->transport->congested && silent_ms > CONNECT_TIMEOUT_MS)
         receiver_disconnect(receiver, "connecting timed out");
-}
-
-static uint64_t offset_reached(const receiver *receiver) {
-    return receiver->state == FOLLOWING ? feed_offset(receiver->feed) : receiver->load.offset;
 }
 
 static int64_t acknowledgement_due_ms(const receiver *receiver) {
@@ -208,7 +211,16 @@ static void queue_acknowledgement(receiver *receiver) {
     acknowledgement.term = standing->is_saved ? standing->council.term : 0;
     acknowledgement.revision = standing->council.revision;
     acknowledgement.can_vote = standing->can_vote;
+    acknowledgement.held_us =
+        (uint32_t)MIN(clock->local_us - receiver->applied_us, 1000 * (int64_t)ACKNOWLEDGE_EVERY_MS);
+    acknowledgement.heartbeat_ms = feed_wanted_heartbeat_ms(receiver->feed);
+    roll_message room = {0};
+    if (clock->local_ms >= receiver->roll_due_ms) {
+        acknowledgement.roll = roll_describe(receiver->feed, &room);
+        receiver->roll_due_ms = clock->local_ms + REPORT_ROLL_EVERY_MS;
+    }
     receiver_queue(receiver, (Wire__Up)UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement));
+    roll_message_free(&room);
     receiver->owes_acknowledgement = false;
     receiver->acknowledged_offset = acknowledgement.offset;
     receiver->acknowledged_ms = clock->local_ms;

@@ -49,6 +49,7 @@ typedef struct receiver {
         history_line line;
         uint64_t offset;
         clock_reading clock; /* the old data keeps its own clock for as long as it is served */
+        freshness freshness;
     } load;
     buffer group; /* the frames of a group that is not yet whole */
 
@@ -56,6 +57,8 @@ typedef struct receiver {
     reads reads;
     bool owes_acknowledgement;
     uint64_t acknowledged_offset;
+    int64_t applied_us; /* when it first had more than that */
+    int64_t roll_due_ms;
     bool has_warned_of_limit;
     int64_t heard_ms, acknowledged_ms, reports_forgotten_ms;
     int64_t down_since_ms; /* NEVER if the link has not been up yet */

@@ -2,14 +2,17 @@
 
 #include <stdio.h>
 
-enum { HEARTBEAT_MS = 100, FILE_HEARTBEAT_MS = 1000, SNAPSHOT_SLICE_US = 500 };
+enum { HEARTBEAT_MS = 100, SHORTEST_HEARTBEAT_MS = 2, FILE_HEARTBEAT_MS = 1000, SNAPSHOT_SLICE_US = 500 };
 
 static dataset *dataset_of(const sender *sender) { return sender->feed->host.dataset; }
 
 static sender *allocate(feed *feed, const transport *transport) {
     sender *created = memory_allocate(feed->host.meter, sizeof *created);
-    *created = (sender){
-        .feed = feed, .replica = transport->peer, .unanswered_since_ms = NEVER, .heard_ms = feed->host.clock->local_ms};
+    *created = (sender){.feed = feed,
+                        .replica = transport->peer,
+                        .unsynced_since_us = NEVER,
+                        .unanswered_since_ms = NEVER,
+                        .heard_ms = feed->host.clock->local_ms};
     return created;
 }
 
@@ -41,6 +44,7 @@ static void log_about(const sender *sender, log_level level, const char *what, c
 void sender_drop(sender *sender, const char *reason) {
     if (sender->state != REFUSING && !sender->is_file && !sender->is_candidate)
         log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
+    if (sender->follower) roll_leave(sender);
     close_snapshot(sender);
     link_close(&sender->link);
     list_remove(&sender->node);
@@ -93,6 +97,8 @@ static Wire__Clock read_clock(const sender *sender, Wire__Origin *origin) {
     reading.origin = origin;
     reading.now_us = clock->now.us;
     reading.unix_offset_ms = clock->now.unix_offset_ms;
+    reading.vouched_us = feed_vouch(sender->feed);
+    reading.doubt_us = MAX(0, feed_now_us(sender->feed) - clock->now.us);
     reading.stamp_us = sender->stamp_us;
     reading.stamp_received_us = sender->stamp_received_us;
     return reading;
@@ -137,6 +143,7 @@ static void start_feeding(sender *sender, bool full_sync, uint64_t offset) {
     queue_welcome(sender, full_sync);
     sender->sent_offset = sender->output_offset = sender->acknowledged_offset = offset;
     sender->group_start = feed_offset(sender->feed);
+    sender->told_ms = INT64_MIN;
     sender->state = full_sync ? SENDING_SNAPSHOT : STREAMING;
     if (full_sync) sender->snapshot = dataset_of(sender)->operations->open_snapshot(dataset_of(sender));
 }
@@ -157,6 +164,13 @@ void sender_change_line(sender *sender) {
         queue_welcome(sender, false);
     else
         sender_drop(sender, "the line has changed");
+}
+
+/* A link can break without this end hearing of it. */
+static void end_older_links(const sender *newest) {
+    list_each (each, &newest->feed->senders, sender, node)
+        if (each != newest && each->follower == newest->follower && each->vote.id == newest->vote.id)
+            snprintf(each->link.ended, sizeof each->link.ended, "it has connected again");
 }
 
 static const char *take_hello(sender *sender, const Wire__Hello *hello) {
@@ -182,6 +196,10 @@ static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     feed_start_recording(feed);
     start_feeding(sender, !resumes, resumes ? hello->history->end : feed_offset(feed));
     sender->is_synced = resumes;
+    if (!sender->is_candidate) {
+        roll_join(sender);
+        end_older_links(sender);
+    }
 
     feed->resumes += resumes;
     feed->full_syncs += !resumes;
@@ -195,6 +213,8 @@ static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgem
     if (acknowledgement->offset > sender->sent_offset || (acknowledgement->synced && sender->state != STREAMING))
         return "it acknowledged what it has not been sent";
     if (acknowledgement->synced && !sender->is_synced) log_about(sender, LOG_NOTICE, "has finished its sync", "");
+    if (sender->follower) roll_note_acknowledgement(sender, acknowledgement);
+    sender->wanted_heartbeat_ms = acknowledgement->heartbeat_ms;
     sender->acknowledged_offset = acknowledgement->offset;
     sender->is_synced = acknowledgement->synced;
     sender->vote.promised = acknowledgement->promised;
@@ -312,6 +332,14 @@ static bool write_all(sender *sender) {
     return write_backlog_to(sender, feed_offset(sender->feed)) && !sender->link.transport->congested;
 }
 
+/* A replica passes each of its primary's heartbeats on at once, and needs its own only when they fail to come. */
+static int64_t heartbeat_period_ms(const sender *sender) {
+    if (sender->is_file) return FILE_HEARTBEAT_MS;
+    if (!sender->feed->is_primary) return HEARTBEAT_MS + HEARTBEAT_MS / 2;
+    uint32_t wanted_ms = sender->wanted_heartbeat_ms;
+    return wanted_ms ? MIN(MAX(wanted_ms, SHORTEST_HEARTBEAT_MS), HEARTBEAT_MS) : HEARTBEAT_MS;
+}
+
 static void queue_heartbeat(sender *sender) {
     Wire__Origin origin;
     Wire__Clock clock = read_clock(sender, &origin);
@@ -330,14 +358,14 @@ static void queue_heartbeat(sender *sender) {
     sender->unanswered_since_ms = MIN(sender->unanswered_since_ms, sender->feed->host.clock->local_ms);
     sender->told_offset = heartbeat.offset;
     sender->told_unix_offset_ms = clock.unix_offset_ms;
-    sender->heartbeat_due_ms =
-        sender->feed->host.clock->local_ms + (sender->is_file ? FILE_HEARTBEAT_MS : HEARTBEAT_MS);
+    sender->told_ms = sender->feed->host.clock->local_ms;
 }
 
 static int64_t heartbeat_due_ms(const sender *sender) {
-    if (!sender->is_file) return sender->wants_acknowledgement ? 0 : sender->heartbeat_due_ms;
+    int64_t due_ms = sender->told_ms + heartbeat_period_ms(sender);
+    if (!sender->is_file) return sender->wants_acknowledgement ? 0 : due_ms;
     if (sender->told_unix_offset_ms != sender->feed->host.clock->now.unix_offset_ms) return 0;
-    return sender->told_offset == feed_offset(sender->feed) ? NEVER : sender->heartbeat_due_ms;
+    return sender->told_offset == feed_offset(sender->feed) ? NEVER : due_ms;
 }
 
 static void queue_chunk(sender *sender) {
@@ -356,6 +384,11 @@ static void queue_chunk(sender *sender) {
     close_snapshot(sender);
     batch_free(chunk);
     sender->state = STREAMING;
+}
+
+uint32_t sender_sync_percent(const sender *sender) {
+    if (sender->is_synced) return 100;
+    return sender->snapshot ? MIN(99, dataset_of(sender)->operations->snapshot_percent(sender->snapshot)) : 99;
 }
 
 static bool has_fallen_out(const sender *sender) {

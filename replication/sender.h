@@ -26,7 +26,8 @@ typedef struct sender {
     frame_link link;
     sender_state state;
     bool is_file;
-    endpoint replica; /* where its clients reach it */
+    endpoint replica;   /* where its clients reach it */
+    follower *follower; /* once a replica has been welcomed */
     snapshot *snapshot;
 
     uint64_t sent_offset;
@@ -37,7 +38,9 @@ typedef struct sender {
         uint64_t start, end;
     } excused;
     uint64_t acknowledged_offset;
-    bool is_synced;             /* the replica has said that it holds the data */
+    bool is_synced;            /* the replica has said that it holds the data */
+    int64_t unsynced_since_us; /* as roll.h has it */
+    uint32_t wanted_heartbeat_ms;
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 
     /* What the replica last said of its standing. */
@@ -55,10 +58,10 @@ typedef struct sender {
     reads_wanted reads_wanted;
     uint64_t reads_taken_bytes, reads_confirmed_bytes;
 
-    int64_t heard_ms, heartbeat_due_ms;
+    int64_t heard_ms;
     int64_t stamp_us, stamp_received_us;
     uint64_t told_offset; /* by the last heartbeat */
-    int64_t told_unix_offset_ms;
+    int64_t told_ms, told_unix_offset_ms;
 } sender;
 
 sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread);
@@ -88,6 +91,9 @@ void sender_ask_for_reads(sender *sender, reads_wanted wanted);
 
 /* These records have just gone into the backlog. */
 void sender_follow(sender *sender, const Wire__Batch *records);
+
+/* How much of the snapshot has been sent. It is 100 only once the replica holds it. */
+uint32_t sender_sync_percent(const sender *sender);
 
 static inline bool sender_is_fed(const sender *sender) {
     return sender->state == SENDING_SNAPSHOT || sender->state == STREAMING;

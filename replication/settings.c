@@ -12,6 +12,8 @@ const option replication_option_table[] = {
      .help = "The seconds of silence after which either end drops a link."},
     {"repl-reads-budget", OPTION_BYTES, AT(reads_bytes_per_second), "16mb", 0, GIB,
      .help = "The bytes a second in which a primary's replicas, all together, report the keys that they serve."},
+    {"replica-max-staleness-ms", OPTION_INTEGER, AT(max_staleness_ms), "0", 0, INT32_MAX,
+     .help = "A replica that is staler than this answers reads with MASTERDOWN. 0 is no bound."},
     {"masteruser", OPTION_TEXT, AT(user), "",
      .help = "The user that a replica is to its primary, if not the default one."},
     {"masterauth", OPTION_TEXT, AT(password), "", .aliases = "primaryauth", .flags = OPTION_SECRET,

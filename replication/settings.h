@@ -12,7 +12,7 @@ enum { PROTOCOL_VERSION = 1 };
 enum { COUNTED_DATABASES = 256 };
 
 typedef struct replication_options {
-    int64_t backlog_bytes, timeout_seconds, reads_bytes_per_second;
+    int64_t backlog_bytes, timeout_seconds, reads_bytes_per_second, max_staleness_ms;
     buffer user, password, announced_host;
     int64_t announced_port;
 } replication_options;

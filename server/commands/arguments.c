@@ -18,6 +18,13 @@ bool call_at_least(call *call, slice text, int64_t least, const char *complaint,
     return true;
 }
 
+bool call_timeout_ms(call *call, slice text, int64_t *timeout_ms) {
+    bool is_integer = parse_integer(text, timeout_ms);
+    if (is_integer && *timeout_ms >= 0) return true;
+    reply_error(call->reply, "ERR timeout is %s", is_integer ? "negative" : "not an integer or out of range");
+    return false;
+}
+
 static bool read_deadline(call *call, slice text, time_form form, int64_t least, int64_t *deadline_ms) {
     const moment *now = call->store->now;
     int64_t number, unix_ms, start_ms = time_form_is_unix(form) ? 0 : moment_to_unix_ms(now, now->ms);

@@ -13,6 +13,9 @@ static inline bool call_count(call *call, slice text, size_t *count) {
     return call_at_least(call, text, 0, "value is out of range, must be positive", count);
 }
 
+/* How long to wait, in whole milliseconds. */
+bool call_timeout_ms(call *call, slice text, int64_t *timeout_ms);
+
 /* How a command states a time. */
 typedef enum time_form { IN_SECONDS, IN_MILLISECONDS, AT_UNIX_SECONDS, AT_UNIX_MILLISECONDS } time_form;
 

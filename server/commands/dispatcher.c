@@ -24,6 +24,8 @@ const char *dispatcher_objection(const call *call) {
         return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
     if (dispatcher->is_busy && call->origin == FROM_CLIENT && !(flags & WHILE_BUSY))
         return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+    if (dispatcher_is_stale(dispatcher) && flags & (READS | RUNS_SCRIPT))
+        return "MASTERDOWN This replica is staler than replica-max-staleness-ms allows.";
     return NULL;
 }
 

@@ -60,6 +60,7 @@ typedef struct dispatcher {
 
     /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
     bool needs_password, is_loading, is_primary_down, is_busy, lacks_voters;
+    int64_t fresh_until_ms; /* on the cluster clock */
     const char *disk_error; /* the reply to writes, or NULL */
 
     /* FLUSHALL has emptied the databases. Returns whether it will send the reply. */
@@ -127,6 +128,11 @@ bool dispatcher_admits_interests(call *call);
 /* Why the session's user may not make a call of the right arity: an error reply, or NULL. */
 static inline const char *dispatcher_denial(const call *call) {
     return call->session->is_restricted ? call->dispatcher->warden->object_to(call) : NULL;
+}
+
+/* Whether a replica is past its staleness bound. A script or transaction is judged by its start. */
+static inline bool dispatcher_is_stale(const dispatcher *dispatcher) {
+    return dispatcher->store->now->ms > dispatcher->fresh_until_ms;
 }
 
 /* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */

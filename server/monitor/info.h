@@ -4,7 +4,7 @@
 #include "common/metric.h"
 #include "server/commands/command.h"
 
-enum { METRIC_TABLE_LIMIT = 16 };
+enum { METRIC_TABLE_LIMIT = 32 };
 
 typedef struct info {
     struct metric_table {

@@ -124,6 +124,7 @@ void failover_run(node *node) {
     note_fitness(node);
     voters_run(node);
     hold_commands(node);
+    node->feed->is_current = failover->is_leading && !failover->pause && !node->dispatcher->lacks_voters;
     role_guard_data(node);
 }
 

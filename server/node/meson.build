@@ -1,11 +1,13 @@
 server_sources += files(
   'allowance.c',
+  'awaiting.c',
   'background.c',
   'campaign.c',
   'connections.c',
   'defrag.c',
   'doorman.c',
   'failover.c',
+  'lag.c',
   'listeners.c',
   'loop.c',
   'machine.c',

@@ -4,7 +4,9 @@
 #include "server/commands/version.h"
 #include "server/monitor/process.h"
 #include "server/node/allowance.h"
+#include "server/node/awaiting.h"
 #include "server/node/connections.h"
+#include "server/node/lag.h"
 #include "server/persist/dump.h"
 
 /* How long the reply to a write may wait: for a disk or a slow voter, and if there is no second voter at all. */
@@ -134,6 +136,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);
+    dispatcher_register(node->dispatcher, &awaiting_commands, node);
     dispatcher_register(node->dispatcher, &switchover_commands, node);
     dispatcher_register(node->dispatcher, &shutdown_commands, node);
     dispatcher_register(node->dispatcher, &persist_commands, node->persist);
@@ -150,6 +153,7 @@ static void register_tables(node *node) {
     info_register(&node->info, feed_metrics, node->feed);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);
+    info_register(&node->info, lag_metrics, node);
     info_register(&node->info, failover_metrics, node);
     info_register(&node->info, switchover_metrics, node);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
@@ -163,6 +167,8 @@ node *node_create(settings *settings, node_host host) {
     created->started_ms = created->clock.local_ms;
     history_make_id(created->run_id, &created->generator);
     list_init(&created->shutdown.waiting);
+    list_init(&created->role.waiting);
+    list_init(&created->role.awaiting);
     create_modules(created);
     register_tables(created);
     list_init(&created->failover.campaign.ballots);

@@ -1,7 +1,9 @@
 #include "server/node/role.h"
 
-#include "common/number.h"
+#include "server/commands/arguments.h"
+#include "server/node/awaiting.h"
 #include "server/node/doorman.h"
+#include "server/node/lag.h"
 #include "server/node/node.h"
 
 enum { RECONNECT_MS = 100 };
@@ -12,6 +14,7 @@ void role_guard_data(node *node) {
     dispatcher->is_loading = !node->startup.is_over || failover_is_recovering(node) ||
                              (receiver && !(receiver->has_followed && node->dataset.dataset.is_whole));
     dispatcher->is_primary_down = receiver && receiver->state != FOLLOWING && !node->settings->node.serves_stale_data;
+    dispatcher->fresh_until_ms = lag_fresh_until_ms(node);
 }
 
 /* The connections are closed too, so that their clients look for the new primary. */
@@ -71,7 +74,6 @@ void role_promote(node *node) {
 }
 
 void role_start(node *node) {
-    list_init(&node->role.waiting);
     if (node->settings->node.primary.port)
         role_follow(node, node->settings->node.primary, node->feed->standing.is_loyal);
 }
@@ -96,6 +98,7 @@ void role_receive(node *node) {
     role_guard_data(node);
     feed_receive(node->feed);
     failover_run(node);
+    awaiting_serve(node);
 
     if (!node->feed->has_new_acknowledgements) return;
     node->feed->has_new_acknowledgements = false;
@@ -191,12 +194,7 @@ static void wait_for_replicas(call *call) {
         reply_error(call->reply, "ERR WAIT cannot be used with replica instances.");
         return;
     }
-    if (!call_integer(call, call->args[1], &wanted)) return;
-    if (!parse_integer(call->args[2], &timeout_ms) || timeout_ms < 0) {
-        bool is_negative = parse_integer(call->args[2], &timeout_ms);
-        reply_error(call->reply, "ERR timeout is %s", is_negative ? "negative" : "not an integer or out of range");
-        return;
-    }
+    if (!call_integer(call, call->args[1], &wanted) || !call_timeout_ms(call, call->args[2], &timeout_ms)) return;
     if (call->origin == FROM_CLIENT) feed_seal(node->feed);
     int64_t count = (int64_t)feed_count_acknowledged(node->feed, feed_offset(node->feed));
     if (count >= wanted || call->origin != FROM_CLIENT) {

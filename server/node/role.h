@@ -11,7 +11,8 @@ typedef struct role {
     receiver *receiver; /* only a replica has one */
     endpoint primary;   /* the option is cleared as soon as a promotion begins, and this when it is done */
     int64_t connect_at_ms;
-    list_node waiting; /* the clients in WAIT */
+    list_node waiting;  /* the clients in WAIT */
+    list_node awaiting; /* and in LAPSE AWAIT */
 } role;
 
 /* Their context and module is the node. */

@@ -98,9 +98,11 @@ static void write_replicas(const void *module, buffer *text) {
     size_t number = 0;
     list_each (each, &feed_of(module)->senders, sender, node)
         if (sender_is_fed(each))
-            buffer_print(text, "slave%zu:ip=%s,port=%d,state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n", number++,
-                         each->replica.host, each->replica.port, each->is_synced ? "online" : "send_bulk",
-                         each->is_synced ? each->acknowledged_offset : 0, seconds_since(module, each->heard_ms));
+            buffer_print(text,
+                         "slave%zu:ip=%s,port=%d,state=%s,offset=%" PRIu64 ",lag=%" PRId64 ",lag_ms=%" PRId64 "\r\n",
+                         number++, each->replica.host, each->replica.port, each->is_synced ? "online" : "send_bulk",
+                         each->is_synced ? each->acknowledged_offset : 0, seconds_since(module, each->heard_ms),
+                         roll_lag_us(each) / 1000);
 }
 
 static void write_history(const void *module, buffer *text) {
@@ -154,7 +156,8 @@ const metric role_metrics[] = {
     {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count,
      .help = "The replicas that follow this node."},
     {"Replication", "slaveN", METRIC_LINES, .write = write_replicas,
-     .help = "For each: its address, its state, the offset that it has acknowledged, and the seconds since it did."},
+     .help = "For each: its address, its state, the offset that it has acknowledged, the seconds since it did, "
+             "and as `lag_ms` the age of the oldest write that it has not."},
     {"Replication", "master_replid", METRIC_TEXT, .write = write_history, .help = "The id of the current history."},
     {"Replication", "master_replid2", METRIC_TEXT, .write = write_parent_history,
      .help = "The history that it branched from."},

@@ -10,6 +10,7 @@ enum { LOOK_AHEAD = 2 };
 
 typedef struct database_scan {
     uint64_t cursor;
+    size_t keys_met;
     bool is_done;
     dictionary owed; /* transfer: the keys to be sent by name, which are the large ones and the renamed ones */
 } database_scan;
@@ -58,7 +59,7 @@ static void cut_scripts(snapshot *snapshot, batch *chunk) {
 
 static void cut_bucket(database_scan *scan, const keyspace *keyspace, batch *chunk) {
     size_t bucket = table_bucket_of(&keyspace->table, scan->cursor);
-    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
+    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0; scan->keys_met++) {
         const entry *entry = table_bucket_item(&keyspace->table, bucket, i);
         const large_value *large = entry_large(entry);
         if (large && large->meter.bytes > CHUNK_BYTES)
@@ -96,6 +97,18 @@ static void cut_owed(snapshot *snapshot, int database, batch *chunk) {
 }
 
 static bool is_sent(const database_scan *scan) { return scan->is_done && !dictionary_count(&scan->owed); }
+
+uint32_t snapshot_percent(const snapshot *snapshot) {
+    size_t cut = 0, held = 0;
+    for (int i = 0; i < snapshot->store->database_count; i++) {
+        const database_scan *scan = &snapshot->scans[i];
+        size_t count = snapshot->store->keyspaces[i]->table.count;
+        size_t met = scan->is_done ? count : MIN(count, scan->keys_met);
+        cut += met - MIN(met, dictionary_count(&scan->owed));
+        held += count;
+    }
+    return (uint32_t)(100 * cut / MAX(held, 1));
+}
 
 bool snapshot_cut(snapshot *snapshot, batch *chunk) {
     cut_scripts(snapshot, chunk);

@@ -15,4 +15,5 @@
 snapshot *snapshot_open(store *store);
 bool snapshot_cut(snapshot *snapshot, batch *chunk);
 void snapshot_follow(snapshot *snapshot, batch_reader records);
+uint32_t snapshot_percent(const snapshot *snapshot);
 void snapshot_close(snapshot *snapshot);

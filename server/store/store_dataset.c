@@ -126,6 +126,7 @@ static const dataset_operations operations = {
     .open_snapshot = open_snapshot,
     .cut_snapshot = snapshot_cut,
     .follow_snapshot = snapshot_follow,
+    .snapshot_percent = snapshot_percent,
     .close_snapshot = snapshot_close,
     .begin_load = begin_load,
     .reserve = reserve,

@@ -19,6 +19,7 @@ static void open_link(recorder *recorder, cluster *cluster, int node) {
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.version = PROTOCOL_VERSION;
     hello.databases = UINT32_MAX;
+    hello.id = random_next(&cluster->network.generator);
     Wire__Up message = UP(HELLO, hello, &hello);
     buffer request = {0};
     frame_append(&request, &message.base);

@@ -10,6 +10,7 @@ unit_sources = files(
   'proto/request_test.c',
   'replication/backlog_test.c',
   'replication/history_test.c',
+  'replication/timeline_test.c',
   'server/config/load_test.c',
   'server/config/rewrite_test.c',
   'server/config/runtime_test.c',

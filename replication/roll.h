@@ -1,0 +1,74 @@
+/* The replicas below a node, for those who watch it: the ones on its own links, the ones that those report below
+ * themselves, and for five minutes the ones that have left. A replica is known by the address that it announces. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/endpoint.h"
+#include "common/histogram.h"
+#include "common/list.h"
+#include "proto/replication.pb-c.h"
+
+/* With so many on the roll, one that has left makes way for a new one. No more are reported upwards. */
+enum { ROLL_LIMIT = 1024 };
+
+enum { REPLICA_NAME_BYTES = HOST_TEXT_BYTES + sizeof ":65535" };
+
+struct feed;
+struct sender;
+
+typedef enum replica_state { REPLICA_STREAMS, REPLICA_SYNCS, REPLICA_HAS_LEFT } replica_state;
+
+typedef struct replica_status {
+    char name[REPLICA_NAME_BYTES]; /* host:port */
+    char via[REPLICA_NAME_BYTES];  /* the replica that it follows, or "" for this node */
+    replica_state state;
+    int64_t lag_us;
+    uint64_t behind_bytes;
+    uint32_t sync_percent; /* of the keys; 100 once it streams */
+    uint64_t resumes, full_syncs;
+    /* A sample for each acknowledgement: how long the oldest write in it took to be applied there, with the way back.
+     * NULL unless `via` is empty. */
+    const histogram *delays_us;
+} replica_status;
+
+/* How far a replica is. */
+typedef struct progress {
+    uint64_t offset;
+    int64_t unsynced_since_us; /* NEVER if it holds the data up to that offset */
+} progress;
+
+typedef struct follower {
+    list_node node;
+    char name[REPLICA_NAME_BYTES];
+    size_t links; /* more than one if replicas share an address */
+    uint64_t resumes, full_syncs;
+    histogram delays_us;
+    buffer below; /* replica_status, as it last reported them */
+
+    /* When its last link ended. */
+    int64_t left_ms;
+    progress progress;
+} follower;
+
+/* Fills an empty buffer with a replica_status for each replica, by name. They are good until the node's next turn. */
+void roll_call(const struct feed *feed, buffer *statuses);
+
+/* The age of the oldest write that the link's replica has not acknowledged. */
+int64_t roll_lag_us(const struct sender *sender);
+
+/* For the sender: a replica has been welcomed, is about to have this acknowledgement counted, or is being dropped. */
+void roll_join(struct sender *sender);
+void roll_note_acknowledgement(struct sender *sender, const Wire__Acknowledgement *acknowledgement);
+void roll_leave(struct sender *sender);
+
+/* Forgets those who left before this time on the local clock. */
+void roll_forget(struct feed *feed, int64_t before_ms);
+
+/* What a replica reports of those below it. The room starts zeroed, and the message points into it. */
+typedef struct roll_message {
+    Wire__Roll roll;
+    buffer statuses, replicas, pointers;
+} roll_message;
+
+Wire__Roll *roll_describe(const struct feed *feed, roll_message *room);
+void roll_message_free(roll_message *room);

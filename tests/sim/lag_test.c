@@ -1,0 +1,231 @@
+/* Lag is true: it is an age, and grows whenever a replica falls behind. */
+#include <stdlib.h>
+
+#include "tests/sim/sentinel.h"
+
+#define EXPECT_BETWEEN(value, least, most) expect_between((int64_t)(value), (least), (most), __LINE__)
+
+static void expect_between(int64_t value, int64_t least, int64_t most, int line) {
+    ck_assert_msg(value >= least && value <= most, "line %d: %" PRId64 " is out of range", line, value);
+}
+
+static int64_t staleness_ms(cluster *c, int node) {
+    return strtoll(strstr(cluster_run(c, node, "INFO replication"), "staleness_ms:") + strlen("staleness_ms:"), NULL,
+                   10);
+}
+
+/* How one node lists another. Its name is empty if it does not. */
+static replica_status status_of(cluster *c, int viewer, int replica) {
+    cluster_run(c, viewer, "PING");
+    buffer statuses = {0};
+    roll_call(cluster_node(c, viewer)->feed, &statuses);
+    replica_status found = {0};
+    for (size_t i = 0; i < BUFFER_COUNT(&statuses, replica_status); i++) {
+        const replica_status *each = &BUFFER_ITEMS(&statuses, replica_status)[i];
+        if (strtol(strrchr(each->name, ':') + 1, NULL, 10) != FIRST_PORT + replica) continue;
+        ck_assert_str_eq(found.name, "");
+        found = *each;
+    }
+    buffer_free(&statuses);
+    return found;
+}
+
+static int64_t lag_ms(cluster *c, int viewer, int replica) { return status_of(c, viewer, replica).lag_us / 1000; }
+
+static void write_for_ms(cluster *c, int64_t ms) {
+    for (int64_t until_us = c->network.now_us + 1000 * ms; c->network.now_us < until_us; cluster_advance_ms(c, 1))
+        cluster_run(c, PRIMARY, "INCR counter");
+}
+
+static cluster *start_chain(void) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_boot(c, REPLICA(1), REPLICA(0));
+    cluster_advance_ms(c, 1000);
+    return c;
+}
+
+START_TEST(idle_replicas_have_no_lag_down_a_chain) {
+    cluster *c = start_chain();
+    write_for_ms(c, 10);
+    cluster_advance_ms(c, 300);
+    for (int i = 0; i < 50; i++, cluster_advance_ms(c, 7)) {
+        ck_assert_int_eq(status_of(c, PRIMARY, REPLICA(0)).lag_us, 0);
+        ck_assert_int_eq(status_of(c, PRIMARY, REPLICA(1)).lag_us, 0);
+        ck_assert_int_le(staleness_ms(c, REPLICA(1)), 105);
+    }
+    ck_assert_str_eq(status_of(c, PRIMARY, REPLICA(1)).via, status_of(c, PRIMARY, REPLICA(0)).name);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say) {
+    cluster *c = cluster_start(.replicas = 2);
+    cluster_step_wall_ms(c, REPLICA(0), -HOUR_MS);
+    write_for_ms(c, 200);
+    c->machines[REPLICA(0)].is_frozen = true;
+    write_for_ms(c, 1000);
+    cluster_step_wall_ms(c, PRIMARY, HOUR_MS);
+    write_for_ms(c, 2000);
+    EXPECT_BETWEEN(lag_ms(c, PRIMARY, REPLICA(0)), 3000, 3050);
+    ck_assert_int_le(lag_ms(c, PRIMARY, REPLICA(1)), 12);
+    ck_assert_uint_gt(status_of(c, PRIMARY, REPLICA(0)).behind_bytes, 10000);
+
+    c->machines[REPLICA(0)].is_frozen = false;
+    cluster_advance_ms(c, 200);
+    ck_assert_int_eq(lag_ms(c, PRIMARY, REPLICA(0)), 0);
+    const histogram *delays_us = status_of(c, PRIMARY, REPLICA(0)).delays_us;
+    EXPECT_BETWEEN(histogram_percentile(delays_us, 100) / 1000, 2990, 3500);
+    EXPECT_BETWEEN(histogram_percentile(&cluster_node(c, REPLICA(0))->feed->staleness_peaks_us, 100) / 1000, 3000,
+                   3500);
+    ck_assert_uint_le(histogram_percentile(status_of(c, PRIMARY, REPLICA(1)).delays_us, 90), 2000);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_link_that_was_always_slow_shows) {
+    cluster *c = cluster_start(.replicas = 0);
+    cluster_route(c, PRIMARY, REPLICA(0))->delay_us = 200000;
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    cluster_advance_ms(c, 2000);
+    cluster_boot(c, REPLICA(1), REPLICA(0));
+    write_for_ms(c, 2000);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(0)), 200, 420);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(1)), 200, 420);
+    EXPECT_BETWEEN(lag_ms(c, PRIMARY, REPLICA(0)), 400, 420);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_cut_shows_on_every_hop_below_it) {
+    cluster *c = start_chain();
+    write_for_ms(c, 200);
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    write_for_ms(c, 2000);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(0)), 2000, 2020);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(1)), 2000, 2020);
+    EXPECT_BETWEEN(lag_ms(c, PRIMARY, REPLICA(1)), 2000, 2040);
+    EXPECT_BETWEEN(lag_ms(c, REPLICA(0), REPLICA(1)), 2000, 2020);
+
+    cluster_heal(c);
+    cluster_cut(c, REPLICA(0), REPLICA(1));
+    write_for_ms(c, 1000);
+    ck_assert_int_le(lag_ms(c, PRIMARY, REPLICA(0)), 12);
+    EXPECT_BETWEEN(lag_ms(c, PRIMARY, REPLICA(1)), 2880, 3040);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_primary_without_its_voters_vouches_for_nothing) {
+    cluster *c = cluster_start(.replicas = 3, .has_disks = true);
+    sentinel_start(c, 0);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    int bystander = REPLICA(0);
+    const council *council = &cluster_node(c, PRIMARY)->feed->standing.council;
+    while (council_includes(council, cluster_node(c, bystander)->feed->standing.id)) bystander++;
+    for (int i = 0; i < 3; i++)
+        if (REPLICA(i) != bystander) cluster_cut(c, PRIMARY, REPLICA(i));
+    cluster_advance_ms(c, 4000);
+    ck_assert_int_ge(staleness_ms(c, bystander), 2400);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_replica_that_left_is_listed_for_five_minutes) {
+    cluster *c = cluster_start(.replicas = 1, .step_ms = 50);
+    cluster_crash(c, REPLICA(0));
+    cluster_run(c, PRIMARY, "SET missed 1");
+    cluster_advance_ms(c, 4 * MINUTE_MS);
+    ck_assert_int_eq(status_of(c, PRIMARY, REPLICA(0)).state, REPLICA_HAS_LEFT);
+    EXPECT_BETWEEN(lag_ms(c, PRIMARY, REPLICA(0)), 4 * MINUTE_MS, 4 * MINUTE_MS + 200);
+    ck_assert_ptr_null(strstr(cluster_run(c, PRIMARY, "INFO replication"), "slave0"));
+    cluster_advance_ms(c, MINUTE_MS + 1000);
+    ck_assert_str_eq(status_of(c, PRIMARY, REPLICA(0)).name, "");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_sync_shows_its_progress_and_carries_the_lag_on) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_crash(c, REPLICA(0));
+    cluster_fill(c, PRIMARY, "key", 2000, "#1000");
+    cluster_advance_ms(c, 1000);
+    *cluster_route(c, PRIMARY, REPLICA(0)) = (route){.delay_us = 10000, .capacity_bytes = 64 * KIB};
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    CLUSTER_AWAIT(c, status_of(c, PRIMARY, REPLICA(0)).sync_percent >= 40);
+    replica_status status = status_of(c, PRIMARY, REPLICA(0));
+    ck_assert_int_eq(status.state, REPLICA_SYNCS);
+    ck_assert_uint_lt(status.sync_percent, 70);
+    ck_assert_int_gt(status.lag_us / 1000, 1100);
+
+    cluster_settle(c);
+    cluster_reset(c, PRIMARY, REPLICA(0));
+    cluster_advance_ms(c, 500);
+    status = status_of(c, PRIMARY, REPLICA(0));
+    ck_assert(status.state == REPLICA_STREAMS && status.sync_percent == 100 && !status.lag_us);
+    ck_assert(status.full_syncs == 2 && status.resumes == 1);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_replica_that_has_moved_is_listed_only_where_it_is) {
+    cluster *c = start_chain();
+    cluster_follow(c, REPLICA(1), PRIMARY);
+    cluster_advance_ms(c, 500);
+    ck_assert_int_eq(status_of(c, REPLICA(0), REPLICA(1)).state, REPLICA_HAS_LEFT);
+    ck_assert_int_eq(status_of(c, PRIMARY, REPLICA(1)).state, REPLICA_STREAMS);
+
+    cluster_follow(c, REPLICA(1), NOBODY);
+    cluster_follow(c, PRIMARY, REPLICA(1));
+    cluster_advance_ms(c, 500);
+    ck_assert_str_eq(status_of(c, REPLICA(1), REPLICA(1)).name, "");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(past_its_bound_a_replica_refuses_reads_until_it_has_caught_up) {
+    cluster *c = start_chain();
+    cluster_run(c, PRIMARY, "SET key value");
+    cluster_run(c, REPLICA(1), "CONFIG SET replica-max-staleness-ms 40");
+    cluster_advance_ms(c, 500);
+    for (int i = 0; i < 100; i++, cluster_advance_ms(c, 3))
+        ck_assert_str_eq(cluster_run(c, REPLICA(1), "GET key"), "value");
+
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_run(c, REPLICA(1), "MULTI\nGET key");
+    cluster_advance_ms(c, 42);
+    ck_assert_ptr_nonnull(strstr(cluster_run(c, REPLICA(1), "EXEC"), "MASTERDOWN"));
+    const char *reads[] = {"GET key", "DBSIZE", "SCAN 0", "EVAL 'return 1' 0"};
+    for (size_t i = 0; i < COUNT_OF(reads); i++)
+        ck_assert(starts_with(cluster_run(c, REPLICA(1), "%s", reads[i]), "-MASTERDOWN"));
+    ck_assert_str_eq(cluster_run(c, REPLICA(1), "PING"), "PONG");
+    ck_assert_str_eq(cluster_run(c, REPLICA(0), "GET key"), "value");
+
+    cluster_heal(c);
+    cluster_advance_ms(c, 20);
+    ck_assert_str_eq(cluster_run(c, REPLICA(1), "GET key"), "value");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_restarted_replica_is_as_stale_as_its_file) {
+    cluster *c = cluster_start(.replicas = 1, .flags = "--replica-max-staleness-ms 1000", .has_disks = true);
+    cluster_run(c, PRIMARY, "SET key value");
+    cluster_settle(c);
+    cluster_run(c, REPLICA(0), "SAVE");
+    cluster_crash(c, REPLICA(0));
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_advance_ms(c, 5000);
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    cluster_advance_ms(c, 100);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(0)), 5100, 5300);
+    ck_assert(starts_with(cluster_run(c, REPLICA(0), "GET key"), "-MASTERDOWN"));
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("cluster/lag", idle_replicas_have_no_lag_down_a_chain,
+      a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say, a_link_that_was_always_slow_shows,
+      a_cut_shows_on_every_hop_below_it, a_primary_without_its_voters_vouches_for_nothing,
+      a_replica_that_left_is_listed_for_five_minutes, a_sync_shows_its_progress_and_carries_the_lag_on,
+      a_replica_that_has_moved_is_listed_only_where_it_is,
+      past_its_bound_a_replica_refuses_reads_until_it_has_caught_up, a_restarted_replica_is_as_stale_as_its_file)
