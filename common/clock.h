@@ -56,6 +56,9 @@ void clock_steer(cluster_clock *clock, clock_reading reading);
 /* The same, but it does go back if it must. Only for when the data is replaced along with it. */
 void clock_adopt(cluster_clock *clock, clock_reading reading);
 
+/* If the clock is standing still, it goes on from where it is. */
+static inline void clock_run_on(cluster_clock *clock) { clock->lead_us = clock->now.us - clock->local_us; }
+
 /* Where the cluster clock would be had it run on since then. Of the wall clock and, within one boot, the boot clock,
  * the one that has gone further counts. It is never earlier than the bookmark. */
 clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark);

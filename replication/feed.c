@@ -110,6 +110,8 @@ void feed_promote(feed *feed) {
     if (!feed->host.dataset->is_whole) feed_restart(feed, &(history_line){0}, 0);
     line_branch(&feed->line, feed_offset(feed), feed->generator);
     feed->is_primary = true;
+    feed->has_guessed_clock = false;
+    clock_run_on(feed->host.clock);
     feed->keeps_all_until_ms = feed->host.clock->local_ms + 1000 * feed->host.options->timeout_seconds;
     tell_files_of_line(feed);
     feed_start_recording(feed);

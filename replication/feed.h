@@ -39,6 +39,7 @@ typedef struct feed {
     bool is_primary;
     bool is_current;            /* a primary that no other can have replaced. The node sets it. */
     bool is_unvouched;          /* it was a primary, and no other has taken up its history yet */
+    bool has_guessed_clock;     /* from a file's age, so the next welcome may set it back */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */
     int64_t keeps_all_until_ms; /* after a promotion, for the replicas that have yet to be sent here */

@@ -40,7 +40,7 @@ static void start_following(receiver *receiver, const char *how) {
     receiver->state = FOLLOWING;
     receiver->has_followed = receiver->owes_acknowledgement = true;
     receiver->problem[0] = '\0';
-    receiver->has_guessed_clock = receiver->is_for_file;
+    receiver->feed->has_guessed_clock = receiver->is_for_file;
     if (receiver->is_for_file || receiver->is_for_ballot) return;
     receiver->feed->standing.is_loyal = true;
     log_write(receiver->feed->host.logger, LOG_NOTICE, "Following the primary from offset %" PRIu64 ", %s",
@@ -89,7 +89,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
         return "it resumes a history that this node does not have";
     feed_follow_line(feed, line);
     freshness_set_lead(&feed->freshness, feed->host.clock, most_lead_us);
-    (receiver->has_guessed_clock ? clock_adopt : clock_steer)(feed->host.clock, receiver->load.clock);
+    (feed->has_guessed_clock ? clock_adopt : clock_steer)(feed->host.clock, receiver->load.clock);
     start_following(receiver, "out of its backlog");
     return NULL;
 }

@@ -29,11 +29,10 @@ typedef struct receiver {
     feed *feed; /* which has the host, and the node's history and offset */
     frame_link link;
     receiver_state state;
-    int port;               /* this node's own */
-    int awaited_replies;    /* to the commands that upgrade the link */
-    char problem[256];      /* why the last link ended */
-    bool has_followed;      /* the data has come from a primary, and is not only what this node held as one */
-    bool has_guessed_clock; /* from a file's age, so the next welcome may set it back */
+    int port;            /* this node's own */
+    int awaited_replies; /* to the commands that upgrade the link */
+    char problem[256];   /* why the last link ended */
+    bool has_followed;   /* the data has come from a primary, and is not only what this node held as one */
 
     uint64_t leader_offset; /* the leader's when it welcomed this node; UINT64_MAX if that was a replica */
 

@@ -19,7 +19,6 @@ static void finish(node *node) {
         if (receiver) {
             receiver->has_followed = !startup->recovery.written.is_primary;
             node->feed->is_unvouched = !receiver->has_followed;
-            receiver->has_guessed_clock = true;
         } else {
             role_start_history(node);
             feed_record_for_a_while(node->feed);

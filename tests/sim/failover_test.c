@@ -144,8 +144,44 @@ START_TEST(voter_that_has_not_heard_of_its_seat_still_votes) {
 }
 END_TEST
 
-SUITE("failover/stories", voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,
-      ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
+START_TEST(successor_that_guessed_its_clock_from_a_file_takes_the_true_one) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    ask(c, REPLICA(0), "SAVE");
+    cluster_crash(c, REPLICA(0));
+    ask(c, PRIMARY, "SET lease 1 EX 10");
+    cluster_crash(c, PRIMARY);
+    cluster_boot(c, PRIMARY, NOBODY);
+    c->machines[PRIMARY].is_frozen = true;
+    cluster_step_wall_ms(c, REPLICA(0), HOUR_MS);
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    sentinel_order(&sentinel, REPLICA(0), NOBODY);
+    CLUSTER_AWAIT(c, campaign_is_running(&cluster_node(c, REPLICA(0))->failover.campaign));
+    c->machines[PRIMARY].is_frozen = false;
+    CLUSTER_AWAIT(c, leads_voters(c, REPLICA(0)));
+    ck_assert_str_eq(ask(c, REPLICA(0), "GET lease"), "1");
+    cluster_advance_ms(c, 10000);
+    ck_assert_str_eq(ask(c, REPLICA(0), "GET lease"), "(nil)");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(clock_that_stands_still_runs_on_at_a_promotion) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_clock *clock = &cluster_node(c, REPLICA(0))->clock;
+    clock_steer(clock, (clock_reading){clock->lead_us - 5000000, clock->lead_us - 5000000});
+    cluster_follow(c, REPLICA(0), NOBODY);
+    cluster_run(c, REPLICA(0), "SET lease 1 PX 100");
+    cluster_advance_ms(c, 101);
+    ck_assert_str_eq(cluster_run(c, REPLICA(0), "GET lease"), "(nil)");
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", successor_that_guessed_its_clock_from_a_file_takes_the_true_one,
+      clock_that_stands_still_runs_on_at_a_promotion, voter_that_has_not_heard_of_its_seat_still_votes,
+      promotion_on_idle_nodes_waits_for_no_tick, ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
       primary_that_restarts_empty_recovers_from_its_replica, replica_newly_pointed_at_a_primary_never_seeds_it,
       planned_switch_needs_no_full_sync, absent_voter_is_replaced,
       writes_stop_without_a_second_voter_until_write_acks_is_off)
