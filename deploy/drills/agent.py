@@ -9,10 +9,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from drills.audit import Audit
 from drills.layout import Network
+from drills.recorder import Recorder
 from drills.workload import Workload
 
 output_lock = threading.Lock()
@@ -25,11 +27,20 @@ def send(**message: Any) -> None:
 
 def main() -> None:
     network = Network(sys.argv[1])
-    workload = Workload(network, lambda text: send(event=text))
+    recorder = Recorder(network)
+    workload = Workload(network, recorder, lambda text: send(event=text))
     audit = Audit(network)
 
-    def finish(primary: str) -> dict[str, Any]:
+    def start() -> None:
+        recorder.start()
+        workload.start()
+
+    def stop() -> dict[str, Any]:
         workload.stop()
+        return asdict(recorder.stop())
+
+    def judge(primary: str) -> dict[str, Any]:
+        workload.wait_for_fleeting_keys()
         return {
             "seconds_without_writes": round(workload.longest_gap_s, 2),
             "writes_acknowledged": len(workload.acknowledged),
@@ -40,7 +51,7 @@ def main() -> None:
         }
 
     requests: dict[str, Callable[..., Any]] = {
-        "start": workload.start,
+        "start": start,
         "seconds_since_write": lambda: time.monotonic() - workload.last_write_at,
         "add_ballast": workload.add_ballast,
         "brew_storm": workload.brew_storm,
@@ -48,7 +59,8 @@ def main() -> None:
         "survey": audit.survey,
         "order_switch": audit.order_switch,
         "set_down_after": audit.set_down_after,
-        "finish": finish,
+        "stop": stop,
+        "judge": judge,
     }
     for line in sys.stdin:
         name, *arguments = json.loads(line)

@@ -24,6 +24,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--server", choices=SERVERS, default="lapse", help="what the nodes run (default: lapse)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each drill; the rest to stderr")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the containers' logs in DIR/DRILL")
+    parser.add_argument(
+        "--reports",
+        type=Path,
+        default="drill-reports",
+        metavar="DIR",
+        help="write each drill's report to DIR/DRILL-on-SERVER.html (default: %(default)s)",
+    )
     parser.add_argument("--no-build", action="store_true", help="use the images of an earlier run as they are")
     return parser.parse_args()
 
@@ -34,6 +41,7 @@ def hold_drills(arguments: argparse.Namespace) -> bool:
 
     compose_command()
     docker("version")  # fails if the daemon is out of reach
+    arguments.reports.mkdir(parents=True, exist_ok=True)
     if not arguments.no_build:
         images.build(arguments.server == "lapse", say)
 
@@ -41,8 +49,10 @@ def hold_drills(arguments: argparse.Namespace) -> bool:
     failed = []
     for name in names:
         say(f"\n== {name}: {SCENARIOS[name].__doc__}")
-        verdict = conduct(name, arguments.server, arguments.logs, say)
+        report_file = arguments.reports / f"{name}-on-{arguments.server}.html"
+        verdict = conduct(name, arguments.server, report_file, arguments.logs, say)
         say(verdict.as_text())
+        say(f"The report is {report_file}")
         if arguments.json:
             print(json.dumps(verdict.as_json()), flush=True)
         if verdict.broken_promises:

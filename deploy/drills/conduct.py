@@ -4,21 +4,24 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from drills import report
 from drills.docker import DrillError
 from drills.rehearsal import Rehearsal, StuckError
 from drills.scenarios import SCENARIOS
 from drills.stack import Stack
 from drills.timeline import Timeline
+from drills.trace import Trace
 from drills.verdict import Verdict
 
 # The client runs undisturbed for this long before the fault, and after the recovery.
 CALM_S = 1
 
 
-def rehearse(name: str, drill: Rehearsal) -> Verdict:
+def rehearse(name: str, drill: Rehearsal, report_file: Path) -> Verdict:
     try:
         drill.wait_until_whole()
         drill.client.ask("start")
+        start_s = drill.timeline.now_s()
         drill.wait_for_writes()
     except StuckError as error:
         raise DrillError(f"the stack did not come up: {error}") from error
@@ -33,23 +36,26 @@ def rehearse(name: str, drill: Rehearsal) -> Verdict:
         time.sleep(CALM_S)
     except StuckError as error:
         stuck = str(error)
-    return Verdict(
+    trace = Trace(**drill.client.ask("stop"))
+    verdict = Verdict(
         drill=name,
         server=drill.stack.server,
         full_syncs=drill.full_syncs - first_syncs,
         stuck=stuck,
         timeline=drill.timeline.events,
-        **drill.client.ask("finish", drill.primary),
+        **drill.client.ask("judge", drill.primary),
     )
+    report_file.write_text(report.render(verdict, SCENARIOS[name].__doc__ or "", trace, start_s), encoding="utf-8")
+    return verdict
 
 
-def conduct(name: str, server: str, logs: Path | None, say: Callable[[str], None]) -> Verdict:
+def conduct(name: str, server: str, report_file: Path, logs: Path | None, say: Callable[[str], None]) -> Verdict:
     stack = Stack(server)
     try:
         stack.up()
         timeline = Timeline(stack.network, say)
         try:
-            return rehearse(name, Rehearsal(stack, timeline))
+            return rehearse(name, Rehearsal(stack, timeline), report_file)
         finally:
             timeline.close()
             if logs:

@@ -43,11 +43,11 @@ class Rehearsal:
     def full_syncs(self) -> int:
         return sum(self.syncs_by_process.values())
 
-    def tell(self, text: str) -> None:
-        self.timeline.add("drill", text)
+    def tell(self, text: str, fault: bool = False) -> None:
+        self.timeline.add("drill", text, fault)
 
     def do(self, verb: str, host: str) -> None:
-        self.tell(f"{verb} {host}")
+        self.tell(f"{verb} {host}", fault=verb in ("kill", "stop", "pause"))
         self.stack.control(verb, host)
 
     def info(self, host: str) -> Any:
@@ -90,6 +90,6 @@ class Rehearsal:
 
     def switch(self) -> None:
         old = self.primary
-        self.tell("SENTINEL FAILOVER")
+        self.tell("SENTINEL FAILOVER", fault=True)
         self.wait(lambda: None if self.client.ask("order_switch") else "Sentinel refuses to switch")
         self.wait_for_successor(old)

@@ -34,7 +34,7 @@ def pause_primary(drill: Rehearsal) -> None:
 def partition(drill: Rehearsal) -> None:
     """Cut off the primary together with its client, for ten seconds."""
     old = drill.primary
-    drill.tell(f"cut off {old} and the client")
+    drill.tell(f"cut off {old} and the client", fault=True)
     with links.partition(drill.stack, [old, "client"]):
         time.sleep(PARTITION_S)
         drill.wait_for_successor(old)
@@ -67,7 +67,7 @@ def kill_replica(drill: Rehearsal) -> None:
 def slow_replica(drill: Rehearsal) -> None:
     """Slow the link to a replica that votes, for five seconds."""
     primary, replica = drill.primary, drill.replicas[0]
-    drill.tell(f"slow the link from {primary} to {replica} to {SLOW_KBIT} kbit/s")
+    drill.tell(f"slow the link from {primary} to {replica} to {SLOW_KBIT} kbit/s", fault=True)
     links.throttle(drill.stack, primary, replica, SLOW_KBIT)
     time.sleep(REPLICA_FAULT_S)
     behind = drill.info(replica)["slave_repl_offset"]

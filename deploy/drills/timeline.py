@@ -14,6 +14,7 @@ class Event:
     seconds: float
     source: str
     text: str
+    fault: bool = False  # whether the drill did harm with it
 
 
 class Timeline:
@@ -25,12 +26,15 @@ class Timeline:
         self.open = True
         self.lock = threading.Lock()
 
-    def add(self, source: str, text: str) -> None:
+    def now_s(self) -> float:
+        return time.monotonic() - self.began_at
+
+    def add(self, source: str, text: str, fault: bool = False) -> None:
         address = re.escape(self.network.prefix) + r"\.\d+"
         text = re.sub(rf"({address})([: ]6379)?", lambda match: self.network.host(match[1]), text)
         with self.lock:
             if self.open:
-                event = Event(round(time.monotonic() - self.began_at, 2), source, text)
+                event = Event(round(self.now_s(), 2), source, text, fault)
                 self.events.append(event)
                 self.say(f"{event.seconds:7.2f} s  {source:<9}  {text}")
 

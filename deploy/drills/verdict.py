@@ -34,15 +34,21 @@ class Verdict:
     def as_json(self) -> dict[str, Any]:
         return {"passed": not self.broken_promises, "broken_promises": self.broken_promises, **asdict(self)}
 
-    def as_text(self) -> str:
+    @property
+    def figures(self) -> dict[str, str]:
         lost = "unknown" if self.writes_lost is None else f"{self.writes_lost:,}"
-        rows = {
+        return {
             "time without writes": f"{self.seconds_without_writes:.2f} s",
             "acknowledged writes lost": f"{lost} of {self.writes_acknowledged:,}",
             "dead keys seen": f"{self.dead_keys_seen:,} in {self.dead_keys_read:,} reads",
             "full syncs": str(self.full_syncs),
             "all nodes ended equal": "yes" if self.nodes_equal else "no",
         }
-        outcome = f"FAILED: {'; '.join(self.broken_promises)}" if self.broken_promises else "passed"
-        lines = [f"  {label:<26}{value}" for label, value in rows.items()]
-        return "\n".join(["", *lines, "", f"{self.drill} on {self.server} {outcome}"])
+
+    @property
+    def outcome(self) -> str:
+        return f"FAILED: {'; '.join(self.broken_promises)}" if self.broken_promises else "passed"
+
+    def as_text(self) -> str:
+        lines = [f"  {label:<26}{value}" for label, value in self.figures.items()]
+        return "\n".join(["", *lines, "", f"{self.drill} on {self.server} {self.outcome}"])

@@ -12,6 +12,7 @@ from typing import Any
 import redis
 
 from drills.layout import GROUP, NODE_PORT, NODES, SENTINEL_PORT, SENTINELS, Network
+from drills.recorder import Recorder
 
 WRITES_PER_SECOND = 500
 TIMEOUT_S = 0.5
@@ -22,7 +23,7 @@ READ_PERIOD_S = 0.1
 READ_KEYS = 20
 # A key counts as dead this long after its deadline, since a replica only estimates its primary's clock.
 GRACE_MS = 50
-# A shorter wait for an acknowledgement is not worth a line in the timeline.
+# A shorter wait for an acknowledgement is not worth a line in the timeline, or a mark in the report.
 NOTABLE_GAP_S = 0.25
 
 BALLAST_KEYS = 1000
@@ -39,7 +40,8 @@ def now_ms() -> int:
 
 
 class Workload:
-    def __init__(self, network: Network, tell: Callable[[str], None]) -> None:
+    def __init__(self, network: Network, recorder: Recorder, tell: Callable[[str], None]) -> None:
+        self.recorder = recorder
         self.tell = tell
         self.acknowledged: dict[str, tuple[str, int]] = {}  # the value and deadline of each lasting key
         self.fleeting: list[tuple[int, str]] = []  # deadlines and keys, in order
@@ -64,16 +66,19 @@ class Workload:
             thread.start()
 
     def stop(self) -> None:
-        """Returns once the fleeting keys have died."""
         self.note_gap()
         self.stopping.set()
         for thread in self.threads:
             thread.join()
+
+    def wait_for_fleeting_keys(self) -> None:
         time.sleep((FLEETING_MS + GRACE_MS) / 1000)
 
     def note_gap(self) -> float:
         gap_s = time.monotonic() - self.last_write_at
         self.longest_gap_s = max(self.longest_gap_s, gap_s)
+        if gap_s >= NOTABLE_GAP_S:
+            self.recorder.note_gap(gap_s)
         return gap_s
 
     def write(self) -> None:
@@ -96,6 +101,7 @@ class Workload:
                     self.tell(f"a write fails with {text}")
                 time.sleep(0.02)
                 continue
+            self.recorder.note_write()
             if lasting:
                 self.acknowledged[key] = (str(number), deadline_ms)
             else:
