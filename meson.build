@@ -18,6 +18,7 @@ add_project_arguments(
 root = include_directories('.')
 
 libuv = dependency('libuv')
+microhttpd = dependency('libmicrohttpd')
 protobuf_c = dependency('libprotobuf-c')
 openssl = dependency('openssl', version: '>=3.0')
 luajit = dependency('luajit')

@@ -14,6 +14,7 @@ common = declare_dependency(
     'log.c',
     'memory.c',
     'number.c',
+    'series.c',
     'stream.c',
     'timers.c',
     'tls.c',

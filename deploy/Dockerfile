@@ -37,7 +37,7 @@ RUN install -D /dev/null tests/meson.build \
 FROM common AS lapse
 RUN apt-get update -qq \
     && apt-get install -qq --no-install-recommends \
-        libjemalloc2 libluajit-5.1-2 liblzf1 libprotobuf-c1 libssl3 libuv1 libxxhash0 lua-cjson \
+        libjemalloc2 libluajit-5.1-2 liblzf1 libmicrohttpd12 libprotobuf-c1 libssl3 libuv1 libxxhash0 lua-cjson \
     && rm -r /var/lib/apt/lists/*
 COPY --from=build /source/build/lapsed /usr/local/bin/
 USER lapse

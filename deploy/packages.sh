@@ -5,7 +5,7 @@
 BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config protobuf-c-compiler
     check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libsystemd-dev libuv1-dev libxxhash-dev
-    liblzf-dev lua-cjson-dev
+    liblzf-dev libmicrohttpd-dev lua-cjson-dev
 )
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }

@@ -4,6 +4,7 @@
 
 #include "common/invariant.h"
 #include "server/commands/call.h"
+#include "server/monitor/exposition.h"
 
 static const char *const sections[] = {"Server", "Clients",      "Memory",     "Persistence",  "Stats",   "Replication",
                                        "CPU",    "Commandstats", "Errorstats", "Latencystats", "Cluster", "Keyspace"};
@@ -15,25 +16,31 @@ void info_register(info *info, const metric *rows, void *module) {
 
 void info_reset_counters(const info *info) {
     for (const struct metric_table *table = info->tables; table < info->tables + info->table_count; table++)
-        for (const metric *row = table->rows; row->name; row++)
-            if (row->kind == METRIC_COUNTER) *(uint64_t *)((char *)table->module + row->offset) = 0;
+        for (const metric *row = table->rows; row->section; row++)
+            if (row->kind == METRIC_COUNTER || row->kind == METRIC_HISTOGRAM)
+                memset((char *)table->module + row->offset, 0,
+                       row->kind == METRIC_COUNTER ? sizeof(uint64_t) : sizeof(histogram));
 }
 
 typedef void metric_printer(buffer *text, const metric *row, const void *module);
 
 static void print_section(const info *info, const char *section, metric_printer *print, buffer *text) {
     for (const struct metric_table *table = info->tables; table < info->tables + info->table_count; table++)
-        for (const metric *row = table->rows; row->name; row++)
+        for (const metric *row = table->rows; row->section; row++)
             if (strcmp(row->section, section) == 0) print(text, row, table->module);
 }
 
 static void print_value(buffer *text, const metric *row, const void *module) {
-    if (row->applies && !row->applies(module)) return;
+    if (!row->name || (row->applies && !row->applies(module))) return;
     if (row->kind != METRIC_LINES) buffer_print(text, "%s:", row->name);
     if (row->kind == METRIC_COUNTER)
         buffer_print(text, "%" PRIu64, *(const uint64_t *)((const char *)module + row->offset));
     else if (row->kind == METRIC_GAUGE)
         buffer_print(text, "%" PRId64, row->read(module));
+    else if (row->kind == METRIC_SECONDS)
+        buffer_print(text, "%.6f", (double)row->read(module) / 1e6);
+    else if (row->kind == METRIC_STATUS)
+        buffer_print(text, row->read(module) ? "ok" : "err");
     else if (row->kind == METRIC_CONSTANT)
         buffer_print(text, "%s", row->constant);
     else
@@ -65,14 +72,21 @@ static void show_info(call *call) {
     buffer_free(&text);
 }
 
+static void print_cell(buffer *text, const char *name) { buffer_print(text, *name ? "| `%s` " : "| %s", name); }
+
 static void print_help(buffer *text, const metric *row, const void *module) {
     (void)module;
-    buffer_print(text, "| `%s` | %s |\n", row->name, row->help);
+    buffer series = {0};
+    exposition_describe(row, &series);
+    print_cell(text, row->name ? row->name : "");
+    print_cell(text, buffer_text(&series));
+    buffer_print(text, "| %s%s |\n", row->bounds_us ? "Histogram. " : "", row->help);
+    buffer_free(&series);
 }
 
 void info_print_reference(const info *info, buffer *text) {
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        buffer_print(text, "%s## %s\n\n| Field | Meaning |\n|---|---|\n", i ? "\n" : "", sections[i]);
+        buffer_print(text, "%s## %s\n\n| Field | Series | Meaning |\n|---|---|---|\n", i ? "\n" : "", sections[i]);
         print_section(info, sections[i], print_help, text);
     }
 }

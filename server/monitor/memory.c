@@ -48,9 +48,9 @@ static int64_t read_buffers(const void *module) {
     return (int64_t)(account->clients.bytes + account->links.bytes + account->scripts.bytes);
 }
 
-static int64_t read_used(const void *module) {
-    return (int64_t)((const memory_report *)module)->account->data.bytes + read_buffers(module);
-}
+static int64_t read_data(const void *module) { return (int64_t)((const memory_report *)module)->account->data.bytes; }
+
+static int64_t read_used(const void *module) { return read_data(module) + read_buffers(module); }
 
 static int64_t read_overhead(const void *module) { return read_used(module) - read_dataset(module); }
 
@@ -111,28 +111,39 @@ static void write_limit(const void *module, buffer *text) {
 #define TEXT(name, writer) "Memory", (name), METRIC_TEXT, .write = (writer)
 
 const metric memory_metrics[] = {
-    {BYTES("used_memory", read_used), .help = "Bytes allocated for data, buffers and scripts: the next seven in sum."},
-    {BYTES("used_memory_dataset", read_dataset), .help = "Keys and values."},
-    {BYTES("mem_tables", read_tables), .help = "The tables of keys, and the index of deadlines."},
-    {BYTES("mem_loading", read_loading), .help = "New data that a full sync is loading beside the old."},
-    {BYTES("mem_clients_normal", read_clients),
+    {BYTES("used_memory", read_used), .series = "used_memory_bytes",
+     .help = "Bytes allocated for data, buffers and scripts: the next seven in sum."},
+    {BYTES("used_memory_dataset", read_dataset), .series = "dataset_bytes", .help = "Keys and values."},
+    {BYTES("mem_tables", read_tables), .series = "tables_bytes",
+     .help = "The tables of keys, and the index of deadlines."},
+    {BYTES("mem_loading", read_loading), .series = "sync_loading_bytes",
+     .help = "New data that a full sync is loading beside the old."},
+    {BYTES("mem_clients_normal", read_clients), .series = "client_buffers_bytes",
      .help = "Clients: their buffers, transactions, subscriptions and tracked keys, and the slow log."},
-    {BYTES("mem_replication_backlog", read_backlog), .help = "The backlog."},
-    {BYTES("mem_clients_slaves", read_links), .help = "Replication links, and records on their way to the backlog."},
-    {BYTES("used_memory_scripts", read_scripts), .help = "Scripts: their sources, the Lua heap and the undo log."},
-    {BYTES("used_memory_overhead", read_overhead), .help = "`used_memory` without the keys and values."},
-    {BYTES("mem_not_counted_for_evict", read_buffers),
+    {BYTES("mem_replication_backlog", read_backlog), .series = "backlog_bytes", .help = "The backlog."},
+    {BYTES("mem_clients_slaves", read_links), .series = "link_buffers_bytes",
+     .help = "Replication links, and records on their way to the backlog."},
+    {BYTES("used_memory_scripts", read_scripts), .series = "scripts_bytes",
+     .help = "Scripts: their sources, the Lua heap and the undo log."},
+    {BYTES("used_memory_overhead", read_overhead), .series = NO_SERIES,
+     .help = "`used_memory` without the keys and values."},
+    {BYTES("mem_not_counted_for_evict", read_buffers), .series = "buffers_bytes",
      .help = "The part of `used_memory` that `maxmemory` does not bound: buffers and scripts."},
-    {BYTES("mem_allowance", read_allowance), .help = "What buffers may take on top of `maxmemory`, or 0 without one."},
-    {BYTES("used_memory_peak", read_peak), .help = "The most that `used_memory` has been after a round of commands."},
-    {BYTES("used_memory_rss", read_resident), .help = "Bytes that the process has resident."},
-    {BYTES("mem_fragmentation_bytes", read_excess),
+    {BYTES(NULL, read_data), .series = "data_bytes", .help = "The part of `used_memory` that `maxmemory` bounds."},
+    {BYTES("mem_allowance", read_allowance), .series = "allowance_bytes",
+     .help = "What buffers may take on top of `maxmemory`, or 0 without one."},
+    {BYTES("used_memory_peak", read_peak), .series = "used_memory_peak_bytes",
+     .help = "The most that `used_memory` has been after a round of commands."},
+    {BYTES("used_memory_rss", read_resident), .series = "resident_memory_bytes",
+     .help = "Bytes that the process has resident."},
+    {BYTES("mem_fragmentation_bytes", read_excess), .series = NO_SERIES,
      .help = "Resident less used memory: gaps between blocks, pages not yet given back, and the program itself."},
     {TEXT("mem_fragmentation_ratio", write_fragmentation), .help = "Resident over used memory."},
     {"Memory", "allocator_*", METRIC_LINES, .write = write_allocator,
      .help = "The allocator's own count. `allocated` is `used_memory` with the fixed parts and without the Lua heap; "
              "`active` adds the gaps between blocks, which are `frag_bytes`; `resident` adds unused pages."},
-    {BYTES("total_system_memory", read_machine), .help = "The container's limit, or else the machine's memory."},
+    {BYTES("total_system_memory", read_machine), .series = "system_memory_bytes",
+     .help = "The container's limit, or else the machine's memory."},
     {TEXT("used_memory_human", write_used), .help = "`used_memory`, with a unit."},
     {TEXT("used_memory_peak_human", write_peak), .help = "`used_memory_peak`, with a unit."},
     {TEXT("used_memory_rss_human", write_resident), .help = "`used_memory_rss`, with a unit."},

@@ -1,5 +1,6 @@
 server_sources += files(
   'error_stats.c',
+  'exposition.c',
   'info.c',
   'latency.c',
   'memory.c',

@@ -15,27 +15,30 @@ static int64_t read_process_id(const void *module) {
     return getpid();
 }
 
-static void write_cpu_time(buffer *text, bool in_kernel) {
+static int64_t cpu_time_us(bool in_kernel) {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     struct timeval time = in_kernel ? usage.ru_stime : usage.ru_utime;
-    buffer_print(text, "%ld.%06ld", (long)time.tv_sec, (long)time.tv_usec);
+    return time.tv_sec * 1000000 + time.tv_usec;
 }
 
-static void write_kernel_time(const void *module, buffer *text) {
+static int64_t read_kernel_time(const void *module) {
     (void)module;
-    write_cpu_time(text, true);
+    return cpu_time_us(true);
 }
 
-static void write_user_time(const void *module, buffer *text) {
+static int64_t read_user_time(const void *module) {
     (void)module;
-    write_cpu_time(text, false);
+    return cpu_time_us(false);
 }
 
 const metric process_metrics[] = {
     {"Server", "os", METRIC_TEXT, .write = write_system, .help = "The kernel and the processor."},
-    {"Server", "process_id", METRIC_GAUGE, .read = read_process_id, .help = "The daemon's process id."},
-    {"CPU", "used_cpu_sys", METRIC_TEXT, .write = write_kernel_time, .help = "Seconds of CPU in the kernel."},
-    {"CPU", "used_cpu_user", METRIC_TEXT, .write = write_user_time, .help = "Seconds of CPU in the daemon."},
+    {"Server", "process_id", METRIC_GAUGE, .read = read_process_id, .series = NO_SERIES,
+     .help = "The daemon's process id."},
+    {"CPU", "used_cpu_sys", METRIC_SECONDS, .read = read_kernel_time, .series = "cpu_system_seconds_total",
+     .help = "Seconds of CPU in the kernel."},
+    {"CPU", "used_cpu_user", METRIC_SECONDS, .read = read_user_time, .series = "cpu_user_seconds_total",
+     .help = "Seconds of CPU in the daemon."},
     {0},
 };

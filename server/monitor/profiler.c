@@ -102,18 +102,18 @@ static void note_error(overseer *overseer, const call *call, slice error) {
     if (!is_repeated) error_stats_add(&profiler->errors, error);
 }
 
-typedef void command_visitor(const profiler *profiler, known_command *known, buffer *text);
+typedef void command_visitor(const profiler *profiler, known_command *known, void *output);
 
-static void visit_commands(const profiler *profiler, command_visitor *visit, buffer *text) {
+static void visit_commands(const profiler *profiler, command_visitor *visit, void *output) {
     for (size_t i = 0; i < profiler->dispatcher->command_count; i++) {
         known_command *known = &profiler->dispatcher->commands[i];
-        visit(profiler, known, text);
-        for (size_t j = 0; j < known->subcommand_count; j++) visit(profiler, &known->subcommands[j], text);
+        visit(profiler, known, output);
+        for (size_t j = 0; j < known->subcommand_count; j++) visit(profiler, &known->subcommands[j], output);
     }
 }
 
-static void clear_tally(const profiler *profiler, known_command *known, buffer *text) {
-    (void)profiler, (void)text;
+static void clear_tally(const profiler *profiler, known_command *known, void *output) {
+    (void)profiler, (void)output;
     memory_free(NULL, known->tally.timing, known->tally.timing ? sizeof(timing) : 0);
     known->tally = (command_tally){0};
 }
@@ -125,8 +125,8 @@ static void reset_statistics(overseer *overseer) {
     profiler->errors.code_count = 0;
 }
 
-static void see_next_call(const profiler *profiler, known_command *known, buffer *text) {
-    (void)profiler, (void)text;
+static void see_next_call(const profiler *profiler, known_command *known, void *output) {
+    (void)profiler, (void)output;
     known->tally.unseen_calls_left = 0;
 }
 
@@ -175,28 +175,28 @@ slice profiler_shown_argument(const profiler *profiler, const call *call, size_t
     return is_secret(profiler, call, index) ? SLICE("(redacted)") : call->args[index];
 }
 
-static void print_tally(const profiler *profiler, known_command *known, buffer *text) {
+static void print_tally(const profiler *profiler, known_command *known, void *output) {
     (void)profiler;
     const command_tally *tally = &known->tally;
     if (!tally->calls && !tally->rejected) return;
     const histogram *durations = profiler_durations(known);
     uint64_t total_us = durations ? durations->sum : 0;
-    buffer_print(text,
+    buffer_print(output,
                  "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64 ",usec_per_call=%.2f,rejected_calls=%" PRIu64
                  ",failed_calls=%" PRIu64 "\r\n",
                  known->name, tally->calls, total_us, (double)total_us / (double)MAX(tally->calls, 1), tally->rejected,
                  tally->failed);
 }
 
-static void print_percentiles(const profiler *profiler, known_command *known, buffer *text) {
+static void print_percentiles(const profiler *profiler, known_command *known, void *output) {
     const percentiles *wanted = &profiler->host.options->percentiles;
     const histogram *durations = profiler_durations(known);
     if (!durations || !wanted->count || !profiler->host.options->shows_latency) return;
-    buffer_print(text, "latency_percentiles_usec_%s", known->name);
+    buffer_print(output, "latency_percentiles_usec_%s", known->name);
     for (size_t i = 0; i < wanted->count; i++)
-        buffer_print(text, "%cp%.10g=%" PRIu64 ".000", i ? ',' : ':', wanted->values[i],
+        buffer_print(output, "%cp%.10g=%" PRIu64 ".000", i ? ',' : ':', wanted->values[i],
                      histogram_percentile(durations, wanted->values[i]));
-    buffer_append(text, SLICE("\r\n"));
+    buffer_append(output, SLICE("\r\n"));
 }
 
 static void write_tallies(const void *module, buffer *text) { visit_commands(module, print_tally, text); }
@@ -207,11 +207,46 @@ static void write_errors(const void *module, buffer *text) {
     error_stats_print(&((const profiler *)module)->errors, text);
 }
 
+static void add_calls(const profiler *profiler, known_command *known, void *output) {
+    (void)profiler;
+    if (known->tally.calls) series_add(output, LABEL_VALUES(known->name), (int64_t)known->tally.calls);
+}
+
+static void add_errors(const profiler *profiler, known_command *known, void *output) {
+    (void)profiler;
+    const command_tally *tally = &known->tally;
+    if (!tally->calls && !tally->rejected) return;
+    series_add(output, LABEL_VALUES(known->name, "rejected"), (int64_t)tally->rejected);
+    series_add(output, LABEL_VALUES(known->name, "failed"), (int64_t)tally->failed);
+}
+
+static void add_durations(const profiler *profiler, known_command *known, void *output) {
+    (void)profiler;
+    const histogram *durations = profiler_durations(known);
+    if (durations) series_add_histogram(output, LABEL_VALUES(known->name), durations);
+}
+
+static void collect_calls(const void *module, series *series) { visit_commands(module, add_calls, series); }
+
+static void collect_errors(const void *module, series *series) { visit_commands(module, add_errors, series); }
+
+static void collect_durations(const void *module, series *series) { visit_commands(module, add_durations, series); }
+
+/* The powers of four, from 1 µs to 4 s. */
+enum { DURATION_BOUNDS_US = 0x555555 };
+
 const metric profiler_metrics[] = {
     {"Stats", "total_error_replies", METRIC_COUNTER, offsetof(profiler, errors.total),
      .help = "Errors replied, also to scripts."},
     {"Commandstats", "cmdstat_NAME", METRIC_LINES, .write = write_tallies,
      .help = "For each command: its calls, their microseconds, and how many were refused or failed."},
+    {"Commandstats", NULL, METRIC_FAMILY, .series = "commands_total", .labels = "command", .collect = collect_calls,
+     .help = "The calls of each command that has been called."},
+    {"Commandstats", NULL, METRIC_FAMILY, .series = "command_errors_total", .labels = "command,outcome",
+     .collect = collect_errors,
+     .help = "The calls that were `rejected` before they ran, and those that ran and `failed`."},
+    {"Latencystats", NULL, METRIC_FAMILY, .series = "command_duration_seconds", .labels = "command",
+     .collect = collect_durations, .bounds_us = DURATION_BOUNDS_US, .help = "How long each command ran."},
     {"Errorstats", "errorstat_CODE", METRIC_LINES, .write = write_errors, .help = "The errors, by their first word."},
     {"Latencystats", "latency_percentiles_usec_NAME", METRIC_LINES, .write = write_percentiles,
      .help = "For each command: percentiles of its microseconds, rounded up by at most an eighth or to a whole one."},

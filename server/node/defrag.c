@@ -29,8 +29,8 @@ const option defrag_option_table[] = {
 static int64_t read_running(const void *module) { return ((const defrag *)module)->cpu_percent; }
 
 const metric defrag_metrics[] = {
-    {"Memory", "active_defrag_running", METRIC_GAUGE, .read = read_running,
-     .help = "The percentage of the time that defragmentation may take now. 0 while it rests."},
+    {"Memory", "active_defrag_running", METRIC_GAUGE, .read = read_running, .series = "active_defrag_time_ratio",
+     .per_unit = 100, .help = "The percentage of the time that defragmentation may take now. 0 while it rests."},
     {"Stats", "active_defrag_hits", METRIC_COUNTER, offsetof(defrag, mover.moved),
      .help = "Blocks that defragmentation moved."},
     {"Stats", "active_defrag_misses", METRIC_COUNTER, offsetof(defrag, mover.kept),

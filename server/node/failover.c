@@ -157,6 +157,19 @@ static void write_voters(const void *module, buffer *text) {
         buffer_print(text, "%s%s:%d", i ? " " : "", council->voters[i].address.host, council->voters[i].address.port);
 }
 
+/* A node that has lost its identity comes back at the address of the voter that it replaces. */
+static void collect_voters(const void *module, series *series) {
+    const council *council = council_of(module);
+    for (size_t i = 0; i < council->count; i++) {
+        const endpoint *voter = &council->voters[i].address;
+        size_t first = 0;
+        while (!endpoint_equals(&council->voters[first].address, voter)) first++;
+        char address[HOST_TEXT_BYTES + sizeof ":65535"];
+        snprintf(address, sizeof address, "%s:%d", voter->host, voter->port);
+        if (first == i) series_add(series, LABEL_VALUES(address), 1);
+    }
+}
+
 static int64_t read_is_voter(const void *module) {
     return council_includes(council_of(module), ((const node *)module)->feed->standing.id);
 }
@@ -165,9 +178,11 @@ const metric failover_metrics[] = {
     {"Replication", "write_acks", METRIC_TEXT, .write = write_guarantee,
      .help =
          "`quorum` if acknowledged writes survive a failover, `forming` until the voters have agreed, else `async`."},
-    {"Replication", "failover_term", METRIC_GAUGE, .read = read_term, .help = "The newest term that it has seen open."},
-    {"Replication", "voters", METRIC_TEXT, .write = write_voters,
-     .help = "Their addresses. While the third replaces another, that one comes fourth."},
-    {"Replication", "is_voter", METRIC_GAUGE, .read = read_is_voter, .help = "1 if this node is one of them."},
+    {"Replication", "failover_term", METRIC_GAUGE, .read = read_term, .series = "term",
+     .help = "The newest term that it has seen open."},
+    {"Replication", "voters", METRIC_TEXT, .write = write_voters, .series = "voter", .labels = "address",
+     .collect = collect_voters,
+     .help = "The voters' addresses. While the third replaces another, that one comes fourth."},
+    {"Replication", "is_voter", METRIC_GAUGE, .read = read_is_voter, .help = "1 if this node is a voter."},
     {0},
 };

@@ -16,6 +16,10 @@ static void on_connection(uv_stream_t *server, int status) {
         log_write(listeners->logger, LOG_WARNING, "Cannot accept a connection: %s", uv_strerror(status));
         return;
     }
+    if (has_socket(&listeners->http, server)) {
+        listeners->called_over_http(listeners->context);
+        return;
+    }
     transport *accepted = stream_accept(server, (unsigned)listeners->options->keepalive_seconds);
     if (accepted) listeners->accepted(listeners->context, accepted, has_socket(&listeners->tls, server));
 }
@@ -61,12 +65,19 @@ static bool is_missing_address(int status) {
 static void close_port(port_sockets *port) {
     while (port->count) close_server(port->sockets[--port->count]);
     port->port = 0;
+    buffer_free(&port->addresses);
 }
 
-static bool open_port(listeners *listeners, port_sockets *opened, int64_t number, buffer *problem) {
+static void close_if_moved(port_sockets *port, int64_t number, const buffer *addresses) {
+    if (port->port != number || !slice_equals(buffer_slice(addresses), buffer_slice(&port->addresses)))
+        close_port(port);
+}
+
+static bool open_port(listeners *listeners, port_sockets *opened, int64_t number, const buffer *bind, buffer *problem) {
     if (opened->port == number) return true;
     buffer addresses = {0};
-    buffer_append(&addresses, buffer_slice(&listeners->options->bind));
+    buffer_append(&addresses, buffer_slice(bind));
+    buffer_append(&opened->addresses, buffer_slice(bind));
     char *rest = (char *)buffer_text(&addresses);
     bool is_open = true;
     for (char *word; is_open && (word = strtok_r(rest, " ", &rest));) {
@@ -83,17 +94,16 @@ static bool open_port(listeners *listeners, port_sockets *opened, int64_t number
     return is_open;
 }
 
-/* Both close before either opens, so that one can take over the other's number. */
+/* All close before any opens, so that one can take over another's number. */
 static bool update_tcp(listeners *listeners, buffer *problem) {
-    int64_t plain_port = listeners->options->port, tls_port = listeners->tls_options->port;
-    slice addresses = buffer_slice(&listeners->options->bind);
-    bool has_moved = !slice_equals(addresses, buffer_slice(&listeners->bound));
-    if (has_moved || listeners->plain.port != plain_port) close_port(&listeners->plain);
-    if (has_moved || listeners->tls.port != tls_port) close_port(&listeners->tls);
-    buffer_clear(&listeners->bound);
-    buffer_append(&listeners->bound, addresses);
-    return open_port(listeners, &listeners->plain, plain_port, problem) &&
-           open_port(listeners, &listeners->tls, tls_port, problem);
+    const process_options *options = listeners->options;
+    int64_t tls_port = listeners->tls_options->port;
+    close_if_moved(&listeners->plain, options->port, &options->bind);
+    close_if_moved(&listeners->tls, tls_port, &options->bind);
+    close_if_moved(&listeners->http, options->http_port, &options->http_bind);
+    return open_port(listeners, &listeners->plain, options->port, &options->bind, problem) &&
+           open_port(listeners, &listeners->tls, tls_port, &options->bind, problem) &&
+           open_port(listeners, &listeners->http, options->http_port, &options->http_bind, problem);
 }
 
 /* A daemon that was killed leaves its socket file behind. One that still answers, or any other file, stays. */
@@ -138,7 +148,7 @@ bool listeners_update(listeners *listeners, buffer *problem) {
 void listeners_close(listeners *listeners) {
     close_port(&listeners->plain);
     close_port(&listeners->tls);
-    buffer_free(&listeners->bound);
+    close_port(&listeners->http);
     if (listeners->local) close_server(listeners->local);
     listeners->local = NULL;
 }

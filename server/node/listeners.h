@@ -6,11 +6,12 @@
 
 enum { BIND_LIMIT = 16 };
 
-/* One port, on each address of `bind`. */
+/* One port, on each of a list of addresses. */
 typedef struct port_sockets {
     uv_stream_t *sockets[BIND_LIMIT];
     size_t count;
-    int64_t port; /* that they were opened for, or 0 */
+    int64_t port;     /* that they were opened for, or 0 */
+    buffer addresses; /* likewise */
 } port_sockets;
 
 typedef struct listeners {
@@ -19,10 +20,11 @@ typedef struct listeners {
     const tls_options *tls_options;
     const logger *logger;
     void (*accepted)(void *context, transport *stream, bool is_tls);
+    /* A socket of `http` has a connection, and takes no other until that one is accepted. */
+    void (*called_over_http)(void *context);
     void *context;
 
-    port_sockets plain, tls;
-    buffer bound; /* the addresses that those were opened for */
+    port_sockets plain, tls, http;
     uv_stream_t *local;
 } listeners;
 

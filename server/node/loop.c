@@ -9,7 +9,7 @@
 
 #include "common/invariant.h"
 #include "common/tls.h"
-#include "server/node/listeners.h"
+#include "server/node/http.h"
 #include "server/node/machine.h"
 #include "server/node/node.h"
 #include "server/node/service.h"
@@ -27,6 +27,7 @@ typedef struct loop {
     uv_work_t measuring;
     _Atomic size_t measured_bytes; /* the memory that the process may use, or 0 if that is not known */
     listeners listeners;
+    http http;
     tls *tls;
     logger logger;
     service service;
@@ -61,7 +62,13 @@ static transport *connect_to(void *context, const endpoint *address) {
     return loop->settings->tls.secures_replication ? tls_connect(loop->tls, stream, address->host) : stream;
 }
 
-static void poll_once(void *context) { uv_run(&((loop *)context)->uv, UV_RUN_NOWAIT); }
+static void poll_once(void *context) {
+    loop *loop = context;
+    uv_run(&loop->uv, UV_RUN_NOWAIT);
+    http_serve(&loop->http, loop->node);
+}
+
+static void note_http_caller(void *context) { http_note_caller(&((loop *)context)->http); }
 
 static void accept_client(void *context, transport *stream, bool is_tls) {
     loop *loop = context;
@@ -71,11 +78,12 @@ static void accept_client(void *context, transport *stream, bool is_tls) {
 /* If the system allows fewer descriptors than `maxclients` needs, that option comes down. */
 static void fit_descriptors(loop *loop) {
     int64_t *max_clients = &loop->settings->clients.max_clients;
+    int64_t reserved = RESERVED_DESCRIPTORS + (loop->settings->process.http_port ? HTTP_CONNECTION_LIMIT : 0);
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
     limit.rlim_cur = limit.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= (rlim_t)*max_clients + RESERVED_DESCRIPTORS) return;
-    *max_clients = MAX(1, (int64_t)limit.rlim_cur - RESERVED_DESCRIPTORS);
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= (rlim_t)(*max_clients + reserved)) return;
+    *max_clients = MAX(1, (int64_t)limit.rlim_cur - reserved);
     log_write(&loop->logger, LOG_WARNING, "maxclients is lowered to %" PRId64 ", to fit the limit on open files",
               *max_clients);
 }
@@ -194,7 +202,8 @@ static bool drive(loop *loop, buffer *problem) {
         if (loop->node->is_stopping) service_stopping(&loop->service);
         if (node_has_stopped(loop->node)) break;
         uv_update_time(&loop->uv);
-        uv_timer_start(&loop->timer, on_timer, (uint64_t)wait_ms, 0);
+        int64_t http_wait_ms = http_serve(&loop->http, loop->node);
+        uv_timer_start(&loop->timer, on_timer, (uint64_t)MIN(wait_ms, http_wait_ms), 0);
         uv_run(&loop->uv, UV_RUN_ONCE);
     }
     const char *failure = startup_problem(&loop->node->startup);
@@ -211,7 +220,9 @@ bool loop_run(settings *settings, buffer *problem) {
     memory_start_returning();
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.tls = tls_create(&loop.uv, &settings->tls, &loop.logger);
-    loop.listeners = (listeners){&loop.uv, &settings->process, &settings->tls, &loop.logger, accept_client, &loop};
+    loop.listeners =
+        (listeners){&loop.uv, &settings->process, &settings->tls, &loop.logger, accept_client, note_http_caller, &loop};
+    loop.http = http_make(&loop.listeners.http);
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
     if (has_started) {
         log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);

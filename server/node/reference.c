@@ -20,9 +20,10 @@ static const struct page {
      "Each can be set in the file, as a flag, or with `CONFIG SET`; [configuration.md](configuration.md) has the "
      "syntax.",
      print_options},
-    {"info", "INFO fields",
+    {"info", "INFO fields and Prometheus series",
      "`INFO all` shows every section, `INFO` all but Commandstats and Latencystats, and `INFO memory stats` only those "
-     "named.",
+     "named. The series are those of `/metrics`, in seconds and bytes whatever the field's unit; see "
+     "[monitoring.md](monitoring.md).",
      print_info},
 };
 

@@ -47,6 +47,10 @@ static bool is_replica(const void *module) { return receiver_of(module); }
 
 static bool is_link_down(const void *module) { return is_replica(module) && receiver_of(module)->state != FOLLOWING; }
 
+static int64_t read_is_primary(const void *module) { return !is_replica(module); }
+
+static int64_t read_link_up(const void *module) { return !is_link_down(module); }
+
 static void write_role(const void *module, buffer *text) {
     buffer_print(text, is_replica(module) ? "slave" : "master");
 }
@@ -136,24 +140,26 @@ static int64_t read_backlog_length(const void *module) {
 
 const metric role_metrics[] = {
     {"Persistence", "loading", METRIC_GAUGE, .read = read_loading, .help = "1 while the node answers `LOADING`."},
-    {"Replication", "role", METRIC_TEXT, .write = write_role, .help = "`master` or `slave`."},
+    {"Replication", "role", METRIC_TEXT, .write = write_role, .read = read_is_primary, .series = "is_primary",
+     .help = "`master` (1) or `slave` (0)."},
     {"Replication", "master_host", ON_REPLICA(METRIC_TEXT), .write = write_primary_host,
      .help = "On a replica: its primary's host."},
-    {"Replication", "master_port", ON_REPLICA(METRIC_GAUGE), .read = read_primary_port, .help = "Its primary's port."},
-    {"Replication", "master_link_status", ON_REPLICA(METRIC_TEXT), .write = write_link_status,
-     .help = "`up` once the sync is complete, else `down`."},
-    {"Replication", "master_last_io_seconds_ago", ON_REPLICA(METRIC_GAUGE), .read = read_silence,
+    {"Replication", "master_port", ON_REPLICA(METRIC_GAUGE), .read = read_primary_port, .series = NO_SERIES,
+     .help = "Its primary's port."},
+    {"Replication", "master_link_status", ON_REPLICA(METRIC_TEXT), .write = write_link_status, .read = read_link_up,
+     .series = "primary_link_up", .help = "`up` (1) once the sync is complete, else `down` (0)."},
+    {"Replication", "master_last_io_seconds_ago", ON_REPLICA(METRIC_GAUGE), .read = read_silence, .series = NO_SERIES,
      .help = "Since it heard from the primary, or -1."},
     {"Replication", "master_sync_in_progress", ON_REPLICA(METRIC_GAUGE), .read = read_syncing,
-     .help = "1 during a full sync."},
-    {"Replication", "slave_repl_offset", ON_REPLICA(METRIC_GAUGE), .read = read_offset,
+     .series = "sync_in_progress", .help = "1 during a full sync."},
+    {"Replication", "slave_repl_offset", ON_REPLICA(METRIC_GAUGE), .read = read_offset, .series = NO_SERIES,
      .help = "The offset that it has applied."},
     {"Replication", "master_link_down_since_seconds", METRIC_GAUGE, .applies = is_link_down, .read = read_down_since,
-     .help = "While the link is down: for how long, or -1 if it has never been up."},
-    {"Replication", "slave_priority", ON_REPLICA(METRIC_GAUGE), .read = read_priority,
+     .series = NO_SERIES, .help = "While the link is down: for how long, or -1 if it has never been up."},
+    {"Replication", "slave_priority", ON_REPLICA(METRIC_GAUGE), .read = read_priority, .series = "priority",
      .help = "`replica-priority`. While it has no data to serve: 0, or on a voter the highest number."},
     {"Replication", "slave_read_only", ON_REPLICA(METRIC_CONSTANT), .constant = "1", .help = "Always 1."},
-    {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count,
+    {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count, .series = "connected_replicas",
      .help = "The replicas that follow this node."},
     {"Replication", "slaveN", METRIC_LINES, .write = write_replicas,
      .help = "For each: its address, its state, the offset that it has acknowledged, the seconds since it did, "
@@ -161,16 +167,17 @@ const metric role_metrics[] = {
     {"Replication", "master_replid", METRIC_TEXT, .write = write_history, .help = "The id of the current history."},
     {"Replication", "master_replid2", METRIC_TEXT, .write = write_parent_history,
      .help = "The history that it branched from."},
-    {"Replication", "master_repl_offset", METRIC_GAUGE, .read = read_offset,
+    {"Replication", "master_repl_offset", METRIC_GAUGE, .read = read_offset, .series = "replication_offset_bytes",
      .help = "The node's offset, in bytes of the stream."},
-    {"Replication", "second_repl_offset", METRIC_GAUGE, .read = read_branch_offset,
+    {"Replication", "second_repl_offset", METRIC_GAUGE, .read = read_branch_offset, .series = NO_SERIES,
      .help = "The first byte after the branch, or -1."},
-    {"Replication", "repl_backlog_active", METRIC_GAUGE, .read = read_backlog_active,
+    {"Replication", "repl_backlog_active", METRIC_GAUGE, .read = read_backlog_active, .series = NO_SERIES,
      .help = "1 once the node has had a link, and while it writes a file."},
-    {"Replication", "repl_backlog_size", METRIC_GAUGE, .read = read_backlog_size, .help = "`repl-backlog-size`."},
-    {"Replication", "repl_backlog_first_byte_offset", METRIC_GAUGE, .read = read_backlog_start,
+    {"Replication", "repl_backlog_size", METRIC_GAUGE, .read = read_backlog_size, .series = NO_SERIES,
+     .help = "`repl-backlog-size`."},
+    {"Replication", "repl_backlog_first_byte_offset", METRIC_GAUGE, .read = read_backlog_start, .series = NO_SERIES,
      .help = "Where the backlog starts."},
     {"Replication", "repl_backlog_histlen", METRIC_GAUGE, .read = read_backlog_length,
-     .help = "The bytes that it holds."},
+     .series = "backlog_history_bytes", .help = "The bytes of the stream that the backlog holds."},
     {0},
 };

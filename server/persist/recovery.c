@@ -239,10 +239,10 @@ static int64_t read_eta(const void *module) {
 #define WHILE_RUNNING(kind) kind, .applies = is_running
 
 const metric recovery_metrics[] = {
-    {"Persistence", "loading_start_time", WHILE_RUNNING(METRIC_GAUGE), .read = read_start_time,
+    {"Persistence", "loading_start_time", WHILE_RUNNING(METRIC_GAUGE), .read = read_start_time, .series = NO_SERIES,
      .help = "While a file is loading: when that began, in Unix seconds."},
     {"Persistence", "loading_total_bytes", WHILE_RUNNING(METRIC_GAUGE), .read = read_total_bytes,
-     .help = "The file's size."},
+     .series = "loading_file_bytes", .help = "The file's size."},
     {"Persistence", "loading_loaded_bytes", WHILE_RUNNING(METRIC_GAUGE), .read = read_loaded_bytes,
      .help = "How much of it has been read."},
     {"Persistence", "loading_loaded_perc", WHILE_RUNNING(METRIC_TEXT), .write = write_percent,

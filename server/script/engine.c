@@ -221,8 +221,10 @@ static int64_t read_script_count(const void *module) {
 }
 
 const metric script_metrics[] = {
-    {"Memory", "used_memory_lua", METRIC_GAUGE, .read = read_heap_bytes, .help = "Bytes in the Lua heap."},
-    {"Memory", "number_of_cached_scripts", METRIC_GAUGE, .read = read_script_count, .help = "Scripts that are loaded."},
+    {"Memory", "used_memory_lua", METRIC_GAUGE, .read = read_heap_bytes, .series = "lua_heap_bytes",
+     .help = "Bytes in the Lua heap."},
+    {"Memory", "number_of_cached_scripts", METRIC_GAUGE, .read = read_script_count, .series = "cached_scripts",
+     .help = "Scripts that are loaded."},
     {"Stats", "scripts_killed", METRIC_COUNTER, offsetof(script_engine, killed_count),
      .help = "Scripts stopped by SCRIPT KILL."},
     {"Stats", "scripts_over_budget", METRIC_COUNTER, offsetof(script_engine, over_budget_count),

@@ -19,6 +19,12 @@ int64_t expiry_next_ms(const store *store) {
     return next_ms;
 }
 
+static void reclaim(place *dead) {
+    store *store = dead->store;
+    histogram_add(&store->counters.lateness_us, (uint64_t)(store->now->us - entry_deadline_ms(dead->entry) * 1000), 1);
+    store_delete(dead, DELETED_BY_EXPIRY);
+}
+
 /* Deletes the bucket's dead keys and sets its bound right. */
 static void sweep_bucket(store *store, keyspace *keyspace, size_t bucket, sweep *totals) {
     int64_t earliest_ms = NEVER;
@@ -27,7 +33,7 @@ static void sweep_bucket(store *store, keyspace *keyspace, size_t bucket, sweep 
         totals->tested += entry->has_deadline;
         if (entry_is_dead(entry, store->now->ms)) {
             place dead = store_place_of(store, keyspace, entry);
-            store_delete(&dead, DELETED_BY_EXPIRY);
+            reclaim(&dead);
             store->counters.expired_active++;
             totals->reclaimed++;
         } else {
@@ -77,7 +83,7 @@ bool expiry_sample(store *store) {
 static bool delete_if_dead(store *store, int database, slice key) {
     place found = store_locate(store, database, key);
     if (!found.entry || !entry_is_dead(found.entry, store->now->ms)) return false;
-    store_delete(&found, DELETED_BY_EXPIRY);
+    reclaim(&found);
     return true;
 }
 
@@ -97,7 +103,7 @@ void expiry_meet_dead(place *place, bool can_delete) {
         store->counters.hidden_reads++;
         store->host.report_dead(store->host.context, database, place->key, entry_deadline_ms(place->entry));
     } else if (can_delete) {
-        store_delete(place, DELETED_BY_EXPIRY);
+        reclaim(place);
         store->counters.expired_lazy++;
     } else if (batch_bytes(&store->journal.hidden) < HIDDEN_LIMIT_BYTES) {
         batch_append(&store->journal.hidden, &(record){RECORD_NOTICE, .database = database, .key = place->key});

@@ -1,4 +1,6 @@
 /* The store's options and metrics. */
+#include <stdio.h>
+
 #include "server/store/store.h"
 
 #define AT(field) offsetof(store_options, field)
@@ -49,25 +51,50 @@ static void write_databases(const void *module, buffer *text) {
     }
 }
 
+static void collect_counts(const store *store, series *series, bool only_expiring) {
+    for (int i = 0; i < store->database_count; i++) {
+        const keyspace *keyspace = store->keyspaces[i];
+        if (i && !keyspace->table.count) continue;
+        char number[16];
+        snprintf(number, sizeof number, "%d", i);
+        series_add(series, LABEL_VALUES(number),
+                   (int64_t)(only_expiring ? keyspace->expiring_count : keyspace->table.count));
+    }
+}
+
+static void collect_keys(const void *module, series *series) { collect_counts(module, series, false); }
+
+static void collect_expiring(const void *module, series *series) { collect_counts(module, series, true); }
+
 #define COUNTER(field) METRIC_COUNTER, offsetof(store, counters.field)
 
 const metric store_metrics[] = {
-    {"Memory", "maxmemory", METRIC_GAUGE, .read = read_maxmemory, .help = "The limit on the data, in bytes."},
+    {"Memory", "maxmemory", METRIC_GAUGE, .read = read_maxmemory, .series = "maxmemory_bytes",
+     .help = "The limit on the data, in bytes."},
     {"Memory", "maxmemory_policy", METRIC_TEXT, .write = write_policy, .help = "The eviction policy."},
     {"Stats", "keyspace_hits", COUNTER(hits), .help = "Reads that found their key."},
-    {"Stats", "keyspace_misses", COUNTER(misses), .help = "Reads that did not."},
+    {"Stats", "keyspace_misses", COUNTER(misses), .help = "Reads that did not find their key."},
     {"Stats", "evicted_keys", COUNTER(evicted), .help = "Live keys that this node evicted."},
-    {"Stats", "expired_keys", METRIC_GAUGE, .read = read_expired,
+    {"Stats", "expired_keys", METRIC_GAUGE, .read = read_expired, .series = NO_SERIES,
      .help = "Dead keys that this node reclaimed: the sum of the next three."},
-    {"Stats", "expired_keys_active", COUNTER(expired_active),
-     .help = "Dead keys found by their deadline, by sampling, or to make room."},
-    {"Stats", "expired_keys_lazy", COUNTER(expired_lazy), .help = "Dead keys that a command met."},
-    {"Stats", "expired_keys_reported", COUNTER(expired_reported), .help = "Dead keys that a replica reported."},
+    {"Stats", "expired_keys_active", COUNTER(expired_active), .series = "expired_keys_total{cause=\"active\"}",
+     .help =
+         "Dead keys reclaimed, by how they were found. `active` is by their deadline, by sampling, or to make room."},
+    {"Stats", "expired_keys_lazy", COUNTER(expired_lazy), .series = "expired_keys_total{cause=\"lazy\"}",
+     .help = "Dead keys that a command met."},
+    {"Stats", "expired_keys_reported", COUNTER(expired_reported), .series = "expired_keys_total{cause=\"reported\"}",
+     .help = "Dead keys that a replica reported."},
+    {"Stats", NULL, METRIC_HISTOGRAM, offsetof(store, counters.lateness_us), .series = "reclaim_lateness_seconds",
+     .bounds_us = DELAY_BOUNDS_US, .help = "How long after its deadline each dead key was reclaimed."},
     {"Stats", "expired_reports_rejected", COUNTER(reports_rejected),
      .help = "Reports of keys that were still alive here."},
     {"Stats", "hidden_expired_reads", COUNTER(hidden_reads),
      .help = "Times that this node, as a replica, hid a dead key."},
     {"Keyspace", "dbN", METRIC_LINES, .write = write_databases,
      .help = "For each database that has keys: how many, how many have a TTL, and their mean TTL in milliseconds."},
+    {"Keyspace", NULL, METRIC_FAMILY, .series = "keys", .labels = "db", .collect = collect_keys,
+     .help = "The keys in database 0, and in each other that has any."},
+    {"Keyspace", NULL, METRIC_FAMILY, .series = "expiring_keys", .labels = "db", .collect = collect_expiring,
+     .help = "The keys in each that have a TTL."},
     {0},
 };

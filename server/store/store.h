@@ -47,6 +47,7 @@ typedef struct store_host {
 typedef struct store_counters {
     uint64_t hits, misses, changes, evicted;
     uint64_t expired_active, expired_lazy, expired_reported, reports_rejected, hidden_reads;
+    histogram lateness_us; /* of each dead key that was reclaimed */
 } store_counters;
 
 struct place;

@@ -32,6 +32,7 @@ def start(tmp_path_factory, cleanup):
         node = Node([*binary, *arguments, *flags], directory, options["port"], password or options.get("requirepass"))
         node.address = address or node.address
         node.tls = tls
+        node.http_port = options.get("http_port")
         node.launch()
         cleanup.callback(lambda: print(f"--- {' '.join(node.command)}\n{node.log()[-5000:]}"))
         cleanup.callback(node.stop)

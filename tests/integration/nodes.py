@@ -1,6 +1,7 @@
 """Real server processes for tests. The fixtures that hand them out are in conftest.py."""
 
 import contextlib
+import http.client
 import os
 import random
 import re
@@ -89,6 +90,13 @@ def as_number(text):
     return int(text) if re.fullmatch(r"-?\d{1,20}", text) else text
 
 
+def parse_metrics(text):
+    """Prometheus's text format as {'lapse_commands_total{command="get"}': 3.0}."""
+    samples = [line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#")]
+    assert len(dict(samples)) == len(samples), "a series appears twice"
+    return {name: float(value) for name, value in samples}
+
+
 class Node:
     """One server process, with a connection of its own for call(), info() and the like."""
 
@@ -100,6 +108,7 @@ class Node:
         self.address = (LOOPBACK, port)
         self.password = password
         self.tls = None  # an SSLContext, if `address` is a TLS port
+        self.http_port = None
         self.process = None
         self.control = None
         self.opened = []
@@ -156,6 +165,17 @@ class Node:
         lines = self.call("INFO", section).decode().split("\r\n")
         fields = (line.split(":", 1) for line in lines if line and not line.startswith("#"))
         return {name: as_number(value) for name, value in fields}
+
+    def fetch(self, path, method="GET"):
+        """The HTTP response, with its body in `text`. For a node that was started with http_port=free_port()."""
+        with contextlib.closing(http.client.HTTPConnection(LOOPBACK, self.http_port, timeout=TIMEOUT_S)) as connection:
+            connection.request(method, path)
+            response = connection.getresponse()
+            response.text = response.read().decode()
+        return response
+
+    def metrics(self):
+        return parse_metrics(self.fetch("/metrics").text)
 
     def config(self, name):
         return pairs(self.call("CONFIG", "GET", name))[name.encode()].decode()

@@ -1,0 +1,16 @@
+/* What a node answers over HTTP. No route changes anything, or shows a key or a value. */
+#pragma once
+
+#include "common/buffer.h"
+
+struct node;
+
+typedef struct route {
+    const char *path, *content_type;
+    /* Appends the body. Returns false for "503 Service Unavailable". It is called between turns, also while the node
+     * loads its files, and from inside a script that has made the node busy. */
+    bool (*fill)(const struct node *node, buffer *body);
+} route;
+
+/* NULL if there is none. */
+const route *route_find(const char *path);
