@@ -7,7 +7,6 @@
 
 enum {
     RECEIVE_SLICE_US = 1000,
-    ACKNOWLEDGE_EVERY_MS = 10,
     REPORT_AGAIN_MS = 1000,
     REPORT_ROLL_EVERY_MS = 90,
     /* A connection that takes longer has most likely lost its packets, and a new one gets through sooner. */

@@ -10,18 +10,16 @@ enum { OVERDUE_US = 250 * 1000 };
 
 #define LAG_LIMIT_US (INT64_C(1) << 58)
 
-static progress progress_of(const sender *sender) {
-    return (progress){sender->acknowledged_offset, sender->unsynced_since_us};
-}
-
-/* A node that is stale itself may not have heard of the oldest write yet. */
+/* Until its next acknowledgement is due, a replica is taken to be as quick as in the last one. A node that is stale
+ * itself may not have heard of the oldest write yet. */
 static int64_t lag_of(const feed *feed, progress progress) {
     int64_t since_us = MIN(progress.unsynced_since_us, feed_written_us(feed, progress.offset));
     int64_t lag_us = since_us == NEVER ? 0 : MAX(0, feed_now_us(feed) - since_us);
+    if (feed->host.clock->local_ms <= progress.due_ms) lag_us = MIN(lag_us, progress.delay_us);
     return feed_staleness_us(feed) > OVERDUE_US ? MAX(lag_us, feed_staleness_us(feed)) : lag_us;
 }
 
-int64_t roll_lag_us(const sender *sender) { return lag_of(sender->feed, progress_of(sender)); }
+int64_t roll_lag_us(const sender *sender) { return lag_of(sender->feed, sender->progress); }
 
 static void remove_follower(feed *feed, follower *follower) {
     list_remove(&follower->node);
@@ -52,8 +50,10 @@ void roll_join(sender *sender) {
     char name[REPLICA_NAME_BYTES] = "";
     snprintf(name, sizeof name, "%s:%d", sender->replica.host, sender->replica.port);
     follower *follower = sender->follower = enrol(feed, name);
+    sender->progress = (progress){sender->acknowledged_offset, NEVER};
     if (!sender->is_synced)
-        sender->unsynced_since_us = feed_now_us(feed) - (follower->links ? 0 : lag_of(feed, follower->progress));
+        sender->progress.unsynced_since_us =
+            feed_now_us(feed) - (follower->links ? 0 : lag_of(feed, follower->progress));
     follower->below.length = 0;
     follower->links++;
     follower->resumes += sender->is_synced;
@@ -64,7 +64,7 @@ void roll_leave(sender *sender) {
     follower *follower = sender->follower;
     follower->links--;
     follower->left_ms = sender->feed->host.clock->local_ms;
-    follower->progress = progress_of(sender);
+    follower->progress = sender->progress;
 }
 
 void roll_forget(feed *feed, int64_t before_ms) {
@@ -101,17 +101,21 @@ static void take_report(follower *follower, const Wire__Roll *report) {
 
 void roll_note_acknowledgement(sender *sender, const Wire__Acknowledgement *acknowledgement) {
     const feed *feed = sender->feed;
-    if (sender->is_synced && acknowledgement->offset > sender->acknowledged_offset) {
-        int64_t age_us = feed_now_us(feed) - feed_written_us(feed, sender->acknowledged_offset);
-        histogram_add(&sender->follower->delays_us, (uint64_t)MAX(0, age_us - (int64_t)acknowledgement->held_us), 1);
+    progress *progress = &sender->progress;
+    if (progress->unsynced_since_us == NEVER && acknowledgement->offset > progress->offset) {
+        int64_t age_us = feed_now_us(feed) - feed_written_us(feed, progress->offset);
+        progress->delay_us = MAX(0, age_us - (int64_t)acknowledgement->held_us);
+        progress->due_ms = feed->host.clock->local_ms + ACKNOWLEDGE_EVERY_MS + 1;
+        histogram_add(&sender->follower->delays_us, (uint64_t)progress->delay_us, 1);
     }
-    if (acknowledgement->synced) sender->unsynced_since_us = NEVER;
+    progress->offset = acknowledgement->offset;
+    if (acknowledgement->synced) progress->unsynced_since_us = NEVER;
     if (acknowledgement->roll) take_report(sender->follower, acknowledgement->roll);
 }
 
 /* Those below a replica are at least as far behind as it is. */
 static void call_follower(const feed *feed, const follower *follower, const sender *link, buffer *statuses) {
-    progress progress = link ? progress_of(link) : follower->progress;
+    progress progress = link ? link->progress : follower->progress;
     replica_status own = {
         .state = !link             ? REPLICA_HAS_LEFT
                  : link->is_synced ? REPLICA_STREAMS

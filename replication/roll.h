@@ -35,6 +35,7 @@ typedef struct replica_status {
 typedef struct progress {
     uint64_t offset;
     int64_t unsynced_since_us; /* NEVER if it holds the data up to that offset */
+    int64_t delay_us, due_ms;  /* the latest sample, and when the next should come, on the local clock */
 } progress;
 
 typedef struct follower {
@@ -56,7 +57,7 @@ void roll_call(const struct feed *feed, buffer *statuses);
 /* The age of the oldest write that the link's replica has not acknowledged. */
 int64_t roll_lag_us(const struct sender *sender);
 
-/* For the sender: a replica has been welcomed, is about to have this acknowledgement counted, or is being dropped. */
+/* For the sender: a replica has been welcomed, has acknowledged, or is being dropped. */
 void roll_join(struct sender *sender);
 void roll_note_acknowledgement(struct sender *sender, const Wire__Acknowledgement *acknowledgement);
 void roll_leave(struct sender *sender);

@@ -8,11 +8,8 @@ static dataset *dataset_of(const sender *sender) { return sender->feed->host.dat
 
 static sender *allocate(feed *feed, const transport *transport) {
     sender *created = memory_allocate(feed->host.meter, sizeof *created);
-    *created = (sender){.feed = feed,
-                        .replica = transport->peer,
-                        .unsynced_since_us = NEVER,
-                        .unanswered_since_ms = NEVER,
-                        .heard_ms = feed->host.clock->local_ms};
+    *created = (sender){
+        .feed = feed, .replica = transport->peer, .unanswered_since_ms = NEVER, .heard_ms = feed->host.clock->local_ms};
     return created;
 }
 

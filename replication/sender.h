@@ -28,6 +28,7 @@ typedef struct sender {
     bool is_file;
     endpoint replica;   /* where its clients reach it */
     follower *follower; /* once a replica has been welcomed */
+    progress progress;  /* the roll's */
     snapshot *snapshot;
 
     uint64_t sent_offset;
@@ -38,8 +39,7 @@ typedef struct sender {
         uint64_t start, end;
     } excused;
     uint64_t acknowledged_offset;
-    bool is_synced;            /* the replica has said that it holds the data */
-    int64_t unsynced_since_us; /* as roll.h has it */
+    bool is_synced; /* the replica has said that it holds the data */
     uint32_t wanted_heartbeat_ms;
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 

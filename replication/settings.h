@@ -8,6 +8,9 @@
 
 enum { PROTOCOL_VERSION = 1 };
 
+/* A replica that is no voter acknowledges new records no more often than this. */
+enum { ACKNOWLEDGE_EVERY_MS = 10 };
+
 /* A welcome has the key counts of no more databases than this. */
 enum { COUNTED_DATABASES = 256 };
 

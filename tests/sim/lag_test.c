@@ -67,7 +67,7 @@ START_TEST(a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say) {
     cluster_step_wall_ms(c, PRIMARY, HOUR_MS);
     write_for_ms(c, 2000);
     EXPECT_BETWEEN(lag_ms(c, PRIMARY, REPLICA(0)), 3000, 3050);
-    ck_assert_int_le(lag_ms(c, PRIMARY, REPLICA(1)), 12);
+    for (int i = 0; i < 20; i++, write_for_ms(c, 1)) ck_assert_int_le(lag_ms(c, PRIMARY, REPLICA(1)), 1);
     ck_assert_uint_gt(status_of(c, PRIMARY, REPLICA(0)).behind_bytes, 10000);
 
     c->machines[REPLICA(0)].is_frozen = false;
