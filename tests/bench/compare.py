@@ -57,10 +57,14 @@ def measure(arguments):
     return samples
 
 
+def cell(median):
+    return "-" if median is None else f"{median:,.0f}" if median >= 100 else f"{median:.1f}"
+
+
 def row(figure, columns):
-    first, *others = medians = [statistics.median(values) for values in columns]
-    ratio = f"{first / min(others):.2f}" if others and min(others) > 0 else "-"
-    return [figure, *(f"{median:,.0f}" if median >= 100 else f"{median:.1f}" for median in medians), ratio]
+    first, *others = medians = [statistics.median(values) if values else None for values in columns]
+    best = min((median for median in others if median is not None), default=0)
+    return [figure, *map(cell, medians), f"{first / best:.2f}" if best > 0 and first is not None else "-"]
 
 
 def print_table(header, rows):

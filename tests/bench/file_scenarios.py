@@ -1,52 +1,11 @@
 """Saving and loading."""
 
-import contextlib
-import multiprocessing
-import random
-import re
 import time
-from pathlib import Path
 
 from nodes import wait_until
-from rig import percentile
+from rig import SET, in_background, percentile, watch_memory, write_steadily
 
-SET = "SET key:{key} {value}"
-WRITES_PER_SECOND, WRITES_PER_BATCH = 50_000, 50
-
-
-def write_steadily(server, keys, written):
-    connection, chance, started = server.connect(), random.Random(1), time.monotonic()
-    while True:
-        numbers = (chance.randrange(keys) for _ in range(WRITES_PER_BATCH))
-        connection.pipeline(("SET", b"key:%012d" % number, b"v" * 32) for number in numbers)
-        written.value += WRITES_PER_BATCH
-        time.sleep(max(0, started + written.value / WRITES_PER_SECOND - time.monotonic()))
-
-
-def watch_memory(server, peak):
-    """With a forked child's, of which the pages that both share count once."""
-    pid = server.process.pid
-    while True:
-        with contextlib.suppress(OSError, TypeError):
-            family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-            rollups = (Path(f"/proc/{each}/smaps_rollup").read_text() for each in family)
-            total = sum(int(re.search(r"^Pss: +(\d+) kB", rollup, re.MULTILINE)[1]) * 1024 for rollup in rollups)
-            peak.value = max(peak.value, total)
-        time.sleep(0.05)
-
-
-@contextlib.contextmanager
-def in_background(work, *arguments):
-    """Runs it in a process of its own, and yields the number that it keeps up to date."""
-    number = multiprocessing.RawValue("q", 0)
-    process = multiprocessing.get_context("fork").Process(target=work, args=(*arguments, number))
-    process.start()
-    try:
-        wait_until(lambda: number.value)
-        yield number
-    finally:
-        process.kill()
-        process.join()
+WRITES_PER_SECOND = 50_000
 
 
 def is_loaded(server):
@@ -58,7 +17,7 @@ def files(rig):
     keys = rig.scaled(2_000_000)
     with rig.server() as server:
         server.insert(SET, keys)
-        with in_background(write_steadily, server, keys) as written:
+        with in_background(write_steadily, server, keys, WRITES_PER_SECOND) as written:
             time.sleep(2 * rig.scale)  # for rehashing to end, and buffers to be given back
             before_bytes = server.memory_bytes()
             with in_background(watch_memory, server) as peak:

@@ -1,10 +1,7 @@
 """What it costs when replicas report the keys that they serve."""
 
 from nodes import wait_until
-from rig import CLIENT_CORE
-
-SET = "SET key:{key} {value}"
-GET = "GET key:{key}"
+from rig import CLIENT_CORE, GET, SET
 
 
 def reports(rig):

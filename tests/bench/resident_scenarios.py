@@ -2,9 +2,8 @@
 
 import time
 
-from rig import percentile
+from rig import SET, percentile
 
-SET = "SET key:{key} {value}"
 MB = 1 << 20
 SMALL_BYTES, LARGE_BYTES = 100, 1000
 

@@ -3,22 +3,63 @@
 import contextlib
 import ctypes
 import math
+import multiprocessing
 import os
+import random
 import re
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from nodes import LOOPBACK, ROOT, Node, as_flags, free_port
+from nodes import LOOPBACK, ROOT, Node, as_flags, free_port, wait_until
 
 LOAD = ROOT / ".cache/load"
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
+SET = "SET key:{key} {value}"
+GET = "GET key:{key}"
 
 
 def percentile(values, share):
     return sorted(values)[math.ceil(share * len(values)) - 1]
+
+
+def write_steadily(server, keys, per_second, written):
+    """In a batch each millisecond."""
+    batch = per_second // 1000
+    connection, chance, started = server.connect(), random.Random(1), time.monotonic()
+    while True:
+        numbers = (chance.randrange(keys) for _ in range(batch))
+        connection.pipeline(("SET", b"key:%012d" % number, b"v" * 32) for number in numbers)
+        written.value += batch
+        time.sleep(max(0, started + written.value / per_second - time.monotonic()))
+
+
+def watch_memory(server, peak):
+    """With a forked child's, of which the pages that both share count once."""
+    pid = server.process.pid
+    while True:
+        with contextlib.suppress(OSError, TypeError):
+            family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+            rollups = (Path(f"/proc/{each}/smaps_rollup").read_text() for each in family)
+            total = sum(int(re.search(r"^Pss: +(\d+) kB", rollup, re.MULTILINE)[1]) * 1024 for rollup in rollups)
+            peak.value = max(peak.value, total)
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def in_background(work, *arguments):
+    """Runs it in a process of its own, and yields the number that it keeps up to date."""
+    number = multiprocessing.RawValue("q", 0)
+    process = multiprocessing.get_context("fork").Process(target=work, args=(*arguments, number))
+    process.start()
+    try:
+        wait_until(lambda: number.value)
+        yield number
+    finally:
+        process.kill()
+        process.join()
 
 
 class Server(Node):

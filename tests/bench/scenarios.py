@@ -6,15 +6,13 @@ import time
 
 from collection_scenarios import collections, huge, members
 from file_scenarios import files
-from quorum_scenarios import quorum
+from replica_scenarios import quorum, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
-from rig import percentile
+from rig import GET, SET, percentile
 from tls_scenarios import tls
 
-SET = "SET key:{key} {value}"
 SET_WITH_TTL = SET + " EX 100000"
-GET = "GET key:{key}"
 
 
 def unix_ms():
@@ -105,5 +103,6 @@ SCENARIOS = {
         tls,
         files,
         quorum,
+        visibility,
     ]
 }

@@ -1,0 +1,66 @@
+"""A primary with replicas."""
+
+import contextlib
+import time
+
+from nodes import wait_until
+from rig import CLIENT_CORE, SERVER_CORE, SET, in_background, percentile, write_steadily
+
+
+@contextlib.contextmanager
+def group(rig, count, core=CLIENT_CORE):
+    # Peers drop a replica that falls 256 MB behind, and would then have less to do.
+    with contextlib.ExitStack() as stack:
+        primary = stack.enter_context(
+            rig.server(client_output_buffer_limit="replica 0 0 0", repl_diskless_sync_delay=0)
+        )
+        replicas = [stack.enter_context(rig.server(core=core, replicaof=primary.address)) for _ in range(count)]
+        wait_until(lambda: primary.call("SET", "ready", 1) == "OK" and primary.call("WAIT", count, 100) == count)
+        yield primary, replicas
+
+
+def quorum(rig):
+    """Wall time per SET from 50 connections, with two replicas on the load's core. Only Lapse waits for one of them."""
+    keys = rig.scaled(2_000_000)
+    with group(rig, 2) as (primary, replicas):
+        if "write_acks" in primary.info():
+            for node in [primary, *replicas]:
+                node.call("PUBLISH", "__sentinel__:hello", "hello")
+            wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+        primary.insert(SET, keys)
+        assert primary.call("SET", "last", 1) == "OK" and primary.call("WAIT", 2, 0) == 2
+
+        started_ns = time.perf_counter_ns()
+        cpu_ns = primary.load(SET, keys=keys, requests=keys)
+        yield "SET with two replicas, pipeline 32 (wall ns)", (time.perf_counter_ns() - started_ns) / keys
+        yield "the same on the primary (CPU ns)", cpu_ns
+        assert primary.info()["sync_full"] == 2
+
+
+def lags_ms(primary):
+    lines = [line for name, line in primary.info("replication").items() if name.startswith("slave")]
+    return [int(line.rpartition("lag_ms=")[2]) for line in lines if "lag_ms=" in line]
+
+
+def visibility(rig):
+    """From the reply to a write until a replica shows it, which takes at least one GET. The replicas take turns."""
+    for count, per_second in [(4, 50_000), (32, 2000)]:
+        with (
+            group(rig, count, core=f"{SERVER_CORE},{CLIENT_CORE}") as (primary, replicas),
+            in_background(write_steadily, primary, 100_000, per_second),
+        ):
+            delays_us, reported_ms = [], []
+            for number in range(rig.scaled(3000)):
+                primary.call("SET", "probe", number)
+                acknowledged = time.perf_counter()
+                while replicas[number % count].call("GET", "probe") != b"%d" % number:
+                    pass
+                delays_us.append(1e6 * (time.perf_counter() - acknowledged))
+                time.sleep(0.002)
+                if number % 50 == 0:
+                    reported_ms += lags_ms(primary)
+        name = f"{count} replicas, {per_second:,} writes a second"
+        for share in [0.5, 0.99]:
+            yield f"{name}: visible after, p{100 * share:.0f} (µs)", percentile(delays_us, share)
+            if reported_ms:
+                yield f"{name}: lag_ms, p{100 * share:.0f}", percentile(reported_ms, share)
