@@ -1,7 +1,22 @@
+page_files = {}
+foreach name : [
+  'dom.js', 'figures.js', 'format.js', 'graph.js', 'icon.svg', 'index.html', 'model.js', 'page.css', 'page.js',
+  'replicas.js', 'topology.js',
+]
+  text = import('fs').read('page' / name)
+  # Question marks too, since C would read JavaScript's ?? as the start of a trigraph.
+  foreach special : ['\\', '"', '?']
+    text = text.replace(special, '\\' + special)
+  endforeach
+  page_files += {'PAGE_' + name.underscorify().to_upper(): '"' + text.replace('\n', '\\n') + '"'}
+endforeach
+configure_file(output: 'page_files.h', configuration: page_files)
+
 server_sources += files(
   'error_stats.c',
   'exposition.c',
   'info.c',
+  'lag_history.c',
   'latency.c',
   'memory.c',
   'process.c',

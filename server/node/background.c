@@ -108,7 +108,8 @@ static void tick(node *node) {
 int64_t background_run(node *node) {
     static int64_t (*const jobs[])(struct node *, int64_t) = {expire, come_down_to_limit, shrink_tables, defragment};
     if (node->clock.local_ms >= node->background.tick_due_ms) tick(node);
-    int64_t until_us = node->clock.local_us + SLICE_US, next_ms = node->background.tick_due_ms;
+    int64_t sample_ms = page_sample(node), next_ms = MIN(node->background.tick_due_ms, sample_ms);
+    int64_t until_us = node->clock.local_us + SLICE_US;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         int64_t wanted_ms = jobs[i](node, until_us);
         next_ms = MIN(next_ms, wanted_ms);

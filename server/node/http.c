@@ -15,6 +15,11 @@ enum {
     LONGEST_REST_US = 100 * 1000,
 };
 
+/* The lag page gets only this node's files, and no script of it can turn text into markup. */
+static const char content_policy[] = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+                                     "connect-src 'self'; base-uri 'none'; form-action 'none'; "
+                                     "frame-ancestors 'none'; require-trusted-types-for 'script'";
+
 typedef struct answer {
     const route *route;
     unsigned status;
@@ -29,6 +34,7 @@ static struct MHD_Response *make_response(const char *content_type, slice body) 
     INVARIANT(response);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY, content_policy);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
     MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
@@ -46,7 +52,8 @@ static const answer *answer_for(http *http, const route *route) {
     for (size_t i = 0; i < BUFFER_COUNT(&http->answers, answer); i++)
         if (BUFFER_ITEMS(&http->answers, answer)[i].route == route) return &BUFFER_ITEMS(&http->answers, answer)[i];
     buffer body = {0};
-    unsigned status = route->fill(http->node, &body) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+    if (!route->fill) buffer_append(&body, slice_of(route->constant));
+    unsigned status = !route->fill || route->fill(http->node, &body) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
     answer *made = BUFFER_PUSH(&http->answers, answer);
     *made = (answer){route, status, make_response(route->content_type, buffer_slice(&body))};
     buffer_free(&body);

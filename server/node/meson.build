@@ -13,6 +13,7 @@ server_sources += files(
   'loop.c',
   'machine.c',
   'node.c',
+  'page.c',
   'reference.c',
   'role.c',
   'role_report.c',

@@ -132,6 +132,7 @@ static void create_modules(node *node) {
         (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
     node->persist = persist_create(
         (persist_host){&settings->persist, node->clients, {node->feed, node->host.offload, node->host.context}});
+    node->page.history = lag_history_make(&node->account.links);
     node->memory = (memory_report){&node->account, node->store, node->clients, node->feed};
 }
 
@@ -184,6 +185,7 @@ node *node_create(settings *settings, node_host host) {
 }
 
 void node_destroy(node *node) {
+    lag_history_free(&node->page.history);
     profiler_destroy(node->profiler);
     clients_destroy(node->clients);
     persist_destroy(node->persist);

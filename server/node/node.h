@@ -8,6 +8,7 @@
 #include "server/monitor/profiler.h"
 #include "server/node/background.h"
 #include "server/node/failover.h"
+#include "server/node/page.h"
 #include "server/node/role.h"
 #include "server/node/settings.h"
 #include "server/node/shutdown.h"
@@ -54,6 +55,7 @@ typedef struct node {
     role role;
     failover failover;
     background background;
+    lag_page page;
     files files;
     bool has_files;
     startup startup;

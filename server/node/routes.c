@@ -1,9 +1,14 @@
 #include "server/node/routes.h"
 
 #include "server/monitor/exposition.h"
+#include "server/monitor/page_files.h"
 #include "server/node/node.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
+#define JAVASCRIPT "text/javascript; charset=utf-8"
+
+/* Enough for a page that is open to miss a few polls. */
+enum { RECENT_SECONDS = 5 };
 
 static bool fill_metrics(const node *node, buffer *body) {
     exposition_print(&node->info, body);
@@ -33,10 +38,33 @@ static bool fill_readiness(const node *node, buffer *body) {
     return !reason;
 }
 
+static bool fill_lag(const node *node, buffer *body) {
+    page_write(node, LAG_HISTORY_SECONDS, body);
+    return true;
+}
+
+static bool fill_recent_lag(const node *node, buffer *body) {
+    page_write(node, RECENT_SECONDS, body);
+    return true;
+}
+
 static const route routes[] = {
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", fill_metrics},
     {"/healthz", PLAIN_TEXT, fill_health},
     {"/readyz", PLAIN_TEXT, fill_readiness},
+    {"/lag", PLAIN_TEXT, fill_lag},
+    {"/lag/recent", PLAIN_TEXT, fill_recent_lag},
+    {"/", "text/html; charset=utf-8", .constant = PAGE_INDEX_HTML},
+    {"/icon.svg", "image/svg+xml", .constant = PAGE_ICON_SVG},
+    {"/page.css", "text/css; charset=utf-8", .constant = PAGE_PAGE_CSS},
+    {"/dom.js", JAVASCRIPT, .constant = PAGE_DOM_JS},
+    {"/figures.js", JAVASCRIPT, .constant = PAGE_FIGURES_JS},
+    {"/format.js", JAVASCRIPT, .constant = PAGE_FORMAT_JS},
+    {"/graph.js", JAVASCRIPT, .constant = PAGE_GRAPH_JS},
+    {"/model.js", JAVASCRIPT, .constant = PAGE_MODEL_JS},
+    {"/page.js", JAVASCRIPT, .constant = PAGE_PAGE_JS},
+    {"/replicas.js", JAVASCRIPT, .constant = PAGE_REPLICAS_JS},
+    {"/topology.js", JAVASCRIPT, .constant = PAGE_TOPOLOGY_JS},
 };
 
 const route *route_find(const char *path) {

@@ -10,6 +10,7 @@ typedef struct route {
     /* Appends the body. Returns false for "503 Service Unavailable". It is called between turns, also while the node
      * loads its files, and from inside a script that has made the node busy. */
     bool (*fill)(const struct node *node, buffer *body);
+    const char *constant; /* the body, if there is no `fill` */
 } route;
 
 /* NULL if there is none. */

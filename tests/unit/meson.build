@@ -15,6 +15,7 @@ unit_sources = files(
   'server/config/rewrite_test.c',
   'server/config/runtime_test.c',
   'server/config/sample.c',
+  'server/monitor/lag_history_test.c',
   'server/node/machine_test.c',
   'server/persist/import_test.c',
   'server/script/engine_test.c',

@@ -1,0 +1,200 @@
+"""The lag page, in headless Chromium, against real nodes."""
+
+import re
+import time
+from datetime import datetime
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from data import fill, names
+from nodes import LOOPBACK, free_port, frozen, wait_until
+from resp import TIMEOUT_S
+
+PHONE = {"width": 320, "height": 640}
+LONG_HOST = "cache-replica-7.cache-headless.production.svc.cluster.invalid"
+
+expect.set_options(timeout=1000 * TIMEOUT_S)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path="/usr/bin/chromium")
+
+
+@pytest.fixture
+def visit(browser, cleanup):
+    """visit(node) opens its page. A request to anywhere else fails the test, as does an error in the console."""
+
+    def open_page(node, may_lose_it=False, **settings):
+        origin = f"http://{LOOPBACK}:{node.http_port}/"
+        page, problems = browser.new_page(**settings), []
+        page.on("request", lambda request: request.url.startswith(origin) or problems.append(request.url))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: (may_lose_it and "net::ERR_" in line.text) or problems.append(line.text))
+
+        def close():
+            page.close()
+            assert problems == []
+
+        cleanup.callback(close)
+        assert "default-src 'none'" in page.goto(origin).headers["content-security-policy"]
+        expect(page.locator("h1")).to_be_visible()
+        return page
+
+    return open_page
+
+
+@pytest.fixture
+def primary(start):
+    return start(http_port=free_port())
+
+
+def name(node):
+    return f"{LOOPBACK}:{node.port}"
+
+
+def part(page, within, node):
+    return page.locator(f'{within} [data-name="{name(node)}"]')
+
+
+def overflow(page):
+    return page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
+
+
+def test_replica_frozen_for_three_seconds_shows_three_seconds(visit, primary, replica, start_replica):
+    start_replica(primary)
+    page = visit(primary)
+    expect(page.locator("h1")).to_have_text("All 2 replicas are in step")
+    with frozen(replica):
+        before_write = time.time()
+        primary.call("SET", "first", "missed")
+        after_write = time.time()
+        while not re.search(r" ([2-9]|\d\d)\.\d+ s ", page.text_content("h1")):
+            assert time.time() < after_write + TIMEOUT_S
+            fill(primary, names("key", 10))
+        headline, asked, seen_ms = page.wait_for_function(
+            """() => / ([3-9]|\\d\\d)\\.\\d+ s /.test(verdict.innerText) &&
+                [document.querySelector("h1").textContent, updated.dateTime, Date.now()]"""
+        ).json_value()
+        shown_s = float(re.fullmatch(rf"{name(replica)} is (\S+) s behind", headline)[1])
+        assert datetime.fromisoformat(asked).timestamp() - after_write - 0.1 <= shown_s
+        assert shown_s <= seen_ms / 1000 - before_write + 0.1
+        expect(page.locator("#replicas tr").first).to_have_class("behind worst")
+        expect(part(page, "#graph .highlight.behind", replica)).to_be_visible()
+    expect(page.locator("h1")).to_have_text("All 2 replicas are in step")
+
+    later = visit(primary)
+    assert re.fullmatch(rf"{name(replica)} · peak ([3-9]|\d\d|2\.9)\S* s", later.text_content(".highlight text"))
+    later.locator(".highlight circle").hover(force=True)
+    expect(later.locator("#readout p").first).to_have_text(re.compile(rf"{name(replica)}\S+ s"))
+
+
+def test_replica_is_shown_syncing_then_in_step_then_disconnected(visit, start, primary, link):
+    fill(primary, names("key", 3000), value_bytes=10_000)
+    page = visit(primary)
+    expect(page.locator("h1")).to_have_text("No replicas")
+    link.down.allow(10_000_000)
+    replica = start(replicaof=link.address)
+    expect(page.locator("h1")).to_have_text(re.compile(rf"{name(replica)} is syncing [2-9]\d%"))
+    link.down.open()
+    expect(part(page, "#replicas", replica)).to_contain_text("in step")
+    replica.stop()
+    expect(page.locator("h1")).to_contain_text(f"{name(replica)} is disconnected")
+    expect(part(page, "#topology", replica)).to_contain_text("disconnected")
+
+
+def test_chain_is_drawn_from_its_top_and_from_its_middle(visit, primary, link, start_replica):
+    middle = start_replica(link, http_port=free_port())
+    far = start_replica(middle)
+    page = visit(primary)
+    expect(part(page, f'#topology [data-name="{name(middle)}"] + ul', far)).to_be_visible()
+    expect(part(page, "#replicas", far)).to_contain_text(f"via {name(middle)}")
+
+    page = visit(middle)
+    expect(page.locator("h1")).to_have_text("This node is in step")
+    expect(page.locator("#topology .name")).to_have_text([f"{LOOPBACK}:{link.address[1]}", "This node", name(far)])
+    link.down.close()
+    expect(page.locator("h1")).to_have_text(re.compile(r"This node is \S+ s stale"))
+    link.cut()
+    expect(page.locator("h1")).to_contain_text("This node is disconnected")
+
+
+def test_failover_is_marked_once_on_each_node(visit, primary, start_replica):
+    heir, bystander = (start_replica(primary, http_port=free_port()) for _ in range(2))
+    pages = [visit(node) for node in (primary, heir, bystander)]
+    for page in pages:
+        expect(page.locator("h1")).to_contain_text("in step")
+        assert page.locator(".mark").count() == 0
+    heir.call("REPLICAOF", "NO", "ONE")
+    for node in primary, bystander:
+        node.call("REPLICAOF", *heir.address)
+    headlines = ["This node is in step", "All 2 replicas are in step", "This node is in step"]
+    for page, headline, mark in zip(pages, headlines, ["Demoted", "Promoted", "Failover"], strict=True):
+        expect(page.locator("h1")).to_have_text(headline)
+        expect(page.locator(".mark")).to_have_text([mark])
+    assert visit(heir).locator(".mark").all_text_contents() == ["Promoted"]
+
+
+def test_page_says_that_it_has_lost_the_node_and_recovers(visit, primary, replica):
+    page = visit(primary, may_lose_it=True)
+    alert = page.get_by_role("alert")
+    expect(alert).to_be_hidden()
+    with frozen(primary):
+        expect(alert).to_contain_text("no answer came")
+        expect(page).to_have_title("Lost contact · Lapse")
+    expect(alert).to_be_hidden()
+    expect(page.locator(".stall").first).to_be_visible()
+
+    replica.stop()
+    primary.stop()
+    expect(alert).to_contain_text("cannot be reached")
+    primary.launch()
+    primary.wait_until_listening()
+    expect(alert).to_be_hidden()
+    expect(page.locator("h1")).to_have_text("No replicas")
+    expect(page.locator("#graph .line")).to_have_count(0)
+
+
+def test_figures_are_the_nodes_own(visit, primary):
+    primary.configure(maxmemory="2mb", maxmemory_policy="allkeys-lru")
+    fill(primary, names("brief", 7), "PX", 1)
+    wait_until(lambda: primary.info()["expired_keys"] == 7, "the keys to expire")
+    fill(primary, names("key", 300), value_bytes=10_000)
+    primary.pipeline(("GET", key) for key in ["key:299"] * 3 + ["absent"])
+    page = visit(primary)
+    expect(page.locator("#hits .note")).to_have_text("75.0% in all")
+    expect(page.locator("#expired .note")).to_have_text("7 in all")
+    expect(page.locator("#evicted .note")).to_have_text(f"{primary.info()['evicted_keys']} in all")
+    expect(page.locator("#memory .note")).to_have_text(re.compile(r"^(9\d|100)% of 2.0 MB"))
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_page_fits_a_phone_in_the_readers_colours(visit, primary, start_replica, scheme):
+    chain = [primary]
+    for _ in range(3):
+        chain.append(start_replica(chain[-1], replica_announce_ip=LONG_HOST))
+    page = visit(primary, viewport=PHONE, color_scheme=scheme)
+    expect(page.locator("#replicas tr")).to_have_count(3)
+    chain[-1].stop()
+    expect(page.locator("h1")).to_contain_text(f"{LONG_HOST}:{chain[-1].port} is disconnected")
+    assert overflow(page) == 0
+    colours = page.evaluate("['backgroundColor', 'color'].map(each => getComputedStyle(document.body)[each])")
+    paper, ink = (sum(map(int, re.findall(r"\d+", colour))) for colour in colours)
+    assert (paper - ink if scheme == "light" else ink - paper) > 600
+
+
+def test_the_one_behind_stands_out_among_fifty(visit, start, primary):
+    replicas = [start(replicaof=primary.address) for _ in range(50)]
+    page = visit(primary)
+    expect(page.locator("h1")).to_have_text("All 50 replicas are in step")
+    straggler = max(replicas, key=lambda node: node.port)
+    with frozen(straggler):
+        primary.call("SET", "key", "missed")
+        expect(page.locator("h1")).to_have_text(re.compile(rf"{name(straggler)} is \S+ s behind"))
+        expect(page.locator("#replicas tr").first).to_contain_text(name(straggler))
+        expect(page.locator("#replicas tr.ok")).to_have_count(49)
+        expect(page.locator("#graph .line.muted")).to_have_count(49)
+        expect(page.locator("#topology .crowd .dot")).to_have_count(49)
+        expect(part(page, "#topology", straggler)).to_be_in_viewport()
