@@ -198,3 +198,11 @@ def test_the_one_behind_stands_out_among_fifty(visit, start, primary):
         expect(page.locator("#graph .line.muted")).to_have_count(49)
         expect(page.locator("#topology .crowd .dot")).to_have_count(49)
         expect(part(page, "#topology", straggler)).to_be_in_viewport()
+
+
+def test_history_is_kept_only_while_http_is_on(primary, replica):
+    primary.call("REPLICAOF", LOOPBACK, replica.port)
+    wait_until(lambda: "\tdemoted\n" in primary.fetch("/lag").text, "the mark")
+    primary.configure(http_port=0)
+    primary.configure(http_port=primary.http_port)
+    assert "demoted" not in primary.fetch("/lag").text

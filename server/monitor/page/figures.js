@@ -35,9 +35,10 @@ export function drawFigures(model) {
   function tile({ id, title, measure, format, unit, note, least = 1, tone = "past" }) {
     const course = samples.map((to, i) => ({ ms: to.ms, value: measure(samples[Math.max(0, i - SPAN_S)], to) }));
     const { value } = course.at(-1);
+    const shown = Number.isNaN(value) ? "–" : format(value);
     return html("div", { id, class: `card ${tone}` },
       html("h2", {}, title),
-      html("p", { class: "value" }, html("b", {}, Number.isNaN(value) ? "–" : format(value)), unit && html("small", {}, unit)),
+      html("p", { class: "value" }, html("b", {}, shown), unit && html("small", {}, unit)),
       html("p", { class: "note" }, note),
       sparkline(model, course, least));
   }

@@ -18,10 +18,10 @@ function headline(model) {
     return [count === 1 ? "The replica is " : `All ${count} replicas are `, html("em", {}, "in step")];
   }
   const name = html("span", { class: "name" }, labelOf(subject.name));
-  const lag = [html("em", { id: "worst-lag" }, duration(subject.lagMs)), subject.name === SELF ? " stale" : " behind"];
+  const lag = [html("em", {}, duration(subject.lagMs)), subject.name === SELF ? " stale" : " behind"];
   if (subject.state === "behind") return [name, " is ", ...lag];
-  const state = html("em", {}, describeState(subject));
-  return subject.state === "disconnected" && subject.lagMs ? [name, " is ", state, ", ", ...lag] : [name, " is ", state];
+  const words = [name, " is ", html("em", {}, describeState(subject))];
+  return subject.state === "disconnected" && subject.lagMs ? [...words, ", ", ...lag] : words;
 }
 
 function details(model) {
@@ -52,12 +52,13 @@ const bar = (share) =>
 
 function row(model, replica, fullMs) {
   const detail = (text) => html("td", { class: "number wide" }, text);
+  const share = replica.state === "syncing" ? replica.syncPercent / 100 : replica.lagMs / fullMs;
   const classes = `${replica.state}${replica === model.worst ? " worst" : ""}`;
   return html("tr", { class: classes, "data-name": replica.name },
     html("td", { class: "name" }, replica.name, replica.via && html("small", {}, ` via ${replica.via}`)),
     html("td", {}, html("span", { class: "state" }, html("i", { class: "dot" }), describeState(replica))),
     html("td", { class: "number lag" }, duration(replica.lagMs)),
-    html("td", { class: "wide" }, bar(replica.state === "syncing" ? replica.syncPercent / 100 : replica.lagMs / fullMs)),
+    html("td", { class: "wide" }, bar(share)),
     detail(duration(Math.max(replica.lagMs, peakMs(model, replica.name)))),
     detail(bytes(replica.behindBytes)),
     detail(`${replica.resumes}`),

@@ -8,7 +8,8 @@ import { describeState } from "./replicas.js";
 const NAMED_SIBLINGS = 4;
 
 const box = (attributes, name, note) =>
-  html("div", attributes, html("i", { class: "dot" }), html("span", { class: "name", title: name }, name), html("b", {}, note));
+  html("div", attributes,
+    html("i", { class: "dot" }), html("span", { class: "name", title: name }, name), html("b", {}, note));
 
 function memberBox(member, name) {
   const note = ["ok", "behind"].includes(member.state) ? duration(member.lagMs) : describeState(member);
@@ -25,9 +26,10 @@ function crowd(replicas) {
 function branches(followers, name) {
   const below = followers.get(name);
   if (!followers.delete(name)) return null;
-  const quiet = below.filter((each) => each.state === "ok" && !followers.has(each.name));
+  const isQuiet = (each) => each.state === "ok" && !followers.has(each.name);
+  const quiet = below.filter(isQuiet);
   const isCrowded = quiet.length > NAMED_SIBLINGS;
-  const named = below.filter((each) => !isCrowded || !quiet.includes(each));
+  const named = below.filter((each) => !isCrowded || !isQuiet(each));
   return html("ul", {},
     named.map((each) => html("li", { class: each.state }, memberBox(each, each.name), branches(followers, each.name))),
     isCrowded && crowd(quiet));
@@ -38,7 +40,8 @@ export function drawTopology(model) {
   const followers = new Map();
   for (const replica of model.replicas) {
     const via = known.has(replica.via) ? replica.via : SELF;
-    followers.set(via, [...(followers.get(via) ?? []), replica]);
+    if (!followers.has(via)) followers.set(via, []);
+    followers.get(via).push(replica);
   }
   const below = branches(followers, SELF);
   const root = (name, note, tree) => html("li", {}, box({ class: "box root" }, name, note), tree);
