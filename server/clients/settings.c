@@ -69,7 +69,7 @@ static int64_t read_prefixes(const void *module) {
 
 const metric client_metrics[] = {
     {"Clients", "connected_clients", METRIC_GAUGE, .read = read_connected, .help = "Clients, without replicas."},
-    {"Clients", "maxclients", METRIC_GAUGE, .read = read_max_clients, .help = "The most that there may be."},
+    {"Clients", "maxclients", METRIC_GAUGE, .read = read_max_clients, .help = "The most clients that there may be."},
     {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked,
      .help = "Clients that wait in a command, or for a pause to end."},
     {"Clients", "tracking_clients", METRIC_GAUGE, .read = read_trackers, .help = "Clients that have tracking on."},

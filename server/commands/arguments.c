@@ -34,8 +34,8 @@ static bool read_deadline(call *call, slice text, time_form form, int64_t least,
         reply_error(call->reply, "ERR invalid expire time in '%s' command", call_name(call));
         return false;
     }
-    /* A deadline of 0 would reach a replica as none at all, and any time that early is equally past. */
-    *deadline_ms = MAX(moment_from_unix_ms(now, unix_ms), 1);
+    *deadline_ms = moment_from_unix_ms(now, unix_ms);
+    if (*deadline_ms <= now->ms) *deadline_ms = ALREADY_PAST;
     return true;
 }
 

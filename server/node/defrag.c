@@ -20,7 +20,7 @@ const option defrag_option_table[] = {
     {"active-defrag-threshold-upper", OPTION_INTEGER, AT(upper_percent), "10", 0, 1000,
      .help = "The waste, in percent, at which defragmentation works hardest."},
     {"active-defrag-cycle-min", OPTION_INTEGER, AT(least_cpu_percent), "5", 1, 99,
-     .help = "The percentage of the time that defragmentation takes at the lower threshold."},
+     .help = "The share of the time that defragmentation takes at the lower threshold."},
     {"active-defrag-cycle-max", OPTION_INTEGER, AT(most_cpu_percent), "75", 1, 99,
      .help = "The percentage that it takes at the upper threshold, and never exceeds."},
     {0},
@@ -30,7 +30,9 @@ static int64_t read_running(const void *module) { return ((const defrag *)module
 
 const metric defrag_metrics[] = {
     {"Memory", "active_defrag_running", METRIC_GAUGE, .read = read_running, .series = "active_defrag_time_ratio",
-     .per_unit = 100, .help = "The percentage of the time that defragmentation may take now. 0 while it rests."},
+     .per_unit = 100,
+     .help =
+         "The percentage of the time that defragmentation may take now; in `INFO`, a percentage. 0 while it rests."},
     {"Stats", "active_defrag_hits", METRIC_COUNTER, offsetof(defrag, mover.moved),
      .help = "Blocks that defragmentation moved."},
     {"Stats", "active_defrag_misses", METRIC_COUNTER, offsetof(defrag, mover.kept),

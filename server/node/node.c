@@ -100,7 +100,7 @@ static const metric node_metrics[] = {
     {"Server", "server_time_usec", METRIC_GAUGE, .read = read_time, .series = NO_SERIES,
      .help = "Unix time, by the primary's clock."},
     {"Server", "uptime_in_seconds", METRIC_GAUGE, .read = read_uptime, .series = "uptime_seconds",
-     .help = "Since the start."},
+     .help = "The time since the start."},
     {"Server", "uptime_in_days", METRIC_GAUGE, .read = read_uptime_days, .series = NO_SERIES,
      .help = "The same, in whole days."},
     {"Server", "hz", METRIC_GAUGE, .read = read_hz, .series = NO_SERIES, .help = "The option `hz`."},

@@ -38,6 +38,9 @@ static inline int64_t entry_deadline_ms(const entry *entry) {
     return deadline_ms;
 }
 
+/* The deadline of a key that was dead when it was written. One of 0 would reach a replica as none at all. */
+enum { ALREADY_PAST = 1 };
+
 static inline bool entry_is_dead(const entry *entry, int64_t now_ms) { return entry_deadline_ms(entry) <= now_ms; }
 
 static inline slice entry_key(const entry *entry) {

@@ -21,7 +21,9 @@ int64_t expiry_next_ms(const store *store) {
 
 static void reclaim(place *dead) {
     store *store = dead->store;
-    histogram_add(&store->counters.lateness_us, (uint64_t)(store->now->us - entry_deadline_ms(dead->entry) * 1000), 1);
+    int64_t deadline_ms = entry_deadline_ms(dead->entry);
+    if (deadline_ms != ALREADY_PAST)
+        histogram_add(&store->counters.lateness_us, (uint64_t)(store->now->us - deadline_ms * 1000), 1);
     store_delete(dead, DELETED_BY_EXPIRY);
 }
 

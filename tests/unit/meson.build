@@ -4,6 +4,7 @@ unit_sources = files(
   'common/glob_test.c',
   'common/memory_test.c',
   'common/number_test.c',
+  'common/series_test.c',
   'common/words_test.c',
   'proto/batch_test.c',
   'proto/reply_test.c',
