@@ -14,9 +14,11 @@ WORKDIR /data
 # What runs around Lapse in compose.yaml and in the drills, and the Redis that it is compared with.
 FROM common AS tools
 RUN apt-get update -qq \
-    && apt-get install -qq --no-install-recommends haproxy iproute2 nftables python3-redis redis-sentinel redis-server \
+    && apt-get install -qq --no-install-recommends \
+        haproxy iproute2 nftables prometheus python3-redis redis-sentinel redis-server \
     && rm -r /var/lib/apt/lists/*
 COPY --chown=lapse deploy/stack /opt/stack
+COPY --chown=lapse deploy/prometheus /opt/prometheus
 COPY --chown=lapse deploy/drills /opt/drills
 USER lapse
 

@@ -1,4 +1,5 @@
-# A primary, three replicas, three Sentinels and HAProxy. docs/drills.md has the variables.
+# A primary, three replicas, three Sentinels, HAProxy and Prometheus, and Grafana with --profile grafana.
+# docs/drills.md has the variables.
 # Nothing here has a password, so ports are published on loopback only.
 #
 # Addresses are fixed because Sentinel knows a node by its address, and the name of a stopped container does not resolve.
@@ -17,6 +18,8 @@ x-node: &node
   image: ${LAPSE_IMAGE:-lapse}
   healthcheck: *healthcheck
   # The configuration is written once. From then on Sentinel has the node rewrite it, so that a restart keeps its role.
+  # While the primary is gone all replicas grow stale together, so their bound outlasts a failover, even one that
+  # Sentinel has to try twice.
   entrypoint:
     - sh
     - -ec
@@ -29,7 +32,9 @@ x-node: &node
       repl-diskless-sync-delay 0
       rdb-del-sync-files yes
       END
-      exec ${LAPSE_SERVER:-lapsed} /data/node.conf
+      test ${LAPSE_SERVER:-lapsed} = lapsed || exec ${LAPSE_SERVER:-lapsed} /data/node.conf
+      exec lapsed /data/node.conf --http-port 9480 --http-bind 0.0.0.0 \
+        --replica-max-staleness-ms ${LAPSE_MAX_STALENESS_MS:-15000}
     - node
 
 x-replica: &replica
@@ -59,18 +64,22 @@ services:
   node1:
     <<: *node
     build: {<<: *build, target: lapse}
+    ports: ["127.0.0.1:${LAPSE_NODE1_PAGE_PORT-8081}:9480"]
     volumes: ["node1:/data"]
     networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.11"}}
   node2:
     <<: *replica
+    ports: ["127.0.0.1:${LAPSE_NODE2_PAGE_PORT-8082}:9480"]
     volumes: ["node2:/data"]
     networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.12"}}
   node3:
     <<: *replica
+    ports: ["127.0.0.1:${LAPSE_NODE3_PAGE_PORT-8083}:9480"]
     volumes: ["node3:/data"]
     networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.13"}}
   node4:
     <<: *replica
+    ports: ["127.0.0.1:${LAPSE_NODE4_PAGE_PORT-8084}:9480"]
     volumes: ["node4:/data"]
     networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.14"}}
 
@@ -98,6 +107,40 @@ services:
       - 127.0.0.1:${LAPSE_READ_PORT-6380}:6380
     networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.30"}}
 
+  prometheus:
+    <<: *tool
+    command: [prometheus, --config.file=/opt/prometheus/prometheus.yml, --storage.tsdb.path=/data]
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, promtool, query, instant, "http://127.0.0.1:9090", up]
+    depends_on: [proxy] # which builds the image
+    ports: ["127.0.0.1:${LAPSE_PROMETHEUS_PORT-9090}:9090"]
+    volumes: ["prometheus:/data"]
+    networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.31"}}
+
+  grafana:
+    profiles: [grafana]
+    image: ${LAPSE_GRAFANA_IMAGE:-grafana/grafana:11.6.0}
+    # Anyone who reaches it may look. There is no account, and so no default password.
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/lapse.json
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      start_period: 1m
+    depends_on: [prometheus]
+    ports: ["127.0.0.1:${LAPSE_GRAFANA_PORT-3000}:3000"]
+    volumes:
+      - ./grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./grafana/datasources:/etc/grafana/provisioning/datasources:ro
+    networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.32"}}
+
 networks:
   default:
     ipam:
@@ -112,3 +155,4 @@ volumes:
   sentinel1:
   sentinel2:
   sentinel3:
+  prometheus:

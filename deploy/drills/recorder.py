@@ -73,7 +73,7 @@ class Recorder:
             for replica in (value for name, value in info.items() if re.fullmatch(r"slave\d+", name)):
                 lag_s = replica["lag_ms"] / 1000 if "lag_ms" in replica else replica["lag"]
                 self.note_peak(self.lag_s, self.network.host(replica["ip"]), lag_s)
-        elif info.get("staleness_ms", -1) >= 0:
+        elif "staleness_ms" in info:
             self.note_peak(self.staleness_s, host, info["staleness_ms"] / 1000)
 
     def connect(self, host: str, port: int) -> Any:

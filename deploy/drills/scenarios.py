@@ -71,8 +71,13 @@ def slow_replica(drill: Rehearsal) -> None:
     links.throttle(drill.stack, primary, replica, SLOW_KBIT)
     time.sleep(REPLICA_FAULT_S)
     behind = drill.info(replica)["slave_repl_offset"]
-    drill.tell(f"heal the link, with {replica} {drill.info(primary)['master_repl_offset'] - behind:,} bytes behind")
+    ahead = drill.info(primary)["master_repl_offset"]
+    drill.tell(f"heal the link, with {replica} {ahead - behind:,} bytes behind")
     links.unthrottle(drill.stack, primary)
+    # The packets that were queued are lost, and TCP can take seconds to send them again.
+    lagging = f"{replica} is still behind"
+    drill.wait(lambda: None if (drill.info(replica) or {}).get("slave_repl_offset", 0) >= ahead else lagging)
+    drill.tell(f"{replica} has caught up")
 
 
 def rolling_restart(drill: Rehearsal) -> None:

@@ -8,6 +8,8 @@ from drills.docker import DEPLOY, DrillError, compose_command, docker, run, succ
 from drills.layout import NODES, SENTINELS, Network
 
 SERVERS = {"lapse": (images.LAPSE, "lapsed"), "redis": (images.TOOLS, "redis-server")}
+# Prometheus has no part in a drill.
+SERVICES = (*NODES, *SENTINELS, "proxy")
 SUBNET_ATTEMPTS = 20
 
 
@@ -31,6 +33,7 @@ class Stack:
             # Docker then picks free ones.
             "LAPSE_WRITE_PORT": "",
             "LAPSE_READ_PORT": "",
+            **{f"LAPSE_{host.upper()}_PAGE_PORT": "" for host in NODES},
         }
         options = ["--file", f"{DEPLOY}/compose.yaml", "--project-name", self.project]
         return run(*compose_command(), *options, *arguments, environment=environment)
@@ -39,7 +42,7 @@ class Stack:
         # Only Docker can tell without a race whether a subnet is free.
         for attempts_left in reversed(range(SUBNET_ATTEMPTS)):
             try:
-                self.compose("up", "--detach", "--no-build")
+                self.compose("up", "--detach", "--no-build", *SERVICES)
                 break
             except DrillError as error:
                 if "overlaps" not in str(error) or not attempts_left:
@@ -71,5 +74,5 @@ class Stack:
 
     def save_logs(self, directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
-        for host in (*NODES, *SENTINELS, "proxy"):
+        for host in SERVICES:
             (directory / f"{host}.log").write_text(docker("logs", self.containers[host]))

@@ -30,8 +30,12 @@ const option store_option_table[] = {
 
 static int64_t read_maxmemory(const void *module) { return ((const store *)module)->host.options->maxmemory_bytes; }
 
-static void write_policy(const void *module, buffer *text) {
-    buffer_print(text, "%s", eviction_policy_names[((const store *)module)->host.options->policy]);
+static const char *policy_name(const store *store) { return eviction_policy_names[store->host.options->policy]; }
+
+static void write_policy(const void *module, buffer *text) { buffer_print(text, "%s", policy_name(module)); }
+
+static void collect_policy(const void *module, series *series) {
+    series_add(series, LABEL_VALUES(policy_name(module)), 1);
 }
 
 static int64_t read_expired(const void *module) {
@@ -72,6 +76,8 @@ const metric store_metrics[] = {
     {"Memory", "maxmemory", METRIC_GAUGE, .read = read_maxmemory, .series = "maxmemory_bytes",
      .help = "The limit on the data, in bytes."},
     {"Memory", "maxmemory_policy", METRIC_TEXT, .write = write_policy, .help = "The eviction policy."},
+    {"Memory", NULL, METRIC_FAMILY, .series = "maxmemory_policy", .labels = "policy", .collect = collect_policy,
+     .help = "1 for the eviction policy in force."},
     {"Stats", "keyspace_hits", COUNTER(hits), .help = "Reads that found their key."},
     {"Stats", "keyspace_misses", COUNTER(misses), .help = "Reads that did not find their key."},
     {"Stats", "evicted_keys", COUNTER(evicted), .help = "Live keys that this node evicted."},

@@ -9,8 +9,8 @@ import pytest
 
 from data import fill, names, outlive
 from nodes import LOOPBACK, ROOT, Node, free_port, frozen, wait_until
+from prometheus import PROMTOOL
 
-PROMTOOL = ROOT / ".cache/prometheus/usr/bin/promtool"
 EXPORTER = ROOT / ".cache/redis-exporter/usr/bin/prometheus-redis-exporter"
 
 
