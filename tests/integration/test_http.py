@@ -4,7 +4,6 @@ import contextlib
 import select
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -177,19 +176,21 @@ def test_idle_connections_are_bounded_and_lock_nobody_out(primary, cleanup):
     wait_until(lambda: descriptor_count(primary) <= before, "the connections to close")
 
 
-def test_a_flood_of_scrapes_leaves_most_of_the_thread_to_commands(primary):
-    def cpu_seconds():
-        info = primary.info("cpu")
-        return float(info["used_cpu_sys"]) + float(info["used_cpu_user"])
+def test_a_flood_of_scrapes_leaves_most_of_the_thread_to_commands(primary, cleanup):
+    def work_and_time_ns():
+        """The time leaves out the thread's waits for a processor, which depend on the machine's load."""
+        running_ns, waiting_ns, _ = map(int, Path(f"/proc/{primary.process.pid}/schedstat").read_text().split())
+        return running_ns, time.monotonic_ns() - waiting_ns
 
-    for database in range(16):
-        primary.pipeline([("SELECT", database), ("SET", "key", 1)])
     readers = primary.call("COMMAND", "LIST", "FILTERBY", "ACLCAT", "read")
     primary.pipeline([(name, *["1"] * count) for name in readers for count in range(1, 5)])
-    started, cpu_before = time.monotonic(), cpu_seconds()
-    with ThreadPoolExecutor(4) as pool:
-        scrapes = [pool.submit(exchange, primary, SCRAPE) for _ in range(300)]
-        for count, scrape in enumerate(scrapes, 1):
-            assert primary.call("INCR", "counter") == count
-            assert b"lapse_is_primary 1" in scrape.result()
-    assert cpu_seconds() - cpu_before < 0.4 * (time.monotonic() - started)
+    with frozen(primary):
+        scrapes = [cleanup.enter_context(dial(primary)) for _ in range(300)]
+        for scrape in scrapes:
+            scrape.sendall(SCRAPE)
+        before = work_and_time_ns()
+    assert primary.call("PING") == "PONG"
+    for scrape in scrapes:
+        assert b"lapse_is_primary 1" in scrape.makefile("rb").read()
+    work_ns, time_ns = (now - then for now, then in zip(work_and_time_ns(), before, strict=True))
+    assert work_ns < 0.35 * time_ns
