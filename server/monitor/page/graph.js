@@ -10,6 +10,7 @@ const LEVELS = [
 ];
 const MARKS = { promoted: "Promoted", demoted: "Demoted", failover: "Failover" };
 const MARK_WIDTH = 68;
+const LETTER_WIDTH = 7.5;
 const READOUT_ROWS = 5;
 
 // Logarithmic, but with a zero, and with little room for the first few milliseconds.
@@ -91,13 +92,16 @@ function highlight(model, scale, name) {
   const atMs = trouble ? model.nowMs : ([...lags].findLast(([, each]) => each === lagMs)[0] + 1) * 1000;
   const [x, y] = [scale.x(atMs), scale.y(lagMs)];
   const area = stretches(lags, scale).map((points) => `${outline(points)}V${scale.bottom}H${points[0][0]}Z`);
+  const shortName = shortened(labelOf(name), scale.right < 500 ? 16 : 40);
+  const label = `${shortName} · ${trouble ? "" : "peak "}${duration(lagMs)}`;
   const isLeft = x > (scale.left + scale.right) / 2;
+  const width = label.length * LETTER_WIDTH;
+  const labelX = isLeft ? Math.max(x - 9, width) : Math.min(x + 9, scale.right - width);
   return svg("g", { class: `highlight ${trouble?.state ?? "past"}` },
     svg("path", { class: "area", d: area.join("") }),
     line(model, scale, name, ""),
     svg("circle", { cx: x, cy: y, r: 4 }),
-    svg("text", { x: x + (isLeft ? -9 : 9), y: y - 7, "text-anchor": isLeft ? "end" : "start" },
-      `${shortened(labelOf(name), scale.right < 500 ? 16 : 40)} · ${trouble ? "" : "peak "}${duration(lagMs)}`));
+    svg("text", { x: labelX, y: y - 7, "text-anchor": isLeft ? "end" : "start" }, label));
 }
 
 // The worst now or, if all is well, whoever was furthest behind, or else the node itself.

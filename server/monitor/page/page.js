@@ -32,7 +32,7 @@ async function fetchModel(earlier) {
 function draw() {
   show(byId("identity"),
     html("span", { id: "role" }, model.role),
-    html("span", { class: "name" }, `${location.hostname}:${model.port}`),
+    html("span", { class: "name" }, `${location.hostname} · port ${model.port}`),
     model.term && html("span", { class: "wide" }, `term ${model.term}`));
   byId("updated").dateTime = new Date(model.askedAtUnixMs).toISOString();
   byId("updated").textContent = timeOfDay(model.askedAtUnixMs);
