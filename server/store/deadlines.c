@@ -31,10 +31,11 @@ void deadlines_free(deadlines *index) {
     *index = deadlines_make(index->meter);
 }
 
-int64_t deadlines_bound(const deadlines *index, size_t bucket) {
+const int64_t *deadlines_locate(const deadlines *index, size_t bucket) {
+    static const int64_t none = NEVER;
     const bounds_node *node = covers(index, bucket) ? index->root : NULL;
     for (int height = index->height; node && height; height--) node = node->children[branch_of(bucket, height)];
-    return node ? node->bounds_ms[branch_of(bucket, 0)] : NEVER;
+    return node ? &node->bounds_ms[branch_of(bucket, 0)] : &none;
 }
 
 static void add_level(deadlines *index) {
@@ -47,7 +48,7 @@ static void add_level(deadlines *index) {
 }
 
 void deadlines_lower(deadlines *index, size_t bucket, int64_t deadline_ms) {
-    if (deadline_ms == NEVER) return;
+    if (deadline_ms >= deadlines_bound(index, bucket)) return;
     while (!covers(index, bucket)) add_level(index);
     index->earliest_ms = MIN(index->earliest_ms, deadline_ms);
 

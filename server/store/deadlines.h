@@ -20,8 +20,12 @@ static inline deadlines deadlines_make(meter *meter) { return (deadlines){.earli
 
 void deadlines_free(deadlines *index);
 
-/* NEVER for a bucket that has no deadlines. */
-int64_t deadlines_bound(const deadlines *index, size_t bucket);
+/* Where a bucket's bound lies. It is NEVER for one that has no deadlines. */
+const int64_t *deadlines_locate(const deadlines *index, size_t bucket);
+
+static inline int64_t deadlines_bound(const deadlines *index, size_t bucket) {
+    return *deadlines_locate(index, bucket);
+}
 
 void deadlines_lower(deadlines *index, size_t bucket, int64_t deadline_ms);
 

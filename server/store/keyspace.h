@@ -39,7 +39,7 @@ void keyspace_destroy(keyspace *keyspace);
 
 /* The guess is nearly always right, and checking it here spares a call through the table's pointer. */
 static inline entry *keyspace_find(const keyspace *keyspace, slice key, uint64_t hash) {
-    entry *guess = table_guess(&keyspace->table, hash);
+    entry *guess = table_guess(table_first_step(&keyspace->table, hash), hash);
     return !guess || slice_equals(entry_key(guess), key) ? guess : table_find(&keyspace->table, key, hash);
 }
 

@@ -20,25 +20,48 @@ static block **bucket_of_member(const entry *entry, const coming_lookup *lookup)
     return name ? large_bucket(large, buckets_index_of(&large->by_name, hash_of(large->secret, *name))) : NULL;
 }
 
-void store_prefetch(const store *store, const coming_lookup *lookups, size_t count) {
-    const table *tables[PREFETCH_LIMIT];
-    uint64_t hashes[PREFETCH_LIMIT];
-    for (size_t i = 0; i < count; i++) {
-        tables[i] = &store->keyspaces[lookups[i].database]->table;
-        hashes[i] = hash_of(store->host.secret, lookups[i].key);
-        table_prefetch_bucket(tables[i], table_bucket_of(tables[i], hashes[i]));
-    }
-    for (size_t i = 0; i < count; i++) table_prefetch_match(tables[i], hashes[i]);
+/* A prefetch that misses the TLB holds the processor up until its page is found, which in a virtual machine is slow.
+ * Such searches overlap only if the prefetches lie close together. */
+static void prefetch_all(const void *const *addresses, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (addresses[i]) memory_prefetch(addresses[i]);
+}
 
+static void prefetch_values(const entry *const *entries, const coming_lookup *lookups, size_t count) {
     block **buckets[PREFETCH_LIMIT];
     size_t bucket_count = 0;
     for (size_t i = 0; i < count; i++) {
-        const entry *entry = table_guess(tables[i], hashes[i]);
-        if (!entry) continue;
-        prefetch_rest(entry);
-        block **bucket = bucket_of_member(entry, &lookups[i]);
+        if (!entries[i]) continue;
+        prefetch_rest(entries[i]);
+        block **bucket = bucket_of_member(entries[i], &lookups[i]);
         if (bucket) memory_prefetch(buckets[bucket_count++] = bucket);
     }
     for (size_t i = 0; i < bucket_count; i++) memory_prefetch(*buckets[i]);
     for (size_t i = 0; i < bucket_count; i++) block_prefetch(*buckets[i]);
+}
+
+void store_prefetch(const store *store, const coming_lookup *lookups, size_t count) {
+    uint64_t hashes[PREFETCH_LIMIT];
+    const struct bucket *heads[PREFETCH_LIMIT];
+    const entry *entries[PREFETCH_LIMIT];
+    const void *next[PREFETCH_LIMIT];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_of(store->host.secret, lookups[i].key);
+        next[i] = heads[i] = table_first_step(&store->keyspaces[lookups[i].database]->table, hashes[i]);
+    }
+    prefetch_all(next, count);
+    for (size_t i = 0; i < count; i++) next[i] = table_second_step(heads[i], hashes[i]);
+    prefetch_all(next, count);
+
+    /* An entry may reach into a second line. A key that is absent may be about to be put, with a deadline. */
+    for (size_t i = 0; i < count; i++) {
+        const keyspace *keyspace = store->keyspaces[lookups[i].database];
+        entries[i] = table_guess(heads[i], hashes[i]);
+        if (entries[i])
+            next[i] = (const char *)entries[i] + CACHE_LINE_BYTES - 1;
+        else
+            next[i] = deadlines_locate(&keyspace->deadlines, table_bucket_of(&keyspace->table, hashes[i]));
+    }
+    prefetch_all(next, count);
+    prefetch_values(entries, lookups, count);
 }

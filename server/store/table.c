@@ -87,9 +87,8 @@ void *table_find(const table *table, slice key, uint64_t hash) {
     return NULL;
 }
 
-void *table_guess(const table *table, uint64_t hash) {
-    if (!table->count) return NULL;
-    for (const bucket *chain = head_of(table, hash); chain; chain = chain->overflow) {
+void *table_guess(const bucket *head, uint64_t hash) {
+    for (const bucket *chain = head; chain; chain = chain->overflow) {
         tag_set matches = tags_match(chain->tags, tag_of(hash));
         if (matches) return item_in(chain, tag_set_first(matches));
     }
@@ -209,14 +208,12 @@ void table_prefetch_bucket(const table *table, size_t index) {
     if (table->count) memory_prefetch(head_at(table, index));
 }
 
-void table_prefetch_match(const table *table, uint64_t hash) {
-    if (!table->count) return;
-    const bucket *head = head_of(table, hash);
+const bucket *table_first_step(const table *table, uint64_t hash) { return table->count ? head_of(table, hash) : NULL; }
+
+const void *table_second_step(const bucket *head, uint64_t hash) {
+    if (!head) return NULL;
     tag_set matches = tags_match(head->tags, tag_of(hash));
-    const char *next = matches ? item_in(head, tag_set_first(matches)) : (const char *)head->overflow;
-    if (!next) return;
-    memory_prefetch(next);
-    memory_prefetch(next + 63);
+    return matches ? item_in(head, tag_set_first(matches)) : head->overflow;
 }
 
 void table_prefetch_items(const table *table, size_t index) {

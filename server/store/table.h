@@ -37,9 +37,6 @@ void table_free(table *table);
 
 void *table_find(const table *table, slice key, uint64_t hash);
 
-/* The first item that may have this hash, or NULL. It reads no item. */
-void *table_guess(const table *table, uint64_t hash);
-
 /* No item may have its key yet. */
 void table_insert(table *table, void *item, uint64_t hash);
 
@@ -77,7 +74,13 @@ static inline uint64_t table_next_cursor(const table *table, uint64_t cursor) {
     return buckets_next_cursor(&table->buckets, cursor);
 }
 
-/* Hints that let the cache misses of a batch overlap: first for the buckets, and then for the items in them. */
+/* Hints that let the cache misses of a scan overlap: first for a bucket, and then for the items in it. */
 void table_prefetch_bucket(const table *table, size_t index);
-void table_prefetch_match(const table *table, uint64_t hash);
 void table_prefetch_items(const table *table, size_t index);
+
+/* The places that a lookup will read, for prefetching: its bucket, and then an item or an overflow bucket, and in the
+ * end the first item that may have the hash. Each is NULL if there is none. No item is read. */
+struct bucket;
+const struct bucket *table_first_step(const table *table, uint64_t hash);
+const void *table_second_step(const struct bucket *head, uint64_t hash);
+void *table_guess(const struct bucket *head, uint64_t hash);
