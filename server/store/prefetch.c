@@ -41,6 +41,7 @@ static void prefetch_values(const entry *const *entries, const coming_lookup *lo
 }
 
 void store_prefetch(const store *store, const coming_lookup *lookups, size_t count) {
+    if (!count) return;
     uint64_t hashes[PREFETCH_LIMIT];
     const struct bucket *heads[PREFETCH_LIMIT];
     const entry *entries[PREFETCH_LIMIT];
