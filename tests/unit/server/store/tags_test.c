@@ -1,10 +1,9 @@
-/* The table's own tests cover the variant that this machine uses. */
-#define LAPSE_PORTABLE
+/* Tests the variant that the build uses. tests/portability builds the others. */
 #include "server/store/tags.h"
 
 #include "tests/unit/runner.h"
 
-START_TEST(portable_matching_finds_exactly_the_equal_tags) {
+START_TEST(matching_finds_exactly_the_equal_tags) {
     /* Neighbours in value are what a trick with carries gets wrong. */
     static const uint8_t values[] = {0, 1, 2, 0x7e, 0x7f, 0x80, 0x81, 0xfe, 0xff};
     generator random = SEEDED_GENERATOR;
@@ -22,4 +21,4 @@ START_TEST(portable_matching_finds_exactly_the_equal_tags) {
 }
 END_TEST
 
-SEEDED_SUITE("store/tags", 1, portable_matching_finds_exactly_the_equal_tags)
+SEEDED_SUITE("store/tags", 1, matching_finds_exactly_the_equal_tags)
