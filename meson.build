@@ -46,4 +46,7 @@ subdir('replication')
 subdir('server')
 
 lapsed = executable('lapsed', 'server/main.c', dependencies: server, install: true)
-subdir('tests')
+subdir('deploy/service')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -28,12 +28,11 @@ COPY deploy/packages.sh .
 RUN bash -c 'source packages.sh && install_packages "${BUILD_PACKAGES[@]}"'
 COPY meson.build meson_options.txt ./
 COPY common common
+COPY deploy/service deploy/service
 COPY proto proto
 COPY replication replication
 COPY server server
-# The tests stay outside, so an empty file stands in for their part of the build.
-RUN install -D /dev/null tests/meson.build \
-    && meson setup build -Ddebug=false -Dsystemd=disabled \
+RUN meson setup build -Ddebug=false -Dsystemd=disabled -Dtests=false \
     && meson compile -C build lapsed
 
 FROM common AS lapse

@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
-    gcc libc6-dev meson ninja-build pkg-config protobuf-c-compiler
+    gcc help2man libc6-dev meson ninja-build pkg-config protobuf-c-compiler
     check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libsystemd-dev libuv1-dev libxxhash-dev
     liblzf-dev libmicrohttpd-dev lua-cjson-dev
 )

@@ -5,16 +5,18 @@
 #include "server/node/reference.h"
 #include "server/persist/survey.h"
 
+/* help2man makes the manual page from this, and goes by its layout. */
 static const char usage[] = "Usage: lapsed [FILE] [--directive value...]...\n"
-                            "       lapsed --check SNAPSHOT-OR-LOG\n"
-                            "       lapsed --help | --version | --reference commands|options|info\n"
+                            "  or:  lapsed --check SNAPSHOT-OR-LOG\n"
+                            "  or:  lapsed --help | --version | --reference commands|options|info\n"
                             "\n"
                             "Lapse is a replicated cache that Redis clients use unchanged. FILE is in the syntax of\n"
                             "redis.conf, and flags override it:\n"
                             "\n"
-                            "    lapsed --maxmemory 100mb --maxmemory-policy allkeys-lru\n"
-                            "    lapsed --port 6380 --replicaof 127.0.0.1 6379\n"
-                            "\n";
+                            "  $ lapsed --maxmemory 100mb --maxmemory-policy allkeys-lru\n"
+                            "  $ lapsed --port 6380 --replicaof 127.0.0.1 6379\n"
+                            "\n"
+                            "Options:\n";
 
 static bool is_flag(const char *argument, const char *name, const char *short_name) {
     return strcmp(argument, name) == 0 || strcmp(argument, short_name) == 0;
