@@ -11,7 +11,8 @@ void frame_append(buffer *output, const ProtobufCMessage *message);
 /* The size, with its header, of the frame that the input starts with; or the header's size if even that is missing. */
 size_t frame_bytes(slice input);
 
-/* Returns NULL if the frame does not hold such a message. The result owns copies of its bytes, until frame_release. */
+/* Returns NULL if the frame does not hold such a message, or takes far more memory than its size. The result owns
+ * copies of its bytes, until frame_release. */
 void *frame_unpack(const ProtobufCMessageDescriptor *type, slice frame);
 void frame_release(void *message);
 
