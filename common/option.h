@@ -36,6 +36,7 @@ enum {
     OPTION_MANY_WORDS = 1 << 2,       /* several words in a file or in flags, one argument in CONFIG SET */
     OPTION_LINE_PER_SUBJECT = 1 << 3, /* a file has a line for each subject, which the first word names */
     OPTION_LINES_ADD_UP = 1 << 4, /* each line or flag adds its words to those before, and an empty one clears them */
+    OPTION_IS_ENTERED = 1 << 5,   /* it names the working directory, which CONFIG GET gives as an absolute path */
 };
 
 typedef struct option {

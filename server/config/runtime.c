@@ -1,5 +1,7 @@
 /* Reading and changing options while the node runs. */
 #include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "common/glob.h"
 #include "server/config/registry.h"
@@ -130,6 +132,16 @@ static bool is_asked_for(const char *spelling, const slice *patterns, size_t cou
     return false;
 }
 
+static void print_for_client(const setting *setting, buffer *text) {
+    char path[PATH_MAX];
+    if (setting->row->kind == OPTION_SHARE) /* clients read it as a number */
+        buffer_print(text, "%" PRId64, ((const memory_share *)setting->value)->bytes);
+    else if (setting->row->flags & OPTION_IS_ENTERED && getcwd(path, sizeof path))
+        buffer_append(text, slice_of(path));
+    else
+        value_format(setting->row, setting->value, text);
+}
+
 void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context) {
     buffer folded = {0}, value = {0};
     for (size_t i = 0; i < count; i++) buffer_append(&folded, patterns[i]);
@@ -141,10 +153,7 @@ void config_get(const config *config, const slice *patterns, size_t count, confi
             slice name;
             if (!is_asked_for(setting_spelling(each, i), patterns, count, buffer_slice(&folded), &name)) continue;
             buffer_clear(&value);
-            if (each->row->kind == OPTION_SHARE) /* clients read it as a number */
-                buffer_print(&value, "%" PRId64, ((const memory_share *)each->value)->bytes);
-            else
-                value_format(each->row, each->value, &value);
+            print_for_client(each, &value);
             visit(context, name, buffer_slice(&value));
         }
     }

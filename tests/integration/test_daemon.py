@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from nodes import LOOPBACK, run_lapsed
+from nodes import LOOPBACK, free_port, run_lapsed
 from resp import TIMEOUT_S, error_code
 
 
@@ -73,6 +73,12 @@ def test_defaults(primary):
         "timeout": "0",
     }
     assert {name: primary.config(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("given", [None, ".."])
+def test_dir_is_shown_as_an_absolute_path(start, given):
+    node = start(dir=given, dbfilename=f"{free_port()}.rdb")
+    assert node.config("dir") == str((node.directory / (given or "")).resolve())
 
 
 def test_flags_override_the_file_and_config_set_overrides_both(start, tmp_path):
