@@ -1,6 +1,7 @@
 #include "server/script/budget.h"
 
 #include <inttypes.h>
+#include <sys/resource.h>
 
 #include "common/invariant.h"
 
@@ -9,9 +10,10 @@ enum {
     SLOW_ALLOCATION_BYTES = 256 * KIB, /* filling this much takes longer than that many instructions */
     ESTIMATE_MARGIN = 3,
 
-    /* LuaJIT does not bound recursion through C, as by gsub, which takes 9 KB a level. With what can pile up between
-     * two checks, this stays far below the usual 8 MB. */
-    C_STACK_LIMIT_BYTES = 2 * MIB,
+    /* LuaJIT does not bound recursion through C, as by gsub, which takes 9 KB a level. Scripts get a part of the stack,
+     * and the rest is for what can pile up between two checks. */
+    USUAL_STACK_BYTES = 8 * MIB,
+    STACK_PARTS = 4,
 };
 
 static _Noreturn void stop(budget *budget, verdict verdict) {
@@ -53,8 +55,11 @@ static void *allocate(void *context, void *block, size_t old_size, size_t new_si
 }
 
 void budget_init(budget *budget, const script_host *host) {
+    struct rlimit stack = {.rlim_cur = USUAL_STACK_BYTES};
+    getrlimit(RLIMIT_STACK, &stack);
     *budget = (struct budget){
         .host = host,
+        .stack_limit_bytes = MIN(stack.rlim_cur, USUAL_STACK_BYTES) / STACK_PARTS,
         .meter.parent = &host->dispatcher->store->host.account->scripts,
         .heap.parent = &budget->meter,
     };
@@ -130,7 +135,8 @@ static void check_time(budget *budget) {
 void budget_check(lua_State *lua) {
     budget *budget = budget_of(lua);
     if (!budget->is_open) return;
-    if ((uintptr_t)__builtin_frame_address(0) + C_STACK_LIMIT_BYTES < budget->stack_base) stop(budget, OUT_OF_STACK);
+    if ((uintptr_t)__builtin_frame_address(0) + budget->stack_limit_bytes < budget->stack_base)
+        stop(budget, OUT_OF_STACK);
     check_memory(budget, lua, 0);
     check_time(budget);
 }

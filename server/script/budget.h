@@ -29,6 +29,7 @@ typedef struct budget {
     verdict verdict;
     jmp_buf escape; /* set by whoever opens the budget */
     uintptr_t stack_base;
+    size_t stack_limit_bytes;
     int64_t started_ms, served_ms;
     unsigned steps;
 

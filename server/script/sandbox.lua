@@ -116,7 +116,29 @@ local libraries = {
 libraries.math.mod = math.fmod
 libraries.string.gfind = string.gmatch
 
-for name, write in next, pick(table, "insert remove sort") do
+-- The built-in shifts elements where no budget is checked, and a position far below 1, or a sparse table, makes that
+-- billions of steps.
+local LONGEST_BUILT_IN_SHIFT = 1e6
+local built_in_insert, rawset, select, tonumber = table.insert, rawset, select, tonumber
+
+local function insert(target, ...)
+    local position = select("#", ...) == 2 and type(target) == "table" and tonumber((...))
+    if not position then
+        return built_in_insert(target, ...)
+    end
+    if not (position > -2 ^ 31 and position < 2 ^ 31) then
+        error("bad argument #2 to 'insert' (position out of bounds)", 2)
+    elseif #target - position <= LONGEST_BUILT_IN_SHIFT then
+        return built_in_insert(target, ...)
+    end
+    position = math.modf(position)
+    for index = #target, position, -1 do
+        rawset(target, index + 1, rawget(target, index))
+    end
+    rawset(target, position, (select(2, ...)))
+end
+
+for name, write in next, pick(table, "remove sort", { insert = insert }) do
     libraries.table[name] = guard_writer(write)
 end
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from data import assert_same_data, contents, fill, names
-from nodes import wait_until
+from nodes import LAPSED, wait_until
 from resp import Error, encode, error_code
 
 MB = 1 << 20
@@ -281,6 +281,7 @@ def test_node_can_be_stopped_during_a_script(start):
         f"while true do coroutine.resume(coroutine.create(function() {FOR_EVER} end)) end",
         f"table.sort({{1, 2}}, function() {FOR_EVER} end)",
         "tostring(setmetatable({}, {__tostring = tostring}))",
+        "table.insert({}, -2e9, 1)",
         "local t = {} for i = 1, 60 do t = {t, t} end return t",
         "local t = {} for i = 1, 60 do t = {t, t} end cjson.encode(t)",
         "local t = {} for i = 1, 9 do t[i] = t end cmsgpack.pack(t)",
@@ -331,6 +332,17 @@ def test_script_that_allocates_without_end_fails_alone(start, script):
 def test_recursion_through_libraries_is_stopped(primary, script):
     assert "overflowed the C stack" in run(primary, WRITE + script)
     assert primary.call("DBSIZE") == 0
+
+
+def test_recursion_is_stopped_on_a_small_stack(start):
+    node = start(binary=["prlimit", f"--stack={MB}", LAPSED])
+    assert "overflowed the C stack" in run(node, "local function f() string.gsub('a', 'a', f) end f()")
+
+
+@pytest.mark.parametrize("length", [3, 1_100_000])
+def test_inserting_shifts_the_rest(either, length):
+    script = f"local t = {{}} for i = 1, {length} do t[i] = i end table.insert(t, 2, 'new') "
+    assert run(either, script + "return {#t, t[1], t[2], t[3], t[#t]}") == [length + 1, 1, b"new", 2, length]
 
 
 def test_garbage_does_not_count_against_the_budget(start):
