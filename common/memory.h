@@ -21,6 +21,7 @@ typedef struct memory_account {
     meter clients; /* connections and their buffers */
     meter links;   /* the backlog, open batches and replication links */
     meter scripts; /* sources, the Lua heap and undo logs */
+    meter tls;     /* all that OpenSSL holds, and ciphertext that is waiting */
 } memory_account;
 
 /* The size class that a request for `size` bytes is rounded up to: multiples of 16, then four to each doubling. */

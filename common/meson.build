@@ -19,6 +19,7 @@ common = declare_dependency(
     'timers.c',
     'tls.c',
     'tls_context.c',
+    'tls_memory.c',
     'tls_options.c',
     'words.c',
   )),

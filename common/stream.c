@@ -27,6 +27,7 @@ typedef struct dial {
     uv_getaddrinfo_t lookup;
     uv_connect_t request;
     struct addrinfo *next;
+    int refusal; /* of a lookup that could not begin */
 } dial;
 
 static void end_dial(stream *stream) {
@@ -58,14 +59,13 @@ static void on_read(uv_stream_t *socket, ssize_t count, const uv_buf_t *room) {
     if (count < 0 && count != UV_ENOBUFS) report_end(stream, (int)count);
 }
 
+/* After a read error libuv refuses to read or write, and calls nothing back. The owner may be a new one by then. */
 static void set_reading(transport *transport, bool reading) {
     stream *stream = (struct stream *)transport;
     stream->is_reading = reading;
     if (stream->state != OPEN) return;
-    if (reading)
-        uv_read_start(&stream->socket, on_allocate, on_read);
-    else
-        uv_read_stop(&stream->socket);
+    int status = reading ? uv_read_start(&stream->socket, on_allocate, on_read) : uv_read_stop(&stream->socket);
+    if (status && status != UV_EALREADY) report_end(stream, status);
 }
 
 static void become_writable(stream *stream) {
@@ -89,16 +89,19 @@ static size_t write_bytes(transport *transport, slice bytes) {
     if (written == bytes.length) return written;
 
     stream->probe_byte = bytes.data[written];
-    stream->is_broken =
-        uv_write(&stream->probe, &stream->socket, &(uv_buf_t){&stream->probe_byte, 1}, 1, on_probe_written) < 0;
+    status = uv_write(&stream->probe, &stream->socket, &(uv_buf_t){&stream->probe_byte, 1}, 1, on_probe_written);
+    stream->is_broken = status < 0;
     transport->congested = !stream->is_broken;
+    if (stream->is_broken) report_end(stream, status);
     return stream->is_broken ? bytes.length : written + 1;
 }
 
-/* While a lookup or a retry is under way, its callback finishes the closing. */
+/* While a lookup or a retry is under way, its callback finishes the closing. libuv runs two lookups at a time, so one
+ * that nobody waits for would hold up the next. */
 static void close_stream(transport *transport) {
     stream *stream = (struct stream *)transport;
     stream->is_closed = true;
+    if (stream->state == LOOKING_UP) uv_cancel((uv_req_t *)&stream->dial->lookup);
     if (stream->state == CONNECTING || stream->state == OPEN) uv_close(&stream->handle, free_stream);
 }
 
@@ -161,16 +164,19 @@ static void try_next_address(stream *stream, int status);
 static void on_closed_for_retry(uv_handle_t *handle) {
     stream *stream = handle->data;
     uv_tcp_init(handle->loop, &stream->tcp);
-    try_next_address(stream, 0);
+    try_next_address(stream, stream->dial->refusal);
+}
+
+static void go_on_later(stream *stream) {
+    stream->state = RETRYING;
+    uv_close(&stream->handle, on_closed_for_retry);
 }
 
 static void give_up_address(stream *stream, int status) {
-    if (!stream->dial->next) {
+    if (stream->dial->next)
+        go_on_later(stream);
+    else
         report_end(stream, status);
-        return;
-    }
-    stream->state = RETRYING;
-    uv_close(&stream->handle, on_closed_for_retry);
 }
 
 static void on_connected(uv_connect_t *request, int status) {
@@ -207,17 +213,23 @@ static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *
     try_next_address(stream, status);
 }
 
+/* An address needs no lookup, and must not wait behind those of a resolver that is down. Whatever is known at once goes
+ * on from the loop too, since the transport has no owner yet. */
 transport *stream_connect(uv_loop_t *loop, const endpoint *address) {
     stream *created = stream_create(loop, UV_TCP);
     created->transport.congested = true;
     created->transport.peer = *address;
-    created->dial = memory_allocate_zeroed(NULL, sizeof(dial));
-    created->dial->lookup.data = created;
+    dial *dial = created->dial = memory_allocate_zeroed(NULL, sizeof *dial);
+    dial->lookup.data = created;
     char port[8];
     snprintf(port, sizeof port, "%d", address->port);
-    /* A name that is refused at once leaves the transport congested, until its owner loses patience. */
-    if (uv_getaddrinfo(loop, &created->dial->lookup, on_looked_up, address->host, port,
-                       &(struct addrinfo){.ai_socktype = SOCK_STREAM}))
-        created->state = CONNECTING;
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+    if (uv_getaddrinfo(loop, &dial->lookup, NULL, address->host, port, &hints) == 0) {
+        dial->next = dial->lookup.addrinfo;
+    } else {
+        hints.ai_flags = 0;
+        dial->refusal = uv_getaddrinfo(loop, &dial->lookup, on_looked_up, address->host, port, &hints);
+    }
+    if (dial->next || dial->refusal) go_on_later(created);
     return &created->transport;
 }

@@ -8,6 +8,6 @@
 /* For a listening handle's connection callback. NULL if the peer has already gone. */
 transport *stream_accept(uv_stream_t *server, unsigned keepalive_seconds);
 
-/* Looks the host up off the loop, and tries its addresses in turn. The transport is congested until one has answered,
+/* Looks a name up off the loop, and tries its addresses in turn. The transport is congested until one has answered,
  * and ends if none does. */
 transport *stream_connect(uv_loop_t *loop, const endpoint *address);

@@ -7,7 +7,8 @@
  * `due`: it is served before each poll, for as long as its owner is reading. Read-ahead is off, so what is left over is
  * exactly our own ciphertext and what SSL_pending reports.
  *
- * Handshakes wait in a queue of their own, which gets a slice of each turn.
+ * Handshakes wait in a queue of their own, which gets a slice of each turn. One that has begun holds several times the
+ * memory of an open connection, so it goes before those that have not.
  *
  * SSL_get_error needs OpenSSL's queue of errors to be empty before each call. Emptying it is slow, so that is done
  * after whatever may have filled it instead. */
@@ -19,6 +20,7 @@
 
 #include "common/invariant.h"
 #include "common/list.h"
+#include "common/tls_memory.h"
 
 enum {
     READ_LIMIT_BYTES = 64 * KIB,
@@ -37,9 +39,12 @@ struct tls {
     const logger *logger;
     tls_contexts contexts;
     BIO_METHOD *method;
+    meter *meter;
+    const size_t *limit_bytes;
 
     list_node due;        /* open connections with work that no socket event will announce */
     list_node stepping;   /* the same, for those in their handshake */
+    list_node beginning;  /* and for those that are before their first step */
     list_node handshakes; /* all that are under way, oldest first */
     uv_idle_t idle;
     uv_timer_t timer;
@@ -120,7 +125,10 @@ static void on_idle(uv_idle_t *idle);
 
 static void schedule(channel *channel) {
     tls *tls = channel->tls;
-    list_append(channel->state == HANDSHAKING ? &tls->stepping : &tls->due, &channel->in_queue);
+    if (channel->state != HANDSHAKING)
+        list_append(&tls->due, &channel->in_queue);
+    else
+        list_append(SSL_in_before(channel->ssl) ? &tls->beginning : &tls->stepping, &channel->in_queue);
     uv_idle_start(&tls->idle, on_idle);
 }
 
@@ -129,12 +137,19 @@ static void report_end(channel *channel, const char *reason) {
     channel->has_ended = true;
 }
 
+/* Cached sessions make way first. */
+static bool is_full(tls *tls) {
+    if (tls->meter->bytes > *tls->limit_bytes) tls_contexts_forget_sessions(&tls->contexts);
+    return tls->meter->bytes > *tls->limit_bytes;
+}
+
 /* Anyone who can reach the port can fail a handshake, so most of a flood is logged only as verbose. So are health
  * checks, which send nothing. */
 static void log_failure(const channel *channel, const char *reason) {
     tls *tls = channel->tls;
     uint64_t now_ms = uv_now(tls->timer.loop);
-    bool is_warning = now_ms >= tls->next_warning_ms && BIO_number_read(SSL_get_rbio(channel->ssl));
+    bool matters = BIO_number_read(SSL_get_rbio(channel->ssl)) || is_full(tls);
+    bool is_warning = now_ms >= tls->next_warning_ms && matters;
     if (is_warning) tls->next_warning_ms = now_ms + WARNING_GAP_MS;
     log_write(tls->logger, is_warning ? LOG_WARNING : LOG_VERBOSE, "Closing the connection from %s:%d: %s",
               channel->transport.peer.host, channel->transport.peer.port, reason);
@@ -282,6 +297,10 @@ static void describe(channel *channel) {
 }
 
 static void step_handshake(channel *channel) {
+    if (SSL_is_server(channel->ssl) && is_full(channel->tls)) {
+        fail(channel, "TLS connections have used up their memory", "maxmemory leaves too little of the machine's");
+        return;
+    }
     channel->tls->incoming = buffer_slice(&channel->unread);
     int error = SSL_get_error(channel->ssl, SSL_do_handshake(channel->ssl));
     keep_outgoing(channel, 0);
@@ -300,11 +319,16 @@ static void step_handshake(channel *channel) {
     send_unsent(channel);
 }
 
+static channel *next_to_step(tls *tls) {
+    list_node *queue = list_is_empty(&tls->stepping) ? &tls->beginning : &tls->stepping;
+    return list_first(queue, channel, in_queue);
+}
+
 /* The owners have news, so the poll that follows must not wait. */
 static void on_idle(uv_idle_t *idle) {
     tls *tls = idle->data;
     uint64_t until_ns = uv_hrtime() + HANDSHAKE_SLICE_NS;
-    for (channel *each; (each = list_first(&tls->stepping, channel, in_queue));) {
+    for (channel *each; (each = next_to_step(tls));) {
         list_remove(&each->in_queue);
         step_handshake(each);
         if (uv_hrtime() >= until_ns) break;
@@ -315,7 +339,7 @@ static void on_idle(uv_idle_t *idle) {
         list_remove(&each->in_queue);
         serve(each);
     }
-    if (list_is_empty(&tls->stepping) && list_is_empty(&tls->due)) uv_idle_stop(idle);
+    if (!next_to_step(tls) && list_is_empty(&tls->due)) uv_idle_stop(idle);
     uv_stop(idle->loop);
 }
 
@@ -369,17 +393,19 @@ static void close_channel(transport *transport) {
     list_remove(&channel->in_handshakes);
     buffer_free(&channel->unread);
     buffer_free(&channel->unsent);
-    memory_free(NULL, channel, sizeof *channel);
+    memory_free(channel->tls->meter, channel, sizeof *channel);
 }
 
 static const transport_operations operations = {write_bytes, set_reading, close_channel};
 
 static channel *channel_create(tls *tls, SSL_CTX *context, transport *stream) {
-    channel *created = memory_allocate(NULL, sizeof *created);
+    channel *created = memory_allocate(tls->meter, sizeof *created);
     *created = (channel){.transport = {&operations, .congested = true},
                          .stream = stream,
                          .tls = tls,
                          .ssl = SSL_new(context),
+                         .unread.meter = tls->meter,
+                         .unsent.meter = tls->meter,
                          .begun_ms = uv_now(tls->timer.loop)};
     BIO *bio = BIO_new(tls->method);
     INVARIANT(created->ssl && bio);
@@ -399,6 +425,7 @@ static channel *channel_create(tls *tls, SSL_CTX *context, transport *stream) {
 transport *tls_accept(tls *tls, transport *stream) {
     channel *accepted = channel_create(tls, tls->contexts.accepting, stream);
     SSL_set_accept_state(accepted->ssl);
+    if (is_full(tls)) schedule(accepted); /* to fail, even if it sends nothing */
     return &accepted->transport;
 }
 
@@ -418,6 +445,7 @@ tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logge
     tls *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->options = options;
     created->logger = logger;
+    created->meter = tls_memory_start_counting();
     created->method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "transport");
     INVARIANT(created->method);
     BIO_meth_set_read_ex(created->method, take_incoming);
@@ -425,11 +453,17 @@ tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logge
     BIO_meth_set_ctrl(created->method, control);
     list_init(&created->due);
     list_init(&created->stepping);
+    list_init(&created->beginning);
     list_init(&created->handshakes);
     uv_idle_init(loop, &created->idle);
     uv_timer_init(loop, &created->timer);
     created->idle.data = created->timer.data = created;
     return created;
+}
+
+void tls_charge(tls *tls, meter *account, const size_t *limit_bytes) {
+    meter_move(tls->meter, account);
+    tls->limit_bytes = limit_bytes;
 }
 
 bool tls_load(tls *tls, buffer *problem) { return tls_contexts_load(&tls->contexts, tls->options, problem); }

@@ -10,7 +10,12 @@
 /* What a loop's TLS connections share. It lasts as long as the loop. */
 typedef struct tls tls;
 
+/* Comes before any other use of OpenSSL. */
 tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logger);
+
+/* From here on, what OpenSSL and the connections hold is charged to `account`. While that is over `*limit_bytes`,
+ * clients' handshakes fail. Both have to last as long as the process. */
+void tls_charge(tls *tls, meter *account, const size_t *limit_bytes);
 
 /* For new connections. As tls_contexts_load. */
 bool tls_load(tls *tls, buffer *problem);

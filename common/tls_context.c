@@ -147,6 +147,16 @@ static bool use_dh_parameters(SSL_CTX *context, source source, buffer *problem) 
     return refuse_contents(source, "it holds no usable DH parameters in PEM", problem);
 }
 
+/* For a certificate that has no chain behind it, OpenSSL would look for one among the authorities, and verify it, in
+ * every handshake. The root is left out: a peer has it already, or would not trust it. */
+static void complete_chain(SSL_CTX *context) {
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_get0_chain_certs(context, &chain);
+    if (!chain && SSL_CTX_get0_certificate(context))
+        SSL_CTX_build_cert_chain(context, SSL_BUILD_CHAIN_FLAG_NO_ROOT | SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR);
+}
+
 /* What both directions have in common. */
 static bool create(SSL_CTX **created, const SSL_METHOD *method, const tls_options *options, buffer *problem) {
     SSL_CTX *context = *created = SSL_CTX_new(method);
@@ -169,10 +179,10 @@ static void set_up_sessions(SSL_CTX *context, const tls_options *options) {
     INVARIANT(SSL_CTX_set_session_id_context(context, name, sizeof name) == 1);
     SSL_CTX_sess_set_cache_size(context, options->cached_sessions);
     SSL_CTX_set_timeout(context, options->session_seconds);
+    SSL_CTX_set_num_tickets(context, options->caches_sessions ? 1 : 0); /* each connection brings the next one's */
     if (options->caches_sessions) return;
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
-    SSL_CTX_set_num_tickets(context, 0);
 }
 
 static bool create_accepting(SSL_CTX **created, const tls_options *options, buffer *problem) {
@@ -208,10 +218,21 @@ bool tls_contexts_load(tls_contexts *contexts, const tls_options *options, buffe
     tls_contexts loaded = {0};
     bool is_loaded = (!options->port || create_accepting(&loaded.accepting, options, problem)) &&
                      (!options->secures_replication || create_connecting(&loaded.connecting, options, problem));
+    if (is_loaded && loaded.accepting) complete_chain(loaded.accepting);
+    if (is_loaded && loaded.connecting) complete_chain(loaded.connecting);
     ERR_clear_error();
     tls_contexts_free(is_loaded ? contexts : &loaded);
     if (is_loaded) *contexts = loaded;
     return is_loaded;
+}
+
+void tls_contexts_forget_sessions(tls_contexts *contexts) {
+    if (!contexts->accepting) return;
+#if OPENSSL_VERSION_PREREQ(3, 4)
+    SSL_CTX_flush_sessions_ex(contexts->accepting, 0);
+#else
+    SSL_CTX_flush_sessions(contexts->accepting, 0);
+#endif
 }
 
 void tls_contexts_free(tls_contexts *contexts) {

@@ -32,6 +32,9 @@ typedef struct tls_contexts {
 /* Reads the files again and replaces both contexts. If it cannot, they stay as they are and `problem` says why. */
 bool tls_contexts_load(tls_contexts *contexts, const tls_options *options, buffer *problem);
 
+/* Empties the cache of sessions. Tickets stay valid. */
+void tls_contexts_forget_sessions(tls_contexts *contexts);
+
 void tls_contexts_free(tls_contexts *contexts);
 
 /* The first of the errors that OpenSSL has queued, which is the cause of the rest. Empties the queue. */

@@ -41,11 +41,13 @@ static int64_t read_scripts(const void *module) {
     return (int64_t)((const memory_report *)module)->account->scripts.bytes;
 }
 
+static int64_t read_tls(const void *module) { return (int64_t)((const memory_report *)module)->account->tls.bytes; }
+
 /* Their sums, and how those compare with what the system sees. */
 
 static int64_t read_buffers(const void *module) {
     const memory_account *account = ((const memory_report *)module)->account;
-    return (int64_t)(account->clients.bytes + account->links.bytes + account->scripts.bytes);
+    return (int64_t)(account->clients.bytes + account->links.bytes + account->scripts.bytes + account->tls.bytes);
 }
 
 static int64_t read_data(const void *module) { return (int64_t)((const memory_report *)module)->account->data.bytes; }
@@ -123,12 +125,14 @@ const metric memory_metrics[] = {
     {BYTES("mem_replication_backlog", read_backlog), .series = "backlog_bytes", .help = "The backlog."},
     {BYTES("mem_clients_slaves", read_links), .series = "link_buffers_bytes",
      .help = "Replication links, and records on their way to the backlog."},
+    {BYTES("mem_tls", read_tls), .series = "tls_bytes",
+     .help = "OpenSSL, with the state of TLS connections and sessions."},
     {BYTES("used_memory_scripts", read_scripts), .series = "scripts_bytes",
      .help = "Scripts: their sources, the Lua heap and the undo log."},
     {BYTES("used_memory_overhead", read_overhead), .series = NO_SERIES,
      .help = "`used_memory` without the keys and values."},
     {BYTES("mem_not_counted_for_evict", read_buffers), .series = "buffers_bytes",
-     .help = "The part of `used_memory` that `maxmemory` does not bound: buffers and scripts."},
+     .help = "The part of `used_memory` that `maxmemory` does not bound: buffers, scripts and TLS."},
     {BYTES(NULL, read_data), .series = "data_bytes", .help = "The part of `used_memory` that `maxmemory` bounds."},
     {BYTES("mem_allowance", read_allowance), .series = "allowance_bytes",
      .help = "What buffers may take on top of `maxmemory`, or 0 without one."},
@@ -167,6 +171,7 @@ static void stats(call *call) {
         {"clients.slaves", read_links(report)},
         {"clients.normal", read_clients(report)},
         {"lua.caches", read_scripts(report)},
+        {"tls", read_tls(report)},
         {"overhead.db.hashtable.lut", read_tables(report)},
         {"loading.bytes", read_loading(report)},
         {"overhead.total", read_overhead(report)},

@@ -13,6 +13,14 @@ static size_t backlog_share_bytes(const node *node) {
     return MAX(UNLIMITED_LAG_BYTES, (size_t)node->settings->replication.backlog_bytes);
 }
 
+/* A TLS connection's state cannot be given back, and a few hundred would fill a small allowance. So they have a share
+ * of what the machine has beyond the limit. */
+static size_t tls_share_bytes(const node *node) {
+    size_t machine_bytes = node->host.machine_bytes;
+    bool is_limited = limit_bytes(node) && limit_bytes(node) <= machine_bytes;
+    return MAX(is_limited ? (machine_bytes - limit_bytes(node)) / 2 : machine_bytes / 4, SMALLEST_ALLOWANCE_BYTES);
+}
+
 /* The backlog may take most of the allowance, and clients get what is left. When the backlog's share shrinks, its limit
  * comes down only as the replicas catch up, so that none of them has to resync for it. */
 void allowance_share(node *node) {
@@ -30,6 +38,7 @@ void allowance_share(node *node) {
 void allowance_reconsider(node *node) {
     node->dataset.machine_bytes = node->memory.machine_bytes = node->host.machine_bytes;
     memory_share_measure(&node->settings->store.maxmemory, (int64_t)node->host.machine_bytes);
+    node->tls_limit_bytes = tls_share_bytes(node);
     eviction_restart(node->store);
     allowance_share(node);
 

@@ -3,12 +3,14 @@
 #include "server/node/loop.h"
 
 #include <openssl/rand.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/invariant.h"
 #include "common/tls.h"
+#include "server/node/freer.h"
 #include "server/node/http.h"
 #include "server/node/machine.h"
 #include "server/node/node.h"
@@ -26,6 +28,7 @@ typedef struct loop {
     uv_timer_t measuring_timer;
     uv_work_t measuring;
     _Atomic size_t measured_bytes; /* the memory that the process may use, or 0 if that is not known */
+    freer freer;
     listeners listeners;
     http http;
     tls *tls;
@@ -46,14 +49,20 @@ static void run_job(uv_work_t *request) { ((job *)request)->work(((job *)request
 static void finish_job(uv_work_t *request, int status) {
     (void)status;
     const job *finished = (job *)request;
-    if (finished->done) finished->done(finished->argument);
+    finished->done(finished->argument);
     memory_free(NULL, request, sizeof(job));
 }
 
+/* The work that nobody waits for is freeing. */
 static void offload(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
+    loop *loop = context;
+    if (!done) {
+        freer_add(&loop->freer, work, argument);
+        return;
+    }
     job *queued = memory_allocate(NULL, sizeof *queued);
     *queued = (job){.work = work, .done = done, .argument = argument};
-    uv_queue_work(&((loop *)context)->uv, &queued->request, run_job, finish_job);
+    uv_queue_work(&loop->uv, &queued->request, run_job, finish_job);
 }
 
 static transport *connect_to(void *context, const endpoint *address) {
@@ -218,6 +227,7 @@ bool loop_run(settings *settings, buffer *problem) {
     loop.service = (service){&settings->process, &loop.logger};
     if (!service_begin(&loop.service, problem)) return false;
     memory_start_returning();
+    freer_start(&loop.freer);
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.tls = tls_create(&loop.uv, &settings->tls, &loop.logger);
     loop.listeners =
@@ -228,6 +238,7 @@ bool loop_run(settings *settings, buffer *problem) {
         log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);
         config_log_ignored(settings->config, &loop.logger);
         loop.node = create_node(&loop);
+        tls_charge(loop.tls, &loop.node->account.tls, &loop.node->tls_limit_bytes);
         has_started = access_load(loop.node->clients, problem);
     }
     if (has_started) {
@@ -242,5 +253,7 @@ bool loop_run(settings *settings, buffer *problem) {
     }
     listeners_close(&loop.listeners);
     service_end(&loop.service);
+    /* On a normal exit libuv joins its threads, and one may be in a lookup for as long as the resolver takes. */
+    if (has_started && loop.uv.active_reqs.count) quick_exit(EXIT_SUCCESS);
     return has_started;
 }

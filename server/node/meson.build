@@ -7,6 +7,7 @@ server_sources += files(
   'defrag.c',
   'doorman.c',
   'failover.c',
+  'freer.c',
   'http.c',
   'lag.c',
   'listeners.c',

@@ -38,6 +38,7 @@ typedef struct node {
     settings *settings;
     cluster_clock clock;
     memory_account account;
+    size_t tls_limit_bytes; /* for the host, which has the connections */
     generator generator;
     char run_id[HISTORY_ID_BYTES + 1];
     int64_t started_ms; /* on the local clock */

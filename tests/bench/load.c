@@ -262,6 +262,9 @@ static void run(load *load) {
     connection *connections = allocate(count, sizeof *connections);
     struct pollfd *sockets = allocate(count, sizeof *sockets);
     SSL_CTX *context = load->settings.tls ? SSL_CTX_new(TLS_client_method()) : NULL;
+    /* Else each server's OpenSSL, and its configuration, would pick a group of its own, and some cost ten times more.
+     */
+    if (context && !SSL_CTX_set1_groups_list(context, "X25519")) fail_in_tls("X25519");
     for (size_t i = 0; i < count; i++) {
         connections[i].output = allocate(load->settings.pipeline, load->request.length);
         sockets[i] = (struct pollfd){.fd = connect_to(load->settings.port), .events = POLLOUT};

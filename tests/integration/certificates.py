@@ -21,12 +21,13 @@ class Identity(NamedTuple):
 
 
 class Authority:
-    def __init__(self, directory, name):
+    def __init__(self, directory, name, signed_by=None):
         self.directory = directory
         self.certificate, self.key = self.paths(name)
         openssl(
             *["req", "-x509", *NEW_KEY, "-subj", f"/CN={name}", "-keyout", self.key, "-out", self.certificate],
             *["-addext", "keyUsage=critical,keyCertSign"],
+            *(["-CA", signed_by.certificate, "-CAkey", signed_by.key] if signed_by else []),
         )
 
     def paths(self, name):

@@ -180,6 +180,7 @@ def test_parts_add_up(cache, start_replica):
         "used_memory_dataset": b"dataset.bytes",
         "mem_tables": b"overhead.db.hashtable.lut",
         "mem_clients_normal": b"clients.normal",
+        "mem_tls": b"tls",
         "mem_replication_backlog": b"replication.backlog",
         "mem_clients_slaves": b"clients.slaves",
         "used_memory_scripts": b"lua.caches",

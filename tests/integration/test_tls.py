@@ -352,6 +352,34 @@ def test_idle_connections_hold_no_record_buffers(node, has_spoken):
     assert (node.info()["allocator_allocated"] - before) / len(clients) < 32_000
 
 
+def test_connections_stay_within_their_share_of_memory(start_tls):
+    node = start_tls(maxmemory="100%")
+    before, clients = node.info(), []
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        while len(clients) < 2000:
+            clients.append(node.connect())
+            clients[-1].call("PING")
+    assert "TLS connections have used up their memory" in node.log()
+    full = node.info()
+    assert 15 << 20 < full["mem_tls"] < 17 << 20
+    assert full["used_memory"] - before["used_memory"] > 14 << 20
+    assert full["allocator_allocated"] - before["allocator_allocated"] < 18 << 20
+    assert clients[0].call("SET", "key", "value") == "OK"
+
+    for client in clients:
+        client.close()
+    wait_until(lambda: node.info()["mem_tls"] < before["mem_tls"] + (1 << 20), "the memory to be given back")
+    assert is_served(node, node.tls)
+
+
+def test_intermediates_are_taken_from_the_authorities_file_too(start_tls, pki, tmp_path):
+    middle = Authority(tmp_path, "middle", signed_by=pki.authority)
+    both = tmp_path / "both.crt"
+    both.write_bytes(middle.certificate.read_bytes() + pki.authority.certificate.read_bytes())
+    node = start_tls(tls_ca_cert_file=both, **middle.issue("node").options())
+    assert s_client(node, pki, "-showcerts").count("BEGIN CERTIFICATE") == 2
+
+
 @pytest.mark.parametrize("host", [LOOPBACK, "localhost"])
 def test_a_replica_syncs_through_a_stalling_link_and_announces_its_tls_port(start_tls, start_proxy, pki, host):
     primary, generator = start_tls(), random.Random(2)
