@@ -7,21 +7,28 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: load --port N [OPTION...] -- WORD...\n"
     "  --requests N      how many to send (100000)\n"
+    "  --milliseconds N  send no more after this long\n"
+    "  --watch PID       once all connections are open, watch this server and print: its CPU ns per request; and of "
+    "the\n"
+    "                    first connection's pipelines, the most ns that one took, and that the main thread ran in one\n"
     "  --connections N   (50)\n"
     "  --pipeline N      requests in flight on each connection (32)\n"
     "  --keys N          {key} in a word becomes a number below N, in 12 digits (100000)\n"
@@ -32,10 +39,10 @@ static const char usage[] =
     "  --tls             speak TLS, without checking the server's certificate\n"
     "  --allow-null      a null in a reply is no failure; an error always is\n";
 
-enum { DIGITS = 12, MAX_FIELDS = 64, READ_BYTES = 1 << 16, SILENCE_LIMIT_MS = 60000 };
+enum { DIGITS = 12, MAX_FIELDS = 64, READ_BYTES = 1 << 16, SILENCE_LIMIT_MS = 60000, EVENTS_PER_POLL = 1024 };
 
 typedef struct {
-    uint64_t port, requests, connections, pipeline, keys, first_key, members, value_bytes;
+    uint64_t port, requests, connections, pipeline, keys, first_key, members, value_bytes, milliseconds, watched_pid;
     int in_order, allow_null, tls;
 } settings;
 
@@ -52,6 +59,8 @@ typedef struct {
 } request_template;
 
 typedef struct {
+    int descriptor;
+    uint32_t awaited_events;
     SSL *tls; /* or NULL */
     char *output;
     size_t output_length, output_sent;
@@ -62,7 +71,16 @@ typedef struct {
 } connection;
 
 typedef struct {
+    const connection *connection;
+    clockid_t server_clock;
+    int schedule_file; /* starts with the time that the server's main thread has run */
+    uint64_t started_cpu_ns;
+    uint64_t lap_ns, lap_thread_ns, longest_ns, longest_thread_ns;
+} watch;
+
+typedef struct {
     settings settings;
+    watch watch;
     request_template request;
     uint64_t issued, random_state;
 } load;
@@ -76,6 +94,40 @@ static void *allocate(size_t count, size_t size) {
     void *memory = calloc(count, size);
     if (!memory) fail("calloc", strerror(errno));
     return memory;
+}
+
+/* Watching the server */
+
+static uint64_t read_ns(clockid_t clock) {
+    struct timespec now;
+    if (clock_gettime(clock, &now) != 0) fail("clock_gettime", strerror(errno));
+    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+static void keep_longest(uint64_t *longest, uint64_t *last, uint64_t now) {
+    if (*last && now - *last > *longest) *longest = now - *last;
+    *last = now;
+}
+
+static void watch_lap(watch *watch) {
+    char text[64] = "";
+    if (pread(watch->schedule_file, text, sizeof text - 1, 0) <= 0) fail("schedstat", strerror(errno));
+    keep_longest(&watch->longest_thread_ns, &watch->lap_thread_ns, strtoull(text, NULL, 10));
+    keep_longest(&watch->longest_ns, &watch->lap_ns, read_ns(CLOCK_MONOTONIC));
+}
+
+static void watch_start(watch *watch, pid_t pid, const connection *connection) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/schedstat", pid);
+    watch->schedule_file = open(path, O_RDONLY);
+    if (watch->schedule_file < 0 || clock_getcpuclockid(pid, &watch->server_clock) != 0) fail(path, "cannot be read");
+    watch->connection = connection;
+    watch->started_cpu_ns = read_ns(watch->server_clock);
+}
+
+static void watch_print(const watch *watch, uint64_t requests) {
+    double cpu_ns = (double)(read_ns(watch->server_clock) - watch->started_cpu_ns);
+    printf("%f %" PRIu64 " %" PRIu64 "\n", cpu_ns / (double)requests, watch->longest_ns, watch->longest_thread_ns);
 }
 
 /* Requests */
@@ -145,6 +197,7 @@ static void write_request(load *load, char *to) {
 }
 
 static void start_pipeline(load *load, connection *connection) {
+    if (connection == load->watch.connection) watch_lap(&load->watch);
     connection->output_length = connection->output_sent = 0;
     while (connection->values_due < load->settings.pipeline && load->issued < load->settings.requests) {
         write_request(load, connection->output + connection->output_length);
@@ -224,73 +277,103 @@ static size_t tls_count(const SSL *tls, int result, const char *what) {
 }
 
 /* There is room for a whole TLS record, so OpenSSL keeps back nothing that poll would not announce. */
-static size_t receive(const connection *connection, int descriptor, char input[READ_BYTES]) {
+static size_t receive(const connection *connection, char input[READ_BYTES]) {
     if (connection->tls) return tls_count(connection->tls, SSL_read(connection->tls, input, READ_BYTES), "SSL_read");
-    ssize_t count = recv(descriptor, input, READ_BYTES, 0);
+    ssize_t count = recv(connection->descriptor, input, READ_BYTES, 0);
     if (count <= 0) fail("recv", count ? strerror(errno) : "the server closed the connection");
     return count;
 }
 
-static size_t transmit(const connection *connection, int descriptor) {
+static size_t transmit(const connection *connection) {
     const char *bytes = connection->output + connection->output_sent;
     size_t length = connection->output_length - connection->output_sent;
     if (connection->tls) return tls_count(connection->tls, SSL_write(connection->tls, bytes, (int)length), "SSL_write");
-    ssize_t count = send(descriptor, bytes, length, MSG_DONTWAIT);
+    ssize_t count = send(connection->descriptor, bytes, length, MSG_DONTWAIT);
     if (count < 0 && errno != EAGAIN) fail("send", strerror(errno));
     return count < 0 ? 0 : count;
 }
 
-/* Does what the socket is ready for. Returns false once the connection has nothing left to do. */
-static bool advance(load *load, connection *connection, struct pollfd *socket) {
-    if (socket->revents & ~POLLOUT) {
+/* Does what the socket is ready for. Returns the events to wait for, which are none once it has nothing left to do. */
+static uint32_t advance(load *load, connection *connection, uint32_t events) {
+    if (events & ~EPOLLOUT) {
         char input[READ_BYTES];
-        size_t count = receive(connection, socket->fd, input);
+        size_t count = receive(connection, input);
         take_bytes(load, connection, input, input + count);
     }
     if (connection->values_due == 0 && connection->bytes_to_skip == 0) {
         start_pipeline(load, connection);
-        if (connection->values_due == 0) return false;
+        if (connection->values_due == 0) return 0;
     }
-    if (connection->output_sent < connection->output_length)
-        connection->output_sent += transmit(connection, socket->fd);
-    socket->events = connection->output_sent < connection->output_length ? POLLIN | POLLOUT : POLLIN;
-    return true;
+    if (connection->output_sent < connection->output_length) connection->output_sent += transmit(connection);
+    return connection->output_sent < connection->output_length ? EPOLLIN | EPOLLOUT : EPOLLIN;
+}
+
+/* A connection that is done stays open, so that closing is not part of the measurement. */
+static void await(int poller, connection *connection, uint32_t events) {
+    if (events == connection->awaited_events) return;
+    int operation = !events ? EPOLL_CTL_DEL : connection->awaited_events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    if (epoll_ctl(poller, operation, connection->descriptor, &(struct epoll_event){events, {connection}}) != 0)
+        fail("epoll_ctl", strerror(errno));
+    connection->awaited_events = events;
+}
+
+/* Returns once the server has taken the connection in. */
+static void greet(const load *load, connection *connection) {
+    connection->output_length = sprintf(connection->output, "PING\r\n");
+    for (connection->values_due = 1; connection->values_due;) {
+        char input[READ_BYTES];
+        if (!connection->output_sent) connection->output_sent = transmit(connection);
+        size_t count = receive(connection, input);
+        take_bytes(load, connection, input, input + count);
+    }
+}
+
+static void send_all(load *load, int poller) {
+    settings *settings = &load->settings;
+    uint64_t until_ns = read_ns(CLOCK_MONOTONIC) + 1000000 * settings->milliseconds;
+    for (size_t busy = settings->connections; busy > 0;) {
+        struct epoll_event ready[EVENTS_PER_POLL];
+        int count = epoll_wait(poller, ready, EVENTS_PER_POLL, SILENCE_LIMIT_MS);
+        if (count <= 0) fail("epoll_wait", count ? strerror(errno) : "the server has stopped answering");
+        for (int i = 0; i < count; i++) {
+            uint32_t awaited = advance(load, ready[i].data.ptr, ready[i].events);
+            await(poller, ready[i].data.ptr, awaited);
+            busy -= !awaited;
+        }
+        if (settings->milliseconds && read_ns(CLOCK_MONOTONIC) > until_ns) settings->requests = load->issued;
+    }
 }
 
 static void run(load *load) {
-    size_t count = load->settings.connections;
-    connection *connections = allocate(count, sizeof *connections);
-    struct pollfd *sockets = allocate(count, sizeof *sockets);
-    SSL_CTX *context = load->settings.tls ? SSL_CTX_new(TLS_client_method()) : NULL;
-    /* Else each server's OpenSSL, and its configuration, would pick a group of its own, and some cost ten times more.
-     */
+    const settings *settings = &load->settings;
+    connection *connections = allocate(settings->connections, sizeof *connections);
+    SSL_CTX *context = settings->tls ? SSL_CTX_new(TLS_client_method()) : NULL;
+    /* Else each server's OpenSSL would pick a group of its own, and some cost ten times more. */
     if (context && !SSL_CTX_set1_groups_list(context, "X25519")) fail_in_tls("X25519");
-    for (size_t i = 0; i < count; i++) {
-        connections[i].output = allocate(load->settings.pipeline, load->request.length);
-        sockets[i] = (struct pollfd){.fd = connect_to(load->settings.port), .events = POLLOUT};
-        if (load->settings.tls) connections[i].tls = start_tls(context, sockets[i].fd);
+    int poller = epoll_create1(0);
+    for (connection *each = connections; each < connections + settings->connections; each++) {
+        each->output = allocate(settings->pipeline, load->request.length);
+        each->descriptor = connect_to(settings->port);
+        if (settings->tls) each->tls = start_tls(context, each->descriptor);
+        if (settings->watched_pid) greet(load, each);
+        await(poller, each, EPOLLOUT);
     }
-    for (size_t busy = count; busy > 0;) {
-        int ready = poll(sockets, count, SILENCE_LIMIT_MS);
-        if (ready <= 0) fail("poll", ready ? strerror(errno) : "the server has stopped answering");
-        for (size_t i = 0; i < count; i++) {
-            if (!sockets[i].revents || advance(load, &connections[i], &sockets[i])) continue;
-            sockets[i].fd = -1; /* poll skips it; it stays open, so that closing is not part of the measurement */
-            busy--;
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
+    if (settings->watched_pid) watch_start(&load->watch, (pid_t)settings->watched_pid, connections);
+    send_all(load, poller);
+    if (settings->watched_pid) watch_print(&load->watch, load->issued);
+    for (size_t i = 0; i < settings->connections; i++) {
         SSL_free(connections[i].tls);
         free(connections[i].output);
     }
     SSL_CTX_free(context);
     free(connections);
-    free(sockets);
 }
 
 static void parse_options(settings *settings, int count, char **arguments) {
-    uint64_t *numbers[] = {&settings->port, &settings->requests,  &settings->connections, &settings->pipeline,
-                           &settings->keys, &settings->first_key, &settings->members,     &settings->value_bytes};
+    uint64_t *numbers[] = {&settings->port,       &settings->requests,    &settings->connections,
+                           &settings->pipeline,   &settings->keys,        &settings->first_key,
+                           &settings->members,    &settings->value_bytes, &settings->milliseconds,
+                           &settings->watched_pid};
     const struct option options[] = {
         {"port", required_argument, NULL, 0}, /* those with a number come first, in the order above */
         {"requests", required_argument, NULL, 0},
@@ -300,6 +383,8 @@ static void parse_options(settings *settings, int count, char **arguments) {
         {"first-key", required_argument, NULL, 0},
         {"members", required_argument, NULL, 0},
         {"value-bytes", required_argument, NULL, 0},
+        {"milliseconds", required_argument, NULL, 0},
+        {"watch", required_argument, NULL, 0},
         {"in-order", no_argument, &settings->in_order, true},
         {"allow-null", no_argument, &settings->allow_null, true},
         {"tls", no_argument, &settings->tls, true},

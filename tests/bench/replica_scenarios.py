@@ -19,14 +19,22 @@ def group(rig, count, core=CLIENT_CORE):
         yield primary, replicas
 
 
+def is_lapse(server):
+    return "lapse_version" in server.info("server")
+
+
+def seat_voters(primary, replicas):
+    for node in [primary, *replicas]:
+        node.call("PUBLISH", "__sentinel__:hello", "hello")
+    wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+
+
 def quorum(rig):
     """Wall time per SET from 50 connections, with two replicas on the load's core. Only Lapse waits for one of them."""
     keys = rig.scaled(2_000_000)
     with group(rig, 2) as (primary, replicas):
-        if "write_acks" in primary.info():
-            for node in [primary, *replicas]:
-                node.call("PUBLISH", "__sentinel__:hello", "hello")
-            wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+        if is_lapse(primary):
+            seat_voters(primary, replicas)
         primary.insert(SET, keys)
         assert primary.call("SET", "last", 1) == "OK" and primary.call("WAIT", 2, 0) == 2
 

@@ -63,14 +63,23 @@ def in_background(work, *arguments):
 
 
 class Server(Node):
-    def load(self, template, **options):
-        """Sends requests with load.c, whose options these are, and returns the CPU nanoseconds that each cost."""
+    def run_load(self, template, **options):
+        """Sends requests with load.c, whose options these are, and returns the numbers that it prints."""
         options = {"port": self.port} | options
         flags = as_flags({name: () if value is True else value for name, value in options.items()})
         words = template.split() if isinstance(template, str) else template
+        return [float(word) for word in subprocess.check_output([LOAD, *map(str, [*flags, "--", *words])]).split()]
+
+    def load(self, template, **options):
+        """The CPU nanoseconds that each request costs."""
         before_ns = self.cpu_ns()
-        subprocess.run([LOAD, *map(str, [*flags, "--", *words])], check=True)
+        self.run_load(template, **options)
         return (self.cpu_ns() - before_ns) / options["requests"]
+
+    def load_for(self, seconds, template, **options):
+        """The same, for as many requests as fit into the time, and without the cost of connecting."""
+        milliseconds = math.ceil(1000 * seconds)
+        return self.run_load(template, requests=2**62, milliseconds=milliseconds, watch=self.process.pid, **options)[0]
 
     def insert(self, template, count, first_key=0):
         """Adds exactly so many keys."""

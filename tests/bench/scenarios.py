@@ -6,6 +6,7 @@ import time
 
 from collection_scenarios import collections, huge, members
 from file_scenarios import files
+from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from replica_scenarios import quorum, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
@@ -104,5 +105,11 @@ SCENARIOS = {
         files,
         quorum,
         visibility,
+        keyspace,
+        connections,
+        values,
+        interests,
+        replicas,
+        hundreds,
     ]
 }
