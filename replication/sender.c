@@ -358,9 +358,11 @@ static void queue_heartbeat(sender *sender) {
     sender->told_ms = sender->feed->host.clock->local_ms;
 }
 
+/* A primary's heartbeats fall on multiples of their period, so that it wakes once for all of its replicas. */
 static int64_t heartbeat_due_ms(const sender *sender) {
-    int64_t due_ms = sender->told_ms + heartbeat_period_ms(sender);
-    if (!sender->is_file) return sender->wants_acknowledgement ? 0 : due_ms;
+    int64_t period_ms = heartbeat_period_ms(sender), due_ms = sender->told_ms + period_ms;
+    if (!sender->is_file && sender->wants_acknowledgement) return 0;
+    if (!sender->is_file) return sender->feed->is_primary ? due_ms - due_ms % period_ms : due_ms;
     if (sender->told_unix_offset_ms != sender->feed->host.clock->now.unix_offset_ms) return 0;
     return sender->told_offset == feed_offset(sender->feed) ? NEVER : due_ms;
 }

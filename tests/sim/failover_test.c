@@ -154,7 +154,7 @@ START_TEST(successor_that_guessed_its_clock_from_a_file_takes_the_true_one) {
     cluster_boot(c, PRIMARY, NOBODY);
     c->machines[PRIMARY].is_frozen = true;
     cluster_step_wall_ms(c, REPLICA(0), HOUR_MS);
-    cluster_boot(c, REPLICA(0), PRIMARY);
+    cluster_boot(c, REPLICA(0), REPLICA(2)); /* nobody is there: the old primary could recall it, and win instead */
     sentinel_order(&sentinel, REPLICA(0), NOBODY);
     CLUSTER_AWAIT(c, campaign_is_running(&cluster_node(c, REPLICA(0))->failover.campaign));
     c->machines[PRIMARY].is_frozen = false;
