@@ -28,6 +28,12 @@ static bool element_matches(slice pattern, size_t *at, char byte) {
     return element == byte;
 }
 
+slice glob_stem(slice pattern) {
+    size_t length = 0;
+    while (length < pattern.length && !strchr("*?[\\", pattern.data[length])) length++;
+    return slice_first(pattern, length);
+}
+
 /* Only the latest star is ever retried: whatever an earlier one could still swallow, the latest can too. */
 bool glob_matches(slice pattern, slice text) {
     size_t at = 0, after_star = 0, swallowed = 0;

@@ -5,3 +5,6 @@
 #include "common/slice.h"
 
 bool glob_matches(slice pattern, slice text);
+
+/* The plain start of a pattern. Every text that matches starts with it. */
+slice glob_stem(slice pattern);

@@ -8,6 +8,7 @@ enum {
     HEADWAY_BYTES = 16 * KIB,
     /* With more than this still to come, a request is unlikely to end within one read. */
     FEW_ARGUMENTS = 16,
+    COPIED_BYTES = 32 * KIB,
 };
 
 static size_t held_bytes(const client *client) {
@@ -18,9 +19,14 @@ static size_t request_bytes(const client *client) {
     return client->session.transaction.queue.length + MAX(client->unread.length, client->progress.needed_bytes);
 }
 
+static size_t lane_parcel_bytes(const admission *admission) {
+    return admission->parcel ? admission->parcel->content.bytes.capacity : 0;
+}
+
 static size_t counted_bytes(const client *client) {
-    const struct client *holder = client->clients->admission.holder;
-    return client->clients->host.meter->bytes - (holder && holder != client ? held_bytes(holder) : 0);
+    const admission *admission = &client->clients->admission;
+    size_t holder_bytes = admission->holder && admission->holder != client ? held_bytes(admission->holder) : 0;
+    return client->clients->host.meter->bytes - holder_bytes - lane_parcel_bytes(admission);
 }
 
 bool admission_is_short(const client *client) { return counted_bytes(client) > client->clients->budget_bytes; }
@@ -37,7 +43,7 @@ static bool is_in_lane(const client *client) {
 /* Takes the lane if it is free. */
 static bool enter_lane(client *client) {
     admission *admission = &client->clients->admission;
-    if (!admission->holder) {
+    if (!admission->holder && !admission->parcel) {
         admission->holder = client;
         admission->is_spent = false;
     }
@@ -69,8 +75,8 @@ bool admission_lets_read(client *client) {
 
 /* A message to the client itself may lie among the bytes of its reply. */
 static bool can_run_again(const client *client, const known_command *known) {
-    return (known->row->flags & (READS | RUNS_SCRIPT)) == READS && !client->tracker && !client->takes_redirects &&
-           !client->session.is_subscribed;
+    return (known->row->flags & (READS | RUNS_SCRIPT)) == READS && !client->tracker &&
+           list_is_empty(&client->redirected) && !client->session.is_subscribed;
 }
 
 bool admission_lets_run(client *client, const known_command *known) {
@@ -93,6 +99,27 @@ bool admission_keeps_reply(client *client, known_command *known, size_t mark) {
     replies->length = mark;
     buffer_shrink(replies);
     return false;
+}
+
+/* One client may have half of the budget, and less as that runs out. The allowance ends a third above the budget. */
+bool admission_lets_push(const client *client) {
+    size_t budget_bytes = client->clients->budget_bytes;
+    if (counted_bytes(client) > budget_bytes + budget_bytes / 4 && client_own_unsent_bytes(client) > SMALL_BYTES)
+        return false;
+    size_t limit_bytes = admission_is_short(client) ? REPLY_WINDOW_BYTES : budget_bytes / 2;
+    return client_unsent_bytes(client) <= limit_bytes + lane_parcel_bytes(&client->clients->admission);
+}
+
+/* A parcel costs a system call of its own. And the replies of a command that is running may yet be cut back. */
+bool admission_lets_copy(const client *client, size_t bytes) {
+    if (bytes <= SMALL_BYTES || client == client->clients->running) return true;
+    return bytes <= COPIED_BYTES && has_room(client, held_bytes(client) + bytes);
+}
+
+void admission_take_parcel(clients *clients, const parcel *parcel) {
+    size_t bytes = parcel->content.bytes.capacity;
+    bool fits = bytes <= READ_BYTES || clients->host.meter->bytes + bytes <= clients->budget_bytes;
+    if (!fits && !clients->admission.parcel) clients->admission.parcel = parcel;
 }
 
 void admission_settle(client *client) {
@@ -125,10 +152,11 @@ void admission_call_next(clients *clients) {
 static bool is_in_the_way(const client *client) {
     const admission *admission = &client->clients->admission;
     bool is_awaited = !list_is_empty(&admission->queue);
-    if (admission->holder == client && is_awaited) return true;
+    bool blocks_lane = admission->holder == client || (admission->parcel && client->parcels.unsent_bytes);
+    if (blocks_lane && is_awaited) return true;
     if (client->is_spared) return false;
-    if (admission_is_short(client)) return held_bytes(client) > SMALL_BYTES;
-    return is_awaited && held_bytes(client) > READ_BYTES;
+    size_t bytes = held_bytes(client) + client->parcels.unsent_bytes;
+    return admission_is_short(client) ? bytes > SMALL_BYTES : is_awaited && bytes > READ_BYTES;
 }
 
 const char *admission_complaint(const client *client) {

@@ -3,12 +3,8 @@
 #include "server/clients/clients.h"
 #include "server/commands/transaction.h"
 
-enum {
-    /* The start of a request that is no longer than this moves back into the arena when more of it comes. */
-    CARRIED_BYTES = 16 * KIB,
-    /* A client with this much of its replies unsent waits until it has read some. */
-    REPLY_WINDOW_BYTES = 256 * KIB,
-};
+/* The start of a request that is no longer than this moves back into the arena when more of it comes. */
+enum { CARRIED_BYTES = 16 * KIB };
 
 static const char *unread_end(const client *client) { return client->unread.data + client->unread.length; }
 
@@ -120,7 +116,10 @@ client *client_create(clients *clients, transport *transport) {
     };
     session_init(&created->session, meter);
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) roster_party_init(&created->subscriptions[kind]);
+    list_init(&created->parcels.notes);
+    list_init(&created->redirected);
     access_reset_client(created);
+    *(client **)dictionary_add(&clients->by_id, client_id_bytes(&created->id)) = created;
     list_append(&clients->all, &created->in_all);
     list_append(&clients->patrolled, &created->in_patrolled);
     clients->count++;
@@ -139,9 +138,11 @@ void client_destroy(client *client) {
     clients *clients = client->clients;
     client_withdraw(client);
     admission_leave(client);
+    parcels_drop_all(client);
     tracking_break_redirects(client);
     transaction_reset(clients->host.dispatcher, &client->session);
     if (client->transport) transport_close(client->transport);
+    dictionary_remove(&clients->by_id, dictionary_find(&clients->by_id, client_id_bytes(&client->id)));
     list_remove(&client->in_all);
     list_remove(&client->in_patrolled);
     list_remove(&client->in_ready);
@@ -189,38 +190,50 @@ void client_dismiss(client *client) {
     client_withdraw(client);
 }
 
-/* Messages cannot be held back as replies can. One client may have half of the budget, and less when it runs short. */
+static size_t write_up_to(client *client, size_t mark) {
+    slice replies = slice_first(buffer_slice(&client->session.reply.bytes), mark);
+    size_t written = transport_write(client->transport, slice_after(replies, client->written));
+    client->written += written;
+    return written;
+}
+
+static void write_replies(client *client) {
+    clients *clients = client->clients;
+    buffer *replies = &client->session.reply.bytes;
+    size_t released = client->hold.count ? client->hold.parts[0].mark : replies->length;
+    if (!client->transport->congested) client->wrote_ms = clients->host.clock->local_ms;
+    for (size_t mark; !client->transport->congested && (mark = parcels_next_mark(&client->parcels)) <= released;) {
+        clients->counters.output_bytes += write_up_to(client, mark);
+        clients->counters.output_bytes += parcels_write_next(client);
+    }
+    clients->counters.output_bytes += write_up_to(client, released);
+
+    if (client->written == replies->length)
+        clients_take_back(clients, replies);
+    else if (client->written > client_own_unsent_bytes(client))
+        buffer_remove_first(replies, client->written);
+    else
+        return;
+    hold_shift(&client->hold, client->written);
+    parcels_shift(&client->parcels, client->written);
+    client->written = 0;
+}
+
+/* Messages cannot be held back as replies can, so while buffers are short they do not wait for the end of the turn. But
+ * a command that is running keeps marks in its client's replies. */
 reply *client_push(client *client) {
     clients *clients = client->clients;
     if (client->fate != CLIENT_LIVES) return NULL;
-    size_t limit_bytes = admission_is_short(client) ? REPLY_WINDOW_BYTES : clients->budget_bytes / 2;
-    if ((client->transport->congested || client->hold.count) && client_unsent_bytes(client) > limit_bytes) {
+    bool may_be_running = client == clients->running || clients->host.dispatcher->is_busy;
+    if (client_own_unsent_bytes(client) > SMALL_BYTES && admission_is_short(client) && !may_be_running)
+        write_replies(client);
+    if ((client->transport->congested || client->hold.count) && !admission_lets_push(client)) {
         clients->counters.closed_for_not_reading++;
         client_kill(client, "it does not read its messages as fast as they come");
         return NULL;
     }
     client_touch(client);
     return &client->session.reply;
-}
-
-static void write_replies(client *client) {
-    clients *clients = client->clients;
-    buffer *replies = &client->session.reply.bytes;
-    bool was_stuck = client->transport->congested;
-    slice released = slice_first(buffer_slice(replies), client->hold.count ? client->hold.parts[0].mark : SIZE_MAX);
-    size_t written = transport_write(client->transport, slice_after(released, client->written));
-    clients->counters.output_bytes += written;
-    client->written += written;
-    if (!was_stuck) client->wrote_ms = clients->host.clock->local_ms;
-
-    if (client->written == replies->length)
-        clients_take_back(clients, replies);
-    else if (client->written > client_unsent_bytes(client))
-        buffer_remove_first(replies, client->written);
-    else
-        return;
-    hold_shift(&client->hold, client->written);
-    client->written = 0;
 }
 
 /* A large request leaves a large buffer behind. */
@@ -262,7 +275,7 @@ static bool is_finished(const client *client) {
 }
 
 void client_settle(client *client) {
-    if (client->fate == CLIENT_UPGRADES && !client->hold.count)
+    if (client->fate == CLIENT_UPGRADES && !client->hold.count && !client->parcels.unsent_bytes)
         upgrade(client);
     else
         write_replies(client);

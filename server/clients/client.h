@@ -6,6 +6,7 @@
 #include "server/clients/admission.h"
 #include "server/clients/blocking.h"
 #include "server/clients/holding.h"
+#include "server/clients/parcels.h"
 #include "server/clients/pubsub.h"
 #include "server/clients/tracking.h"
 #include "server/commands/dispatcher.h"
@@ -32,13 +33,14 @@ typedef struct client {
     size_t commands_this_turn;
 
     size_t written; /* of the session's reply */
+    parcels parcels;
     hold hold;
 
     claim claim;
     wait wait;
     roster_party subscriptions[SUBSCRIPTION_KINDS];
     tracker *tracker;     /* NULL while tracking is off */
-    bool takes_redirects; /* a tracker may point to it */
+    list_node redirected; /* the trackers that send their messages here */
 
     uint64_t id;
     buffer name, library_name, library_version;
@@ -53,8 +55,13 @@ static inline client *client_of(const call *call) { return CONTAINER_OF(call->se
 client *client_create(struct clients *clients, transport *transport);
 void client_destroy(client *client);
 
-static inline size_t client_unsent_bytes(const client *client) {
+/* Those in its own buffer, and with its parcels. */
+static inline size_t client_own_unsent_bytes(const client *client) {
     return client->session.reply.bytes.length - client->written;
+}
+
+static inline size_t client_unsent_bytes(const client *client) {
+    return client_own_unsent_bytes(client) + client->parcels.unsent_bytes;
 }
 
 /* As Redis shows it: -1 without tracking, and 0 without redirection. */

@@ -14,6 +14,7 @@ clients *clients_create(clients_host host) {
     *created =
         (clients){.host = host, .budget_bytes = SIZE_MAX, .arena.meter = host.meter, .timeouts.heap.meter = host.meter};
     list_init(&created->all);
+    created->by_id = dictionary_make(sizeof(client *), host.dispatcher->store->host.secret, host.meter);
     list_init(&created->holding.held);
     created->holding.safe_offset = ALL_IS_SAFE;
     list_init(&created->ready);
@@ -74,9 +75,8 @@ uint64_t clients_number(clients *clients, transport *transport) {
 }
 
 client *clients_find(const clients *clients, int64_t id) {
-    list_each (each, &clients->all, client, in_all)
-        if (each->id == (uint64_t)id && each->fate != CLIENT_IS_KILLED) return each;
-    return NULL;
+    client **found = dictionary_find(&clients->by_id, client_id_bytes(&(uint64_t){id}));
+    return found && (*found)->fate != CLIENT_IS_KILLED ? *found : NULL;
 }
 
 void clients_serve(clients *clients) {

@@ -40,6 +40,7 @@ typedef struct clients {
     list_node touched;   /* those to be settled at the end of the turn */
     list_node patrolled; /* all again, the one that was inspected longest ago first */
     list_node monitors;  /* those that have sent MONITOR */
+    dictionary by_id;    /* of client * */
     size_t count;
     uint64_t last_id;
     size_t budget_bytes; /* for all their buffers. The node keeps it up to date. */
@@ -75,6 +76,8 @@ void clients_accept(clients *clients, transport *transport);
 
 /* Gives a new connection its id, and returns that. */
 uint64_t clients_number(clients *clients, transport *transport);
+
+static inline slice client_id_bytes(const uint64_t *id) { return (slice){(const char *)id, sizeof *id}; }
 
 /* NULL if there is none. */
 client *clients_find(const clients *clients, int64_t id);

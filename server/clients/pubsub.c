@@ -12,51 +12,71 @@ static const struct vocabulary {
     [TO_SHARD_CHANNEL] = {"ssubscribe", "sunsubscribe", "smessage"},
 };
 
-static void deliver_to_topic(const pubsub *pubsub, subscription_kind kind, const roster_topic *topic, slice channel,
-                             slice message) {
+typedef struct delivery {
+    clients *clients;
+    slice channel, message;
+    parcel *parcel; /* once a subscriber has needed one */
+} delivery;
+
+static void deliver_to_topic(delivery *delivery, subscription_kind kind, const roster_topic *topic) {
     if (!topic) return;
     list_each (each, &topic->enrolments, enrolment, in_topic) {
-        reply *push = client_push(CONTAINER_OF(each->party - kind, client, subscriptions));
+        client *subscriber = CONTAINER_OF(each->party - kind, client, subscriptions);
+        reply *push = client_push(subscriber);
         if (!push) continue;
         reply_push(push, kind == TO_PATTERN ? 4 : 3);
         reply_text(push, words[kind].message);
-        if (kind == TO_PATTERN) reply_bulk(push, roster_name(&pubsub->rosters[kind], topic));
-        reply_bulk(push, channel);
-        reply_bulk(push, message);
+        if (kind == TO_PATTERN) reply_bulk(push, roster_name(&delivery->clients->pubsub.rosters[kind], topic));
+        if (admission_lets_copy(subscriber, delivery->channel.length + delivery->message.length)) {
+            reply_bulk(push, delivery->channel);
+            reply_bulk(push, delivery->message);
+            continue;
+        }
+        if (!delivery->parcel)
+            delivery->parcel = parcel_create(delivery->clients, delivery->channel, delivery->message);
+        parcels_add(subscriber, delivery->parcel);
     }
 }
 
-static const roster_topic *next_matching_pattern(const pubsub *pubsub, dictionary_walk *walk, slice channel) {
-    const roster *patterns = &pubsub->rosters[TO_PATTERN];
-    for (const roster_topic *topic; (topic = dictionary_next(&patterns->topics, walk));)
-        if (glob_matches(roster_name(patterns, topic), channel)) return topic;
+static const roster_topic *next_matching_pattern(const pubsub *pubsub, stem_search *search) {
+    for (const roster_topic *topic; (topic = stems_next(search));)
+        if (glob_matches(roster_name(&pubsub->rosters[TO_PATTERN], topic), search->name)) return topic;
     return NULL;
 }
 
-static void deliver_to_channel(pubsub *pubsub, subscription_kind kind, slice channel, slice message) {
-    deliver_to_topic(pubsub, kind, roster_topic_named(&pubsub->rosters[kind], channel), channel, message);
-}
-
-void pubsub_deliver(pubsub *pubsub, slice channel, slice message) {
-    deliver_to_channel(pubsub, TO_CHANNEL, channel, message);
-    dictionary_walk walk = {0};
-    for (const roster_topic *topic; (topic = next_matching_pattern(pubsub, &walk, channel));)
-        deliver_to_topic(pubsub, TO_PATTERN, topic, channel, message);
+void pubsub_deliver(pubsub *pubsub, subscription_kind kind, slice channel, slice message) {
+    delivery delivery = {CONTAINER_OF(pubsub, clients, pubsub), channel, message};
+    deliver_to_topic(&delivery, kind, roster_topic_named(&pubsub->rosters[kind], channel));
+    stem_search search = stems_search(&pubsub->pattern_stems, channel);
+    for (const roster_topic *topic; kind == TO_CHANNEL && (topic = next_matching_pattern(pubsub, &search));)
+        deliver_to_topic(&delivery, TO_PATTERN, topic);
+    if (delivery.parcel) parcel_release(delivery.clients, delivery.parcel);
 }
 
 static void hear(observer *listener, const record *record) {
     clients *clients = CONTAINER_OF(listener, struct clients, pubsub.listener);
-    if (record->kind == RECORD_PUBLISH) pubsub_deliver(&clients->pubsub, record->key, record->value);
+    if (record->kind == RECORD_PUBLISH) pubsub_deliver(&clients->pubsub, TO_CHANNEL, record->key, record->value);
     if (record->kind == RECORD_SHARD_PUBLISH)
-        deliver_to_channel(&clients->pubsub, TO_SHARD_CHANNEL, record->key, record->value);
+        pubsub_deliver(&clients->pubsub, TO_SHARD_CHANNEL, record->key, record->value);
     if (record->kind == RECORD_NOTICE)
         notifications_publish(&clients->pubsub, clients->host.options->notifications, record);
 }
 
 void pubsub_init(pubsub *pubsub, const store *store, meter *meter) {
-    *pubsub = (struct pubsub){.listener.tell = hear};
+    *pubsub = (struct pubsub){.pattern_stems.roster = roster_make(store->host.secret, meter), .listener.tell = hear};
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
-        pubsub->rosters[kind] = roster_make(store->host.secret, meter);
+        pubsub->rosters[kind] = (kind == TO_PATTERN ? stemmed_roster_make : roster_make)(store->host.secret, meter);
+}
+
+static void begin_subscription(client *client, subscription_kind kind, slice name) {
+    pubsub *pubsub = &client->clients->pubsub;
+    enrolment *added = roster_join(&pubsub->rosters[kind], &client->subscriptions[kind], name);
+    if (added && kind == TO_PATTERN) stems_note_joining(&pubsub->pattern_stems, added, glob_stem(name));
+}
+
+static void end_subscription(pubsub *pubsub, subscription_kind kind, enrolment *subscription) {
+    if (kind == TO_PATTERN) stems_note_leaving(&pubsub->pattern_stems, subscription);
+    roster_leave(&pubsub->rosters[kind], subscription);
 }
 
 static void note_subscriptions(client *client) {
@@ -72,7 +92,8 @@ static void note_subscriptions(client *client) {
 
 void pubsub_leave_all(client *client) {
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
-        roster_leave_all(&client->clients->pubsub.rosters[kind], &client->subscriptions[kind]);
+        list_each (each, &client->subscriptions[kind].enrolments, enrolment, in_party)
+            end_subscription(&client->clients->pubsub, kind, each);
     note_subscriptions(client);
 }
 
@@ -87,7 +108,7 @@ static void subscribe_to(call *call, subscription_kind kind) {
     client *client = client_of(call);
     if (!dispatcher_admits_interests(call)) return;
     for (size_t i = 1; i < call->count; i++) {
-        roster_join(&client->clients->pubsub.rosters[kind], &client->subscriptions[kind], call->args[i]);
+        begin_subscription(client, kind, call->args[i]);
         reply_push(call->reply, 3);
         reply_text(call->reply, words[kind].subscribe);
         reply_bulk(call->reply, call->args[i]);
@@ -105,7 +126,7 @@ static void leave(client *client, subscription_kind kind, const slice *name, enr
         reply_bulk(reply, *name);
     else
         reply_null(reply);
-    if (subscription) roster_leave(&client->clients->pubsub.rosters[kind], subscription);
+    if (subscription) end_subscription(&client->clients->pubsub, kind, subscription);
     reply_subscription_count(client, kind);
 }
 
@@ -143,8 +164,8 @@ static int64_t subscriber_count(const call *call, subscription_kind kind, slice 
 
 static void publish(call *call) {
     int64_t count = subscriber_count(call, TO_CHANNEL, call->args[1]);
-    dictionary_walk walk = {0};
-    for (const roster_topic *topic; (topic = next_matching_pattern(pubsub_of(call), &walk, call->args[1]));)
+    stem_search search = stems_search(&pubsub_of(call)->pattern_stems, call->args[1]);
+    for (const roster_topic *topic; (topic = next_matching_pattern(pubsub_of(call), &search));)
         count += (int64_t)topic->count;
     /* Sentinels greet each other on every node, also on one whose stream has to stand still. */
     if (slice_equals(call->args[1], SLICE("__sentinel__:hello"))) {

@@ -2,6 +2,7 @@
  * published nothing, and the subscribers of replicas get them too. */
 #pragma once
 
+#include "server/clients/stems.h"
 #include "server/commands/call.h"
 
 struct client;
@@ -10,6 +11,7 @@ typedef enum subscription_kind { TO_CHANNEL, TO_PATTERN, TO_SHARD_CHANNEL, SUBSC
 
 typedef struct pubsub {
     roster rosters[SUBSCRIPTION_KINDS];
+    stems pattern_stems;
     observer listener; /* observes only while anyone is subscribed */
     bool has_heard_sentinel;
 } pubsub;
@@ -18,7 +20,7 @@ extern const command_family pubsub_commands;
 
 void pubsub_init(pubsub *pubsub, const store *store, meter *meter);
 
-/* To the subscribers of the channel, and of the patterns that match it. */
-void pubsub_deliver(pubsub *pubsub, slice channel, slice message);
+/* To the subscribers of the channel and, unless it is a shard's, of the patterns that match it. */
+void pubsub_deliver(pubsub *pubsub, subscription_kind kind, slice channel, slice message);
 
 void pubsub_leave_all(struct client *client);

@@ -130,8 +130,8 @@ static size_t invalidate(tracking *tracking, tracked_key *key, const tracker *sp
 static bool starts_with(slice key, slice prefix) { return slice_equals(slice_first(key, prefix.length), prefix); }
 
 static void broadcast(tracking *tracking, slice key, const tracker *spared) {
-    dictionary_walk walk = {0};
-    for (const roster_topic *prefix; (prefix = dictionary_next(&tracking->prefixes.topics, &walk));) {
+    stem_search search = stems_search(&tracking->prefix_stems, key);
+    for (const roster_topic *prefix; (prefix = stems_next(&search));) {
         if (!starts_with(key, roster_name(&tracking->prefixes, prefix))) continue;
         list_each (each, &prefix->enrolments, enrolment, in_topic) {
             tracker *listener = CONTAINER_OF(each->party, tracker, prefixes);
@@ -213,7 +213,14 @@ void tracking_start(client *client, unsigned mode, struct client *redirect) {
     client->tracker->mode = mode;
     client->tracker->redirect_id = redirect ? redirect->id : 0;
     client->tracker->recipient = redirect ? redirect : client;
-    if (redirect) redirect->takes_redirects = true;
+    list_remove(&client->tracker->in_recipient);
+    if (redirect) list_append(&redirect->redirected, &client->tracker->in_recipient);
+}
+
+void tracking_add_prefix(tracker *tracker, slice prefix) {
+    tracking *tracking = tracking_of(tracker);
+    enrolment *added = roster_join(&tracking->prefixes, &tracker->prefixes, prefix);
+    if (added) stems_note_joining(&tracking->prefix_stems, added, prefix);
 }
 
 void tracking_stop(client *client) {
@@ -221,19 +228,23 @@ void tracking_stop(client *client) {
     tracker *tracker = client->tracker;
     if (!tracker) return;
     abandon_reading(tracker);
+    list_each (each, &tracker->prefixes.enrolments, enrolment, in_party)
+        stems_note_leaving(&tracking->prefix_stems, each);
     roster_leave_all(&tracking->prefixes, &tracker->prefixes);
     buffer_free(&tracker->owed_keys.bytes);
     list_remove(&tracker->in_all);
+    list_remove(&tracker->in_recipient);
     list_remove(&tracker->in_owed);
     memory_free(&tracking->meter, tracker, sizeof *tracker);
     client->tracker = NULL;
     count_trackers(client->clients, tracking->tracker_count - 1);
 }
 
-void tracking_break_redirects(const client *client) {
-    if (!client->takes_redirects) return;
-    list_each (each, &client->clients->tracking.trackers, tracker, in_all)
-        if (each->recipient == client) each->recipient = NULL;
+void tracking_break_redirects(client *client) {
+    list_each (each, &client->redirected, tracker, in_recipient) {
+        each->recipient = NULL;
+        list_remove(&each->in_recipient);
+    }
 }
 
 void tracking_end_command(tracker *tracker, const call *call) {
@@ -292,7 +303,8 @@ void tracking_init(tracking *tracking, const store *store, meter *meter) {
         .meter.parent = meter,
         .observer.tell = notice_change,
         .keys = {dictionary_make(sizeof(tracked_key), store->host.secret, &tracking->meter)},
-        .prefixes = roster_make(store->host.secret, &tracking->meter),
+        .prefixes = stemmed_roster_make(store->host.secret, &tracking->meter),
+        .prefix_stems.roster = roster_make(store->host.secret, &tracking->meter),
         .deadlines.heap.meter = &tracking->meter,
     };
     list_init(&tracking->trackers);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/timers.h"
+#include "server/clients/stems.h"
 #include "server/commands/call.h"
 
 struct client;
@@ -23,7 +24,7 @@ enum {
 /* The state of a client that has tracking on. */
 typedef struct tracker {
     struct client *client;
-    list_node in_all, in_owed;
+    list_node in_all, in_owed, in_recipient;
     unsigned mode;
     bool has_opted; /* CLIENT CACHING has come, for the next command or transaction */
 
@@ -46,6 +47,7 @@ typedef struct tracking {
     observer observer; /* observes only while there are any */
 
     roster keys, prefixes;
+    stems prefix_stems;
     timers deadlines;      /* of keys, on the cluster clock */
     list_node abandoned;   /* readings that no client has any more. They leave the table bit by bit. */
     dictionary_walk hand;  /* the key that goes next when the table is full */
@@ -60,13 +62,14 @@ void tracking_free(tracking *tracking);
 
 /* Turns tracking on, or changes its options. Messages go to `redirect`, unless that is NULL. */
 void tracking_start(struct client *client, unsigned mode, struct client *redirect);
+void tracking_add_prefix(tracker *tracker, slice prefix);
 void tracking_stop(struct client *client);
 
 /* Forgets what it has read, and has it told to drop all that it has cached. */
 void tracking_flush(tracker *tracker);
 
 /* For a client that is going. */
-void tracking_break_redirects(const struct client *client);
+void tracking_break_redirects(struct client *client);
 
 /* After each command of a client that has tracking on. */
 void tracking_end_command(tracker *tracker, const call *call);

@@ -110,8 +110,7 @@ static void turn_on(call *call, tracking_request *asked) {
     if (!are_all_apart(call, client->tracker, asked)) return;
     if (asked->mode & TRACKS_BY_PREFIX && !asked->prefix_count) asked->prefixes[asked->prefix_count++] = SLICE("");
     tracking_start(client, asked->mode, asked->redirect);
-    for (size_t i = 0; i < asked->prefix_count; i++)
-        roster_join(&client->clients->tracking.prefixes, &client->tracker->prefixes, asked->prefixes[i]);
+    for (size_t i = 0; i < asked->prefix_count; i++) tracking_add_prefix(client->tracker, asked->prefixes[i]);
     reply_ok(call->reply);
 }
 

@@ -9,7 +9,7 @@ import redis
 import redis.asyncio
 
 from nodes import wait_until
-from resp import NULL, NULL_ARRAY, Connection, Map, Push, encode, error_code, pairs
+from resp import NULL, NULL_ARRAY, Connection, Map, Push, drain, encode, error_code, pairs
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -216,6 +216,27 @@ def test_resp3_subscriber_gets_pushes_and_may_run_commands(primary):
     message = subscriber.read()
     assert isinstance(message, Push) and message == [b"message", b"news", b"hello"]
     assert subscriber.call("SET", "key", "value") == "OK"
+
+
+def test_message_finds_its_patterns_whatever_they_start_with(primary):
+    long = "n" * 70
+    patterns = ["*", "n*", "news", "news.*", "news.?", "ne[vw]s*", "n\\ews.a", "news.a*b", long + "a*", long + "b*"]
+    subscriber, other = primary.subscribe(*patterns), primary.subscribe("news.*")
+
+    def matches(channel):
+        count = primary.call("PUBLISH", channel, "hello")
+        heard = {message[1].decode() for message in drain(subscriber)}
+        assert count == len(heard) + len(drain(other))
+        return heard
+
+    assert matches("x") == {"*"}
+    assert matches("news") == {"*", "n*", "news", "ne[vw]s*"}
+    assert matches(long + "b") == {"*", "n*", long + "b*"}
+    assert matches("news.a") == {"*", "n*", "news.*", "news.?", "ne[vw]s*", "n\\ews.a"}
+    for pattern in ["*", "n*", "news.*"]:
+        subscriber.call("PUNSUBSCRIBE", pattern)
+    assert matches("news.a") == {"news.?", "ne[vw]s*", "n\\ews.a"}
+    assert primary.call("PUBLISH", "news.today", "hello") == 2
 
 
 def test_closed_connection_leaves_no_subscription_or_transaction(primary):

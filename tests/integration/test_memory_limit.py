@@ -96,6 +96,37 @@ def test_client_that_stalls_while_others_wait_is_closed(cache, stall):
     stalled.read_until_closed()
 
 
+def subscribers(node, count, channel="news"):
+    return [node.subscribe(channel) for _ in range(count)]
+
+
+def test_large_messages_are_kept_once_and_reach_every_subscriber(cache):
+    listeners, messages = subscribers(cache, 20), [b"first", LARGE, b"between", b"w" * 7 * MB, b"last"]
+    with ThreadPoolExecutor(len(listeners)) as pool:
+        heard = pool.map(lambda listener: [listener.read()[-1] for _ in messages] == messages, listeners)
+        assert [cache.call("PUBLISH", "news", message) for message in messages] == [20] * 5
+        assert all(heard)
+    assert_limit_held(cache, 2 * len(LARGE))
+
+
+@pytest.mark.parametrize("message_bytes", [100, 4000, 20_000])
+def test_burst_of_messages_to_many_subscribers_stays_within_the_allowance(cache, message_bytes):
+    listeners = subscribers(cache, 600)
+    messages = [name.ljust(message_bytes, b".") for name in names("message", 60_000 // message_bytes)]
+    cache.pipeline([("MULTI",), *(("PUBLISH", "news", message) for message in messages), ("EXEC",)])
+    for listener in listeners[::50]:
+        assert [listener.read()[-1] for _ in messages] == messages
+    assert cache.call("PUBLISH", "news", "again") == len(listeners)
+    assert_limit_held(cache, 0)
+
+
+def test_subscribers_that_do_not_read_hold_one_large_message_on_top(cache):
+    for number in range(3):
+        subscribers(cache, 2, f"news:{number}")
+    assert [cache.call("PUBLISH", f"news:{number}", b"m" * 12 * MB) for number in range(3)] == [2] * 3
+    assert cache.info()["evicted_clients"] == 4
+
+
 def test_subscriptions_and_watches_have_a_limit(cache):
     hoarder, other, name = cache.connect(), cache.connect(), b"n" * MB
     replies = [hoarder.call("WATCH", name + bytes([number])) for number in range(8)]
