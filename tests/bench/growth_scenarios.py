@@ -34,7 +34,7 @@ def small_pages():
 
 
 def keyspace(rig):
-    """Grows to 20 million keys. Time in which the server's thread does not run is the scheduler's pause, not its own."""
+    """Grows to 20 million keys. The part of a pause in which the server's thread does not run is the scheduler's."""
     counts, longest_ms, longest_cpu_ms = [rig.scaled(count) for count in [200_000, 2_000_000, 20_000_000]], 0, 0
     with rig.server() as server:
         for count in counts:
