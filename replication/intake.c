@@ -215,7 +215,9 @@ static const char *take_records(receiver *receiver, const Wire__Batch *records, 
 static const char *take_promise(receiver *receiver, const Wire__Promise *message) {
     promise read = {message->term,  message->is_granted, message->has_forgotten,
                     message->voter, message->promised,   {message->last_term, message->offset}};
-    if (read.promised > TERM_LIMIT || !council_read(&read.council, message->council)) return "a promise is malformed";
+    if (read.promised > TERM_LIMIT || !council_read(&read.council, message->council) || !is_time(message->now_us))
+        return "a promise is malformed";
+    if (message->now_us) read.clock_lead_us = message->now_us - receiver->feed->host.clock->local_us;
     receiver->promise = read;
     return NULL;
 }

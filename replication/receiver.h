@@ -23,6 +23,7 @@ typedef struct promise {
     uint64_t voter, promised;
     position position;
     council council;
+    int64_t clock_lead_us; /* the least by which its cluster clock is ahead of the local one; 0 if it does not know */
 } promise;
 
 typedef struct receiver {

@@ -168,6 +168,15 @@ static bool is_elected(node *node) {
     return council_elects(council, votes);
 }
 
+/* A key that any of them has hidden must not come back. A node that is shown as a primary keeps its own Unix time. */
+static void catch_up_with_clock(node *node, const promise *promise) {
+    cluster_clock *clock = &node->clock;
+    int64_t gain_us = promise->clock_lead_us - clock->lead_us;
+    if (!promise->clock_lead_us || gain_us <= 0) return;
+    int64_t unix_offset_ms = clock->now.unix_offset_ms - (node->feed->is_primary ? gain_us / 1000 : 0);
+    clock_steer(clock, (clock_reading){promise->clock_lead_us, promise->clock_lead_us, unix_offset_ms});
+}
+
 static void choose_source(node *node) {
     campaign *campaign = campaign_of(node);
     campaign->source = NULL;
@@ -177,6 +186,7 @@ static void choose_source(node *node) {
     if (is_restoring) return;
     list_each (each, &campaign->ballots, ballot, node) {
         const promise *promise = promise_in(node, each);
+        if (promise) catch_up_with_clock(node, promise);
         if (!promise || !position_is_after(promise->position, campaign->goal)) continue;
         campaign->source = each;
         campaign->goal = promise->position;

@@ -111,6 +111,8 @@ static const char *hear_canvass(void *context, sender *sender, const Wire__Canva
     promise.has_forgotten = standing->has_forgotten || !node->dataset.dataset.is_whole;
     promise.last_term = position.term;
     promise.offset = position.offset;
+    bool has_been_in_step = node->role.receiver ? node->role.receiver->has_followed : node->failover.has_led;
+    if (has_been_in_step && !node->feed->has_guessed_clock) promise.now_us = node->clock.now.us;
     promise.council = council_describe(&standing->council, &room);
     sender_queue(sender, (Wire__Down)DOWN(PROMISE, promise, &promise));
     return NULL;

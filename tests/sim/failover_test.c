@@ -1,4 +1,6 @@
 /* Failovers and restarts, one story at a time. Sentinel does only what a test tells it to. */
+#include <stdlib.h>
+
 #include "tests/sim/sentinel.h"
 
 static cluster *start_group(int replicas, sentinel *sentinel) {
@@ -179,9 +181,27 @@ START_TEST(clock_that_stands_still_runs_on_at_a_promotion) {
 }
 END_TEST
 
-SUITE("failover/stories", successor_that_guessed_its_clock_from_a_file_takes_the_true_one,
-      clock_that_stands_still_runs_on_at_a_promotion, voter_that_has_not_heard_of_its_seat_still_votes,
-      promotion_on_idle_nodes_waits_for_no_tick, ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
+START_TEST(primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from_its_replicas) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    ask(c, PRIMARY, "SET lease 1 PX 500");
+    ask(c, PRIMARY, "SAVE");
+    cluster_crash(c, PRIMARY);
+    cluster_advance_ms(c, 2000);
+    cluster_step_wall_ms(c, PRIMARY, -HOUR_MS);
+    cluster_boot(c, PRIMARY, NOBODY);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    ck_assert_str_eq(ask(c, PRIMARY, "MGET first lease"), "[1, (nil)]");
+    const cluster_clock *clock = &cluster_node(c, PRIMARY)->clock;
+    ck_assert_int_lt(llabs(moment_unix_us(&clock->now) - clock_wall_us(clock)), 3000);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from_its_replicas,
+      successor_that_guessed_its_clock_from_a_file_takes_the_true_one, clock_that_stands_still_runs_on_at_a_promotion,
+      voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,
+      ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
       primary_that_restarts_empty_recovers_from_its_replica, replica_newly_pointed_at_a_primary_never_seeds_it,
       planned_switch_needs_no_full_sync, absent_voter_is_replaced,
       writes_stop_without_a_second_voter_until_write_acks_is_off)
