@@ -2,7 +2,7 @@
 
 #include "replication/sender.h"
 
-/* A replica answers ten heartbeats a second. */
+/* A replica answers at least three heartbeats a second. */
 enum { LIVE_FOR_MS = 1000 };
 
 enum { REMEMBERED_FOR_MS = 5 * 60 * 1000, HEARTBEATS_PER_BOUND = 4 };

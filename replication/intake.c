@@ -142,7 +142,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     compare_limits(receiver, heartbeat->maxmemory_bytes);
     receiver->feed->reads_wanted = (reads_wanted){heartbeat->reads_bytes_per_second, heartbeat->reads_with_repeats};
     reads_steer(&receiver->reads, receiver->feed->reads_wanted, heartbeat->reads_taken_bytes);
-    receiver->owes_acknowledgement = true;
+    receiver->owes_acknowledgement |= !heartbeat->is_routine || !receiver_is_bystander(receiver);
     return NULL;
 }
 

@@ -9,6 +9,7 @@ enum {
     RECEIVE_SLICE_US = 1000,
     REPORT_AGAIN_MS = 1000,
     REPORT_ROLL_EVERY_MS = 90,
+    BYSTANDER_QUIET_MS = 250,
     /* A connection that takes longer has most likely lost its packets, and a new one gets through sooner. */
     CONNECT_TIMEOUT_MS = 3000,
     REPLY_LIMIT_BYTES = 4 * KIB,
@@ -189,13 +190,19 @@ void receiver_receive(receiver *receiver) {
         receiver_disconnect(receiver, "connecting timed out");
 }
 
+bool receiver_is_bystander(const receiver *receiver) {
+    const feed *feed = receiver->feed;
+    return receiver->state == FOLLOWING && !council_includes(&feed->standing.council, feed->standing.id) &&
+           list_is_empty(&feed->roll) && !feed->host.options->max_staleness_ms;
+}
+
 static int64_t acknowledgement_due_ms(const receiver *receiver) {
     const standing *standing = &receiver->feed->standing;
     bool is_awaited =
         offset_reached(receiver) != receiver->acknowledged_offset && council_includes(&standing->council, standing->id);
     if (receiver->owes_acknowledgement || is_awaited) return 0;
-    bool has_news =
-        offset_reached(receiver) != receiver->acknowledged_offset || receiver->heard_ms > receiver->acknowledged_ms;
+    int64_t quiet_until_ms = receiver->acknowledged_ms + (receiver_is_bystander(receiver) ? BYSTANDER_QUIET_MS : 0);
+    bool has_news = offset_reached(receiver) != receiver->acknowledged_offset || receiver->heard_ms > quiet_until_ms;
     return has_news ? receiver->acknowledged_ms + ACKNOWLEDGE_EVERY_MS : NEVER;
 }
 

@@ -81,6 +81,10 @@ void receiver_stop_listening(receiver *receiver);
 
 void receiver_queue(receiver *receiver, Wire__Up message);
 
+/* Whether nothing depends on its routine answers: it follows, and has no vote, no replicas and no staleness bound. It
+ * then answers every third heartbeat, which spares an idle primary most of its wake-ups. */
+bool receiver_is_bystander(const receiver *receiver);
+
 /* Takes in frames for a slice of time. Not inside a group. */
 void receiver_receive(receiver *receiver);
 

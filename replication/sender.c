@@ -346,6 +346,7 @@ static void queue_heartbeat(sender *sender) {
     if (!sender->is_file) heartbeat.council = council_describe(&sender->feed->standing.council, &council);
     heartbeat.term = sender->feed->line.histories[0].term;
     heartbeat.offset = feed_offset(sender->feed);
+    heartbeat.is_routine = !sender->is_file && !sender->wants_acknowledgement;
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
     heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;

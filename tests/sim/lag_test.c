@@ -223,9 +223,27 @@ START_TEST(a_restarted_replica_is_as_stale_as_its_file) {
 }
 END_TEST
 
-SUITE("cluster/lag", idle_replicas_have_no_lag_down_a_chain,
-      a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say, a_link_that_was_always_slow_shows,
-      a_cut_shows_on_every_hop_below_it, a_primary_without_its_voters_vouches_for_nothing,
-      a_replica_that_left_is_listed_for_five_minutes, a_sync_shows_its_progress_and_carries_the_lag_on,
-      a_replica_that_has_moved_is_listed_only_where_it_is,
+START_TEST(idle_replicas_are_told_together_and_answer_every_third_heartbeat) {
+    cluster *c = cluster_start(.replicas = 3);
+    cluster_advance_ms(c, 1000);
+    const list_node *senders = &cluster_node(c, PRIMARY)->feed->senders;
+    int64_t longest_silence_ms = 0;
+    for (int ms = 0; ms < 2000; ms++) {
+        cluster_advance_ms(c, 1);
+        list_each (each, senders, sender, node) {
+            EXPECT_BETWEEN(each->told_ms % 100, 0, 1);
+            longest_silence_ms = MAX(longest_silence_ms, each->told_ms - each->heard_ms);
+        }
+    }
+    EXPECT_BETWEEN(longest_silence_ms, 200, 300);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(0)), 0, 101);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("cluster/lag", idle_replicas_are_told_together_and_answer_every_third_heartbeat,
+      idle_replicas_have_no_lag_down_a_chain, a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say,
+      a_link_that_was_always_slow_shows, a_cut_shows_on_every_hop_below_it,
+      a_primary_without_its_voters_vouches_for_nothing, a_replica_that_left_is_listed_for_five_minutes,
+      a_sync_shows_its_progress_and_carries_the_lag_on, a_replica_that_has_moved_is_listed_only_where_it_is,
       past_its_bound_a_replica_refuses_reads_until_it_has_caught_up, a_restarted_replica_is_as_stale_as_its_file)
