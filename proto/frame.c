@@ -16,6 +16,12 @@ void frame_append(buffer *output, const ProtobufCMessage *message) {
     protobuf_c_message_pack(message, frame + FRAME_HEADER_BYTES);
 }
 
+void frame_write(ProtobufCBuffer *sink, const ProtobufCMessage *message) {
+    uint32_t header = htole32((uint32_t)protobuf_c_message_get_packed_size(message));
+    sink->append(sink, sizeof header, (const uint8_t *)&header);
+    protobuf_c_message_pack_to_buffer(message, sink);
+}
+
 size_t frame_bytes(slice input) {
     uint32_t header = 0;
     if (input.length >= sizeof header) memcpy(&header, input.data, sizeof header);

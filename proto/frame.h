@@ -8,6 +8,9 @@ enum { FRAME_HEADER_BYTES = 4 };
 
 void frame_append(buffer *output, const ProtobufCMessage *message);
 
+/* The same bytes, in many parts. */
+void frame_write(ProtobufCBuffer *sink, const ProtobufCMessage *message);
+
 /* The size, with its header, of the frame that the input starts with; or the header's size if even that is missing. */
 size_t frame_bytes(slice input);
 

@@ -40,6 +40,19 @@ void backlog_append(backlog *backlog, slice bytes) {
     }
 }
 
+typedef struct backlog_sink {
+    ProtobufCBuffer base;
+    backlog *backlog;
+} backlog_sink;
+
+static void append_part(ProtobufCBuffer *sink, size_t length, const uint8_t *bytes) {
+    backlog_append(CONTAINER_OF(sink, backlog_sink, base)->backlog, (slice){(const char *)bytes, length});
+}
+
+void backlog_append_frame(backlog *backlog, const ProtobufCMessage *message) {
+    frame_write(&(backlog_sink){{append_part}, backlog}.base, message);
+}
+
 slice backlog_read(const backlog *backlog, uint64_t from, uint64_t to) {
     INVARIANT(backlog->start <= from && from < to && to <= backlog->end);
     return (slice){byte_at(backlog, from), MIN(to - from, BLOCK_BYTES - from % BLOCK_BYTES)};

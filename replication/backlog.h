@@ -1,7 +1,7 @@
 /* The latest bytes of the stream, which all links share: a link is only an offset in it. */
 #pragma once
 
-#include "common/buffer.h"
+#include "proto/frame.h"
 
 typedef struct backlog {
     uint64_t start, end; /* the offsets that it holds */
@@ -17,6 +17,7 @@ void backlog_restart(backlog *backlog, uint64_t offset);
 size_t backlog_held_bytes(const backlog *backlog);
 
 void backlog_append(backlog *backlog, slice bytes);
+void backlog_append_frame(backlog *backlog, const ProtobufCMessage *message);
 
 /* As many of the bytes from one offset up to the other as lie together. */
 slice backlog_read(const backlog *backlog, uint64_t from, uint64_t to);

@@ -5,7 +5,7 @@
 /* A replica answers at least three heartbeats a second. */
 enum { LIVE_FOR_MS = 1000 };
 
-enum { REMEMBERED_FOR_MS = 5 * 60 * 1000, HEARTBEATS_PER_BOUND = 4 };
+enum { REMEMBERED_FOR_MS = 5 * 60 * 1000, HEARTBEATS_PER_BOUND = 4, BULKY_RECORD_BYTES = 512 };
 
 feed *feed_create(replication_host host, generator *generator) {
     feed *created = memory_allocate(NULL, sizeof *created);
@@ -146,12 +146,29 @@ void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
     backlog_restart(&feed->backlog, offset);
 }
 
-void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
+/* The frame that holds them lies in the backlog, from `offset` on. */
+static void note_records(feed *feed, uint64_t offset, const Wire__Batch *records) {
     bool has_stamp = !feed->is_primary && records->vouched_us;
-    timeline_mark(&feed->timeline, feed_offset(feed), has_stamp ? records->vouched_us : feed_now_us(feed));
-    backlog_append(&feed->backlog, frame);
+    timeline_mark(&feed->timeline, offset, has_stamp ? records->vouched_us : feed_now_us(feed));
     list_each (each, &feed->senders, sender, node) sender_follow(each, records);
     list_each (each, &feed->files, sender, node) sender_follow(each, records);
+}
+
+void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
+    backlog_append(&feed->backlog, frame);
+    note_records(feed, feed_offset(feed) - frame.length, records);
+}
+
+/* Packing straight into the backlog spares a copy of the data, but takes a call for each length and number. */
+static void append_records(feed *feed, Wire__Batch *records) {
+    Wire__Down message = DOWN(RECORDS, records, records);
+    if (records->data.len >= records->kinds.len * BULKY_RECORD_BYTES) {
+        backlog_append_frame(&feed->backlog, &message.base);
+        return;
+    }
+    frame_append(&feed->frames, &message.base);
+    backlog_append(&feed->backlog, buffer_slice(&feed->frames));
+    buffer_clear(&feed->frames);
 }
 
 void feed_seal(feed *feed) {
@@ -159,10 +176,9 @@ void feed_seal(feed *feed) {
     for (size_t i = 0; i < batch_frame_count(&feed->unsealed); i++) {
         Wire__Batch records = batch_frame(&feed->unsealed, i);
         records.vouched_us = feed_vouch(feed);
-        Wire__Down message = DOWN(RECORDS, records, &records);
-        frame_append(&feed->frames, &message.base);
-        feed_forward(feed, buffer_slice(&feed->frames), &records);
-        buffer_clear(&feed->frames);
+        uint64_t offset = feed_offset(feed);
+        append_records(feed, &records);
+        note_records(feed, offset, &records);
     }
     batch_clear(&feed->unsealed);
 }

@@ -145,7 +145,7 @@ def with_replicas(rig, count):
     with group(rig, count) as (primary, followers):
         yield f"idle, {count} replicas (thousandths of a core)", idle_share(rig, primary)
         yield f"SET at 100 a second, {count} replicas (CPU ns per replica)", trickle_ns(rig, primary) / count
-        before_ns, requests = primary.cpu_ns(), rig.scaled(8_000_000 // max(count, 8))
+        before_ns, requests = primary.cpu_ns(), rig.scaled(8_000_000 // min(max(count, 8), 64))
         primary.load(SET, requests=requests)
         wait_until(lambda: primary.call("SET", "last", 1) == "OK" and primary.call("WAIT", count, 5000) == count)
         yield f"SET, {count} replicas (CPU ns)", (primary.cpu_ns() - before_ns) / requests
