@@ -49,6 +49,9 @@ typedef struct command {
     /* With GROWS, for a command that can add much more than the size of its arguments: how much. It must not reply. */
     size_t (*growth_bytes)(const call *call);
 
+    /* With GROWS, for one that writes only on a condition: whether that fails. It must not reply either. */
+    bool (*is_declined)(const call *call);
+
     /* Chosen by the second word. They get HELP without a row, and `run` is only for the command on its own. */
     const struct command *subcommands;
     const char *summary;

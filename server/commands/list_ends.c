@@ -2,6 +2,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/futility.h"
 #include "server/commands/multi_pop.h"
 
 bool call_list_end(call *call, slice text, bool *is_right) {
@@ -157,9 +158,9 @@ static const command rows[] = {
     {"rpush", rpush, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_RPUSH,
      .summary = "Add elements at the end of a list."},
     {"lpushx", lpushx, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_LPUSH,
-     .summary = "Add elements at the start of a list, if it exists."},
+     .is_declined = first_key_is_absent, .summary = "Add elements at the start of a list, if it exists."},
     {"rpushx", rpushx, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_RPUSH,
-     .summary = "Add elements at the end of a list, if it exists."},
+     .is_declined = first_key_is_absent, .summary = "Add elements at the end of a list, if it exists."},
     {"lpop", lpop, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
      .summary = "Remove and get the first elements of a list."},
     {"rpop", rpop, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,

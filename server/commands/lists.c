@@ -1,6 +1,7 @@
 /* The list commands that go by position or by value. Those for the ends are in list_ends.c. */
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/futility.h"
 #include "server/commands/list_ends.h"
 
 static void llen(call *call) {
@@ -202,13 +203,13 @@ static const command rows[] = {
     {"llen", llen, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get the length of a list."},
     {"lindex", lindex, .arity = 3, .keys = KEY_AT(1), .flags = READS, .summary = "Get the element at a position."},
     {"lset", lset, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_LSET,
-     .summary = "Replace the element at a position."},
+     .is_declined = first_key_is_absent, .summary = "Replace the element at a position."},
     {"lrange", lrange, .arity = 4, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get the elements between two positions."},
     {"ltrim", ltrim, .arity = 4, .keys = KEY_AT(1), .flags = WRITES, .event = EVENT_LTRIM,
      .summary = "Keep only the elements between two positions."},
     {"linsert", linsert, .arity = 5, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_LINSERT,
-     .summary = "Add an element before or after another."},
+     .is_declined = first_key_is_absent, .summary = "Add an element before or after another."},
     {"lrem", lrem, .arity = 4, .keys = KEY_AT(1), .flags = WRITES, .event = EVENT_LREM,
      .summary = "Remove elements that equal a value."},
     {"lpos", lpos, .arity = -3, .keys = KEY_AT(1), .flags = READS,

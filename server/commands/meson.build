@@ -10,6 +10,7 @@ server_sources += files(
   'databases.c',
   'dispatcher.c',
   'families.c',
+  'futility.c',
   'hashes.c',
   'hyperloglogs.c',
   'key_use.c',

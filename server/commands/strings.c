@@ -141,6 +141,15 @@ static void set(call *call) {
         set_with(call, call->args[2], options);
 }
 
+static bool set_is_declined(const call *call) {
+    for (size_t at = 3; at < call->count; at++) {
+        const struct option_word *word = find_option_word(call->args[at]);
+        if (word && word->option & CONDITION)
+            return word->option == (call_foresee(call, call->args[1]) ? IF_ABSENT : IF_PRESENT);
+    }
+    return false;
+}
+
 static void setex(call *call) { set_with(call, call->args[3], (string_options){TTL_EX, IN_SECONDS, call->args[2]}); }
 
 static void psetex(call *call) {
@@ -191,7 +200,7 @@ static const command rows[] = {
      .summary = "Get a string and set or remove its TTL."},
     {"mget", mget, .arity = -2, .keys = KEYS_FROM(1), .flags = READS, .summary = "Get several strings."},
     {"set", set, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
-     .summary = "Set a string, optionally with a TTL or on a condition."},
+     .is_declined = set_is_declined, .summary = "Set a string, optionally with a TTL or on a condition."},
     {"setex", setex, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
      .summary = "Set a string with a TTL in seconds."},
     {"psetex", psetex, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,

@@ -102,7 +102,7 @@ static const char *objection_to_queue(const call *exec) {
         growth_bytes += dispatcher_growth_bytes(&queued);
         flags |= queued.known->row->flags;
     }
-    bool has_room = !growth_bytes || eviction_make_room(exec->store, growth_bytes);
+    bool has_room = !(growth_bytes || flags & RUNS_SCRIPT) || eviction_make_room(exec->store, growth_bytes);
     store_commit(exec->store);
     return has_room || !(flags & GROWS) ? NULL : OOM_ERROR;
 }

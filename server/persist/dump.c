@@ -137,6 +137,12 @@ static size_t restore_growth_bytes(const call *call) {
     return payload_is_sound(&payload) && !payload.unsupported ? forecast.bytes : 0;
 }
 
+static bool restore_is_declined(const call *call) {
+    for (size_t at = 4; at < call->count; at++)
+        if (slice_is(call->args[at], "replace")) return false;
+    return call_foresee(call, call->args[1]);
+}
+
 typedef struct restore_options {
     bool replaces;
     time_form form;
@@ -236,7 +242,8 @@ static const command rows[] = {
     {"dump", dump, .arity = 2, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get a key's value as a payload for RESTORE, here or in Redis."},
     {"restore", restore, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_RESTORE,
-     .growth_bytes = restore_growth_bytes, .summary = "Create a key from a payload of DUMP."},
+     .growth_bytes = restore_growth_bytes, .is_declined = restore_is_declined,
+     .summary = "Create a key from a payload of DUMP."},
     {0},
 };
 

@@ -62,6 +62,55 @@ def test_policy_holds_the_limit_and_replicas_follow(start_cache, start_replica, 
     assert_same_data(primary, replica)
 
 
+def test_request_that_stores_nothing_evicts_nothing(start_cache):
+    node = start_cache("allkeys-lru")
+    large = VALUE * 1000
+    node.call("SET", "large", random.Random(1).randbytes(len(large)))
+    payload = node.call("DUMP", "large")
+    put(node, names("key", OVERFLOW))
+    node.pipeline([("SET", "string", 1), ("RPUSH", "list", 1)])
+    evicted = node.info()["evicted_keys"]
+    for *request, expected in [
+        ("RPUSH", "string", large, "WRONGTYPE"),
+        ("HSET", "list", "field", large, "WRONGTYPE"),
+        ("SADD", "list", large, "WRONGTYPE"),
+        ("ZADD", "list", 1, large, "WRONGTYPE"),
+        ("APPEND", "list", large, "WRONGTYPE"),
+        ("SETBIT", "list", 8_000_000, 1, "WRONGTYPE"),
+        ("SET", "list", large, "GET", "WRONGTYPE"),
+        ("SET", "string", large, "EX", 10, "NX", None),
+        ("SET", "absent", large, "XX", None),
+        ("SETNX", "string", large, 0),
+        ("MSETNX", "absent", large, "list", 1, 0),
+        ("LPUSHX", "absent", large, 0),
+        ("LSET", "absent", 0, large, "ERR"),
+        ("RESTORE", "string", 0, payload, "BUSYKEY"),
+        ("EVAL", "return #ARGV[1]", 0, large, len(large)),
+    ]:
+        reply = node.call(*request)
+        assert (getattr(reply, "code", reply), node.info()["evicted_keys"]) == (expected, evicted), request[:2]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        ("SET", "list", VALUE * 1000),
+        ("SET", "absent", VALUE * 1000, "NX"),
+        ("RPUSHX", "list", VALUE * 1000),
+        ("EVAL", "redis.call('SET', 'absent', ARGV[1])", 0, VALUE * 1000),
+    ],
+    ids=lambda write: f"{write[0]} {write[1]}",
+)
+def test_large_write_that_takes_effect_gets_its_room(start_cache, write):
+    node = start_cache("allkeys-lru")
+    put(node, names("key", OVERFLOW))
+    node.call("RPUSH", "list", 1)
+    evicted = node.info()["evicted_keys"]
+    node.call(*write)
+    wait_until(lambda: data_bytes(node) <= LIMIT_BYTES)
+    assert node.info()["evicted_keys"] > evicted + 500
+
+
 @pytest.mark.parametrize("policy", ALLKEYS)
 def test_allkeys_policy_takes_keys_without_a_ttl_from_any_database(start_cache, policy):
     node = start_cache(policy)
