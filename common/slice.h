@@ -26,6 +26,24 @@ static inline bool slice_equals(slice a, slice b) {
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
+static inline bool slice_starts_with(slice bytes, slice start) {
+    return slice_equals(slice_first(bytes, start.length), start);
+}
+
+/* Takes the bytes before the first of the separators off `rest`, and drops that separator. Without one it takes all. */
+static inline slice slice_take_until(slice *rest, slice separators) {
+    size_t length = 0;
+    while (length < rest->length && !memchr(separators.data, rest->data[length], separators.length)) length++;
+    slice taken = slice_first(*rest, length);
+    *rest = slice_after(*rest, MIN(length + 1, rest->length));
+    return taken;
+}
+
+static inline slice slice_without_byte_order_mark(slice text) {
+    const slice mark = SLICE("\xef\xbb\xbf");
+    return slice_starts_with(text, mark) ? slice_after(text, mark.length) : text;
+}
+
 /* As memcmp, with a prefix before the longer string. */
 static inline int slice_compare(slice a, slice b) {
     int order = a.length && b.length ? memcmp(a.data, b.data, MIN(a.length, b.length)) : 0;

@@ -214,6 +214,12 @@ static bool create_connecting(SSL_CTX **created, const tls_options *options, buf
            use_authorities(*created, options, "tls-replication", problem);
 }
 
+static void free_contexts(tls_contexts *contexts) {
+    SSL_CTX_free(contexts->accepting);
+    SSL_CTX_free(contexts->connecting);
+    *contexts = (tls_contexts){0};
+}
+
 bool tls_contexts_load(tls_contexts *contexts, const tls_options *options, buffer *problem) {
     tls_contexts loaded = {0};
     bool is_loaded = (!options->port || create_accepting(&loaded.accepting, options, problem)) &&
@@ -221,7 +227,7 @@ bool tls_contexts_load(tls_contexts *contexts, const tls_options *options, buffe
     if (is_loaded && loaded.accepting) complete_chain(loaded.accepting);
     if (is_loaded && loaded.connecting) complete_chain(loaded.connecting);
     ERR_clear_error();
-    tls_contexts_free(is_loaded ? contexts : &loaded);
+    free_contexts(is_loaded ? contexts : &loaded);
     if (is_loaded) *contexts = loaded;
     return is_loaded;
 }
@@ -233,10 +239,4 @@ void tls_contexts_forget_sessions(tls_contexts *contexts) {
 #else
     SSL_CTX_flush_sessions(contexts->accepting, 0);
 #endif
-}
-
-void tls_contexts_free(tls_contexts *contexts) {
-    SSL_CTX_free(contexts->accepting);
-    SSL_CTX_free(contexts->connecting);
-    *contexts = (tls_contexts){0};
 }

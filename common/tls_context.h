@@ -35,7 +35,5 @@ bool tls_contexts_load(tls_contexts *contexts, const tls_options *options, buffe
 /* Empties the cache of sessions. Tickets stay valid. */
 void tls_contexts_forget_sessions(tls_contexts *contexts);
 
-void tls_contexts_free(tls_contexts *contexts);
-
 /* The first of the errors that OpenSSL has queued, which is the cause of the rest. Empties the queue. */
 const char *tls_take_error(void);

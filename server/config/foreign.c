@@ -92,8 +92,6 @@ const option ignored_directives[] = {
     TEXT("slot-migration-max-failover-repl-bytes", "0"),
 
     /* Replication */
-    NUMBER("commandlog-large-reply-max-len", "128"),
-    TEXT("commandlog-reply-larger-than", "1048576"),
     YES_NO("dual-channel-replication-enabled", "no"),
     NUMBER("min-replicas-max-lag", "10"),
     CHOICE("propagation-error-behavior", "ignore", "ignore", "panic", "panic-on-replicas"),
@@ -150,7 +148,9 @@ const option ignored_directives[] = {
     /* Logs and diagnostics */
     YES_NO("always-show-logo", "no"),
     NUMBER("commandlog-execution-slower-than", "10000"),
+    NUMBER("commandlog-large-reply-max-len", "128"),
     NUMBER("commandlog-large-request-max-len", "128"),
+    TEXT("commandlog-reply-larger-than", "1048576"),
     TEXT("commandlog-request-larger-than", "1048576"),
     NUMBER("commandlog-slow-execution-max-len", "128"),
     YES_NO("crash-log-enabled", "yes"),

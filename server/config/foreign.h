@@ -9,6 +9,6 @@
 /* Their values are checked and kept, and have no effect. */
 extern const option ignored_directives[];
 
-/* These ask for safety or a feature that Lapse lacks. Only the default is accepted, if there is one, or what `parse`
- * lets pass; `help` says why. */
+/* These ask for safety or a feature that Lapse lacks. Only the default is accepted, if there is one. `help` says why.
+ */
 extern const option refused_directives[];

@@ -46,8 +46,6 @@ static bool PRINTF_LIKE(3) fail(loader *loader, const char *origin, const char *
     return false;
 }
 
-static bool starts_with(slice text, slice start) { return slice_equals(slice_first(text, start.length), start); }
-
 static void print_quoted(buffer *text, slice word) {
     buffer_append_byte(text, '\'');
     for (size_t i = 0; i < MIN(word.length, SLICE_QUOTE_BYTES); i++) {
@@ -78,7 +76,7 @@ static bool check_count(loader *loader, const directive *directive, bool takes_m
     slice name = directive->name;
     if (directive->count == 0) return fail(loader, directive->origin, "'%.*s' needs a value", SLICE_QUOTE(name));
     for (size_t i = 1; i < directive->count; i++)
-        if (starts_with(directive->values[i], SLICE("#")))
+        if (slice_starts_with(directive->values[i], SLICE("#")))
             return fail(loader, directive->origin, "a comment after '%.*s' needs a line of its own", SLICE_QUOTE(name));
     if (directive->count == 1 || takes_many) return true;
     return fail(loader, directive->origin, "'%.*s' takes one value, but has %zu", SLICE_QUOTE(name), directive->count);
@@ -137,14 +135,14 @@ static void print_base(const loader *loader, buffer *base) {
         value_format(directory->row, directory->value, base);
         buffer_append_byte(base, '/');
     }
-    if (loader->mentions && !starts_with(buffer_slice(base), SLICE("/")))
+    if (loader->mentions && !slice_starts_with(buffer_slice(base), SLICE("/")))
         buffer_insert(base, 0, buffer_slice(&loader->config->start_directory));
 }
 
 static bool include(loader *loader, const directive *directive) {
     slice wanted = directive->values[0];
     buffer path = {0};
-    if (!starts_with(wanted, SLICE("/"))) print_base(loader, &path);
+    if (!slice_starts_with(wanted, SLICE("/"))) print_base(loader, &path);
     size_t base_length = path.length;
     buffer_append(&path, wanted);
 
@@ -201,8 +199,7 @@ static bool load_line(loader *loader, slice line, const char *origin) {
         return fail(loader, origin, "the line holds a NUL byte; save the file as UTF-8 text");
 
     /* Files that were joined together have byte-order marks in the middle too. */
-    slice mark = SLICE("\xef\xbb\xbf");
-    if (starts_with(line, mark)) line = slice_after(line, mark.length);
+    line = slice_without_byte_order_mark(line);
     while (line.length && isspace((unsigned char)line.data[0])) line = slice_after(line, 1);
     if (!line.length || line.data[0] == '#') return true;
 
@@ -219,8 +216,8 @@ slice config_take_line(slice *rest) {
     while (line.length < rest->length && line.data[line.length] != '\n' && line.data[line.length] != '\r')
         line.length++;
     *rest = slice_after(*rest, line.length);
-    if (starts_with(*rest, SLICE("\r"))) *rest = slice_after(*rest, 1);
-    if (starts_with(*rest, SLICE("\n"))) *rest = slice_after(*rest, 1);
+    if (slice_starts_with(*rest, SLICE("\r"))) *rest = slice_after(*rest, 1);
+    if (slice_starts_with(*rest, SLICE("\n"))) *rest = slice_after(*rest, 1);
     return line;
 }
 
@@ -281,7 +278,7 @@ static bool load_main_file(loader *loader, const char *path) {
     return load_file(loader, path, command_line);
 }
 
-static bool is_flag(const char *argument) { return starts_with(slice_of(argument), SLICE("--")); }
+static bool is_flag(const char *argument) { return slice_starts_with(slice_of(argument), SLICE("--")); }
 
 /* A value that is one word, such as a password, may look like a flag. */
 static bool awaits_only_value(const loader *loader, const buffer *words) {

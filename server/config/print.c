@@ -1,5 +1,4 @@
 /* What the registry tells people: the log line, --help and the reference page. */
-#include <inttypes.h>
 
 #include "server/config/registry.h"
 #include "server/config/value.h"

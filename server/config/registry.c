@@ -43,7 +43,7 @@ void config_suggest(const config *config, slice word, buffer *problem) {
 }
 
 bool setting_is_supported(const setting *setting, buffer *problem) {
-    if (setting->treatment != REFUSED || setting->row->parse) return true;
+    if (setting->treatment != REFUSED) return true;
     const option *row = setting->row;
     buffer text = {0};
     value_format(row, setting->value, &text);

@@ -5,7 +5,6 @@
  * of the included one. A value that differs goes on the line that has the last word, or else at the end of the file,
  * behind every include. */
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "common/words.h"
@@ -137,9 +136,7 @@ static void plan(rewrite *rewrite, const config *running, const config *filed) {
 static void print_user(buffer *text, slice words) {
     buffer_print(text, "user");
     while (words.length) {
-        const char *space = memchr(words.data, ' ', words.length);
-        slice word = space ? (slice){words.data, (size_t)(space - words.data)} : words;
-        words = slice_after(words, word.length + (space != NULL));
+        slice word = slice_take_until(&words, SLICE(" "));
         bool is_plain = true;
         for (size_t i = 0; i < word.length; i++) is_plain &= is_bare(word.data[i]) || word.data[i] == '#';
         buffer_append_byte(text, ' ');

@@ -1,5 +1,4 @@
 /* Reading and changing options while the node runs. */
-#include <inttypes.h>
 #include <limits.h>
 #include <unistd.h>
 

@@ -1,7 +1,6 @@
 #include "server/config/value.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #include "common/invariant.h"
 #include "common/number.h"

@@ -16,18 +16,14 @@ enum { STRING_OVERHEAD_BYTES = 16, COLLECTION_OVERHEAD_BYTES = SORTED_SET_BYTES,
 /* A compressed string up to this size is inflated without asking whether there is room. */
 enum { FREELY_INFLATED_BYTES = MIB };
 
-static void write_little_endian(buffer *payload, uint64_t number, size_t bytes) {
-    for (size_t i = 0; i < bytes; i++) buffer_append_byte(payload, (char)(number >> 8 * i));
-}
-
 static void write_length(buffer *payload, uint64_t length) {
-    int more_bytes = length < 1 << 6 ? 0 : length < 1 << 14 ? 1 : length <= UINT32_MAX ? 4 : 8;
+    size_t more_bytes = length < 1 << 6 ? 0 : length < 1 << 14 ? 1 : length <= UINT32_MAX ? 4 : 8;
     uint64_t first = more_bytes == 0   ? length
                      : more_bytes == 1 ? RDB_LENGTH_14_BITS | length >> 8
                      : more_bytes == 4 ? RDB_LENGTH_32_BITS
                                        : RDB_LENGTH_64_BITS;
     buffer_append_byte(payload, (char)first);
-    while (more_bytes--) buffer_append_byte(payload, (char)(length >> 8 * more_bytes));
+    binary_append(payload, length, more_bytes, HIGH_BYTE_FIRST);
 }
 
 static void write_string(buffer *payload, slice string) {
@@ -42,7 +38,8 @@ static void write_collection(buffer *payload, const entry *collection) {
     for (member each; walker_next(&walker, &each);) {
         write_string(payload, each.name);
         if (collection->type == TYPE_HASH) write_string(payload, each.value);
-        if (collection->type == TYPE_SORTED_SET) write_little_endian(payload, (uint64_t)number_of_score(each.score), 8);
+        if (collection->type == TYPE_SORTED_SET)
+            binary_append(payload, (uint64_t)number_of_score(each.score), 8, LOW_BYTE_FIRST);
     }
 }
 
@@ -63,8 +60,8 @@ static void dump(call *call) {
         write_string(&payload, entry_string(found));
     else
         write_collection(&payload, found);
-    write_little_endian(&payload, WRITTEN_VERSION, VERSION_BYTES);
-    write_little_endian(&payload, crc64(0, buffer_slice(&payload)), RDB_CHECKSUM_BYTES);
+    binary_append(&payload, WRITTEN_VERSION, VERSION_BYTES, LOW_BYTE_FIRST);
+    binary_append(&payload, crc64(0, buffer_slice(&payload)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
     reply_bulk(call->reply, buffer_slice(&payload));
     buffer_free(&payload);
 }
@@ -80,9 +77,10 @@ static bool payload_open(payload *payload, const call *call) {
     slice bytes = call->args[3];
     if (bytes.length < FOOTER_BYTES) return false;
     slice body = slice_first(bytes, bytes.length - FOOTER_BYTES), footer = slice_after(bytes, body.length);
-    unsigned version = (unsigned)little_endian(slice_first(footer, VERSION_BYTES));
+    unsigned version = (unsigned)binary_unsigned(slice_first(footer, VERSION_BYTES), LOW_BYTE_FIRST);
+    uint64_t stated_checksum = binary_unsigned(slice_after(footer, VERSION_BYTES), LOW_BYTE_FIRST);
     uint64_t checksum = crc64(0, slice_first(bytes, body.length + VERSION_BYTES));
-    if (!rdb_version_is_known(version) || checksum != little_endian(slice_after(footer, VERSION_BYTES))) return false;
+    if (!rdb_version_is_known(version) || checksum != stated_checksum) return false;
 
     payload->input = rdb_input_of_bytes(body);
     payload->value = rdb_value_reader(&payload->input, &call->store->host.account->clients);

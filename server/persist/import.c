@@ -39,7 +39,7 @@ typedef struct key_notes {
 
 static const key_notes no_notes = {NEVER, {USAGE_UNKNOWN, USAGE_UNKNOWN}};
 
-struct import {
+struct importer {
     store *store;
     import_state state;
     import_progress progress;
@@ -57,64 +57,66 @@ struct import {
     rdb_value value;
 };
 
-static void stop(import *import, const char *format, ...) PRINTF_LIKE(2);
-static void stop(import *import, const char *format, ...) {
-    buffer *problem = &import->problem;
-    if (import->version) buffer_print(problem, ", at offset %" PRIu64, import->item_offset);
-    if (import->is_in_value) {
+static void stop(importer *importer, const char *format, ...) PRINTF_LIKE(2);
+static void stop(importer *importer, const char *format, ...) {
+    buffer *problem = &importer->problem;
+    if (importer->version) buffer_print(problem, ", at offset %" PRIu64, importer->item_offset);
+    if (importer->is_in_value) {
         buffer_print(problem, ", key ");
-        words_quote(problem, slice_first(import->place.key, SLICE_QUOTE_BYTES));
-        buffer_print(problem, " in database %d", import->database);
+        words_quote(problem, slice_first(importer->place.key, SLICE_QUOTE_BYTES));
+        buffer_print(problem, " in database %d", importer->database);
     }
     buffer_print(problem, ": ");
     va_list arguments;
     va_start(arguments, format);
     buffer_print_list(problem, format, arguments);
     va_end(arguments);
-    import->state = IMPORT_FAILED;
+    importer->state = IMPORT_FAILED;
 }
 
-static void stop_at_fault(import *import) {
-    if (import->input.read_error)
-        stop(import, "%s. Make the file readable, or move it away to start empty", strerror(import->input.read_error));
+static void stop_at_fault(importer *importer) {
+    if (importer->input.read_error)
+        stop(importer, "%s. Make the file readable, or move it away to start empty",
+             strerror(importer->input.read_error));
     else
-        stop(import, "%s. The file seems damaged: copy it again, or make a new one with SAVE", import->input.fault);
+        stop(importer, "%s. The file seems damaged: copy it again, or make a new one with SAVE", importer->input.fault);
 }
 
-static import *create(store *store, const char *name, rdb_input input) {
-    import *created = memory_allocate(NULL, sizeof *created);
+static importer *create(store *store, const char *name, rdb_input input) {
+    importer *created = memory_allocate(NULL, sizeof *created);
     meter *meter = &store->host.account->links;
-    *created = (import){store, .input = input, .notes = no_notes, .key.meter = meter, .scratch.meter = meter};
+    *created = (importer){store, .input = input, .notes = no_notes, .key.meter = meter, .scratch.meter = meter};
     created->value = rdb_value_reader(&created->input, meter);
     buffer_print(&created->problem, "Cannot import %s", name);
     return created;
 }
 
-import *import_open(store *store, const char *path){struct stat status = {0};
-int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait for its writer */
-int error = file < 0 || fstat(file, &status) < 0 ? errno : 0;
-import *created = create(store, path, rdb_input_of_file(file, (uint64_t)status.st_size, &store->host.account->links));
-created->input.read_error = error;
-if (error) stop_at_fault(created);
-return created;
+importer *import_open(store *store, const char *path) {
+    struct stat status = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait for its writer */
+    int error = file < 0 || fstat(file, &status) < 0 ? errno : 0;
+    importer *created =
+        create(store, path, rdb_input_of_file(file, (uint64_t)status.st_size, &store->host.account->links));
+    created->input.read_error = error;
+    if (error) stop_at_fault(created);
+    return created;
 }
 
-import *import_open_bytes(store *store, slice bytes){return create(store, "the data", rdb_input_of_bytes(bytes));
-}
+importer *import_open_bytes(store *store, slice bytes) { return create(store, "the data", rdb_input_of_bytes(bytes)); }
 
-void import_close(import *import) {
-    if (import->input.file >= 0) close(import->input.file);
-    rdb_input_free(&import->input);
-    rdb_value_free(&import->value);
-    buffer_free(&import->key);
-    buffer_free(&import->scratch);
-    buffer_free(&import->problem);
-    memory_free(NULL, import, sizeof *import);
+void import_close(importer *importer) {
+    if (importer->input.file >= 0) close(importer->input.file);
+    rdb_input_free(&importer->input);
+    rdb_value_free(&importer->value);
+    buffer_free(&importer->key);
+    buffer_free(&importer->scratch);
+    buffer_free(&importer->problem);
+    memory_free(NULL, importer, sizeof *importer);
 }
 
 /* The digits behind the magic, or 0. */
 static unsigned version_after(slice header, slice magic) {
-    if (!slice_equals(slice_first(header, magic.length), magic)) return 0;
+    if (!slice_starts_with(header, magic)) return 0;
     unsigned version = 0;
     for (size_t i = magic.length; i < header.length; i++) {
         if (header.data[i] < '0' || header.data[i] > '9') return 0;
@@ -123,172 +125,172 @@ static unsigned version_after(slice header, slice magic) {
     return version;
 }
 
-static void read_header(import *import) {
-    slice header = rdb_read_bytes(&import->input, HEADER_BYTES);
-    if (import->input.fault) return;
+static void read_header(importer *importer) {
+    slice header = rdb_read_bytes(&importer->input, HEADER_BYTES);
+    if (importer->input.fault) return;
     unsigned version = MAX(version_after(header, SLICE("REDIS")), version_after(header, SLICE("VALKEY")));
     if (!version)
-        stop(import, "it is not an RDB file. Set dbfilename to one that SAVE wrote, or move it away to start empty");
+        stop(importer, "it is not an RDB file. Set dbfilename to one that SAVE wrote, or move it away to start empty");
     else if (!rdb_version_is_known(version))
-        stop(import, "its RDB version is %u, and Lapse reads Redis's up to %d and Valkey's %d. Upgrade Lapse", version,
-             RDB_NEWEST_REDIS_VERSION, RDB_VALKEY_VERSION);
-    import->version = version;
+        stop(importer, "its RDB version is %u, and Lapse reads Redis's up to %d and Valkey's %d. Upgrade Lapse",
+             version, RDB_NEWEST_REDIS_VERSION, RDB_VALKEY_VERSION);
+    importer->version = version;
 }
 
 /* A checksum of 0 is from a server with `rdbchecksum no`. */
-static void read_end(import *import) {
-    rdb_input *input = &import->input;
-    if (import->version >= FIRST_VERSION_WITH_CHECKSUM) {
-        uint64_t actual = rdb_checksum(input), stated = little_endian(rdb_read_bytes(input, RDB_CHECKSUM_BYTES));
+static void read_end(importer *importer) {
+    rdb_input *input = &importer->input;
+    if (importer->version >= FIRST_VERSION_WITH_CHECKSUM) {
+        uint64_t actual = rdb_checksum(input), stated = rdb_read_unsigned(input, RDB_CHECKSUM_BYTES);
         if (stated && stated != actual) rdb_fail(input, "the checksum is wrong");
     }
     if (input->fault) return;
     if (input->offset == input->size_bytes)
-        import->state = IMPORT_DONE;
+        importer->state = IMPORT_DONE;
     else
-        stop(import, "more follows the end of the data, as in an append-only log. Load it in Redis, " SAVE_AGAIN);
+        stop(importer, "more follows the end of the data, as in an append-only log. Load it in Redis, " SAVE_AGAIN);
 }
 
-static void select_database(import *import) {
-    uint64_t database = rdb_read_length(&import->input);
-    if (database < (uint64_t)import->store->database_count)
-        import->database = (int)database;
+static void select_database(importer *importer) {
+    uint64_t database = rdb_read_length(&importer->input);
+    if (database < (uint64_t)importer->store->database_count)
+        importer->database = (int)database;
     else
-        stop(import, "it has a database %" PRIu64 ", and `databases` is %d. Raise that", database,
-             import->store->database_count);
+        stop(importer, "it has a database %" PRIu64 ", and `databases` is %d. Raise that", database,
+             importer->store->database_count);
 }
 
 /* Its source starts with a line such as "#!lua name=mine". */
-static void refuse_functions(import *import) {
-    slice source = rdb_read_string(&import->input, &import->scratch, STRING_LIMIT_BYTES);
-    if (import->input.fault) return;
+static void refuse_functions(importer *importer) {
+    slice source = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
+    if (importer->input.fault) return;
     const char *line_end = memchr(source.data, '\n', source.length);
     if (line_end) source.length = (size_t)(line_end - source.data);
-    stop(import,
+    stop(importer,
          "it has the function library \"%.*s\", and Lapse does not support functions. "
          "Remove it from Redis with FUNCTION DELETE, " SAVE_AGAIN,
          SLICE_QUOTE(source));
 }
 
 /* A module's id is nine letters of six bits, and then ten bits of version. */
-static void refuse_module(import *import) {
+static void refuse_module(importer *importer) {
     static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    uint64_t id = rdb_read_length(&import->input);
-    if (import->input.fault) return;
+    uint64_t id = rdb_read_length(&importer->input);
+    if (importer->input.fault) return;
     char name[10] = "";
     for (int i = 0; i < 9; i++) name[i] = letters[id >> (58 - 6 * i) & 63];
-    stop(import,
+    stop(importer,
          "it has data of the module type \"%s\", and Lapse does not support modules. "
          "Remove that data from Redis, " SAVE_AGAIN,
          name);
 }
 
-static void note_deadline(import *import, size_t bytes, int64_t unit_ms) {
-    int64_t unix_ms = signed_little_endian(rdb_read_bytes(&import->input, bytes)) * unit_ms;
-    import->notes.deadline_ms = moment_from_unix_ms(import->store->now, unix_ms);
+static void note_deadline(importer *importer, size_t bytes, int64_t unit_ms) {
+    int64_t unix_ms = rdb_read_signed(&importer->input, bytes) * unit_ms;
+    importer->notes.deadline_ms = moment_from_unix_ms(importer->store->now, unix_ms);
 }
 
-static void begin_key(import *import, uint8_t kind) {
-    slice key = rdb_keep_string(&import->input, &import->key);
-    if (import->input.fault) return;
-    import->place = store_locate(import->store, import->database, key);
-    import->is_in_value = true;
-    import->has_members = false;
-    const char *unsupported = rdb_unsupported_kind(kind, import->version);
+static void begin_key(importer *importer, uint8_t kind) {
+    slice key = rdb_keep_string(&importer->input, &importer->key);
+    if (importer->input.fault) return;
+    importer->place = store_locate(importer->store, importer->database, key);
+    importer->is_in_value = true;
+    importer->has_members = false;
+    const char *unsupported = rdb_unsupported_kind(kind, importer->version);
     if (unsupported)
-        stop(import, "it is %s, which Lapse does not support. Delete the key from Redis, " SAVE_AGAIN, unsupported);
-    else if (import->place.entry)
-        rdb_fail(&import->input, "the key occurs twice");
+        stop(importer, "it is %s, which Lapse does not support. Delete the key from Redis, " SAVE_AGAIN, unsupported);
+    else if (importer->place.entry)
+        rdb_fail(&importer->input, "the key occurs twice");
     else
-        rdb_value_begin(&import->value, kind);
+        rdb_value_begin(&importer->value, kind);
 }
 
 static void skip_lengths(rdb_input *input, int count) {
     while (count--) rdb_read_length(input);
 }
 
-static void read_item(import *import) {
-    rdb_input *input = &import->input;
-    import->item_offset = input->offset;
+static void read_item(importer *importer) {
+    rdb_input *input = &importer->input;
+    importer->item_offset = input->offset;
     uint8_t first = rdb_read_byte(input);
     switch (first) {
-    case OP_END: read_end(import); break;
-    case OP_DATABASE: select_database(import); break;
-    case OP_DEADLINE_SECONDS: note_deadline(import, 4, 1000); break;
-    case OP_DEADLINE_MS: note_deadline(import, 8, 1); break;
-    case OP_IDLE_SECONDS: import->notes.usage.idle_seconds = (int64_t)(rdb_read_length(input) & INT64_MAX); break;
-    case OP_FREQUENCY: import->notes.usage.frequency = rdb_read_byte(input); break;
+    case OP_END: read_end(importer); break;
+    case OP_DATABASE: select_database(importer); break;
+    case OP_DEADLINE_SECONDS: note_deadline(importer, 4, 1000); break;
+    case OP_DEADLINE_MS: note_deadline(importer, 8, 1); break;
+    case OP_IDLE_SECONDS: importer->notes.usage.idle_seconds = (int64_t)(rdb_read_length(input) & INT64_MAX); break;
+    case OP_FREQUENCY: importer->notes.usage.frequency = rdb_read_byte(input); break;
     case OP_TABLE_SIZES: skip_lengths(input, 2); break;
     case OP_SLOT_SIZES: skip_lengths(input, 3); break;
     case OP_AUXILIARY:
-        for (int i = 0; i < 2; i++) rdb_read_string(input, &import->scratch, STRING_LIMIT_BYTES);
+        for (int i = 0; i < 2; i++) rdb_read_string(input, &importer->scratch, STRING_LIMIT_BYTES);
         break;
     case OP_FUNCTIONS:
-    case OP_EARLY_FUNCTION: refuse_functions(import); break;
-    case OP_MODULE_DATA: refuse_module(import); break;
+    case OP_EARLY_FUNCTION: refuse_functions(importer); break;
+    case OP_MODULE_DATA: refuse_module(importer); break;
     case OP_KEY_METADATA:
-        if (import->version == RDB_VALKEY_VERSION)
-            stop(import, "it was saved in the middle of a slot migration. Let that end in Valkey, " SAVE_AGAIN);
+        if (importer->version == RDB_VALKEY_VERSION)
+            stop(importer, "it was saved in the middle of a slot migration. Let that end in Valkey, " SAVE_AGAIN);
         else
-            stop(import, "a key has a module's metadata, and Lapse does not support modules. "
-                         "Remove that data from Redis, " SAVE_AGAIN);
+            stop(importer, "a key has a module's metadata, and Lapse does not support modules. "
+                           "Remove that data from Redis, " SAVE_AGAIN);
         break;
-    default: begin_key(import, first);
+    default: begin_key(importer, first);
     }
 }
 
-static void end_key(import *import) {
-    if (import->place.entry) {
-        usage_adopt(import->store, import->place.entry, import->notes.usage);
-        import->progress.keys++;
-    } else if (import->has_members) {
-        import->progress.dead_keys++;
+static void end_key(importer *importer) {
+    if (importer->place.entry) {
+        usage_adopt(importer->store, importer->place.entry, importer->notes.usage);
+        importer->progress.keys++;
+    } else if (importer->has_members) {
+        importer->progress.dead_keys++;
     } else {
-        import->progress.empty_keys++;
+        importer->progress.empty_keys++;
     }
-    import->is_in_value = false;
-    import->notes = no_notes;
+    importer->is_in_value = false;
+    importer->notes = no_notes;
 }
 
 /* A key that dies while it is being filled is deleted, if expiry has not done that, and the rest is passed over. */
-static void read_member(import *import) {
-    store *store = import->store;
+static void read_member(importer *importer) {
+    store *store = importer->store;
     member each;
-    if (!rdb_value_next(&import->value, &each)) {
-        if (!import->input.fault) end_key(import);
+    if (!rdb_value_next(&importer->value, &each)) {
+        if (!importer->input.fault) end_key(importer);
         return;
     }
-    import->has_members = true;
-    if (import->notes.deadline_ms > store->now->ms)
-        rdb_value_put(&import->value, &each, &import->place, import->notes.deadline_ms);
-    else if (import->place.entry)
-        store_delete(&import->place, DELETED_BY_EXPIRY);
+    importer->has_members = true;
+    if (importer->notes.deadline_ms > store->now->ms)
+        rdb_value_put(&importer->value, &each, &importer->place, importer->notes.deadline_ms);
+    else if (importer->place.entry)
+        store_delete(&importer->place, DELETED_BY_EXPIRY);
 
     int64_t limit_bytes = store->host.options->maxmemory_bytes;
     if (limit_bytes && store->used.bytes > (size_t)limit_bytes)
-        stop(import,
+        stop(importer,
              "the data does not fit into the %" PRId64 " bytes of maxmemory. Raise that for the import; "
              "lowering it afterwards evicts by the policy",
              limit_bytes);
 }
 
-import_state import_step(import *import) {
+import_state import_step(importer *importer) {
     /* Since the last step, the entry may have moved or expired. */
-    if (import->is_in_value) import->place = store_locate(import->store, import->database, import->place.key);
-    uint64_t end = import->input.offset + STEP_BYTES;
-    for (int i = 0; i < STEP_ITEMS && import->input.offset < end && import->state == IMPORT_RUNNING; i++) {
-        (import->is_in_value ? read_member : import->version ? read_item : read_header)(import);
-        if (import->input.fault && import->state == IMPORT_RUNNING) stop_at_fault(import);
+    if (importer->is_in_value) importer->place = store_locate(importer->store, importer->database, importer->place.key);
+    uint64_t end = importer->input.offset + STEP_BYTES;
+    for (int i = 0; i < STEP_ITEMS && importer->input.offset < end && importer->state == IMPORT_RUNNING; i++) {
+        (importer->is_in_value ? read_member : importer->version ? read_item : read_header)(importer);
+        if (importer->input.fault && importer->state == IMPORT_RUNNING) stop_at_fault(importer);
     }
-    store_commit(import->store);
-    return import->state;
+    store_commit(importer->store);
+    return importer->state;
 }
 
-import_progress import_progress_of(const import *import) {
-    import_progress progress = import->progress;
-    progress.read_bytes = import->input.offset;
-    progress.total_bytes = import->input.size_bytes;
+import_progress import_progress_of(const importer *importer) {
+    import_progress progress = importer->progress;
+    progress.read_bytes = importer->input.offset;
+    progress.total_bytes = importer->input.size_bytes;
     return progress;
 }
 
-const char *import_problem(import *import) { return buffer_text(&import->problem); }
+const char *import_problem(importer *importer) { return buffer_text(&importer->problem); }

@@ -9,7 +9,7 @@
 
 #include "server/store/store.h"
 
-typedef struct import import;
+typedef struct importer importer;
 
 typedef enum import_state { IMPORT_RUNNING, IMPORT_DONE, IMPORT_FAILED } import_state;
 
@@ -19,17 +19,17 @@ typedef struct import_progress {
 } import_progress;
 
 /* Opens the file, only to read it. If that fails, so does the first step. */
-import *import_open(store *store, const char *path);
+importer *import_open(store *store, const char *path);
 
 /* The same for a file's contents, which it borrows. */
-import *import_open_bytes(store *store, slice bytes);
+importer *import_open_bytes(store *store, slice bytes);
 
-void import_close(import *import);
+void import_close(importer *importer);
 
 /* Does some tens of microseconds of work, or one large string, and commits it. */
-import_state import_step(import *import);
+import_state import_step(importer *importer);
 
-import_progress import_progress_of(const import *import);
+import_progress import_progress_of(const importer *importer);
 
 /* After a failure: one line with the file, the offset, the key if there is one, the cause and what to do. */
-const char *import_problem(import *import);
+const char *import_problem(importer *importer);

@@ -1,7 +1,7 @@
 /* The numbers of Redis's RDB format, which its files and its DUMP payloads share. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/basics.h"
 
 /* Valkey left Redis's line of versions after 11, and from there the two give new numbers different meanings. */
 enum { RDB_NEWEST_REDIS_VERSION = 14, RDB_VALKEY_VERSION = 80 };
@@ -42,25 +42,3 @@ enum {
     RDB_INTEGER_32_BITS = 0xc2,
     RDB_COMPRESSED = 0xc3,
 };
-
-/* These take up to eight bytes. No bytes are 0. */
-static inline uint64_t little_endian(slice bytes) {
-    uint64_t number = 0;
-    for (size_t i = bytes.length; i-- > 0;) number = number << 8 | (uint8_t)bytes.data[i];
-    return number;
-}
-
-static inline uint64_t big_endian(slice bytes) {
-    uint64_t number = 0;
-    for (size_t i = 0; i < bytes.length; i++) number = number << 8 | (uint8_t)bytes.data[i];
-    return number;
-}
-
-static inline int64_t sign_extended(uint64_t number, size_t bits) {
-    uint64_t sign = bits ? UINT64_C(1) << (bits - 1) : 0;
-    return (int64_t)((number ^ sign) - sign);
-}
-
-static inline int64_t signed_little_endian(slice bytes) {
-    return sign_extended(little_endian(bytes), 8 * bytes.length);
-}

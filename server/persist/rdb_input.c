@@ -65,7 +65,7 @@ static uint64_t finish_length(rdb_input *input, uint8_t first) {
     if (first < RDB_LENGTH_14_BITS) return first;
     if (first < RDB_LENGTH_32_BITS) return (uint64_t)(first - RDB_LENGTH_14_BITS) << 8 | rdb_read_byte(input);
     if (first > RDB_LENGTH_64_BITS) rdb_fail(input, "a length has an unknown form");
-    return big_endian(rdb_read_bytes(input, first == RDB_LENGTH_32_BITS ? 4 : 8));
+    return binary_unsigned(rdb_read_bytes(input, first == RDB_LENGTH_32_BITS ? 4 : 8), HIGH_BYTE_FIRST);
 }
 
 uint64_t rdb_read_length(rdb_input *input) { return finish_length(input, rdb_read_byte(input)); }
@@ -91,7 +91,7 @@ slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes) {
     uint8_t first = rdb_read_byte(input);
     if (first == RDB_COMPRESSED) return read_compressed(input, scratch, limit_bytes);
     if (first >= RDB_INTEGER_8_BITS && first <= RDB_INTEGER_32_BITS) {
-        int64_t integer = signed_little_endian(rdb_read_bytes(input, (size_t)1 << (first - RDB_INTEGER_8_BITS)));
+        int64_t integer = rdb_read_signed(input, (size_t)1 << (first - RDB_INTEGER_8_BITS));
         return format_integer(buffer_reserve(scratch, INTEGER_TEXT_BYTES), integer);
     }
     uint64_t length = finish_length(input, first);

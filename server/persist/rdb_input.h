@@ -4,7 +4,7 @@
  * at `fault` once. A slice is valid until the next read. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/binary.h"
 #include "server/persist/rdb_format.h"
 
 typedef struct rdb_input {
@@ -35,7 +35,16 @@ static inline bool rdb_fail(rdb_input *input, const char *fault) {
 }
 
 slice rdb_read_bytes(rdb_input *input, size_t count);
-static inline uint8_t rdb_read_byte(rdb_input *input) { return (uint8_t)little_endian(rdb_read_bytes(input, 1)); }
+/* Integers of up to eight bytes, with the low byte first. */
+static inline uint64_t rdb_read_unsigned(rdb_input *input, size_t bytes) {
+    return binary_unsigned(rdb_read_bytes(input, bytes), LOW_BYTE_FIRST);
+}
+
+static inline int64_t rdb_read_signed(rdb_input *input, size_t bytes) {
+    return binary_signed(rdb_read_bytes(input, bytes), LOW_BYTE_FIRST);
+}
+
+static inline uint8_t rdb_read_byte(rdb_input *input) { return (uint8_t)rdb_read_unsigned(input, 1); }
 uint64_t rdb_read_length(rdb_input *input);
 
 /* A string that is an integer or compressed is put into `scratch`. */

@@ -10,8 +10,6 @@ enum { FOUR_BYTES_FOLLOW = 0xfe, END = 0xff };
 
 #define UNKNOWN_COUNT UINT64_MAX
 
-static uint64_t read_number(rdb_input *input, size_t bytes) { return little_endian(rdb_read_bytes(input, bytes)); }
-
 void rdb_pack_open(rdb_pack *pack, pack_form form, slice bytes) {
     *pack = (rdb_pack){form, rdb_input_of_bytes(bytes)};
     rdb_input *input = &pack->input;
@@ -19,20 +17,20 @@ void rdb_pack_open(rdb_pack *pack, pack_form form, slice bytes) {
         uint64_t pairs = rdb_read_byte(input);
         pack->stated_count = pairs >= FOUR_BYTES_FOLLOW ? UNKNOWN_COUNT : 2 * pairs;
     } else if (form == INTSET) {
-        pack->integer_bytes = read_number(input, 4);
-        pack->stated_count = read_number(input, 4);
+        pack->integer_bytes = rdb_read_unsigned(input, 4);
+        pack->stated_count = rdb_read_unsigned(input, 4);
         if (pack->integer_bytes != 2 && pack->integer_bytes != 4 && pack->integer_bytes != 8)
             rdb_fail(input, "a set of integers has an unknown width");
     } else {
-        if (read_number(input, 4) != bytes.length) rdb_fail(input, "a packed collection misstates its size");
+        if (rdb_read_unsigned(input, 4) != bytes.length) rdb_fail(input, "a packed collection misstates its size");
         if (form == ZIPLIST) rdb_read_bytes(input, 4);
-        uint64_t count = read_number(input, 2);
+        uint64_t count = rdb_read_unsigned(input, 2);
         pack->stated_count = count == UINT16_MAX ? UNKNOWN_COUNT : count;
     }
 }
 
 static slice read_integer(rdb_input *input, size_t bytes, char *digits) {
-    return format_integer(digits, signed_little_endian(rdb_read_bytes(input, bytes)));
+    return format_integer(digits, rdb_read_signed(input, bytes));
 }
 
 static slice unknown_tag(rdb_input *input) {
@@ -41,7 +39,7 @@ static slice unknown_tag(rdb_input *input) {
 }
 
 static slice read_zipmap_item(rdb_input *input, uint8_t first, bool is_value) {
-    size_t length = first == FOUR_BYTES_FOLLOW ? read_number(input, 4) : first;
+    size_t length = first == FOUR_BYTES_FOLLOW ? rdb_read_unsigned(input, 4) : first;
     size_t spare_bytes = is_value ? rdb_read_byte(input) : 0;
     return slice_first(rdb_read_bytes(input, length + spare_bytes), length);
 }
@@ -53,7 +51,7 @@ static slice read_ziplist_item(rdb_input *input, uint8_t first, char *digits) {
     if (tag < 0x80) return rdb_read_bytes(input, (size_t)(tag & 0x3f) << 8 | rdb_read_byte(input));
     if (tag >= 0xf1 && tag <= 0xfd) return format_integer(digits, tag - 0xf1);
     switch (tag) {
-    case 0x80: return rdb_read_bytes(input, big_endian(rdb_read_bytes(input, 4)));
+    case 0x80: return rdb_read_bytes(input, binary_unsigned(rdb_read_bytes(input, 4), HIGH_BYTE_FIRST));
     case 0xfe: return read_integer(input, 1, digits);
     case 0xc0: return read_integer(input, 2, digits);
     case 0xf0: return read_integer(input, 3, digits);
@@ -67,10 +65,10 @@ static slice read_listpack_data(rdb_input *input, uint8_t tag, char *digits) {
     if (tag < 0x80) return format_integer(digits, tag);
     if (tag < 0xc0) return rdb_read_bytes(input, tag & 0x3f);
     if (tag < 0xe0)
-        return format_integer(digits, sign_extended((unsigned)(tag & 0x1f) << 8 | rdb_read_byte(input), 13));
+        return format_integer(digits, binary_sign_extended((unsigned)(tag & 0x1f) << 8 | rdb_read_byte(input), 13));
     if (tag < 0xf0) return rdb_read_bytes(input, (size_t)(tag & 0x0f) << 8 | rdb_read_byte(input));
     switch (tag) {
-    case 0xf0: return rdb_read_bytes(input, read_number(input, 4));
+    case 0xf0: return rdb_read_bytes(input, rdb_read_unsigned(input, 4));
     case 0xf1: return read_integer(input, 2, digits);
     case 0xf2: return read_integer(input, 3, digits);
     case 0xf3: return read_integer(input, 4, digits);

@@ -76,7 +76,7 @@ static double score_of_text(slice text) {
 }
 
 static double read_score(rdb_value *value) {
-    if (value->kind == RDB_SORTED_SET) return score_of_number(signed_little_endian(rdb_read_bytes(value->input, 8)));
+    if (value->kind == RDB_SORTED_SET) return score_of_number(rdb_read_signed(value->input, 8));
     uint8_t length = rdb_read_byte(value->input);
     switch (length) {
     case SCORE_NAN: return NAN;
@@ -86,11 +86,9 @@ static double read_score(rdb_value *value) {
     }
 }
 
-static bool has_pairs(const rdb_value *value) { return value->type == TYPE_HASH || value->type == TYPE_SORTED_SET; }
-
 static void read_plain_member(rdb_value *value, member *member) {
-    member->name = has_pairs(value) ? rdb_keep_string(value->input, &value->name)
-                                    : rdb_read_string(value->input, &value->name, STRING_LIMIT_BYTES);
+    member->name = type_has_pairs(value->type) ? rdb_keep_string(value->input, &value->name)
+                                               : rdb_read_string(value->input, &value->name, STRING_LIMIT_BYTES);
     if (value->type == TYPE_HASH) member->value = rdb_read_string(value->input, &value->scratch, STRING_LIMIT_BYTES);
     if (value->type == TYPE_SORTED_SET) member->score = read_score(value);
 }
@@ -98,7 +96,8 @@ static void read_plain_member(rdb_value *value, member *member) {
 static bool read_packed_member(rdb_value *value, member *member) {
     slice second = {0};
     bool has_name = rdb_pack_next(&value->pack, &member->name, member->digits[0]);
-    bool is_whole = has_name && (!has_pairs(value) || rdb_pack_next(&value->pack, &second, member->digits[1]));
+    bool is_whole =
+        has_name && (!type_has_pairs(value->type) || rdb_pack_next(&value->pack, &second, member->digits[1]));
     if (value->pack.input.fault) return rdb_fail(value->input, value->pack.input.fault);
     if (!is_whole) return has_name && rdb_fail(value->input, "a packed collection ends in half a pair");
     if (value->type == TYPE_HASH) member->value = second;

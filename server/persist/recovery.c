@@ -1,6 +1,5 @@
 #include "server/persist/recovery.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -34,9 +33,9 @@ static void close_all(recovery *recovery) {
         close(recovery->rival->loader->scanner.descriptor);
         survey_destroy(recovery->rival);
     }
-    if (recovery->import) import_close(recovery->import);
+    if (recovery->importer) import_close(recovery->importer);
     recovery->rival = NULL;
-    recovery->import = NULL;
+    recovery->importer = NULL;
 }
 
 void recovery_free(recovery *recovery) {
@@ -69,7 +68,7 @@ static load_state begin_with_redis_files(recovery *recovery) {
     }
     if (!files_exists(files, files->options->snapshot.text)) return LOAD_DONE;
     recovery->source = FROM_RDB;
-    recovery->import = import_open(recovery->store, recovery->rdb_path);
+    recovery->importer = import_open(recovery->store, recovery->rdb_path);
     log_write(logger_of(recovery), LOG_NOTICE, "Importing %s", recovery->rdb_path);
     return LOAD_RUNS;
 }
@@ -168,13 +167,13 @@ static load_state step_files(recovery *recovery, int64_t until_us) {
 static load_state step_import(recovery *recovery, int64_t until_us) {
     import_state state = IMPORT_RUNNING;
     for (; state == IMPORT_RUNNING && clock_of(recovery)->local_us < until_us; clock_tick(clock_of(recovery)))
-        state = import_step(recovery->import);
+        state = import_step(recovery->importer);
     if (state == IMPORT_RUNNING) return LOAD_RUNS;
     if (state == IMPORT_FAILED) {
-        buffer_print(&recovery->problem, "%s", import_problem(recovery->import));
+        buffer_print(&recovery->problem, "%s", import_problem(recovery->importer));
         return LOAD_FAILED;
     }
-    import_progress progress = import_progress_of(recovery->import);
+    import_progress progress = import_progress_of(recovery->importer);
     log_write(logger_of(recovery), LOG_NOTICE, "The import skipped %" PRIu64 " expired and %" PRIu64 " empty keys",
               progress.dead_keys, progress.empty_keys);
     return LOAD_DONE;
@@ -182,18 +181,18 @@ static load_state step_import(recovery *recovery, int64_t until_us) {
 
 static bool is_running(const void *module) {
     const recovery *recovery = module;
-    return recovery->loader || recovery->import;
+    return recovery->loader || recovery->importer;
 }
 
 static int64_t read_total_bytes(const void *module) {
     const recovery *recovery = module;
-    if (recovery->import) return (int64_t)import_progress_of(recovery->import).total_bytes;
+    if (recovery->importer) return (int64_t)import_progress_of(recovery->importer).total_bytes;
     return (int64_t)recovery->loader->scanner.file_bytes;
 }
 
 static int64_t read_loaded_bytes(const void *module) {
     const recovery *recovery = module;
-    if (recovery->import) return (int64_t)import_progress_of(recovery->import).read_bytes;
+    if (recovery->importer) return (int64_t)import_progress_of(recovery->importer).read_bytes;
     return (int64_t)recovery->loader->scanner.position.bytes;
 }
 
@@ -203,22 +202,16 @@ static double loaded_percent(const recovery *recovery) {
 
 static int64_t elapsed_ms(const recovery *recovery) { return clock_of(recovery)->local_ms - recovery->started_ms; }
 
-static size_t key_count(const store *store) {
-    size_t count = 0;
-    for (int i = 0; i < store->database_count; i++) count += store_key_count(store, i);
-    return count;
-}
-
 /* Subscribers may connect meanwhile, and must not hear old messages and events again. */
 load_state recovery_step(recovery *recovery, int64_t until_us) {
     list_node observers = journal_mute(&recovery->store->journal);
-    recovery->state = recovery->import ? step_import(recovery, until_us) : step_files(recovery, until_us);
+    recovery->state = recovery->importer ? step_import(recovery, until_us) : step_files(recovery, until_us);
     journal_unmute(&recovery->store->journal, observers);
 
     if (recovery->state != LOAD_RUNS) close_all(recovery);
     if (recovery->state == LOAD_DONE) {
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %zu keys from %s in %" PRId64 " ms",
-                  key_count(recovery->store), source_path(recovery), elapsed_ms(recovery));
+                  store_total_key_count(recovery->store), source_path(recovery), elapsed_ms(recovery));
     } else if (recovery->state == LOAD_RUNS && clock_of(recovery)->local_ms >= recovery->log_due_ms) {
         recovery->log_due_ms = clock_of(recovery)->local_ms + LOG_EVERY_MS;
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %.0f%% of %s", loaded_percent(recovery),

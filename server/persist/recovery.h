@@ -27,7 +27,7 @@ typedef struct recovery {
     char paths[FILE_KIND_COUNT][PATH_MAX + NAME_MAX + 1], rdb_path[PATH_MAX + NAME_MAX + 1];
     survey *rival; /* of the snapshot, if there is a log too */
     loader *loader;
-    import *import;
+    importer *importer;
     int64_t started_ms, started_unix_seconds, log_due_ms;
 } recovery;
 

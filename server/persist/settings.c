@@ -9,9 +9,7 @@ static void skip_spaces(slice *rest) {
 }
 
 static bool take_number(slice *rest, int64_t least, int64_t *number) {
-    const char *space = memchr(rest->data, ' ', rest->length);
-    slice word = space ? slice_first(*rest, (size_t)(space - rest->data)) : *rest;
-    *rest = slice_after(*rest, word.length);
+    slice word = slice_take_until(rest, SLICE(" "));
     skip_spaces(rest);
     return parse_integer(word, number) && *number >= least;
 }

@@ -1,6 +1,5 @@
 #include "server/script/budget.h"
 
-#include <inttypes.h>
 #include <sys/resource.h>
 
 #include "common/invariant.h"

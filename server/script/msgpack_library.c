@@ -1,6 +1,6 @@
 /* `cmsgpack`: MessagePack, without its binary and extension types. */
-#include "server/script/binary.h"
 #include "server/script/libraries.h"
+#include "server/script/reals.h"
 #include "server/script/runner.h"
 #include "server/script/values.h"
 

@@ -8,15 +8,6 @@ static const struct {
     {"allow-cross-slot-keys"},
 };
 
-/* Takes the text up to the first of the separators, and drops that. */
-static slice take_until(slice *rest, slice separators) {
-    size_t length = 0;
-    while (length < rest->length && !memchr(separators.data, rest->data[length], separators.length)) length++;
-    slice taken = slice_first(*rest, length);
-    *rest = slice_after(*rest, MIN(length + 1, rest->length));
-    return taken;
-}
-
 static bool add_flag(slice name, unsigned *flags, reply *reply) {
     for (size_t i = 0; i < COUNT_OF(known_flags); i++) {
         if (!slice_is(name, known_flags[i].name)) continue;
@@ -29,34 +20,32 @@ static bool add_flag(slice name, unsigned *flags, reply *reply) {
 
 static bool add_option(slice word, unsigned *flags, reply *reply) {
     slice names = word;
-    if (!slice_is(take_until(&names, SLICE("=")), "flags")) {
+    if (!slice_is(slice_take_until(&names, SLICE("=")), "flags")) {
         reply_error(reply, "ERR Unknown lua shebang option: %.*s", SLICE_QUOTE(word));
         return false;
     }
     while (names.length)
-        if (!add_flag(take_until(&names, SLICE(",")), flags, reply)) return false;
+        if (!add_flag(slice_take_until(&names, SLICE(",")), flags, reply)) return false;
     return true;
 }
 
 bool shebang_parse(slice text, unsigned *flags, reply *reply) {
-    const slice byte_order_mark = SLICE("\xef\xbb\xbf");
-    if (slice_equals(slice_first(text, byte_order_mark.length), byte_order_mark))
-        text = slice_after(text, byte_order_mark.length);
+    text = slice_without_byte_order_mark(text);
 
     *flags = 0;
-    if (!slice_equals(slice_first(text, 2), SLICE("#!"))) return true;
+    if (!slice_starts_with(text, SLICE("#!"))) return true;
     if (!memchr(text.data, '\n', text.length)) {
         reply_error(reply, "ERR Invalid script shebang");
         return false;
     }
-    slice line = take_until(&text, SLICE("\r\n")), engine = take_until(&line, SLICE(" \t"));
+    slice line = slice_take_until(&text, SLICE("\r\n")), engine = slice_take_until(&line, SLICE(" \t"));
     if (!slice_is(engine, "#!lua")) {
         reply_error(reply, "ERR Unexpected engine in script shebang: %.*s", SLICE_QUOTE(engine));
         return false;
     }
     *flags = SCRIPT_HAS_SHEBANG;
     while (line.length) {
-        slice word = take_until(&line, SLICE(" \t"));
+        slice word = slice_take_until(&line, SLICE(" \t"));
         if (word.length && !add_option(word, flags, reply)) return false;
     }
     return true;

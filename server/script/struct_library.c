@@ -1,8 +1,8 @@
 /* `struct`: values to and from binary records, by a format such as ">I2 c0 d". Sizes are those of a 64-bit Linux. */
 #include <ctype.h>
 
-#include "server/script/binary.h"
 #include "server/script/libraries.h"
+#include "server/script/reals.h"
 #include "server/script/runner.h"
 #include "server/script/values.h"
 

@@ -20,12 +20,6 @@ enum {
     PREFETCHED_BUCKETS = 4, /* about one sample ahead */
 };
 
-static size_t count_keys(const store *store) {
-    size_t keys = 0;
-    for (int i = 0; i < store->database_count; i++) keys += store_key_count(store, i);
-    return keys;
-}
-
 void density_free(store *store) {
     density *density = &store->density;
     memory_free(&store->used, density->ghosts, density->ghost_count);
@@ -41,7 +35,7 @@ static void reserve_for_ghosts(density *density, size_t keys) {
 }
 
 void density_trim(store *store) {
-    size_t keys = store->host.options->policy == ALLKEYS_DENSITY ? count_keys(store) : 0;
+    size_t keys = store->host.options->policy == ALLKEYS_DENSITY ? store_total_key_count(store) : 0;
     if (2 * keys < store->density.ghost_count) density_free(store);
     reserve_for_ghosts(&store->density, keys);
 }
@@ -104,7 +98,7 @@ static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowes
 }
 
 place density_take_victim(store *store) {
-    size_t keys = count_keys(store);
+    size_t keys = store_total_key_count(store);
     if (!keys) return (place){0};
 
     /* Shares are rounded from a random start, so that a small database is not always passed over. */
@@ -142,14 +136,14 @@ density_mark density_insert(const place *inserted) {
     density_clock *clock = &density->clock;
     /* The first test nearly always spares counting the other databases. */
     if (++clock->insertions >= inserted->keyspace->table.count / TICKS_PER_TURNOVER &&
-        clock->insertions >= count_keys(store) / TICKS_PER_TURNOVER) {
+        clock->insertions >= store_total_key_count(store) / TICKS_PER_TURNOVER) {
         clock->insertions = 0;
         clock->tick++;
     }
     if (++density->sweep_insertions == INSERTIONS_PER_SWEEP) {
         density->sweep_insertions = 0;
         sweep_bucket(store);
-        reserve_for_ghosts(density, count_keys(store));
+        reserve_for_ghosts(density, store_total_key_count(store));
     }
     bool is_back = density->ghosts && *ghost_of(inserted) == fingerprint_of(inserted);
     return (density_mark){clock->tick, is_back ? RETURNING_LEVEL : 0};
@@ -168,7 +162,7 @@ static const entry *random_entry(store *store, size_t keys) {
 /* Keys without a mark get the ticks that they would have, had they been inserted in the order of their last use. */
 static void take_over(store *store) {
     density_clock *clock = &store->density.clock;
-    size_t keys = count_keys(store);
+    size_t keys = store_total_key_count(store);
     clock->sampled_count = 0;
     for (int i = 0; keys && i < TICKS_PER_TURNOVER; i++) {
         const entry *entry = random_entry(store, keys);

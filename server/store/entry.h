@@ -86,6 +86,9 @@ static inline size_t entry_size(const entry *entry) {
 /* Lays out an entry in memory of the right size, all but its payload. */
 void entry_init(entry *entry, slice key, value_type type, int64_t deadline_ms, size_t value_length);
 
+/* Whether each member has a value or a score beside its name. */
+static inline bool type_has_pairs(value_type type) { return type == TYPE_HASH || type == TYPE_SORTED_SET; }
+
 /* As TYPE names it. */
 const char *value_type_name(value_type type);
 

@@ -9,9 +9,9 @@ enum {
     HIDDEN_LIMIT_BYTES = 64 * KIB,
 };
 
-typedef struct sweep {
+typedef struct tally {
     size_t tested, reclaimed;
-} sweep;
+} tally;
 
 int64_t expiry_next_ms(const store *store) {
     int64_t next_ms = NEVER;
@@ -28,7 +28,7 @@ static void reclaim(place *dead) {
 }
 
 /* Deletes the bucket's dead keys and sets its bound right. */
-static void sweep_bucket(store *store, keyspace *keyspace, size_t bucket, sweep *totals) {
+static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tally *totals) {
     int64_t earliest_ms = NEVER;
     for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
         entry *entry = table_bucket_item(&keyspace->table, bucket, i);
@@ -52,7 +52,7 @@ static size_t reclaim_in(store *store, keyspace *keyspace, size_t bucket_count) 
         size_t bucket = keyspace->expiry_hand = next;
         next = deadlines_find(&keyspace->deadlines, bucket + 1, store->now->ms);
         table_prefetch_items(&keyspace->table, next);
-        sweep_bucket(store, keyspace, bucket, &(sweep){0});
+        reclaim_bucket(store, keyspace, bucket, &(tally){0});
         if (next == bucket) next = NO_BUCKET;
     }
     return swept;
@@ -71,11 +71,11 @@ bool expiry_sample(store *store) {
     keyspace *keyspace = store->keyspaces[store->expiry.sampled_database];
     size_t wanted = MIN(SAMPLED_KEYS, keyspace->expiring_count);
     size_t bucket = random_below(&store->generator, keyspace->table.buckets.count);
-    sweep totals = {0};
+    tally totals = {0};
     for (int i = 0; i < SAMPLED_BUCKETS && totals.tested < wanted; i++, bucket++) {
         bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
         if (bucket == NO_BUCKET) break;
-        sweep_bucket(store, keyspace, bucket, &totals);
+        reclaim_bucket(store, keyspace, bucket, &totals);
     }
     if (4 * totals.reclaimed > totals.tested) return true;
     store->expiry.sampled_database = (store->expiry.sampled_database + 1) % store->database_count;

@@ -123,6 +123,12 @@ static inline size_t store_key_count(const store *store, int database) {
     return store->keyspaces[database]->table.count;
 }
 
+static inline size_t store_total_key_count(const store *store) {
+    size_t count = 0;
+    for (int i = 0; i < store->database_count; i++) count += store_key_count(store, i);
+    return count;
+}
+
 /* Frees what has left the store: on another thread, if it would take long. */
 void store_discard_entry(store *store, entry *entry);
 void store_discard_keyspace(store *store, keyspace *keyspace);

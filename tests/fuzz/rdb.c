@@ -26,16 +26,16 @@ static void append_checksum(buffer *bytes) {
 }
 
 static bool import_file(cluster *cluster, slice file) {
-    import *import = import_open_bytes(cluster_node(cluster, PRIMARY)->store, file);
+    importer *importer = import_open_bytes(cluster_node(cluster, PRIMARY)->store, file);
     import_state state = IMPORT_RUNNING;
-    while (state == IMPORT_RUNNING) state = import_step(import);
-    import_progress progress = import_progress_of(import);
+    while (state == IMPORT_RUNNING) state = import_step(importer);
+    import_progress progress = import_progress_of(importer);
     EXPECT(progress.read_bytes <= file.length);
     if (state == IMPORT_DONE)
         ck_assert_uint_eq(progress.keys, cluster_keys_held(cluster, PRIMARY));
     else
-        ck_assert_msg(!strpbrk(import_problem(import), "\n"), "The problem is not one line");
-    import_close(import);
+        ck_assert_msg(!strpbrk(import_problem(importer), "\n"), "The problem is not one line");
+    import_close(importer);
     return state == IMPORT_DONE;
 }
 

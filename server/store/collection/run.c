@@ -32,6 +32,8 @@ static bool is_outside_name(const char *at, slice name, uint8_t fingerprint) {
     return (uint8_t)*at == CELL_OUTSIDE && (uint8_t)at[1] == fingerprint && slice_equals(cell_text(at, digits), name);
 }
 
+static spot run_end(run run) { return (spot){run.count, run.bytes}; }
+
 spot run_find(run run, slice name, uint8_t fingerprint) {
     cell sought = cell_of_text(name);
     bool has_pairs = type_has_pairs(run.type);

@@ -17,8 +17,6 @@ typedef struct spot {
     size_t index, offset, bytes;
 } spot;
 
-static inline bool type_has_pairs(value_type type) { return type == TYPE_HASH || type == TYPE_SORTED_SET; }
-
 static inline const char *item_end(const char *item, value_type type) {
     return type_has_pairs(type) ? cell_end(cell_end(item)) : cell_end(item);
 }
@@ -44,8 +42,6 @@ typedef struct item {
 static inline size_t item_size(const item *item) {
     return item ? cell_size(&item->name) + cell_size(&item->second) : 0;
 }
-
-static inline spot run_end(run run) { return (spot){run.count, run.bytes}; }
 
 /* The run's end if the name is not there. `fingerprint` matters only where names may lie outside. */
 spot run_find(run run, slice name, uint8_t fingerprint);

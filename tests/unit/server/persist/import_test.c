@@ -20,18 +20,18 @@ static buffer file_of(slice items) {
     return file;
 }
 
-static import_state finish(import *import) {
+static import_state finish(importer *importer) {
     import_state state;
-    while ((state = import_step(import)) == IMPORT_RUNNING) continue;
+    while ((state = import_step(importer)) == IMPORT_RUNNING) continue;
     return state;
 }
 
 static void expect_refusal(slice file, const char *words) {
     fixture *fixture = fixture_create(&(generator){1}, (store_options){0});
-    import *import = import_open_bytes(fixture->store, file);
-    EXPECT(finish(import) == IMPORT_FAILED);
-    if (!strstr(import_problem(import), words)) ck_abort_msg("No \"%s\" in: %s", words, import_problem(import));
-    import_close(import);
+    importer *importer = import_open_bytes(fixture->store, file);
+    EXPECT(finish(importer) == IMPORT_FAILED);
+    if (!strstr(import_problem(importer), words)) ck_abort_msg("No \"%s\" in: %s", words, import_problem(importer));
+    import_close(importer);
     fixture_destroy(fixture);
 }
 
@@ -46,9 +46,9 @@ START_TEST(dead_and_empty_keys_are_skipped_and_counted) {
     for (int is_dead = 0; is_dead < 2; is_dead++) {
         fixture *fixture = fixture_create(&(generator){1}, (store_options){0});
         fixture->now.unix_offset_ms = 3999 + is_dead;
-        import *import = import_open_bytes(fixture->store, buffer_slice(&file));
-        ck_assert_int_eq(finish(import), IMPORT_DONE);
-        import_progress progress = import_progress_of(import);
+        importer *importer = import_open_bytes(fixture->store, buffer_slice(&file));
+        ck_assert_int_eq(finish(importer), IMPORT_DONE);
+        import_progress progress = import_progress_of(importer);
         EXPECT(progress.keys == 2U - is_dead && progress.dead_keys == (uint64_t)is_dead && progress.empty_keys == 1);
         EXPECT(progress.read_bytes == file.length && progress.total_bytes == file.length);
 
@@ -57,7 +57,7 @@ START_TEST(dead_and_empty_keys_are_skipped_and_counted) {
         member field;
         EXPECT(collection_find(store_locate(fixture->store, 2, SLICE("h")).entry, SLICE("g"), &field));
         EXPECT_SLICE(field.value, SLICE("7"));
-        import_close(import);
+        import_close(importer);
         fixture_destroy(fixture);
     }
     buffer_free(&file);
@@ -97,13 +97,13 @@ START_TEST(a_key_that_dies_half_filled_leaves_nothing) {
     buffer file = file_of(buffer_slice(&items));
     for (int is_reclaimed = 0; is_reclaimed < 2; is_reclaimed++) {
         fixture *fixture = fixture_create(&(generator){1}, (store_options){0});
-        import *import = import_open_bytes(fixture->store, buffer_slice(&file));
-        EXPECT(import_step(import) == IMPORT_RUNNING && store_key_count(fixture->store, 0) == 1);
+        importer *importer = import_open_bytes(fixture->store, buffer_slice(&file));
+        EXPECT(import_step(importer) == IMPORT_RUNNING && store_key_count(fixture->store, 0) == 1);
         fixture->now.ms = 5000;
         while (is_reclaimed && expiry_reclaim(fixture->store, 1)) continue;
-        ck_assert_int_eq(finish(import), IMPORT_DONE);
-        EXPECT(store_key_count(fixture->store, 0) == 0 && import_progress_of(import).dead_keys == 1);
-        import_close(import);
+        ck_assert_int_eq(finish(importer), IMPORT_DONE);
+        EXPECT(store_key_count(fixture->store, 0) == 0 && import_progress_of(importer).dead_keys == 1);
+        import_close(importer);
         fixture_destroy(fixture);
     }
     buffer_free(&items);
