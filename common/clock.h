@@ -65,7 +65,7 @@ clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookma
 
 static inline int64_t clock_wall_us(const cluster_clock *clock) { return clock->local_us + clock->wall_lead_us; }
 
-/* These saturate, and never turn a time into NEVER. */
+/* Both saturate. The first stops short of NEVER, so that a distant deadline is still a deadline. */
 int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms);
 int64_t moment_to_unix_ms(const moment *now, int64_t cluster_ms);
 

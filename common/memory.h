@@ -64,7 +64,8 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
 /* `block` may be NULL. */
 void memory_free(meter *meter, void *block, size_t size);
 
-/* Chooses the blocks that are to move, as their owners offer them. */
+/* For defragmenting. An owner *offers* a block by calling memory_move, and keeps the address that comes back. The mover
+ * chooses which of those blocks are copied. */
 typedef struct mover {
     bool (*wants)(struct mover *mover, const void *block);
     uint64_t moved, kept;

@@ -47,7 +47,7 @@ typedef struct option {
     int64_t least, most;        /* a `most` of 0 is no bound */
     const char *const *choices; /* ends in NULL */
     const char *aliases;        /* other spellings, separated by spaces */
-    const char *unset;          /* if its empty default is best said by no line: how a line says it, where one must */
+    const char *unset;          /* the words for its empty value, as "no one"; a rewrite prefers to drop the line */
     unsigned flags;
 
     /* Returns NULL, or what is wrong with the text, and then leaves the value alone. Many words come joined by spaces.

@@ -213,8 +213,8 @@ static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *
     try_next_address(stream, status);
 }
 
-/* An address needs no lookup, and must not wait behind those of a resolver that is down. Whatever is known at once goes
- * on from the loop too, since the transport has no owner yet. */
+/* An address needs no lookup, and must not wait behind those of a resolver that is down. Even a result that is known at
+ * once is acted on from the loop, since the transport has no owner to tell yet. */
 transport *stream_connect(uv_loop_t *loop, const endpoint *address) {
     stream *created = stream_create(loop, UV_TCP);
     created->transport.congested = true;

@@ -324,7 +324,7 @@ static channel *next_to_step(tls *tls) {
     return list_first(queue, channel, in_queue);
 }
 
-/* The owners have news, so the poll that follows must not wait. */
+/* It stops the loop, because the owners now have work for the node's turn, and the poll must not wait. */
 static void on_idle(uv_idle_t *idle) {
     tls *tls = idle->data;
     uint64_t until_ns = uv_hrtime() + HANDSHAKE_SLICE_NS;

@@ -179,7 +179,7 @@ static void set_up_sessions(SSL_CTX *context, const tls_options *options) {
     INVARIANT(SSL_CTX_set_session_id_context(context, name, sizeof name) == 1);
     SSL_CTX_sess_set_cache_size(context, options->cached_sessions);
     SSL_CTX_set_timeout(context, options->session_seconds);
-    SSL_CTX_set_num_tickets(context, options->caches_sessions ? 1 : 0); /* each connection brings the next one's */
+    SSL_CTX_set_num_tickets(context, options->caches_sessions ? 1 : 0); /* a ticket for the client's next connection */
     if (options->caches_sessions) return;
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_options(context, SSL_OP_NO_TICKET);

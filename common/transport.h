@@ -40,7 +40,7 @@ struct transport {
     /* For CLIENT LIST. They outlast a change of owner. */
     uint64_t id;
     int64_t opened_ms;
-    const struct user *user; /* who has made it a link to a replica */
+    const struct user *user; /* on a replica's link: the user that it logged in as */
 };
 
 /* Directs the callbacks to a new owner, and starts reading. */

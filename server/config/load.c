@@ -1,17 +1,16 @@
-/* Reads the configuration file and the flags. A flag is a line of the file with its words already split.
- *
- * Errors quote a value only if it is the single word of a directive that holds no secret. Anywhere else, a slip could
- * have put a password among the words. */
+/* Reads the configuration file and the flags. A flag is a line of the file with its words already split. */
 #include "server/config/load.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/words.h"
+#include "server/config/directive.h"
 #include "server/config/value.h"
 
 /* The last two count all files together, so that includes cannot multiply the work. */
@@ -26,89 +25,9 @@ typedef struct loader {
     user_lines *user_file; /* only for an `aclfile`, which needs no config */
 } loader;
 
-typedef struct directive {
-    const char *origin; /* "path:line", or "command line" */
-    slice name;
-    const slice *values;
-    size_t count;
-} directive;
-
 static const char command_line[] = "command line";
 
 static bool load_file(loader *loader, const char *path, const char *origin);
-
-static bool PRINTF_LIKE(3) fail(loader *loader, const char *origin, const char *format, ...) {
-    buffer_print(loader->problem, "%s: ", origin);
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_print_list(loader->problem, format, arguments);
-    va_end(arguments);
-    return false;
-}
-
-static void print_quoted(buffer *text, slice word) {
-    buffer_append_byte(text, '\'');
-    for (size_t i = 0; i < MIN(word.length, SLICE_QUOTE_BYTES); i++) {
-        unsigned char byte = (unsigned char)word.data[i];
-        buffer_print(text, isprint(byte) ? "%c" : "\\x%02x", byte);
-    }
-    buffer_append_byte(text, '\'');
-}
-
-static bool fail_as_unknown(loader *loader, const directive *directive) {
-    slice name = directive->name;
-    size_t length = 0;
-    while (length < name.length &&
-           (isalnum((unsigned char)name.data[length]) || name.data[length] == '-' || name.data[length] == '_'))
-        length++;
-
-    /* In `requirepass=secret` the name holds the value, so the quote ends at the first byte that no name has. */
-    fail(loader, directive->origin, "unknown directive ");
-    print_quoted(loader->problem, slice_first(name, length + 1));
-    if (length < name.length && config_find(loader->config, slice_first(name, length)))
-        buffer_print(loader->problem, "; put only a space between '%.*s' and its value", (int)length, name.data);
-    else
-        config_suggest(loader->config, slice_first(name, length), loader->problem);
-    return false;
-}
-
-static bool check_count(loader *loader, const directive *directive, bool takes_many) {
-    slice name = directive->name;
-    if (directive->count == 0) return fail(loader, directive->origin, "'%.*s' needs a value", SLICE_QUOTE(name));
-    for (size_t i = 1; i < directive->count; i++)
-        if (slice_starts_with(directive->values[i], SLICE("#")))
-            return fail(loader, directive->origin, "a comment after '%.*s' needs a line of its own", SLICE_QUOTE(name));
-    if (directive->count == 1 || takes_many) return true;
-    return fail(loader, directive->origin, "'%.*s' takes one value, but has %zu", SLICE_QUOTE(name), directive->count);
-}
-
-static bool assign(loader *loader, setting *setting, const directive *directive) {
-    const option *row = setting->row;
-    buffer text = {0}, reason = {0};
-    if (row->flags & OPTION_LINES_ADD_UP && setting->origin.length && directive->values[0].length) {
-        value_format(row, setting->value, &text);
-        buffer_append_byte(&text, ' ');
-    }
-    for (size_t i = 0; i < directive->count; i++) {
-        if (i) buffer_append_byte(&text, ' ');
-        buffer_append(&text, directive->values[i]);
-    }
-    bool is_set = value_parse(row, setting->value, buffer_slice(&text), &reason);
-    if (is_set) {
-        buffer_clear(&setting->origin);
-        buffer_print(&setting->origin, "%s", directive->origin);
-    } else {
-        fail(loader, directive->origin, "cannot set '%s'", row->name);
-        if (!(row->flags & (OPTION_SECRET | OPTION_MANY_WORDS))) {
-            buffer_print(loader->problem, " to ");
-            print_quoted(loader->problem, buffer_slice(&text));
-        }
-        buffer_print(loader->problem, ": %s", buffer_text(&reason));
-    }
-    buffer_free(&text);
-    buffer_free(&reason);
-    return is_set;
-}
 
 static int stop_unless_missing(const char *path, int error) {
     (void)path;
@@ -119,8 +38,8 @@ static int stop_unless_missing(const char *path, int error) {
 static bool load_matches(loader *loader, const char *pattern, const char *origin) {
     glob_t matches;
     int status = glob(pattern, 0, stop_unless_missing, &matches);
-    bool loaded =
-        status == 0 || status == GLOB_NOMATCH || fail(loader, origin, "cannot list '%s': %s", pattern, strerror(errno));
+    bool loaded = status == 0 || status == GLOB_NOMATCH ||
+                  fail_at(loader->problem, origin, "cannot list '%s': %s", pattern, strerror(errno));
     for (size_t i = 0; status == 0 && loaded && i < matches.gl_pathc; i++)
         loaded = load_file(loader, matches.gl_pathv[i], origin);
     globfree(&matches);
@@ -146,7 +65,7 @@ static bool include(loader *loader, const directive *directive) {
     size_t base_length = path.length;
     buffer_append(&path, wanted);
 
-    /* The base is a name, whatever characters it has. */
+    /* Only what the directive says is a pattern, so wildcards in the base directory's name are escaped. */
     bool is_pattern = strpbrk(buffer_text(&path) + base_length, "*?[");
     while (is_pattern && base_length--)
         if (strchr("*?[\\", path.data[base_length])) buffer_insert(&path, base_length, SLICE("\\"));
@@ -156,7 +75,7 @@ static bool include(loader *loader, const directive *directive) {
 }
 
 static bool add_user(loader *loader, user_lines *lines, const directive *directive, slice line) {
-    if (!directive->count) return fail(loader, directive->origin, "'user' needs a name");
+    if (!directive->count) return fail_at(loader->problem, directive->origin, "'user' needs a name");
     const user_line *added = user_lines_add(lines, directive->origin, directive->values, directive->count);
     if (loader->mentions) *BUFFER_PUSH(loader->mentions, mention) = (mention){NULL, line, added};
     return true;
@@ -168,14 +87,12 @@ static bool load_directive(loader *loader, const buffer *words, slice line, cons
     directive directive = {origin, *first, first + 1, BUFFER_COUNT(words, slice) - 1};
     if (slice_is(directive.name, "user"))
         return add_user(loader, loader->user_file ? loader->user_file : &loader->config->user_lines, &directive, line);
-    if (loader->user_file) return fail(loader, origin, "the line should start with the word 'user'");
-    setting *setting = config_find(loader->config, directive.name);
-    if (loader->mentions) *BUFFER_PUSH(loader->mentions, mention) = (mention){setting, line};
+    if (loader->user_file) return fail_at(loader->problem, origin, "the line should start with the word 'user'");
+    if (loader->mentions)
+        *BUFFER_PUSH(loader->mentions, mention) = (mention){config_find(loader->config, directive.name), line};
     if (slice_is(directive.name, "include"))
-        return check_count(loader, &directive, false) && include(loader, &directive);
-    if (!setting) return fail_as_unknown(loader, &directive);
-    return check_count(loader, &directive, setting->row->flags & OPTION_MANY_WORDS) &&
-           assign(loader, setting, &directive);
+        return directive_check_count(&directive, false, loader->problem) && include(loader, &directive);
+    return directive_apply(loader->config, &directive, loader->problem);
 }
 
 static bool split_at_spaces(slice line, buffer *words) {
@@ -191,12 +108,12 @@ static bool split_at_spaces(slice line, buffer *words) {
 static bool split(loader *loader, slice line, const char *origin, buffer *text, buffer *words) {
     if (loader->user_file) return split_at_spaces(line, words);
     return words_split(line, buffer_reserve(text, line.length), words) ||
-           fail(loader, origin, "a quote is left open, or is closed in the middle of a word");
+           fail_at(loader->problem, origin, "a quote is left open, or is closed in the middle of a word");
 }
 
 static bool load_line(loader *loader, slice line, const char *origin) {
     if (memchr(line.data, '\0', line.length))
-        return fail(loader, origin, "the line holds a NUL byte; save the file as UTF-8 text");
+        return fail_at(loader->problem, origin, "the line holds a NUL byte; save the file as UTF-8 text");
 
     /* Files that were joined together have byte-order marks in the middle too. */
     line = slice_without_byte_order_mark(line);
@@ -237,10 +154,10 @@ static bool read_file(loader *loader, const char *path, const char *origin, buff
     /* A running node cannot wait for a writer. */
     struct stat status;
     if ((loader->mentions || loader->user_file) && stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
-        return fail(loader, origin, "'%s' is a pipe, which cannot be read again", path);
+        return fail_at(loader->problem, origin, "'%s' is a pipe, which cannot be read again", path);
 
     FILE *file = fopen(path, "rbe");
-    if (!file) return fail(loader, origin, "cannot read '%s': %s", path, strerror(errno));
+    if (!file) return fail_at(loader->problem, origin, "cannot read '%s': %s", path, strerror(errno));
     while (!feof(file) && !ferror(file) && loader->text_bytes <= TEXT_LIMIT_BYTES) {
         size_t count = fread(buffer_reserve(text, BUFSIZ), 1, BUFSIZ, file);
         text->length += count;
@@ -248,17 +165,17 @@ static bool read_file(loader *loader, const char *path, const char *origin, buff
     }
     int error = ferror(file) ? errno : 0;
     fclose(file);
-    if (error) return fail(loader, origin, "cannot read '%s': %s", path, strerror(error));
+    if (error) return fail_at(loader->problem, origin, "cannot read '%s': %s", path, strerror(error));
     return loader->text_bytes <= TEXT_LIMIT_BYTES ||
-           fail(loader, origin, "'%s' takes the configuration past %zu MiB", path, TEXT_LIMIT_BYTES / MIB);
+           fail_at(loader->problem, origin, "'%s' takes the configuration past %zu MiB", path, TEXT_LIMIT_BYTES / MIB);
 }
 
 static bool load_file(loader *loader, const char *path, const char *origin) {
     if (loader->depth > INCLUDE_DEPTH_LIMIT)
-        return fail(loader, origin, "includes are nested more than %d deep; does '%s' include itself?",
-                    INCLUDE_DEPTH_LIMIT, path);
+        return fail_at(loader->problem, origin, "includes are nested more than %d deep; does '%s' include itself?",
+                       INCLUDE_DEPTH_LIMIT, path);
     if (++loader->file_count > FILE_COUNT_LIMIT)
-        return fail(loader, origin, "'%s' takes the configuration past %d files", path, FILE_COUNT_LIMIT);
+        return fail_at(loader->problem, origin, "'%s' takes the configuration past %d files", path, FILE_COUNT_LIMIT);
 
     buffer text = {0};
     loader->depth++;
@@ -291,7 +208,7 @@ static bool awaits_only_value(const loader *loader, const buffer *words) {
 static bool load_flag(loader *loader, char ***next, char **end) {
     buffer text = {0}, words = {0};
     bool loaded = split(loader, slice_of(*(*next)++ + 2), command_line, &text, &words) &&
-                  (words.length || fail(loader, command_line, "'--' needs the name of a directive"));
+                  (words.length || fail_at(loader->problem, command_line, "'--' needs the name of a directive"));
     if (loaded) {
         while (*next < end && (!is_flag(**next) || awaits_only_value(loader, &words)))
             *BUFFER_PUSH(&words, slice) = slice_of(*(*next)++);
@@ -306,7 +223,7 @@ static bool load_flag(loader *loader, char ***next, char **end) {
     return loaded;
 }
 
-/* This comes last, because a later line or a flag may take a request back: `--appendonly no`. So may the
+/* This comes last, because a later line or a flag may take a request back, as `--cluster-enabled no` does. So may the
  * rewrite that follows a survey, if there is a default to go back to. */
 static bool check_support(loader *loader) {
     buffer reason = {0};
@@ -314,8 +231,8 @@ static bool check_support(loader *loader) {
     list_each (each, &loader->config->settings, setting, node) {
         if (loader->mentions && each->row->initial) continue;
         if (!each->origin.length || setting_is_supported(each, &reason)) continue;
-        is_supported =
-            fail(loader, buffer_text(&each->origin), "cannot honour '%s': %s", each->row->name, buffer_text(&reason));
+        is_supported = fail_at(loader->problem, buffer_text(&each->origin), "cannot honour '%s': %s", each->row->name,
+                               buffer_text(&reason));
         break;
     }
     buffer_free(&reason);
@@ -327,7 +244,7 @@ bool config_load(config *config, int count, char **arguments, buffer *problem) {
     char **next = arguments, **end = arguments + count;
     if (next < end && (*next)[0] != '-' && !load_main_file(&loader, *next++)) return false;
     if (next < end && !is_flag(*next))
-        return fail(&loader, command_line, "expected one file at most, then flags such as --port 7000; see --help");
+        return fail_at(problem, command_line, "expected one file at most, then flags such as --port 7000; see --help");
     while (next < end)
         if (!load_flag(&loader, &next, end)) return false;
     return check_support(&loader);

@@ -1,4 +1,5 @@
 server_sources += files(
+  'directive.c',
   'foreign.c',
   'load.c',
   'print.c',

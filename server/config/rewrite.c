@@ -62,11 +62,12 @@ static void print_directive(buffer *text, const setting *setting) {
     buffer_free(&value);
 }
 
-/* Whether a line means more than its value, so that no later one makes it stale. */
+/* Whether a line must stay although a later one sets the same option: a `dir` in front of an include, or a line about
+ * another subject. */
 static bool is_lasting(const rewrite *rewrite, size_t index, slice running_value) {
     const mention *mention = &BUFFER_ITEMS(&rewrite->mentions, struct mention)[index];
     const option *row = mention->setting->row;
-    if (strcmp(row->name, "dir") == 0) return index < rewrite->last_include; /* which may be relative to it */
+    if (strcmp(row->name, "dir") == 0) return index < rewrite->last_include; /* the include may be relative */
     if (!(row->flags & OPTION_LINE_PER_SUBJECT)) return false;
     const char *space = memchr(running_value.data, ' ', running_value.length);
     return !space ||
@@ -132,7 +133,7 @@ static void plan(rewrite *rewrite, const config *running, const config *filed) {
         plan_setting(rewrite, each, config_find(filed, slice_of(each->row->name)));
 }
 
-/* A word may start with '#' here: that is a digest. */
+/* A '#' needs no quotes here: in a user's rules it starts a password's digest, and no comment. */
 static void print_user(buffer *text, slice words) {
     buffer_print(text, "user");
     while (words.length) {

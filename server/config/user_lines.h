@@ -31,7 +31,7 @@ bool user_lines_read(user_lines *lines, const char *path, buffer *problem);
 /* Those that config_load has met. */
 const user_lines *config_user_lines(const config *config);
 
-/* Is given the lines that the files have now, by CONFIG REWRITE. It sets their fates, and appends a line to `additions`
- * for each user that they do not give as it is: the name and the rules, with a space between each two. */
+/* CONFIG REWRITE calls this with the lines that the files have now. It sets their fates, and appends a line to
+ * `additions` for each user that is new or has changed: the name and the rules, separated by single spaces. */
 typedef bool user_reviser(void *context, user_lines *lines, buffer *additions, buffer *problem);
 void config_on_user_rewrite(config *config, user_reviser *revise, void *context);

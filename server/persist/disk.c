@@ -92,3 +92,8 @@ void disk_run(disk_file *file, slice frames, unsigned steps) {
     if (goes_on && steps & DISK_REMOVE_LOG) goes_on = remove_log(file);
     if (!goes_on || steps & DISK_CLOSE) close_file(file);
 }
+
+void disk_describe_failure(const disk_file *file, buffer *problem) {
+    buffer_print(problem, "cannot %s %s/%s: %s", file->failed_to, file->files->path, file->files->of[file->kind].name,
+                 strerror(file->error));
+}

@@ -27,3 +27,6 @@ typedef struct disk_file {
 
 /* The frames, if there are any, become one block. */
 void disk_run(disk_file *file, slice frames, unsigned steps);
+
+/* For a file that has failed. */
+void disk_describe_failure(const disk_file *file, buffer *problem);

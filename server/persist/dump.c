@@ -6,7 +6,8 @@
 #include "server/persist/rdb_value.h"
 #include "server/store/usage.h"
 
-/* That of Redis 5 and 6. Every later server reads it, and the plain encodings that DUMP keeps to. */
+/* The RDB version of Redis 5 and 6. Every later server reads it, and the plain encodings, which are all that DUMP
+ * writes. */
 enum { WRITTEN_VERSION = 9 };
 enum { VERSION_BYTES = 2, FOOTER_BYTES = VERSION_BYTES + RDB_CHECKSUM_BYTES };
 

@@ -42,8 +42,9 @@ void files_close(files *files);
  * It fails with errno at EWOULDBLOCK if another node has them. */
 bool files_lock(files *files, file_kind kind, buffer *problem);
 
-/* The same at a start, where it fails only for another node: one that cannot make a lock can still read and serve. */
+/* The same at a start, but it fails only if another node has them. A node that cannot create the lock file can still
+ * load and serve. */
 bool files_claim(files *files, file_kind kind, buffer *problem);
 
-/* False only if it is known not to: whatever else is wrong shows when it is opened. */
+/* False only if the name is known to be absent. Any other error shows when the file is opened. */
 bool files_exists(const files *files, const char *name);

@@ -11,7 +11,8 @@
 
 #include "common/buffer.h"
 
-/* A release that adds what older ones must not skip raises the version. They refuse unknown kinds of message anyway. */
+/* A release that adds what older ones must not skip raises the version. A new kind of message needs none: they refuse
+ * it anyway. */
 enum { FORMAT_VERSION = 1, FILE_HEADER_BYTES = 20, BLOCK_HEAD_BYTES = 8, BLOCK_TAIL_BYTES = 9 };
 
 /* Of a block's frames together. The largest frame fits, but a block is read whole: about a megabyte is best. */

@@ -8,7 +8,8 @@
 
 #include "replication/intake.h"
 
-/* No key takes less of a file, so that a false count cannot ask for much more memory than the file has bytes. */
+/* No key takes less of a file. That bounds the stated key counts, so a false one cannot reserve much more memory than
+ * the file has bytes. */
 enum { SMALLEST_KEY_BYTES = 5 };
 
 loader *loader_create(feed *feed, scanner scanner, const char *path) {
@@ -135,7 +136,7 @@ load_state loader_step(loader *loader, int64_t until_us) {
     return loader->state;
 }
 
-/* Opening a pipe would wait for its writer. */
+/* O_NONBLOCK, because opening a pipe would wait for its writer. */
 bool loader_open(int directory, const char *name, const char *path, meter *meter, scanner *opened, buffer *problem) {
     struct stat status;
     int descriptor = openat(directory, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

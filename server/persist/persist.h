@@ -46,13 +46,13 @@ typedef struct persist {
 
     uint64_t saved_changes, seen_restarts;
     int64_t saved_ms, saved_unix_seconds;
-    bool owes_save;                    /* the files hold data that must not come back: it is tried until it succeeds */
-    list_node waiting, waiting_for_it; /* clients: for the next snapshot, and for the complete one */
+    bool owes_save; /* the files hold data that must not come back: it is tried until it succeeds */
+    list_node waiting, waiting_for_draft; /* clients: for the next snapshot, and for the complete one */
 
     writer *log; /* NULL while none is kept up */
     uint64_t log_base_bytes;
     int64_t log_written_ms, log_synced_ms;
-    bool kept_log;         /* the option, when it was last looked at */
+    bool was_keeping_log;  /* the option, when it was last looked at */
     char log_problem[256]; /* why there is no log although there should be, or "" */
 
     char refusal[384]; /* the dispatcher's `disk_error` */
@@ -88,17 +88,3 @@ uint64_t persist_synced_offset(const persist *persist);
 void persist_stop(persist *persist, stop_mode mode);
 bool persist_has_stopped(const persist *persist);
 void persist_cancel_stop(persist *persist);
-
-/* For the rest of this folder. */
-
-static inline bool persist_is_drafting(const persist *persist, file_kind kind) {
-    return persist->draft.writer && persist->draft.kind == kind;
-}
-
-uint64_t persist_unsaved_changes(const persist *persist);
-
-/* Answers the clients of one of the two lists. `problem` is NULL if the snapshot has been saved. */
-void persist_answer(list_node *waiting, const char *problem);
-
-/* The dispatcher's `after_flush`. */
-bool persist_after_flush(void *context, call *call);

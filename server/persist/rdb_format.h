@@ -32,7 +32,8 @@ typedef enum rdb_kind {
     RDB_SET_LISTPACK = 20,
 } rdb_kind;
 
-/* A length's first byte. Below these it is the length itself; the last four stand for a string in another form. */
+/* A length's first byte. A byte below 0x40 is the length itself. The last four mark a string that is an integer or
+ * compressed. */
 enum {
     RDB_LENGTH_14_BITS = 0x40,
     RDB_LENGTH_32_BITS = 0x80,

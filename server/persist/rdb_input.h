@@ -28,7 +28,7 @@ rdb_input rdb_input_of_bytes(slice bytes);
 rdb_input rdb_input_of_file(int file, uint64_t size_bytes, meter *meter);
 void rdb_input_free(rdb_input *input);
 
-/* Returns false. */
+/* Notes the fault unless there is one already, and returns false. */
 static inline bool rdb_fail(rdb_input *input, const char *fault) {
     if (!input->fault) input->fault = fault;
     return false;

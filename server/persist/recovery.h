@@ -15,8 +15,8 @@ typedef struct recovery {
     buffer problem;
     data_source source;
 
-    /* Once it is done: unless its `bytes` are 0, the data is the log's, which ends here and may be continued, with a
-     * Welcome first. Otherwise a log that exists is out of date: it may be replaced, but never added to. */
+    /* Once it is done: where the log ends, if the data came from it. It may be continued there, with a Welcome first.
+     * If `bytes` is 0, any log that exists is out of date: it may be replaced, but never added to. */
     file_position log_end;
     uint64_t log_snapshot_bytes; /* how much of that is the snapshot at its start */
     clock_bookmark written;      /* the last reading in a snapshot or log */

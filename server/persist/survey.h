@@ -1,4 +1,5 @@
-/* Reads a data file as a start would, but only counts its records, so it needs no memory for the data. */
+/* Reads a data file as a start would, but only counts its records, so it needs no memory for the data. For the same
+ * reason it cannot tell whether a record fits the data before it. */
 #pragma once
 
 #include "server/persist/loader.h"
@@ -17,5 +18,5 @@ typedef struct survey {
 survey *survey_create(scanner scanner, const char *path, clock_source clock);
 void survey_destroy(survey *survey);
 
-/* `lapsed --check`. What is left in `text` is the summary if a node could load the file, and else the problem. */
+/* `lapsed --check`. What is left in `text` is the summary if the file passes, and else the problem. */
 bool survey_check_file(const char *path, buffer *text);

@@ -7,7 +7,8 @@ enum { GATHERED_BYTES = 192 * KIB, LOG_GATHERED_BYTES = MIB };
 
 static writer *writer_of(transport *transport) { return CONTAINER_OF(transport, writer, transport); }
 
-/* It takes all, so a frame that is not yet whole is always one from the backlog. */
+/* It takes all that it is given, so the sender never has to split a frame of its own. Only one from the backlog can
+ * come in parts, which is how writer_gather can subtract the unfinished bytes from the offset. */
 static size_t take_bytes(transport *transport, slice bytes) {
     writer *writer = writer_of(transport);
     buffer_append(&writer->gathered, bytes);

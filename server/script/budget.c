@@ -6,7 +6,7 @@
 
 enum {
     STEPS_PER_CHECK = 500,
-    SLOW_ALLOCATION_BYTES = 256 * KIB, /* filling this much takes longer than that many instructions */
+    SLOW_ALLOCATION_BYTES = 256 * KIB, /* filling this much takes longer than STEPS_PER_CHECK instructions */
     ESTIMATE_MARGIN = 3,
 
     /* LuaJIT does not bound recursion through C, as by gsub, which takes 9 KB a level. Scripts get a part of the stack,

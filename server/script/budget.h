@@ -6,7 +6,7 @@
  * memory of its own across them.
  *
  * The allocator cannot collect garbage, so it only asks for a check at the next instruction, which collects before it
- * judges. It stops the script itself only at half as much again as the limit. */
+ * judges. It stops the script itself only at one and a half times the limit. */
 #pragma once
 
 #include <lua.h>
@@ -62,7 +62,8 @@ void budget_step(lua_State *lua);
 /* After a write: checks the memory, with what it takes to undo the writes so far. */
 void budget_count_writes(lua_State *lua);
 
-/* Stops the script unless about this much more fits. Taking it then cannot stop the script half way. */
+/* Stops the script unless about this much more fits. The allocator then lets that much through with a margin, so C code
+ * that holds memory of its own is not left half way. */
 void budget_reserve(lua_State *lua, size_t bytes);
 
 /* Says why the script was stopped. */

@@ -4,7 +4,8 @@
 #include "server/store/prefetch.h"
 #include "server/store/usage.h"
 
-/* A string that is shorter than the record found it is the start of one that is still coming. */
+/* The record says how long the string was on the primary. A shorter one here is the start of a string that a snapshot
+ * is still sending, and takes only the part of the splice that falls inside it. */
 static bool apply_splice(place *place, const record *splice, bool is_loading) {
     if (place->entry->type != TYPE_STRING) return false;
     size_t held = entry_string(place->entry).length, offset = (size_t)splice->number;

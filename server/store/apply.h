@@ -10,5 +10,5 @@
  * the snapshot will bring the rest as it is by then. */
 bool store_apply(store *store, batch_reader records, struct store *serving);
 
-/* Commands take it for granted that there is none. Records pass through such states, but must not end in one. */
+/* Commands rely on no collection being empty. One may be empty between two records, but not after a batch's last. */
 bool store_has_empty_collection(const store *store);

@@ -2,7 +2,8 @@
 
 #include "server/store/collection/contents.h"
 
-/* Hardly a bucket holds more. Drawing below this, and again if there is no such member, evens out the chances. */
+/* Few buckets hold more. A random pick draws a bucket and an index below this, and starts over if no member is there,
+ * so that members of short buckets are not favoured. */
 enum { FULL_BUCKET = 32 };
 
 size_t collection_count(const entry *collection) {

@@ -14,7 +14,8 @@
 enum {
     SAMPLE_KEYS = 16,
     RETURNING_LEVEL = 2,
-    /* The hand holds ages here, and the sweep brings it round before they can grow by as much again and wrap. */
+    /* Ticks have 16 bits. The hand cuts each age that it meets down to this, and insertions push it round the table
+     * before an age can double and wrap. */
     HIGHEST_AGE = 32768,
     INSERTIONS_PER_SWEEP = 64,
     PREFETCHED_BUCKETS = 4, /* about one sample ahead */

@@ -14,13 +14,14 @@ typedef struct density_mark {
     unsigned level;
 } density_mark;
 
-/* What the marks are relative to, so it goes where the entries go. */
+/* The marks are relative to this, so a store that takes over another's entries takes its clock too. */
 typedef struct density_clock {
     uint16_t tick;
     size_t insertions; /* in this tick */
 
-    /* For keys last used under another policy: the tick at which this one took over, and when a sample of those keys
-     * had been used. Each of the sample stands for one tick before that one. */
+    /* Keys last used under another policy have a time but no tick. These are the tick at which this policy took over,
+     * and the times of a sample of those keys. Each later time here puts such a key one tick before `first_tick`.
+     */
     uint16_t first_tick;
     int64_t sampled_ms[TICKS_PER_TURNOVER];
     size_t sampled_count;

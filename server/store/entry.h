@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct entry {
-    uint32_t used_at; /* this and the next are usage.h's */
+    uint32_t used_at; /* this and the next belong to usage.c */
     uint32_t frequency : 8;
     uint32_t type : 3, has_deadline : 1, key_length : 7, value_length : 13;
     char body[];
@@ -99,7 +99,8 @@ void large_string_resize(large_string *string, size_t length);
 /* Offers all of a string, but only the head of a collection. Returns where the value is now. */
 large_value *large_value_move(large_value *value, mover *mover);
 
-/* How much of the rest of a collection has been offered. Starts zeroed, and stays usable however that changes. */
+/* How much of the rest of a collection has been offered. Starts zeroed, and outlasts changes to it.
+ */
 typedef struct large_progress {
     size_t bucket, position;
 } large_progress;

@@ -45,7 +45,8 @@ static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tall
     deadlines_tighten(&keyspace->deadlines, bucket, earliest_ms);
 }
 
-/* Finds each due bucket a step early, so that its entries load while the one before is swept. */
+/* Finds each due bucket a step early, so that its entries load while the one before is reclaimed. That one is still due
+ * during the search, so the search always finds a bucket, if only the same one. */
 static size_t reclaim_in(store *store, keyspace *keyspace, size_t bucket_count) {
     size_t swept = 0, next = deadlines_find(&keyspace->deadlines, keyspace->expiry_hand, store->now->ms);
     for (; next != NO_BUCKET && swept < bucket_count; swept++) {

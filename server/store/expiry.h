@@ -26,7 +26,8 @@ bool expiry_sample(struct store *store);
 /* A replica has found this key dead. It goes only if it is dead by this node's clock too. */
 void expiry_check_report(struct store *store, int database, slice key);
 
-/* A lookup has met a dead entry. Unless it is to be written, it is only hidden while a group runs or a scan is in its
- * bucket (`can_delete` is false), and deleted at the commit. */
+/* A lookup has met a dead entry, which this takes out of the place. A replica reports it. A primary deletes it if it
+ * can, and else leaves it for expiry_reclaim_hidden, at the commit: a read deletes nothing inside a group or a pause,
+ * nor a scan in the bucket that it is visiting. */
 void expiry_meet_dead(struct place *place, bool can_delete);
 void expiry_reclaim_hidden(struct store *store);

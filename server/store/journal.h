@@ -47,7 +47,8 @@ void store_observe(struct store *store, observer *observer, bool observing);
 
 void store_commit(struct store *store);
 
-/* Between the two, no observer is told anything, and none may start or stop. The second takes what the first gave. */
+/* While the journal is muted, no observer is told anything, and none may start or stop. Unmuting takes the list that
+ * muting returned. */
 static inline list_node journal_mute(journal *journal) {
     list_node observers = journal->observers;
     list_init(&journal->observers);

@@ -16,7 +16,7 @@ typedef struct use_link {
 } use_link;
 
 typedef struct keyspace {
-    int database; /* its number, until SWAPDB */
+    int database; /* its number, which SWAPDB changes */
     table table;
     deadlines deadlines;
     size_t expiring_count;
@@ -29,7 +29,7 @@ typedef struct keyspace {
     size_t link_bytes; /* 0, or the size of a use_link */
     list_node by_use;  /* least recent first */
 
-    size_t expiry_hand, eviction_hand; /* the buckets that those look at next */
+    size_t expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
 } keyspace;
 
 keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lru, meter *parent);
@@ -61,7 +61,8 @@ void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64
 
 entry *keyspace_set_deadline(keyspace *keyspace, entry *entry, uint64_t hash, int64_t deadline_ms);
 
-/* For a value that lies in its entry: changes its length, keeping its start; or puts a large value in its stead. */
+/* Both are for a value that lies in its entry. The first changes its length and keeps its start. The second replaces it
+ * with a large value. */
 entry *keyspace_resize(keyspace *keyspace, entry *entry, uint64_t hash, size_t value_length);
 entry *keyspace_enlarge(keyspace *keyspace, entry *entry, uint64_t hash, large_value *value);
 

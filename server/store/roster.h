@@ -1,5 +1,5 @@
 /* Who is interested in which names: subscribers in channels, or sessions in the keys that they watch.
- * Both ways it takes no longer than the answer is long. */
+ * Listing a name's parties, or a party's names, takes time in proportion to the answer. */
 #pragma once
 
 #include "common/buffer.h"

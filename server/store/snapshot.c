@@ -12,7 +12,7 @@ typedef struct database_scan {
     uint64_t cursor;
     size_t keys_met;
     bool is_done;
-    dictionary owed; /* transfer: the keys to be sent by name, which are the large ones and the renamed ones */
+    dictionary owed; /* a transfer for each key that goes by name: the large and the renamed */
 } database_scan;
 
 struct snapshot {
@@ -121,7 +121,7 @@ bool snapshot_cut(snapshot *snapshot, batch *chunk) {
     return snapshot->scripts.length != 0;
 }
 
-/* The receiver has the key as the record leaves it. */
+/* A record has replaced or deleted the key on the receiver too, so no more of the old value is owed. */
 static void settle(database_scan *scan, slice key) {
     transfer *owed = dictionary_find(&scan->owed, key);
     if (owed) dictionary_remove(&scan->owed, owed);

@@ -11,7 +11,7 @@
 #include "replication/dataset.h"
 #include "server/store/store.h"
 
-/* As dataset.h has them. */
+/* These are the snapshot operations of replication/dataset.h, which describes them. */
 snapshot *snapshot_open(store *store);
 bool snapshot_cut(snapshot *snapshot, batch *chunk);
 void snapshot_follow(snapshot *snapshot, batch_reader records);

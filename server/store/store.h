@@ -18,7 +18,7 @@ typedef struct store_options {
     active_expire active_expire;
     union {
         memory_share maxmemory;
-        int64_t maxmemory_bytes; /* its first member */
+        int64_t maxmemory_bytes; /* the same as `maxmemory.bytes` */
     };
     eviction_policy policy;
     int64_t samples;
@@ -63,7 +63,7 @@ typedef struct store {
     bool is_replica;     /* then only records change it */
     bool is_paused;      /* then nothing is evicted, and dead keys are only hidden */
     read_listener reads; /* is told of each lookup that is not for writing, whether or not it finds the key */
-    read_listener uses;  /* and this of each that is a use of a live key */
+    read_listener uses;  /* is told of each lookup that counts as a use of a live key */
 
     int database_count;
     keyspace **keyspaces;

@@ -1,4 +1,5 @@
-/* A sweep offers every block of the store's data to a mover, a few at a time, while the data goes on changing.
+/* Defragmenting: a sweep offers every block of the store's data to a mover (see memory.h), a few at a time, while the
+ * data goes on changing.
  *
  * It holds no pointers between steps. It may miss a block that changes place meanwhile, which the next sweep makes up
  * for. Nothing that a client or a replica can see changes. Eviction drops a candidate that has moved. */

@@ -18,7 +18,7 @@ typedef struct past_usage {
 /* For an entry that has just been put. An LFU policy takes only the frequency, and the others only the idle time. */
 void usage_adopt(const store *store, entry *entry, past_usage past);
 
-/* It starts again from 0 after 99 days, or for an entry with a mark after 24. */
+/* It wraps to 0 after 99 days, or after 24 days for an entry with a mark. */
 int64_t usage_idle_ms(const store *store, const entry *entry);
 
 /* A number below 2^56, which is higher for a later use. */

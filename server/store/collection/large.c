@@ -3,7 +3,8 @@
 /* Members per bucket. As in table.c, merging stops short of a long bucket. */
 enum { GROW_LOAD = 12, SHRINK_LOAD = 6, MERGED_LIMIT = 48 };
 
-/* A longer string lies outside. A sorted set has each name twice, so it shares them sooner. */
+/* A longer string lies outside. A sorted set has each name in a bucket and in a leaf, which share an outside one, so
+ * its limit is lower. */
 static size_t longest_inside(value_type type) { return type == TYPE_LIST ? 512 : type == TYPE_SORTED_SET ? 24 : 128; }
 
 static cell cell_for(large_collection *collection, slice text, uint8_t fingerprint) {
@@ -158,7 +159,7 @@ large_collection *large_collection_move(large_collection *collection, mover *mov
     return collection;
 }
 
-/* A leaf points to the same string. Finding that leaf reads the string, so it comes first. */
+/* A leaf points to the same string, and must be found before the move, since the search reads the string through it. */
 static void relocate_scored_name(large_collection *collection, char *item) {
     char digits[INTEGER_TEXT_BYTES];
     size_t index = rank_of(collection, cell_score(cell_end(item)), cell_text(item, digits));

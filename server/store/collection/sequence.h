@@ -7,7 +7,7 @@
 typedef struct branch {
     void *child; /* a block at height 0, and else a fork */
     size_t count;
-    double first_score; /* in a sorted set */
+    double first_score; /* in a sorted set: the lowest under it */
 } branch;
 
 typedef struct sequence {
