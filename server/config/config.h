@@ -43,8 +43,8 @@ bool config_set(config *config, const slice *pairs, size_t count, buffer *proble
 typedef void config_visitor(void *context, slice name, slice value);
 void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context);
 
-/* Makes the file that was loaded give the running values. There must be one. If it fails, the file is as it was, and
- * `problem` says why. */
+/* Makes the file that was loaded give the running values. There must be one. If it fails, `problem` says why, and the
+ * file is as replace_file leaves it. */
 bool config_rewrite(const config *running, buffer *problem);
 
 /* Whether a file of this size could be loaded again. If not, `problem` says so. */

@@ -26,12 +26,14 @@ static bool fill(int file, const char *path, slice contents, bool is_private, bu
     return fsync(file) == 0 || fail(problem, "write the new", path);
 }
 
-/* The file is whole either way. This makes the new one outlast a power cut, where the file system can. */
-static void sync_directory(const char *path) {
+/* Makes the rename outlast a power cut. A directory that may not be read, or that its file system cannot sync, gets no
+ * more than the rename. */
+static bool sync_directory(const char *path, buffer *problem) {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0) return;
-    fsync(directory);
+    if (directory < 0) return errno == EACCES || fail(problem, "sync the directory", path);
+    bool is_synced = fsync(directory) == 0 || errno == EINVAL || fail(problem, "sync the directory", path);
     close(directory);
+    return is_synced;
 }
 
 static bool replace_through(char *temporary, const char *path, slice contents, bool is_private, buffer *problem) {
@@ -40,11 +42,8 @@ static bool replace_through(char *temporary, const char *path, slice contents, b
     bool is_replaced = fill(file, path, contents, is_private, problem) &&
                        (rename(temporary, path) == 0 || fail(problem, "replace", path));
     close(file);
-    if (is_replaced)
-        sync_directory(dirname(temporary));
-    else
-        unlink(temporary);
-    return is_replaced;
+    if (!is_replaced) unlink(temporary);
+    return is_replaced && sync_directory(dirname(temporary), problem);
 }
 
 static bool replace(const char *path, slice contents, bool is_private, buffer *problem) {

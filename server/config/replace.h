@@ -4,7 +4,8 @@
 #include "common/buffer.h"
 
 /* Follows symbolic links, and keeps the mode and the owner. A file that was not there is for its owner alone.
- * If it fails, `problem` says why. */
+ * If it fails, `problem` says why, and the old file stays. Only if the last step fails, the sync of the directory, is
+ * the new one in place, but it may not outlast a power cut. */
 bool replace_file(const char *path, slice contents, buffer *problem);
 
 /* The same, but the new file is always for this process's user alone. */

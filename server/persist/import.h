@@ -21,7 +21,7 @@ typedef struct import_progress {
 /* Opens the file, only to read it. If that fails, so does the first step. */
 importer *import_open(store *store, const char *path);
 
-/* The same for a file's contents, which it borrows. */
+/* The same for a file's contents, which it borrows. Tests and the fuzzer use this. */
 importer *import_open_bytes(store *store, slice bytes);
 
 void import_close(importer *importer);

@@ -25,7 +25,7 @@ typedef struct scanner {
 } scanner;
 
 scanner scanner_of_file(int descriptor, uint64_t file_bytes, meter *meter);
-scanner scanner_of_bytes(slice bytes);
+scanner scanner_of_bytes(slice bytes); /* for tests and the fuzzer */
 
 static inline void scanner_free(scanner *scanner) { buffer_free(&scanner->storage); }
 

@@ -28,6 +28,7 @@ static const char *decode(slice bytes, standing *standing, saved_roles *roles) {
     file_position position;
     const char *problem = format_scan_header(bytes, &version, &position);
     if (problem) return problem;
+    if (version > FORMAT_VERSION) return "its format version is not known. A newer Lapse wrote it";
     slice block = slice_after(bytes, FILE_HEADER_BYTES), frame;
     if (block.length < BLOCK_HEAD_BYTES || format_block_bytes(position, block.data) != block.length ||
         !format_scan_block(&position, block, &frame) || frame_bytes(frame) != frame.length)

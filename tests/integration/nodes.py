@@ -78,6 +78,15 @@ def run_lapsed(*arguments, cwd=None):
     return result
 
 
+def preloaded(source, directory):
+    """A `binary` for start() in which a C file of this folder replaces functions of the C library."""
+    library = directory / "preloaded.so"
+    compiler = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC"]
+    subprocess.run([*compiler, "-o", library, Path(__file__).with_name(source)], check=True)
+    sanitizer_options = f"{os.getenv('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
+    return ["env", f"LD_PRELOAD={library}", f"ASAN_OPTIONS={sanitizer_options}", LAPSED]
+
+
 def as_flags(options):
     """{"maxmemory_policy": "x", "replicaof": (host, port)} as command-line words."""
     flags = []

@@ -88,11 +88,12 @@ def test_damage_in_either_file_stops_the_start(tmp_path, name):
     assert f"{tmp_path / name}, at offset 20: a block fails its checksum. Restore" in refusal(tmp_path)
 
 
-def test_newer_version_stops_the_start(tmp_path):
+@pytest.mark.parametrize("name", [SNAPSHOT, f"{SNAPSHOT}.state"])
+def test_newer_version_stops_the_start(tmp_path, name):
     checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
     checksum.restype = ctypes.c_uint64
     header = b"\x89LAPSE\r\n" + struct.pack("<I", 2)
-    (tmp_path / SNAPSHOT).write_bytes(header + struct.pack("<Q", checksum(header, ctypes.c_size_t(len(header)))))
+    (tmp_path / name).write_bytes(header + struct.pack("<Q", checksum(header, ctypes.c_size_t(len(header)))))
     assert "A newer Lapse wrote it" in refusal(tmp_path)
 
 

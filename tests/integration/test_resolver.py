@@ -1,20 +1,13 @@
 """A resolver that does not answer holds up nothing but the lookups of names."""
 
-import os
-import subprocess
-from pathlib import Path
-
 import pytest
 
-from nodes import LAPSED, wait_until
+from nodes import preloaded, wait_until
 
 
 @pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    library = tmp_path_factory.mktemp("resolver") / "dead_resolver.so"
-    source = Path(__file__).with_name("dead_resolver.c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    return ["env", f"LD_PRELOAD={library}", f"ASAN_OPTIONS={os.getenv('ASAN_OPTIONS', '')}:verify_asan_link_order=0"]
+def binary(tmp_path_factory):
+    return preloaded("dead_resolver.c", tmp_path_factory.mktemp("resolver"))
 
 
 def lookups(node):
@@ -28,9 +21,9 @@ def get_stuck(node, name):
 
 
 @pytest.fixture
-def stuck(start, environment):
+def stuck(start, binary):
     """A node with as many lookups under way as libuv runs at once."""
-    node = start(binary=[*environment, LAPSED])
+    node = start(binary=binary)
     get_stuck(node, "slow1.invalid")
     get_stuck(node, "slow2.invalid")
     return node
@@ -54,8 +47,8 @@ def test_the_node_stops(stuck):
     assert "Stopped" in stuck.log()
 
 
-def test_freeing_shares_no_queue_with_lookups_and_files(start, environment):
-    node = start(binary=[*environment, "UV_THREADPOOL_SIZE=1", LAPSED])
+def test_freeing_shares_no_queue_with_lookups_and_files(start, binary):
+    node = start(binary=["env", "UV_THREADPOOL_SIZE=1", *binary])
     if not node.info()["allocator_allocated"]:
         pytest.skip("a sanitizer's build has no allocator figures")
     node.call("SETRANGE", "large", 64 << 20, "x")
