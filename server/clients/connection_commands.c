@@ -81,18 +81,12 @@ static void hello(call *call) {
     reply *reply = call->reply;
     reply->protocol = (int)asked.protocol;
     reply_map(reply, 7);
-    reply_text(reply, "server");
-    reply_text(reply, "redis");
-    reply_text(reply, "version");
-    reply_text(reply, REDIS_VERSION);
-    reply_text(reply, "proto");
-    reply_integer(reply, asked.protocol);
-    reply_text(reply, "id");
-    reply_integer(reply, (int64_t)client_of(call)->id);
-    reply_text(reply, "mode");
-    reply_text(reply, "standalone");
-    reply_text(reply, "role");
-    reply_text(reply, call->store->is_replica ? "replica" : "master");
+    reply_named_text(reply, "server", "redis");
+    reply_named_text(reply, "version", REDIS_VERSION);
+    reply_named_integer(reply, "proto", asked.protocol);
+    reply_named_integer(reply, "id", (int64_t)client_of(call)->id);
+    reply_named_text(reply, "mode", "standalone");
+    reply_named_text(reply, "role", call->store->is_replica ? "replica" : "master");
     reply_text(reply, "modules");
     reply_array(reply, 0);
 }

@@ -2,6 +2,7 @@
 
 #include "common/number.h"
 #include "server/clients/clients.h"
+#include "server/commands/arguments.h"
 
 static void stop_holding(client *client) { list_remove(&client->wait.node); }
 
@@ -74,10 +75,8 @@ void client_pause_command(call *call) {
         call_subcommand_error(call);
     } else if (call->count == 4 && !only_writes && !slice_is(call->args[3], "all")) {
         reply_error(call->reply, "ERR CLIENT PAUSE mode must be WRITE or ALL");
-    } else if (!parse_integer(call->args[2], &timeout_ms)) {
-        reply_error(call->reply, "ERR timeout is not an integer or out of range");
-    } else if (timeout_ms < 0) {
-        reply_error(call->reply, "ERR timeout is negative");
+    } else if (!call_timeout_ms(call, call->args[2], &timeout_ms)) {
+        return;
     } else if (timeout_ms > INT64_MAX - moment_unix_us(call->store->now) / 1000) {
         reply_error(call->reply, "ERR timeout is out of range");
     } else {

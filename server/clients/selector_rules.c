@@ -11,10 +11,9 @@ static const char syntax_error[] = "Syntax error", unknown_name[] = "Unknown com
 static const char later_categories[] = "array bloom cms cuckoo json search tdigest timeseries topk";
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
-    "arring "
-    "arscan arseek arset client|capa client|import-source clusterscan commandlog delex delifeq digest hgetdel hotkeys "
-    "increx msetex script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem "
-    "vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
+    "arring arscan arseek arset client|capa client|import-source clusterscan commandlog delex delifeq digest hgetdel "
+    "hotkeys increx msetex script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
+    "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
 
 static grant *grants_in(const buffer *list) { return BUFFER_ITEMS(list, grant); }
 
