@@ -125,14 +125,15 @@ void feed_demote(feed *feed) {
     feed_start_recording(feed);
 }
 
-void feed_follow_line(feed *feed, const history_line *line) {
+bool feed_follow_line(feed *feed, const history_line *line) {
     bool has_changed = strcmp(line->histories[0].id, feed->line.histories[0].id) != 0;
     feed->line = *line;
     feed->is_unvouched = false;
-    if (!has_changed) return;
+    if (!has_changed) return false;
     feed_drop_links(feed, "the primary has changed");
     roll_forget(feed, NEVER);
     tell_files_of_line(feed);
+    return true;
 }
 
 void feed_restart(feed *feed, const history_line *line, uint64_t offset) {

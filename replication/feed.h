@@ -113,8 +113,10 @@ void feed_seal(feed *feed);
 /* On a replica: passes on a frame of records that has been applied. */
 void feed_forward(feed *feed, slice frame, const Wire__Batch *records);
 
-/* On a replica: takes the primary's line. If the data was replaced, the stream starts over at this offset. */
-void feed_follow_line(feed *feed, const history_line *line);
+/* On a replica that resumes: takes the primary's line, and returns whether its newest history is a new one. */
+bool feed_follow_line(feed *feed, const history_line *line);
+
+/* The data has been replaced: the stream starts over at this offset of that line. */
 void feed_restart(feed *feed, const history_line *line, uint64_t offset);
 
 /* Takes over a connection that has asked to replicate, with its bytes that are still to be written and to be read. */

@@ -87,7 +87,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     Wire__History position = line_describe(&feed->line, 0, feed_offset(feed));
     if (!dataset->is_whole || !line_holds(line, line->histories[0].end, &position))
         return "it resumes a history that this node does not have";
-    feed_follow_line(feed, line);
+    if (feed_follow_line(feed, line)) freshness_change_primary(&feed->freshness, most_lead_us);
     freshness_set_lead(&feed->freshness, feed->host.clock, most_lead_us);
     (feed->has_guessed_clock ? clock_adopt : clock_steer)(feed->host.clock, receiver->load.clock);
     start_following(receiver, "out of its backlog");
@@ -124,8 +124,11 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     receiver->load.line.histories[0].term = heartbeat->term;
     if (receiver->state == FOLLOWING) feed_set_term(receiver->feed, heartbeat->term);
     freshness *freshness = receiver->state == FOLLOWING ? &receiver->feed->freshness : &receiver->load.freshness;
-    (receiver->is_for_file ? freshness_set_lead : freshness_refine_lead)(
-        freshness, receiver->feed->host.clock, reading.most_lead_us + heartbeat->clock->doubt_us);
+    int64_t most_lead_us = reading.most_lead_us + heartbeat->clock->doubt_us;
+    if (receiver->is_for_file)
+        freshness_set_lead(freshness, receiver->feed->host.clock, most_lead_us);
+    else
+        freshness_refine_lead(freshness, receiver->feed->host.clock, reading.least_lead_us, most_lead_us);
     take_word(receiver, heartbeat->clock->vouched_us);
     if (receiver->is_for_file) {
         receiver->load.clock = reading;

@@ -44,6 +44,15 @@ static follower *enrol(feed *feed, const char name[static REPLICA_NAME_BYTES]) {
     return added;
 }
 
+/* How far the replica was before this link. Its last one may have broken without this end hearing of it. */
+static progress earlier_progress(const sender *newest) {
+    const follower *follower = newest->follower;
+    progress found = follower->links ? (progress){feed_offset(newest->feed), NEVER} : follower->progress;
+    list_each (each, &newest->feed->senders, sender, node)
+        if (sender_supersedes(newest, each)) found = each->progress;
+    return found;
+}
+
 /* A replica that needs a full sync has been behind since it first lacked a write, however often it starts over. */
 void roll_join(sender *sender) {
     feed *feed = sender->feed;
@@ -52,8 +61,7 @@ void roll_join(sender *sender) {
     follower *follower = sender->follower = enrol(feed, name);
     sender->progress = (progress){sender->acknowledged_offset, NEVER};
     if (!sender->is_synced)
-        sender->progress.unsynced_since_us =
-            feed_now_us(feed) - (follower->links ? 0 : lag_of(feed, follower->progress));
+        sender->progress.unsynced_since_us = feed_now_us(feed) - lag_of(feed, earlier_progress(sender));
     follower->below.length = 0;
     follower->links++;
     follower->resumes += sender->is_synced;
@@ -75,7 +83,7 @@ void roll_forget(feed *feed, int64_t before_ms) {
 static bool copy_name(char name[static REPLICA_NAME_BYTES], const char *text) {
     size_t length = 0;
     while (length < REPLICA_NAME_BYTES && text[length] >= ' ' && text[length] <= '~') length++;
-    if (length == REPLICA_NAME_BYTES || text[length]) return false;
+    if (!length || length == REPLICA_NAME_BYTES || text[length]) return false;
     memcpy(name, text, length + 1);
     return true;
 }

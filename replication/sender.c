@@ -166,7 +166,7 @@ void sender_change_line(sender *sender) {
 /* A link can break without this end hearing of it. */
 static void end_older_links(const sender *newest) {
     list_each (each, &newest->feed->senders, sender, node)
-        if (each != newest && each->follower == newest->follower && each->vote.id == newest->vote.id)
+        if (sender_supersedes(newest, each))
             snprintf(each->link.ended, sizeof each->link.ended, "it has connected again");
 }
 

@@ -98,3 +98,8 @@ uint32_t sender_sync_percent(const sender *sender);
 static inline bool sender_is_fed(const sender *sender) {
     return sender->state == SENDING_SNAPSHOT || sender->state == STREAMING;
 }
+
+/* Whether the other is an earlier link of the same replica, and not of one that only shares its address. */
+static inline bool sender_supersedes(const sender *newest, const sender *other) {
+    return other != newest && other->follower == newest->follower && other->vote.id == newest->vote.id;
+}

@@ -223,6 +223,71 @@ START_TEST(a_restarted_replica_is_as_stale_as_its_file) {
 }
 END_TEST
 
+/* Nothing tells a restarted machine how long it was down but its wall clock. */
+START_TEST(a_primary_whose_clock_has_gone_back_hides_no_staleness) {
+    cluster *c = cluster_start(.replicas = 1, .has_disks = true, .step_ms = 10);
+    cluster_boot(c, REPLICA(1), REPLICA(0));
+    cluster_run(c, PRIMARY, "SET key value");
+    cluster_settle(c);
+    cluster_run(c, PRIMARY, "SAVE");
+    cluster_advance_ms(c, 20000);
+    cluster_crash(c, PRIMARY);
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_step_wall_ms(c, PRIMARY, -HOUR_MS);
+    cluster_boot(c, PRIMARY, NOBODY);
+    cluster_advance_ms(c, 1000);
+    cluster_heal(c);
+    cluster_advance_ms(c, 1000);
+    ck_assert_uint_eq(status_of(c, PRIMARY, REPLICA(0)).resumes, 1);
+
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_advance_ms(c, 2000);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(0)), 2000, 2200);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(1)), 2000, 2200);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_hop_that_guessed_its_clock_too_early_hides_no_staleness_below_it) {
+    cluster *c = cluster_start(.replicas = 1, .has_disks = true, .step_ms = 10);
+    cluster_run(c, PRIMARY, "SET key value");
+    cluster_settle(c);
+    cluster_run(c, REPLICA(0), "SAVE");
+    cluster_crash(c, REPLICA(0));
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_advance_ms(c, 20000);
+    cluster_step_wall_ms(c, REPLICA(0), -HOUR_MS);
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    cluster_boot(c, REPLICA(1), REPLICA(0));
+    cluster_advance_ms(c, 1000);
+    cluster_heal(c);
+    cluster_advance_ms(c, 1000);
+
+    cluster_cut(c, REPLICA(0), REPLICA(1));
+    cluster_advance_ms(c, 2000);
+    EXPECT_BETWEEN(staleness_ms(c, REPLICA(1)), 2000, 2200);
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(a_sync_that_starts_over_keeps_its_lag_though_the_old_link_seems_alive) {
+    cluster *c = cluster_start(.replicas = 0);
+    cluster_fill(c, PRIMARY, "key", 2000, "#1000");
+    *cluster_route(c, PRIMARY, REPLICA(0)) = (route){.delay_us = 100000, .capacity_bytes = 64 * KIB};
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    CLUSTER_AWAIT(c, lag_ms(c, PRIMARY, REPLICA(0)) >= 1000);
+
+    /* Its end of the link is left open, so the primary hears of nothing but the new one. */
+    frame_link *link = &cluster_node(c, REPLICA(0))->role.receiver->link, abandoned;
+    link_move(&abandoned, link, MIB);
+    CLUSTER_AWAIT(c, status_of(c, PRIMARY, REPLICA(0)).full_syncs == 2);
+    cluster_advance_ms(c, 200);
+    ck_assert_int_ge(lag_ms(c, PRIMARY, REPLICA(0)), 1200);
+    link_close(&abandoned);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(idle_replicas_are_told_together_and_answer_every_third_heartbeat) {
     cluster *c = cluster_start(.replicas = 3);
     cluster_advance_ms(c, 1000);
@@ -246,4 +311,7 @@ SUITE("cluster/lag", idle_replicas_are_told_together_and_answer_every_third_hear
       a_link_that_was_always_slow_shows, a_cut_shows_on_every_hop_below_it,
       a_primary_without_its_voters_vouches_for_nothing, a_replica_that_left_is_listed_for_five_minutes,
       a_sync_shows_its_progress_and_carries_the_lag_on, a_replica_that_has_moved_is_listed_only_where_it_is,
-      past_its_bound_a_replica_refuses_reads_until_it_has_caught_up, a_restarted_replica_is_as_stale_as_its_file)
+      past_its_bound_a_replica_refuses_reads_until_it_has_caught_up, a_restarted_replica_is_as_stale_as_its_file,
+      a_primary_whose_clock_has_gone_back_hides_no_staleness,
+      a_hop_that_guessed_its_clock_too_early_hides_no_staleness_below_it,
+      a_sync_that_starts_over_keeps_its_lag_though_the_old_link_seems_alive)
