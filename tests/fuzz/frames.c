@@ -3,6 +3,7 @@
  * Down, the input plays the primary of a replica, which has a replica of its own. Whatever the first accepts, the
  * second must accept too, and commands must work on it. Up, the input plays a replica, which must not be able to change
  * a live key or to disturb a real replica. */
+#include "server/monitor/exposition.h"
 #include "tests/fuzz/records.h"
 
 enum { DOWNWARDS, UPWARDS };
@@ -28,7 +29,7 @@ enum { STEP_LIMIT = 32, WAIT_MS = 110, MIDDLE = REPLICA(0), LAST = REPLICA(1) };
 
 static Wire__Clock read_clock(const node *node) {
     Wire__Clock clock = WIRE__CLOCK__INIT;
-    clock.now_us = clock.stamp_received_us = node->clock.now.us;
+    clock.now_us = clock.vouched_us = clock.stamp_received_us = node->clock.now.us;
     clock.stamp_us = node->clock.local_us;
     return clock;
 }
@@ -45,6 +46,14 @@ static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
     welcome.line = &(Wire__History *){&newest};
     welcome.clock = &clock;
     append_down(bytes, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
+}
+
+/* The times and the replicas that a peer reports are only stored until somebody looks at them. */
+static void look_at_lag(node *node) {
+    buffer text = {0};
+    exposition_print(&node->info, &text);
+    page_write(node, LAG_HISTORY_SECONDS, &text);
+    buffer_free(&text);
 }
 
 static void step_down(cluster *cluster, step step, slice *input) {
@@ -84,6 +93,7 @@ static void try_downwards(slice input) {
         if (feed->resumes != resumes) cluster_boot(cluster, LAST, MIDDLE);
         nodes_expect_agreement(cluster, LAST, MIDDLE);
     }
+    look_at_lag(cluster_node(cluster, MIDDLE));
     nodes_exercise(cluster, MIDDLE);
     cluster_advance_ms(cluster, WAIT_MS);
     nodes_expect_agreement(cluster, LAST, MIDDLE);
@@ -100,6 +110,7 @@ static cluster *start_primary(void) {
     cluster *cluster = nodes_start(1);
     nodes_fill(cluster, PRIMARY);
     ck_assert_str_eq(cluster_run(cluster, PRIMARY, "CONFIG SET active-expire off maxmemory-policy allkeys-lfu"), "OK");
+    cluster_node(cluster, PRIMARY)->settings->process.http_port = 1; /* so that it keeps the lag page's history */
     return cluster;
 }
 
@@ -123,6 +134,7 @@ static void try_upwards(slice input) {
             buffer_append(&link->output, take_string(&input));
         nodes_rest(cluster);
     }
+    look_at_lag(cluster_node(cluster, PRIMARY));
     cluster_run(cluster, PRIMARY, "INFO replication\nROLE\nCLIENT LIST\nWAIT 1 1\nDEL dead");
     ck_assert_uint_eq(cluster_digest(cluster, PRIMARY), live_digest);
     cluster_expect_same_data(cluster);
@@ -152,6 +164,15 @@ static void offer_upward_seed(Wire__History *position) {
     hello.port = hello.databases = 16;
     Wire__Acknowledgement acknowledgement = WIRE__ACKNOWLEDGEMENT__INIT;
     acknowledgement.offset = acknowledgement.stamp_us = acknowledgement.synced = 1;
+    acknowledgement.held_us = acknowledgement.heartbeat_ms = 10;
+    Wire__ReplicaStatus below = WIRE__REPLICA_STATUS__INIT;
+    below.name = "below:1";
+    below.via = "between:1";
+    below.lag_us = below.behind_bytes = below.resumes = below.full_syncs = below.state = below.sync_percent = 1;
+    Wire__Roll roll = WIRE__ROLL__INIT;
+    roll.n_replicas = 2;
+    roll.replicas = (Wire__ReplicaStatus *[]){&below, &below};
+    acknowledgement.roll = &roll;
     Wire__ExpiredReport expired = WIRE__EXPIRED_REPORT__INIT;
     Wire__ReadsReport reads = WIRE__READS_REPORT__INIT;
     expired.n_databases = expired.n_keys = reads.n_databases = reads.n_lengths = 2;
@@ -165,6 +186,7 @@ static void offer_upward_seed(Wire__History *position) {
     buffer input = {0};
     buffer_append_byte(&input, UPWARDS);
     for (size_t i = 0; i < COUNT_OF(messages); i++) dictate_message(&input, &messages[i].base);
+    buffer_append_byte(&input, WAIT);
     offer(&input);
 }
 
@@ -206,7 +228,8 @@ void fuzz_prepare(void) {
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_FULL_WELCOME, SEND_CHUNK, SEND_RECORDS, SEND_SYNC_DONE, WAIT);
 
     cluster *cluster = start_primary();
-    Wire__History position = line_describe(&cluster_node(cluster, PRIMARY)->feed->line, 0, 0);
+    const feed *feed = cluster_node(cluster, PRIMARY)->feed;
+    Wire__History position = line_describe(&feed->line, 0, feed->backlog.start);
     offer_upward_seed(NULL);
     offer_upward_seed(&position);
     offer_real_stream(cluster);
