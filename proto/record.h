@@ -1,5 +1,6 @@
 /* A record is one change to the data. It holds a result and never a command, so applying it consults no clock and
- * draws no random number. A key begins only with a Put or a Rename, and ends only with a Delete, a Rename or a Flush.
+ * draws no random number. A key begins only with a Put, a Create or a Rename, and ends only with a Delete, a Rename or
+ * a Flush.
  */
 #pragma once
 

@@ -62,7 +62,7 @@ typedef struct standing {
 
     bool has_forgotten; /* it has restarted or lost its data, and not caught up with a leader since */
     bool is_loyal;      /* its primary is no stranger, and may take its data */
-    bool can_vote;
+    bool can_vote;      /* it has a state file, may be promoted, and is not stopping */
 } standing;
 
 /* Takes a council that is newer than its own. */

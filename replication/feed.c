@@ -5,7 +5,10 @@
 /* A replica answers at least three heartbeats a second. */
 enum { LIVE_FOR_MS = 1000 };
 
-enum { REMEMBERED_FOR_MS = 5 * 60 * 1000, HEARTBEATS_PER_BOUND = 4, BULKY_RECORD_BYTES = 512 };
+/* How long a replica that has left stays on the roll. */
+enum { REMEMBERED_FOR_MS = 5 * 60 * 1000 };
+
+enum { BULKY_RECORD_BYTES = 512 };
 
 feed *feed_create(replication_host host, generator *generator) {
     feed *created = memory_allocate(NULL, sizeof *created);
@@ -36,40 +39,6 @@ void feed_destroy(feed *feed) {
     memory_free(NULL, feed, sizeof *feed);
 }
 
-int64_t feed_written_us(const feed *feed, uint64_t offset) {
-    if (offset >= feed_offset(feed) || timeline_is_empty(&feed->timeline)) return NEVER;
-    return timeline_time_us(&feed->timeline, offset);
-}
-
-int64_t feed_vouch(feed *feed) {
-    if (!feed->is_primary) return feed->freshness.vouched_us;
-    const cluster_clock *clock = feed->host.clock;
-    freshness_set_lead(&feed->freshness, clock, clock->now.us - clock->local_us);
-    if (feed->is_current) feed->freshness.vouched_us = clock->now.us;
-    return feed->freshness.vouched_us;
-}
-
-void feed_take_word(feed *feed, int64_t vouched_us) {
-    if (vouched_us <= feed->freshness.vouched_us) return;
-    if (feed->freshness.vouched_us) histogram_add(&feed->staleness_peaks_us, (uint64_t)feed_staleness_us(feed), 1);
-    feed->freshness.vouched_us = vouched_us;
-}
-
-int64_t feed_staleness_us(const feed *feed) {
-    if (feed->is_primary) return 0;
-    if (!feed->freshness.vouched_us) return feed->host.clock->local_us - feed->created_us;
-    return MAX(0, feed_now_us(feed) - feed->freshness.vouched_us);
-}
-
-uint32_t feed_wanted_heartbeat_ms(const feed *feed) {
-    uint32_t wanted_ms =
-        (uint32_t)((feed->host.options->max_staleness_ms + HEARTBEATS_PER_BOUND - 1) / HEARTBEATS_PER_BOUND);
-    list_each (each, &feed->senders, sender, node)
-        if (each->wanted_heartbeat_ms && (!wanted_ms || each->wanted_heartbeat_ms < wanted_ms))
-            wanted_ms = each->wanted_heartbeat_ms;
-    return wanted_ms;
-}
-
 static void record_changes(feed *feed) {
     feed->is_recording = true;
     feed->host.dataset->operations->set_journal(feed->host.dataset, feed->is_primary ? &feed->unsealed : NULL);
@@ -84,7 +53,8 @@ void feed_record_for_a_while(feed *feed) {
     feed->records_until_ms = feed->host.clock->local_ms + 1000 * feed->host.options->timeout_seconds;
 }
 
-/* The data will change while the offset stands still, so no position that a file has may be resumed from. */
+/* From here on the data changes while the offset stands still. A fresh line keeps a node that has loaded one of this
+ * one's files from resuming as if nothing had been written since. */
 static void stop_recording(feed *feed) {
     feed->is_recording = false;
     feed->host.dataset->operations->set_journal(feed->host.dataset, NULL);

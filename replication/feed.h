@@ -34,15 +34,15 @@ typedef struct feed {
     backlog backlog; /* its end is the node's offset */
     timeline timeline;
     freshness freshness;
-    histogram staleness_peaks_us; /* as it was each time that news came from the primary */
+    histogram staleness_peaks_us; /* its staleness each time that news came from the primary */
     int64_t created_us;           /* on the local clock */
     bool is_primary;
     bool is_current;            /* a primary that no other can have replaced. The node sets it. */
-    bool is_unvouched;          /* it was a primary, and no other has taken up its history yet */
-    bool has_guessed_clock;     /* from a file's age, so the next welcome may set it back */
+    bool is_unvouched;          /* it was a primary, and may hold writes that the new one lacks */
+    bool has_guessed_clock;     /* it was set by a file's age, so the next welcome may set it back */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */
-    int64_t keeps_all_until_ms; /* after a promotion, for the replicas that have yet to be sent here */
+    int64_t keeps_all_until_ms; /* the backlog is not trimmed after a promotion, so that replicas can resume */
     batch unsealed;
     standing standing;
     doorman doorman; /* it must be set before a link is read */
@@ -83,27 +83,29 @@ static inline int64_t feed_now_us(const feed *feed) {
     return feed->is_primary ? feed->host.clock->now.us : freshness_now_us(&feed->freshness, feed->host.clock);
 }
 
-/* When the first record behind this offset was written, or NEVER if there is none. */
+/* When the record that starts at this offset was written, or NEVER if there is none yet. */
 int64_t feed_written_us(const feed *feed, uint64_t offset);
 
-/* The time up to which the node vouches for the stream that it has sealed. */
+/* The time to stamp on what is sent now: until then, the primary wrote nothing beyond the sealed stream. On a primary
+ * that may have been replaced, it stands still. */
 int64_t feed_vouch(feed *feed);
 
 /* On a replica: the primary has vouched for the data up to this time. */
-void feed_take_word(feed *feed, int64_t vouched_us);
+void feed_note_vouched(feed *feed, int64_t vouched_us);
 
-/* The age of the newest state that a replica vouches for, or of the node if there is none. It is 0 on a primary. */
+/* The age of the newest state that a replica vouches for; before any, the node's uptime. It is 0 on a primary. */
 int64_t feed_staleness_us(const feed *feed);
 
 /* How often this node and those below it need a heartbeat for their staleness bounds, or 0. */
 uint32_t feed_wanted_heartbeat_ms(const feed *feed);
 
+/* Changes make records from now on, for good. */
 void feed_start_recording(feed *feed);
 
 /* On a primary that has restarted: stops recording again unless a replica comes back within `repl-timeout`. */
 void feed_record_for_a_while(feed *feed);
 
-/* Begins a new history at the current offset. */
+/* Promoting begins a new history at the current offset. After demoting, the stream grows only by feed_forward. */
 void feed_promote(feed *feed);
 void feed_demote(feed *feed);
 
@@ -129,7 +131,7 @@ void feed_accept_recall(feed *feed, frame_link *link);
  * no longer go on with it, as when the data is replaced. */
 struct sender *feed_open_file(feed *feed, transport *transport, file_content content);
 
-/* Of replicas. Returns how many there were. */
+/* Drops the links to replicas, but not those to files. Returns how many there were. */
 size_t feed_drop_links(feed *feed, const char *reason);
 
 /* Handles what the replicas have sent. Their reports may change the data. */

@@ -24,7 +24,7 @@ static bool read_bookmark(receiver *receiver, const Wire__Clock *message, clock_
  * widens these bounds, so the quickest round trips are the ones that steer the clock. */
 static bool read_clock(receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
     if (!message || !is_time(message->now_us) || !is_time(message->stamp_us) || !is_time(message->stamp_received_us) ||
-        !is_time(message->vouched_us) || !is_time(message->doubt_us) ||
+        !is_time(message->vouched_us) || !is_time(message->doubt_us) || !is_time(message->overshoot_us) ||
         message->unix_offset_ms < -TIME_LIMIT_US / 1000 || message->unix_offset_ms > TIME_LIMIT_US / 1000)
         return false;
     if (receiver->is_for_file) return read_bookmark(receiver, message, reading);
@@ -34,6 +34,11 @@ static bool read_clock(receiver *receiver, const Wire__Clock *message, clock_rea
         .unix_offset_ms = message->unix_offset_ms,
     };
     return true;
+}
+
+/* A reading bounds the sender's clock, which on a replica is not quite the primary's. This bounds the primary's. */
+static int64_t most_lead_of_primary_us(clock_reading reading, const Wire__Clock *message) {
+    return reading.most_lead_us + message->doubt_us - message->overshoot_us;
 }
 
 static void start_following(receiver *receiver, const char *how) {
@@ -71,7 +76,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
         return "its welcome is malformed";
     receiver->leader_offset = welcome->is_leader && !receiver->is_for_ballot ? line->histories[0].end : UINT64_MAX;
     reports_forget(&receiver->reports);
-    int64_t most_lead_us = receiver->load.clock.most_lead_us + welcome->clock->doubt_us;
+    int64_t most_lead_us = most_lead_of_primary_us(receiver->load.clock, welcome->clock);
 
     if (welcome->full_sync) {
         receiver->load.freshness.vouched_us = welcome->clock->vouched_us;
@@ -110,9 +115,9 @@ static void compare_limits(receiver *receiver, size_t primary_bytes) {
     receiver->has_warned_of_limit = is_short;
 }
 
-static void take_word(receiver *receiver, int64_t vouched_us) {
+static void note_vouched(receiver *receiver, int64_t vouched_us) {
     if (receiver->state == FOLLOWING)
-        feed_take_word(receiver->feed, vouched_us);
+        feed_note_vouched(receiver->feed, vouched_us);
     else
         receiver->load.freshness.vouched_us = MAX(receiver->load.freshness.vouched_us, vouched_us);
 }
@@ -124,12 +129,13 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     receiver->load.line.histories[0].term = heartbeat->term;
     if (receiver->state == FOLLOWING) feed_set_term(receiver->feed, heartbeat->term);
     freshness *freshness = receiver->state == FOLLOWING ? &receiver->feed->freshness : &receiver->load.freshness;
-    int64_t most_lead_us = reading.most_lead_us + heartbeat->clock->doubt_us;
+    int64_t least_lead_us = reading.least_lead_us - heartbeat->clock->overshoot_us;
+    int64_t most_lead_us = most_lead_of_primary_us(reading, heartbeat->clock);
     if (receiver->is_for_file)
         freshness_set_lead(freshness, receiver->feed->host.clock, most_lead_us);
     else
-        freshness_refine_lead(freshness, receiver->feed->host.clock, reading.least_lead_us, most_lead_us);
-    take_word(receiver, heartbeat->clock->vouched_us);
+        freshness_refine_lead(freshness, receiver->feed->host.clock, least_lead_us, most_lead_us);
+    note_vouched(receiver, heartbeat->clock->vouched_us);
     if (receiver->is_for_file) {
         receiver->load.clock = reading;
         clock_adopt(receiver->feed->host.clock, reading);
@@ -196,7 +202,7 @@ static const char *take_records(receiver *receiver, const Wire__Batch *records, 
     if (!is_time(records->vouched_us)) return "a batch has a time that is out of range";
     if (receiver->state == LOADING_SNAPSHOT) {
         receiver->load.offset += frame.length;
-        take_word(receiver, records->vouched_us);
+        note_vouched(receiver, records->vouched_us);
         return load(receiver, records);
     }
     const char *problem = check_batch(receiver, records);
@@ -209,7 +215,7 @@ static const char *take_records(receiver *receiver, const Wire__Batch *records, 
     apply_held_frames(receiver);
     apply(receiver, records, frame);
     dataset_of(receiver)->operations->commit(dataset_of(receiver));
-    take_word(receiver, records->vouched_us);
+    note_vouched(receiver, records->vouched_us);
     if (dataset_of(receiver)->is_whole) return NULL;
     return receiver->is_for_file ? "a record does not fit the data"
                                  : "a record does not fit the data, which will be synced anew";

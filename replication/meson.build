@@ -5,6 +5,7 @@ replication = declare_dependency(
     'backlog.c',
     'council.c',
     'feed.c',
+    'feed_age.c',
     'history.c',
     'intake.c',
     'link.c',
@@ -15,5 +16,6 @@ replication = declare_dependency(
     'sender.c',
     'settings.c',
     'timeline.c',
+    'uptake.c',
   )),
 )

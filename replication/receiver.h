@@ -45,6 +45,7 @@ typedef struct receiver {
     bool is_for_file;
     clock_bookmark bookmark; /* the latest in the file */
 
+    /* What a full sync has brought so far. It becomes the feed's when the snapshot is whole. */
     struct {
         history_line line;
         uint64_t offset;
@@ -57,7 +58,7 @@ typedef struct receiver {
     reads reads;
     bool owes_acknowledgement;
     uint64_t acknowledged_offset;
-    int64_t applied_us; /* when it first had more than that */
+    int64_t applied_us; /* when it first went past that offset */
     int64_t roll_due_ms;
     bool has_warned_of_limit;
     int64_t heard_ms, acknowledged_ms, reports_forgotten_ms;
@@ -73,10 +74,13 @@ void receiver_destroy(receiver *receiver);
 void receiver_connect(receiver *receiver, transport *transport, int port);
 void receiver_disconnect(receiver *receiver, const char *reason);
 
-/* For ballots: takes over the link of a sender that has recalled its replica; starts to sync from the other end; and
- * from then on ignores its stream. */
+/* For a ballot: takes over the link of a sender that has recalled its replica. */
 void receiver_turn_around(receiver *receiver, frame_link *link);
+
+/* Asks for the other end's stream. A replica's receiver does so by itself, and a ballot's when it has to catch up. */
 void receiver_say_hello(receiver *receiver);
+
+/* For a ballot that has caught up: from now on it ignores the stream, and hears only promises. */
 void receiver_stop_listening(receiver *receiver);
 
 void receiver_queue(receiver *receiver, Wire__Up message);

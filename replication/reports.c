@@ -35,3 +35,10 @@ size_t reports_write(reports *reports, buffer *output) {
     batch_clear(&reports->pending);
     return report.n_keys;
 }
+
+const char *reports_check(const Wire__ExpiredReport *report, int databases) {
+    if (report->n_databases != report->n_keys) return "a report has more or fewer databases than keys";
+    for (size_t i = 0; i < report->n_keys; i++)
+        if (report->databases[i] >= (uint32_t)databases) return "a report names a database that does not exist";
+    return NULL;
+}

@@ -23,3 +23,6 @@ static inline void reports_forget(reports *reports) { memset(reports->recent, 0,
 
 /* Appends a frame with all that is pending, if anything is, and returns the number of keys. */
 size_t reports_write(reports *reports, buffer *output);
+
+/* Returns NULL, or what is wrong with a report that has come. */
+const char *reports_check(const Wire__ExpiredReport *report, int databases);

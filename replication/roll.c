@@ -5,13 +5,13 @@
 
 #include "replication/sender.h"
 
-/* A replica whose primary is sound is never as stale as this. */
+/* Heartbeats keep a replica fresher than this, unless something is wrong above it. */
 enum { OVERDUE_US = 250 * 1000 };
 
 #define LAG_LIMIT_US (INT64_C(1) << 58)
 
-/* Until its next acknowledgement is due, a replica is taken to be as quick as in the last one. A node that is stale
- * itself may not have heard of the oldest write yet. */
+/* Acknowledgements are spaced out, which is no lag: until the next is due, the last one's delay stands. And a node that
+ * is overdue itself has not seen the latest writes, so those below it are as far behind as it is stale. */
 static int64_t lag_of(const feed *feed, progress progress) {
     int64_t since_us = MIN(progress.unsynced_since_us, feed_written_us(feed, progress.offset));
     int64_t lag_us = since_us == NEVER ? 0 : MAX(0, feed_now_us(feed) - since_us);
@@ -89,7 +89,7 @@ static bool copy_name(char name[static REPLICA_NAME_BYTES], const char *text) {
 }
 
 /* What cannot be shown is left out: a link must not break over it. */
-static void take_report(follower *follower, const Wire__Roll *report) {
+static void take_roll(follower *follower, const Wire__Roll *report) {
     follower->below.length = 0;
     for (size_t i = 0; i < MIN(report->n_replicas, ROLL_LIMIT); i++) {
         const Wire__ReplicaStatus *message = report->replicas[i];
@@ -118,11 +118,11 @@ void roll_note_acknowledgement(sender *sender, const Wire__Acknowledgement *ackn
     }
     progress->offset = acknowledgement->offset;
     if (acknowledgement->synced) progress->unsynced_since_us = NEVER;
-    if (acknowledgement->roll) take_report(sender->follower, acknowledgement->roll);
+    if (acknowledgement->roll) take_roll(sender->follower, acknowledgement->roll);
 }
 
 /* Those below a replica are at least as far behind as it is. */
-static void call_follower(const feed *feed, const follower *follower, const sender *link, buffer *statuses) {
+static void add_statuses(const feed *feed, const follower *follower, const sender *link, buffer *statuses) {
     progress progress = link ? link->progress : follower->progress;
     replica_status own = {
         .state = !link             ? REPLICA_HAS_LEFT
@@ -156,12 +156,13 @@ static int compare_statuses(const void *one_status, const void *other_status) {
     return order ? order : (one->lag_us < other->lag_us) - (one->lag_us > other->lag_us);
 }
 
-/* One that has moved is shown only where it is now. Of those that share an address and a primary, the worst is. */
+/* A replica that has moved is listed only where it is now. Of several that share an address and a primary, only the
+ * one with the most lag is listed. */
 void roll_call(const feed *feed, buffer *statuses) {
     list_each (each, &feed->senders, sender, node)
-        if (each->follower) call_follower(feed, each->follower, each, statuses);
+        if (each->follower) add_statuses(feed, each->follower, each, statuses);
     list_each (each, &feed->roll, follower, node)
-        if (!each->links) call_follower(feed, each, NULL, statuses);
+        if (!each->links) add_statuses(feed, each, NULL, statuses);
     size_t count = BUFFER_COUNT(statuses, replica_status);
     if (!count) return;
 

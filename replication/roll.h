@@ -34,10 +34,11 @@ typedef struct replica_status {
 /* How far a replica is. */
 typedef struct progress {
     uint64_t offset;
-    int64_t unsynced_since_us; /* NEVER if it holds the data up to that offset */
+    int64_t unsynced_since_us; /* since when it has needed a full sync; NEVER if it holds that offset */
     int64_t delay_us, due_ms;  /* the latest sample, and when the next should come, on the local clock */
 } progress;
 
+/* A replica of this node's own. It outlasts its links. */
 typedef struct follower {
     list_node node;
     char name[REPLICA_NAME_BYTES];

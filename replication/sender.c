@@ -1,6 +1,6 @@
 #include "replication/sender.h"
 
-#include <stdio.h>
+#include "replication/uptake.h"
 
 enum { HEARTBEAT_MS = 100, SHORTEST_HEARTBEAT_MS = 2, FILE_HEARTBEAT_MS = 1000, SNAPSHOT_SLICE_US = 500 };
 
@@ -33,14 +33,14 @@ static void close_snapshot(sender *sender) {
     sender->snapshot = NULL;
 }
 
-static void log_about(const sender *sender, log_level level, const char *what, const char *detail) {
+void sender_log(const sender *sender, log_level level, const char *what, const char *detail) {
     log_write(sender->feed->host.logger, level, "Replica %s:%d %s%s", sender->replica.host, sender->replica.port, what,
               detail);
 }
 
 void sender_drop(sender *sender, const char *reason) {
     if (sender->state != REFUSING && !sender->is_file && !sender->is_candidate)
-        log_about(sender, LOG_NOTICE, "is disconnected: ", reason);
+        sender_log(sender, LOG_NOTICE, "is disconnected: ", reason);
     if (sender->follower) roll_leave(sender);
     close_snapshot(sender);
     link_close(&sender->link);
@@ -54,8 +54,8 @@ void sender_queue(sender *sender, Wire__Down message) {
 }
 
 /* The reason can follow only a whole frame. A link that is in the middle of the backlog closes without it. */
-static void refuse(sender *sender, log_level level, const char *reason) {
-    log_about(sender, level, "is refused: ", reason);
+void sender_refuse(sender *sender, log_level level, const char *reason) {
+    sender_log(sender, level, "is refused: ", reason);
     if (sender_is_fed(sender) && sender->sent_offset != feed_offset(sender->feed))
         sender->link.written = sender->link.output.length;
     else
@@ -65,20 +65,18 @@ static void refuse(sender *sender, log_level level, const char *reason) {
     sender->is_synced = false;
 }
 
-/* Those whom the doorman turns away come back every moment, and log the reason themselves. */
-static void turn_away(sender *sender, const char *reason) {
-    if (reason && sender->state != REFUSING) refuse(sender, LOG_DEBUG, reason);
-}
-
 frame_link *sender_recall(sender *sender) {
     sender_queue(sender, (Wire__Down)DOWN(RECALL, recall, true));
     sender->state = REFUSING;
     return &sender->link;
 }
 
-static void note_stamp(sender *sender, int64_t stamp_us) {
-    sender->stamp_us = stamp_us;
-    sender->stamp_received_us = sender->feed->host.clock->now.us;
+/* The most by which the primary's clock was ahead of the time that the other end goes by: when its stamp came, or for a
+ * file now. It is negative on a replica whose own clock is standing still, waiting for a primary's that is behind. */
+static int64_t gap_to_primary_us(const sender *sender) {
+    const cluster_clock *clock = sender->feed->host.clock;
+    if (sender->is_file) return feed_now_us(sender->feed) - clock->now.us;
+    return feed_now_us(sender->feed) - clock->local_us - sender->stamp_lead_us;
 }
 
 /* The reading points to `origin`. */
@@ -95,7 +93,9 @@ static Wire__Clock read_clock(const sender *sender, Wire__Origin *origin) {
     reading.now_us = clock->now.us;
     reading.unix_offset_ms = clock->now.unix_offset_ms;
     reading.vouched_us = feed_vouch(sender->feed);
-    reading.doubt_us = MAX(0, feed_now_us(sender->feed) - clock->now.us);
+    int64_t gap_us = gap_to_primary_us(sender);
+    reading.doubt_us = MAX(0, gap_us);
+    reading.overshoot_us = MAX(0, -gap_us);
     reading.stamp_us = sender->stamp_us;
     reading.stamp_received_us = sender->stamp_received_us;
     return reading;
@@ -135,8 +135,7 @@ static void queue_welcome(sender *sender, bool full_sync) {
     sender_queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
 
-/* With a full sync, the offset is the feed's. */
-static void start_feeding(sender *sender, bool full_sync, uint64_t offset) {
+void sender_start_feeding(sender *sender, bool full_sync, uint64_t offset) {
     queue_welcome(sender, full_sync);
     sender->sent_offset = sender->output_offset = sender->acknowledged_offset = offset;
     sender->group_start = feed_offset(sender->feed);
@@ -150,7 +149,7 @@ sender *sender_create_for_file(feed *feed, transport *transport, file_content co
     created->is_file = true;
     created->told_offset = feed_offset(feed);
     created->told_unix_offset_ms = feed->host.clock->now.unix_offset_ms;
-    start_feeding(created, content == SNAPSHOT_AND_RECORDS, feed_offset(feed));
+    sender_start_feeding(created, content == SNAPSHOT_AND_RECORDS, feed_offset(feed));
     return created;
 }
 
@@ -163,125 +162,17 @@ void sender_change_line(sender *sender) {
         sender_drop(sender, "the line has changed");
 }
 
-/* A link can break without this end hearing of it. */
-static void end_older_links(const sender *newest) {
-    list_each (each, &newest->feed->senders, sender, node)
-        if (sender_supersedes(newest, each))
-            snprintf(each->link.ended, sizeof each->link.ended, "it has connected again");
-}
-
-static const char *take_hello(sender *sender, const Wire__Hello *hello) {
-    feed *feed = sender->feed;
-    dataset *dataset = dataset_of(sender);
-    if (hello->version != PROTOCOL_VERSION) return "the nodes speak different versions of the protocol";
-    if ((*hello->host && !is_host_name(slice_of(hello->host))) || hello->port > UINT16_MAX)
-        return "the announced address is malformed";
-    if (hello->databases < (uint32_t)dataset->operations->size(dataset).databases)
-        return "the replica has fewer databases than its primary";
-    if (*hello->host) snprintf(sender->replica.host, sizeof sender->replica.host, "%s", hello->host);
-    sender->replica.port = (int)hello->port;
-    sender->vote.id = hello->id;
-    note_stamp(sender, hello->stamp_us);
-
-    feed_seal(feed);
-    turn_away(sender, feed->doorman.admit(feed->doorman.context, sender, hello));
-    if (sender->state == REFUSING) return NULL;
-    /* Data that was there before any record must still count for more than none, if this node comes back empty. */
-    if (feed->is_primary && !feed_offset(feed) && list_is_empty(&feed->files)) backlog_restart(&feed->backlog, 1);
-    bool resumes = feed->is_recording && hello->history && hello->history->end >= feed->backlog.start &&
-                   line_holds(&feed->line, feed_offset(feed), hello->history);
-    feed_start_recording(feed);
-    start_feeding(sender, !resumes, resumes ? hello->history->end : feed_offset(feed));
-    sender->is_synced = resumes;
-    if (!sender->is_candidate) {
-        roll_join(sender);
-        end_older_links(sender);
-    }
-
-    feed->resumes += resumes;
-    feed->full_syncs += !resumes;
-    feed->refused_resumes += !resumes && hello->history;
-    feed->has_new_acknowledgements = true;
-    log_about(sender, LOG_NOTICE, resumes ? "resumes from the backlog" : "starts a full sync", "");
-    return NULL;
-}
-
-static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgement *acknowledgement) {
-    if (acknowledgement->offset > sender->sent_offset || (acknowledgement->synced && sender->state != STREAMING))
-        return "it acknowledged what it has not been sent";
-    if (acknowledgement->synced && !sender->is_synced) log_about(sender, LOG_NOTICE, "has finished its sync", "");
-    if (sender->follower) roll_note_acknowledgement(sender, acknowledgement);
-    sender->wanted_heartbeat_ms = acknowledgement->heartbeat_ms;
-    sender->acknowledged_offset = acknowledgement->offset;
-    sender->is_synced = acknowledgement->synced;
-    sender->vote.promised = acknowledgement->promised;
-    sender->vote.term = acknowledgement->term;
-    sender->vote.revision = acknowledgement->revision;
-    sender->vote.can_vote = acknowledgement->can_vote;
-    sender->feed->has_new_acknowledgements = true;
-    note_stamp(sender, acknowledgement->stamp_us);
-    return NULL;
-}
-
-static const char *take_report(sender *sender, const Wire__ExpiredReport *report) {
-    dataset *dataset = dataset_of(sender);
-    if (report->n_databases != report->n_keys) return "a report has more or fewer databases than keys";
-    for (size_t i = 0; i < report->n_keys; i++)
-        if (report->databases[i] >= (uint32_t)dataset->operations->size(dataset).databases)
-            return "a report names a database that does not exist";
-    for (size_t i = 0; i < report->n_keys; i++)
-        dataset->operations->take_report(dataset, (int)report->databases[i], slice_of_field(report->keys[i]));
-    dataset->operations->commit(dataset);
-    return NULL;
-}
-
-static const char *take_reads(sender *sender, const Wire__ReadsReport *report) {
-    dataset *dataset = dataset_of(sender);
-    const char *problem = reads_check(report, dataset->operations->size(dataset).databases);
-    if (problem) return problem;
-    dataset->operations->take_reads(dataset, report);
-    sender->feed->reads.received += report->n_lengths;
-    sender->reads_taken_bytes += reads_cost_bytes(report->n_lengths, report->keys.len);
-    if (sender->reads_taken_bytes - sender->reads_confirmed_bytes >= READS_CONFIRMED_EVERY_BYTES)
-        sender->wants_acknowledgement = true;
-    return NULL;
-}
-
-static const char *take_campaign_message(sender *sender, const Wire__Up *message) {
-    const doorman *doorman = &sender->feed->doorman;
-    if (sender_is_fed(sender) && !sender->is_candidate) return "a replica's link is not for campaigns";
-    sender->is_candidate = true;
-    turn_away(sender, message->message_case == WIRE__UP__MESSAGE_CANVASS
-                          ? doorman->hear_canvass(doorman->context, sender, message->canvass)
-                          : doorman->hear_opening(doorman->context, sender, message->opening));
-    return NULL;
-}
-
-static const char *take_message(sender *sender, const Wire__Up *message) {
-    if (message->message_case == WIRE__UP__MESSAGE_CANVASS || message->message_case == WIRE__UP__MESSAGE_OPENING)
-        return take_campaign_message(sender, message);
-    if ((message->message_case == WIRE__UP__MESSAGE_HELLO) != (sender->state == AWAITING_HELLO))
-        return "a link starts with one hello";
-    switch (message->message_case) {
-    case WIRE__UP__MESSAGE_HELLO: return take_hello(sender, message->hello);
-    case WIRE__UP__MESSAGE_ACKNOWLEDGEMENT: return take_acknowledgement(sender, message->acknowledgement);
-    case WIRE__UP__MESSAGE_EXPIRED: return take_report(sender, message->expired);
-    case WIRE__UP__MESSAGE_READS: return take_reads(sender, message->reads);
-    default: return "a frame holds an unknown message";
-    }
-}
-
 void sender_receive(sender *sender) {
     for (slice frame; sender->state != REFUSING && (frame = link_take_frame(&sender->link)).length;) {
         Wire__Up *message = frame_unpack(&wire__up__descriptor, frame);
-        const char *problem = message ? take_message(sender, message) : "a frame is malformed";
+        const char *problem = message ? uptake_message(sender, message) : "a frame is malformed";
         frame_release(message);
-        if (problem) refuse(sender, LOG_WARNING, problem);
+        if (problem) sender_refuse(sender, LOG_WARNING, problem);
         sender->unanswered_since_ms = NEVER;
         sender->heard_ms = sender->feed->host.clock->local_ms;
     }
     if (sender->state != REFUSING && link_is_overrun(&sender->link))
-        refuse(sender, LOG_WARNING, "a frame is over 1 MB");
+        sender_refuse(sender, LOG_WARNING, "a frame is over 1 MB");
 
     int64_t silent_ms = sender->feed->host.clock->local_ms - sender->heard_ms;
     if (*sender->link.ended)

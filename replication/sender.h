@@ -34,7 +34,7 @@ typedef struct sender {
     uint64_t sent_offset;
     uint64_t output_offset; /* where the link's own frames go in */
     uint64_t group_start;   /* of the group that is going into the backlog */
-    /* The group of which the most is still to be sent. It does not count as lag, so that it alone drops nobody. */
+    /* The group with the most bytes still to send. They do not count as lag, so one huge script drops no link. */
     struct {
         uint64_t start, end;
     } excused;
@@ -43,12 +43,12 @@ typedef struct sender {
     uint32_t wanted_heartbeat_ms;
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 
-    /* What the replica last said of its standing. */
+    /* What the replica last said of its standing (council.h). */
     struct {
         uint64_t id, promised, term, revision;
         bool can_vote;
     } vote;
-    int64_t unanswered_since_ms; /* the first heartbeat since it last spoke, or NEVER */
+    int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
 
     /* The other end may be no replica but a candidate, which has called or has turned this node's own link around. */
     bool is_candidate, is_recalled;
@@ -59,11 +59,13 @@ typedef struct sender {
     uint64_t reads_taken_bytes, reads_confirmed_bytes;
 
     int64_t heard_ms;
-    int64_t stamp_us, stamp_received_us;
-    uint64_t told_offset; /* by the last heartbeat */
+    int64_t stamp_us, stamp_received_us; /* the replica's latest, which heartbeats echo to time the round trip */
+    int64_t stamp_lead_us;               /* of the cluster clock over the local one, when it came */
+    uint64_t told_offset;                /* by the last heartbeat */
     int64_t told_ms, told_unix_offset_ms;
 } sender;
 
+/* For the feed, which puts them on its lists: see feed_accept, feed_accept_recall and feed_open_file. */
 sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread);
 
 sender *sender_create_for_recall(feed *feed, frame_link *link);
@@ -75,18 +77,28 @@ void sender_change_line(sender *sender);
 /* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */
 void sender_drop(sender *sender, const char *reason);
 
+/* Logs why, and tells the other end if it can. The sender lives on until that is written. */
+void sender_refuse(sender *sender, log_level level, const char *reason);
+
+/* Logs a line that names the replica, and goes on with both texts. */
+void sender_log(const sender *sender, log_level level, const char *what, const char *detail);
+
+/* Queues the welcome, and sends the stream from this offset on. With a full sync, that has to be the feed's. */
+void sender_start_feeding(sender *sender, bool full_sync, uint64_t offset);
+
 /* The message goes out at the current offset. */
 void sender_queue(sender *sender, Wire__Down message);
 
 /* In place of a welcome: tells the replica that the two ends swap parts. The caller has to move the link away. */
 frame_link *sender_recall(sender *sender);
 
+/* Takes in the frames that have come, and drops a link that has ended or gone silent. */
 void sender_receive(sender *sender);
 
-/* Returns when it next has something to do. */
+/* Writes what the link takes. Returns when it next has something to do, on the local clock. */
 int64_t sender_send(sender *sender);
 
-/* If this is news, the replica is told at once. */
+/* Sets the reads reports that this link is to send. If that is a change, the replica is told at once. */
 void sender_ask_for_reads(sender *sender, reads_wanted wanted);
 
 /* These records have just gone into the backlog. */

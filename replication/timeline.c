@@ -2,7 +2,7 @@
 
 enum { FINEST_US = 50, AGE_PER_GAP = 128, FEWEST_TO_THIN = 512 };
 
-/* It stands for the writes from `first_us` to `last_us`. */
+/* The stream from `offset` up to the next mark's was written between these two times. */
 typedef struct mark {
     uint64_t offset;
     int64_t first_us, last_us;
@@ -10,6 +10,7 @@ typedef struct mark {
 
 static size_t mark_count(const timeline *timeline) { return BUFFER_COUNT(&timeline->marks, mark); }
 
+/* Joins neighbours for as long as the time that they span is a small part of their age. */
 static void thin(timeline *timeline, int64_t now_us) {
     mark *marks = BUFFER_ITEMS(&timeline->marks, mark), *kept = marks;
     for (const mark *each = marks + 1; each < marks + mark_count(timeline); each++) {

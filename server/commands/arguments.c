@@ -18,6 +18,14 @@ bool call_at_least(call *call, slice text, int64_t least, const char *complaint,
     return true;
 }
 
+bool call_negatable(call *call, slice text, int64_t *value) {
+    if (!call_integer(call, text, value)) return false;
+    if (*value != INT64_MIN) return true;
+    reply_error(call->reply, "ERR value is out of range, value must between %" PRId64 " and %" PRId64, -INT64_MAX,
+                INT64_MAX);
+    return false;
+}
+
 bool call_timeout_ms(call *call, slice text, int64_t *timeout_ms) {
     bool is_integer = parse_integer(text, timeout_ms);
     if (is_integer && *timeout_ms >= 0) return true;

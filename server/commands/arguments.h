@@ -8,6 +8,9 @@ bool call_long_double(call *call, slice text, long double *value);
 /* An integer of `least` or more. Anything else gets the complaint as its error. */
 bool call_at_least(call *call, slice text, int64_t least, const char *complaint, size_t *value);
 
+/* An integer whose sign is a direction, so any but the one that cannot be negated. */
+bool call_negatable(call *call, slice text, int64_t *value);
+
 /* How many to pop. */
 static inline bool call_count(call *call, slice text, size_t *count) {
     return call_at_least(call, text, 0, "value is out of range, must be positive", count);
@@ -37,19 +40,20 @@ typedef struct index_range {
 /* Reads the two arguments at `words`. */
 bool call_range(call *call, const slice *words, index_range *range);
 
-/* The same range counted from the start. Either end may still lie outside the `length` items. */
-static inline index_range range_from_start(index_range range, size_t length) {
-    return (index_range){range.first + (range.first < 0 ? (int64_t)length : 0),
-                         range.last + (range.last < 0 ? (int64_t)length : 0)};
-}
-
 typedef struct index_span {
     size_t first, count;
 } index_span;
 
 /* The part of a range that lies within `length` items. */
 static inline index_span range_clip(index_range range, size_t length) {
-    range = range_from_start(range, length);
-    int64_t first = MAX(range.first, 0), last = MIN(range.last, (int64_t)length - 1);
+    int64_t count = (int64_t)length;
+    int64_t first = range.first < 0 ? MAX(range.first + count, 0) : range.first;
+    int64_t last = range.last < 0 ? range.last + count : MIN(range.last, count - 1);
     return first > last ? (index_span){0} : (index_span){(size_t)first, (size_t)(last - first + 1)};
+}
+
+/* The same for a string, where Redis gives the first item even for a range that ends before the start. */
+static inline index_span range_clip_in_string(index_range range, size_t length) {
+    range.last = MAX(range.last, -(int64_t)length);
+    return range_clip(range, length);
 }

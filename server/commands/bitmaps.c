@@ -63,12 +63,9 @@ typedef struct bit_span {
     size_t start, end;
 } bit_span;
 
-/* As in GETRANGE, a range that ends before the start of the string still takes the first unit. */
 static bit_span span_of(slice string, index_range range, size_t unit_bits) {
-    size_t units = string.length * 8 / unit_bits;
-    range = range_from_start(range, units);
-    int64_t first = MAX(range.first, 0), last = MIN(MAX(range.last, 0), (int64_t)units - 1);
-    return first > last ? (bit_span){0} : (bit_span){(size_t)first * unit_bits, (size_t)(last + 1) * unit_bits};
+    index_span units = range_clip_in_string(range, string.length * 8 / unit_bits);
+    return (bit_span){units.first * unit_bits, (units.first + units.count) * unit_bits};
 }
 
 /* Reads BYTE or BIT, if the command goes on as far as `position`. */

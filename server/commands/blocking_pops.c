@@ -2,7 +2,7 @@
  * is simply run again when there is one. */
 #include <math.h>
 
-#include "server/commands/arguments.h"
+#include "common/number.h"
 #include "server/commands/data.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/list_ends.h"

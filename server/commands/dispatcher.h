@@ -31,7 +31,7 @@ enum { BULKY_BYTES = 16 * KIB };
 typedef struct overseer {
     /* Runs the call with dispatcher_execute, and ticks the clock after it. */
     void (*run)(struct overseer *overseer, call *call);
-    /* A call that did not go through `run` has made one. */
+    /* A call that did not go through `run` has made a reply of BULKY_BYTES or more. */
     void (*note_bulky_reply)(struct overseer *overseer, const call *call);
     /* The error is as on the wire. The call is NULL if there was no request. */
     void (*note_error)(struct overseer *overseer, const call *call, slice error);
@@ -123,7 +123,7 @@ void dispatcher_handle(call *call);
 /* Whether there is room to subscribe to, or watch, all of the call's arguments. If not, it has replied. */
 bool dispatcher_admits_interests(call *call);
 
-/* The parts of that, for transactions and scripts, which run inside a group. */
+/* The parts of dispatcher_handle, for transactions and scripts, which run inside a group. */
 
 /* Why the session's user may not make a call of the right arity: an error reply, or NULL. */
 static inline const char *dispatcher_denial(const call *call) {

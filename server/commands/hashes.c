@@ -7,6 +7,7 @@
 
 static bool find_hash(call *call, place *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
 
+/* An initializer would also clear the room for digits, which a put has no use for. */
 static bool put_field(place *key, slice name, slice value) {
     member field;
     field.name = name, field.value = value, field.score = 0;

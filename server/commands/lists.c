@@ -147,12 +147,7 @@ static bool read_limit(call *call, slice text, const char *complaint, size_t *li
 
 static bool read_rank(call *call, slice text, lpos_options *options) {
     int64_t rank;
-    if (!call_integer(call, text, &rank)) return false;
-    if (rank == INT64_MIN) {
-        reply_error(call->reply, "ERR value is out of range, value must between %" PRId64 " and %" PRId64, -INT64_MAX,
-                    INT64_MAX);
-        return false;
-    }
+    if (!call_negatable(call, text, &rank)) return false;
     if (rank == 0) {
         reply_error(call->reply,
                     "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... or "

@@ -1,5 +1,6 @@
 #include "server/commands/members.h"
 
+#include "server/commands/arguments.h"
 #include "server/commands/scan.h"
 #include "server/store/dictionary.h"
 
@@ -91,13 +92,10 @@ static bool read_draw(draw *draw) {
         call_syntax_error(call);
         return false;
     }
-    if (!call_integer(call, call->args[2], &draw->count)) return false;
+    if (!call_negatable(call, call->args[2], &draw->count)) return false;
     draw->with_values =
         call->count == 4 && slice_is(call->args[3], draw->type == TYPE_HASH ? "withvalues" : "withscores");
-    if (draw->count == INT64_MIN)
-        reply_error(call->reply, "ERR value is out of range, value must between %" PRId64 " and %" PRId64, -INT64_MAX,
-                    INT64_MAX);
-    else if (call->count > 3 && !draw->with_values)
+    if (call->count > 3 && !draw->with_values)
         call_syntax_error(call);
     else if (draw->with_values && imaxabs(draw->count) > INT64_MAX / 2)
         reply_error(call->reply, "ERR value is out of range");
@@ -106,9 +104,22 @@ static bool read_draw(draw *draw) {
     return false;
 }
 
+/* With values, RESP2 has names and values in turn, and RESP3 has pairs. */
+static void reply_draw_header(const draw *draw, size_t count) {
+    reply *reply = draw->call->reply;
+    reply_array(reply, draw->with_values && reply->protocol == 2 ? 2 * count : count);
+}
+
 static void reply_drawn(void *context, const member *member) {
     const draw *draw = context;
-    reply_member(draw->call->reply, draw->type, member, draw->with_values);
+    reply *reply = draw->call->reply;
+    if (draw->with_values && reply->protocol == 3) reply_array(reply, 2);
+    reply_bulk(reply, member->name);
+    if (!draw->with_values) return;
+    if (draw->type == TYPE_HASH)
+        reply_bulk(reply, member->value);
+    else
+        reply_double(reply, member->score);
 }
 
 static void draw_with_repeats(draw *draw, const entry *collection, size_t count) {
@@ -119,7 +130,7 @@ static void draw_with_repeats(draw *draw, const entry *collection, size_t count)
         return;
     }
     size_t mark = reply_mark(call->reply);
-    reply_members(call->reply, count, draw->with_values);
+    reply_draw_header(draw, count);
     for (; count && call_reply_fits(call, mark); count--) {
         member drawn;
         collection_random(collection, &call->store->generator, &drawn);
@@ -136,7 +147,7 @@ void members_random(call *call, value_type type) {
         draw_with_repeats(&draw, key.entry, (size_t)-draw.count);
     } else if (has_count) {
         size_t count = MIN((size_t)draw.count, collection_count(key.entry));
-        reply_members(call->reply, count, draw.with_values);
+        reply_draw_header(&draw, count);
         members_sample(call, key.entry, count, reply_drawn, &draw);
     } else if (key.entry) {
         member drawn;

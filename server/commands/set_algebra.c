@@ -121,7 +121,8 @@ static void store_result(call *call, operation *operate) {
     buffer_free(&result.bytes);
 }
 
-/* A rehearsal. The operands' sizes would give a bound sooner, but keys would be evicted for a small result too. */
+/* It works the result out. The operands' sizes would bound it sooner, but often so far above that keys would be evicted
+ * for nothing. */
 static size_t result_bytes(const call *call, operation *operate) {
     operands operands = operands_make(call, call->count - 2);
     sink sink = {0};

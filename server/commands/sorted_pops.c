@@ -5,25 +5,25 @@
 #include "server/commands/multi_pop.h"
 #include "server/commands/sorted_ranks.h"
 
-static rank_span span_at_end(const place *key, bool is_highest, size_t count) {
+static index_span span_at_end(const place *key, bool is_highest, size_t count) {
     size_t total = collection_count(key->entry);
     count = MIN(count, total);
-    return (rank_span){is_highest ? total - count : 0, count};
+    return (index_span){is_highest ? total - count : 0, count};
 }
 
-static void remove_popped(call *call, place *key, bool is_highest, rank_span span) {
+static void remove_popped(call *call, place *key, bool is_highest, index_span span) {
     call_label(call, is_highest ? EVENT_ZPOPMAX : EVENT_ZPOPMIN);
     remove_ranks(key, span);
 }
 
 static void pop(call *call, place *key, bool is_highest, size_t count, score_layout layout) {
-    rank_span span = span_at_end(key, is_highest, count);
+    index_span span = span_at_end(key, is_highest, count);
     reply_ranks(call->reply, layout, key->entry, span, is_highest);
     remove_popped(call, key, is_highest, span);
 }
 
 void sorted_pop_one(call *call, place *key, bool is_highest) {
-    rank_span span = span_at_end(key, is_highest, 1);
+    index_span span = span_at_end(key, is_highest, 1);
     walker walker;
     member popped;
     walk_ranks(&walker, key->entry, span, false);

@@ -94,24 +94,24 @@ static bool call_query(call *call, query *query) {
 
 /* Finding the members. */
 
-static rank_span span_by_rank(const query *query, size_t total) {
+static index_span span_by_rank(const query *query, size_t total) {
     index_span span = range_clip(query->ranks, total);
-    return (rank_span){query->is_reversed ? total - span.first - span.count : span.first, span.count};
+    return (index_span){query->is_reversed ? total - span.first - span.count : span.first, span.count};
 }
 
 /* As unsigned numbers, a negative offset skips everything and a negative limit keeps it. */
-static rank_span span_of(const query *query, const entry *set) {
+static index_span span_of(const query *query, const entry *set) {
     if (query->kind == BY_RANK) return span_by_rank(query, collection_count(set));
     size_t start = collection_rank(set, &query->low), end = collection_rank(set, &query->high);
     size_t offset = (size_t)query->offset;
-    if (start >= end || offset >= end - start) return (rank_span){0};
+    if (start >= end || offset >= end - start) return (index_span){0};
     size_t count = MIN(end - start - offset, (size_t)query->limit);
-    return (rank_span){query->is_reversed ? end - offset - count : start + offset, count};
+    return (index_span){query->is_reversed ? end - offset - count : start + offset, count};
 }
 
 static tally gather(const call *call, const query *query, const entry *set) {
     tally result = tally_make(call);
-    rank_span span = span_of(query, set);
+    index_span span = span_of(query, set);
     walker walker;
     walk_ranks(&walker, set, span, false);
     for (member each; span.count && walker_next(&walker, &each); span.count--)
@@ -160,7 +160,7 @@ static void count_range(call *call, range_kind kind, bool removes) {
     query query = {kind};
     place key;
     if (!call_query(call, &query) || !call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
-    rank_span span = span_of(&query, key.entry);
+    index_span span = span_of(&query, key.entry);
     if (removes) remove_ranks(&key, span);
     reply_integer(call->reply, (int64_t)span.count);
 }

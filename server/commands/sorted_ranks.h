@@ -1,12 +1,8 @@
-/* What the sorted-set commands share: replying with members, and removing them, by their ranks. */
+/* What the sorted-set commands share: replying with members, and removing them, by their ranks. A span starts
+ * at its lowest rank, whichever way it is walked. */
 #pragma once
 
-#include "server/commands/call.h"
-
-/* Members that follow each other in a sorted set, from the lowest rank among them. */
-typedef struct rank_span {
-    size_t first, count;
-} rank_span;
+#include "server/commands/arguments.h"
 
 /* A sorted set holds no negative zero. Adding zero changes only that. */
 static inline bool put_score(place *key, slice name, double score) {
@@ -14,7 +10,7 @@ static inline bool put_score(place *key, slice name, double score) {
 }
 
 /* The key goes with its last member. */
-void remove_ranks(place *key, rank_span span);
+void remove_ranks(place *key, index_span span);
 
 typedef enum score_layout { WITHOUT_SCORES, SCORES_INLINE, SCORES_IN_PAIRS } score_layout;
 
@@ -34,9 +30,9 @@ static inline void reply_scored(reply *reply, score_layout layout, slice name, d
     if (layout != WITHOUT_SCORES) reply_double(reply, score);
 }
 
-static inline void walk_ranks(walker *walker, const entry *set, rank_span span, bool is_backwards) {
+static inline void walk_ranks(walker *walker, const entry *set, index_span span, bool is_backwards) {
     walker_start(walker, set, is_backwards ? span.first + span.count - 1 : span.first, is_backwards);
 }
 
 /* A whole array. */
-void reply_ranks(reply *reply, score_layout layout, const entry *set, rank_span span, bool is_backwards);
+void reply_ranks(reply *reply, score_layout layout, const entry *set, index_span span, bool is_backwards);

@@ -148,7 +148,8 @@ static void zrank(call *call) { find_rank(call, false); }
 
 static void zrevrank(call *call) { find_rank(call, true); }
 
-/* A large sorted set holds short names twice. The members are every other argument from the end. */
+/* A large sorted set holds short names twice, so the arguments' size would be too low. The members are every other
+ * argument from the end. The scores are not parsed: pi stands in as one that has no short form. */
 static size_t zadd_growth_bytes(const call *call) {
     size_t bytes = memory_footprint(entry_size_for(call->args[1].length, false, LARGE_VALUE));
     for (size_t at = call->count - 1; at > 2; at -= 2) bytes += collection_scored_bytes(call->args[at], M_PI);

@@ -11,12 +11,10 @@ static void string_length(call *call) {
         reply_integer(call->reply, (int64_t)place_string(&key).length);
 }
 
-/* Unlike in a list, a range that ends before the start of the string still takes the first byte. */
 static slice substring(slice string, index_range range) {
     if (range.first < 0 && range.first > range.last) return SLICE("");
-    range = range_from_start(range, string.length);
-    int64_t first = MAX(range.first, 0), last = MIN(MAX(range.last, 0), (int64_t)string.length - 1);
-    return first > last ? SLICE("") : (slice){string.data + first, (size_t)(last - first + 1)};
+    index_span span = range_clip_in_string(range, string.length);
+    return (slice){string.data + span.first, span.count};
 }
 
 static void getrange(call *call) {
@@ -55,27 +53,25 @@ static void setrange(call *call) {
         reply_integer(call->reply, (int64_t)place_string(&key).length);
 }
 
-static place locate_string(const call *call, slice name) {
-    place key = store_locate(call->store, call->session->database, name);
-    if (key.entry && (key.entry->type != TYPE_STRING || entry_is_dead(key.entry, call->store->now->ms)))
-        key.entry = NULL;
-    return key;
+static const entry *foresee_string(const call *call, slice key) {
+    const entry *found = call_foresee(call, key);
+    return found && found->type == TYPE_STRING ? found : NULL;
 }
 
 slice string_held_at(const call *call, slice key) {
-    place found = locate_string(call, key);
-    return place_string(&found);
+    const entry *found = foresee_string(call, key);
+    return found ? entry_string(found) : SLICE("");
 }
 
 /* One more byte can take a string to the next size class, which is up to a quarter larger. */
 size_t string_growth_bytes(const call *call, slice key, size_t length) {
-    place found = locate_string(call, key);
-    size_t old_length = place_string(&found).length;
+    const entry *found = foresee_string(call, key);
+    size_t old_length = found ? entry_string(found).length : 0;
     if (length < old_length || length > STRING_LIMIT_BYTES) return 0;
     /* No eviction can make room for a string that is itself over the limit. */
     if (length > old_length && memory_footprint(length) >= (size_t)call->store->host.options->maxmemory_bytes)
         old_length = 0;
-    size_t entry_bytes = found.entry ? 0 : memory_footprint(entry_size_for(key.length, false, LARGE_VALUE));
+    size_t entry_bytes = found ? 0 : memory_footprint(entry_size_for(key.length, false, LARGE_VALUE));
     return entry_bytes + memory_footprint(length) - memory_footprint(old_length);
 }
 

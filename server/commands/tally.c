@@ -31,7 +31,7 @@ void tally_reply(tally *tally, call *call, score_layout layout) {
     dictionary_clear(&tally->scores);
 }
 
-/* Putting the members in order leaves full leaves behind. */
+/* The members go in by order, so that the leaves of the tree end up full. */
 void tally_store(tally *tally, call *call, slice key) {
     buffer members = in_order(tally);
     const scored *each = BUFFER_ITEMS(&members, scored);

@@ -4,6 +4,7 @@
 
 enum { SMALLEST_ALLOWANCE_BYTES = 16 * MIB, UNLIMITED_LAG_BYTES = 256 * MIB };
 
+/* It is 0 if there is no `maxmemory`. */
 static size_t limit_bytes(const node *node) { return (size_t)node->settings->store.maxmemory_bytes; }
 
 static size_t allowance_bytes(const node *node) { return MAX(limit_bytes(node) / 10, SMALLEST_ALLOWANCE_BYTES); }

@@ -4,7 +4,7 @@
 #include "server/commands/arguments.h"
 #include "server/node/node.h"
 
-/* A primary that has led for so long after a position's time would know its history, unless that is a rival's. */
+/* A replica whose data is this much newer than a position, and that still lacks its history, will never get it. */
 enum { NEWS_TRAVEL_MS = 3000 };
 
 typedef struct awaited {
@@ -60,8 +60,10 @@ void awaiting_serve(node *node) {
             blocking_interrupt(each, NULL);
 }
 
+/* A primary without replicas would begin a fresh line after its next snapshot, unless it goes on recording. */
 static void show_position(call *call) {
     const node *node = call->context;
+    if (node->feed->is_primary) feed_start_recording(node->feed);
     feed_seal(node->feed);
     buffer text = {0};
     buffer_print(&text, "%s-%" PRIu64 "-%" PRId64, node->feed->line.histories[0].id, feed_offset(node->feed),

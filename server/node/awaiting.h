@@ -1,7 +1,8 @@
 /* LAPSE POSITION and LAPSE AWAIT, with which a client reads its own writes on a replica.
  *
  * A position is a history and an offset, so a node's line tells whether a failover has kept it. A history that the node
- * does not know may be a lost one, or one that it is about to hear of. For that a position also has its time. */
+ * does not know may be lost, or so new that word of it is still on its way. To tell which, a position also has the time
+ * at which it was taken. */
 #pragma once
 
 #include "server/commands/command.h"

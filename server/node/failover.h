@@ -28,8 +28,8 @@ typedef struct failover {
 
     bool keeps_state; /* in a file, since it has heard of Sentinel */
     int64_t save_due_ms;
-    endpoint configured;
-    pause_scope pause;
+    endpoint configured; /* `replicaof` as the node was started with it */
+    pause_scope pause;   /* what it holds back now */
 } failover;
 
 /* Their module is the node. */

@@ -9,8 +9,6 @@ int64_t lag_fresh_until_ms(const node *node) {
     return (node->clock.now.us - feed_staleness_us(node->feed)) / 1000 + bound_ms;
 }
 
-static bool is_replica(const void *module) { return ((const node *)module)->role.receiver; }
-
 static int64_t read_staleness(const void *module) { return feed_staleness_us(((const node *)module)->feed) / 1000; }
 
 typedef void replica_sampler(series *series, const char *const *labels, const replica_status *replica);
@@ -54,10 +52,10 @@ static void collect_peaks(const void *module, series *series) {
     "Replication", NULL, METRIC_FAMILY, .series = (name), .labels = "replica,via", .collect = (collector)
 
 const metric lag_metrics[] = {
-    {"Replication", "staleness_ms", METRIC_GAUGE, .applies = is_replica, .read = read_staleness,
+    {"Replication", "staleness_ms", METRIC_GAUGE, .applies = role_is_replica, .read = read_staleness,
      .series = "staleness_seconds", .per_unit = 1000,
      .help = "On a replica: the age of the newest state that it can vouch for."},
-    {"Replication", NULL, METRIC_FAMILY, .applies = is_replica, .series = "staleness_peak_seconds",
+    {"Replication", NULL, METRIC_FAMILY, .applies = role_is_replica, .series = "staleness_peak_seconds",
      .collect = collect_peaks, .bounds_us = DELAY_BOUNDS_US,
      .help = "On a replica: its staleness each time that news came from the primary."},
     {PER_REPLICA("replica_lag_seconds", collect_lag), .per_unit = 1000000,

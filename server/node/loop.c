@@ -53,7 +53,7 @@ static void finish_job(uv_work_t *request, int status) {
     memory_free(NULL, request, sizeof(job));
 }
 
-/* The work that nobody waits for is freeing. */
+/* Work without a `done` is freeing, which has a thread of its own (freer.h). */
 static void offload(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
     loop *loop = context;
     if (!done) {

@@ -29,6 +29,7 @@ static void read_lines(survey *survey, const char *directory, const char *name, 
     fclose(file);
 }
 
+/* Whether a list with commas, such as "cpu,memory", has that controller. */
 static bool lists_memory(const char *controllers) {
     char padded[260];
     snprintf(padded, sizeof padded, ",%s,", controllers);

@@ -25,4 +25,5 @@ server_sources += files(
   'startup.c',
   'switchover.c',
   'voters.c',
+  'wait.c',
 )

@@ -7,6 +7,7 @@
 #include "server/node/awaiting.h"
 #include "server/node/connections.h"
 #include "server/node/lag.h"
+#include "server/node/wait.h"
 #include "server/persist/dump.h"
 
 /* How long the reply to a write may wait: for a disk or a slow voter, and if there is no second voter at all. */
@@ -23,9 +24,13 @@ static void release_replies(node *node) {
     holding_advance(node->clients, feed_offset(node->feed), node_safe_offset(node), patience_ms);
 }
 
+/* Clients tell by the safe offset whether replies have to be held at all, so it must be right before a command runs.
+ * Nothing is released here, since this turn's writes may not be sealed yet. */
+static void decide_on_holding(node *node) { node->clients->holding.safe_offset = node_safe_offset(node); }
+
 static void follow_options(node *node) {
     persist_reconsider(node->persist);
-    node->clients->holding.safe_offset = node_safe_offset(node);
+    decide_on_holding(node);
     node->background.tick_due_ms = 0;
     allowance_reconsider(node);
     profiler_reconsider(node->profiler);
@@ -142,6 +147,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);
+    dispatcher_register(node->dispatcher, &wait_commands, node);
     dispatcher_register(node->dispatcher, &awaiting_commands, node);
     dispatcher_register(node->dispatcher, &switchover_commands, node);
     dispatcher_register(node->dispatcher, &shutdown_commands, node);
@@ -219,7 +225,7 @@ int64_t node_turn(node *node) {
     allowance_share(node);
     if (!node->startup.is_over) return starting_turn(node);
     role_receive(node);
-    node->clients->holding.safe_offset = node_safe_offset(node);
+    decide_on_holding(node);
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
     memory_report_note_peak(&node->memory);

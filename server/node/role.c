@@ -1,10 +1,10 @@
 #include "server/node/role.h"
 
-#include "server/commands/arguments.h"
 #include "server/node/awaiting.h"
 #include "server/node/doorman.h"
 #include "server/node/lag.h"
 #include "server/node/node.h"
+#include "server/node/wait.h"
 
 enum { RECONNECT_MS = 100 };
 
@@ -84,29 +84,13 @@ void role_stop(node *node) {
     node->store->uses = (read_listener){0};
 }
 
-static void reply_acknowledged(client *client) {
-    const node *node = client->wait.context;
-    reply_integer(&client->session.reply, (int64_t)feed_count_acknowledged(node->feed, client->wait.offset));
-}
-
-static void stop_waiting(client *client) { list_remove(&client->wait.node); }
-
-static const wait_kind for_replicas = {reply_acknowledged, stop_waiting};
-
 void role_receive(node *node) {
     if (node->role.receiver) receiver_receive(node->role.receiver);
     role_guard_data(node);
     feed_receive(node->feed);
     failover_run(node);
     awaiting_serve(node);
-
-    if (!node->feed->has_new_acknowledgements) return;
-    node->feed->has_new_acknowledgements = false;
-    list_each (each, &node->role.waiting, client, wait.node) {
-        if ((int64_t)feed_count_acknowledged(node->feed, each->wait.offset) < each->wait.count) continue;
-        reply_acknowledged(each);
-        blocking_end(each);
-    }
+    wait_serve(node);
 }
 
 static int own_port(const node *node) { return settings_port(node->settings, node->settings->tls.secures_replication); }
@@ -187,28 +171,6 @@ static void replicate(call *call) {
     reply_ok(call->reply);
 }
 
-static void wait_for_replicas(call *call) {
-    node *node = call->context;
-    int64_t wanted, timeout_ms;
-    if (node->role.receiver) {
-        reply_error(call->reply, "ERR WAIT cannot be used with replica instances.");
-        return;
-    }
-    if (!call_integer(call, call->args[1], &wanted) || !call_timeout_ms(call, call->args[2], &timeout_ms)) return;
-    if (call->origin == FROM_CLIENT) feed_seal(node->feed);
-    int64_t count = (int64_t)feed_count_acknowledged(node->feed, feed_offset(node->feed));
-    if (count >= wanted || call->origin != FROM_CLIENT) {
-        reply_integer(call->reply, count);
-        return;
-    }
-    client *client = client_of(call);
-    blocking_begin(client, &for_replicas, node, timeout_ms);
-    client->wait.offset = feed_offset(node->feed);
-    client->wait.count = wanted;
-    list_append(&node->role.waiting, &client->wait.node);
-    feed_ask_for_acknowledgements(node->feed);
-}
-
 static const command rows[] = {
     {"replicaof", replicaof, .arity = 3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Follow a primary, or with NO ONE become one."},
@@ -216,8 +178,6 @@ static const command rows[] = {
      .summary = "The old name of REPLICAOF."},
     {"role", role_describe, .arity = 1, .flags = NOT_IN_SCRIPT | WHILE_LOADING | FAST,
      .summary = "Show the node's role and offset, and its primary or replicas."},
-    {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS,
-     .summary = "Wait until some replicas hold all writes so far."},
     {"replicate", replicate, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .summary = "Turn this connection into a replication link. Replicas send it."},
     {0},

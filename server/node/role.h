@@ -19,6 +19,9 @@ typedef struct role {
 extern const command_family role_commands;
 extern const metric role_metrics[];
 
+/* For `applies` in the rows of metrics whose module is the node. */
+bool role_is_replica(const void *module);
+
 /* Takes the role that the options give. */
 void role_start(struct node *node);
 void role_stop(struct node *node);
@@ -31,11 +34,13 @@ typedef struct role_order {
 
 void role_obey(struct node *node, const role_order *order);
 
-/* A loyal follower's data may be taken by that primary, if it has less. */
+/* Becomes a replica of that node. If `is_loyal`, a primary that holds less may recover from this node's data. */
 void role_follow(struct node *node, endpoint primary, bool is_loyal);
 
-/* From here on only records change the data; and the other way round, in a new history. */
+/* From here on only records change the data, and no command does. */
 void role_stop_writing(struct node *node);
+
+/* From here on commands change the data, in a new history. */
 void role_start_history(struct node *node);
 
 /* Leaves the primary, if there is one, and starts a new history. */
@@ -59,5 +64,5 @@ void role_guard_data(struct node *node);
 /* What Sentinel is told: it promotes the replica with the lowest, but never one with 0. */
 int64_t role_priority(const struct node *node);
 
-/* ROLE. */
+/* The handler of ROLE. */
 void role_describe(call *call);

@@ -43,16 +43,18 @@ void role_describe(call *call) {
     (receiver_of(call->context) ? describe_replica : describe_primary)(call->context, call->reply);
 }
 
-static bool is_replica(const void *module) { return receiver_of(module); }
+bool role_is_replica(const void *module) { return receiver_of(module); }
 
-static bool is_link_down(const void *module) { return is_replica(module) && receiver_of(module)->state != FOLLOWING; }
+static bool is_link_down(const void *module) {
+    return role_is_replica(module) && receiver_of(module)->state != FOLLOWING;
+}
 
-static int64_t read_is_primary(const void *module) { return !is_replica(module); }
+static int64_t read_is_primary(const void *module) { return !role_is_replica(module); }
 
 static int64_t read_link_up(const void *module) { return !is_link_down(module); }
 
 static void write_role(const void *module, buffer *text) {
-    buffer_print(text, is_replica(module) ? "slave" : "master");
+    buffer_print(text, role_is_replica(module) ? "slave" : "master");
 }
 
 static void write_primary_host(const void *module, buffer *text) {
@@ -136,7 +138,7 @@ static int64_t read_backlog_length(const void *module) {
     return read_offset(module) - (int64_t)feed_of(module)->backlog.start;
 }
 
-#define ON_REPLICA(kind) kind, .applies = is_replica
+#define ON_REPLICA(kind) kind, .applies = role_is_replica
 
 const metric role_metrics[] = {
     {"Persistence", "loading", METRIC_GAUGE, .read = read_loading, .help = "1 while the node answers `LOADING`."},
@@ -172,7 +174,7 @@ const metric role_metrics[] = {
     {"Replication", "second_repl_offset", METRIC_GAUGE, .read = read_branch_offset, .series = NO_SERIES,
      .help = "The first byte after the branch, or -1."},
     {"Replication", "repl_backlog_active", METRIC_GAUGE, .read = read_backlog_active, .series = NO_SERIES,
-     .help = "1 once the node has had a link, and while it writes a file."},
+     .help = "1 once the node has had a link or given a position, and while it writes a file."},
     {"Replication", "repl_backlog_size", METRIC_GAUGE, .read = read_backlog_size, .series = NO_SERIES,
      .help = "`repl-backlog-size`."},
     {"Replication", "repl_backlog_first_byte_offset", METRIC_GAUGE, .read = read_backlog_start, .series = NO_SERIES,

@@ -57,6 +57,20 @@ START_TEST(a_position_from_before_the_first_replica_is_reached_by_its_sync) {
 }
 END_TEST
 
+START_TEST(a_snapshot_before_the_first_replica_discards_no_position) {
+    cluster *c = cluster_start(.replicas = 0, .has_disks = true);
+    cluster_advance_ms(c, 500);
+    position_text position = write_and_take_position(c, PRIMARY, "mine");
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "SAVE"), "OK");
+    cluster_advance_ms(c, 500);
+    ck_assert_str_eq(await(c, PRIMARY, position, 0), "1");
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    ck_assert_str_eq(await(c, REPLICA(0), position, 0), "1");
+    ck_assert_str_eq(cluster_run(c, REPLICA(0), "EXISTS mine"), "1");
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(a_failover_keeps_some_positions_and_discards_others) {
     cluster *c = cluster_start(.replicas = 2);
     position_text kept = write_and_take_position(c, PRIMARY, "kept");
@@ -114,4 +128,4 @@ END_TEST
 SUITE("cluster/position", a_replica_says_yes_only_once_it_holds_the_write,
       a_position_from_before_the_first_replica_is_reached_by_its_sync,
       a_failover_keeps_some_positions_and_discards_others, nobody_waits_for_ever_for_a_history_that_is_gone,
-      bad_positions_are_refused)
+      a_snapshot_before_the_first_replica_discards_no_position, bad_positions_are_refused)
