@@ -91,6 +91,7 @@ static void form(node *node) {
     enact(node, next);
     feed_set_term(node->feed, next.term);
     voters_restart(node);
+    node->failover.voters.is_first_term = true;
     log_write(node->host.logger, LOG_NOTICE, "Replies to writes now wait for a second voter");
 }
 
@@ -149,11 +150,22 @@ static void improve(node *node) {
     }
 }
 
+/* A replica that does not know that there are voters would lead without them, if Sentinel promoted it. */
+static bool have_all_heard(const node *node) {
+    const council *council = council_of(node);
+    for (size_t i = 0; i < council->count; i++)
+        if (council->voters[i].id != node->feed->standing.id && !voters_link_of(node, council->voters[i].id))
+            return false;
+    list_each (each, &node->feed->senders, sender, node)
+        if (each->vote.can_vote && each->vote.term != council->term) return false;
+    return true;
+}
+
 static void keep_council(node *node) {
     const council *council = council_of(node);
     voters *voters = &node->failover.voters;
     if (reach(node, council->revision) <= voters->changed_at_offset) return;
-    voters->is_in_force = true;
+    voters->is_in_force = voters->is_in_force || !voters->is_first_term || have_all_heard(node);
     if (council->count == COUNCIL_LIMIT) {
         struct council next = *council;
         next.count = VOTER_COUNT;

@@ -10,6 +10,7 @@ struct node;
 
 typedef struct voters {
     uint64_t changed_at_offset;        /* the node's, when the council last changed */
+    bool is_first_term;                /* in which there are voters */
     bool is_in_force;                  /* a quorum has agreed to some council of this term */
     int64_t present_ms[COUNCIL_LIMIT]; /* when each was last there to vote */
     int64_t quorum_ms;                 /* and two of them */

@@ -133,7 +133,7 @@ START_TEST(voter_that_has_not_heard_of_its_seat_still_votes) {
     sentinel_start(c, 0);
     CLUSTER_AWAIT(c, cluster_node(c, REPLICA(1))->feed->standing.can_vote);
     cluster_route(c, PRIMARY, REPLICA(1))->deaf_machines = 1U << REPLICA(1);
-    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    CLUSTER_AWAIT(c, failover_has_voters(cluster_node(c, PRIMARY)));
     ck_assert_str_eq(cluster_run(c, PRIMARY, "SET first 1"), "OK");
     ck_assert(!failover_has_voters(cluster_node(c, REPLICA(1))));
 
@@ -198,7 +198,26 @@ START_TEST(primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from
 }
 END_TEST
 
-SUITE("failover/stories", primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from_its_replicas,
+START_TEST(promise_begins_only_when_every_replica_knows_of_the_voters) {
+    for (int deaf = REPLICA(0); deaf <= REPLICA(2); deaf++) {
+        cluster *c = cluster_start(.replicas = 3, .has_disks = true);
+        sentinel_start(c, 0);
+        cluster_run(c, PRIMARY, "CONFIG SET write-acks off");
+        cluster_advance_ms(c, 1000);
+        cluster_route(c, PRIMARY, deaf)->deaf_machines = 1U << deaf;
+        cluster_run(c, PRIMARY, "CONFIG SET write-acks auto");
+        cluster_advance_ms(c, 500);
+        ck_assert_ptr_nonnull(strstr(cluster_run(c, PRIMARY, "INFO replication"), "write_acks:forming"));
+        cluster_heal(c);
+        CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+        ck_assert(failover_has_voters(cluster_node(c, deaf)));
+        cluster_stop(c);
+    }
+}
+END_TEST
+
+SUITE("failover/stories", promise_begins_only_when_every_replica_knows_of_the_voters,
+      primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from_its_replicas,
       successor_that_guessed_its_clock_from_a_file_takes_the_true_one, clock_that_stands_still_runs_on_at_a_promotion,
       voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,
       ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
