@@ -127,12 +127,10 @@ static size_t invalidate(tracking *tracking, tracked_key *key, const tracker *sp
     return count;
 }
 
-static bool starts_with(slice key, slice prefix) { return slice_equals(slice_first(key, prefix.length), prefix); }
-
 static void broadcast(tracking *tracking, slice key, const tracker *spared) {
     stem_search search = stems_search(&tracking->prefix_stems, key);
     for (const roster_topic *prefix; (prefix = stems_next(&search));) {
-        if (!starts_with(key, roster_name(&tracking->prefixes, prefix))) continue;
+        if (!slice_starts_with(key, roster_name(&tracking->prefixes, prefix))) continue;
         list_each (each, &prefix->enrolments, enrolment, in_topic) {
             tracker *listener = CONTAINER_OF(each->party, tracker, prefixes);
             const session *session = &listener->client->session;
@@ -172,7 +170,7 @@ static bool wants(const tracker *tracker, const place *found) {
     if (!(tracker->mode & TRACKS_BY_PREFIX)) return true;
     if (!found->entry || !found->entry->has_deadline) return false;
     list_each (each, &tracker->prefixes.enrolments, enrolment, in_party)
-        if (starts_with(found->key, roster_name(&tracking_of(tracker)->prefixes, each->topic))) return true;
+        if (slice_starts_with(found->key, roster_name(&tracking_of(tracker)->prefixes, each->topic))) return true;
     return false;
 }
 

@@ -158,8 +158,7 @@ const metric memory_metrics[] = {
 static void stats(call *call) {
     const memory_report *report = call->context;
     allocator_figures allocator = memory_figures();
-    int64_t keys = 0;
-    for (int i = 0; i < report->store->database_count; i++) keys += (int64_t)store_key_count(report->store, i);
+    int64_t keys = (int64_t)store_total_key_count(report->store);
     /* All are read first, since the reply adds to the clients' part. */
     const struct figure {
         const char *name;

@@ -11,6 +11,7 @@ enum {
     PAUSED_STEP_MS = 5,
     SAMPLING_PERCENT = 25,
     RATE_PERIOD_MS = 1000,
+    CAPPED_BUCKETS_PER_SECOND = 512, /* enough for 900 million keys */
 };
 
 /* Commits the step that was just taken, and returns whether the slice has time for another. */
@@ -102,6 +103,7 @@ static void tick(node *node) {
     background->sampling_budget_us = 1000000 / hz * SAMPLING_PERCENT / 100;
     background->is_shrinking = true;
     clients_patrol(node->clients, hz);
+    usage_cap_idle_times(node->store, &background->usage_hand, (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
     measure_rate(background, node->dispatcher->commands_run, node->clock.local_ms);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/node/defrag.h"
+#include "server/store/usage.h"
 
 struct node;
 
@@ -12,6 +13,7 @@ typedef struct background {
     int64_t sampling_budget_us; /* what is left of this tick's */
     bool is_shrinking;
     defrag defrag;
+    usage_hand usage_hand;
 
     /* The rate of commands, over the last second or so. */
     uint64_t counted_commands;

@@ -9,6 +9,9 @@ enum { STEP_MS = 4, SECOND_MS = 1000 };
 enum { STEP_MASK = INT32_MAX, SECOND_MASK = (1 << 21) - 1 };
 enum { MARKED_SHIFT = 31, SECOND_SHIFT = 10, LEVEL_SHIFT = 8 };
 
+/* Idle times stop well short of where they would start again from 0, which is after 99 days, or 24 with a mark. */
+enum { DAY_SECONDS = 24 * 3600, LONGEST_IDLE_SECONDS = 60 * DAY_SECONDS, LONGEST_MARKED_SECONDS = 20 * DAY_SECONDS };
+
 /* A new key starts above zero, so that it is not the first to be evicted. A level counts as one step from there. */
 enum { FIRST_FREQUENCY = 5, HIGHEST_FREQUENCY = 255 };
 
@@ -75,9 +78,7 @@ void usage_note(store *store, keyspace *keyspace, entry *entry) {
     make_most_recent(store, keyspace, entry);
 }
 
-/* The idle time stops well short of where it would start again from 0. */
 void usage_adopt(const store *store, entry *entry, past_usage past) {
-    enum { LONGEST_IDLE_SECONDS = 60 * 24 * 3600 };
     if (policy_is_lfu(store->host.options->policy)) {
         if (past.frequency == USAGE_UNKNOWN) return;
         write_time(store, entry);
@@ -87,6 +88,31 @@ void usage_adopt(const store *store, entry *entry, past_usage past) {
         entry->used_at =
             (store->now->ms - MIN(past.idle_seconds, LONGEST_IDLE_SECONDS) * SECOND_MS) / STEP_MS & STEP_MASK;
     }
+}
+
+static void cap_idle_time(const store *store, entry *entry) {
+    int64_t longest_seconds = usage_has_mark(entry) ? LONGEST_MARKED_SECONDS : LONGEST_IDLE_SECONDS;
+    int64_t earliest_ms = store->now->ms - longest_seconds * SECOND_MS;
+    if (used_ms(store, entry) >= earliest_ms) return;
+    if (usage_has_mark(entry))
+        write_mark(entry, read_mark(entry), earliest_ms / SECOND_MS);
+    else
+        entry->used_at = earliest_ms / STEP_MS & STEP_MASK;
+}
+
+void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_count) {
+    while (bucket_count && hand->database < store->database_count) {
+        const table *table = &store->keyspaces[hand->database]->table;
+        if (hand->bucket >= table->buckets.count) {
+            *hand = (usage_hand){hand->database + 1};
+            continue;
+        }
+        for (size_t i = table_bucket_size(table, hand->bucket); i-- > 0;)
+            cap_idle_time(store, table_bucket_item(table, hand->bucket, i));
+        hand->bucket++;
+        bucket_count--;
+    }
+    hand->database %= store->database_count;
 }
 
 int64_t usage_idle_ms(const store *store, const entry *entry) { return store->now->ms - used_ms(store, entry); }
@@ -113,7 +139,7 @@ density_mark usage_mark(const store *store, entry *entry) {
     int64_t at_ms = used_ms(store, entry);
     unsigned steps = MAX(usage_frequency(store, entry), FIRST_FREQUENCY) - FIRST_FREQUENCY;
     density_mark mark = {density_tick_at(&store->density.clock, at_ms), MIN(steps, HIGHEST_LEVEL)};
-    write_mark(entry, mark, at_ms / SECOND_MS);
+    write_mark(entry, mark, MAX(at_ms / SECOND_MS, store->now->ms / SECOND_MS - LONGEST_MARKED_SECONDS));
     return mark;
 }
 

@@ -18,7 +18,16 @@ typedef struct past_usage {
 /* For an entry that has just been put. An LFU policy takes only the frequency, and the others only the idle time. */
 void usage_adopt(const store *store, entry *entry, past_usage past);
 
-/* It wraps to 0 after 99 days, or after 24 days for an entry with a mark. */
+/* Zeroed, it is at the start. */
+typedef struct usage_hand {
+    int database;
+    size_t bucket;
+} usage_hand;
+
+/* Keeps the idle times in the next buckets from wrapping around. The hand has to go round within four days. */
+void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_count);
+
+/* It stops at about 60 days, or at 20 for an entry with a mark. */
 int64_t usage_idle_ms(const store *store, const entry *entry);
 
 /* A number below 2^56, which is higher for a later use. */

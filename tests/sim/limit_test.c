@@ -1,4 +1,6 @@
 /* The memory limit, where it takes a slow link or a moved clock to show. */
+#include <stdlib.h>
+
 #include "tests/sim/cluster.h"
 
 static size_t data_bytes(const cluster *c) { return cluster_node(c, PRIMARY)->store->used.bytes; }
@@ -64,5 +66,21 @@ START_TEST(growing_tables_and_collections_set_off_no_wave_of_evictions) {
 }
 END_TEST
 
-SUITE("cluster/limit", lowering_the_limit_evicts_in_slices_and_forces_no_resync,
-      a_percentage_follows_the_containers_limit, growing_tables_and_collections_set_off_no_wave_of_evictions)
+START_TEST(a_key_that_is_idle_for_a_year_never_looks_fresh) {
+    const char *policies[] = {"allkeys-lru", "allkeys-density"};
+    for (size_t i = 0; i < COUNT_OF(policies); i++) {
+        cluster *c = cluster_start();
+        cluster_run(c, PRIMARY, "CONFIG SET maxmemory-policy %s\nSELECT 3\nSET idle 1", policies[i]);
+        for (int64_t day = 1; day <= 365; day++) {
+            c->network.now_us += INT64_C(24000) * HOUR_MS;
+            int64_t idle_days = strtoll(cluster_run(c, PRIMARY, "OBJECT IDLETIME idle"), NULL, 10) / 86400;
+            ck_assert(idle_days <= day && idle_days >= MIN(day, i ? 20 : 60));
+        }
+        cluster_stop(c);
+    }
+}
+END_TEST
+
+SUITE("cluster/limit", a_key_that_is_idle_for_a_year_never_looks_fresh,
+      lowering_the_limit_evicts_in_slices_and_forces_no_resync, a_percentage_follows_the_containers_limit,
+      growing_tables_and_collections_set_off_no_wave_of_evictions)
