@@ -68,10 +68,17 @@ void clock_adopt(cluster_clock *clock, clock_reading reading) {
     clock_steer(clock, reading);
 }
 
+static bool is_same_boot(const cluster_clock *clock, const clock_bookmark *bookmark) {
+    return bookmark->boot_id && bookmark->boot_id == clock->source.boot_id;
+}
+
+bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *bookmark) {
+    return is_same_boot(clock, bookmark) || clock_wall_us(clock) > bookmark->wall_us - SMALLEST_STEP_US;
+}
+
 clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark) {
-    bool is_same_boot = bookmark->boot_id && bookmark->boot_id == clock->source.boot_id;
     int64_t by_wall_us = clock_wall_us(clock) - bookmark->wall_us;
-    int64_t by_boot_us = is_same_boot ? clock->local_us - bookmark->boot_us : 0;
+    int64_t by_boot_us = is_same_boot(clock, bookmark) ? clock->local_us - bookmark->boot_us : 0;
     int64_t passed_us = MAX(0, MAX(by_wall_us, by_boot_us)), stepped_back_us = passed_us - by_wall_us;
     int64_t lead_us = bookmark->cluster_us + passed_us - clock->local_us;
     bool follows_step = bookmark->is_primary && stepped_back_us >= SMALLEST_STEP_US;

@@ -63,6 +63,9 @@ static inline void clock_run_on(cluster_clock *clock) { clock->lead_us = clock->
  * the one that has gone further counts. It is never earlier than the bookmark. */
 clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark);
 
+/* False if the machine has rebooted since, and its wall clock has gone back. */
+bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *bookmark);
+
 static inline int64_t clock_wall_us(const cluster_clock *clock) { return clock->local_us + clock->wall_lead_us; }
 
 /* Both saturate. The first stops short of NEVER, so that a distant deadline is still a deadline. */

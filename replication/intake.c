@@ -135,6 +135,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
         freshness_set_lead(freshness, receiver->feed->host.clock, most_lead_us);
     else
         freshness_refine_lead(freshness, receiver->feed->host.clock, least_lead_us, most_lead_us);
+    bool is_news = heartbeat->clock->vouched_us > freshness->vouched_us;
     note_vouched(receiver, heartbeat->clock->vouched_us);
     if (receiver->is_for_file) {
         receiver->load.clock = reading;
@@ -143,7 +144,8 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     }
     if (receiver->state == FOLLOWING) {
         clock_steer(receiver->feed->host.clock, reading);
-        feed_ask_for_acknowledgements(receiver->feed);
+        /* Nodes that follow each other in a ring would pass any other heartbeat round for ever. */
+        if (is_news) feed_ask_for_acknowledgements(receiver->feed);
     } else {
         reading.least_lead_us = MAX(reading.least_lead_us, receiver->load.clock.least_lead_us);
         receiver->load.clock = reading;

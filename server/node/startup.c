@@ -9,7 +9,8 @@ static bool continues_history(const recovery *recovery) {
 }
 
 /* What a node saved as a primary may hold writes that were lost in a failover. As after REPLICAOF, it is not served
- * until the new primary has vouched for it. Imported keys count as changes, since no file of Lapse's has them. */
+ * until the new primary has vouched for it. Nor is a file of unknown age, whose keys may have died. Imported keys count
+ * as changes, since no file of Lapse's has them. */
 static void finish(node *node) {
     startup *startup = &node->startup;
     receiver *receiver = node->role.receiver;
@@ -17,8 +18,9 @@ static void finish(node *node) {
     if (continues_history(&startup->recovery)) {
         node->store->counters = startup->counters;
         if (receiver) {
-            receiver->has_followed = !startup->recovery.written.is_primary;
-            node->feed->is_unvouched = !receiver->has_followed;
+            const clock_bookmark *written = &startup->recovery.written;
+            node->feed->is_unvouched = written->is_primary;
+            receiver->has_followed = !written->is_primary && clock_can_tell_time_since(&node->clock, written);
         } else {
             role_start_history(node);
             feed_record_for_a_while(node->feed);

@@ -223,6 +223,46 @@ START_TEST(a_restarted_replica_is_as_stale_as_its_file) {
 }
 END_TEST
 
+START_TEST(a_replica_that_cannot_tell_the_age_of_its_file_waits_for_its_primary) {
+    cluster *c = cluster_start(.replicas = 1, .has_disks = true);
+    cluster_run(c, PRIMARY, "SET key value\nSET lease 1 PX 1000");
+    cluster_settle(c);
+    cluster_run(c, REPLICA(0), "SAVE");
+    cluster_crash(c, REPLICA(0));
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    cluster_advance_ms(c, 2000);
+    cluster_step_wall_ms(c, REPLICA(0), -HOUR_MS);
+    cluster_boot(c, REPLICA(0), PRIMARY);
+    cluster_advance_ms(c, 100);
+    ck_assert(starts_with(cluster_run(c, REPLICA(0), "GET lease"), "-LOADING"));
+
+    cluster_heal(c);
+    cluster_settle(c);
+    ck_assert_str_eq(cluster_run(c, REPLICA(0), "MGET key lease"), "[value, (nil)]");
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->feed->resumes, 1);
+    cluster_stop(c);
+}
+END_TEST
+
+static void count_turn(void *count, int node) {
+    (void)node;
+    ++*(int *)count;
+}
+
+START_TEST(nodes_in_a_ring_grow_stale_and_stay_idle) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_follow(c, PRIMARY, REPLICA(0));
+    CLUSTER_AWAIT(c, cluster_receiver(c, PRIMARY)->state == FOLLOWING);
+    int turns = 0;
+    c->context = &turns;
+    c->after_turn = count_turn;
+    cluster_advance_ms(c, 1000);
+    ck_assert_int_lt(turns, 200);
+    ck_assert_int_ge(staleness_ms(c, REPLICA(0)), 1000);
+    cluster_stop(c);
+}
+END_TEST
+
 /* Nothing tells a restarted machine how long it was down but its wall clock. */
 START_TEST(a_primary_whose_clock_has_gone_back_hides_no_staleness) {
     cluster *c = cluster_start(.replicas = 1, .has_disks = true, .step_ms = 10);
@@ -306,11 +346,13 @@ START_TEST(idle_replicas_are_told_together_and_answer_every_third_heartbeat) {
 }
 END_TEST
 
-SUITE("cluster/lag", idle_replicas_are_told_together_and_answer_every_third_heartbeat,
-      idle_replicas_have_no_lag_down_a_chain, a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say,
-      a_link_that_was_always_slow_shows, a_cut_shows_on_every_hop_below_it,
-      a_primary_without_its_voters_vouches_for_nothing, a_replica_that_left_is_listed_for_five_minutes,
-      a_sync_shows_its_progress_and_carries_the_lag_on, a_replica_that_has_moved_is_listed_only_where_it_is,
+SUITE("cluster/lag", nodes_in_a_ring_grow_stale_and_stay_idle,
+      a_replica_that_cannot_tell_the_age_of_its_file_waits_for_its_primary,
+      idle_replicas_are_told_together_and_answer_every_third_heartbeat, idle_replicas_have_no_lag_down_a_chain,
+      a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say, a_link_that_was_always_slow_shows,
+      a_cut_shows_on_every_hop_below_it, a_primary_without_its_voters_vouches_for_nothing,
+      a_replica_that_left_is_listed_for_five_minutes, a_sync_shows_its_progress_and_carries_the_lag_on,
+      a_replica_that_has_moved_is_listed_only_where_it_is,
       past_its_bound_a_replica_refuses_reads_until_it_has_caught_up, a_restarted_replica_is_as_stale_as_its_file,
       a_primary_whose_clock_has_gone_back_hides_no_staleness,
       a_hop_that_guessed_its_clock_too_early_hides_no_staleness_below_it,
