@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from nodes import wait_until
-from rig import CLIENT_CORE, SERVER_CORE, SET, in_background, percentile, write_steadily
+from rig import CLIENT_CORE, SERVER_CORE, SET, SET_WITH_TTL, in_background, percentile, watch_memory, write_steadily
 
 
 @contextlib.contextmanager
@@ -27,6 +27,34 @@ def seat_voters(primary, replicas):
     for node in [primary, *replicas]:
         node.call("PUBLISH", "__sentinel__:hello", "hello")
     wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+
+
+def fanout(rig):
+    """CPU per SET on a primary and on one of its four replicas."""
+    keys = rig.scaled(1_000_000)
+    with group(rig, 4) as (primary, replicas):
+        nodes = [primary, replicas[0]]
+        for is_filling in [True, False]:
+            before_ns = [node.cpu_ns() for node in nodes]
+            primary.load(SET_WITH_TTL, requests=keys, keys=keys, **{"in_order": True} if is_filling else {})
+            assert primary.call("SET", "last", 1) == "OK" and primary.call("WAIT", 4, 0) == 4
+        for name, node, ns in zip(["the primary", "a replica"], nodes, before_ns, strict=True):
+            yield f"SET with four replicas, on {name} (CPU ns)", (node.cpu_ns() - ns) / keys
+
+
+def sync(rig):
+    """A replica joins two million values of 200 bytes, under 50,000 writes a second."""
+    keys = rig.scaled(2_000_000)
+    with group(rig, 0) as (primary, _), rig.server(core=CLIENT_CORE) as replica:
+        primary.load(SET, requests=keys, keys=keys, in_order=True, value_bytes=200)
+        before_bytes = primary.memory_bytes()
+        with in_background(write_steadily, primary, keys, 50_000), in_background(watch_memory, primary) as peak:
+            started = time.monotonic()
+            replica.call("REPLICAOF", *primary.address)
+            while replica.info("replication")["master_link_status"] != "up":
+                time.sleep(0.01)
+            yield "full sync (ms)", 1000 * (time.monotonic() - started)
+        yield "full sync, peak memory (% of before)", 100 * peak.value / before_bytes
 
 
 def quorum(rig):

@@ -18,6 +18,7 @@ LOAD = ROOT / ".cache/load"
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
 SET = "SET key:{key} {value}"
+SET_WITH_TTL = SET + " EX 100000"
 GET = "GET key:{key}"
 
 

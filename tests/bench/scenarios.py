@@ -7,13 +7,11 @@ import time
 from collection_scenarios import collections, huge, members
 from file_scenarios import files
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
-from replica_scenarios import quorum, visibility
+from replica_scenarios import fanout, quorum, sync, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
-from rig import GET, SET, percentile
+from rig import GET, SET, SET_WITH_TTL, percentile
 from tls_scenarios import tls
-
-SET_WITH_TTL = SET + " EX 100000"
 
 
 def unix_ms():
@@ -30,6 +28,11 @@ def speed(rig):
         yield "GET, pipeline 32 (CPU ns)", server.load(GET, keys=keys, requests=keys)
         yield "SET, pipeline 32 (CPU ns)", server.load(SET, keys=keys, requests=keys)
         yield "GET, no pipeline (CPU ns)", server.load(GET, keys=keys, requests=rig.scaled(200_000), pipeline=1)
+        yield "PING, pipeline 32 (CPU ns)", server.load("PING", requests=keys)
+    with rig.server(maxmemory="100mb", maxmemory_policy="allkeys-lru") as server:
+        for first in [0, keys]:
+            cpu_ns = server.load(SET_WITH_TTL, requests=keys, keys=keys, first_key=first, in_order=True)
+        yield "insert with a TTL at maxmemory (CPU ns)", cpu_ns
 
 
 def memory(rig):
@@ -103,6 +106,8 @@ SCENARIOS = {
         lowering,
         tls,
         files,
+        fanout,
+        sync,
         quorum,
         visibility,
         keyspace,
