@@ -5,6 +5,8 @@
 /* Some thousands of years: sums of such times do not overflow. */
 #define TIME_LIMIT_US (INT64_C(1) << 58)
 
+enum { SMALLEST_ENTRY_BYTES = 16 };
+
 static const char misplaced[] = "a message is out of order";
 
 static dataset *dataset_of(const receiver *receiver) { return receiver->feed->host.dataset; }
@@ -67,6 +69,25 @@ static bool take_council(const receiver *receiver, const Wire__Council *message)
     return true;
 }
 
+static void expect_keys(receiver *receiver, const Wire__Welcome *welcome) {
+    size_t databases = (size_t)dataset_of(receiver)->operations->size(dataset_of(receiver)).databases;
+    uint64_t keys_left = receiver->is_for_file ? receiver->most_keys : welcome->data_bytes / SMALLEST_ENTRY_BYTES;
+    receiver->load.unsized_databases = (int)MIN(welcome->n_key_counts, MIN(databases, COUNTED_DATABASES));
+    for (int i = 0; i < receiver->load.unsized_databases; i++) {
+        receiver->load.expected_keys[i] = MIN(welcome->key_counts[i], keys_left);
+        keys_left -= receiver->load.expected_keys[i];
+    }
+}
+
+bool intake_size_tables(receiver *receiver) {
+    if (receiver->state != LOADING_SNAPSHOT || !receiver->load.unsized_databases) return false;
+    int database = receiver->load.unsized_databases - 1;
+    if (!dataset_of(receiver)->operations->reserve(dataset_of(receiver), database,
+                                                   receiver->load.expected_keys[database]))
+        receiver->load.unsized_databases--;
+    return true;
+}
+
 static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome) {
     feed *feed = receiver->feed;
     dataset *dataset = dataset_of(receiver);
@@ -86,6 +107,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
         receiver->state = LOADING_SNAPSHOT;
         receiver->load.offset = line->histories[0].end;
         dataset->operations->begin_load(dataset, welcome->data_bytes);
+        expect_keys(receiver, welcome);
         if (!dataset->is_whole || !receiver->has_followed) clock_adopt(feed->host.clock, receiver->load.clock);
         return NULL;
     }

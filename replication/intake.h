@@ -5,3 +5,7 @@
 
 /* Returns NULL, or why the link must end. A message that is malformed has then changed nothing. */
 const char *intake_message(receiver *receiver, const Wire__Down *message, slice frame);
+
+/* Takes a short step towards tables of the size that a snapshot has announced, which spares them their growth. Returns
+ * false once there is none left to take, and only then may the next message come. */
+bool intake_size_tables(receiver *receiver);

@@ -152,12 +152,14 @@ static void take_replies(receiver *receiver) {
 static void take_frames(receiver *receiver) {
     cluster_clock *clock = receiver->feed->host.clock;
     int64_t until_us = clock->local_us + RECEIVE_SLICE_US;
-    for (slice frame; clock->local_us < until_us && (frame = link_take_frame(&receiver->link)).length;) {
+    for (; clock->local_us < until_us; clock_tick(clock)) {
+        if (intake_size_tables(receiver)) continue;
+        slice frame = link_take_frame(&receiver->link);
+        if (!frame.length) return;
         Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
         const char *problem = message ? intake_message(receiver, message, frame) : "a frame is malformed";
         if (problem) receiver_disconnect(receiver, problem);
         frame_release(message);
-        clock_tick(clock);
     }
 }
 

@@ -43,6 +43,7 @@ typedef struct receiver {
     promise promise; /* the latest on this link */
 
     bool is_for_file;
+    uint64_t most_keys;      /* that the file can hold, whatever it claims */
     clock_bookmark bookmark; /* the latest in the file */
 
     /* What a full sync has brought so far. It becomes the feed's when the snapshot is whole. */
@@ -51,6 +52,8 @@ typedef struct receiver {
         uint64_t offset;
         clock_reading clock; /* the old data keeps its own clock for as long as it is served */
         freshness freshness;
+        size_t expected_keys[COUNTED_DATABASES];
+        int unsized_databases; /* this many of those have yet to get their tables */
     } load;
     buffer group; /* the frames of a group that is not yet whole */
 

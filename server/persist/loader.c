@@ -15,6 +15,7 @@ enum { SMALLEST_KEY_BYTES = 5 };
 loader *loader_create(feed *feed, scanner scanner, const char *path) {
     loader *created = memory_allocate(NULL, sizeof *created);
     *created = (loader){.path = path, .scanner = scanner, .receiver = receiver_create_for_file(feed)};
+    created->receiver->most_keys = scanner.file_bytes / SMALLEST_KEY_BYTES;
     return created;
 }
 
@@ -68,22 +69,6 @@ static void take_block(loader *loader) {
     }
 }
 
-static void expect_keys(loader *loader, const Wire__Welcome *welcome) {
-    size_t databases = (size_t)dataset_of(loader)->operations->size(dataset_of(loader)).databases;
-    size_t keys_left = loader->scanner.file_bytes / SMALLEST_KEY_BYTES;
-    loader->unsized_databases = (int)MIN(welcome->n_key_counts, MIN(databases, COUNTED_DATABASES));
-    for (int i = 0; i < loader->unsized_databases; i++) {
-        loader->expected_keys[i] = MIN(welcome->key_counts[i], keys_left);
-        keys_left -= loader->expected_keys[i];
-    }
-}
-
-static void size_tables(loader *loader) {
-    int database = loader->unsized_databases - 1;
-    if (!dataset_of(loader)->operations->reserve(dataset_of(loader), database, loader->expected_keys[database]))
-        loader->unsized_databases--;
-}
-
 static bool needs_more_databases(const loader *loader, const Wire__Down *message) {
     if (message->message_case != WIRE__DOWN__MESSAGE_RECORDS && message->message_case != WIRE__DOWN__MESSAGE_CHUNK)
         return false;
@@ -96,8 +81,6 @@ static void take_message(loader *loader, const Wire__Down *message, slice frame)
     receiver *receiver = loader->receiver;
     const char *problem = intake_message(receiver, message, frame);
     if (!problem) {
-        if (message->message_case == WIRE__DOWN__MESSAGE_WELCOME && message->welcome->full_sync)
-            expect_keys(loader, message->welcome);
         loader->keeps_block |= receiver->state == FOLLOWING && !receiver->group.length;
     } else if (message->message_case == WIRE__DOWN__MESSAGE__NOT_SET) {
         fail_as_too_new(loader, problem);
@@ -124,9 +107,8 @@ static void take_frame(loader *loader) {
 load_state loader_step(loader *loader, int64_t until_us) {
     feed *feed = loader->receiver->feed;
     for (; loader->state == LOAD_RUNS && feed->host.clock->local_us < until_us; clock_tick(feed->host.clock)) {
-        if (loader->unsized_databases)
-            size_tables(loader);
-        else if (loader->frames.length)
+        if (intake_size_tables(loader->receiver)) continue;
+        if (loader->frames.length)
             take_frame(loader);
         else
             take_block(loader);

@@ -22,8 +22,6 @@ typedef struct loader {
     uint64_t block_start;
     slice frames; /* what is left of that block */
     bool keeps_block;
-    size_t expected_keys[COUNTED_DATABASES];
-    int unsized_databases; /* this many of those have yet to get their tables */
 } loader;
 
 /* The feed must be demoted, and have no links. `path` is for messages, and outlives the loader. */

@@ -81,8 +81,9 @@ static void summarise(const survey *survey, buffer *text) {
     buffer_print(text, "snapshot: %" PRIu64 " records in %" PRIu64 " bytes\n", survey->snapshot_records,
                  loader->snapshot_bytes);
     for (int i = 0; i < COUNTED_DATABASES; i++)
-        if (loader->expected_keys[i])
-            buffer_print(text, "          keys in database %d when it began: %zu\n", i, loader->expected_keys[i]);
+        if (loader->receiver->load.expected_keys[i])
+            buffer_print(text, "          keys in database %d when it began: %zu\n", i,
+                         loader->receiver->load.expected_keys[i]);
     buffer_print(text, "log:      %" PRIu64 " records in %" PRIu64 " bytes\n", survey->log_records,
                  loader->kept.bytes - loader->snapshot_bytes);
     if (loader->kept.bytes < loader->scanner.file_bytes)

@@ -40,8 +40,11 @@ static void begin_load(dataset *dataset, size_t expected_bytes) {
     dataset->is_mid_change = false;
 }
 
+/* Tables take less than a quarter of any data that fits the machine. */
 static bool reserve(dataset *dataset, int database, size_t key_count) {
-    return table_reserve(&own(dataset)->loading->keyspaces[database]->table, key_count);
+    const store *loading = own(dataset)->loading;
+    return loading->used.bytes < own(dataset)->machine_bytes / 4 &&
+           table_reserve(&loading->keyspaces[database]->table, key_count);
 }
 
 static void take_over(store *store, struct store *loaded) {
