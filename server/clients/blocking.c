@@ -13,7 +13,8 @@ void blocking_begin(client *client, const wait_kind *kind, void *context, int64_
 void blocking_end(client *client) {
     if (!client->wait.kind) return;
     timers_cancel(&client->clients->timeouts, &client->wait.timeout);
-    client->wait.kind->release(client);
+    list_remove(&client->wait.node);
+    if (client->wait.kind->release) client->wait.kind->release(client);
     client->wait = (wait){0};
     client->active_ms = client->clients->host.clock->local_ms;
     client_wake(client);

@@ -12,7 +12,7 @@ struct clients;
 typedef struct wait_kind {
     /* Replies that the time is up. NULL if the wait has no timeout, and CLIENT UNBLOCK may not end it. */
     void (*time_out)(struct client *client);
-    /* Lets go of the client, however the wait ended. */
+    /* Frees what the kind keeps for the client, however the wait ended. It may be NULL. */
     void (*release)(struct client *client);
     bool outlasts_input; /* a client that has stopped sending is not taken to have gone */
 } wait_kind;
@@ -23,7 +23,7 @@ typedef struct wait {
     timer timeout; /* on the local clock; it may be due NEVER */
 
     /* These are for the kind to use. */
-    list_node node;
+    list_node node; /* it is unlinked when the wait ends */
     uint64_t offset;
     int64_t count;
 } wait;

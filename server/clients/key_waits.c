@@ -35,7 +35,6 @@ static void time_out(client *client) { reply_null_array(&client->session.reply);
 static void release(client *client) {
     key_waits *waits = &client->clients->key_waits;
     waiter *waiter = client->wait.context;
-    list_remove(&client->wait.node);
     roster_leave_all(&waits->wanted.roster, &waiter->keys);
     store_observe(client->clients->host.dispatcher->store, &waits->observer, !list_is_empty(&waits->waiting));
     if (waiter != waits->woken) waiter_destroy(waiter);

@@ -4,12 +4,10 @@
 #include "server/clients/clients.h"
 #include "server/commands/arguments.h"
 
-static void stop_holding(client *client) { list_remove(&client->wait.node); }
-
-static const wait_kind for_pause_to_end = {.release = stop_holding};
+static const wait_kind for_pause_to_end = {0};
 
 /* A pause that no client has asked for must not cost one its answers. */
-static const wait_kind for_node = {.release = stop_holding, .outlasts_input = true};
+static const wait_kind for_node = {.outlasts_input = true};
 
 /* The clients that a remaining pause still applies to are held again when they try. */
 static void follow_owners(clients *clients) {

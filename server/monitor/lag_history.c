@@ -100,8 +100,8 @@ void lag_history_add(lag_history *history, const lag_sample *sample) {
         history->was_primary = sample->is_primary;
     }
     int64_t second = sample->ms / 1000;
-    BUFFER_ITEMS(&history->seconds, timed_figures)
-    [second % LAG_HISTORY_SECONDS] = (timed_figures){sample->ms, sample->figures};
+    timed_figures *seconds = BUFFER_ITEMS(&history->seconds, timed_figures);
+    seconds[second % LAG_HISTORY_SECONDS] = (timed_figures){sample->ms, sample->figures};
     watch_for_failover(history, sample);
 
     forget_series(history, oldest_second(sample->ms));

@@ -47,10 +47,7 @@ static void answer(client *client) {
     reply_outlook(&client->session.reply, outlook_of(waiter->owner, &waiter->position));
 }
 
-static void release(client *client) {
-    list_remove(&client->wait.node);
-    memory_free(client->clients->host.meter, client->wait.context, sizeof(waiter));
-}
+static void release(client *client) { memory_free(client->clients->host.meter, client->wait.context, sizeof(waiter)); }
 
 static const wait_kind for_position = {answer, release};
 

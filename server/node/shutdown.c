@@ -29,9 +29,7 @@ bool node_has_stopped(const node *node) {
            (!feed_has_live_replica_behind(node->feed, 0) && list_is_empty(&node->clients->holding.held));
 }
 
-static void stop_waiting(client *client) { list_remove(&client->wait.node); }
-
-static const wait_kind for_the_end = {.release = stop_waiting};
+static const wait_kind for_the_end = {0};
 
 static void shut_down(call *call) {
     node *node = call->context;

@@ -8,9 +8,7 @@ static void reply_acknowledged(client *client) {
     reply_integer(&client->session.reply, (int64_t)feed_count_acknowledged(node->feed, client->wait.offset));
 }
 
-static void stop_waiting(client *client) { list_remove(&client->wait.node); }
-
-static const wait_kind for_replicas = {reply_acknowledged, stop_waiting};
+static const wait_kind for_replicas = {reply_acknowledged};
 
 void wait_serve(node *node) {
     if (!node->feed->has_new_acknowledgements) return;

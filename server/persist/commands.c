@@ -1,9 +1,7 @@
 /* The commands only ask. What they ask for begins at the end of the turn, and other clients never wait for it. */
 #include "server/persist/parts.h"
 
-static void stop_waiting(client *client) { list_remove(&client->wait.node); }
-
-static const wait_kind for_save = {.release = stop_waiting}, for_flush = {.release = stop_waiting};
+static const wait_kind for_save = {0}, for_flush = {0};
 
 /* Returns whether the client now waits for its reply. */
 static bool ask_and_wait(persist *persist, call *call, const wait_kind *kind) {
