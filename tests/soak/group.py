@@ -39,8 +39,8 @@ class Group:
         self.primary, self.steady, *self.restless = self.nodes.values()
         self.replicas = [self.steady, *self.restless]
         inherited = os.environ.get("ASAN_OPTIONS", "")
-        # LeakSanitizer cannot follow a table's packed pointers, so it checks only the nodes that stop with no keys
-        # or scripts.
+        # LeakSanitizer cannot follow a table's packed pointers, so it checks only the nodes that stop with no keys,
+        # scripts or clients.
         for node in self.nodes.values():
             sanitizing = f"{inherited}:quarantine_size_mb=64:detect_leaks={int(node not in self.restless)}"
             node.command[:0] = ["env", f"ASAN_OPTIONS={sanitizing}"]
@@ -57,6 +57,9 @@ class Group:
 
     def stop(self):
         for node in reversed(self.running()):
+            node.call("CLIENT", "KILL", "TYPE", "pubsub")
+            node.call("CLIENT", "KILL", "TYPE", "normal", "SKIPME", "no")
+            assert not node.control.stream.read()
             node.stop()
 
     def kill(self):
