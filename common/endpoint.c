@@ -1,9 +1,17 @@
 #include "common/endpoint.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "common/number.h"
+
+endpoint_name endpoint_named(const endpoint *address) {
+    endpoint_name name = {0};
+    snprintf(name.text, sizeof name.text, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d", address->host,
+             address->port);
+    return name;
+}
 
 bool is_host_name(slice text) {
     static const char marks[] = {'.', ':', '-', '_', '%'};

@@ -10,6 +10,13 @@ typedef struct endpoint {
     int port;                   /* 0 for a Unix socket */
 } endpoint;
 
+/* As people write it: host:port, with an IPv6 address in brackets. */
+typedef struct endpoint_name {
+    char text[HOST_TEXT_BYTES + sizeof "[]:65535"];
+} endpoint_name;
+
+endpoint_name endpoint_named(const endpoint *address);
+
 /* Whether it could be a host's name or address. Such text is safe in INFO, whose lines others split at commas. */
 bool is_host_name(slice text);
 

@@ -151,8 +151,8 @@ static void log_failure(const channel *channel, const char *reason) {
     bool matters = BIO_number_read(SSL_get_rbio(channel->ssl)) || is_full(tls);
     bool is_warning = now_ms >= tls->next_warning_ms && matters;
     if (is_warning) tls->next_warning_ms = now_ms + WARNING_GAP_MS;
-    log_write(tls->logger, is_warning ? LOG_WARNING : LOG_VERBOSE, "Closing the connection from %s:%d: %s",
-              channel->transport.peer.host, channel->transport.peer.port, reason);
+    log_write(tls->logger, is_warning ? LOG_WARNING : LOG_VERBOSE, "Closing the connection from %s: %s",
+              endpoint_named(&channel->transport.peer).text, reason);
 }
 
 /* From here on, writes are swallowed. An alert that says why may still go out. */

@@ -1,6 +1,5 @@
 #include "replication/roll.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "replication/sender.h"
@@ -56,9 +55,7 @@ static progress earlier_progress(const sender *newest) {
 /* A replica that needs a full sync has been behind since it first lacked a write, however often it starts over. */
 void roll_join(sender *sender) {
     feed *feed = sender->feed;
-    char name[REPLICA_NAME_BYTES] = "";
-    snprintf(name, sizeof name, "%s:%d", sender->replica.host, sender->replica.port);
-    follower *follower = sender->follower = enrol(feed, name);
+    follower *follower = sender->follower = enrol(feed, endpoint_named(&sender->replica).text);
     sender->progress = (progress){sender->acknowledged_offset, NEVER};
     if (!sender->is_synced)
         sender->progress.unsynced_since_us = feed_now_us(feed) - lag_of(feed, earlier_progress(sender));

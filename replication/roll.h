@@ -11,7 +11,7 @@
 /* With so many on the roll, one that has left makes way for a new one. No more are reported upwards. */
 enum { ROLL_LIMIT = 1024 };
 
-enum { REPLICA_NAME_BYTES = HOST_TEXT_BYTES + sizeof ":65535" };
+enum { REPLICA_NAME_BYTES = sizeof(endpoint_name) };
 
 struct feed;
 struct sender;

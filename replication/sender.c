@@ -34,8 +34,7 @@ static void close_snapshot(sender *sender) {
 }
 
 void sender_log(const sender *sender, log_level level, const char *what, const char *detail) {
-    log_write(sender->feed->host.logger, level, "Replica %s:%d %s%s", sender->replica.host, sender->replica.port, what,
-              detail);
+    log_write(sender->feed->host.logger, level, "Replica %s %s%s", endpoint_named(&sender->replica).text, what, detail);
 }
 
 void sender_drop(sender *sender, const char *reason) {

@@ -23,13 +23,8 @@ static void print_flags(buffer *text, const client *client, connection_type type
     if (text->length == start) buffer_append_byte(text, 'N');
 }
 
-void print_address(buffer *text, const endpoint *address) {
-    buffer_print(text, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d", address->host, address->port);
-}
-
 static void print_endpoint(buffer *text, const char *field, const endpoint *address) {
-    buffer_print(text, " %s=", field);
-    print_address(text, address);
+    buffer_print(text, " %s=%s", field, endpoint_named(address).text);
 }
 
 static void print_label(buffer *text, const char *field, const buffer *label) {
@@ -104,12 +99,7 @@ typedef struct filter {
 } filter;
 
 static bool has_address(const endpoint *address, const slice *wanted) {
-    if (!wanted) return true;
-    buffer text = {0};
-    print_address(&text, address);
-    bool is_same = slice_equals(buffer_slice(&text), *wanted);
-    buffer_free(&text);
-    return is_same;
+    return !wanted || slice_equals(slice_of(endpoint_named(address).text), *wanted);
 }
 
 static bool matches(const filter *filter, const connection *connection) {

@@ -21,9 +21,6 @@ typedef struct connection {
     struct client *client; /* NULL for a link */
 } connection;
 
-/* As CLIENT LIST shows it, and as CLIENT KILL takes it. */
-void print_address(buffer *text, const endpoint *address);
-
 /* Appends its line of CLIENT LIST, without the ending. */
 void client_describe(const struct client *client, buffer *text);
 

@@ -175,8 +175,8 @@ void client_wake(client *client) {
 
 void client_kill(client *client, const char *reason) {
     if (client->fate != CLIENT_IS_KILLED && reason)
-        log_write(client->clients->host.logger, LOG_WARNING, "Closing client %" PRIu64 " at %s:%d: %s", client->id,
-                  client->transport->peer.host, client->transport->peer.port, reason);
+        log_write(client->clients->host.logger, LOG_WARNING, "Closing client %" PRIu64 " at %s: %s", client->id,
+                  endpoint_named(&client->transport->peer).text, reason);
     client->fate = CLIENT_IS_KILLED;
     client_touch(client);
 }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "common/histogram.h"
-#include "server/clients/census.h"
 #include "server/clients/clients.h"
 #include "server/monitor/error_stats.h"
 #include "server/monitor/info.h"

@@ -55,8 +55,7 @@ void slowlog_add(profiler *profiler, const call *call, int64_t duration_us) {
     reply_integer(&added->reply, moment_unix_us(&profiler->clock->now) / 1000000);
     reply_integer(&added->reply, duration_us);
     reply_arguments(&added->reply, profiler, call, &text);
-    print_address(&text, &sender->transport->peer);
-    reply_bulk(&added->reply, buffer_slice(&text));
+    reply_bulk(&added->reply, slice_of(endpoint_named(&sender->transport->peer).text));
     reply_bulk(&added->reply, buffer_slice(&sender->name));
     buffer_free(&text);
 

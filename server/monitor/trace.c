@@ -26,7 +26,7 @@ static void print_line(buffer *line, const profiler *profiler, const call *call)
     else if (!peer->port)
         buffer_print(line, "unix:%s", peer->host);
     else
-        print_address(line, peer);
+        buffer_print(line, "%s", endpoint_named(peer).text);
     buffer_append_byte(line, ']');
     for (size_t i = 0; i < call->count; i++) print_quoted(line, profiler_shown_argument(profiler, call, i));
 }

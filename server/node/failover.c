@@ -154,7 +154,7 @@ static int64_t read_term(const void *module) { return (int64_t)council_of(module
 static void write_voters(const void *module, buffer *text) {
     const council *council = council_of(module);
     for (size_t i = 0; i < council->count; i++)
-        buffer_print(text, "%s%s:%d", i ? " " : "", council->voters[i].address.host, council->voters[i].address.port);
+        buffer_print(text, "%s%s", i ? " " : "", endpoint_named(&council->voters[i].address).text);
 }
 
 /* A node that has lost its identity comes back at the address of the voter that it replaces. */
@@ -164,9 +164,7 @@ static void collect_voters(const void *module, series *series) {
         const endpoint *voter = &council->voters[i].address;
         size_t first = 0;
         while (!endpoint_equals(&council->voters[first].address, voter)) first++;
-        char address[HOST_TEXT_BYTES + sizeof ":65535"];
-        snprintf(address, sizeof address, "%s:%d", voter->host, voter->port);
-        if (first == i) series_add(series, LABEL_VALUES(address), 1);
+        if (first == i) series_add(series, LABEL_VALUES(endpoint_named(voter).text), 1);
     }
 }
 

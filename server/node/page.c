@@ -64,7 +64,7 @@ void page_write(const node *node, int64_t seconds, buffer *text) {
                  node->settings->store.maxmemory_bytes);
     if (!node->startup.is_over) buffer_append(text, SLICE("starting\n"));
     if (node->role.receiver)
-        buffer_print(text, "follows\t%s:%d\t%s\t%" PRId64 "\n", node->role.primary.host, node->role.primary.port,
+        buffer_print(text, "follows\t%s\t%s\t%" PRId64 "\n", endpoint_named(&node->role.primary).text,
                      link_names[link_state(node->role.receiver)], feed_staleness_us(node->feed) / 1000);
     write_replicas(node->feed, text);
     lag_history_write(&node->page.history, now_ms / 1000 - seconds + 1, now_ms, text);

@@ -53,7 +53,7 @@ void role_follow(node *node, endpoint primary, bool is_loyal) {
     }
     role->connect_at_ms = 0;
     role_guard_data(node);
-    log_write(node->host.logger, LOG_NOTICE, "Now a replica of %s:%d", primary.host, primary.port);
+    log_write(node->host.logger, LOG_NOTICE, "Now a replica of %s", endpoint_named(&primary).text);
 }
 
 void role_start_history(node *node) {

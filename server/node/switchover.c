@@ -39,8 +39,7 @@ static void invite(node *node, sender *successor) {
     switchover->invited = (voter){successor->vote.id, successor->replica};
     successor->is_invited = true;
     sender_queue(successor, (Wire__Down)DOWN(INVITATION, invitation, true));
-    log_write(node->host.logger, LOG_NOTICE, "Asking %s:%d to take over", successor->replica.host,
-              successor->replica.port);
+    log_write(node->host.logger, LOG_NOTICE, "Asking %s to take over", endpoint_named(&successor->replica).text);
 }
 
 /* An invitation may be lost with its link. */

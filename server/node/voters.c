@@ -97,8 +97,8 @@ static void form(node *node) {
 
 static void replace(node *node, size_t leaving, voter joining) {
     council next = *council_of(node);
-    log_write(node->host.logger, LOG_NOTICE, "%s:%d replaces %s:%d as a voter", joining.address.host,
-              joining.address.port, next.voters[leaving].address.host, next.voters[leaving].address.port);
+    log_write(node->host.logger, LOG_NOTICE, "%s replaces %s as a voter", endpoint_named(&joining.address).text,
+              endpoint_named(&next.voters[leaving].address).text);
     next.voters[LEAVING] = next.voters[leaving];
     next.voters[leaving] = next.voters[JOINING];
     next.voters[JOINING] = joining;

@@ -131,6 +131,14 @@ def test_a_replica_is_shown_as_it_lags_catches_up_and_leaves(primary, replica, s
     wait_until(lambda: shown("connected") == 0)
 
 
+def test_ipv6_addresses_are_named_in_brackets(primary, start_replica):
+    middle = start_replica(primary, replica_announce_ip="fd00::1")
+    last = start_replica(middle, replica_announce_ip="fd00::2")
+    series = f'lapse_replica_connected{{replica="[fd00::2]:{last.port}",via="[fd00::1]:{middle.port}"}}'
+    wait_until(lambda: primary.metrics().get(series) == 1)
+    assert f"Replica [fd00::1]:{middle.port} " in primary.log()
+
+
 def test_voters_and_term_agree_with_info(primary, replica, start_replica):
     nodes = [primary, replica, start_replica(primary)]
     for node in nodes:
