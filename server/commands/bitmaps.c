@@ -198,7 +198,8 @@ static size_t bitop_growth_bytes(const call *call) {
         size_t length = string_held_at(call, call->args[at]).length;
         longest = MAX(longest, length);
     }
-    return string_growth_bytes(call, call->args[2], longest);
+    size_t entry_bytes = memory_footprint(entry_size_for(call->args[2].length, false, LARGE_VALUE));
+    return longest ? entry_bytes + memory_footprint(longest) : 0;
 }
 
 static const command rows[] = {

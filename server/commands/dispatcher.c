@@ -1,14 +1,8 @@
 #include "server/commands/dispatcher.h"
 
-#include "server/commands/futility.h"
+#include "server/commands/room.h"
 #include "server/commands/transaction.h"
 #include "server/commands/unsupported.h"
-
-/* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
-enum { ARGUMENT_OVERHEAD_BYTES = 16 };
-
-/* Less room than this is made without a look at the key: if the write leaves it unused, the next one takes it. */
-enum { TRIFLING_BYTES = KIB };
 
 const metric dispatcher_metrics[] = {
     {"Stats", "total_commands_processed", METRIC_COUNTER, offsetof(dispatcher, commands_run),
@@ -31,15 +25,6 @@ const char *dispatcher_objection(const call *call) {
     if (dispatcher_is_stale(dispatcher) && flags & (READS | RUNS_SCRIPT))
         return "MASTERDOWN This replica is staler than replica-max-staleness-ms allows.";
     return NULL;
-}
-
-size_t dispatcher_growth_bytes(const call *call) {
-    const command *row = call->known->row;
-    if (!(row->flags & GROWS) || !call->store->host.options->maxmemory_bytes) return 0;
-    if (row->growth_bytes) return row->growth_bytes(call);
-    size_t bytes = 0;
-    for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + ARGUMENT_OVERHEAD_BYTES;
-    return memory_footprint(bytes);
 }
 
 bool dispatcher_admits_interests(call *call) {
@@ -123,17 +108,6 @@ static bool is_well_formed(call *call) {
     return false;
 }
 
-/* A script may only read, so it is not refused for lack of room, and eviction merely catches up before it. A
- * transaction makes its room at EXEC. */
-static bool has_room(call *call) {
-    unsigned flags = call->known->row->flags;
-    if (!(flags & (GROWS | RUNS_SCRIPT))) return true;
-    size_t bytes = dispatcher_growth_bytes(call);
-    bool needs_none_now = call->session->transaction.is_open || (bytes >= TRIFLING_BYTES && write_is_futile(call));
-    bool fits = needs_none_now ? eviction_can_fit(call->store, bytes) : eviction_make_room(call->store, bytes);
-    return fits || flags & RUNS_SCRIPT;
-}
-
 static bool is_admitted(call *call) {
     const session *session = call->session;
     unsigned flags = call->known->row->flags;
@@ -149,7 +123,7 @@ static bool is_admitted(call *call) {
                call_name(call));
     else if ((objection = dispatcher_denial(call)) || (objection = dispatcher_objection(call)))
         refuse(call, "%s", objection);
-    else if (!has_room(call))
+    else if (!room_make(call))
         refuse(call, OOM_ERROR);
     else
         return true;

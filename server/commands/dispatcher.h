@@ -138,9 +138,6 @@ static inline bool dispatcher_is_stale(const dispatcher *dispatcher) {
 /* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */
 const char *dispatcher_objection(const call *call);
 
-/* The room that a known command needs. */
-size_t dispatcher_growth_bytes(const call *call);
-
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);
 

@@ -2,8 +2,8 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/futility.h"
 #include "server/commands/multi_pop.h"
+#include "server/commands/room.h"
 
 bool call_list_end(call *call, slice text, bool *is_right) {
     *is_right = slice_is(text, "right");

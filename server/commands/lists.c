@@ -1,8 +1,8 @@
 /* The list commands that go by position or by value. Those for the ends are in list_ends.c. */
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/futility.h"
 #include "server/commands/list_ends.h"
+#include "server/commands/room.h"
 
 static void llen(call *call) {
     place key;

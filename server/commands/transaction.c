@@ -1,5 +1,7 @@
 #include "server/commands/transaction.h"
 
+#include "server/commands/room.h"
+
 #define QUEUE_LIMIT_BYTES GIB
 
 /* In the queue, the arguments' bytes follow, padded to keep the next command aligned. */
@@ -99,7 +101,7 @@ static const char *objection_to_queue(const call *exec) {
     for (call queued; next_queued(exec, &exec->session->transaction.queue, &offset, &queued);) {
         const char *objection = dispatcher_objection(&queued);
         if (objection) return objection;
-        growth_bytes += dispatcher_growth_bytes(&queued);
+        growth_bytes += room_needed_bytes(&queued);
         flags |= queued.known->row->flags;
     }
     bool has_room = !(growth_bytes || flags & RUNS_SCRIPT) || eviction_make_room(exec->store, growth_bytes);

@@ -1,5 +1,6 @@
 /* The `redis` table: commands, and the helpers around them. */
 #include "common/number.h"
+#include "server/commands/room.h"
 #include "server/commands/unsupported.h"
 #include "server/commands/version.h"
 #include "server/script/convert.h"
@@ -66,7 +67,7 @@ static const char *admit(lua_State *lua, runner *runner, const call *call) {
     const char *objection = dispatcher_objection(call);
     if (objection || !(row->flags & GROWS)) return objection;
 
-    size_t growth_bytes = dispatcher_growth_bytes(call);
+    size_t growth_bytes = room_needed_bytes(call);
     if (!runner->may_grow && !eviction_can_fit(call->store, growth_bytes)) return OOM_ERROR;
     runner->may_grow = true;
     budget_reserve(lua, growth_bytes);

@@ -3,6 +3,7 @@
 
 #include "common/basics.h"
 
+struct place;
 struct store;
 
 typedef enum eviction_policy {
@@ -48,6 +49,9 @@ bool eviction_can_fit(struct store *store, size_t bytes);
 
 /* Outside a group: makes room for the data to grow by this much, or evicts nothing and returns false. */
 bool eviction_make_room(struct store *store, size_t bytes);
+
+/* The same for a write that frees all that a live key holds. */
+bool eviction_make_room_replacing(struct store *store, size_t bytes, struct place replaced);
 
 /* Whether the data is over the limit, as it can be after a script or when the limit has been lowered. */
 bool eviction_is_behind(const struct store *store);

@@ -201,6 +201,35 @@ def test_no_live_key_goes_while_dead_keys_hold_memory(start_cache, policy):
     assert count_present(node, live + new) == len(live + new)
 
 
+MOST = b"m" * (LIMIT_BYTES * 5 // 8 - 1000)
+REPLACEMENTS = {
+    "set": ("SET", "large", MOST),
+    "setex": ("SETEX", "large", 100, MOST),
+    "mset": ("MSET", "key:0", 1, "large", MOST),
+    "bitop": ("BITOP", "NOT", "large", "large"),
+}
+
+
+@pytest.mark.parametrize("policy", ["noeviction", "allkeys-lru", "volatile-lru"])
+@pytest.mark.parametrize("write", REPLACEMENTS)
+def test_replacing_a_value_takes_its_room(start_cache, policy, write):
+    node = start_cache(policy)
+    put(node, names("key", 1000), "EX", 1000)
+    assert node.call("SET", "large", MOST) == "OK"
+    assert node.call(*REPLACEMENTS[write]) in ("OK", len(MOST))
+    assert node.call("DBSIZE") == 1001 and data_bytes(node) <= LIMIT_BYTES
+
+
+def test_room_of_a_replaced_value_counts_once(start_cache):
+    node = start_cache("volatile-lru")
+    put(node, names("key", 1500))
+    half = MOST[: len(MOST) // 2]
+    assert node.call("SET", "large", half, "EX", 1000) == "OK"
+    assert error_code(node.call("SET", "large", MOST + half[:400_000])) == "OOM"
+    assert error_code(node.call("MSET", "large", 1, "large", 1, "new", MOST + half[:400_000])) == "OOM"
+    assert node.call("DBSIZE") == 1501
+
+
 def test_write_that_can_never_fit_evicts_nothing(start_cache):
     node = start_cache("allkeys-lru")
     put(node, names("key", 1000))

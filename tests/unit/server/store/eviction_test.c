@@ -64,6 +64,23 @@ START_TEST(volatile_ttl_evicts_the_earliest_deadline) {
 }
 END_TEST
 
+START_TEST(replaced_key_that_is_evicted_first_frees_its_room_only_once) {
+    generator random = SEEDED_GENERATOR;
+    fixture *fixture = fixture_create(&random, (store_options){.policy = VOLATILE_TTL, .maxmemory_bytes = 20 * KIB});
+    for (size_t i = 0; fixture->store->used.bytes < 19 * KIB; i++) {
+        place added = find(fixture, i, FIND_TO_WRITE);
+        store_put_string(&added, (slice){filler, 200}, 5000 + (int64_t)i * 1000);
+    }
+    for (size_t bytes = 2 * KIB, next = 0; bytes < 10 * KIB; bytes += KIB) {
+        while (!find(fixture, next, 0).entry) next++;
+        ck_assert(eviction_make_room_replacing(fixture->store, bytes, find(fixture, next, 0)));
+        ck_assert_ptr_null(find(fixture, next, 0).entry);
+        ck_assert_uint_le(fixture->store->used.bytes + bytes, 20 * KIB);
+    }
+    fixture_destroy(fixture);
+}
+END_TEST
+
 START_TEST(each_policy_makes_room_from_its_own_keys_or_evicts_nothing) {
     generator random = SEEDED_GENERATOR;
     for (eviction_policy policy = ALLKEYS_LRU; policy <= VOLATILE_TTL; policy++) {
@@ -84,4 +101,5 @@ START_TEST(each_policy_makes_room_from_its_own_keys_or_evicts_nothing) {
 END_TEST
 
 SEEDED_SUITE("store/eviction", 2, exact_lru_evicts_the_least_recently_used_of_all_databases,
-             volatile_ttl_evicts_the_earliest_deadline, each_policy_makes_room_from_its_own_keys_or_evicts_nothing)
+             volatile_ttl_evicts_the_earliest_deadline, replaced_key_that_is_evicted_first_frees_its_room_only_once,
+             each_policy_makes_room_from_its_own_keys_or_evicts_nothing)

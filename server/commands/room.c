@@ -1,0 +1,83 @@
+#include "server/commands/room.h"
+
+#include "server/commands/dispatcher.h"
+
+/* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
+enum { ARGUMENT_OVERHEAD_BYTES = 16 };
+
+/* Less room than this is made without a look at the key: if the write leaves it unused, the next one takes it. */
+enum { TRIFLING_BYTES = KIB };
+
+static const struct {
+    const char *family;
+    value_type type;
+} family_types[] = {
+    {"string", TYPE_STRING}, {"bitmap", TYPE_STRING}, {"hyperloglog", TYPE_STRING},    {"hash", TYPE_HASH},
+    {"list", TYPE_LIST},     {"set", TYPE_SET},       {"sorted-set", TYPE_SORTED_SET},
+};
+
+static bool is_foreign_to(const command_family *family, const entry *found) {
+    for (size_t i = 0; i < COUNT_OF(family_types); i++)
+        if (strcmp(family->name, family_types[i].family) == 0) return found->type != family_types[i].type;
+    return false;
+}
+
+bool first_key_is_absent(const call *call) { return !call_foresee(call, call->args[1]); }
+
+/* Whether its key holds another type, or its condition fails. This misses what only the handler finds, such as a
+ * malformed option. */
+static bool is_futile(const call *call) {
+    const known_command *known = call->known;
+    if (known->row->is_declined && known->row->is_declined(call)) return true;
+
+    /* A second run means a source and a target, whose types need not agree. */
+    request_keys keys = request_find_keys(known, call->args, call->count);
+    if (keys.run_count != 1) return false;
+    key_run run = keys.runs[0];
+    bool only_creates = run.flags == (KEY_OW | KEY_INSERT);
+    for (size_t at = run.first; at < run.end; at += run.step) {
+        const entry *found = call_foresee(call, call->args[at]);
+        if (found && (only_creates || (run.flags & KEY_RW && is_foreign_to(known->family, found)))) return true;
+    }
+    return false;
+}
+
+/* Only one is counted, because a request may name a key twice. */
+static place largest_replaced(const call *call) {
+    place largest = {0};
+    size_t largest_bytes = 0;
+    request_keys keys = request_find_keys(call->known, call->args, call->count);
+    for (const key_run *run = keys.runs; run < keys.runs + keys.run_count; run++) {
+        for (size_t at = run->first; run->flags == (KEY_OW | KEY_UPDATE) && at < run->end; at += run->step) {
+            place key = store_locate(call->store, call->session->database, call->args[at]);
+            if (!key.entry || entry_is_dead(key.entry, call->store->now->ms)) continue;
+            size_t bytes = keyspace_entry_bytes(key.keyspace, key.entry);
+            if (bytes > largest_bytes) largest = key;
+            largest_bytes = MAX(largest_bytes, bytes);
+        }
+    }
+    return largest;
+}
+
+size_t room_needed_bytes(const call *call) {
+    const command *row = call->known->row;
+    if (!(row->flags & GROWS) || !call->store->host.options->maxmemory_bytes) return 0;
+    if (row->growth_bytes) return row->growth_bytes(call);
+    size_t bytes = 0;
+    for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + ARGUMENT_OVERHEAD_BYTES;
+    return memory_footprint(bytes);
+}
+
+/* A transaction makes its room at EXEC. */
+static bool make_room(const call *call, size_t bytes) {
+    if (call->session->transaction.is_open) return eviction_can_fit(call->store, bytes);
+    if (bytes < TRIFLING_BYTES) return eviction_make_room(call->store, bytes);
+    if (is_futile(call)) return eviction_can_fit(call->store, bytes);
+    return eviction_make_room_replacing(call->store, bytes, largest_replaced(call));
+}
+
+/* A script may only read, so it is not refused for lack of room, and eviction merely catches up before it. */
+bool room_make(const call *call) {
+    unsigned flags = call->known->row->flags;
+    return !(flags & (GROWS | RUNS_SCRIPT)) || make_room(call, room_needed_bytes(call)) || flags & RUNS_SCRIPT;
+}
