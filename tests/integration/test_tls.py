@@ -144,8 +144,13 @@ def test_dh_parameters_are_used(start_tls, pki, tmp_path):
         *["-CA", pki.authority.certificate, "-CAkey", pki.authority.key, "-out", rsa.certificate],
     )
     openssl("genpkey", "-genparam", "-algorithm", "DH", "-pkeyopt", "group:ffdhe3072", "-out", parameters)
+    assert start_tls(tls_dh_params_file=parameters, **rsa.options()).call("PING") == "PONG"
+
+    cipher = "DHE-RSA-AES128-GCM-SHA256"
+    if cipher not in openssl("ciphers", "ALL").decode().strip().split(":"):
+        pytest.skip("the parameters load, but this system's OpenSSL has no DHE cipher to use them with")
     node = start_tls(tls_dh_params_file=parameters, tls_ciphers="DHE", **rsa.options())
-    assert "DH, 3072 bits" in s_client(node, pki, "-tls1_2", "-cipher", "DHE-RSA-AES128-GCM-SHA256")
+    assert "DH, 3072 bits" in s_client(node, pki, "-tls1_2", "-cipher", cipher)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
