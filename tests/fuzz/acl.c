@@ -4,11 +4,11 @@
  * Rules that are refused must change nothing. What a user prints must make a user that prints and judges the same. */
 #include "server/clients/user.h"
 #include "server/commands/traits.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/nodes.h"
 
 static dispatcher *command_table(void) {
     static cluster *idle;
-    if (!idle) idle = cluster_start(0);
+    if (!idle) idle = nodes_keep_until_exit(cluster_start(0));
     return cluster_node(idle, PRIMARY)->dispatcher;
 }
 

@@ -171,7 +171,7 @@ static void print_command(buffer *text, generator *random, const known_command *
 
 static const dispatcher *command_table(void) {
     static cluster *idle;
-    if (!idle) idle = nodes_start(0);
+    if (!idle) idle = nodes_keep_until_exit(nodes_start(0));
     return cluster_node(idle, PRIMARY)->dispatcher;
 }
 

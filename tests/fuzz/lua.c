@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "proto/reply.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/nodes.h"
 
 static const char script[] =
     "local function all(...) return {n = select('#', ...), ...} end\n"
@@ -69,7 +69,7 @@ lua_State *__wrap_luaL_newstate(void) { return lua_newstate(allocate, NULL); }
 /* The script keeps nothing, so one node serves all inputs. */
 void fuzz_try(slice input) {
     static cluster *cluster;
-    if (!cluster) cluster = cluster_start(0);
+    if (!cluster) cluster = nodes_keep_until_exit(cluster_start(0));
     bool is_struct = take_byte(&input) % 2;
     caller *caller = cluster->machines[PRIMARY].caller;
     reply request = {caller->output, 2};

@@ -1,6 +1,7 @@
 #include "tests/fuzz/nodes.h"
 
 #include <sanitizer/allocator_interface.h>
+#include <stdlib.h>
 
 enum { MEMORY_BYTES = 2 * MIB, SCRIPT_MS = 3, REST_TURN_LIMIT = 2000 };
 
@@ -50,6 +51,15 @@ void nodes_stop(cluster *cluster) {
     for (int i = 0; i < NODE_LIMIT; i++) stopping[i] = cluster_node(cluster, i);
     cluster_stop(cluster);
     for (int i = 0; i < NODE_LIMIT; i++) EXPECT(!stopping[i]);
+}
+
+static cluster *kept;
+
+static void stop_kept(void) { nodes_stop(kept); }
+
+cluster *nodes_keep_until_exit(cluster *cluster) {
+    EXPECT(!kept && atexit(stop_kept) == 0);
+    return kept = cluster;
 }
 
 void nodes_rest(cluster *cluster) {

@@ -9,6 +9,10 @@ cluster *nodes_start(int replicas);
 /* As cluster_stop. Each node's memory account must come back to zero. */
 void nodes_stop(cluster *cluster);
 
+/* Returns the cluster, and stops it at exit. A process may keep one. The leak check cannot follow a table's packed
+ * pointers, so it takes the items of a node that is still running for lost. */
+cluster *nodes_keep_until_exit(cluster *cluster);
+
 /* Gives turns until no node is due one. Unlike cluster_settle, it waits for no replica. */
 void nodes_rest(cluster *cluster);
 

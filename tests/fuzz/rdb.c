@@ -87,7 +87,7 @@ static bool try_payload(cluster *cluster, slice payload) {
 /* Starting nodes takes far longer than reading an input, so the same ones serve all, and are emptied after each. */
 void fuzz_try(slice input) {
     static cluster *cluster;
-    if (!cluster) cluster = nodes_start(1);
+    if (!cluster) cluster = nodes_keep_until_exit(nodes_start(1));
     form form = take_byte(&input) % FORM_COUNT;
     buffer bytes = {0};
     buffer_append(&bytes, input);
