@@ -128,7 +128,7 @@ def test_failover_is_marked_once_on_each_node(visit, primary, start_replica):
         expect(page.locator("h1")).to_contain_text("in step")
         assert page.locator(".mark").count() == 0
     heir.call("REPLICAOF", "NO", "ONE")
-    for node in primary, bystander:
+    for node in bystander, primary:  # else the bystander may rejoin the old primary, and be listed there as having left
         node.call("REPLICAOF", *heir.address)
     headlines = ["This node is in step", "All 2 replicas are in step", "This node is in step"]
     for page, headline, mark in zip(pages, headlines, ["Demoted", "Promoted", "Failover"], strict=True):
