@@ -25,19 +25,21 @@ void slowlog_trim(slowlog *slowlog, size_t count) {
     }
 }
 
-static void reply_arguments(reply *reply, const profiler *profiler, const call *call, buffer *text) {
+static void reply_arguments(reply *reply, const profiler *profiler, const call *call) {
+    buffer text = {0};
     reply_array(reply, MIN(call->count, KEPT_ARGUMENTS));
     for (size_t i = 0; i < MIN(call->count, KEPT_ARGUMENTS); i++) {
         slice argument = profiler_shown_argument(profiler, call, i);
         if (i == KEPT_ARGUMENTS - 1 && call->count > KEPT_ARGUMENTS) {
-            buffer_print(text, "... (%zu more arguments)", call->count - i);
+            buffer_print(&text, "... (%zu more arguments)", call->count - i);
         } else {
-            buffer_append(text, slice_first(argument, KEPT_BYTES));
-            if (argument.length > KEPT_BYTES) buffer_print(text, "... (%zu more bytes)", argument.length - KEPT_BYTES);
+            buffer_append(&text, slice_first(argument, KEPT_BYTES));
+            if (argument.length > KEPT_BYTES) buffer_print(&text, "... (%zu more bytes)", argument.length - KEPT_BYTES);
         }
-        reply_bulk(reply, buffer_slice(text));
-        buffer_clear(text);
+        reply_bulk(reply, buffer_slice(&text));
+        buffer_clear(&text);
     }
+    buffer_free(&text);
 }
 
 /* EXEC is left out, since its commands are logged one by one. */
@@ -49,15 +51,13 @@ void slowlog_add(profiler *profiler, const call *call, int64_t duration_us) {
     slow_command *added = memory_allocate(&slowlog->meter, sizeof *added);
     *added = (slow_command){.reply = {.bytes.meter = &slowlog->meter, .protocol = 2}};
 
-    buffer text = {0};
     reply_array(&added->reply, 6);
     reply_integer(&added->reply, slowlog->next_id++);
     reply_integer(&added->reply, moment_unix_us(&profiler->clock->now) / 1000000);
     reply_integer(&added->reply, duration_us);
-    reply_arguments(&added->reply, profiler, call, &text);
+    reply_arguments(&added->reply, profiler, call);
     reply_bulk(&added->reply, slice_of(endpoint_named(&sender->transport->peer).text));
     reply_bulk(&added->reply, buffer_slice(&sender->name));
-    buffer_free(&text);
 
     list_append(&slowlog->entries, &added->node);
     slowlog->count++;
