@@ -2,6 +2,7 @@
 #include "server/commands/arguments.h"
 #include "server/commands/bits.h"
 #include "server/commands/data.h"
+#include "server/commands/room.h"
 #include "server/commands/substrings.h"
 
 /* The baseline of x86-64 has no instruction that counts bits, so the loader picks one of two builds. */
@@ -198,8 +199,7 @@ static size_t bitop_growth_bytes(const call *call) {
         size_t length = string_held_at(call, call->args[at]).length;
         longest = MAX(longest, length);
     }
-    size_t entry_bytes = memory_footprint(entry_size_for(call->args[2].length, false, LARGE_VALUE));
-    return longest ? entry_bytes + memory_footprint(longest) : 0;
+    return longest ? new_key_bytes(call->args[2]) + memory_footprint(longest) : 0;
 }
 
 static const command rows[] = {

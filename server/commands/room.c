@@ -26,38 +26,38 @@ bool first_key_is_absent(const call *call) { return !call_foresee(call, call->ar
 
 /* Whether its key holds another type, or its condition fails. This misses what only the handler finds, such as a
  * malformed option. */
-static bool is_futile(const call *call) {
+static bool is_futile(const call *call, const request_keys *keys) {
     const known_command *known = call->known;
     if (known->row->is_declined && known->row->is_declined(call)) return true;
 
     /* A second run means a source and a target, whose types need not agree. */
-    request_keys keys = request_find_keys(known, call->args, call->count);
-    if (keys.run_count != 1) return false;
-    key_run run = keys.runs[0];
+    if (keys->run_count != 1) return false;
+    key_run run = keys->runs[0];
     bool only_creates = run.flags == (KEY_OW | KEY_INSERT);
+    if (!only_creates && !(run.flags & KEY_RW)) return false;
     for (size_t at = run.first; at < run.end; at += run.step) {
         const entry *found = call_foresee(call, call->args[at]);
-        if (found && (only_creates || (run.flags & KEY_RW && is_foreign_to(known->family, found)))) return true;
+        if (found && (only_creates || is_foreign_to(known->family, found))) return true;
     }
     return false;
 }
 
 /* Only one is counted, because a request may name a key twice. */
-static place largest_replaced(const call *call) {
-    place largest = {0};
-    size_t largest_bytes = 0;
-    request_keys keys = request_find_keys(call->known, call->args, call->count);
-    for (const key_run *run = keys.runs; run < keys.runs + keys.run_count; run++) {
-        for (size_t at = run->first; run->flags == (KEY_OW | KEY_UPDATE) && at < run->end; at += run->step) {
-            place key = store_locate(call->store, call->session->database, call->args[at]);
-            if (!key.entry || entry_is_dead(key.entry, call->store->now->ms)) continue;
-            size_t bytes = keyspace_entry_bytes(key.keyspace, key.entry);
-            if (bytes > largest_bytes) largest = key;
-            largest_bytes = MAX(largest_bytes, bytes);
+static replaced_key largest_replaced(const call *call, const request_keys *keys) {
+    const keyspace *keyspace = call->store->keyspaces[call->session->database];
+    replaced_key largest = {0};
+    for (const key_run *run = keys->runs; run < keys->runs + keys->run_count; run++) {
+        if (run->flags != (KEY_OW | KEY_UPDATE)) continue;
+        for (size_t at = run->first; at < run->end; at += run->step) {
+            const entry *found = call_foresee(call, call->args[at]);
+            size_t bytes = found ? keyspace_entry_bytes(keyspace, found) : 0;
+            if (bytes > largest.bytes) largest = (replaced_key){found, bytes};
         }
     }
     return largest;
 }
+
+size_t new_key_bytes(slice key) { return memory_footprint(entry_size_for(key.length, false, LARGE_VALUE)); }
 
 size_t room_needed_bytes(const call *call) {
     const command *row = call->known->row;
@@ -72,8 +72,9 @@ size_t room_needed_bytes(const call *call) {
 static bool make_room(const call *call, size_t bytes) {
     if (call->session->transaction.is_open) return eviction_can_fit(call->store, bytes);
     if (bytes < TRIFLING_BYTES) return eviction_make_room(call->store, bytes);
-    if (is_futile(call)) return eviction_can_fit(call->store, bytes);
-    return eviction_make_room_replacing(call->store, bytes, largest_replaced(call));
+    request_keys keys = request_find_keys(call->known, call->args, call->count);
+    if (is_futile(call, &keys)) return eviction_can_fit(call->store, bytes);
+    return eviction_make_room_replacing(call->store, bytes, largest_replaced(call, &keys));
 }
 
 /* A script may only read, so it is not refused for lack of room, and eviction merely catches up before it. */

@@ -9,5 +9,8 @@ size_t room_needed_bytes(const call *call);
 /* For a client's command. If this is false, the command has to be refused, and nothing was evicted for it. */
 bool room_make(const call *call);
 
+/* For `growth_bytes`: what a new key costs apart from its value. */
+size_t new_key_bytes(slice key);
+
 /* For `is_declined` in the row of a command that adds only to a key that exists. */
 bool first_key_is_absent(const call *call);

@@ -3,6 +3,7 @@
 
 #include "server/commands/data.h"
 #include "server/commands/members.h"
+#include "server/commands/room.h"
 #include "server/commands/sorted_ranks.h"
 
 /* The options of ZADD. */
@@ -151,7 +152,7 @@ static void zrevrank(call *call) { find_rank(call, true); }
 /* A large sorted set holds short names twice, so the arguments' size would be too low. The members are every other
  * argument from the end. The scores are not parsed: pi stands in as one that has no short form. */
 static size_t zadd_growth_bytes(const call *call) {
-    size_t bytes = memory_footprint(entry_size_for(call->args[1].length, false, LARGE_VALUE));
+    size_t bytes = new_key_bytes(call->args[1]);
     for (size_t at = call->count - 1; at > 2; at -= 2) bytes += collection_scored_bytes(call->args[at], M_PI);
     return bytes;
 }

@@ -4,6 +4,7 @@
 #include "common/number.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/room.h"
 
 static void string_length(call *call) {
     place key;
@@ -71,7 +72,7 @@ size_t string_growth_bytes(const call *call, slice key, size_t length) {
     /* No eviction can make room for a string that is itself over the limit. */
     if (length > old_length && memory_footprint(length) >= (size_t)call->store->host.options->maxmemory_bytes)
         old_length = 0;
-    size_t entry_bytes = found ? 0 : memory_footprint(entry_size_for(key.length, false, LARGE_VALUE));
+    size_t entry_bytes = found ? 0 : new_key_bytes(key);
     return entry_bytes + memory_footprint(length) - memory_footprint(old_length);
 }
 

@@ -35,13 +35,6 @@ static size_t evictable_bytes(const store *store) {
     return bytes;
 }
 
-static size_t held_bytes(const place *key) { return key->entry ? keyspace_entry_bytes(key->keyspace, key->entry) : 0; }
-
-static bool is_evictable(const store *store, const place *key) {
-    eviction_policy policy = store->host.options->policy;
-    return key->entry && policy != NO_EVICTION && (key->entry->has_deadline || !policy_is_volatile(policy));
-}
-
 /* Whether the data could grow by `bytes` once it has shrunk by `freed_bytes`. */
 static bool has_room(const store *store, size_t bytes, size_t freed_bytes) {
     return store->used.bytes - freed_bytes + bytes <= MAX(limit_bytes(store), store->eviction.ceiling_bytes);
@@ -52,10 +45,10 @@ static bool reclaim_one_bucket(store *store) {
 }
 
 /* Forgets `replaced` if that is the one to go. */
-static bool evict_one(store *store, place *replaced) {
+static bool evict_one(store *store, replaced_key *replaced) {
     place victim = victim_choose(store);
     if (!victim.entry) return false;
-    if (victim.entry == replaced->entry) replaced->entry = NULL;
+    if (victim.entry == replaced->entry) *replaced = (replaced_key){0};
     store_delete(&victim, DELETED_BY_EVICTION);
     store->counters.evicted++;
     /* Else a table that most of its keys have left would cost the rest their room. */
@@ -63,30 +56,34 @@ static bool evict_one(store *store, place *replaced) {
     return true;
 }
 
-static bool can_fit(store *store, size_t bytes, const place *replaced) {
+static bool can_fit(store *store, size_t bytes, replaced_key replaced) {
     if (limit_bytes(store) == SIZE_MAX) return true;
     if (bytes > limit_bytes(store)) return false;
     store->eviction.ceiling_bytes = MIN(store->eviction.ceiling_bytes, store->used.bytes);
     do {
-        if (has_room(store, bytes, held_bytes(replaced))) return true;
+        if (has_room(store, bytes, replaced.bytes)) return true;
     } while (reclaim_one_bucket(store));
-    return has_room(store, bytes, evictable_bytes(store) + (is_evictable(store, replaced) ? 0 : held_bytes(replaced)));
+    bool is_evictable = replaced.entry && policy_may_evict(store->host.options->policy, replaced.entry);
+    return has_room(store, bytes, evictable_bytes(store) + (is_evictable ? 0 : replaced.bytes));
 }
 
-bool eviction_can_fit(store *store, size_t bytes) { return can_fit(store, bytes, &(place){0}); }
+bool eviction_can_fit(store *store, size_t bytes) { return can_fit(store, bytes, (replaced_key){0}); }
 
-bool eviction_make_room_replacing(store *store, size_t bytes, place replaced) {
-    if (!can_fit(store, bytes, &replaced)) return false;
-    while (!has_room(store, bytes, held_bytes(&replaced)) && evict_one(store, &replaced)) continue;
+bool eviction_make_room_replacing(store *store, size_t bytes, replaced_key replaced) {
+    if (!can_fit(store, bytes, replaced)) return false;
+    while (!has_room(store, bytes, replaced.bytes) && evict_one(store, &replaced)) continue;
     return true;
 }
 
-bool eviction_make_room(store *store, size_t bytes) { return eviction_make_room_replacing(store, bytes, (place){0}); }
+bool eviction_make_room(store *store, size_t bytes) {
+    return eviction_make_room_replacing(store, bytes, (replaced_key){0});
+}
 
 bool eviction_is_behind(const store *store) { return store->used.bytes > limit_bytes(store); }
 
 bool eviction_catch_up(store *store) {
     for (int i = 0; i < CATCH_UP_KEYS; i++)
-        if (!eviction_is_behind(store) || !(reclaim_one_bucket(store) || evict_one(store, &(place){0}))) return false;
+        if (!eviction_is_behind(store) || !(reclaim_one_bucket(store) || evict_one(store, &(replaced_key){0})))
+            return false;
     return true;
 }

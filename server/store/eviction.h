@@ -3,7 +3,7 @@
 
 #include "common/basics.h"
 
-struct place;
+struct entry;
 struct store;
 
 typedef enum eviction_policy {
@@ -50,8 +50,14 @@ bool eviction_can_fit(struct store *store, size_t bytes);
 /* Outside a group: makes room for the data to grow by this much, or evicts nothing and returns false. */
 bool eviction_make_room(struct store *store, size_t bytes);
 
-/* The same for a write that frees all that a live key holds. */
-bool eviction_make_room_replacing(struct store *store, size_t bytes, struct place replaced);
+/* A live key and all that it holds, which a write will free. It is zeroed for none. */
+typedef struct replaced_key {
+    const struct entry *entry;
+    size_t bytes;
+} replaced_key;
+
+/* As eviction_make_room, for such a write. */
+bool eviction_make_room_replacing(struct store *store, size_t bytes, replaced_key replaced);
 
 /* Whether the data is over the limit, as it can be after a script or when the limit has been lowered. */
 bool eviction_is_behind(const struct store *store);

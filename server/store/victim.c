@@ -74,7 +74,7 @@ static void take_sample(store *store, keyspace *keyspace, eviction_policy policy
         size_t bucket = advance_hand(keyspace, policy);
         for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
             const entry *entry = table_bucket_item(&keyspace->table, bucket, i);
-            if (policy_is_volatile(policy) && !entry->has_deadline) continue;
+            if (!policy_may_evict(policy, entry)) continue;
             uint64_t rank = rank_of(store, entry, policy);
             consider(&store->eviction, (candidate){rank, entry, bucket, keyspace->database, entry->used_at});
             seen++;
@@ -88,8 +88,7 @@ static entry *entry_of_candidate(const keyspace *keyspace, const candidate *cand
     for (size_t i = table_bucket_size(&keyspace->table, candidate->bucket); i-- > 0;) {
         entry *entry = table_bucket_item(&keyspace->table, candidate->bucket, i);
         if (entry != candidate->entry) continue;
-        bool may_go = entry->used_at == candidate->used_at && (entry->has_deadline || !policy_is_volatile(policy));
-        return may_go ? entry : NULL;
+        return entry->used_at == candidate->used_at && policy_may_evict(policy, entry) ? entry : NULL;
     }
     return NULL;
 }

@@ -5,5 +5,9 @@
 
 static inline bool policy_is_volatile(eviction_policy policy) { return policy >= VOLATILE_LRU; }
 
+static inline bool policy_may_evict(eviction_policy policy, const entry *entry) {
+    return policy != NO_EVICTION && (entry->has_deadline || !policy_is_volatile(policy));
+}
+
 /* The caller must evict it. The place has no entry if the policy may evict nothing. */
 place victim_choose(store *store);

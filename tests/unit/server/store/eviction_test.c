@@ -73,7 +73,9 @@ START_TEST(replaced_key_that_is_evicted_first_frees_its_room_only_once) {
     }
     for (size_t bytes = 2 * KIB, next = 0; bytes < 10 * KIB; bytes += KIB) {
         while (!find(fixture, next, 0).entry) next++;
-        ck_assert(eviction_make_room_replacing(fixture->store, bytes, find(fixture, next, 0)));
+        place first = find(fixture, next, 0);
+        replaced_key replaced = {first.entry, keyspace_entry_bytes(first.keyspace, first.entry)};
+        ck_assert(eviction_make_room_replacing(fixture->store, bytes, replaced));
         ck_assert_ptr_null(find(fixture, next, 0).entry);
         ck_assert_uint_le(fixture->store->used.bytes + bytes, 20 * KIB);
     }
