@@ -22,6 +22,8 @@ typedef struct memory_account {
     meter links;   /* the backlog, open batches and replication links */
     meter scripts; /* sources, the Lua heap and undo logs */
     meter tls;     /* all that OpenSSL holds, and ciphertext that is waiting */
+
+    size_t allowance_bytes; /* the bound on all buffers, on top of `maxmemory`. The node keeps it up to date. */
 } memory_account;
 
 /* The size class that a request for `size` bytes is rounded up to: multiples of 16, then four to each doubling. */

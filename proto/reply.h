@@ -51,3 +51,6 @@ void reply_push(reply *reply, size_t count);
  * in front of them. */
 static inline size_t reply_mark(const reply *reply) { return reply->bytes.length; }
 void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, size_t), size_t count);
+
+/* Takes back all that was written since the mark. */
+static inline void reply_truncate(reply *reply, size_t mark) { reply->bytes.length = mark; }

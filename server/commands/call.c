@@ -80,7 +80,7 @@ bool call_database(call *call, slice text, int *database) {
 
 bool call_reply_fits(call *call, size_t mark) {
     if (reply_mark(call->reply) - mark <= REPLY_LIMIT_BYTES) return true;
-    call->reply->bytes.length = mark;
+    reply_truncate(call->reply, mark);
     reply_error(call->reply, "ERR the reply would exceed %zu GiB; ask for less", REPLY_LIMIT_BYTES / GIB);
     return false;
 }

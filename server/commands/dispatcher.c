@@ -142,6 +142,6 @@ void dispatcher_handle(call *call) {
         else
             dispatcher_run(call);
     }
-    if (call->is_skipped || session->reply_mode != REPLY_ON) call->reply->bytes.length = mark;
+    if (call->is_skipped || session->reply_mode != REPLY_ON) reply_truncate(call->reply, mark);
     store_commit(call->store);
 }

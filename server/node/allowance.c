@@ -33,6 +33,7 @@ void allowance_share(node *node) {
     size_t links_bytes = limit_bytes(node) ? MIN(node->account.links.bytes, share_bytes) : 0;
     node->clients->budget_bytes = (all_bytes - links_bytes) / 4 * 3;
     node->dispatcher->interest_limit_bytes = all_bytes / 3;
+    node->account.allowance_bytes = all_bytes;
     node->memory.allowance_bytes = limit_bytes(node) ? all_bytes : 0;
 }
 
