@@ -2,7 +2,13 @@
 
 #include <math.h>
 
+#include "common/invariant.h"
+
 enum { SAME_KEY = 128, FRAME_TARGET_BYTES = MIB };
+
+/* Far beyond any real clock or count of uses, and far from overflowing. */
+#define USAGE_LIMIT_MS (INT64_C(1) << 50)
+#define USAGE_SEQUENCE_LIMIT (UINT64_C(1) << 62)
 
 typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE, A_SCORE } number_use;
 
@@ -35,6 +41,7 @@ static const struct shape {
 void batch_init(batch *batch, meter *meter) {
     buffer empty = {.meter = meter};
     *batch = (struct batch){empty, empty, empty, empty, empty, empty};
+    batch->idle_times = batch->frequencies = batch->ages = batch->later_uses = empty;
 }
 
 static void empty_columns(batch *batch, void (*empty)(buffer *)) {
@@ -44,9 +51,21 @@ static void empty_columns(batch *batch, void (*empty)(buffer *)) {
     batch->frame_start = 0;
 }
 
-void batch_free(batch *batch) { empty_columns(batch, buffer_free); }
+static void empty_usage(batch *batch, void (*empty)(buffer *)) {
+    buffer *columns[] = {&batch->idle_times, &batch->frequencies, &batch->ages, &batch->later_uses};
+    for (size_t i = 0; i < COUNT_OF(columns); i++) empty(columns[i]);
+    batch->usage = (usage_reading){0};
+}
 
-void batch_clear(batch *batch) { empty_columns(batch, buffer_clear); }
+void batch_free(batch *batch) {
+    empty_columns(batch, buffer_free);
+    empty_usage(batch, buffer_free);
+}
+
+void batch_clear(batch *batch) {
+    empty_columns(batch, buffer_clear);
+    if (batch->usage.ms) empty_usage(batch, buffer_clear);
+}
 
 static void append_head(batch *batch, unsigned kind, event event) {
     buffer_append_byte(&batch->kinds, (char)kind);
@@ -93,12 +112,20 @@ void batch_append(batch *batch, const record *record) {
     if (shape->count) append_number(batch, record->count);
 }
 
+void batch_append_usage(batch *batch, key_usage usage) {
+    *BUFFER_PUSH(&batch->idle_times, uint32_t) = usage.idle_time;
+    buffer_append_byte(&batch->frequencies, (char)usage.frequency);
+    if (batch->usage.has_ages) *BUFFER_PUSH(&batch->ages, uint32_t) = usage.age;
+    if (batch->usage.has_later_uses) *BUFFER_PUSH(&batch->later_uses, uint64_t) = usage.later_uses;
+}
+
 batch_mark batch_end(const batch *batch) {
     return (batch_mark){batch->kinds.length, BUFFER_COUNT(&batch->lengths, uint32_t),
-                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length};
+                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length, batch->frequencies.length};
 }
 
 void batch_truncate(batch *batch, batch_mark mark) {
+    INVARIANT(!batch->usage.ms); /* chunks are never rolled back */
     batch->kinds.length = batch->events.length = mark.records;
     batch->lengths.length = mark.lengths * sizeof(uint32_t);
     batch->numbers.length = mark.numbers * sizeof(int64_t);
@@ -114,6 +141,23 @@ void batch_truncate(batch *batch, batch_mark mark) {
 /* A column that has never been used has no memory to point into. */
 static void *column_at(const buffer *column, size_t offset) { return column->data ? column->data + offset : NULL; }
 
+static void add_usage(Wire__Batch *message, const batch *batch, size_t first, size_t count) {
+    message->usage_ms = batch->usage.ms;
+    message->usage_tick = batch->usage.tick;
+    message->usage_sequence = batch->usage.sequence;
+    message->frequencies = (ProtobufCBinaryData){count, column_at(&batch->frequencies, first)};
+    message->n_idle_times = count;
+    message->idle_times = column_at(&batch->idle_times, first * sizeof(uint32_t));
+    if (batch->usage.has_ages) {
+        message->n_ages = count;
+        message->ages = column_at(&batch->ages, first * sizeof(uint32_t));
+    }
+    if (batch->usage.has_later_uses) {
+        message->n_later_uses = count;
+        message->later_uses = column_at(&batch->later_uses, first * sizeof(uint64_t));
+    }
+}
+
 static Wire__Batch columns_between(const batch *batch, batch_mark from, batch_mark to) {
     Wire__Batch message = WIRE__BATCH__INIT;
     message.kinds = (ProtobufCBinaryData){to.records - from.records, column_at(&batch->kinds, from.records)};
@@ -123,6 +167,7 @@ static Wire__Batch columns_between(const batch *batch, batch_mark from, batch_ma
     message.lengths = column_at(&batch->lengths, from.lengths * sizeof(uint32_t));
     message.n_numbers = to.numbers - from.numbers;
     message.numbers = column_at(&batch->numbers, from.numbers * sizeof(int64_t));
+    if (batch->usage.ms) add_usage(&message, batch, from.usages, to.usages - from.usages);
     return message;
 }
 
@@ -174,6 +219,35 @@ bool batch_next(batch_reader *reader, record *record) {
     return false;
 }
 
+usage_reading batch_usage_reading(const batch_reader *reader) {
+    const Wire__Batch *message = &reader->columns;
+    return (usage_reading){message->usage_ms, (uint16_t)message->usage_tick, message->usage_sequence, message->n_ages,
+                           message->n_later_uses};
+}
+
+key_usage batch_next_usage(batch_reader *reader) {
+    const Wire__Batch *message = &reader->columns;
+    size_t at = reader->at.usages++;
+    return (key_usage){message->idle_times[at], message->n_ages ? message->ages[at] : 0, message->frequencies.data[at],
+                       message->n_later_uses ? message->later_uses[at] : 0};
+}
+
+/* Idle times, ages and levels stop at limits of the receiver's, so any value of those will do. */
+static const char *check_usage(const Wire__Batch *message) {
+    size_t keys = 0;
+    for (size_t i = 0; message->usage_ms && i < message->kinds.len; i++) {
+        unsigned kind = message->kinds.data[i] & ~SAME_KEY;
+        keys += kind == RECORD_PUT || kind == RECORD_CREATE;
+    }
+    if (message->n_idle_times != keys || message->frequencies.len != keys ||
+        (message->n_ages && message->n_ages != keys) || (message->n_later_uses && message->n_later_uses != keys))
+        return "a batch tells the usage of more or fewer keys than it has";
+    bool is_sound = message->usage_ms >= 0 && message->usage_ms < USAGE_LIMIT_MS && message->usage_tick <= UINT16_MAX &&
+                    message->usage_sequence < USAGE_SEQUENCE_LIMIT;
+    for (size_t i = 0; i < message->n_later_uses; i++) is_sound &= message->later_uses[i] <= message->usage_sequence;
+    return is_sound ? NULL : "a batch tells a usage that is out of range";
+}
+
 /* After this, reading cannot run off the end of a column. */
 static const char *check_columns(const Wire__Batch *message) {
     if (message->events.len != message->kinds.len) return "a batch has more or fewer events than records";
@@ -204,6 +278,7 @@ static bool is_in_range(number_use use, int64_t number, int database_count) {
 
 const char *batch_check(const Wire__Batch *message, int database_count) {
     const char *problem = check_columns(message);
+    if (!problem) problem = check_usage(message);
     if (problem) return problem;
     batch_reader reader = batch_read_message(message);
     while (reader.at.records < message->kinds.len) {

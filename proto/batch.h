@@ -7,12 +7,30 @@
 
 /* A place in a batch, in items of each column. */
 typedef struct batch_mark {
-    size_t records, lengths, numbers, data;
+    size_t records, lengths, numbers, data, usages;
 } batch_mark;
+
+/* How a key of a snapshot was used, and the sender's clocks that this is relative to. replication.proto has the units.
+ */
+typedef struct key_usage {
+    uint32_t idle_time, age;
+    uint8_t frequency;
+    uint64_t later_uses;
+} key_usage;
+
+typedef struct usage_reading {
+    int64_t ms; /* 0 if the batch tells nothing of use */
+    uint16_t tick;
+    uint64_t sequence;
+    bool has_ages, has_later_uses;
+} usage_reading;
 
 typedef struct batch {
     buffer kinds, events, lengths, numbers, data;
     buffer cuts; /* batch_mark: where each frame but the first begins */
+
+    usage_reading usage; /* set before the first record of a chunk */
+    buffer idle_times, frequencies, ages, later_uses;
 
     /* What the next record need not repeat. Every frame starts without it. */
     struct {
@@ -37,6 +55,9 @@ static inline size_t batch_bytes(const batch *batch) {
 /* Copies the record in. */
 void batch_append(batch *batch, const record *record);
 
+/* If the batch has a usage reading, this must come right after each Put and Create. */
+void batch_append_usage(batch *batch, key_usage usage);
+
 batch_mark batch_end(const batch *batch);
 void batch_truncate(batch *batch, batch_mark mark);
 
@@ -60,6 +81,11 @@ static inline batch_reader batch_read_message(const Wire__Batch *message) {
 }
 
 bool batch_next(batch_reader *reader, record *record);
+
+usage_reading batch_usage_reading(const batch_reader *reader);
+
+/* For the next Put or Create, in a batch that has a usage reading. It does not depend on how far batch_next has got. */
+key_usage batch_next_usage(batch_reader *reader);
 
 /* Returns NULL if every record of a received message is well-formed, or else what is wrong. */
 const char *batch_check(const Wire__Batch *message, int database_count);

@@ -87,19 +87,21 @@ static bool apply_at(place *place, const record *record, bool is_loading) {
 }
 
 /* A write was a use on the primary, and is one here in case of a promotion. A run of records for one key counts once.
- */
-static bool apply_to_key(store *store, const record *record, bool is_loading, bool begins_run) {
+ * The records of a chunk that has `usages` are no uses. */
+static bool apply_to_key(store *store, const record *record, bool is_loading, bool begins_run, batch_reader *usages) {
     place place = store_locate(store, record->database, record->key);
-    if (place.entry && begins_run && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
+    if (place.entry && begins_run && !usages && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
         usage_note(store, place.keyspace, place.entry);
     journal_label(&store->journal, record->event);
     place.keyspace->empty_count -= is_empty(&place);
     bool fits = apply_at(&place, record, is_loading);
     place.keyspace->empty_count += is_empty(&place);
+    if (usages && (record->kind == RECORD_PUT || record->kind == RECORD_CREATE)) usage_receive(&place, usages);
     return fits;
 }
 
-static bool apply_record(store *store, const record *record, struct store *serving, bool begins_run) {
+static bool apply_record(store *store, const record *record, struct store *serving, bool begins_run,
+                         batch_reader *usages) {
     switch (record->kind) {
     case RECORD_FLUSH: store_flush(store, record->database); break;
     case RECORD_SWAP: store_swap(store, record->database, (int)record->number); break;
@@ -110,12 +112,15 @@ static bool apply_record(store *store, const record *record, struct store *servi
     case RECORD_SCRIPT_PUT: store_load_script(store, record->key, record->value, record->number); break;
     case RECORD_SCRIPT_DROP: store_drop_script(store, record->key); break;
     case RECORD_SCRIPT_FLUSH: store_flush_scripts(store); break;
-    default: return apply_to_key(store, record, serving, begins_run);
+    default: return apply_to_key(store, record, serving, begins_run, usages);
     }
     return true;
 }
 
 bool store_apply(store *store, batch_reader records, struct store *serving) {
+    usage_reading reading = serving ? batch_usage_reading(&records) : (usage_reading){0};
+    if (serving) usage_follow_sender(store, &reading);
+    batch_reader *usages = reading.ms ? &records : NULL;
     for (const char *last_key = NULL;;) {
         record window[PREFETCH_LIMIT];
         coming_lookup lookups[PREFETCH_LIMIT];
@@ -124,7 +129,7 @@ bool store_apply(store *store, batch_reader records, struct store *serving) {
             lookups[count++] = (coming_lookup){next->database, next->key, &next->member, &next->member};
         store_prefetch(store, lookups, count);
         for (size_t i = 0; i < count; i++) {
-            if (!apply_record(store, &window[i], serving, window[i].key.data != last_key)) return false;
+            if (!apply_record(store, &window[i], serving, window[i].key.data != last_key, usages)) return false;
             last_key = window[i].key.data;
         }
         if (count < PREFETCH_LIMIT) return true;

@@ -14,9 +14,6 @@
 enum {
     SAMPLE_KEYS = 16,
     RETURNING_LEVEL = 2,
-    /* Ticks have 16 bits. The hand cuts each age that it meets down to this, and insertions push it round the table
-     * before an age can double and wrap. */
-    HIGHEST_AGE = 32768,
     INSERTIONS_PER_SWEEP = 64,
     PREFETCHED_BUCKETS = 4, /* about one sample ahead */
 };
@@ -135,6 +132,7 @@ density_mark density_insert(const place *inserted) {
     store *store = inserted->store;
     density *density = &store->density;
     density_clock *clock = &density->clock;
+    if (density->usage_clock.is_senders) return (density_mark){clock->tick};
     /* The first test nearly always spares counting the other databases. */
     if (++clock->insertions >= inserted->keyspace->table.count / TICKS_PER_TURNOVER &&
         clock->insertions >= store_total_key_count(store) / TICKS_PER_TURNOVER) {
@@ -161,16 +159,28 @@ static const entry *random_entry(store *store, size_t keys) {
 }
 
 /* Keys without a mark get the ticks that they would have, had they been inserted in the order of their last use. */
-static void take_over(store *store) {
+static void sample_unmarked(store *store) {
     density_clock *clock = &store->density.clock;
     size_t keys = store_total_key_count(store);
     clock->sampled_count = 0;
     for (int i = 0; keys && i < TICKS_PER_TURNOVER; i++) {
         const entry *entry = random_entry(store, keys);
         if (entry && !usage_has_mark(entry))
-            clock->sampled_ms[clock->sampled_count++] = store->now->ms - usage_idle_ms(store, entry);
+            clock->sampled_ms[clock->sampled_count++] = usage_now_ms(store) - usage_idle_ms(store, entry);
     }
+}
+
+/* Marks that are left from an earlier spell of this policy are older than any use since. */
+static void take_over(store *store) {
+    density_clock *clock = &store->density.clock;
+    sample_unmarked(store);
     clock->first_tick = clock->tick = (uint16_t)(clock->tick + clock->sampled_count);
+}
+
+/* If some loaded keys have no mark, the marks of the others are from writes during the load, and so are the newest. */
+void density_take_loaded(store *store, const density_clock *loaded) {
+    store->density.clock = (density_clock){loaded->tick, loaded->insertions, .first_tick = loaded->tick};
+    if (store->host.options->policy == ALLKEYS_DENSITY) sample_unmarked(store);
 }
 
 uint16_t density_tick_at(const density_clock *clock, int64_t used_ms) {

@@ -8,6 +8,10 @@ struct store;
 
 enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3 };
 
+/* Ticks have 16 bits. The hand cuts each age that it meets down to this, and insertions push it round the table before
+ * an age can double and wrap. */
+enum { HIGHEST_AGE = 32768 };
+
 /* What the policy knows of a key. usage.h keeps it in the entry. */
 typedef struct density_mark {
     uint16_t last; /* the tick of its last use */
@@ -27,7 +31,16 @@ typedef struct density_clock {
     size_t sampled_count;
 } density_clock;
 
+/* Times of use are on this clock. It runs with the cluster clock, but a snapshot sets it to its sender's. So the keys
+ * keep their order however long they take to arrive, and the time that a file lies on disk is nobody's idle time. */
+typedef struct usage_clock {
+    int64_t lead_ms;   /* over the cluster clock */
+    int64_t loaded_ms; /* while loading: its time at the latest batch, or 0 */
+    bool is_senders;   /* while loading: then the tick of `density_clock` is the sender's too */
+} usage_clock;
+
 typedef struct density {
+    usage_clock usage_clock;
     bool is_on;
     density_clock clock;
 
@@ -42,6 +55,9 @@ typedef struct density {
 
 /* To be called when the policy may have changed. */
 void density_restart(struct store *store);
+
+/* To be called when the store has taken over the entries of one that was loaded. */
+void density_take_loaded(struct store *store, const density_clock *loaded);
 
 /* Frees ghosts that are of no more use, and brings `reserved_bytes` up to date. */
 void density_trim(struct store *store);

@@ -5,7 +5,7 @@
  *     1 | the time, in seconds (21) | level (2) | the tick's high byte     the tick's low byte */
 #include "server/store/usage.h"
 
-enum { STEP_MS = 4, SECOND_MS = 1000 };
+enum { STEP_MS = 4, SECOND_MS = 1000, WINDOW_STEPS = 1 << 14 };
 enum { STEP_MASK = INT32_MAX, SECOND_MASK = (1 << 21) - 1 };
 enum { MARKED_SHIFT = 31, SECOND_SHIFT = 10, LEVEL_SHIFT = 8 };
 
@@ -28,10 +28,12 @@ static void write_mark(entry *entry, density_mark mark, int64_t second) {
     entry->frequency = (uint8_t)mark.last;
 }
 
-static void write_time(const store *store, entry *entry) { entry->used_at = store->now->ms / STEP_MS & STEP_MASK; }
+static uint32_t step_of(int64_t ms) { return (uint64_t)ms / STEP_MS & STEP_MASK; }
+
+static void write_time(const store *store, entry *entry) { entry->used_at = step_of(usage_now_ms(store)); }
 
 static int64_t used_ms(const store *store, const entry *entry) {
-    int64_t step = store->now->ms / STEP_MS, second = store->now->ms / SECOND_MS;
+    int64_t step = usage_now_ms(store) / STEP_MS, second = usage_now_ms(store) / SECOND_MS;
     if (usage_has_mark(entry))
         return (second - ((second - (entry->used_at >> SECOND_SHIFT)) & SECOND_MASK)) * SECOND_MS;
     return (step - ((step - entry->used_at) & STEP_MASK)) * STEP_MS;
@@ -49,7 +51,7 @@ void usage_begin(const place *inserted) {
     store *store = inserted->store;
     entry *entry = inserted->entry;
     if (store->host.options->policy == ALLKEYS_DENSITY) {
-        write_mark(entry, density_insert(inserted), store->now->ms / SECOND_MS);
+        write_mark(entry, density_insert(inserted), usage_now_ms(store) / SECOND_MS);
     } else {
         entry->frequency = FIRST_FREQUENCY;
         write_time(store, entry);
@@ -57,23 +59,45 @@ void usage_begin(const place *inserted) {
     make_most_recent(store, inserted->keyspace, entry);
 }
 
-/* Each step up takes more uses than the one before. */
-static unsigned raised_frequency(store *store, unsigned frequency) {
-    uint64_t steps = frequency > FIRST_FREQUENCY ? frequency - FIRST_FREQUENCY : 0;
-    uint64_t odds = steps * (uint64_t)store->host.options->lfu_log_factor + 1;
-    return frequency + (frequency < HIGHEST_FREQUENCY && random_below(&store->generator, odds) == 0);
+/* As of the last use. */
+static unsigned stored_frequency(const entry *entry) {
+    return usage_has_mark(entry) ? FIRST_FREQUENCY + read_mark(entry).level : entry->frequency;
+}
+
+static unsigned decayed_frequency(const store *store, const entry *entry, int64_t from_ms, int64_t until_ms) {
+    unsigned frequency = stored_frequency(entry);
+    int64_t period_ms = store->host.options->lfu_decay_minutes * 60000;
+    int64_t periods = period_ms ? until_ms / period_ms - from_ms / period_ms : 0;
+    return periods < frequency ? frequency - (unsigned)periods : 0;
+}
+
+/* Each step up takes more uses than the one before. Up to FIRST_FREQUENCY the odds are at most 1, so every use counts.
+ */
+static void count_use(store *store, entry *entry) {
+    enum { CHANCE_BITS = 24 };
+    int64_t odds = ((int64_t)entry->frequency - FIRST_FREQUENCY) * store->host.options->lfu_log_factor + 1;
+    int64_t chance = (int64_t)(random_next_rough(&store->generator) >> (64 - CHANCE_BITS));
+    if (chance * odds < 1 << CHANCE_BITS && entry->frequency < HIGHEST_FREQUENCY) entry->frequency++;
+}
+
+/* Decay takes two divisions. A policy that only keeps the counter for a later one reckons it between the starts of
+ * windows of about a minute, so that only a key's first use in a window pays. */
+static __attribute__((noinline)) void decay(const store *store, entry *entry) {
+    int64_t mask = policy_is_lfu(store->host.options->policy) ? -1 : -(int64_t)WINDOW_STEPS * STEP_MS;
+    entry->frequency = decayed_frequency(store, entry, used_ms(store, entry) & mask, usage_now_ms(store) & mask);
 }
 
 void usage_note(store *store, keyspace *keyspace, entry *entry) {
     eviction_policy policy = store->host.options->policy;
     if (policy == ALLKEYS_DENSITY) {
-        write_mark(entry, density_use(&store->density.clock, usage_mark(store, entry)), store->now->ms / SECOND_MS);
+        write_mark(entry, density_use(&store->density.clock, usage_mark(store, entry)),
+                   usage_now_ms(store) / SECOND_MS);
     } else {
-        if (policy_is_lfu(policy))
-            entry->frequency = raised_frequency(store, usage_frequency(store, entry));
-        else if (usage_has_mark(entry))
-            entry->frequency = usage_frequency(store, entry);
-        write_time(store, entry);
+        uint32_t step = step_of(usage_now_ms(store));
+        /* A mark differs from every step in its highest bit. */
+        if ((step ^ entry->used_at) >= WINDOW_STEPS || policy_is_lfu(policy)) decay(store, entry);
+        entry->used_at = step;
+        count_use(store, entry);
     }
     make_most_recent(store, keyspace, entry);
 }
@@ -85,19 +109,18 @@ void usage_adopt(const store *store, entry *entry, past_usage past) {
         entry->frequency = (uint8_t)past.frequency;
     } else if (past.idle_seconds != USAGE_UNKNOWN) {
         entry->frequency = usage_frequency(store, entry);
-        entry->used_at =
-            (store->now->ms - MIN(past.idle_seconds, LONGEST_IDLE_SECONDS) * SECOND_MS) / STEP_MS & STEP_MASK;
+        entry->used_at = step_of(usage_now_ms(store) - MIN(past.idle_seconds, LONGEST_IDLE_SECONDS) * SECOND_MS);
     }
 }
 
 static void cap_idle_time(const store *store, entry *entry) {
     int64_t longest_seconds = usage_has_mark(entry) ? LONGEST_MARKED_SECONDS : LONGEST_IDLE_SECONDS;
-    int64_t earliest_ms = store->now->ms - longest_seconds * SECOND_MS;
+    int64_t earliest_ms = usage_now_ms(store) - longest_seconds * SECOND_MS;
     if (used_ms(store, entry) >= earliest_ms) return;
     if (usage_has_mark(entry))
         write_mark(entry, read_mark(entry), earliest_ms / SECOND_MS);
     else
-        entry->used_at = earliest_ms / STEP_MS & STEP_MASK;
+        entry->used_at = step_of(earliest_ms);
 }
 
 void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_count) {
@@ -115,12 +138,14 @@ void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_co
     hand->database %= store->database_count;
 }
 
-int64_t usage_idle_ms(const store *store, const entry *entry) { return store->now->ms - used_ms(store, entry); }
+int64_t usage_idle_ms(const store *store, const entry *entry) { return usage_now_ms(store) - used_ms(store, entry); }
+
+static uint64_t recency_at(int64_t ms) { return (uint64_t)(ms / STEP_MS) << 16 & UINT64_MAX >> 8; }
 
 /* Marks of the same second are in the order of their ticks, and then of their levels. */
 uint64_t usage_recency(const store *store, const entry *entry) {
     enum { OLDEST = UINT16_MAX >> 2 };
-    uint64_t recency = (uint64_t)(used_ms(store, entry) / STEP_MS) << 16 & UINT64_MAX >> 8;
+    uint64_t recency = recency_at(used_ms(store, entry));
     if (!usage_has_mark(entry)) return recency | UINT16_MAX;
     density_mark mark = read_mark(entry);
     unsigned age = (uint16_t)(store->density.clock.tick - mark.last);
@@ -128,19 +153,82 @@ uint64_t usage_recency(const store *store, const entry *entry) {
 }
 
 unsigned usage_frequency(const store *store, const entry *entry) {
-    unsigned frequency = usage_has_mark(entry) ? FIRST_FREQUENCY + read_mark(entry).level : entry->frequency;
-    int64_t period_ms = store->host.options->lfu_decay_minutes * 60000;
-    int64_t periods = period_ms ? store->now->ms / period_ms - used_ms(store, entry) / period_ms : 0;
-    return periods < frequency ? frequency - (unsigned)periods : 0;
+    return decayed_frequency(store, entry, used_ms(store, entry), usage_now_ms(store));
+}
+
+static density_mark mark_from_time(const store *store, const entry *entry) {
+    unsigned steps = MAX(usage_frequency(store, entry), FIRST_FREQUENCY) - FIRST_FREQUENCY;
+    return (density_mark){density_tick_at(&store->density.clock, used_ms(store, entry)), MIN(steps, HIGHEST_LEVEL)};
 }
 
 density_mark usage_mark(const store *store, entry *entry) {
     if (usage_has_mark(entry)) return read_mark(entry);
-    int64_t at_ms = used_ms(store, entry);
-    unsigned steps = MAX(usage_frequency(store, entry), FIRST_FREQUENCY) - FIRST_FREQUENCY;
-    density_mark mark = {density_tick_at(&store->density.clock, at_ms), MIN(steps, HIGHEST_LEVEL)};
-    write_mark(entry, mark, MAX(at_ms / SECOND_MS, store->now->ms / SECOND_MS - LONGEST_MARKED_SECONDS));
+    density_mark mark = mark_from_time(store, entry);
+    write_mark(entry, mark,
+               MAX(used_ms(store, entry) / SECOND_MS, usage_now_ms(store) / SECOND_MS - LONGEST_MARKED_SECONDS));
     return mark;
 }
 
 void usage_set_mark(entry *entry, density_mark mark) { write_mark(entry, mark, entry->used_at >> SECOND_SHIFT); }
+
+void usage_begin_chunk(const store *store, batch *chunk) {
+    const store_options *options = store->host.options;
+    chunk->usage = (usage_reading){MAX(usage_now_ms(store), 1), store->density.clock.tick,
+                                   options->exact_lru ? store->eviction.uses : 0, options->policy == ALLKEYS_DENSITY,
+                                   options->exact_lru};
+}
+
+void usage_send(const store *store, const entry *entry, batch *chunk) {
+    const usage_reading *reading = &chunk->usage;
+    key_usage usage = {.later_uses = reading->has_later_uses ? reading->sequence - use_link_of(entry)->sequence : 0};
+    if (reading->has_ages) {
+        density_mark mark = usage_has_mark(entry) ? read_mark(entry) : mark_from_time(store, entry);
+        usage.idle_time = (uint32_t)(reading->ms / SECOND_MS - used_ms(store, entry) / SECOND_MS);
+        usage.frequency = (uint8_t)mark.level;
+        usage.age = (uint16_t)(reading->tick - mark.last);
+    } else {
+        usage.idle_time = (step_of(reading->ms) - step_of(used_ms(store, entry))) & STEP_MASK;
+        usage.frequency = (uint8_t)stored_frequency(entry);
+    }
+    batch_append_usage(chunk, usage);
+}
+
+/* A sender without `lru-exact` numbers no uses, and then their recency stands in for the sequence. */
+void usage_follow_sender(store *loading, const usage_reading *reading) {
+    usage_clock *clock = &loading->density.usage_clock;
+    int64_t now_ms = MAX(usage_now_ms(loading), clock->loaded_ms);
+    if (reading->ms) {
+        now_ms = clock->is_senders ? MAX(now_ms, reading->ms) : reading->ms;
+        clock->is_senders = true;
+        loading->density.clock.first_tick = loading->density.clock.tick = reading->tick;
+        uint64_t sequence = reading->sequence ? reading->sequence : recency_at(reading->ms) | UINT16_MAX;
+        loading->eviction.uses = MAX(loading->eviction.uses, sequence);
+    }
+    clock->loaded_ms = now_ms;
+    clock->lead_ms = now_ms - loading->now->ms;
+}
+
+void usage_receive(const place *put, batch_reader *chunk) {
+    usage_reading reading = batch_usage_reading(chunk);
+    key_usage usage = batch_next_usage(chunk);
+    entry *entry = put->entry;
+    if (reading.has_ages) {
+        density_mark mark = {(uint16_t)(reading.tick - MIN(usage.age, HIGHEST_AGE)),
+                             MIN(usage.frequency, HIGHEST_LEVEL)};
+        write_mark(entry, mark, reading.ms / SECOND_MS - MIN(usage.idle_time, LONGEST_MARKED_SECONDS));
+    } else {
+        int64_t idle_ms = MIN((int64_t)usage.idle_time * STEP_MS, (int64_t)LONGEST_IDLE_SECONDS * SECOND_MS);
+        entry->used_at = step_of(reading.ms - idle_ms);
+        entry->frequency = usage.frequency;
+    }
+    if (put->keyspace->link_bytes)
+        use_link_of(entry)->sequence =
+            reading.has_later_uses ? reading.sequence - usage.later_uses : usage_recency(put->store, entry);
+}
+
+void usage_take_loaded(store *store, const struct store *loaded) {
+    int64_t loaded_ms = loaded->density.usage_clock.loaded_ms;
+    store->density.usage_clock.lead_ms = loaded_ms ? loaded_ms - store->now->ms : 0;
+    store->eviction.uses = loaded->eviction.uses;
+    density_take_loaded(store, &loaded->density.clock);
+}

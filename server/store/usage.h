@@ -4,6 +4,8 @@
 
 #include "server/store/store.h"
 
+static inline int64_t usage_now_ms(const store *store) { return store->now->ms + store->density.usage_clock.lead_ms; }
+
 /* For an entry that has just been inserted. */
 void usage_begin(const place *inserted);
 
@@ -17,6 +19,19 @@ typedef struct past_usage {
 
 /* For an entry that has just been put. An LFU policy takes only the frequency, and the others only the idle time. */
 void usage_adopt(const store *store, entry *entry, past_usage past);
+
+/* A snapshot carries usage in the form of its sender's policy, and the receiver keeps it so, as after a change of
+ * policy. The sender calls the first before the records of a chunk, and the second after each Put and Create. */
+void usage_begin_chunk(const store *store, batch *chunk);
+void usage_send(const store *store, const entry *entry, batch *chunk);
+
+/* A store that is being loaded calls the first before each batch, and the second after each Put and Create of a batch
+ * that has a reading. */
+void usage_follow_sender(store *loading, const usage_reading *reading);
+void usage_receive(const place *put, batch_reader *chunk);
+
+/* For a store that has taken over the entries of `loaded`. The cluster clock may have been set since the last batch. */
+void usage_take_loaded(store *store, const struct store *loaded);
 
 /* Zeroed, it is at the start. */
 typedef struct usage_hand {
