@@ -23,6 +23,7 @@ server_sources += files(
   'registry.c',
   'room.c',
   'scan.c',
+  'script_room.c',
   'set_algebra.c',
   'sets.c',
   'sketch.c',

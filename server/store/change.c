@@ -50,6 +50,7 @@ void edit_install(place *place, entry *replacement) {
 void store_delete(place *place, delete_reason reason) {
     edit_record(place, &(record){RECORD_DELETE, (event)reason});
     edit_install(place, NULL);
+    place->store->journal.removals += reason == DELETED_BY_COMMAND;
 }
 
 static void undo_deadline(store *store, const record *saved, void *object, bool rolling_back) {
@@ -83,6 +84,7 @@ void store_rename(place *from, place *to) {
     if (to->entry) edit_install(to, NULL);
     edit_save(from, undo_rename, &rename);
     move_entry(from, to);
+    store->journal.removals++;
     usage_note(store, to->keyspace, to->entry);
 
     bool is_move = from->keyspace != to->keyspace;
@@ -121,7 +123,8 @@ void store_flush(store *store, int database) {
     record flush = {RECORD_FLUSH, .database = database};
     store->keyspaces[database] = keyspace_create(database, store->host.secret, old->link_bytes, &store->used);
     meter_move(&old->total, NULL);
-    if (store->journal.undo.is_open)
+    store->journal.removals += old->table.count != 0;
+    if (store->journal.undo.depth)
         journal_save(&store->journal, undo_flush, &flush, old, old->total.bytes + sizeof *old);
     else
         store_discard_keyspace(store, old);
@@ -144,7 +147,7 @@ static void undo_swap(store *store, const record *saved, void *object, bool roll
 void store_swap(store *store, int database, int other) {
     record swap = {RECORD_SWAP, .database = database, .number = other};
     swap_keyspaces(store, database, other);
-    if (store->journal.undo.is_open) journal_save(&store->journal, undo_swap, &swap, NULL, 0);
+    if (store->journal.undo.depth) journal_save(&store->journal, undo_swap, &swap, NULL, 0);
     record_whole_database(store, &swap);
 }
 

@@ -1,8 +1,9 @@
 /* The change layer: the only ways in which data changes.
  *
- * Each makes its change, writes its record, queues a notice for the observers and, inside a script, notes how to undo
- * it. So a command needs no code for replication, notifications or rollback. Replicas apply records through the same
- * functions. None of them looks at the clock to decide anything: a deadline in the past is set like any other. */
+ * Each makes its change, writes its record, queues a notice for the observers and, while the undo log is open, notes
+ * how to undo it. So a command needs no code for replication, notifications or rollback. Replicas apply records through
+ * the same functions. None of them looks at the clock to decide anything: a deadline in the past is set like any other.
+ */
 #pragma once
 
 #include "server/store/collection.h"

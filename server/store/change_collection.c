@@ -48,6 +48,7 @@ bool edit_remove_member(place *place, slice name) {
     if (!collection_find(place->entry, name, NULL)) return false;
     save_member(place, name);
     record_labelled(place, &(record){RECORD_REMOVE_MEMBER, .member = name});
+    place->store->journal.removals++;
     return contents_remove(place, name);
 }
 
@@ -92,6 +93,7 @@ void edit_remove_elements(place *place, size_t position, size_t count) {
     if (!count) return;
     if (edit_is_undoable(place)) save_elements(place, position, count);
     contents_remove_range(place, position, count);
+    place->store->journal.removals++;
     record_labelled(place, &(record){RECORD_REMOVE_RANGE, .number = (int64_t)position, .count = (int64_t)count});
 }
 

@@ -3,7 +3,7 @@
 
 #include "server/store/change.h"
 
-static inline bool edit_is_undoable(const place *place) { return place->store->journal.undo.is_open; }
+static inline bool edit_is_undoable(const place *place) { return place->store->journal.undo.depth; }
 
 /* Fills in the record's key and database. */
 static inline record *edit_about(const place *place, record *record) {

@@ -13,7 +13,7 @@ const char *const eviction_policy_names[] = {
     [VOLATILE_TTL] = "volatile-ttl",       NULL,
 };
 
-static size_t limit_bytes(const store *store) {
+size_t eviction_limit_bytes(const store *store) {
     int64_t maxmemory_bytes = store->host.options->maxmemory_bytes;
     if (!maxmemory_bytes || store->is_replica || store->is_paused) return SIZE_MAX;
     return (size_t)maxmemory_bytes - MIN((size_t)maxmemory_bytes, store->density.reserved_bytes);
@@ -23,6 +23,31 @@ void eviction_restart(store *store) {
     density_restart(store);
     store->eviction.ceiling_bytes = store->used.bytes;
     store->eviction.candidate_count = 0;
+    store->eviction.maxmemory_bytes = store->host.options->maxmemory_bytes;
+    store->eviction.policy = store->host.options->policy;
+}
+
+void eviction_reconsider(store *store) {
+    eviction before = store->eviction;
+    eviction_restart(store);
+    bool is_lowered = !before.maxmemory_bytes || store->eviction.maxmemory_bytes < before.maxmemory_bytes;
+    if (!is_lowered && store->eviction.policy == before.policy) store->eviction.ceiling_bytes = before.ceiling_bytes;
+}
+
+/* What writes have to keep the data within. */
+static size_t bound_bytes(const store *store) {
+    return MAX(eviction_limit_bytes(store), store->eviction.ceiling_bytes);
+}
+
+/* What a group has freed may yet come back by a rollback. */
+static void lower_ceiling(store *store) {
+    if (!store->journal.group_depth)
+        store->eviction.ceiling_bytes = MIN(store->eviction.ceiling_bytes, store->used.bytes);
+}
+
+size_t eviction_overdraft_bytes(const store *store) {
+    size_t over_bytes = store->used.bytes - MIN(store->used.bytes, bound_bytes(store));
+    return MIN(over_bytes, store->host.account->allowance_bytes / 2);
 }
 
 static size_t evictable_bytes(const store *store) {
@@ -37,11 +62,26 @@ static size_t evictable_bytes(const store *store) {
 
 /* Whether the data could grow by `bytes` once it has shrunk by `freed_bytes`. */
 static bool has_room(const store *store, size_t bytes, size_t freed_bytes) {
-    return store->used.bytes - freed_bytes + bytes <= MAX(limit_bytes(store), store->eviction.ceiling_bytes);
+    return store->used.bytes - freed_bytes + bytes <= bound_bytes(store);
 }
 
 static bool reclaim_one_bucket(store *store) {
-    return !store->journal.group_depth && expiry_next_ms(store) <= store->now->ms && expiry_reclaim(store, 1);
+    return expiry_next_ms(store) <= store->now->ms && expiry_reclaim(store, 1);
+}
+
+data_mark eviction_mark(store *store) {
+    lower_ceiling(store);
+    return (data_mark){store->used.bytes, evictable_bytes(store)};
+}
+
+bool eviction_could_hold(store *store, data_mark mark, size_t bytes, size_t overdraft_bytes) {
+    do {
+        size_t wanted_bytes = store->used.bytes + bytes, bound = bound_bytes(store);
+        if (wanted_bytes <= bound) return true;
+        size_t evictable = evictable_bytes(store);
+        if (wanted_bytes - bound <= overdraft_bytes + MIN(evictable, mark.evictable_bytes)) return true;
+    } while (reclaim_one_bucket(store));
+    return false;
 }
 
 /* Forgets `replaced` if that is the one to go. */
@@ -57,12 +97,12 @@ static bool evict_one(store *store, replaced_key *replaced) {
 }
 
 static bool can_fit(store *store, size_t bytes, replaced_key replaced) {
-    if (limit_bytes(store) == SIZE_MAX) return true;
-    if (bytes > limit_bytes(store)) return false;
-    store->eviction.ceiling_bytes = MIN(store->eviction.ceiling_bytes, store->used.bytes);
+    if (eviction_limit_bytes(store) == SIZE_MAX) return true;
+    if (bytes > eviction_limit_bytes(store)) return false;
+    lower_ceiling(store);
     do {
         if (has_room(store, bytes, replaced.bytes)) return true;
-    } while (reclaim_one_bucket(store));
+    } while (!store->journal.group_depth && reclaim_one_bucket(store));
     bool is_evictable = replaced.entry && policy_may_evict(store->host.options->policy, replaced.entry);
     return has_room(store, bytes, evictable_bytes(store) + (is_evictable ? 0 : replaced.bytes));
 }
@@ -79,7 +119,7 @@ bool eviction_make_room(store *store, size_t bytes) {
     return eviction_make_room_replacing(store, bytes, (replaced_key){0});
 }
 
-bool eviction_is_behind(const store *store) { return store->used.bytes > limit_bytes(store); }
+bool eviction_is_behind(const store *store) { return store->used.bytes > eviction_limit_bytes(store); }
 
 bool eviction_catch_up(store *store) {
     for (int i = 0; i < CATCH_UP_KEYS; i++)

@@ -34,18 +34,47 @@ typedef struct candidate {
 enum { CANDIDATE_LIMIT = 16 };
 
 typedef struct eviction {
-    /* While the data is being brought down to a lowered limit in slices, a write only has to keep it from rising. */
+    /* The least that the data has taken since the limit was lowered. While the data is being brought down in slices, a
+     * write only has to keep it from rising. What is over both this and the limit is the scripts' overdraft. */
     size_t ceiling_bytes;
+    int64_t maxmemory_bytes; /* the options at the last restart */
+    eviction_policy policy;
+
+    const int64_t *script_max_memory_bytes; /* the option, or NULL; the script engine sets this */
+    size_t script_growth_bytes;             /* counts what scripts have added by right of their overdraft */
+
     candidate candidates[CANDIDATE_LIMIT]; /* best last */
     size_t candidate_count;
     uint64_t uses; /* the sequence of the exact LRU lists */
 } eviction;
 
-/* To be called when the limit or the policy may have changed, and on promotion. */
+/* To be called on promotion. What the data takes now becomes the ceiling. */
 void eviction_restart(struct store *store);
+
+/* To be called when the limit or the policy may have changed. Only a lower limit or another policy is a restart, so
+ * that setting other options gives scripts no new overdraft. */
+void eviction_reconsider(struct store *store);
+
+/* What the data may take. It is SIZE_MAX without `maxmemory`, on a replica, and while writes are paused. */
+size_t eviction_limit_bytes(const struct store *store);
+
+/* What scripts hold over the limit just now, up to the half of the buffer allowance that they may keep. */
+size_t eviction_overdraft_bytes(const struct store *store);
 
 /* Whether the data could grow by this much if all were evicted that may be. Outside a group it reclaims dead keys. */
 bool eviction_can_fit(struct store *store, size_t bytes);
+
+/* The data before a script or a transaction changes it. */
+typedef struct data_mark {
+    size_t used_bytes, evictable_bytes;
+} data_mark;
+
+data_mark eviction_mark(struct store *store);
+
+/* Whether the data, grown by `bytes`, would be at most `overdraft_bytes` over the limit after all possible evictions.
+ * What has been added since the mark does not count as evictable. If need be it reclaims dead keys, also in a group,
+ * where no command can see them; so the caller must hold no entry. */
+bool eviction_could_hold(struct store *store, data_mark mark, size_t bytes, size_t overdraft_bytes);
 
 /* Outside a group: makes room for the data to grow by this much, or evicts nothing and returns false. */
 bool eviction_make_room(struct store *store, size_t bytes);

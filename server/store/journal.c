@@ -6,9 +6,11 @@
 /* In the undo log, the saved record's strings come first and this follows, so that the log reads backwards. */
 typedef struct undo_step {
     undo_function *undo;
-    record saved; /* only the lengths of its strings hold */
     void *object;
     size_t object_bytes;
+    int64_t number, count;
+    uint32_t key_length, member_length, value_length;
+    int database;
 } undo_step;
 
 void journal_init(journal *journal, memory_account *account) {
@@ -59,62 +61,90 @@ static size_t queued_bytes(const journal *journal) {
     return batch_bytes(&journal->notices) + (journal->records ? batch_bytes(journal->records) : 0);
 }
 
+static size_t held_bytes(const store *store) { return store->used.bytes + store->journal.undo.held.bytes; }
+
 void store_begin_undo(store *store) {
     journal *journal = &store->journal;
-    INVARIANT(journal->group_depth && !journal->undo.is_open);
-    journal->undo.is_open = true;
-    if (journal->records) journal->undo.records = batch_end(journal->records);
-    journal->undo.notices = batch_end(&journal->notices);
-    journal->undo.used_bytes = store->used.bytes;
-    journal->undo.record_bytes = queued_bytes(journal);
-    journal->undo.expired_lazy = store->counters.expired_lazy;
-    journal->undo.changes = store->counters.changes;
+    INVARIANT(journal->group_depth && journal->undo.depth < SAVEPOINT_LIMIT);
+    journal->undo.savepoints[journal->undo.depth++] = (savepoint){
+        .step_bytes = journal->undo.steps.length,
+        .records = journal->records ? batch_end(journal->records) : (batch_mark){0},
+        .notices = batch_end(&journal->notices),
+        .held_bytes = held_bytes(store),
+        .record_bytes = queued_bytes(journal),
+        .expired_lazy = store->counters.expired_lazy,
+        .expired_active = store->counters.expired_active,
+        .changes = store->counters.changes,
+    };
 }
 
 void journal_save(journal *journal, undo_function *undo, const record *saved, void *object, size_t object_bytes) {
-    undo_step step = {undo, *saved, object, object_bytes};
-    buffer_append(&journal->undo.steps, saved->key);
-    buffer_append(&journal->undo.steps, saved->member);
-    buffer_append(&journal->undo.steps, saved->value);
-    buffer_append(&journal->undo.steps, (slice){(const char *)&step, sizeof step});
+    size_t string_bytes = saved->key.length + saved->member.length + saved->value.length;
+    char *end = slice_copy(buffer_extend(&journal->undo.steps, string_bytes + sizeof(undo_step)), saved->key);
+    if (saved->member.length) end = slice_copy(end, saved->member);
+    if (saved->value.length) end = slice_copy(end, saved->value);
+    undo_step step = {
+        .undo = undo,
+        .object = object,
+        .object_bytes = object_bytes,
+        .number = saved->number,
+        .count = saved->count,
+        .key_length = (uint32_t)saved->key.length,
+        .member_length = (uint32_t)saved->member.length,
+        .value_length = (uint32_t)saved->value.length,
+        .database = saved->database,
+    };
+    memcpy(end, &step, sizeof step);
+    if (!object) return;
+    journal->undo.object_count++;
     meter_add(&journal->undo.held, object_bytes);
 }
 
-static const char *take_last(buffer *steps, size_t length) {
+static slice take_last(buffer *steps, size_t length) {
     steps->length -= length;
-    return steps->data + steps->length;
+    return (slice){steps->data + steps->length, length};
 }
 
-static void close_undo(store *store, bool rolling_back) {
+static void finish_last_step(store *store, bool rolling_back) {
     journal *journal = &store->journal;
-    buffer *steps = &journal->undo.steps;
-    journal->undo.is_open = false;
-    while (steps->length) {
-        undo_step step;
-        memcpy(&step, take_last(steps, sizeof step), sizeof step);
-        step.saved.value.data = take_last(steps, step.saved.value.length);
-        step.saved.member.data = take_last(steps, step.saved.member.length);
-        step.saved.key.data = take_last(steps, step.saved.key.length);
+    undo_step step;
+    memcpy(&step, take_last(&journal->undo.steps, sizeof step).data, sizeof step);
+    record saved = {.database = step.database, .number = step.number, .count = step.count};
+    saved.value = take_last(&journal->undo.steps, step.value_length);
+    saved.member = take_last(&journal->undo.steps, step.member_length);
+    saved.key = take_last(&journal->undo.steps, step.key_length);
+    if (step.object) {
+        journal->undo.object_count--;
         meter_subtract(&journal->undo.held, step.object_bytes);
-        if (rolling_back || step.object) step.undo(store, &step.saved, step.object, rolling_back);
     }
-    buffer_clear(steps);
+    if (rolling_back || step.object) step.undo(store, &saved, step.object, rolling_back);
 }
 
-void store_keep_changes(store *store) { close_undo(store, false); }
+void store_keep_changes(store *store) {
+    journal *journal = &store->journal;
+    if (--journal->undo.depth) return;
+    while (journal->undo.object_count) finish_last_step(store, false);
+    buffer_clear(&journal->undo.steps);
+}
 
 void store_roll_back(store *store) {
     journal *journal = &store->journal;
-    close_undo(store, true);
-    if (journal->records) batch_truncate(journal->records, journal->undo.records);
-    batch_truncate(&journal->notices, journal->undo.notices);
-    store->counters.expired_lazy = journal->undo.expired_lazy;
-    store->counters.changes = journal->undo.changes;
+    int depth = journal->undo.depth - 1;
+    const savepoint *start = &journal->undo.savepoints[depth];
+    journal->undo.depth = 0; /* undoing a change saves no step of its own */
+    while (journal->undo.steps.length > start->step_bytes) finish_last_step(store, true);
+    journal->undo.depth = depth;
+    if (!depth) buffer_clear(&journal->undo.steps);
+
+    if (journal->records) batch_truncate(journal->records, start->records);
+    batch_truncate(&journal->notices, start->notices);
+    store->counters.expired_lazy = start->expired_lazy;
+    store->counters.expired_active = start->expired_active;
+    store->counters.changes = start->changes;
 }
 
 size_t store_undoable_bytes(const store *store) {
     const journal *journal = &store->journal;
-    size_t held_bytes = store->used.bytes + journal->undo.held.bytes;
-    size_t growth_bytes = held_bytes > journal->undo.used_bytes ? held_bytes - journal->undo.used_bytes : 0;
-    return growth_bytes + queued_bytes(journal) - journal->undo.record_bytes;
+    const savepoint *start = &journal->undo.savepoints[journal->undo.depth - 1];
+    return MAX(held_bytes(store), start->held_bytes) - start->held_bytes + queued_bytes(journal) - start->record_bytes;
 }

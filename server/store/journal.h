@@ -18,8 +18,19 @@ typedef struct observer {
     void (*tell)(struct observer *observer, const record *record);
 } observer;
 
-/* Called with `rolling_back` to undo one change, and without it only to free `object`, if there is one. */
+/* Called with `rolling_back` to undo one change, and without it only to free `object`, if there is one. The saved
+ * record has lost its kind and its event. */
 typedef void undo_function(struct store *store, const record *saved, void *object, bool rolling_back);
+
+/* The state that a rollback returns to. */
+typedef struct savepoint {
+    size_t step_bytes;
+    batch_mark records, notices;
+    size_t held_bytes, record_bytes; /* of the data with the undo log, and of the records and notices */
+    uint64_t expired_lazy, expired_active, changes;
+} savepoint;
+
+enum { SAVEPOINT_LIMIT = 2 }; /* a transaction's, and that of a script in it */
 
 typedef struct journal {
     batch *records; /* where they go; NULL while nobody wants them */
@@ -31,14 +42,14 @@ typedef struct journal {
 
     int group_depth;
     moment pinned_at;
+    uint64_t removals; /* counts the changes by which commands have taken keys or members away */
 
     struct {
-        bool is_open;
+        int depth; /* the number of savepoints; the log is open while there is one */
+        savepoint savepoints[SAVEPOINT_LIMIT];
         buffer steps;
         meter held; /* the steps, and what they keep alive */
-        batch_mark records, notices;
-        size_t used_bytes, record_bytes; /* when it was opened */
-        uint64_t expired_lazy, changes;
+        size_t object_count;
     } undo;
 } journal;
 
@@ -57,16 +68,18 @@ static inline list_node journal_mute(journal *journal) {
 
 static inline void journal_unmute(journal *journal, list_node observers) { journal->observers = observers; }
 
-/* Inside a group, time stands still and no key is expired or evicted. Groups nest. */
+/* Inside a group, time stands still and no live key is expired or evicted. Groups nest. */
 void store_begin_group(struct store *store);
 void store_end_group(struct store *store);
 
-/* Inside a group, makes the changes from here on undoable, until they are kept or rolled back. It does not nest. */
+/* Inside a group, sets a savepoint: the changes from here on are undoable, until they are kept or rolled back. Changes
+ * that are kept can still be rolled back to an earlier savepoint. */
 void store_begin_undo(struct store *store);
 void store_keep_changes(struct store *store);
 void store_roll_back(struct store *store);
 
-/* The memory that the undoable changes take: the growth of the data, the old values, and the records. */
+/* The memory that the changes since the last savepoint take: the growth of the data, the old values, and the records.
+ */
 size_t store_undoable_bytes(const struct store *store);
 
 /* The next change that has no event of its own (as a delete, a deadline or a rename has) is announced as this one. */

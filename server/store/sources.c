@@ -39,9 +39,8 @@ static void drop_least_used(store *store, size_t added_bytes) {
         store_drop_script(store, dictionary_name(&sources->by_sha, list_first(&sources->by_use, source, by_use)));
 }
 
-static source *add(store *store, slice sha, slice text, bool keep) {
+static source *add(store *store, slice sha, slice text) {
     sources *sources = &store->sources;
-    if (!keep) drop_least_used(store, text.length);
     source *added = dictionary_add(&sources->by_sha, sha);
     char *copy = memory_allocate(&sources->meter, text.length + 1);
     *slice_copy(copy, text) = '\0';
@@ -52,13 +51,28 @@ static source *add(store *store, slice sha, slice text, bool keep) {
     return added;
 }
 
+/* An EVAL can be part of a transaction that is undone, and its record then never reaches the replicas. */
+static void undo_add(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    store_drop_script(store, saved->key);
+}
+
+static void undo_drop(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    add(store, saved->key, saved->value);
+}
+
 source *store_load_script(store *store, slice sha, slice text, bool keep) {
     source *loaded = store_find_script(store, sha);
     if (loaded && (loaded->is_kept || !keep)) return loaded;
     size_t limit_bytes = (store->is_replica ? 2 : 1) * (size_t)SOURCES_LIMIT_BYTES;
     if (!loaded && store->sources.meter.bytes + text.length > limit_bytes) return NULL;
 
-    if (!loaded) loaded = add(store, sha, text, keep);
+    if (!loaded) {
+        if (!keep) drop_least_used(store, text.length);
+        loaded = add(store, sha, text);
+        if (store->journal.undo.depth) journal_save(&store->journal, undo_add, &(record){.key = sha}, NULL, 0);
+    }
     if (keep) stop_being_droppable(&store->sources, loaded);
     loaded->is_kept = keep;
     journal_write(&store->journal, &(record){RECORD_SCRIPT_PUT, .key = sha, .value = text, .number = keep});
@@ -69,6 +83,8 @@ void store_drop_script(store *store, slice sha) {
     source *dropped = dictionary_find(&store->sources.by_sha, sha);
     if (!dropped) return;
     journal_write(&store->journal, &(record){RECORD_SCRIPT_DROP, .key = sha});
+    if (store->journal.undo.depth)
+        journal_save(&store->journal, undo_drop, &(record){.key = sha, .value = dropped->text}, NULL, 0);
     release(&store->sources, dropped);
     dictionary_remove(&store->sources.by_sha, dropped);
 }
