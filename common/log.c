@@ -1,10 +1,26 @@
 #include "common/log.h"
 
 #include <fcntl.h>
+#include <syslog.h> /* from here on, LOG_DEBUG and the like are its priorities, and not log levels */
 #include <time.h>
 #include <unistd.h>
 
 #include "common/buffer.h"
+
+const char *const syslog_facility_names[] = {"user",   "local0", "local1", "local2", "local3",
+                                             "local4", "local5", "local6", "local7", NULL};
+
+void log_open_syslog(logger *logger, const char *name, int facility) {
+    static const int facilities[] = {LOG_USER,   LOG_LOCAL0, LOG_LOCAL1, LOG_LOCAL2, LOG_LOCAL3,
+                                     LOG_LOCAL4, LOG_LOCAL5, LOG_LOCAL6, LOG_LOCAL7};
+    openlog(name, LOG_PID, facilities[facility]);
+    logger->uses_syslog = true;
+}
+
+static void write_to_syslog(log_level level, const char *message) {
+    static const int priorities[] = {LOG_DEBUG, LOG_INFO, LOG_NOTICE, LOG_WARNING};
+    syslog(priorities[level], "%s", message);
+}
 
 static void print_prefix(buffer *line, log_level level) {
     static const char *const names[] = {"debug", "verbose", "notice", "warning"};
@@ -34,6 +50,7 @@ void log_write(const logger *logger, log_level level, const char *format, ...) {
     va_end(arguments);
 
     print_prefix(&line, level);
+    size_t prefix_length = line.length;
     for (size_t i = 0; i < message.length; i++) {
         unsigned char byte = (unsigned char)message.data[i];
         if (byte < ' ' || byte == 0x7f)
@@ -41,6 +58,7 @@ void log_write(const logger *logger, log_level level, const char *format, ...) {
         else
             buffer_append_byte(&line, (char)byte);
     }
+    if (logger->uses_syslog) write_to_syslog(level, buffer_text(&line) + prefix_length);
     buffer_append_byte(&line, '\n');
     if (logger->path) follow_path(logger);
     fwrite(line.data, 1, line.length, logger->file);

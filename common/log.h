@@ -12,6 +12,13 @@ typedef struct logger {
     FILE *file;
     log_level level;
     const char *path; /* if there is one, `file` follows it when the log is rotated */
+    bool uses_syslog;
 } logger;
+
+/* Ends in NULL. */
+extern const char *const syslog_facility_names[];
+
+/* From now on each message also goes to syslog. The facility is an index into those names. `name` is borrowed. */
+void log_open_syslog(logger *logger, const char *name, int facility);
 
 void log_write(const logger *logger, log_level level, const char *format, ...) PRINTF_LIKE(3);

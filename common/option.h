@@ -31,12 +31,14 @@ static inline void memory_share_measure(memory_share *share, int64_t whole_bytes
 enum { CUSTOM_VALUE_BYTES = 1024 };
 
 enum {
-    OPTION_AT_START_ONLY = 1 << 0,    /* CONFIG SET refuses it */
-    OPTION_SECRET = 1 << 1,           /* its value appears in no log or error */
-    OPTION_MANY_WORDS = 1 << 2,       /* several words in a file or in flags, one argument in CONFIG SET */
-    OPTION_LINE_PER_SUBJECT = 1 << 3, /* a file has a line for each subject, which the first word names */
+    OPTION_AT_START_ONLY = 1 << 0, /* CONFIG SET refuses it */
+    OPTION_SECRET = 1 << 1,        /* its value appears in no log or error */
+    OPTION_MANY_WORDS = 1 << 2,    /* several words in a file or in flags, one argument in CONFIG SET */
+    /* The value is a list of subjects, each a name and some numbers. A line changes only the subjects that it names. */
+    OPTION_LINE_PER_SUBJECT = 1 << 3,
     OPTION_LINES_ADD_UP = 1 << 4, /* each line or flag adds its words to those before, and an empty one clears them */
     OPTION_IS_ENTERED = 1 << 5,   /* it names the working directory, which CONFIG GET gives as an absolute path */
+    OPTION_IS_CLAMPED = 1 << 6,   /* a number out of range, unless negative, is taken as `least` or `most` */
 };
 
 typedef struct option {

@@ -6,12 +6,12 @@
 #include "server/persist/survey.h"
 
 /* help2man makes the manual page from this, and goes by its layout. */
-static const char usage[] = "Usage: lapsed [FILE] [--directive value...]...\n"
+static const char usage[] = "Usage: lapsed [FILE] [-] [--directive value...]...\n"
                             "  or:  lapsed --check SNAPSHOT-OR-LOG\n"
                             "  or:  lapsed --help | --version | --reference commands|options|info\n"
                             "\n"
                             "Lapse is a replicated cache that Redis clients use unchanged. FILE is in the syntax of\n"
-                            "redis.conf, and flags override it:\n"
+                            "redis.conf. With -, more of it is read from standard input. Flags override both:\n"
                             "\n"
                             "  $ lapsed --maxmemory 100mb --maxmemory-policy allkeys-lru\n"
                             "  $ lapsed --port 6380 --replicaof 127.0.0.1 6379\n"
@@ -30,7 +30,8 @@ static bool run(settings *settings, int count, char **arguments, buffer *text) {
         return true;
     }
     if (count == 1 && is_flag(arguments[0], "--version", "-v")) {
-        buffer_print(text, "lapsed %s (as Redis %s)\n", LAPSE_VERSION, REDIS_VERSION);
+        /* Start scripts take Redis's version from the third word, or from behind "Redis server v=". */
+        buffer_print(text, "Redis server v=%s compatible: lapsed %s\n", REDIS_VERSION, LAPSE_VERSION);
         return true;
     }
     if (count >= 1 && strcmp(arguments[0], "--reference") == 0) {

@@ -94,14 +94,26 @@ static const known_command *find_by_name(dispatcher *dispatcher, slice name) {
         words[1] = slice_after(name, words[0].length + 1);
     }
     const known_command *known = dispatcher_find(dispatcher, words, bar ? 2 : 1);
-    return known && slice_is(name, known->name) ? known : NULL;
+    return known && (!bar || known->parent) ? known : NULL;
+}
+
+/* Describes each command that is not disabled, if there is a way to, and returns their number. */
+static size_t describe_all(call *call, void (*describe)(reply *reply, const known_command *known)) {
+    size_t count = 0;
+    for (size_t i = 0; i < call->dispatcher->command_count; i++) {
+        const known_command *known = &call->dispatcher->commands[i];
+        if (command_is_disabled(known)) continue;
+        if (describe) describe(call->reply, known);
+        count++;
+    }
+    return count;
 }
 
 static void info(call *call) {
     dispatcher *dispatcher = call->dispatcher;
     if (call->count <= 2) {
-        reply_array(call->reply, dispatcher->command_count);
-        for (size_t i = 0; i < dispatcher->command_count; i++) reply_info(call->reply, &dispatcher->commands[i]);
+        reply_array(call->reply, describe_all(call, NULL));
+        describe_all(call, reply_info);
         return;
     }
     reply_array(call->reply, call->count - 2);
@@ -116,9 +128,7 @@ static void info(call *call) {
 
 static void docs(call *call) {
     dispatcher *dispatcher = call->dispatcher;
-    size_t mark = reply_mark(call->reply), found = 0;
-    if (call->count == 2)
-        for (; found < dispatcher->command_count; found++) reply_docs(call->reply, &dispatcher->commands[found]);
+    size_t mark = reply_mark(call->reply), found = call->count == 2 ? describe_all(call, reply_docs) : 0;
     for (size_t at = 2; at < call->count; at++) {
         const known_command *known = find_by_name(dispatcher, call->args[at]);
         if (!known) continue;
@@ -128,17 +138,21 @@ static void docs(call *call) {
     reply_header_at(call->reply, mark, reply_map, found);
 }
 
-static void count(call *call) { reply_integer(call->reply, (int64_t)call->dispatcher->command_count); }
+static void count(call *call) { reply_integer(call->reply, (int64_t)describe_all(call, NULL)); }
 
 /* `wanted` is in lower case. */
 typedef bool filter(const known_command *known, slice wanted);
 
 static bool has_name_like(const known_command *known, slice pattern) {
-    return glob_matches(pattern, slice_of(known->name));
+    return !command_is_disabled(known) && glob_matches(pattern, slice_of(known->name));
 }
 
 static bool is_in_category(const known_command *known, slice category) {
     return known->categories & category_named(category);
+}
+
+static bool is_enabled_in_category(const known_command *known, slice category) {
+    return !command_is_disabled(known) && is_in_category(known, category);
 }
 
 static size_t reply_names(reply *reply, const known_command *commands, size_t count, filter *passes, slice wanted) {
@@ -172,7 +186,7 @@ static void list(call *call) {
     else if (is_filtered && slice_is(call->args[3], "pattern"))
         list_matching(call, has_name_like, call->args[4]);
     else if (is_filtered && slice_is(call->args[3], "aclcat"))
-        commands_reply_category(call, call->args[4]);
+        list_matching(call, is_enabled_in_category, call->args[4]);
     else if (is_filtered && slice_is(call->args[3], "module"))
         reply_array(call->reply, 0);
     else

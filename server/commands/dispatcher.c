@@ -10,13 +10,20 @@ const metric dispatcher_metrics[] = {
     {0},
 };
 
+const char *dispatcher_objection_to_writes(const dispatcher *dispatcher) {
+    if (dispatcher->store->is_replica) return "READONLY You can't write against a read only replica.";
+    if (dispatcher->disk_error) return dispatcher->disk_error;
+    if (dispatcher->lacks_good_replicas) return "NOREPLICAS Not enough good replicas to write.";
+    if (dispatcher->lacks_voters)
+        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
+    return NULL;
+}
+
 const char *dispatcher_objection(const call *call) {
     const dispatcher *dispatcher = call->dispatcher;
     unsigned flags = call->known->row->flags;
-    if (flags & WRITES && call->store->is_replica) return "READONLY You can't write against a read only replica.";
-    if (flags & WRITES && dispatcher->disk_error) return dispatcher->disk_error;
-    if (flags & WRITES && dispatcher->lacks_voters)
-        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
+    const char *objection = flags & WRITES ? dispatcher_objection_to_writes(dispatcher) : NULL;
+    if (objection) return objection;
     if (dispatcher->is_loading && !(flags & WHILE_LOADING)) return "LOADING Redis is loading the dataset in memory";
     if (dispatcher->is_primary_down && !(flags & WHILE_LOADING))
         return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
@@ -67,7 +74,7 @@ static void refuse(call *call, const char *format, ...) {
     va_end(arguments);
 
     size_t mark = reply_mark(call->reply);
-    if (slice_is(call->args[0], "exec")) {
+    if (call->known && strcmp(call->known->name, "exec") == 0) {
         const char *reason = buffer_text(&error);
         reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
                     strncmp(reason, "ERR ", 4) == 0 ? reason + 4 : reason);

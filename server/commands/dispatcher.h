@@ -16,8 +16,9 @@ typedef struct known_command {
     void *context;
     bool has_overdrawn; /* it has made a reply that there was no room for, and that could not be taken back */
     command_tally tally;
-    char name[48];  /* "get", or "client|list" */
-    char title[24]; /* "GET", or "CLIENT" */
+    slice request_name; /* of a command, not a subcommand: what clients call it by. Empty if it is disabled. */
+    char name[48];      /* "get", or "client|list" */
+    char title[24];     /* "GET", or "CLIENT" */
     struct known_command *parent, *subcommands;
     size_t subcommand_count;
     unsigned categories; /* as traits.h has them */
@@ -59,7 +60,7 @@ typedef struct dispatcher {
     store *store;
 
     /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
-    bool needs_password, is_loading, is_primary_down, is_busy, lacks_voters;
+    bool needs_password, is_loading, is_primary_down, is_busy, lacks_voters, lacks_good_replicas;
     int64_t fresh_until_ms; /* on the cluster clock */
     const char *disk_error; /* the reply to writes, or NULL */
 
@@ -101,6 +102,18 @@ void dispatcher_register(dispatcher *dispatcher, const command_family *family, v
 /* The command or subcommand that the words name. For an unknown subcommand it is the command, and else NULL. */
 known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count);
 
+/* The same by the names of the rows, which renaming does not change. ACL rules use those. It is slow. */
+known_command *dispatcher_find_original(dispatcher *dispatcher, const slice *args, size_t count);
+
+/* Carries out the `rename-command` lines, which outlive the dispatcher, once all commands are registered. If it fails,
+ * `problem` says where and why. */
+struct user_lines;
+bool dispatcher_rename(dispatcher *dispatcher, const struct user_lines *lines, buffer *problem);
+
+static inline bool command_is_disabled(const known_command *known) {
+    return !(known->parent ? known->parent : known)->request_name.length;
+}
+
 /* Makes the call for a request of at least one word. `known` is what dispatcher_find returned. */
 static inline call dispatcher_prepare(dispatcher *dispatcher, session *session, known_command *known, const slice *args,
                                       size_t count, call_origin origin) {
@@ -137,6 +150,9 @@ static inline bool dispatcher_is_stale(const dispatcher *dispatcher) {
 
 /* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */
 const char *dispatcher_objection(const call *call);
+
+/* The part of that which is about writes. */
+const char *dispatcher_objection_to_writes(const dispatcher *dispatcher);
 
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);

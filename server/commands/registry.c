@@ -5,6 +5,8 @@
 #include "common/invariant.h"
 #include "server/commands/traits.h"
 #include "server/commands/transaction.h"
+#include "server/commands/unsupported.h"
+#include "server/config/user_lines.h"
 
 /* A name's first eight bytes, in lower case. */
 static uint64_t prefix_of(slice name) {
@@ -14,6 +16,13 @@ static uint64_t prefix_of(slice name) {
     return prefix;
 }
 
+/* Whether two names of one length are the same behind their prefixes, in any letter case. */
+static bool have_same_ending(slice name, slice other) {
+    size_t at = sizeof(uint64_t);
+    while (at < name.length && ascii_lower(name.data[at]) == ascii_lower(other.data[at])) at++;
+    return at == name.length;
+}
+
 /* The slot that holds the name, or else the free one where it would go. */
 static struct command_slot *slot_of(dispatcher *dispatcher, slice name) {
     uint64_t prefix = prefix_of(name);
@@ -21,16 +30,67 @@ static struct command_slot *slot_of(dispatcher *dispatcher, slice name) {
         struct command_slot *slot = &dispatcher->slots[i % COMMAND_SLOTS];
         if (!slot->command) return slot;
         if (slot->prefix != prefix || slot->length != name.length) continue;
-        if (name.length <= sizeof prefix || slice_is(name, slot->command->name)) return slot;
+        if (name.length <= sizeof prefix || have_same_ending(name, slot->command->request_name)) return slot;
     }
 }
 
-known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count) {
-    known_command *known = slot_of(dispatcher, args[0])->command;
+static void give_slot(dispatcher *dispatcher, known_command *known) {
+    slice name = known->request_name;
+    struct command_slot *slot = slot_of(dispatcher, name);
+    INVARIANT(!slot->command);
+    *slot = (struct command_slot){prefix_of(name), name.length, known};
+}
+
+/* A freed slot would hide the names that had probed past it, so all are entered anew. */
+static void set_request_name(dispatcher *dispatcher, known_command *known, slice name) {
+    known->request_name = name;
+    memset(dispatcher->slots, 0, sizeof dispatcher->slots);
+    for (size_t i = 0; i < dispatcher->command_count; i++)
+        if (!command_is_disabled(&dispatcher->commands[i])) give_slot(dispatcher, &dispatcher->commands[i]);
+}
+
+/* A command that Lapse lacks gets an error under any name, so renaming it has no effect. */
+static const char *rename_command(dispatcher *dispatcher, slice old_name, slice new_name) {
+    known_command *known = slot_of(dispatcher, old_name)->command;
+    if (!known) return unsupported_error(&old_name, 1) || unsupported_is_later(old_name) ? NULL : "no such command";
+    const known_command *holder = slot_of(dispatcher, new_name)->command;
+    if (holder && holder != known) return "another command has the new name";
+    set_request_name(dispatcher, known, new_name);
+    return NULL;
+}
+
+bool dispatcher_rename(dispatcher *dispatcher, const user_lines *lines, buffer *problem) {
+    bool hides_sync = false, hides_psync = false;
+    list_each (each, &lines->all, user_line, node) {
+        const char *reason = rename_command(dispatcher, each->words[0], each->words[1]);
+        if (reason) {
+            buffer_print(problem, "%s: cannot rename '%.*s': %s", each->origin, SLICE_QUOTE(each->words[0]), reason);
+            return false;
+        }
+        hides_sync |= slice_is(each->words[0], "sync");
+        hides_psync |= slice_is(each->words[0], "psync");
+    }
+    /* No replica can follow a Redis that has neither. */
+    if (hides_sync && hides_psync) rename_command(dispatcher, SLICE("replicate"), SLICE(""));
+    return true;
+}
+
+static known_command *with_subcommand(known_command *known, const slice *args, size_t count) {
     if (!known || count < 2) return known;
     for (size_t i = 0; i < known->subcommand_count; i++)
         if (slice_is(args[1], known->subcommands[i].row->name)) return &known->subcommands[i];
     return known;
+}
+
+known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count) {
+    return with_subcommand(slot_of(dispatcher, args[0])->command, args, count);
+}
+
+known_command *dispatcher_find_original(dispatcher *dispatcher, const slice *args, size_t count) {
+    for (size_t i = 0; i < dispatcher->command_count; i++)
+        if (slice_is(args[0], dispatcher->commands[i].name))
+            return with_subcommand(&dispatcher->commands[i], args, count);
+    return NULL;
 }
 
 static void append_upper(buffer *text, slice word) {
@@ -38,7 +98,7 @@ static void append_upper(buffer *text, slice word) {
 }
 
 static void help(call *call) {
-    const known_command *parent = dispatcher_find(call->dispatcher, call->args, 1);
+    const known_command *parent = call->known->parent;
     buffer line = {0};
     reply_array(call->reply, 1 + 2 * parent->subcommand_count);
     buffer_print(&line, "%s <subcommand> [<argument> ...]. The subcommands are:", parent->title);
@@ -80,16 +140,14 @@ static void add_subcommands(known_command *parent) {
 void dispatcher_register(dispatcher *dispatcher, const command_family *family, void *context) {
     for (const command *row = family->rows; row->name; row++) {
         slice name = slice_of(row->name);
-        struct command_slot *slot = slot_of(dispatcher, name);
-        INVARIANT(dispatcher->command_count < COMMAND_LIMIT && !slot->command &&
-                  name.length < sizeof slot->command->title);
+        INVARIANT(dispatcher->command_count < COMMAND_LIMIT && name.length < sizeof dispatcher->commands->title);
         known_command *added = &dispatcher->commands[dispatcher->command_count++];
-        *added = (known_command){row, family, context};
+        *added = (known_command){row, family, context, .request_name = name};
         snprintf(added->name, sizeof added->name, "%s", row->name);
         for (size_t i = 0; i < name.length; i++) added->title[i] = (char)toupper((unsigned char)name.data[i]);
         classify(added);
         if (row->subcommands) add_subcommands(added);
-        *slot = (struct command_slot){prefix_of(name), name.length, added};
+        give_slot(dispatcher, added);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "server/commands/unsupported.h"
 
 #include "server/commands/data.h"
+#include "server/commands/traits.h"
 
 #define FUNCTIONS_ERROR "ERR Functions are not supported yet. Use EVAL"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -42,6 +43,15 @@ const char *unsupported_error(const slice *args, size_t count) {
     }
     return NULL;
 }
+
+/* What only servers after Redis 7.2 have. */
+static const char later_commands[] =
+    "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
+    "arring arscan arseek arset client|capa client|import-source clusterscan commandlog delex delifeq digest hgetdel "
+    "hotkeys increx msetex script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
+    "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
+
+bool unsupported_is_later(slice name) { return name_is_among(name, later_commands); }
 
 /* What follows are the few commands of those features that tools send as a matter of course. */
 

@@ -16,7 +16,8 @@ void config_destroy(config *config);
  */
 void config_register(config *config, const option *table, void *values);
 
-/* Reads `[FILE] [--directive value…]…`, without the program's name. If it fails, `problem` says where and why. */
+/* Reads `[FILE] [-] [--directive value…]…`, without the program's name. The dash is standard input, and may also come
+ * last. If it fails, `problem` says where and why. */
 bool config_load(config *config, int count, char **arguments, buffer *problem);
 
 /* Names, in one line, the directives that were loaded but have no effect. */

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "common/words.h"
 #include "server/config/value.h"
 
 bool fail_at(buffer *problem, const char *origin, const char *format, ...) {
@@ -79,9 +80,24 @@ static bool assign(setting *setting, const directive *directive, buffer *problem
     return is_set;
 }
 
+static bool split_and_assign(setting *setting, directive directive, buffer *problem) {
+    buffer text = {0}, words = {0};
+    slice argument = directive.values[0];
+    if (words_split(argument, buffer_reserve(&text, argument.length), &words)) {
+        directive.values = BUFFER_ITEMS(&words, slice);
+        directive.count = BUFFER_COUNT(&words, slice);
+    }
+    bool is_set = assign(setting, &directive, problem);
+    buffer_free(&text);
+    buffer_free(&words);
+    return is_set;
+}
+
 bool directive_apply(config *config, const directive *directive, buffer *problem) {
     setting *setting = config_find(config, directive->name);
     if (!setting) return fail_as_unknown(config, directive, problem);
-    return directive_check_count(directive, setting->row->flags & OPTION_MANY_WORDS, problem) &&
-           assign(setting, directive, problem);
+    if (!directive_check_count(directive, setting->row->flags & OPTION_MANY_WORDS, problem)) return false;
+    if (directive->count == 1 && value_has_quoted_words(setting->row, directive->values[0]))
+        return split_and_assign(setting, *directive, problem);
+    return assign(setting, directive, problem);
 }

@@ -13,7 +13,7 @@ typedef struct directive {
     size_t count;
 } directive;
 
-/* Sets the option that it names. `include` and `user` are no options: load.c takes those. */
+/* Sets the option that it names. `include`, `user` and `rename-command` are no options: load.c takes those. */
 bool directive_apply(config *config, const directive *directive, buffer *problem);
 
 /* Whether it has one value, or more if it takes many, and no comment behind them. */

@@ -11,17 +11,13 @@
 /* clang-format on */
 
 const option refused_directives[] = {
-    {"rename-command", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_SECRET,
-     .help = "Lapse cannot rename commands; deny them to users instead"},
-    {"loadmodule", OPTION_TEXT, .flags = OPTION_MANY_WORDS, .help = "Lapse has no modules"},
+    {"loadmodule", OPTION_TEXT, .flags = OPTION_MANY_WORDS,
+     .help = "Lapse has no modules; remove the line if no client uses the module's commands"},
     {"sentinel", OPTION_TEXT, .flags = OPTION_MANY_WORDS, .help = "Lapse is not a Sentinel"},
     {"cluster-enabled", OPTION_BOOLEAN, .initial = "no", .help = "Lapse has no cluster mode"},
     {"replica-read-only", OPTION_BOOLEAN, .initial = "yes", .help = "a replica holds exactly its primary's data"},
     {"replica-ignore-maxmemory", OPTION_BOOLEAN, .initial = "yes", .help = "only the primary evicts keys"},
-    {"replica-announced", OPTION_BOOLEAN, .initial = "yes", .help = "Lapse cannot hide a replica from Sentinel"},
-    {"min-replicas-to-write", OPTION_INTEGER, .initial = "0", .help = "Lapse has write-acks instead, under Sentinel"},
     {"import-mode", OPTION_BOOLEAN, .initial = "no", .help = "Lapse never shows a key past its deadline"},
-    {"syslog-enabled", OPTION_BOOLEAN, .initial = "no", .help = "Lapse logs to standard output or 'logfile'"},
     {"bind-source-addr", OPTION_TEXT, .initial = "", .help = "Lapse lets the system choose the source address"},
     {"socket-mark-id", OPTION_INTEGER, .initial = "0", .help = "Lapse does not mark its sockets"},
     {"unixsocketgroup", OPTION_TEXT, .initial = "", .help = "Lapse does not change the group of its socket"},
@@ -92,7 +88,6 @@ const option ignored_directives[] = {
 
     /* Replication */
     YES_NO("dual-channel-replication-enabled", "no"),
-    NUMBER("min-replicas-max-lag", "10"),
     CHOICE("propagation-error-behavior", "ignore", "ignore", "panic", "panic-on-replicas"),
     NUMBER("repl-backlog-ttl", "3600"),
     YES_NO("repl-disable-tcp-nodelay", "no"),
@@ -163,13 +158,11 @@ const option ignored_directives[] = {
     YES_NO("set-proc-title", "yes"),
     NUMBER("slowlog-entry-max-argc", "32"),
     SIZE("slowlog-entry-max-string-len", "128"),
-    TEXT("syslog-facility", "local0"),
-    TEXT("syslog-ident", "redis"),
 
     /* Threads, connections and the process */
     TEXT("availability-zone", ""),
     {"bio-cpulist", OPTION_TEXT, .initial = "", .aliases = "bio_cpulist"},
-    {"client-output-buffer-limit", OPTION_TEXT, .flags = OPTION_MANY_WORDS | OPTION_LINE_PER_SUBJECT,
+    {"client-output-buffer-limit", OPTION_TEXT, .flags = OPTION_MANY_WORDS,
      .initial = "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60"},
     YES_NO("dynamic-hz", "yes"),
     YES_NO("extended-redis-compatibility", "no"),
@@ -206,5 +199,14 @@ const option ignored_directives[] = {
     TEXT("lua-enable-deprecated-api", NULL),
     TEXT("lua-enable-insecure-api", NULL),
     TEXT("debug-context", NULL),
+    TEXT("enable-debug-assert", NULL),
+    TEXT("repl-rdb-channel", NULL),
+    TEXT("lazyexpire-nested-arbitrary-keys", NULL),
+    TEXT("io-threads-always-active", NULL),
+    TEXT("min-string-size-avoid-copy-reply", NULL),
+    TEXT("min-string-size-avoid-copy-reply-threaded", NULL),
+    TEXT("cluster-message-gossip-perc", NULL),
+    TEXT("cluster-slot-migration-max-archived-tasks", NULL),
+    TEXT("cluster-slot-migration-sync-buffer-drain-timeout", NULL),
     {0},
 };

@@ -81,6 +81,14 @@ static bool add_user(loader *loader, user_lines *lines, const directive *directi
     return true;
 }
 
+static bool add_renaming(loader *loader, const directive *directive) {
+    if (directive->count != 2)
+        return fail_at(loader->problem, directive->origin,
+                       "'rename-command' takes a command and its new name, or \"\" to disable it");
+    user_lines_add(&loader->config->renamings, directive->origin, directive->values, directive->count);
+    return true;
+}
+
 /* `words` holds at least the name. `line` is empty unless it is one of a surveyed main file. */
 static bool load_directive(loader *loader, const buffer *words, slice line, const char *origin) {
     const slice *first = BUFFER_ITEMS(words, slice);
@@ -88,6 +96,7 @@ static bool load_directive(loader *loader, const buffer *words, slice line, cons
     if (slice_is(directive.name, "user"))
         return add_user(loader, loader->user_file ? loader->user_file : &loader->config->user_lines, &directive, line);
     if (loader->user_file) return fail_at(loader->problem, origin, "the line should start with the word 'user'");
+    if (slice_is(directive.name, "rename-command")) return add_renaming(loader, &directive);
     if (loader->mentions)
         *BUFFER_PUSH(loader->mentions, mention) = (mention){config_find(loader->config, directive.name), line};
     if (slice_is(directive.name, "include"))
@@ -150,6 +159,17 @@ static bool load_lines(loader *loader, slice rest, const char *path) {
     return loaded;
 }
 
+static bool read_stream(loader *loader, FILE *file, const char *path, const char *origin, buffer *text) {
+    while (!feof(file) && !ferror(file) && loader->text_bytes <= TEXT_LIMIT_BYTES) {
+        size_t count = fread(buffer_reserve(text, BUFSIZ), 1, BUFSIZ, file);
+        text->length += count;
+        loader->text_bytes += count;
+    }
+    if (ferror(file)) return fail_at(loader->problem, origin, "cannot read '%s': %s", path, strerror(errno));
+    return loader->text_bytes <= TEXT_LIMIT_BYTES ||
+           fail_at(loader->problem, origin, "'%s' takes the configuration past %zu MiB", path, TEXT_LIMIT_BYTES / MIB);
+}
+
 static bool read_file(loader *loader, const char *path, const char *origin, buffer *text) {
     /* A running node cannot wait for a writer. */
     struct stat status;
@@ -158,16 +178,18 @@ static bool read_file(loader *loader, const char *path, const char *origin, buff
 
     FILE *file = fopen(path, "rbe");
     if (!file) return fail_at(loader->problem, origin, "cannot read '%s': %s", path, strerror(errno));
-    while (!feof(file) && !ferror(file) && loader->text_bytes <= TEXT_LIMIT_BYTES) {
-        size_t count = fread(buffer_reserve(text, BUFSIZ), 1, BUFSIZ, file);
-        text->length += count;
-        loader->text_bytes += count;
-    }
-    int error = ferror(file) ? errno : 0;
+    bool is_read = read_stream(loader, file, path, origin, text);
     fclose(file);
-    if (error) return fail_at(loader->problem, origin, "cannot read '%s': %s", path, strerror(error));
-    return loader->text_bytes <= TEXT_LIMIT_BYTES ||
-           fail_at(loader->problem, origin, "'%s' takes the configuration past %zu MiB", path, TEXT_LIMIT_BYTES / MIB);
+    return is_read;
+}
+
+static bool load_standard_input(loader *loader) {
+    static const char name[] = "standard input";
+    buffer text = {0};
+    bool loaded =
+        read_stream(loader, stdin, name, command_line, &text) && load_lines(loader, buffer_slice(&text), name);
+    buffer_free(&text);
+    return loaded;
 }
 
 static bool load_file(loader *loader, const char *path, const char *origin) {
@@ -239,10 +261,24 @@ static bool check_support(loader *loader) {
     return is_supported;
 }
 
+/* Takes a "-" off either end of the flags. One right behind the name of a flag is that flag's value. */
+static bool take_dash(char ***next, char ***end) {
+    if (*next == *end) return false;
+    if (strcmp(**next, "-") == 0) {
+        ++*next;
+        return true;
+    }
+    char **last = *end - 1;
+    if (strcmp(*last, "-") != 0 || (is_flag(last[-1]) && !strchr(last[-1], ' '))) return false;
+    *end = last;
+    return true;
+}
+
 bool config_load(config *config, int count, char **arguments, buffer *problem) {
     loader loader = {config, problem};
     char **next = arguments, **end = arguments + count;
     if (next < end && (*next)[0] != '-' && !load_main_file(&loader, *next++)) return false;
+    if (take_dash(&next, &end) && !load_standard_input(&loader)) return false;
     if (next < end && !is_flag(*next))
         return fail_at(problem, command_line, "expected one file at most, then flags such as --port 7000; see --help");
     while (next < end)

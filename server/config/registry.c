@@ -35,6 +35,7 @@ void config_suggest(const config *config, slice word, buffer *problem) {
     suggestion suggestion = {word};
     suggestion_consider(&suggestion, "include");
     suggestion_consider(&suggestion, "user");
+    suggestion_consider(&suggestion, "rename-command");
     list_each (each, &config->settings, setting, node) {
         for (size_t i = 0; i < setting_spelling_count(each); i++)
             suggestion_consider(&suggestion, setting_spelling(each, i));
@@ -123,6 +124,7 @@ static config *create_empty(void) {
     config *config = memory_allocate_zeroed(NULL, sizeof *config);
     list_init(&config->settings);
     user_lines_init(&config->user_lines);
+    user_lines_init(&config->renamings);
     buffer_text(&config->file_path);
     return config;
 }
@@ -147,6 +149,7 @@ void config_destroy(config *config) {
     list_each (each, &config->settings, setting, node) setting_destroy(each);
     buffer_free(&config->listeners);
     user_lines_free(&config->user_lines);
+    user_lines_free(&config->renamings);
     buffer_free(&config->file_path);
     buffer_free(&config->start_directory);
     memory_free(NULL, config, sizeof *config);

@@ -30,7 +30,7 @@ struct config {
     list_node settings;
     buffer listeners;
     buffer changes; /* of the CONFIG SET that is under way */
-    user_lines user_lines;
+    user_lines user_lines, renamings;
     user_reviser *revise_users;
     void *reviser_context;
     buffer file_path;

@@ -4,6 +4,7 @@
  * was typed, and where it was typed: copying an included value into the main file would cut it off from later edits
  * of the included one. A value that differs goes on the line that has the last word, or else at the end of the file,
  * behind every include. */
+#include <ctype.h>
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -46,7 +47,25 @@ static void print_size(buffer *text, int64_t bytes) {
     buffer_print(text, "%" PRId64 "%s", bytes, units[unit]);
 }
 
-static void print_directive(buffer *text, const setting *setting) {
+/* Redis 6 takes only one subject on a line. */
+static void print_subjects(buffer *text, const option *row, slice value, slice ending) {
+    while (value.length) {
+        buffer_append(text, slice_take_until(&value, SLICE(" ")));
+        if (value.length && isalpha((unsigned char)value.data[0]))
+            buffer_print(text, "%.*s%s", SLICE_QUOTE(ending), row->name);
+        if (value.length) buffer_append_byte(text, ' ');
+    }
+}
+
+/* Loading unquotes such a value twice. */
+static void print_quoted_twice(buffer *text, slice value) {
+    buffer once = {0};
+    words_quote(&once, value);
+    words_quote(text, buffer_slice(&once));
+    buffer_free(&once);
+}
+
+static void print_directive(buffer *text, const setting *setting, slice ending) {
     const option *row = setting->row;
     buffer value = {0};
     value_format(row, setting->value, &value);
@@ -55,6 +74,10 @@ static void print_directive(buffer *text, const setting *setting) {
         print_size(text, *(const int64_t *)setting->value);
     else if (!value.length && row->unset)
         buffer_print(text, "%s", row->unset);
+    else if (row->flags & OPTION_LINE_PER_SUBJECT)
+        print_subjects(text, row, buffer_slice(&value), ending);
+    else if (value_has_quoted_words(row, buffer_slice(&value)))
+        print_quoted_twice(text, buffer_slice(&value));
     else if (needs_quotes(row, buffer_slice(&value)))
         words_quote(text, buffer_slice(&value));
     else
@@ -62,16 +85,9 @@ static void print_directive(buffer *text, const setting *setting) {
     buffer_free(&value);
 }
 
-/* Whether a line must stay although a later one sets the same option: a `dir` in front of an include, or a line about
- * another subject. */
-static bool is_lasting(const rewrite *rewrite, size_t index, slice running_value) {
-    const mention *mention = &BUFFER_ITEMS(&rewrite->mentions, struct mention)[index];
-    const option *row = mention->setting->row;
-    if (strcmp(row->name, "dir") == 0) return index < rewrite->last_include; /* the include may be relative */
-    if (!(row->flags & OPTION_LINE_PER_SUBJECT)) return false;
-    const char *space = memchr(running_value.data, ' ', running_value.length);
-    return !space ||
-           !memmem(mention->line.data, mention->line.length, running_value.data, (size_t)(space - running_value.data));
+/* A `dir` in front of an include must stay although a later line sets it again: the include may be relative. */
+static bool is_lasting(const rewrite *rewrite, const setting *filed, size_t index) {
+    return strcmp(filed->row->name, "dir") == 0 && index < rewrite->last_include;
 }
 
 typedef struct findings {
@@ -81,12 +97,12 @@ typedef struct findings {
 } findings;
 
 /* Marks the setting's lines in the main file as dropped, but for the lasting ones. */
-static findings drop_lines(rewrite *rewrite, const setting *filed, slice running_value) {
+static findings drop_lines(rewrite *rewrite, const setting *filed) {
     findings found = {0};
     const mention *mentions = BUFFER_ITEMS(&rewrite->mentions, mention);
     for (size_t i = 0; i < BUFFER_COUNT(&rewrite->mentions, mention); i++) {
         if (mentions[i].setting != filed) continue;
-        found.has_last_word = mentions[i].line.length && !is_lasting(rewrite, i, running_value);
+        found.has_last_word = mentions[i].line.length && !is_lasting(rewrite, filed, i);
         found.is_set_elsewhere |= !found.has_last_word;
         if (!found.has_last_word) continue;
         found.last_dropped = &BUFFER_ITEMS(&rewrite->edits, edit)[i];
@@ -101,7 +117,8 @@ static void plan_setting(rewrite *rewrite, const setting *running, const setting
     value_format(filed->row, filed->value, &filed_value);
     bool is_same = slice_equals(buffer_slice(&value), buffer_slice(&filed_value));
     bool adds_up = running->row->flags & OPTION_LINES_ADD_UP;
-    findings found = is_same && adds_up ? (findings){0} : drop_lines(rewrite, filed, buffer_slice(&value));
+    bool every_line_counts = adds_up || running->row->flags & OPTION_LINE_PER_SUBJECT;
+    findings found = is_same && every_line_counts ? (findings){0} : drop_lines(rewrite, filed);
     bool must_clear = adds_up && found.is_set_elsewhere && value.length;
     bool needs_no_line = running->row->unset && !value.length && !found.is_set_elsewhere;
 
@@ -110,7 +127,7 @@ static void plan_setting(rewrite *rewrite, const setting *running, const setting
     } else if (!found.has_last_word || must_clear) {
         if (must_clear)
             buffer_print(&rewrite->additions, "%s \"\"%.*s", running->row->name, SLICE_QUOTE(rewrite->ending));
-        print_directive(&rewrite->additions, running);
+        print_directive(&rewrite->additions, running, rewrite->ending);
         buffer_append(&rewrite->additions, rewrite->ending);
     } else if (!needs_no_line) {
         *found.last_dropped = (edit){.replacement = running};
@@ -179,7 +196,7 @@ static void write_edited_lines(rewrite *rewrite) {
         if (edit.replacement) {
             slice line = mentions[next].line;
             buffer_append(&rewrite->new_text, (slice){start, (size_t)(line.data - start)});
-            print_directive(&rewrite->new_text, edit.replacement);
+            print_directive(&rewrite->new_text, edit.replacement, rewrite->ending);
             start = line.data + line.length;
         }
         buffer_append(&rewrite->new_text, (slice){start, (size_t)(rest.data - start)});

@@ -25,6 +25,8 @@ user_line *user_lines_add(user_lines *lines, const char *origin, const slice *wo
 
 const user_lines *config_user_lines(const config *config) { return &config->user_lines; }
 
+const user_lines *config_renamings(const config *config) { return &config->renamings; }
+
 void config_on_user_rewrite(config *config, user_reviser *revise, void *context) {
     config->revise_users = revise;
     config->reviser_context = context;

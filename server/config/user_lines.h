@@ -31,6 +31,9 @@ bool user_lines_read(user_lines *lines, const char *path, buffer *problem);
 /* Those that config_load has met. */
 const user_lines *config_user_lines(const config *config);
 
+/* The `rename-command` directives, which wait for the commands in the same form. Each has two words. */
+const user_lines *config_renamings(const config *config);
+
 /* CONFIG REWRITE calls this with the lines that the files have now. It sets their fates, and appends a line to
  * `additions` for each user that is new or has changed: the name and the rules, separated by single spaces. */
 typedef bool user_reviser(void *context, user_lines *lines, buffer *additions, buffer *problem);

@@ -11,7 +11,7 @@ static bool fail(buffer *problem, const char *reason) {
     return false;
 }
 
-static bool parse_size(slice text, int64_t *bytes) {
+bool parse_size(slice text, int64_t *bytes) {
     static const struct unit {
         const char *name;
         int64_t bytes;
@@ -40,6 +40,7 @@ static bool set_number(const option *row, int64_t *value, slice text, buffer *pr
     } else if (!parse_integer(text, &number)) {
         return fail(problem, "argument couldn't be parsed into an integer");
     }
+    if (row->flags & OPTION_IS_CLAMPED && number >= 0) number = MIN(MAX(number, row->least), most);
     if (number < row->least || number > most) {
         buffer_print(problem, "argument must be between %" PRId64 " and %" PRId64 " inclusive", row->least, most);
         return false;

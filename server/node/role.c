@@ -8,6 +8,27 @@
 
 enum { RECONNECT_MS = 100 };
 
+bool role_counts_good_replicas(const void *module) {
+    const node_options *options = &((const node *)module)->settings->node;
+    return options->min_replicas && options->min_replicas_lag_seconds;
+}
+
+int64_t role_good_replica_count(const void *module) {
+    const node *node = module;
+    int64_t count = 0, most_seconds = node->settings->node.min_replicas_lag_seconds;
+    list_each (each, &node->feed->senders, sender, node)
+        count +=
+            each->is_synced && sender_is_fed(each) && (node->clock.local_ms - each->heard_ms) / 1000 <= most_seconds;
+    return count;
+}
+
+/* A transaction is judged by its start, even if it sets these options itself. */
+static void require_good_replicas(node *node) {
+    if (node->store->journal.group_depth) return;
+    node->dispatcher->lacks_good_replicas =
+        role_counts_good_replicas(node) && role_good_replica_count(node) < node->settings->node.min_replicas;
+}
+
 void role_guard_data(node *node) {
     const receiver *receiver = node->role.receiver;
     dispatcher *dispatcher = node->dispatcher;
@@ -15,6 +36,7 @@ void role_guard_data(node *node) {
                              (receiver && !(receiver->has_followed && node->dataset.dataset.is_whole));
     dispatcher->is_primary_down = receiver && receiver->state != FOLLOWING && !node->settings->node.serves_stale_data;
     dispatcher->fresh_until_ms = lag_fresh_until_ms(node);
+    require_good_replicas(node);
 }
 
 /* The connections are closed too, so that their clients look for the new primary. */
@@ -88,6 +110,7 @@ void role_receive(node *node) {
     if (node->role.receiver) receiver_receive(node->role.receiver);
     role_guard_data(node);
     feed_receive(node->feed);
+    require_good_replicas(node);
     failover_run(node);
     awaiting_serve(node);
     wait_serve(node);

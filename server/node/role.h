@@ -66,3 +66,7 @@ int64_t role_priority(const struct node *node);
 
 /* The handler of ROLE. */
 void role_describe(call *call);
+
+/* Whether `min-replicas-to-write` is in force, and the replicas that count for it. The module is the node. */
+bool role_counts_good_replicas(const void *module);
+int64_t role_good_replica_count(const void *module);

@@ -92,6 +92,8 @@ int64_t role_priority(const node *node) {
 
 static int64_t read_priority(const void *module) { return role_priority(module); }
 
+static int64_t read_announced(const void *module) { return ((const node *)module)->settings->node.is_announced; }
+
 static int64_t read_offset(const void *module) { return (int64_t)feed_offset(feed_of(module)); }
 
 static int64_t read_replica_count(const void *module) {
@@ -161,8 +163,13 @@ const metric role_metrics[] = {
     {"Replication", "slave_priority", ON_REPLICA(METRIC_GAUGE), .read = read_priority, .series = "priority",
      .help = "`replica-priority`. While it has no data to serve: 0, or on a voter the highest number."},
     {"Replication", "slave_read_only", ON_REPLICA(METRIC_CONSTANT), .constant = "1", .help = "Always 1."},
+    {"Replication", "replica_announced", ON_REPLICA(METRIC_GAUGE), .read = read_announced, .series = NO_SERIES,
+     .help = "`replica-announced`, as 1 or 0."},
     {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count, .series = "connected_replicas",
      .help = "The replicas that follow this node."},
+    {"Replication", "min_slaves_good_slaves", METRIC_GAUGE, .applies = role_counts_good_replicas,
+     .read = role_good_replica_count, .series = "good_replicas",
+     .help = "With `min-replicas-to-write`: the replicas that count for it."},
     {"Replication", "slaveN", METRIC_LINES, .write = write_replicas,
      .help = "For each: its address, its state, the offset that it has acknowledged, the seconds since it did, "
              "and as `lag_ms` the age of the oldest write that it has not."},

@@ -67,13 +67,15 @@ static bool fork_daemon(service *service, buffer *problem) {
 
 bool service_begin(service *service, buffer *problem) {
     fill_standard_streams();
-    service->supervisor = find_supervisor(service->options->supervisor);
+    const process_options *options = service->options;
+    if (options->uses_syslog) log_open_syslog(service->logger, options->syslog_name.data, options->syslog_facility);
+    service->supervisor = find_supervisor(options->supervisor);
     if (service->supervisor == SUPERVISOR_SYSTEMD && !speaks_to_systemd) {
         buffer_print(problem, "systemd waits for a notice, but this lapsed was built without libsystemd");
         return false;
     }
     /* A supervisor watches the process that it started. */
-    return !service->options->daemonizes || service->supervisor != SUPERVISOR_NONE || fork_daemon(service, problem);
+    return !options->daemonizes || service->supervisor != SUPERVISOR_NONE || fork_daemon(service, problem);
 }
 
 /* As in Redis, the node runs without it: stock files name a directory that only their service creates. */

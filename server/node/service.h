@@ -1,4 +1,4 @@
-/* The process as init scripts and supervisors see it: `daemonize`, `pidfile` and `supervised`. */
+/* The process as init scripts and supervisors see it: `daemonize`, `pidfile`, `supervised` and syslog. */
 #pragma once
 
 #include "server/node/settings.h"

@@ -20,6 +20,9 @@ typedef struct process_options {
     buffer bind, http_bind, socket_path;
     buffer directory, log_path, pid_path;
     log_level log_level;
+    bool uses_syslog;
+    buffer syslog_name;
+    int syslog_facility;
     bool daemonizes;
     supervisor supervisor;
 } process_options;
@@ -31,6 +34,8 @@ typedef struct node_options {
     endpoint primary; /* its port is 0 on a primary */
     bool serves_stale_data;
     int64_t priority;
+    bool is_announced;
+    int64_t min_replicas, min_replicas_lag_seconds;
     write_acks write_acks;
     bool recovers_from_replicas;
 } node_options;

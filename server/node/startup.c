@@ -1,5 +1,6 @@
 #include "server/node/startup.h"
 
+#include "server/config/user_lines.h"
 #include "server/node/node.h"
 
 enum { SLICE_US = 1000 };
@@ -48,14 +49,16 @@ void startup_begin(node *node) {
     recovery *recovery = &startup->recovery;
     startup->counters = node->store->counters;
     const char *directory = node->host.directory;
-    node->has_files = directory && files_open(&node->files, &node->settings->files, directory, &recovery->problem);
+    bool is_renamed = dispatcher_rename(node->dispatcher, config_renamings(node->settings->config), &recovery->problem);
+    node->has_files =
+        is_renamed && directory && files_open(&node->files, &node->settings->files, directory, &recovery->problem);
     bool is_claimed = node->has_files && persist_claim(node->persist, &node->files, &recovery->problem) &&
                       failover_restore(node, &recovery->problem);
     role_start(node);
     if (is_claimed)
         recovery_begin(recovery, &node->files, node->feed, node->store);
     else
-        recovery->state = directory ? LOAD_FAILED : LOAD_DONE;
+        recovery->state = directory || !is_renamed ? LOAD_FAILED : LOAD_DONE;
     if (continues_history(recovery)) role_stop_writing(node);
     follow_recovery(node);
 }

@@ -9,7 +9,7 @@ static const char *const active_expire_names[] = {
     [EXPIRE_BY_DEADLINE] = "deadline", [EXPIRE_SAMPLED] = "sampled", [EXPIRE_OFF] = "off", NULL};
 
 const option store_option_table[] = {
-    {"databases", OPTION_INTEGER, AT(databases), "16", 1, 4096, .flags = OPTION_AT_START_ONLY,
+    {"databases", OPTION_INTEGER, AT(databases), "16", 1, 1 << 24, .flags = OPTION_AT_START_ONLY,
      .help = "The number of databases. A replica needs at least as many as its primary."},
     {"active-expire", OPTION_CHOICE, AT(active_expire), "deadline", .choices = active_expire_names,
      .help = "How a primary finds the dead keys that nobody looks up: at their deadlines, by sampling, or not at all."},
@@ -17,7 +17,7 @@ const option store_option_table[] = {
      .help = "The limit on the data: a size, or a share of the container's or machine's memory. 0 is no limit."},
     {"maxmemory-policy", OPTION_CHOICE, AT(policy), "noeviction", .choices = eviction_policy_names,
      .help = "Which keys a primary evicts at the limit. With noeviction it refuses writes instead."},
-    {"maxmemory-samples", OPTION_INTEGER, AT(samples), "5", 1, 64,
+    {"maxmemory-samples", OPTION_INTEGER, AT(samples), "5", 1, 64, .flags = OPTION_IS_CLAMPED,
      .help = "The least number of keys that LRU and LFU look at for each eviction."},
     {"lru-exact", OPTION_BOOLEAN, AT(exact_lru), "no", .flags = OPTION_AT_START_ONLY,
      .help = "Keep the keys in a list by use, at 24 bytes each, which makes allkeys-lru exact."},

@@ -1,8 +1,10 @@
 """The configuration file, flags and CONFIG, against the real daemon."""
 
+import syslog
+
 import pytest
 
-from nodes import free_port, run_lapsed
+from nodes import LAPSED, free_port, preloaded, run_lapsed, wait_until
 from resp import Error, pairs
 
 SAMPLE = """\
@@ -64,7 +66,7 @@ def test_flags_override_the_file_and_its_includes(start, write, tmp_path):
     [
         ("maxmemory-policy valatile-lru", "did you mean 'volatile-lru'?"),
         ("max-memory 1gb", "did you mean 'maxmemory'?"),
-        ("hz 0", "between 1 and 500"),
+        ("hz -1", "between 1 and 500"),
         ("save 900", "Invalid save parameters"),
         ("cluster-enabled yes", "no cluster mode"),
     ],
@@ -108,3 +110,57 @@ def test_every_value_that_config_get_shows_can_be_set_again(primary):
         reply = primary.call("CONFIG", "SET", name, value)
         assert reply == "OK" or reply.endswith("can't set immutable config"), name
     assert pairs(primary.call("CONFIG", "GET", "*")) == before
+
+
+@pytest.mark.parametrize(("typed", "meant"), [('""', ""), ("''", ""), ('"900" 1', "900 1")])
+def test_an_argument_of_several_words_may_still_have_its_quotes(start, write, typed, meant):
+    assert start(save=typed).config("save") == meant
+
+
+@pytest.mark.parametrize("arguments", ['- "$@"', '"$@" -', 'FILE - "$@"', 'FILE "$@" -'])
+def test_standard_input_comes_between_the_file_and_the_flags(start, write, arguments):
+    arguments = arguments.replace("FILE", str(write("hz 20\n")))
+    script = f'exec "$0" {arguments} <<END\nhz 30\ntimeout 5\nEND'
+    node = start(binary=["sh", "-c", script, LAPSED], timeout=60)
+    assert (node.config("hz"), node.config("timeout")) == ("30", "60")
+
+
+def test_a_dash_behind_a_flag_is_its_value(start):
+    assert start(masterauth="-").config("masterauth") == "-"
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "taken"),
+    [("hz", 1000, 500), ("hz", 0, 1), ("maxmemory-samples", 100, 64), ("tcp-keepalive", 86400, 32767)],
+)
+def test_a_number_that_redis_takes_is_clamped(start, name, given, taken):
+    node = start(f"--{name}", given)
+    assert node.config(name) == str(taken)
+    assert node.call("CONFIG", "SET", name, given) == "OK"
+    assert node.config(name) == str(taken)
+
+
+@pytest.mark.parametrize("count", [5000, 100_000])
+def test_the_last_of_many_databases_is_replicated_and_saved(start, start_replica, count):
+    primary = start(databases=count)
+    assert primary.call("SELECT", count).endswith("out of range")
+    assert primary.pipeline([("SELECT", count - 1), ("SET", "key", "value"), ("SAVE",)]) == ["OK"] * 3
+    replica = start_replica(primary, databases=count)
+    primary.restart()
+    for node in primary, replica:
+        wait_until(lambda node=node: node.pipeline([("SELECT", count - 1), ("GET", "key")]) == ["OK", b"value"])
+
+
+def test_a_replica_tells_sentinel_whether_to_announce_it(replica):
+    assert replica.info()["replica_announced"] == 1
+    replica.configure(replica_announced="no")
+    assert replica.info()["replica_announced"] == 0
+
+
+def test_the_log_can_also_go_to_syslog(start, tmp_path):
+    node = start(
+        binary=preloaded("syslog.c", tmp_path), syslog_enabled="yes", syslog_ident="c", syslog_facility="local3"
+    )
+    assert f"openlog c {syslog.LOG_LOCAL3}\n" in node.log()
+    assert f"syslog {syslog.LOG_NOTICE} Ready to accept connections" in node.log()
+    assert "notice: Ready to accept connections" in node.log()

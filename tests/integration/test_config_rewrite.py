@@ -32,7 +32,7 @@ DIRECTIVES = {
     ("hash-max-listpack-entries", "hash-max-ziplist-entries"): one_of("512", "-1"),
     ("proc-title-template",): any_text,
     ("ignore-warnings",): any_text,
-    ("client-output-buffer-limit",): one_of("normal 0 0 0", "pubsub 1mb 0 0", "pubsub 2mb 0 0", ""),
+    ("client-output-buffer-limit",): one_of("normal 0 0 0", "pubsub 1mb 0 0", "pubsub 2mb 0 0", "replica 1gb 1mb 5"),
 }
 
 

@@ -18,6 +18,7 @@ def test_version_matches_info(primary):
     result = run_lapsed("--version")
     assert result.returncode == 0
     assert primary.info()["lapse_version"] in result.stdout
+    assert result.stdout.startswith(f"Redis server v={primary.info()['redis_version']} ")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

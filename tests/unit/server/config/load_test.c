@@ -43,7 +43,10 @@ static const struct {
     {"masterauth=sesame",
      "main.conf:1: unknown directive 'masterauth='; put only a space between 'masterauth' and its value"},
     {"user", "main.conf:1: 'user' needs a name"},
-    {"loadmodule a.so", "main.conf:1: cannot honour 'loadmodule': Lapse has no modules"},
+    {"loadmodule a.so",
+     "main.conf:1: cannot honour 'loadmodule': Lapse has no modules; remove the line if no client uses "
+     "the module's commands"},
+    {"rename-command keys", "main.conf:1: 'rename-command' takes a command and its new name, or \"\" to disable it"},
     {"include absent.conf", "main.conf:1: cannot read 'absent.conf': No such file or directory"},
     {"include .", "main.conf:1: cannot read '.': Is a directory"},
     {"include main.conf", "main.conf:1: includes are nested more than 16 deep; does 'main.conf' include itself?"},

@@ -43,8 +43,10 @@ static const struct {
     {"hz 5\ninclude more.inc\n", "hz", "10", "include more.inc\n" HEADING "\nhz 10\n"},
     {"include more.inc\nhz 5\n# a\n", "hz", "10", "include more.inc\nhz 10\n# a\n"},
     {"dir .\ninclude *.inc\ndir /\n", "hz", "30", "dir .\ninclude *.inc\ndir /\n"},
-    {"client-output-buffer-limit normal 0 0 0\nclient-output-buffer-limit pubsub 1 1 1\n", "client-output-buffer-limit",
-     "pubsub 2 2 2", "client-output-buffer-limit normal 0 0 0\nclient-output-buffer-limit pubsub 2 2 2\n"},
+    {"bind a\n", "bind", "'b'", "bind \"\\\"'b'\\\"\"\n"},
+    {"quota a 1 b 2\nquota a 3\n", "quota", "a 3", "quota a 1 b 2\nquota a 3\n"},
+    {"quota b 2\r\n# a\r\nquota a 3\r\n", "quota", "b 4", "# a\r\nquota a 3\r\nquota b 4\r\n"},
+    {"rename-command keys \"\"\nhz 5\n", "hz", "6", "rename-command keys \"\"\nhz 6\n"},
 };
 
 START_TEST(only_what_is_stale_changes) {

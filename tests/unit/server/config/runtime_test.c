@@ -74,7 +74,7 @@ START_TEST(every_spelling_names_the_same_value) {
     ck_assert_str_eq(set("slave-serve-stale-data", "NO", "hash-max-ziplist-value", "1kb"), "");
     ck_assert_str_eq(get("*-STALE-*"), "replica-serve-stale-data=no;slave-serve-stale-data=no;");
     ck_assert_str_eq(get("Hash-Max-Listpack-Value"), "Hash-Max-Listpack-Value=1024;");
-    ck_assert_str_eq(get("min-slaves-to-write"), "min-slaves-to-write=0;");
+    ck_assert_str_eq(get("slave-read-only"), "slave-read-only=yes;");
     ck_assert_str_eq(get("loadmodule"), "");
     sample_stop();
 }

@@ -8,6 +8,15 @@
 
 static const char *const policies[] = {"noeviction", "allkeys-lru", "volatile-lru", NULL};
 
+static const char *parse_quotas(void *quotas, slice text) {
+    for (size_t at = 0; at + 2 < text.length; at += 4) ((char *)quotas)[text.data[at] == 'b'] = text.data[at + 2];
+    return NULL;
+}
+
+static void format_quotas(const void *quotas, buffer *text) {
+    buffer_print(text, "a %c b %c", ((const char *)quotas)[0], ((const char *)quotas)[1]);
+}
+
 static const option table[] = {
     {"replica-serve-stale-data", OPTION_BOOLEAN, AT(serves_stale), "yes", .help = "Stale."},
     {"maxmemory-policy", OPTION_CHOICE, AT(policy), "noeviction", .choices = policies, .help = "Policy."},
@@ -16,6 +25,8 @@ static const option table[] = {
     {"masterauth", OPTION_TEXT, AT(password), "", .flags = OPTION_SECRET, .help = "Password."},
     {"bind", OPTION_TEXT, AT(addresses), "*", .flags = OPTION_MANY_WORDS, .help = "Addresses."},
     {"dir", OPTION_TEXT, AT(directory), ".", .flags = OPTION_AT_START_ONLY, .help = "Directory."},
+    {"quota", OPTION_CUSTOM, AT(quotas), "a 0 b 0", .flags = OPTION_MANY_WORDS | OPTION_LINE_PER_SUBJECT,
+     .parse = parse_quotas, .format = format_quotas, .help = "Quotas."},
     {0},
 };
 

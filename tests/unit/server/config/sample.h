@@ -9,6 +9,7 @@ typedef struct sample_options {
     int policy;
     int64_t hz, maxmemory_bytes;
     buffer password, addresses, directory;
+    char quotas[2]; /* a digit for each of the subjects a and b */
 } sample_options;
 
 extern sample_options sample;
