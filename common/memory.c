@@ -26,6 +26,12 @@ void memory_purge(void) {
     mallctl("arena.4096.purge", NULL, NULL, NULL, 0); /* MALLCTL_ARENAS_ALL */
 }
 
+size_t memory_undercounted_class(void) {
+    for (size_t size = memory_footprint(1); size <= 4 * GIB; size = memory_footprint(size + 1))
+        if (nallocx(size, 0) != size) return size;
+    return 0;
+}
+
 static size_t figure(const char *name) {
     size_t value = 0;
     mallctl(name, &value, &(size_t){sizeof value}, NULL, 0);
@@ -73,6 +79,8 @@ void memory_start_returning(void) {}
 
 void memory_purge(void) {}
 
+size_t memory_undercounted_class(void) { return 0; }
+
 allocator_figures memory_figures(void) { return (allocator_figures){0}; }
 
 static void release(void *block, size_t size) {
@@ -98,7 +106,7 @@ static void *granted(void *block, size_t size) {
 
 void *memory_allocate(meter *meter, size_t size) {
     meter_add(meter, memory_footprint(size));
-    return granted(malloc(size), size);
+    return granted(malloc(memory_block_bytes(size)), size);
 }
 
 void *memory_allocate_zeroed(meter *meter, size_t size) { return memset(memory_allocate(meter, size), 0, size); }
@@ -107,13 +115,13 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
     if (block && memory_fits_in_place(old_size, new_size)) return block;
     meter_subtract(meter, memory_footprint(old_size));
     meter_add(meter, memory_footprint(new_size));
-    return granted(realloc(block, new_size), new_size);
+    return granted(realloc(block, memory_block_bytes(new_size)), new_size);
 }
 
 void memory_free(meter *meter, void *block, size_t size) {
     if (!block) return;
     meter_subtract(meter, memory_footprint(size));
-    release(block, size);
+    release(block, memory_block_bytes(size));
 }
 
 bool mover_wants(mover *mover, const void *block) {
@@ -124,7 +132,7 @@ bool mover_wants(mover *mover, const void *block) {
 }
 
 void *memory_relocate(void *block, size_t size) {
-    void *moved = memcpy(granted(allocate_uncached(size), size), block, size);
-    release_uncached(block, size);
+    void *moved = memcpy(granted(allocate_uncached(memory_block_bytes(size)), size), block, size);
+    release_uncached(block, memory_block_bytes(size));
     return moved;
 }

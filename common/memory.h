@@ -26,21 +26,31 @@ typedef struct memory_account {
     size_t allowance_bytes; /* the bound on all buffers, on top of `maxmemory`. The node keeps it up to date. */
 } memory_account;
 
-/* The size class that a request for `size` bytes is rounded up to: multiples of 16, then four to each doubling. */
+/* The size class that a request for `size` bytes is rounded up to: multiples of 16, then four to each doubling. The
+ * allocator is asked for the whole class, since its own classes differ between versions. So a block always has this
+ * much room, and one that grows a little at a time is copied only four times in each doubling. */
 static inline size_t memory_footprint(size_t size) {
     if (size <= 8) return size ? 8 : 0;
     size_t step = size <= 128 ? 16 : (size_t)1 << (61 - __builtin_clzll(size - 1));
     return (size + step - 1) & ~(step - 1);
 }
 
-/* Whether a block can be used, and later freed, at another size. A sanitizer checks the size that was asked for. */
-static inline bool memory_fits_in_place(size_t old_size, size_t new_size) {
+/* What the allocator is asked for. A sanitizer gets the exact size, so that it sees every overrun. */
+static inline size_t memory_block_bytes(size_t size) {
 #ifdef LAPSE_JEMALLOC
-    return memory_footprint(old_size) == memory_footprint(new_size);
+    return memory_footprint(size);
 #else
-    return old_size == new_size;
+    return size;
 #endif
 }
+
+/* Whether a block can be used, and later freed, at another size. */
+static inline bool memory_fits_in_place(size_t old_size, size_t new_size) {
+    return memory_block_bytes(old_size) == memory_block_bytes(new_size);
+}
+
+/* Asks the allocator about each class. Returns the first for which it sets aside more than meters count, or 0. */
+size_t memory_undercounted_class(void);
 
 static inline void meter_add(meter *meter, size_t bytes) {
     for (; meter; meter = meter->parent) meter->bytes += bytes;

@@ -180,6 +180,14 @@ static void watch_signals(loop *loop) {
     }
 }
 
+static void check_allocator(const loop *loop) {
+    size_t size = memory_undercounted_class();
+    if (size)
+        log_write(&loop->logger, LOG_WARNING,
+                  "This build of jemalloc rounds blocks of %zu bytes up, which used_memory and maxmemory do not count",
+                  size);
+}
+
 static void log_ready(const loop *loop) {
     const settings *settings = loop->settings;
     if (settings->process.port || !settings->tls.port)
@@ -236,6 +244,7 @@ bool loop_run(settings *settings, buffer *problem) {
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
     if (has_started) {
         log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);
+        check_allocator(&loop);
         config_log_ignored(settings->config, &loop.logger);
         loop.node = create_node(&loop);
         tls_charge(loop.tls, &loop.node->account.tls, &loop.node->tls_limit_bytes);

@@ -17,16 +17,22 @@ END_TEST
 #ifdef LAPSE_JEMALLOC
 #include <jemalloc/jemalloc.h>
 
-START_TEST(footprints_are_the_allocators_size_classes) {
-    for (size_t size = 1; size < 4 * GIB; size = size < 100000 ? size + 1 : memory_footprint(size) + 1) {
-        EXPECT(memory_footprint(size) == nallocx(size, 0));
-        EXPECT(memory_footprint(nallocx(size, 0)) == nallocx(size, 0));
+static void expect_whole_class(const void *block, size_t size) { EXPECT(sallocx(block, 0) == memory_footprint(size)); }
+
+START_TEST(every_block_is_as_large_as_its_footprint) {
+    ck_assert_uint_eq(memory_undercounted_class(), 0);
+    for (size_t size = 1; size < 4 * MIB; size = memory_footprint(size) + 1) {
+        void *block = memory_allocate(NULL, size);
+        expect_whole_class(block, size);
+        expect_whole_class(block = memory_relocate(block, size), size);
+        expect_whole_class(block = memory_resize(NULL, block, size, 3 * size), 3 * size);
+        memory_free(NULL, block, 3 * size);
     }
 }
 END_TEST
 
 SUITE("common/memory", a_charge_counts_up_to_the_root_and_moves_with_its_meter,
-      footprints_are_the_allocators_size_classes)
+      every_block_is_as_large_as_its_footprint)
 #else
 SUITE("common/memory", a_charge_counts_up_to_the_root_and_moves_with_its_meter)
 #endif
