@@ -153,3 +153,9 @@ void clients_take_back(clients *clients, buffer *replies) {
     clients->spares[clients->spare_count++] = *replies;
     *replies = (buffer){.meter = replies->meter};
 }
+
+bool clients_have_reader_at_risk(const clients *clients) {
+    list_each (each, &clients->touched, client, in_touched)
+        if (each->session.is_subscribed && client_unsent_bytes(each) > clients->budget_bytes / 4) return true;
+    return false;
+}

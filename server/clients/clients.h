@@ -97,3 +97,6 @@ void clients_patrol(clients *clients, int64_t hz);
 /* Gives a reply buffer that has no memory a spare one's, and takes the memory of one that has been written back. */
 void clients_lend(clients *clients, buffer *replies);
 void clients_take_back(clients *clients, buffer *replies);
+
+/* Whether a subscriber that is still reading would soon be closed for the messages that pile up for it. */
+bool clients_have_reader_at_risk(const clients *clients);

@@ -1,11 +1,66 @@
 /* The clients' options and metrics. */
 #include "server/clients/settings.h"
 
+#include "common/number.h"
 #include "server/clients/clients.h"
 #include "server/clients/notifications.h"
+#include "server/config/value.h"
 
 static const char *const channel_default_names[] = {
     [ALL_CHANNELS] = "allchannels", [NO_CHANNELS] = "resetchannels", NULL};
+
+static const char *const class_names[] = {
+    [CLASS_NORMAL] = "normal", [CLASS_REPLICA] = "slave", [CLASS_PUBSUB] = "pubsub"};
+
+static const char *parse_allowance(void *value, slice text) {
+    int64_t bytes = 0;
+    if (!slice_is(text, "auto") && !(parse_size(text, &bytes) && bytes >= (int64_t)MIB))
+        return "argument must be 'auto', or a memory value of at least 1mb";
+    *(int64_t *)value = bytes;
+    return NULL;
+}
+
+static void format_allowance(const void *value, buffer *text) {
+    int64_t bytes = *(const int64_t *)value;
+    if (bytes)
+        buffer_print(text, "%" PRId64, bytes);
+    else
+        buffer_print(text, "auto");
+}
+
+/* CLIENT_CLASSES if there is none of that name. */
+static client_class class_named(slice name) {
+    if (slice_is(name, "replica")) return CLASS_REPLICA;
+    client_class class = 0;
+    while (class < CLIENT_CLASSES && !slice_is(name, class_names[class])) class ++;
+    return class;
+}
+
+/* Classes that the text does not name keep their limits. */
+static const char *parse_output_limits(void *value, slice text) {
+    output_limit limits[CLIENT_CLASSES];
+    memcpy(limits, value, sizeof limits);
+    while (text.length) {
+        slice words[4];
+        for (size_t i = 0; i < COUNT_OF(words); i++) words[i] = slice_take_until(&text, SLICE(" "));
+        if (!words[3].length) return "Wrong number of arguments in buffer limit configuration.";
+        client_class class = class_named(words[0]);
+        if (class == CLIENT_CLASSES) return "Invalid client class specified in buffer limit configuration.";
+        output_limit *limit = &limits[class];
+        if (!parse_size(words[1], &limit->hard_bytes) || !parse_size(words[2], &limit->soft_bytes) ||
+            !parse_integer(words[3], &limit->soft_seconds) || limit->soft_seconds < 0)
+            return "Error in hard, soft or soft_seconds setting in buffer limit configuration.";
+    }
+    memcpy(value, limits, sizeof limits);
+    return NULL;
+}
+
+static void format_output_limits(const void *value, buffer *text) {
+    const output_limit *limits = value;
+    for (client_class i = 0; i < CLIENT_CLASSES; i++)
+        buffer_print(text, "%s%s %" PRId64 " %" PRId64 " %" PRId64, i ? " " : "", class_names[i], limits[i].hard_bytes,
+                     limits[i].soft_bytes, limits[i].soft_seconds);
+}
 
 #define AT(field) offsetof(client_options, field)
 
@@ -26,6 +81,15 @@ const option client_option_table[] = {
      .help = "The largest argument of a request."},
     {"client-query-buffer-limit", OPTION_BYTES, AT(input_limit_bytes), "1gb", MIB,
      .help = "The largest request, and the most that is read ahead from a client."},
+    {"buffer-allowance", OPTION_CUSTOM, AT(allowance_bytes), "auto", .parse = parse_allowance,
+     .format = format_allowance, .help = "The most that all buffers may take, on top of maxmemory: a size, or auto."},
+    {"client-output-buffer-limit", OPTION_CUSTOM, AT(output_limits), "normal 0 0 0 slave 0 0 0 pubsub 0 0 0",
+     .flags = OPTION_MANY_WORDS | OPTION_LINE_PER_SUBJECT, .parse = parse_output_limits, .format = format_output_limits,
+     .help = "For normal, replica or pubsub clients: the unsent bytes at which one is closed at once, and those at "
+             "which it is closed after so many seconds. 0 is no limit."},
+    {"maxmemory-clients", OPTION_SHARE, AT(client_memory), "0",
+     .help = "The most that clients' buffers may take before the largest is closed: a size, or a share of maxmemory. "
+             "0 is no limit but buffer-allowance."},
     {"notify-keyspace-events", OPTION_CUSTOM, AT(notifications), "", .parse = notifications_parse,
      .format = notifications_format, .help = "Which changes to keys are published, in Redis's letters."},
     {"tracking-table-max-keys", OPTION_INTEGER, AT(tracked_key_limit), "1000000",

@@ -5,6 +5,14 @@
 
 typedef enum channel_default { ALL_CHANNELS, NO_CHANNELS } channel_default;
 
+typedef enum client_class { CLASS_NORMAL, CLASS_REPLICA, CLASS_PUBSUB, CLIENT_CLASSES } client_class;
+
+/* A client is closed once this much waits to be sent to it: the hard limit at once, the soft one after so many seconds
+ * on end. 0 is no limit. */
+typedef struct output_limit {
+    int64_t hard_bytes, soft_bytes, soft_seconds;
+} output_limit;
+
 typedef struct client_options {
     buffer password, user_file;
     channel_default new_channels;
@@ -12,6 +20,9 @@ typedef struct client_options {
     bool protected_mode;
     int64_t max_clients, idle_timeout_seconds;
     int64_t argument_limit_bytes, input_limit_bytes;
+    int64_t allowance_bytes; /* 0 is `auto` */
+    output_limit output_limits[CLIENT_CLASSES];
+    memory_share client_memory; /* maxmemory-clients */
     int64_t tracked_key_limit;
     unsigned notifications; /* a bit for each letter of `notify-keyspace-events` */
 } client_options;

@@ -62,7 +62,9 @@ static int64_t read_peak(const void *module) {
 
 void memory_report_note_peak(memory_report *report) { report->peak_bytes = (size_t)read_peak(report); }
 
-static int64_t read_allowance(const void *module) { return (int64_t)((const memory_report *)module)->allowance_bytes; }
+static int64_t read_allowance(const void *module) {
+    return (int64_t)((const memory_report *)module)->account->allowance_bytes;
+}
 
 static int64_t read_machine(const void *module) { return (int64_t)((const memory_report *)module)->machine_bytes; }
 
@@ -135,7 +137,7 @@ const metric memory_metrics[] = {
      .help = "The part of `used_memory` that `maxmemory` does not bound: buffers, scripts and TLS."},
     {BYTES(NULL, read_data), .series = "data_bytes", .help = "The part of `used_memory` that `maxmemory` bounds."},
     {BYTES("mem_allowance", read_allowance), .series = "allowance_bytes",
-     .help = "What buffers may take on top of `maxmemory`, or 0 without one."},
+     .help = "What buffers may take on top of `maxmemory`."},
     {BYTES("used_memory_peak", read_peak), .series = "used_memory_peak_bytes",
      .help = "The most that `used_memory` has been after a round of commands."},
     {BYTES("used_memory_rss", read_resident), .series = "resident_memory_bytes",
@@ -201,7 +203,7 @@ static void doctor(call *call) {
     } findings[] = {
         {!limit_bytes && (size_t)read_used(report) > report->machine_bytes / 2,
          "Over half of the memory at hand is in use, and there is no limit. Set one, such as 'maxmemory 75%'."},
-        {limit_bytes + report->allowance_bytes > report->machine_bytes,
+        {limit_bytes + report->account->allowance_bytes > report->machine_bytes,
          "maxmemory and the allowance for buffers are more than the memory at hand. Lower maxmemory."},
         {limit_bytes && report->store->used.bytes > limit_bytes,
          "The data is over maxmemory. It stays so on a replica, or if maxmemory-policy finds nothing to evict."},

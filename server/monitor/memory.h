@@ -9,7 +9,7 @@ typedef struct memory_report {
     const store *store;
     const clients *clients;
     const feed *feed;
-    size_t machine_bytes, allowance_bytes; /* the node keeps these up to date */
+    size_t machine_bytes; /* the node keeps it up to date */
     size_t peak_bytes;
 } memory_report;
 

@@ -61,8 +61,8 @@ typedef struct node {
     bool has_files;
     startup startup;
 
-    bool is_backlog_cut; /* to less than `repl-backlog-size`, and the log has said so */
-    bool has_new_link;   /* that came too late in this turn to be answered */
+    size_t earlier_lag_limit_bytes; /* from before the allowance was lowered, while replicas still need it */
+    bool has_new_link;              /* that came too late in this turn to be answered */
     bool is_stopping;
     shutdown_state shutdown;
 } node;
