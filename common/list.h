@@ -31,13 +31,20 @@ static inline void list_remove(list_node *node) {
 /* For a linked node that has been copied to a new address. */
 static inline void list_relink(list_node *node) { node->previous->next = node->next->previous = node; }
 
-/* Moves every node of `from` to `to`, which need not be initialised. */
+/* Moves every node of `from` to the end of `to`. */
+static inline void list_append_all(list_node *to, list_node *from) {
+    if (list_is_empty(from)) return;
+    from->next->previous = to->previous;
+    to->previous->next = from->next;
+    from->previous->next = to;
+    to->previous = from->previous;
+    list_init(from);
+}
+
+/* The same, where `to` is empty or not initialised. */
 static inline void list_take_all(list_node *to, list_node *from) {
     list_init(to);
-    if (list_is_empty(from)) return;
-    *to = *from;
-    to->next->previous = to->previous->next = to;
-    list_init(from);
+    list_append_all(to, from);
 }
 
 #define list_first(head, type, field) (list_is_empty(head) ? NULL : CONTAINER_OF((head)->next, type, field))

@@ -121,7 +121,7 @@ void batch_append_usage(batch *batch, key_usage usage) {
 
 batch_mark batch_end(const batch *batch) {
     return (batch_mark){batch->kinds.length, BUFFER_COUNT(&batch->lengths, uint32_t),
-                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length, batch->frequencies.length};
+                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length};
 }
 
 void batch_truncate(batch *batch, batch_mark mark) {
@@ -141,7 +141,16 @@ void batch_truncate(batch *batch, batch_mark mark) {
 /* A column that has never been used has no memory to point into. */
 static void *column_at(const buffer *column, size_t offset) { return column->data ? column->data + offset : NULL; }
 
-static void add_usage(Wire__Batch *message, const batch *batch, size_t first, size_t count) {
+static size_t count_usages(const uint8_t *kinds, size_t records) {
+    size_t count = 0;
+    for (size_t i = 0; i < records; i++)
+        count += (kinds[i] & ~SAME_KEY) == RECORD_PUT || (kinds[i] & ~SAME_KEY) == RECORD_CREATE;
+    return count;
+}
+
+static void add_usage(Wire__Batch *message, const batch *batch, size_t first_record) {
+    size_t first = count_usages(column_at(&batch->kinds, 0), first_record);
+    size_t count = count_usages(message->kinds.data, message->kinds.len);
     message->usage_ms = batch->usage.ms;
     message->usage_tick = batch->usage.tick;
     message->usage_sequence = batch->usage.sequence;
@@ -167,7 +176,7 @@ static Wire__Batch columns_between(const batch *batch, batch_mark from, batch_ma
     message.lengths = column_at(&batch->lengths, from.lengths * sizeof(uint32_t));
     message.n_numbers = to.numbers - from.numbers;
     message.numbers = column_at(&batch->numbers, from.numbers * sizeof(int64_t));
-    if (batch->usage.ms) add_usage(&message, batch, from.usages, to.usages - from.usages);
+    if (batch->usage.ms) add_usage(&message, batch, from.records);
     return message;
 }
 
@@ -227,18 +236,14 @@ usage_reading batch_usage_reading(const batch_reader *reader) {
 
 key_usage batch_next_usage(batch_reader *reader) {
     const Wire__Batch *message = &reader->columns;
-    size_t at = reader->at.usages++;
+    size_t at = reader->usages_read++;
     return (key_usage){message->idle_times[at], message->n_ages ? message->ages[at] : 0, message->frequencies.data[at],
                        message->n_later_uses ? message->later_uses[at] : 0};
 }
 
 /* Idle times, ages and levels stop at limits of the receiver's, so any value of those will do. */
 static const char *check_usage(const Wire__Batch *message) {
-    size_t keys = 0;
-    for (size_t i = 0; message->usage_ms && i < message->kinds.len; i++) {
-        unsigned kind = message->kinds.data[i] & ~SAME_KEY;
-        keys += kind == RECORD_PUT || kind == RECORD_CREATE;
-    }
+    size_t keys = message->usage_ms ? count_usages(message->kinds.data, message->kinds.len) : 0;
     if (message->n_idle_times != keys || message->frequencies.len != keys ||
         (message->n_ages && message->n_ages != keys) || (message->n_later_uses && message->n_later_uses != keys))
         return "a batch tells the usage of more or fewer keys than it has";

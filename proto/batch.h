@@ -7,7 +7,7 @@
 
 /* A place in a batch, in items of each column. */
 typedef struct batch_mark {
-    size_t records, lengths, numbers, data, usages;
+    size_t records, lengths, numbers, data;
 } batch_mark;
 
 /* How a key of a snapshot was used, and the sender's clocks that this is relative to. replication.proto has the units.
@@ -55,7 +55,7 @@ static inline size_t batch_bytes(const batch *batch) {
 /* Copies the record in. */
 void batch_append(batch *batch, const record *record);
 
-/* If the batch has a usage reading, this must come right after each Put and Create. */
+/* If the batch has a usage reading, this must be called once for each Put and Create, in their order. */
 void batch_append_usage(batch *batch, key_usage usage);
 
 batch_mark batch_end(const batch *batch);
@@ -68,6 +68,7 @@ Wire__Batch batch_frame(const batch *batch, size_t index);
 typedef struct batch_reader {
     Wire__Batch columns;
     batch_mark at;
+    size_t usages_read;
     int database;
     slice key;
 } batch_reader;

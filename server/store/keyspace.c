@@ -1,5 +1,7 @@
 #include "server/store/keyspace.h"
 
+#include "server/store/use_order.h"
+
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
 
 keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lru, meter *parent) {
@@ -33,6 +35,7 @@ void keyspace_destroy(keyspace *keyspace) {
             keyspace_free_entry(keyspace, entry);
         }
     }
+    use_order_end(keyspace);
     table_free(table);
     deadlines_free(&keyspace->deadlines);
     memory_free(NULL, keyspace, sizeof *keyspace);

@@ -29,6 +29,8 @@ typedef struct keyspace {
     size_t link_bytes; /* 0, or the size of a use_link */
     list_node by_use;  /* least recent first */
 
+    struct use_sorter *sorter; /* while use_order.h sorts loaded entries; else NULL */
+
     size_t expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
 } keyspace;
 

@@ -29,5 +29,6 @@ server_sources += files(
   'sweep.c',
   'table.c',
   'usage.c',
+  'use_order.c',
   'victim.c',
 )

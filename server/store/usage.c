@@ -5,6 +5,8 @@
  *     1 | the time, in seconds (21) | level (2) | the tick's high byte     the tick's low byte */
 #include "server/store/usage.h"
 
+#include "server/store/use_order.h"
+
 enum { STEP_MS = 4, SECOND_MS = 1000, WINDOW_STEPS = 1 << 14 };
 enum { STEP_MASK = INT32_MAX, SECOND_MASK = (1 << 21) - 1 };
 enum { MARKED_SHIFT = 31, SECOND_SHIFT = 10, LEVEL_SHIFT = 8 };
@@ -231,4 +233,5 @@ void usage_take_loaded(store *store, const struct store *loaded) {
     store->density.usage_clock.lead_ms = loaded_ms ? loaded_ms - store->now->ms : 0;
     store->eviction.uses = loaded->eviction.uses;
     density_take_loaded(store, &loaded->density.clock);
+    use_order_begin(store);
 }

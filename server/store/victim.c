@@ -4,6 +4,7 @@
 #include "server/store/victim.h"
 
 #include "server/store/usage.h"
+#include "server/store/use_order.h"
 
 /* How many stale bounds `volatile-ttl` sets right before it settles for the best key that it has seen. */
 enum { TIGHTENED_BUCKETS = 32 };
@@ -144,6 +145,6 @@ place victim_choose(store *store) {
     if (policy == NO_EVICTION) return (place){0};
     if (policy == ALLKEYS_DENSITY) return density_take_victim(store);
     if (policy == VOLATILE_TTL) return earliest_deadline(store);
-    if (policy == ALLKEYS_LRU && store->host.options->exact_lru) return least_recent(store);
+    if (policy == ALLKEYS_LRU && store->host.options->exact_lru && !use_order_sort(store)) return least_recent(store);
     return best_sampled(store, policy);
 }
