@@ -14,7 +14,8 @@ static char *reserve(void *owner, size_t *capacity) {
     frame_link *link = owner;
     size_t unread = link_unread(link).length;
     *capacity = 0;
-    if (unread >= READ_AHEAD_BYTES && (link_has_frame(link) || link_is_overrun(link))) return NULL;
+    if (unread >= READ_AHEAD_BYTES + link->extra_read_bytes && (link_has_frame(link) || link_is_overrun(link)))
+        return NULL;
 
     buffer_remove_first(&link->input, link->taken);
     link->taken = 0;

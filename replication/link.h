@@ -9,6 +9,7 @@ typedef struct frame_link {
     buffer input, output;
     size_t taken, written; /* of those */
     size_t frame_limit_bytes;
+    size_t extra_read_bytes; /* read ahead on top of the usual amount, for an owner whose turns are long */
 
     bool has_news;   /* bytes have come since its owner last cleared this */
     char ended[128]; /* why no more will come, or "" */

@@ -16,6 +16,7 @@ typedef enum pause_owner {
     PAUSED_BY_FAILOVER,
     PAUSED_BY_SWITCHOVER,
     PAUSED_BY_DISK,
+    PAUSED_BY_THROTTLE,
     PAUSE_OWNERS
 } pause_owner;
 

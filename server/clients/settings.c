@@ -12,9 +12,16 @@ static const char *const channel_default_names[] = {
 static const char *const class_names[] = {
     [CLASS_NORMAL] = "normal", [CLASS_REPLICA] = "slave", [CLASS_PUBSUB] = "pubsub"};
 
+static bool read_size(slice text, int64_t *bytes) {
+    buffer problem = {0};
+    bool is_size = value_parse(&(option){.kind = OPTION_BYTES}, bytes, text, &problem);
+    buffer_free(&problem);
+    return is_size;
+}
+
 static const char *parse_allowance(void *value, slice text) {
     int64_t bytes = 0;
-    if (!slice_is(text, "auto") && !(parse_size(text, &bytes) && bytes >= (int64_t)MIB))
+    if (!slice_is(text, "auto") && !(read_size(text, &bytes) && bytes >= (int64_t)MIB))
         return "argument must be 'auto', or a memory value of at least 1mb";
     *(int64_t *)value = bytes;
     return NULL;
@@ -47,7 +54,7 @@ static const char *parse_output_limits(void *value, slice text) {
         client_class class = class_named(words[0]);
         if (class == CLIENT_CLASSES) return "Invalid client class specified in buffer limit configuration.";
         output_limit *limit = &limits[class];
-        if (!parse_size(words[1], &limit->hard_bytes) || !parse_size(words[2], &limit->soft_bytes) ||
+        if (!read_size(words[1], &limit->hard_bytes) || !read_size(words[2], &limit->soft_bytes) ||
             !parse_integer(words[3], &limit->soft_seconds) || limit->soft_seconds < 0)
             return "Error in hard, soft or soft_seconds setting in buffer limit configuration.";
     }

@@ -57,6 +57,6 @@ void allowance_reconsider(node *node) {
                   "repl-backlog-size is over half of buffer-allowance, so buffers may take %zu bytes", all_bytes);
     node->account.allowance_bytes = all_bytes;
     node->dispatcher->interest_limit_bytes = all_bytes / 3;
-    eviction_restart(node->store);
+    eviction_reconsider(node->store);
     allowance_share(node);
 }
