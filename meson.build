@@ -1,6 +1,6 @@
 project('lapse', 'c',
   version: '0.1.0',
-  meson_version: '>=1.0',
+  meson_version: '>=0.61',
   default_options: ['c_std=c17', 'buildtype=debugoptimized', 'warning_level=2', 'b_lto=true', 'default_library=static'],
 )
 
@@ -21,9 +21,11 @@ libuv = dependency('libuv', version: '>=1.43')
 microhttpd = dependency('libmicrohttpd')
 protobuf_c = dependency('libprotobuf-c')
 openssl = dependency('openssl', version: '>=3.0')
-luajit = dependency('luajit')
-# Not through pkg-config, which would add PUC Lua. The library itself takes its Lua from whoever links it.
-cjson = compiler.find_library('lua5.1-cjson')
+# Static, so that the linker can put server/script/patches.c between Lua's own files.
+lua_libraries = [dependency('lua5.1', version: '==5.1.5').partial_dependency(compile_args: true)]
+foreach name : ['lua5.1-cjson', 'lua5.1-bitop', 'lua5.1']
+  lua_libraries += compiler.find_library(name, static: true)
+endforeach
 xxhash = dependency('libxxhash')
 lzf = dependency('liblzf')
 libm = compiler.find_library('m')

@@ -4,8 +4,8 @@
 # shellcheck disable=SC2034
 BUILD_PACKAGES=(
     gcc help2man libc6-dev meson ninja-build pkg-config protobuf-c-compiler
-    check libjemalloc-dev libluajit-5.1-dev libprotobuf-c-dev libssl-dev libsystemd-dev libuv1-dev libxxhash-dev
-    liblzf-dev libmicrohttpd-dev lua-cjson-dev
+    check libjemalloc-dev liblua5.1-0-dev libprotobuf-c-dev libssl-dev libsystemd-dev libuv1-dev libxxhash-dev
+    liblzf-dev libmicrohttpd-dev lua-bitop-dev lua-cjson-dev
 )
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }

@@ -8,7 +8,7 @@ subdir('persist')
 subdir('monitor')
 subdir('node')
 
-server_needs = [replication, xxhash, lzf, openssl, cjson, luajit, microhttpd, systemd]
+server_needs = [replication, xxhash, lzf, openssl, lua, libm, microhttpd, systemd]
 server = declare_dependency(
   dependencies: server_needs,
   link_with: library('server', server_sources, dependencies: server_needs),

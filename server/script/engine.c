@@ -73,17 +73,20 @@ static bool parse_key_count(call *call, size_t *key_count) {
 }
 
 /* A script with a shebang is taken to write unless it says otherwise, and is refused before it has done anything. */
-static const char *objection_to_flags(store *store, unsigned flags, bool is_read_only) {
+static const char *objection_to_flags(const call *call, unsigned flags, bool is_read_only) {
+    store *store = call->store;
     if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
     if (store->is_replica) return "READONLY Can not run script with write flag on readonly replica";
+    const char *objection = dispatcher_objection_to_writes(call->dispatcher);
+    if (objection) return objection;
     if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
-    return flags & SCRIPT_ALLOWS_OOM || eviction_can_fit(store, 0) ? NULL : OOM_ERROR;
+    return flags & SCRIPT_ALLOWS_OOM || script_room_admits_start(store) ? NULL : OOM_ERROR;
 }
 
 static void run(call *call, slice sha, const source *source, size_t key_count, bool is_read_only) {
     script_engine *engine = call->context;
-    script script = {sha, source->text, function_of(source->compiled), flags_of(source->compiled)};
-    const char *objection = objection_to_flags(call->store, script.flags, is_read_only);
+    script script = {sha, function_of(source->compiled), flags_of(source->compiled)};
+    const char *objection = objection_to_flags(call, script.flags, is_read_only);
     if (objection) {
         reply_error(call->reply, "%s", objection);
         return;
@@ -208,7 +211,7 @@ const option script_option_table[] = {
      .help = "A script that runs longer is stopped and undone; 0 is no limit."},
     {"script-max-memory", OPTION_BYTES, offsetof(script_options, max_memory_bytes), "0",
      .help = "A script whose heap, writes and reply need more is stopped and undone; 0 is a quarter of maxmemory but "
-             "at least 64mb, or 1gb without maxmemory."},
+             "at least 64mb, or 1gb without maxmemory. Under maxmemory it also bounds what a transaction adds."},
     {0},
 };
 
@@ -239,12 +242,14 @@ script_engine *script_engine_create(script_host host) {
     runner_init(&engine->runner, &engine->host);
     store->sources.dropping = forget_source;
     store->sources.context = engine;
+    store->eviction.script_max_memory_bytes = &host.options->max_memory_bytes;
     dispatcher_register(host.dispatcher, &script_commands, engine);
     return engine;
 }
 
 void script_engine_destroy(script_engine *engine) {
     engine->store->sources.dropping = NULL;
+    engine->store->eviction.script_max_memory_bytes = NULL;
     runner_free(&engine->runner);
     memory_free(&engine->store->host.account->scripts, engine, sizeof *engine);
 }

@@ -1,16 +1,36 @@
-sandbox_source = import('fs').read('sandbox.lua').replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
-configure_file(output: 'sandbox_source.h', configuration: {'SANDBOX_SOURCE': '"' + sandbox_source + '"'})
-
 server_sources += files(
+  'alarm.c',
   'budget.c',
   'convert.c',
   'engine.c',
+  'guarded_library.c',
   'json_library.c',
   'msgpack_library.c',
+  'patches.c',
+  'pattern.c',
+  'pool.c',
   'random_library.c',
   'redis_library.c',
   'runner.c',
   'sandbox.c',
   'shebang.c',
+  'string_library.c',
   'struct_library.c',
 )
+
+# The functions that patches.c replaces.
+lua_patches = []
+foreach function : [
+  'fpconv_g_fmt',
+  'luaH_set',
+  'luaH_setnum',
+  'luaO_str2d',
+  'luaS_newlstr',
+  'luaU_undump',
+  'lua_call',
+  'lua_resume',
+  'lua_setmetatable',
+]
+  lua_patches += '-Wl,--wrap=' + function
+endforeach
+lua = declare_dependency(dependencies: lua_libraries, link_args: lua_patches)

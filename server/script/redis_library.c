@@ -65,12 +65,11 @@ static const char *admit(lua_State *lua, runner *runner, const call *call) {
     if (row->flags & WRITES && runner->script->flags & SCRIPT_NO_WRITES)
         return "ERR Write commands are not allowed from read-only scripts.";
     const char *objection = dispatcher_objection(call);
-    if (objection || !(row->flags & GROWS)) return objection;
+    if (objection || !(row->flags & WRITES)) return objection;
 
     size_t growth_bytes = room_needed_bytes(call);
-    if (!runner->may_grow && !eviction_can_fit(call->store, growth_bytes)) return OOM_ERROR;
-    runner->may_grow = true;
-    budget_reserve(lua, growth_bytes);
+    if (!script_room_admits_write(&runner->room, call, growth_bytes)) return OOM_ERROR;
+    if (growth_bytes) budget_reserve(lua, growth_bytes);
     return NULL;
 }
 

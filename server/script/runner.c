@@ -1,7 +1,9 @@
 #include "server/script/runner.h"
 
-#include "common/invariant.h"
 #include "server/script/convert.h"
+#include "server/script/libraries.h"
+#include "server/script/patches.h"
+#include "server/script/sandbox.h"
 #include "server/script/shebang.h"
 #include "server/script/values.h"
 
@@ -13,7 +15,7 @@ enum {
 
 /* What stays on the Lua stack between scripts, and what `invoke` closes over: a script needs no lookup by name. */
 enum { ERROR_HANDLER_SLOT = 1, INVOKE_SLOT };
-enum { GLOBALS_UPVALUE = 1, KEYS_UPVALUE, ARGV_UPVALUE };
+enum { KEYS_UPVALUE = 1, ARGV_UPVALUE };
 
 #define CHUNK_NAME "@user_script"
 
@@ -24,14 +26,16 @@ static void set_global_array(lua_State *lua, int name_upvalue, const slice *item
         push_slice(lua, items[i]);
         lua_rawseti(lua, -2, (int)i + 1);
     }
-    lua_rawset(lua, lua_upvalueindex(GLOBALS_UPVALUE));
+    lua_rawset(lua, LUA_GLOBALSINDEX);
 }
 
 static int invoke(lua_State *lua) {
     runner *runner = runner_of(lua);
     const slice *keys = runner->call->args + FIRST_KEY;
+    patches_set_read_only(runner->globals, false);
     set_global_array(lua, KEYS_UPVALUE, keys, runner->key_count);
     set_global_array(lua, ARGV_UPVALUE, keys + runner->key_count, runner->call->count - FIRST_KEY - runner->key_count);
+    patches_set_read_only(runner->globals, true);
 
     lua_rawgeti(lua, LUA_REGISTRYINDEX, runner->script->function);
     lua_call(lua, 0, 1);
@@ -47,37 +51,28 @@ static const char *push_error_text(lua_State *lua) {
     }
 }
 
-static const char *push_error_place(lua_State *lua) {
-    lua_Debug frame;
-    for (int level = 1; lua_getstack(lua, level, &frame) && lua_getinfo(lua, "Sl", &frame); level++)
-        if (frame.currentline > 0 && strcmp(frame.source, CHUNK_NAME) == 0)
-            return lua_pushfstring(lua, CHUNK_NAME ":%d", frame.currentline);
-
-    /* A tail call, as in `return redis.call(...)`, has left no frame to ask. */
-    slice text = runner_of(lua)->script->text;
-    return memchr(text.data, '\n', text.length) ? CHUNK_NAME : CHUNK_NAME ":1";
-}
-
+/* Names the function that raised the error or, if that is a built-in, its caller. */
 static int describe_error(lua_State *lua) {
-    const char *text = push_error_text(lua), *place = push_error_place(lua);
+    const char *text = push_error_text(lua);
+    lua_Debug frame = {.source = CHUNK_NAME};
+    for (int level = 1; level <= 2 && lua_getstack(lua, level, &frame); level++)
+        if (lua_getinfo(lua, "Sl", &frame) && strcmp(frame.what, "C") != 0) break;
     push_slice(lua, runner_of(lua)->script->sha);
-    lua_pushfstring(lua, "%s script: %s, on %s.", text, lua_tostring(lua, -1), place);
+    lua_pushfstring(lua, "%s script: %s, on %s:%d.", text, lua_tostring(lua, -1), frame.source, frame.currentline);
     return 1;
 }
 
 static void open_state(runner *runner) {
-    lua_State *lua = luaL_newstate();
-    INVARIANT(lua);
-    budget_adopt_state(&runner->budget, lua);
-    runner->budget.verdict = WITHIN_BUDGET;
-    runner->budget.peak_bytes = 0;
+    lua_State *lua = budget_create_state(&runner->budget);
+    patches_check_layout(lua);
+    sandbox_open(lua);
+    runner->globals = lua_topointer(lua, LUA_GLOBALSINDEX);
 
     lua_pushcfunction(lua, describe_error);
-    sandbox_open(&runner->sandbox, lua);
     lua_pushliteral(lua, "KEYS");
     lua_pushliteral(lua, "ARGV");
     lua_pushcclosure(lua, invoke, ARGV_UPVALUE);
-    runner->settled_bytes = runner->budget.heap.bytes;
+    runner->settled_bytes = budget_count_heap(&runner->budget);
 }
 
 void runner_init(runner *runner, const script_host *host) {
@@ -101,7 +96,7 @@ void runner_free(runner *runner) {
 
 bool runner_is_spent(const runner *runner) {
     const budget *budget = &runner->budget;
-    return budget->verdict != WITHIN_BUDGET || budget->peak_bytes > LARGE_HEAP_BYTES || runner->sandbox.has_loaded_ffi;
+    return budget->verdict != WITHIN_BUDGET || budget->peak_bytes > LARGE_HEAP_BYTES;
 }
 
 void runner_renew(runner *runner) {
@@ -113,13 +108,15 @@ void runner_renew(runner *runner) {
 static void collect_garbage(runner *runner) {
     if (runner->budget.heap.bytes <= 2 * runner->settled_bytes + IDLE_GARBAGE_BYTES || runner_is_spent(runner)) return;
     lua_gc(runner->budget.lua, LUA_GCCOLLECT, 0);
-    runner->settled_bytes = runner->budget.heap.bytes;
+    runner->settled_bytes = budget_count_heap(&runner->budget);
 }
 
 int runner_compile(runner *runner, slice text, reply *reply) {
     lua_State *lua = runner->budget.lua;
     collect_garbage(runner);
-    if (sandbox_compile(&runner->sandbox, lua, text, CHUNK_NAME)) return luaL_ref(lua, LUA_REGISTRYINDEX);
+    bool is_compiled = sandbox_compile(lua, shebang_skip(text), CHUNK_NAME);
+    budget_count_heap(&runner->budget);
+    if (is_compiled) return luaL_ref(lua, LUA_REGISTRYINDEX);
     reply_error(reply, "ERR Error compiling script (new function): %s", lua_tostring(lua, -1));
     lua_pop(lua, 1);
     return 0;
@@ -136,7 +133,7 @@ static void prepare(runner *runner, const script *script, const call *call, size
     runner->session.database = call->session->database;
     runner->session.leaves_usage_alone = call->session->leaves_usage_alone;
     runner->session.reply.protocol = 2;
-    runner->may_grow = script->flags & SCRIPT_ALLOWS_OOM;
+    runner->room = (script_room){.allows_oom = script->flags & SCRIPT_ALLOWS_OOM};
     runner->random = &runner->shared_random;
     runner->result.protocol = call->reply->protocol;
 }
@@ -147,7 +144,7 @@ static void run_within_budget(runner *runner) {
     lua_State *lua = runner->budget.lua;
     lua_pushvalue(lua, INVOKE_SLOT);
     int status = lua_pcall(lua, 0, 0, ERROR_HANDLER_SLOT);
-    if (status == LUA_OK) return;
+    if (status == 0) return;
 
     /* Only an ordinary error has been through the handler. */
     runner->result.bytes.length = 0;
@@ -164,15 +161,20 @@ verdict runner_run(runner *runner, const script *script, call *call, size_t key_
     run_within_budget(runner);
     budget_close(budget);
 
-    if (budget->verdict == WITHIN_BUDGET) {
-        store_keep_changes(call->store);
-        buffer_append(&call->reply->bytes, buffer_slice(&runner->result.bytes));
-    } else {
+    if (budget->verdict != WITHIN_BUDGET) {
         store_roll_back(call->store);
         budget_reply_verdict(budget, call->reply);
+    } else if (!script_room_admits_result(&runner->room, call->store)) {
+        store_roll_back(call->store);
+        reply_error(call->reply, SCRIPT_OOM_ERROR);
+    } else {
+        store_keep_changes(call->store);
+        buffer_append(&call->reply->bytes, buffer_slice(&runner->result.bytes));
     }
     store_end_group(call->store);
 
+    if (runner->has_changed_json && !runner_is_spent(runner)) restore_json_settings(budget->lua);
+    runner->has_changed_json = false;
     buffer_clear(&runner->session.reply.bytes);
     buffer_clear(&runner->scratch);
     buffer_clear(&runner->result.bytes);

@@ -1,8 +1,8 @@
 /* Runs one script at a time, in one sandboxed Lua state, inside a group of the store that can be undone. */
 #pragma once
 
+#include "server/commands/script_room.h"
 #include "server/script/budget.h"
-#include "server/script/sandbox.h"
 
 /* The state of rand48, whose numbers Redis's math.random gives. */
 typedef struct random_state {
@@ -10,14 +10,14 @@ typedef struct random_state {
 } random_state;
 
 typedef struct script {
-    slice sha, text;
+    slice sha;
     int function; /* a reference in the Lua registry */
     unsigned flags;
 } script;
 
 typedef struct runner {
     budget budget;
-    sandbox sandbox;
+    const void *globals;  /* the table */
     size_t settled_bytes; /* the heap after its last full collection */
     random_state shared_random;
 
@@ -26,7 +26,8 @@ typedef struct runner {
     const call *call; /* its arguments last only until the other clients are served */
     size_t key_count;
     session session;
-    bool may_grow; /* the store has had room for one of its writes, so the rest are bound only by the budget */
+    script_room room;
+    bool has_changed_json; /* the settings of cjson */
     random_state *random, seeded_random;
     buffer scratch; /* for one library call */
     reply result;

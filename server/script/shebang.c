@@ -50,3 +50,9 @@ bool shebang_parse(slice text, unsigned *flags, reply *reply) {
     }
     return true;
 }
+
+slice shebang_skip(slice text) {
+    text = slice_without_byte_order_mark(text);
+    const char *end = slice_starts_with(text, SLICE("#!")) ? memchr(text.data, '\n', text.length) : NULL;
+    return end ? slice_after(text, (size_t)(end - text.data)) : text;
+}

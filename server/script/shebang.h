@@ -12,3 +12,6 @@ enum {
 
 /* If the line is wrong, replies with the error and returns false. */
 bool shebang_parse(slice text, unsigned *flags, reply *reply);
+
+/* The Lua of a script. It starts with the end of the shebang's line, so that lines keep their numbers. */
+slice shebang_skip(slice text);

@@ -1,8 +1,5 @@
 /* `cmsgpack` and `struct`, called by a script. The first byte picks the library. For `struct`, a line with the format
  * comes before the data. What unpacks must pack, and unpack again as the same values. */
-#include <lauxlib.h>
-#include <stdlib.h>
-
 #include "proto/reply.h"
 #include "tests/fuzz/nodes.h"
 
@@ -52,19 +49,6 @@ static const char script[] =
 
     "if ARGV[2] then try_struct(ARGV[1], ARGV[2]) else try_msgpack(ARGV[1]) end\n"
     "return 'done'";
-
-/* ASan cannot see into LuaJIT's own allocator, so the linker puts this in the place of luaL_newstate. */
-static void *allocate(void *context, void *block, size_t old_size, size_t new_size) {
-    (void)context, (void)old_size;
-    if (new_size) return realloc(block, new_size);
-    free(block);
-    return NULL;
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-lua_State *__wrap_luaL_newstate(void);
-lua_State *__wrap_luaL_newstate(void) { return lua_newstate(allocate, NULL); }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* The script keeps nothing, so one node serves all inputs. */
 void fuzz_try(slice input) {

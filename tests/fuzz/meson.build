@@ -14,7 +14,7 @@ foreach name, replaced : {
   'config': ['fopen64', 'glob64'],
   'files': [],
   'frames': [],
-  'lua': ['luaL_newstate'],
+  'lua': [],
   'rdb': [],
 }
   link_args = ['-fsanitize=fuzzer']

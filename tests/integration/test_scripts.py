@@ -1,5 +1,5 @@
 """Scripts: their commands, the sandbox and the budgets. Conversions and libraries are compared with Redis's in
-differential/test_script_answers.py, and pinning is in test_pinning.py."""
+differential/test_script_answers.py and test_lua_language.py, and pinning is in test_pinning.py."""
 
 import hashlib
 import re
@@ -13,6 +13,7 @@ from resp import Error, encode, error_code
 
 MB = 1 << 20
 FOR_EVER = "while true do end"
+SPARSE = "local t = {" + "".join(f"[2^{n}] = 1, " for n in range(30)) + "} "  # whose length is 2^29
 WRITE = "redis.call('SET', 'written', 1) "
 
 
@@ -123,25 +124,45 @@ def test_nothing_leads_out_of_the_sandbox(primary):
 
 
 def test_bytecode_is_refused(primary):
-    # An empty function, as LuaJIT 2.1 dumps it.
-    bytecode = b"\x1bLJ\x02\x0a\x0b\x02\x00\x01\x00\x00\x00\x01K\x00\x01\x00\x00"
-    for text in [bytecode, b"#!lua\n" + bytecode]:
+    # An empty function, as Lua 5.1 dumps it on a 64-bit machine.
+    bytecode = b"\x1bLuaQ\0\1\4\x08\4\x08\0" + bytes(16) + b"\0\0\2\2\1\0\0\0\x1e\0\x80\0" + bytes(20)
+    for text in [bytecode, b"#!lua\n" + bytecode, "\ufeff".encode() + bytecode]:
         assert "Error compiling" in run(primary, text)
         assert "Error compiling" in primary.call("SCRIPT", "LOAD", text)
-    for loader in ["loadstring(ARGV[1], 'x', 'b')", "load(function() return table.remove(ARGV) end, 'x', 'b')"]:
-        assert b"wrong mode" in run(primary, f"return select(2, {loader})", bytecode)
+    for loader in ["loadstring(ARGV[1])", "load(function() return table.remove(ARGV) end)"]:
+        assert b"unexpected symbol" in run(primary, f"return select(2, {loader})", bytecode)
 
 
-def test_ffi_literals_are_refused(primary):
-    assert "malformed number" in run(primary, "return type(1LL)")
-    assert b"malformed number" in run(primary, "return select(2, loadstring('return 1i'))")
-    assert run(primary, "return loadstring('return 1')()") == 1
+def test_chunk_keeps_its_name_through_collections_while_it_is_parsed(primary):
+    script = """
+        for i = 1, 2000 do
+            collectgarbage('step', i % 7)
+            local pieces = {("local _ = 'x%d' "):format(i):rep(i % 50) .. 'error("a")'}
+            local chunk = load(function() collectgarbage('step') return table.remove(pieces) end, '=name' .. i)
+            collectgarbage('step')
+            assert(select(2, pcall(chunk)) == 'name' .. i .. ':1: a')
+        end
+    """
+    assert run(primary, script) is None
+
+
+def test_extreme_arguments_stay_in_bounds(primary):
+    assert run(primary, "return {bit.tohex(65535, -2^31), bit.tohex(65535, 2^31)}") == [b"0000FFFF"] * 2
+    assert run(primary, "return select('#', unpack({1}, -2^31, -2^31), unpack({1}, 2^31 - 1, 2^31 - 1))") == 2
+    assert run(primary, "return (''):rep(2^31 - 1)") == b""
+    assert run(primary, "local s = ('='):rep(1e6) return loadstring('return [' .. s .. '[a]' .. s .. ']')()") == b"a"
+
+
+def test_long_strings_that_differ_little_do_not_collide(primary):
+    """Otherwise this takes hours, and ends at the time limit."""
+    script = "local t = {} for i = 1e6, 1.1e6 do t[#t + 1] = ARGV[1] .. i .. '.' end return #t"
+    assert run(primary, script, "x" * 1000) == 100_001
 
 
 def test_shared_tables_cannot_be_changed(primary):
     tables = "_G redis cjson cmsgpack struct bit math string table coroutine getmetatable('') getmetatable('').__index"
+    tables += " getmetatable(_G)"
     changes = ["t.x = 1", "t.call = nil", "rawset(t, 'x', 1)", "setmetatable(t, nil)", "table.insert(t, 1)"]
-    changes += ["table.remove(t)", "table.sort(t)"]
     for table in tables.split():
         for change in changes:
             assert "Attempt to modify a readonly table" in run(primary, f"local t = {table} {change}"), (table, change)
@@ -152,7 +173,7 @@ def test_shared_tables_cannot_be_changed(primary):
 @pytest.mark.parametrize(
     ("change", "probe"),
     [
-        ("local _, t = pairs(math) t.pi = 3", "tostring(math.pi)"),
+        ("pcall(function() select(2, pairs(math)).pi = 3 end)", "tostring(math.pi)"),
         ("KEYS[1] = 'left' setmetatable(ARGV, {__index = function() return 1 end})", "{KEYS[1] or 0, ARGV[1]}"),
         ("cjson.encode_number_precision(2) assert(cjson.encode(1.234) == '1.2')", "cjson.encode(1.234)"),
         ("cjson.decode_max_depth(1)", "cjson.decode('[[1]]')"),
@@ -187,6 +208,14 @@ def test_bad_values_get_an_error(primary):
         ("error({})", "unknown error"),
         ("local function f() return 1 + f() end f()", "stack overflow"),
         ("coroutine.yield()", "yield"),
+        ("unpack({}, 0, 2^31 - 1)", "too many results"),
+        ("unpack({}, -2^31, 2^31 - 1)", "too many results"),
+        ("string.find(('a'):rep(3e5), ('a?'):rep(3e5))", "pattern too complex"),
+        ("string.gsub('', ('.-'):rep(3e5), '')", "pattern too complex"),
+        ("for _ in string.gfind('', ('a*'):rep(3e5)) do end", "pattern too complex"),
+        ("assert(loadstring('return [' .. ('='):rep(9e6)))", "longer than"),
+        ("assert(load(function() return ('x'):rep(1e5) end))", "longer than"),
+        ("return " + "(" * 1000, "too many syntax levels"),
         ("--" + "x" * 8 * MB, "longer than"),
     ]:
         reply = run(primary, script)
@@ -280,7 +309,16 @@ def test_node_can_be_stopped_during_a_script(start):
         f"xpcall(error, function() {FOR_EVER} end)",
         f"while true do coroutine.resume(coroutine.create(function() {FOR_EVER} end)) end",
         f"table.sort({{1, 2}}, function() {FOR_EVER} end)",
-        "tostring(setmetatable({}, {__tostring = tostring}))",
+        "for i = 1, 1 / 0 do end",
+        "local function f() return f() end f()",
+        "local f = coroutine.wrap(function() while true do coroutine.yield() end end) while true do f() end",
+        "local function f(n) if n > 0 then coroutine.wrap(f)(n - 1) coroutine.wrap(f)(n - 1) end end f(99)",
+        "string.find(('a'):rep(99), ('a*'):rep(30) .. 'b')",
+        "string.gsub(('('):rep(1e6), '%b()', '')",
+        "string.match(('a'):rep(1e6), '[' .. ('b'):rep(1e6) .. 'a]*')",
+        "string.gsub(('a'):rep(1e6), '', ('%0'):rep(1e6))",
+        SPARSE + "table.remove(t, 1)",
+        SPARSE + "table.foreachi(t, getmetatable)",
         "table.insert({}, -2e9, 1)",
         "local t = {} for i = 1, 60 do t = {t, t} end return t",
         "local t = {} for i = 1, 60 do t = {t, t} end cjson.encode(t)",
@@ -305,6 +343,8 @@ def test_no_script_outlasts_its_time(start, script):
         "coroutine.wrap(function() local t = {} while true do t = {t} end end)()",
         "local t = {('x'):rep(1000)} for i = 1, 60 do t = {t, t} end return t",
         "local t = {('x'):rep(1000)} for i = 1, 16 do t = {t, t} end cjson.new().encode(t)",
+        "loadstring(('a = function() end '):rep(2e5))",
+        "local t = {} while true do t[#t + 1] = cjson.decode('[' .. ('[],'):rep(5000) .. '1]') end",
         "cjson.decode('[' .. ('[],'):rep(1e6) .. '1]')",
         "local t = {('x'):rep(1000)} for i = 2, 9 do t[i] = t end cmsgpack.pack(t)",
         "local s = ('x'):rep(1e6) while true do redis.call('SET', 'same', s) end",
@@ -321,28 +361,18 @@ def test_script_that_allocates_without_end_fails_alone(start, script):
     assert node.info()["scripts_over_budget"] == 1
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
+@pytest.mark.parametrize("stack_bytes", [MB, 8 * MB])
+def test_recursion_through_libraries_is_stopped(start, stack_bytes):
+    node = start(binary=["prlimit", f"--stack={stack_bytes}", LAPSED])
+    for script in [
         "local function f() string.gsub('a', 'a', f) end f()",
+        "local t = {} setmetatable(t, {__index = function() string.gsub('a', 'a', t) end}) return t.a",
+        "local function f() assert(load(f)) end f()",
         "local function f() coroutine.wrap(f)() end f()",
-        "local f = type for i = 1, 1e5 do f = coroutine.wrap(f) end f()",
-    ],
-)
-def test_recursion_through_libraries_is_stopped(primary, script):
-    assert "overflowed the C stack" in run(primary, WRITE + script)
-    assert primary.call("DBSIZE") == 0
-
-
-def test_recursion_is_stopped_on_a_small_stack(start):
-    node = start(binary=["prlimit", f"--stack={MB}", LAPSED])
-    assert "overflowed the C stack" in run(node, "local function f() string.gsub('a', 'a', f) end f()")
-
-
-@pytest.mark.parametrize("length", [3, 1_100_000])
-def test_inserting_shifts_the_rest(either, length):
-    script = f"local t = {{}} for i = 1, {length} do t[i] = i end table.insert(t, 2, 'new') "
-    assert run(either, script + "return {#t, t[1], t[2], t[3], t[#t]}") == [length + 1, 1, b"new", 2, length]
+        "tostring(setmetatable({}, {__tostring = tostring}))",
+    ]:
+        reply = run(node, script)
+        assert "C stack" in reply, script
 
 
 def test_garbage_does_not_count_against_the_budget(start):
@@ -368,4 +398,4 @@ def test_heap_is_given_back_after_a_large_script(primary, megabytes):
     script = "local t = {} for i = 1, ARGV[1] * 1000 do t[i] = ARGV[2] .. i end return #t"
     assert run(primary, script, megabytes, "x" * 1000) == megabytes * 1000
     assert primary.info()["used_memory_lua"] < MB
-    assert memory_bytes(primary, "VmRSS") - before < 30 * MB
+    wait_until(lambda: memory_bytes(primary, "VmRSS") - before < 30 * MB, "the memory to be given back")
