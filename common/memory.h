@@ -9,6 +9,7 @@
 #pragma once
 
 #include "common/basics.h"
+#include "common/list.h"
 
 typedef struct meter {
     size_t bytes;
@@ -24,6 +25,8 @@ typedef struct memory_account {
     meter tls;     /* all that OpenSSL holds, and ciphertext that is waiting */
 
     size_t allowance_bytes; /* the bound on all buffers, on top of `maxmemory`. The node keeps it up to date. */
+
+    list_node shared_values; /* the blobs that keys hold; blob.h keeps it */
 } memory_account;
 
 /* The size class that a request for `size` bytes is rounded up to: multiples of 16, then four to each doubling. The
