@@ -30,8 +30,9 @@ typedef struct dataset_operations {
     snapshot *(*open_snapshot)(dataset *dataset);
     /* Adds the next records to the chunk. No change may be unsealed. Returns false if nothing is left to send. */
     bool (*cut_snapshot)(snapshot *snapshot, batch *chunk);
-    /* The snapshot has to see every batch that is sealed while it is open. */
-    void (*follow_snapshot)(snapshot *snapshot, batch_reader records);
+    /* The snapshot has to see every batch that is sealed while it is open. Returns about how many bytes the batch has
+     * added to the unsent end of a list that is being cut. */
+    size_t (*follow_snapshot)(snapshot *snapshot, batch_reader records);
     /* The share of its keys that have been cut. */
     uint32_t (*snapshot_percent)(const snapshot *snapshot);
     void (*close_snapshot)(snapshot *snapshot);

@@ -1,9 +1,16 @@
 #include "replication/feed.h"
 
+#include "common/time_slice.h"
 #include "replication/sender.h"
 
 /* A replica answers at least three heartbeats a second. */
 enum { LIVE_FOR_MS = 1000 };
+
+/* One that is reading acknowledges at least four times a second, even in the middle of a large frame. */
+enum { READING_FOR_MS = 300 };
+
+/* After a promotion the backlog may outgrow its size, but an idle node gives that memory back after this long. */
+enum { IDLE_AFTER_MS = 5000 };
 
 /* How long a replica that has left stays on the roll. */
 enum { REMEMBERED_FOR_MS = 5 * 60 * 1000 };
@@ -12,8 +19,11 @@ enum { BULKY_RECORD_BYTES = 512 };
 
 feed *feed_create(replication_host host, generator *generator) {
     feed *created = memory_allocate(NULL, sizeof *created);
-    *created =
-        (feed){.host = host, .backlog = backlog_make(host.meter), .is_primary = true, .frames.meter = host.meter};
+    *created = (feed){.host = host,
+                      .backlog = backlog_make(host.meter),
+                      .is_primary = true,
+                      .slice_us = SHORTEST_SLICE_US,
+                      .frames.meter = host.meter};
     line_branch(&created->line, 0, generator);
     created->generator = generator;
     created->standing.id = random_next(generator) | 1;
@@ -119,6 +129,7 @@ void feed_restart(feed *feed, const history_line *line, uint64_t offset) {
 
 /* The frame that holds them lies in the backlog, from `offset` on. */
 static void note_records(feed *feed, uint64_t offset, const Wire__Batch *records) {
+    feed->recorded_ms = feed->host.clock->local_ms;
     bool has_stamp = !feed->is_primary && records->vouched_us;
     timeline_mark(&feed->timeline, offset, has_stamp ? records->vouched_us : feed_now_us(feed));
     list_each (each, &feed->senders, sender, node) sender_follow(each, records);
@@ -180,6 +191,7 @@ size_t feed_drop_links(feed *feed, const char *reason) {
 }
 
 void feed_receive(feed *feed) {
+    feed->turn_began_us = feed->host.clock->local_us;
     if (!feed->host.dataset->is_whole) {
         list_each (each, &feed->senders, sender, node)
             if (sender_is_fed(each)) sender_drop(each, "this node has no data to pass on");
@@ -210,16 +222,16 @@ static size_t longest_lag_bytes(const feed *feed, const list_node *senders) {
     return feed_offset(feed) - oldest;
 }
 
-size_t feed_longest_file_lag_bytes(const feed *feed) { return longest_lag_bytes(feed, &feed->files); }
-
 size_t feed_longest_lag_bytes(const feed *feed) {
-    return MAX(longest_lag_bytes(feed, &feed->senders), feed_longest_file_lag_bytes(feed));
+    return MAX(longest_lag_bytes(feed, &feed->senders), longest_lag_bytes(feed, &feed->files));
 }
 
 static void trim_backlog(feed *feed) {
-    if (feed_offset(feed) - feed->backlog.start > feed->lag_limit_bytes) feed->keeps_all_until_ms = 0;
-    if (feed->host.clock->local_ms < feed->keeps_all_until_ms) return;
     uint64_t kept_bytes = MIN((size_t)feed->host.options->backlog_bytes, feed->lag_limit_bytes);
+    bool is_idle = feed->host.clock->local_ms - feed->recorded_ms > IDLE_AFTER_MS;
+    bool has_grown = feed_offset(feed) - feed->backlog.start > (is_idle ? kept_bytes : feed->lag_limit_bytes);
+    if (has_grown) feed->keeps_all_until_ms = 0;
+    if (feed->host.clock->local_ms < feed->keeps_all_until_ms) return;
     kept_bytes = MAX(kept_bytes, feed_longest_lag_bytes(feed));
     backlog_forget_before(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
 }
@@ -229,6 +241,7 @@ int64_t feed_send(feed *feed) {
     if (feed->is_recording && feed->host.clock->local_ms >= feed->records_until_ms && list_is_empty(&feed->files))
         stop_recording(feed);
     share_reads_budget(feed);
+    feed->slice_us = time_slice_us(feed_turn_us(feed));
     int64_t next_ms = NEVER;
     list_each (each, &feed->senders, sender, node) {
         int64_t wanted_ms = sender_send(each);
@@ -250,10 +263,18 @@ size_t feed_count_acknowledged(const feed *feed, uint64_t offset) {
 }
 
 bool feed_has_live_replica_behind(const feed *feed, size_t bytes) {
-    uint64_t offset = feed_offset(feed) + batch_bytes(&feed->unsealed);
+    uint64_t offset = feed_unsealed_offset(feed);
     list_each (each, &feed->senders, sender, node)
         if (sender_is_fed(each) && offset - each->acknowledged_offset > bytes &&
             feed->host.clock->local_ms - each->heard_ms < LIVE_FOR_MS)
+            return true;
+    return false;
+}
+
+bool feed_has_reader_past(const feed *feed, size_t percent) {
+    list_each (each, &feed->senders, sender, node)
+        if (sender_is_fed(each) && feed->turn_began_us / 1000 - each->heard_ms < READING_FOR_MS &&
+            sender_unsent_bytes(each) > sender_lag_limit_bytes(each) / 100 * percent)
             return true;
     return false;
 }

@@ -43,6 +43,9 @@ typedef struct feed {
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */
     int64_t keeps_all_until_ms; /* the backlog is not trimmed after a promotion, so that replicas can resume */
+    int64_t recorded_ms;        /* when the stream last grew */
+    int64_t turn_began_us;      /* on the local clock, as of feed_receive */
+    int64_t slice_us;           /* for each snapshot in this turn, as of feed_send */
     batch unsealed;
     standing standing;
     doorman doorman; /* it must be set before a link is read */
@@ -52,6 +55,13 @@ typedef struct feed {
     list_node files;        /* senders too, which their files drive */
     uint64_t restarts;      /* how often the data has been replaced */
     size_t lag_limit_bytes; /* the most that the backlog holds: a link further behind is dropped. The node sets it. */
+    size_t queued_bytes;    /* in all senders' queues. They count against that limit too. */
+    /* `client-output-buffer-limit replica`: a replica is dropped when the records still to be sent to it reach the hard
+     * limit, or stay at the soft one for longer than its seconds. A limit of 0 is none. The node sets it. */
+    struct {
+        size_t hard_bytes, soft_bytes;
+        int64_t soft_seconds;
+    } replica_limit;
     /* On a replica: what its primary last asked for. It asks that of its own links even while it is cut off, since it
      * may be about to be promoted. */
     reads_wanted reads_wanted;
@@ -71,6 +81,14 @@ feed *feed_create(replication_host host, generator *generator);
 void feed_destroy(feed *feed);
 
 static inline uint64_t feed_offset(const feed *feed) { return feed->backlog.end; }
+
+/* About where the stream will end once this turn's records are sealed. */
+static inline uint64_t feed_unsealed_offset(const feed *feed) {
+    return feed_offset(feed) + batch_bytes(&feed->unsealed);
+}
+
+/* How long the node's current turn has taken so far. */
+static inline int64_t feed_turn_us(const feed *feed) { return feed->host.clock->local_us - feed->turn_began_us; }
 
 static inline position feed_position(const feed *feed) {
     return feed->host.dataset->is_whole ? line_position(&feed->line, feed_offset(feed)) : (position){0};
@@ -134,7 +152,7 @@ struct sender *feed_open_file(feed *feed, transport *transport, file_content con
 /* Drops the links to replicas, but not those to files. Returns how many there were. */
 size_t feed_drop_links(feed *feed, const char *reason);
 
-/* Handles what the replicas have sent. Their reports may change the data. */
+/* Begins a turn, and handles what the replicas have sent. Their reports may change the data. */
 void feed_receive(feed *feed);
 
 /* Seals, and writes to every link. Returns when it next has something to do, on the local clock. */
@@ -146,9 +164,11 @@ void feed_ask_for_acknowledgements(feed *feed);
 /* The replicas that hold the data up to this offset. */
 size_t feed_count_acknowledged(const feed *feed, uint64_t offset);
 
-/* How much is still to be sent on the link that is furthest behind. */
+/* How much of the backlog is still to be sent on the link that is furthest behind. */
 size_t feed_longest_lag_bytes(const feed *feed);
-size_t feed_longest_file_lag_bytes(const feed *feed);
 
 /* Whether a replica that has been heard from lately has yet to acknowledge more than this much. */
 bool feed_has_live_replica_behind(const feed *feed, size_t bytes);
+
+/* Whether a replica that is still reading has used more than this much of the lag at which it would be dropped. */
+bool feed_has_reader_past(const feed *feed, size_t percent);

@@ -183,10 +183,11 @@ static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done
     if (done->offset != receiver->load.offset) return "its snapshot ends at another offset than its records";
     if (dataset_of(receiver)->is_mid_change) return "its snapshot holds an empty collection";
     receiver->feed->standing.has_forgotten |= !dataset_of(receiver)->is_whole;
+    /* First, as the data sets its usage clock by this one. */
+    clock_adopt(receiver->feed->host.clock, receiver->load.clock);
     dataset_of(receiver)->operations->end_load(dataset_of(receiver), true);
     feed_restart(receiver->feed, &receiver->load.line, done->offset);
     receiver->feed->freshness = receiver->load.freshness;
-    clock_adopt(receiver->feed->host.clock, receiver->load.clock);
     start_following(receiver, "after a full sync");
     return NULL;
 }

@@ -7,6 +7,10 @@
 
 enum {
     RECEIVE_SLICE_US = 1000,
+    LONGEST_RECEIVE_SLICE_US = 32000,
+    /* A slice that takes in this much has most likely left more in the socket. */
+    BUSY_SLICE_BYTES = 64 * KIB,
+    APPLIED_BYTES_PER_US = 256, /* about, for small records */
     REPORT_AGAIN_MS = 1000,
     REPORT_ROLL_EVERY_MS = 90,
     BYSTANDER_QUIET_MS = 250,
@@ -149,18 +153,29 @@ static void take_replies(receiver *receiver) {
     }
 }
 
-static void take_frames(receiver *receiver) {
+/* Returns whether it has left a frame, or taken in so much that more is likely to be waiting. */
+static bool take_frames_until(receiver *receiver, int64_t until_us) {
     cluster_clock *clock = receiver->feed->host.clock;
-    int64_t until_us = clock->local_us + RECEIVE_SLICE_US;
-    for (; clock->local_us < until_us; clock_tick(clock)) {
+    for (size_t taken_bytes = 0; clock->local_us < until_us; clock_tick(clock)) {
         if (intake_size_tables(receiver)) continue;
         slice frame = link_take_frame(&receiver->link);
-        if (!frame.length) return;
+        if (!frame.length) return taken_bytes >= BUSY_SLICE_BYTES;
+        taken_bytes += frame.length;
         Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
         const char *problem = message ? intake_message(receiver, message, frame) : "a frame is malformed";
         if (problem) receiver_disconnect(receiver, problem);
         frame_release(message);
     }
+    return true;
+}
+
+static void take_frames(receiver *receiver) {
+    const cluster_clock *clock = receiver->feed->host.clock;
+    int64_t others_us = receiver->is_behind ? clock->local_us - receiver->slice_ended_us : 0;
+    int64_t slice_us = MIN(MAX(others_us, RECEIVE_SLICE_US), LONGEST_RECEIVE_SLICE_US);
+    receiver->is_behind = take_frames_until(receiver, clock->local_us + slice_us);
+    receiver->slice_ended_us = clock->local_us;
+    receiver->link.extra_read_bytes = APPLIED_BYTES_PER_US * (size_t)(slice_us - RECEIVE_SLICE_US);
 }
 
 static uint64_t offset_reached(const receiver *receiver) {

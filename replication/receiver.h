@@ -59,6 +59,8 @@ typedef struct receiver {
 
     reports reports;
     reads reads;
+    bool is_behind; /* more frames than the last slice took are most likely waiting */
+    int64_t slice_ended_us;
     bool owes_acknowledgement;
     uint64_t acknowledged_offset;
     int64_t applied_us; /* when it first went past that offset */
@@ -92,7 +94,8 @@ void receiver_queue(receiver *receiver, Wire__Up message);
  * then answers every third heartbeat, which spares an idle primary most of its wake-ups. */
 bool receiver_is_bystander(const receiver *receiver);
 
-/* Takes in frames for a slice of time. Not inside a group. */
+/* Takes in frames for a slice of time: a millisecond, or while it is behind as long as the rest of the turn took, so
+ * that no load of reads starves it. Not inside a group. */
 void receiver_receive(receiver *receiver);
 
 /* Returns when it next has something to do, on the local clock. */

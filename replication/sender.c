@@ -2,14 +2,31 @@
 
 #include "replication/uptake.h"
 
-enum { HEARTBEAT_MS = 100, SHORTEST_HEARTBEAT_MS = 2, FILE_HEARTBEAT_MS = 1000, SNAPSHOT_SLICE_US = 500 };
+enum { HEARTBEAT_MS = 100, SHORTEST_HEARTBEAT_MS = 2, FILE_HEARTBEAT_MS = 1000 };
+
+/* A list that is used as a queue is sent whole only if its cutting gains on its growth, so that counts this many times.
+ */
+enum { LIST_GROWTH_FACTOR = 3 };
+
+/* A snapshot with fewer bytes of records is not oversized, however small the data. */
+enum { SMALLEST_OVERSIZE_BYTES = 8 * MIB };
+
+typedef struct queued_frame {
+    list_node node;
+    uint64_t offset; /* where it is due */
+    buffer bytes;
+} queued_frame;
 
 static dataset *dataset_of(const sender *sender) { return sender->feed->host.dataset; }
 
 static sender *allocate(feed *feed, const transport *transport) {
     sender *created = memory_allocate(feed->host.meter, sizeof *created);
-    *created = (sender){
-        .feed = feed, .replica = transport->peer, .unanswered_since_ms = NEVER, .heard_ms = feed->host.clock->local_ms};
+    *created = (sender){.feed = feed,
+                        .replica = transport->peer,
+                        .unanswered_since_ms = NEVER,
+                        .over_soft_limit_since_ms = NEVER,
+                        .heard_ms = feed->host.clock->local_ms};
+    list_init(&created->queue);
     return created;
 }
 
@@ -33,35 +50,71 @@ static void close_snapshot(sender *sender) {
     sender->snapshot = NULL;
 }
 
+/* The caller takes over its bytes. */
+static queued_frame take_queued(sender *sender) {
+    queued_frame *first = CONTAINER_OF(sender->queue.next, queued_frame, node), taken = *first;
+    list_remove(&first->node);
+    memory_free(sender->feed->host.meter, first, sizeof *first);
+    sender->queued_bytes -= taken.bytes.capacity;
+    sender->feed->queued_bytes -= taken.bytes.capacity;
+    return taken;
+}
+
+static void stop_feeding(sender *sender) {
+    close_snapshot(sender);
+    while (!list_is_empty(&sender->queue)) {
+        queued_frame dropped = take_queued(sender);
+        buffer_free(&dropped.bytes);
+    }
+}
+
 void sender_log(const sender *sender, log_level level, const char *what, const char *detail) {
     log_write(sender->feed->host.logger, level, "Replica %s %s%s", endpoint_named(&sender->replica).text, what, detail);
 }
 
-void sender_drop(sender *sender, const char *reason) {
+static void drop_at_level(sender *sender, log_level level, const char *reason) {
     if (sender->state != REFUSING && !sender->is_file && !sender->is_candidate)
-        sender_log(sender, LOG_NOTICE, "is disconnected: ", reason);
+        sender_log(sender, level, "is disconnected: ", reason);
     if (sender->follower) roll_leave(sender);
-    close_snapshot(sender);
+    stop_feeding(sender);
     link_close(&sender->link);
     list_remove(&sender->node);
     memory_free(sender->feed->host.meter, sender, sizeof *sender);
 }
 
-void sender_queue(sender *sender, Wire__Down message) {
-    if (sender_is_fed(sender) && !link_has_output(&sender->link)) sender->output_offset = feed_offset(sender->feed);
-    frame_append(&sender->link.output, &message.base);
+void sender_drop(sender *sender, const char *reason) { drop_at_level(sender, LOG_NOTICE, reason); }
+
+/* Returns the size of the frame. */
+static size_t queue_frame(sender *sender, const Wire__Down *message) {
+    buffer *output = &sender->link.output;
+    if (!sender_is_fed(sender) || !link_has_output(&sender->link)) {
+        size_t before = output->length;
+        sender->output_offset = feed_offset(sender->feed);
+        frame_append(output, &message->base);
+        return output->length - before;
+    }
+    queued_frame *added = memory_allocate(output->meter, sizeof *added);
+    *added = (queued_frame){.offset = feed_offset(sender->feed), .bytes.meter = output->meter};
+    frame_append(&added->bytes, &message->base);
+    list_append(&sender->queue, &added->node);
+    sender->queued_bytes += added->bytes.capacity;
+    sender->feed->queued_bytes += added->bytes.capacity;
+    return added->bytes.length;
 }
+
+void sender_queue(sender *sender, Wire__Down message) { queue_frame(sender, &message); }
 
 /* The reason can follow only a whole frame. A link that is in the middle of the backlog closes without it. */
 void sender_refuse(sender *sender, log_level level, const char *reason) {
     sender_log(sender, level, "is refused: ", reason);
-    if (sender_is_fed(sender) && sender->sent_offset != feed_offset(sender->feed))
+    bool is_behind = sender_is_fed(sender) && sender->sent_offset != feed_offset(sender->feed);
+    stop_feeding(sender);
+    sender->state = REFUSING;
+    sender->is_synced = false;
+    if (is_behind)
         sender->link.written = sender->link.output.length;
     else
         sender_queue(sender, (Wire__Down)DOWN(REFUSAL, refusal, (char *)reason));
-    close_snapshot(sender);
-    sender->state = REFUSING;
-    sender->is_synced = false;
 }
 
 frame_link *sender_recall(sender *sender) {
@@ -137,7 +190,7 @@ static void queue_welcome(sender *sender, bool full_sync) {
 void sender_start_feeding(sender *sender, bool full_sync, uint64_t offset) {
     queue_welcome(sender, full_sync);
     sender->sent_offset = sender->output_offset = sender->acknowledged_offset = offset;
-    sender->group_start = feed_offset(sender->feed);
+    sender->group_start = sender->scan.start_offset = feed_offset(sender->feed);
     sender->told_ms = INT64_MIN;
     sender->state = full_sync ? SENDING_SNAPSHOT : STREAMING;
     if (full_sync) sender->snapshot = dataset_of(sender)->operations->open_snapshot(dataset_of(sender));
@@ -152,10 +205,8 @@ sender *sender_create_for_file(feed *feed, transport *transport, file_content co
     return created;
 }
 
-/* Output that is waiting is due at an earlier offset, where this welcome would not be true. */
 void sender_change_line(sender *sender) {
-    bool is_in_place = !link_has_output(&sender->link) || sender->output_offset == feed_offset(sender->feed);
-    if (sender->state == STREAMING && is_in_place)
+    if (sender->state == STREAMING)
         queue_welcome(sender, false);
     else
         sender_drop(sender, "the line has changed");
@@ -193,7 +244,8 @@ static uint64_t excused_bytes(const sender *sender) {
 
 void sender_follow(sender *sender, const Wire__Batch *records) {
     if (sender->snapshot)
-        dataset_of(sender)->operations->follow_snapshot(sender->snapshot, batch_read_message(records));
+        sender->scan.added_bytes +=
+            dataset_of(sender)->operations->follow_snapshot(sender->snapshot, batch_read_message(records));
     if (records->continued) return;
     uint64_t end = feed_offset(sender->feed);
     if (end - sender->group_start >= excused_bytes(sender)) {
@@ -213,9 +265,14 @@ static bool write_backlog_to(sender *sender, uint64_t offset) {
 
 /* Returns whether the link has room for more. */
 static bool write_all(sender *sender) {
-    if (link_has_output(&sender->link) &&
-        !(write_backlog_to(sender, sender->output_offset) && link_flush(&sender->link)))
-        return false;
+    while (link_has_output(&sender->link)) {
+        if (!write_backlog_to(sender, sender->output_offset) || !link_flush(&sender->link)) return false;
+        if (list_is_empty(&sender->queue)) break;
+        queued_frame next = take_queued(sender);
+        buffer_free(&sender->link.output);
+        sender->link.output = next.bytes;
+        sender->output_offset = next.offset;
+    }
     return write_backlog_to(sender, feed_offset(sender->feed)) && !sender->link.transport->congested;
 }
 
@@ -263,7 +320,7 @@ static void queue_chunk(sender *sender) {
     bool has_more = dataset_of(sender)->operations->cut_snapshot(sender->snapshot, chunk);
     for (size_t i = 0; !batch_is_empty(chunk) && i < batch_frame_count(chunk); i++) {
         Wire__Batch records = batch_frame(chunk, i);
-        sender_queue(sender, (Wire__Down)DOWN(CHUNK, chunk, &records));
+        sender->scan.cut_bytes += queue_frame(sender, &(Wire__Down)DOWN(CHUNK, chunk, &records));
     }
     batch_clear(chunk);
     if (has_more) return;
@@ -281,10 +338,63 @@ uint32_t sender_sync_percent(const sender *sender) {
     return sender->snapshot ? MIN(99, dataset_of(sender)->operations->snapshot_percent(sender->snapshot)) : 99;
 }
 
-static bool has_fallen_out(const sender *sender) {
+static uint64_t scanned_record_bytes(const sender *sender) {
+    return feed_offset(sender->feed) - sender->scan.start_offset;
+}
+
+/* Waiting chunks take at most half of the lag that is allowed. Records then have to fill the other half before the link
+ * is dropped, so until then it still carries as many bytes of chunks as of records. */
+static bool owes_chunk(const sender *sender) {
+    uint64_t due_bytes = scanned_record_bytes(sender) / 3 * 2 + LIST_GROWTH_FACTOR * sender->scan.added_bytes;
+    return sender->scan.cut_bytes < due_bytes && sender->feed->queued_bytes < sender->feed->lag_limit_bytes / 2;
+}
+
+bool sender_is_oversized(const sender *sender) {
+    size_t data_bytes =
+        MAX(dataset_of(sender)->operations->size(dataset_of(sender)).used_bytes, sender->scan.cut_bytes);
+    return scanned_record_bytes(sender) > MAX(data_bytes / 4 * 7, SMALLEST_OVERSIZE_BYTES);
+}
+
+/* As in Redis, it is no lower than the backlog's size, so that a replica that resumes is not dropped for that. */
+static size_t hard_limit_bytes(const feed *feed) {
+    size_t hard_bytes = feed->replica_limit.hard_bytes;
+    return hard_bytes ? MAX(hard_bytes, (size_t)feed->host.options->backlog_bytes) : SIZE_MAX;
+}
+
+static size_t soft_limit_bytes(const feed *feed) {
+    return feed->replica_limit.soft_bytes ? feed->replica_limit.soft_bytes : SIZE_MAX;
+}
+
+size_t sender_lag_limit_bytes(const sender *sender) {
     const feed *feed = sender->feed;
-    if (sender->is_file && feed->is_primary) return false;
-    return feed_offset(feed) - sender->sent_offset > feed->lag_limit_bytes + excused_bytes(sender);
+    return MIN(feed->lag_limit_bytes, MIN(hard_limit_bytes(feed), soft_limit_bytes(feed)));
+}
+
+static bool is_over_output_limit(sender *sender) {
+    const feed *feed = sender->feed;
+    size_t record_bytes = feed_offset(feed) - sender->sent_offset;
+    int64_t now_ms = feed->host.clock->local_ms, *since_ms = &sender->over_soft_limit_since_ms;
+    *since_ms = record_bytes >= soft_limit_bytes(feed) ? MIN(*since_ms, now_ms) : NEVER;
+    return record_bytes >= hard_limit_bytes(feed) ||
+           (*since_ms != NEVER && (now_ms - *since_ms) / 1000 > feed->replica_limit.soft_seconds);
+}
+
+/* The option whose limit the link has passed, or NULL. */
+static const char *passed_limit(sender *sender) {
+    const feed *feed = sender->feed;
+    if (sender->is_file && feed->is_primary) return NULL;
+    size_t record_bytes = feed_offset(feed) - sender->sent_offset - excused_bytes(sender);
+    if (record_bytes && record_bytes + feed->queued_bytes > feed->lag_limit_bytes) return "buffer-allowance";
+    return !sender->is_file && is_over_output_limit(sender) ? "client-output-buffer-limit" : NULL;
+}
+
+static void drop_for_lag(sender *sender, const char *option) {
+    buffer reason = {0};
+    buffer_print(&reason, "%s, with %zu bytes still to be sent. To allow more, raise %s",
+                 sender->is_synced ? "it has fallen too far behind" : "its full sync cannot keep up with the writes",
+                 sender_unsent_bytes(sender), option);
+    drop_at_level(sender, LOG_WARNING, buffer_text(&reason));
+    buffer_free(&reason);
 }
 
 int64_t sender_send(sender *sender) {
@@ -301,12 +411,13 @@ int64_t sender_send(sender *sender) {
         queue_heartbeat(sender);
         has_room = write_all(sender);
     }
-    for (int64_t until_us = clock->local_us + SNAPSHOT_SLICE_US; has_room && sender->snapshot; clock_tick(clock)) {
-        if (clock->local_us >= until_us) return 0;
+    for (int64_t until_us = clock->local_us + sender->feed->slice_us; sender->snapshot; clock_tick(clock)) {
+        if (!owes_chunk(sender) && (!has_room || clock->local_us >= until_us)) break;
         queue_chunk(sender);
         has_room = write_all(sender);
     }
-    if (has_room) return heartbeat_due_ms(sender);
-    if (has_fallen_out(sender)) sender_drop(sender, "it has fallen too far behind");
-    return NEVER;
+    const char *option = passed_limit(sender);
+    if (option) drop_for_lag(sender, option);
+    if (option || !has_room) return NEVER;
+    return sender->snapshot ? 0 : heartbeat_due_ms(sender);
 }

@@ -1,8 +1,11 @@
 /* One link down to a replica, or to a file.
  *
  * It sends the shared backlog from its own offset on, and in between frames of its own: the welcome, heartbeats and
- * snapshot chunks. Each of those is due at the offset where it was made. A chunk is cut only when all else has been
- * written, so a sync holds one chunk of memory, and the live records always go first.
+ * snapshot chunks. Each of those is due at the offset where it was made.
+ *
+ * A snapshot carries the records of its time too, so it has to outpace them to end. It cuts two bytes of chunks for
+ * every three of records, even if they have to wait in memory, and more whenever the link has written everything. That
+ * keeps it within 2.5 times the size of its chunks. Chunks that wait count as lag.
  *
  * A file says nothing: it needs no hello, and gets heartbeats only when they have news. A primary never drops it for
  * being behind, since it can hold its writes back instead. */
@@ -30,10 +33,17 @@ typedef struct sender {
     follower *follower; /* once a replica has been welcomed */
     progress progress;  /* the roll's */
     snapshot *snapshot;
+    /* Of the latest snapshot: where it began, and the bytes that it has cut. `added_bytes` is from follow_snapshot. */
+    struct {
+        uint64_t start_offset, cut_bytes, added_bytes;
+    } scan;
 
     uint64_t sent_offset;
     uint64_t output_offset; /* where the link's own frames go in */
-    uint64_t group_start;   /* of the group that is going into the backlog */
+    list_node queue;        /* more of those, each with its offset. It is empty while the link has no output. */
+    size_t queued_bytes;
+    int64_t over_soft_limit_since_ms; /* or NEVER */
+    uint64_t group_start;             /* of the group that is going into the backlog */
     /* The group with the most bytes still to send. They do not count as lag, so one huge script drops no link. */
     struct {
         uint64_t start, end;
@@ -106,6 +116,18 @@ void sender_follow(sender *sender, const Wire__Batch *records);
 
 /* How much of the snapshot has been sent. It is 100 only once the replica holds it. */
 uint32_t sender_sync_percent(const sender *sender);
+
+/* The lag at which a replica would be dropped, if it stayed there. */
+size_t sender_lag_limit_bytes(const sender *sender);
+
+/* Whether the records since its snapshot began have come so close to twice the size of the data that any more could
+ * take the whole past three times. */
+bool sender_is_oversized(const sender *sender);
+
+/* Of a sender that is fed: its lag, which is the records and the queued frames that it has yet to write. */
+static inline size_t sender_unsent_bytes(const sender *sender) {
+    return feed_unsealed_offset(sender->feed) - sender->sent_offset + sender->queued_bytes;
+}
 
 static inline bool sender_is_fed(const sender *sender) {
     return sender->state == SENDING_SNAPSHOT || sender->state == STREAMING;

@@ -1,14 +1,16 @@
 #include "server/node/background.h"
 
 #include "common/number.h"
+#include "common/time_slice.h"
 #include "server/node/node.h"
+#include "server/store/use_order.h"
 
 enum {
-    SLICE_US = 500,
+    /* What each change adds to the slice: several times the cost of reclaiming a key and shrinking its table. */
+    US_PER_CHANGE = 2,
     STEP_BUCKETS = 32,
-    /* While a storm is paused, it goes on at this trickle, which keeps scattered deadlines on time. */
-    PAUSED_STEP_BUCKETS = 8,
-    PAUSED_STEP_MS = 5,
+    /* While a storm is throttled, it goes on by such steps, which keep scattered deadlines on time. */
+    THROTTLED_STEP_BUCKETS = 8,
     SAMPLING_PERCENT = 25,
     RATE_PERIOD_MS = 1000,
     CAPPED_BUCKETS_PER_SECOND = 512, /* enough for 900 million keys */
@@ -21,24 +23,16 @@ static bool has_time(node *node, int64_t until_us) {
     return node->clock.local_us < until_us;
 }
 
-/* A mass of Deletes could push a link out of the backlog, so they wait for a replica that is slow but alive. */
-static bool must_wait_for_replicas(const node *node) {
-    return feed_has_live_replica_behind(node->feed, node->feed->lag_limit_bytes / 4);
-}
-
-/* With long keys or a very slow link, a replica goes on falling behind during the pause. */
-static bool is_trickle_too_much(const node *node) {
-    return feed_has_live_replica_behind(node->feed, node->feed->lag_limit_bytes / 2);
-}
-
 static int64_t reclaim_due_keys(node *node, int64_t until_us) {
     background *background = &node->background;
     while (expiry_next_ms(node->store) <= node->clock.now.ms) {
-        bool is_paused = must_wait_for_replicas(node);
-        if (is_paused && node->clock.local_ms < background->storm_resumes_ms) return background->storm_resumes_ms;
-        if (is_paused) background->storm_resumes_ms = node->clock.local_ms + PAUSED_STEP_MS;
-        if (is_paused && is_trickle_too_much(node)) return background->storm_resumes_ms;
-        expiry_reclaim(node->store, is_paused ? PAUSED_STEP_BUCKETS : STEP_BUCKETS);
+        removal_pace pace = throttle_removals(node);
+        if (pace != REMOVE_FREELY) {
+            if (node->clock.local_ms < background->storm_resumes_ms) return background->storm_resumes_ms;
+            background->storm_resumes_ms = node->clock.local_ms + THROTTLE_STEP_MS;
+            if (pace == REMOVE_NOTHING) return background->storm_resumes_ms;
+        }
+        expiry_reclaim(node->store, pace == REMOVE_FREELY ? STEP_BUCKETS : THROTTLED_STEP_BUCKETS);
         if (!has_time(node, until_us)) return 0;
     }
     return saturating_add(node->clock.local_ms, expiry_next_ms(node->store) - node->clock.now.ms);
@@ -46,7 +40,8 @@ static int64_t reclaim_due_keys(node *node, int64_t until_us) {
 
 static int64_t sample_keys(node *node, int64_t until_us) {
     int64_t *budget_us = &node->background.sampling_budget_us;
-    while (*budget_us > 0 && !must_wait_for_replicas(node)) {
+    while (*budget_us > 0) {
+        if (throttle_removals(node) != REMOVE_FREELY) return node->clock.local_ms + THROTTLE_STEP_MS;
         int64_t started_us = node->clock.local_us;
         if (!expiry_sample(node->store)) *budget_us = 0;
         bool goes_on = has_time(node, until_us);
@@ -67,7 +62,7 @@ static int64_t expire(node *node, int64_t until_us) {
 
 static int64_t come_down_to_limit(node *node, int64_t until_us) {
     while (eviction_is_behind(node->store)) {
-        if (must_wait_for_replicas(node)) return node->clock.local_ms + PAUSED_STEP_MS;
+        if (throttle_removals(node) != REMOVE_FREELY) return node->clock.local_ms + THROTTLE_STEP_MS;
         bool has_more = eviction_catch_up(node->store), goes_on = has_time(node, until_us);
         if (!has_more) break;
         if (!goes_on) return 0;
@@ -83,8 +78,17 @@ static int64_t shrink_tables(node *node, int64_t until_us) {
     return NEVER;
 }
 
+static int64_t sort_by_use(node *node, int64_t until_us) {
+    while (use_order_sort(node->store))
+        if (!has_time(node, until_us)) return 0;
+    return NEVER;
+}
+
 static int64_t defragment(node *node, int64_t until_us) {
-    return defrag_run(&node->background.defrag, &node->settings->defrag, node->store, &node->clock, until_us);
+    defrag *defrag = &node->background.defrag;
+    int64_t share_us = feed_turn_us(node->feed) * defrag->cpu_percent / (100 - defrag->cpu_percent);
+    until_us = MIN(until_us, node->clock.local_us + MAX(share_us, SHORTEST_SLICE_US));
+    return defrag_run(defrag, &node->settings->defrag, node->store, &node->clock, until_us);
 }
 
 static void measure_rate(background *background, uint64_t commands, int64_t now_ms) {
@@ -107,14 +111,36 @@ static void tick(node *node) {
     measure_rate(background, node->dispatcher->commands_run, node->clock.local_ms);
 }
 
-int64_t background_run(node *node) {
-    static int64_t (*const jobs[])(struct node *, int64_t) = {expire, come_down_to_limit, shrink_tables, defragment};
-    if (node->clock.local_ms >= node->background.tick_due_ms) tick(node);
-    int64_t sample_ms = page_sample(node), next_ms = MIN(node->background.tick_due_ms, sample_ms);
-    int64_t until_us = node->clock.local_us + SLICE_US;
+/* Changes can earn as much time as the turn has taken, but no more: one FLUSHDB counts as millions of them. */
+static int64_t slice_us(const node *node) {
+    uint64_t changes = node->store->counters.changes;
+    int64_t earned_us = US_PER_CHANGE * (int64_t)(changes - MIN(changes, node->background.seen_changes));
+    int64_t turn_us = feed_turn_us(node->feed);
+    return MAX(time_slice_us(turn_us), MIN(earned_us, turn_us));
+}
+
+/* Each job leaves an equal part of the remaining time to every later one that is behind. */
+static int64_t run_jobs(node *node) {
+    static int64_t (*const jobs[])(struct node *, int64_t) = {expire, come_down_to_limit, shrink_tables, sort_by_use,
+                                                              defragment};
+    background *background = &node->background;
+    int64_t end_us = node->clock.local_us + slice_us(node), next_ms = NEVER;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
-        int64_t wanted_ms = jobs[i](node, until_us);
+        background->jobs_behind &= ~(1U << i);
+        int sharers = 1 + __builtin_popcount(background->jobs_behind >> i);
+        int64_t wanted_ms = jobs[i](node, node->clock.local_us + (end_us - node->clock.local_us) / sharers);
+        if (wanted_ms <= node->clock.local_ms || (jobs[i] == defragment && wanted_ms != NEVER))
+            background->jobs_behind |= 1U << i;
         next_ms = MIN(next_ms, wanted_ms);
     }
+    background->seen_changes = node->store->counters.changes;
     return next_ms;
+}
+
+int64_t background_run(node *node) {
+    if (node->clock.local_ms >= node->background.tick_due_ms) tick(node);
+    int64_t sample_ms = page_sample(node), throttle_ms = throttle_run(node);
+    int64_t jobs_ms = run_jobs(node);
+    throttle_end_turn(node);
+    return MIN(MIN(node->background.tick_due_ms, sample_ms), MIN(throttle_ms, jobs_ms));
 }

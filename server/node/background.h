@@ -1,8 +1,12 @@
 /* The work that no command asks for: reclaiming dead keys, coming down to the memory limit, defragmenting, and the
- * periodic tasks. Each turn gives it one short slice, and clients are served in between. */
+ * periodic tasks. Each turn gives it one slice, and clients are served in between.
+ *
+ * The slice is half a millisecond while turns are short, and grows with the turn and with the changes that clients have
+ * made in it, so no load starves it. The kinds of work that are behind share it equally. */
 #pragma once
 
 #include "server/node/defrag.h"
+#include "server/node/throttle.h"
 #include "server/store/usage.h"
 
 struct node;
@@ -12,6 +16,9 @@ typedef struct background {
     int64_t storm_resumes_ms;
     int64_t sampling_budget_us; /* what is left of this tick's */
     bool is_shrinking;
+    unsigned jobs_behind;  /* a bit for each that had work left after the last slice */
+    uint64_t seen_changes; /* the store's count at that time */
+    throttle throttle;
     defrag defrag;
     usage_hand usage_hand;
 

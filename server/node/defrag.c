@@ -2,8 +2,8 @@
 
 enum {
     LOOK_PERIOD_MS = 250,
-    /* If one seems longer, the process was not running, and has no pause to make up for. */
-    LONGEST_SLICE_US = 1000,
+    /* If a slice seems to overrun by more, the process was not running, and has no pause to make up for. */
+    LONGEST_OVERRUN_US = 500,
     /* A pass was in vain if it emptied less than this part of the waste that it started with. */
     WORTHWHILE_PART = 16,
 };
@@ -81,7 +81,7 @@ static void run_slice(defrag *defrag, store *store, cluster_clock *clock, int64_
         has_more = sweep_step(&defrag->sweep, store, &defrag->mover);
         clock_tick(clock);
     } while (has_more && clock->local_us < until_us);
-    int64_t worked_us = MIN(clock->local_us - started_us, LONGEST_SLICE_US);
+    int64_t worked_us = MIN(clock->local_us, MAX(started_us, until_us) + LONGEST_OVERRUN_US) - started_us;
     defrag->slice_due_us = clock->local_us + worked_us * (100 - defrag->cpu_percent) / defrag->cpu_percent;
     if (!has_more) end_pass(defrag);
 }

@@ -24,6 +24,7 @@ server_sources += files(
   'shutdown.c',
   'startup.c',
   'switchover.c',
+  'throttle.c',
   'voters.c',
   'wait.c',
 )

@@ -99,7 +99,7 @@ static void submit_draft(persist *persist) {
     struct draft *draft = &persist->draft;
     writer *writer = draft->writer;
     if (draft->stage == DRAFT_GROWING) {
-        if (writer->transport.congested) writer_submit(writer, 0);
+        if (writer->sender && writer_has_full_block(writer)) writer_submit(writer, 0);
     } else if (draft->kind == SNAPSHOT_FILE) {
         draft->stage = DRAFT_PUBLISHING;
         writer_submit(writer, DISK_SYNC | DISK_PUBLISH | DISK_CLOSE | (draft->outdates_log ? DISK_REMOVE_LOG : 0));

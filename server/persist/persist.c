@@ -4,6 +4,10 @@
 
 #include "server/persist/parts.h"
 
+/* Writes wait for a file that is behind by this much, or by a quarter of what the backlog may hold if that is less. It
+ * bounds what a killed process loses, and how long the last write of a shutdown takes. */
+enum { FILE_LAG_LIMIT_BYTES = 64 * MIB };
+
 static bool has_data(const persist *persist) {
     return persist->files && !dispatcher_of(persist)->is_loading && feed_of(persist)->host.dataset->is_whole;
 }
@@ -90,6 +94,18 @@ static void follow_options_and_resyncs(persist *persist) {
     persist->seen_restarts = feed_of(persist)->restarts;
 }
 
+static bool has_file_behind(const feed *feed) {
+    list_each (each, &feed->files, sender, node)
+        if (sender_unsent_bytes(each) > MIN(FILE_LAG_LIMIT_BYTES, feed->lag_limit_bytes / 4)) return true;
+    return false;
+}
+
+/* A draft ends only when it has caught up, which it never does on a disk that is just as fast as the writes. */
+static bool is_draft_overdue(const struct draft *draft) {
+    const writer *writer = draft->writer;
+    return writer && writer->sender && draft->stage != DRAFT_PUBLISHING && sender_is_oversized(writer->sender);
+}
+
 /* Refuses writes while a file has failed, and holds them back while one is far behind. */
 static void guard_writes(persist *persist) {
     const persist_options *options = persist->host.options;
@@ -104,7 +120,7 @@ static void guard_writes(persist *persist) {
 
     const feed *feed = feed_of(persist);
     bool awaits_log = persist_holds_replies(persist) && !persist->log && !*problem;
-    bool holds = feed->is_primary && (awaits_log || feed_longest_file_lag_bytes(feed) > feed->lag_limit_bytes / 4);
+    bool holds = feed->is_primary && (awaits_log || has_file_behind(feed) || is_draft_overdue(&persist->draft));
     if (holds && !persist->is_holding_writes) pause_begin(persist->host.clients, PAUSED_BY_DISK, PAUSE_WRITES, NEVER);
     if (!holds && persist->is_holding_writes) pause_end(persist->host.clients, PAUSED_BY_DISK);
     persist->is_holding_writes = holds;

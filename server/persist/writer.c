@@ -1,9 +1,35 @@
 #include "server/persist/writer.h"
 
 #include "common/invariant.h"
+#include "common/time_slice.h"
 
 /* With this much gathered the sender has to wait. So it is about the size of a block, and half of a writer's memory. */
 enum { GATHERED_BYTES = 192 * KIB, LOG_GATHERED_BYTES = MIB };
+
+/* A turn starts at most one job, so a file that is behind or a long turn calls for a larger one. The extra bytes are at
+ * most this many, and this part of what the backlog may hold. */
+enum { EXTRA_LIMIT_BYTES = 16 * MIB, EXTRA_LIMIT_PART = 32 };
+
+/* About how fast a snapshot is cut. */
+enum { CUT_BYTES_PER_US = 512 };
+
+static size_t block_bytes(const writer *writer) {
+    return writer->sender->state == SENDING_SNAPSHOT ? GATHERED_BYTES : LOG_GATHERED_BYTES;
+}
+
+bool writer_has_full_block(const writer *writer) { return writer->whole_bytes >= block_bytes(writer); }
+
+static void update_congestion(writer *writer) {
+    writer->transport.congested = writer->whole_bytes >= block_bytes(writer) + writer->extra_bytes;
+}
+
+static void size_next_job(writer *writer) {
+    const feed *feed = writer->host.feed;
+    size_t wanted_bytes =
+        2 * sender_unsent_bytes(writer->sender) + CUT_BYTES_PER_US * (size_t)(feed->slice_us - SHORTEST_SLICE_US);
+    writer->extra_bytes = MIN(wanted_bytes, MIN(EXTRA_LIMIT_BYTES, feed->lag_limit_bytes / EXTRA_LIMIT_PART));
+    update_congestion(writer);
+}
 
 static writer *writer_of(transport *transport) { return CONTAINER_OF(transport, writer, transport); }
 
@@ -15,8 +41,7 @@ static size_t take_bytes(transport *transport, slice bytes) {
     for (slice rest = slice_after(buffer_slice(&writer->gathered), writer->whole_bytes);
          frame_bytes(rest) <= rest.length; rest = slice_after(rest, frame_bytes(rest)))
         writer->whole_bytes += frame_bytes(rest);
-    bool is_scanning = writer->sender->state == SENDING_SNAPSHOT;
-    transport->congested = writer->whole_bytes >= (is_scanning ? GATHERED_BYTES : LOG_GATHERED_BYTES);
+    update_congestion(writer);
     return bytes.length;
 }
 
@@ -63,6 +88,7 @@ void writer_destroy(writer *writer) {
 }
 
 int64_t writer_gather(writer *writer) {
+    if (writer->sender) size_next_job(writer);
     int64_t next_ms = writer->sender ? sender_send(writer->sender) : NEVER;
     if (writer->sender)
         writer->whole_offset = writer->sender->sent_offset - (writer->gathered.length - writer->whole_bytes);

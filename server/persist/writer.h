@@ -22,6 +22,7 @@ typedef struct writer {
     sender *sender; /* NULL once no more will come */
 
     buffer gathered;
+    size_t extra_bytes;    /* that it may gather in this turn, beyond the usual amount */
     size_t whole_bytes;    /* of those, the ones in whole frames */
     uint64_t whole_offset; /* which the stream reaches with them */
 
@@ -54,6 +55,9 @@ void writer_stop_gathering(writer *writer);
 
 /* Starts a job with the whole frames so far, and these DISK_ steps. It must not be busy. */
 void writer_submit(writer *writer, unsigned steps);
+
+/* Whether it has gathered enough for a block of the usual size. */
+bool writer_has_full_block(const writer *writer);
 
 static inline bool writer_has_failed(const writer *writer) { return !writer->is_busy && writer->file.failed_to; }
 

@@ -1,12 +1,16 @@
 #include "server/store/snapshot.h"
 
 #include "server/store/pieces.h"
+#include "server/store/usage.h"
 
 /* A chunk is cut at this size, or after this many buckets if they are nearly empty. */
 enum { CHUNK_BYTES = 96 * KIB, CHUNK_BUCKETS = 2048 };
 
 /* How many buckets ahead of the scan their entries are prefetched; the buckets themselves are twice as far. */
 enum { LOOK_AHEAD = 2 };
+
+/* About what a list's element takes in a chunk, beside its own bytes. */
+enum { RECORD_OVERHEAD_BYTES = 8 };
 
 typedef struct database_scan {
     uint64_t cursor;
@@ -57,19 +61,21 @@ static void cut_scripts(snapshot *snapshot, batch *chunk) {
     }
 }
 
-static void cut_bucket(database_scan *scan, const keyspace *keyspace, batch *chunk) {
+static void cut_bucket(const store *store, database_scan *scan, const keyspace *keyspace, batch *chunk) {
     size_t bucket = table_bucket_of(&keyspace->table, scan->cursor);
     for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0; scan->keys_met++) {
         const entry *entry = table_bucket_item(&keyspace->table, bucket, i);
         const large_value *large = entry_large(entry);
-        if (large && large->meter.bytes > CHUNK_BYTES)
+        if (large && large->meter.bytes > CHUNK_BYTES) {
             dictionary_add(&scan->owed, entry_key(entry));
-        else if (!dictionary_find(&scan->owed, entry_key(entry)))
+        } else if (!dictionary_find(&scan->owed, entry_key(entry))) {
+            usage_send(store, entry, chunk);
             pieces_append(chunk, keyspace->database, entry, &(transfer){0}, SIZE_MAX);
+        }
     }
 }
 
-static void cut_table(database_scan *scan, const keyspace *keyspace, batch *chunk) {
+static void cut_table(const store *store, database_scan *scan, const keyspace *keyspace, batch *chunk) {
     const table *table = &keyspace->table;
     uint64_t near = scan->cursor, far = scan->cursor;
     for (int i = 0; i < LOOK_AHEAD; i++) {
@@ -79,7 +85,7 @@ static void cut_table(database_scan *scan, const keyspace *keyspace, batch *chun
     for (int i = 0; i < CHUNK_BUCKETS && !scan->is_done && !is_full(chunk); i++) {
         table_prefetch_bucket(table, table_bucket_of(table, far = table_next_cursor(table, far)));
         table_prefetch_items(table, table_bucket_of(table, near = table_next_cursor(table, near)));
-        cut_bucket(scan, keyspace, chunk);
+        cut_bucket(store, scan, keyspace, chunk);
         scan->cursor = table_next_cursor(table, scan->cursor);
         scan->is_done = scan->cursor == 0;
     }
@@ -92,6 +98,7 @@ static void cut_owed(snapshot *snapshot, int database, batch *chunk) {
     dictionary_walk walk = {0};
     for (transfer *next; batch_bytes(chunk) < until_bytes && (next = dictionary_next(owed, &walk)); walk.position = 0) {
         const entry *entry = store_locate(snapshot->store, database, dictionary_name(owed, next)).entry;
+        if (entry && !next->has_begun) usage_send(snapshot->store, entry, chunk);
         if (!entry || pieces_append(chunk, database, entry, next, until_bytes)) dictionary_remove(owed, next);
     }
 }
@@ -111,10 +118,11 @@ uint32_t snapshot_percent(const snapshot *snapshot) {
 }
 
 bool snapshot_cut(snapshot *snapshot, batch *chunk) {
+    usage_begin_chunk(snapshot->store, chunk);
     cut_scripts(snapshot, chunk);
     for (int i = 0; i < snapshot->store->database_count; i++) {
         database_scan *scan = &snapshot->scans[i];
-        cut_table(scan, snapshot->store->keyspaces[i], chunk);
+        cut_table(snapshot->store, scan, snapshot->store->keyspaces[i], chunk);
         if (batch_bytes(chunk) < 2 * (size_t)CHUNK_BYTES) cut_owed(snapshot, i, chunk);
         if (!is_sent(scan)) return true;
     }
@@ -139,9 +147,13 @@ static void follow_rename(snapshot *snapshot, const record *rename) {
     if (!is_sent) *(transfer *)dictionary_add(&to->owed, rename->value) = progress;
 }
 
-static void follow_list(database_scan *scan, const record *record) {
+/* Returns the bytes that the record adds to what is still to be cut of a list that has been begun. */
+static size_t follow_list(database_scan *scan, const record *record) {
     transfer *owed = dictionary_find(&scan->owed, record->key);
-    if (owed) pieces_follow(owed, record);
+    if (!owed) return 0;
+    bool adds = owed->has_begun && record->kind == RECORD_INSERT && (uint64_t)record->number > owed->position;
+    pieces_follow(owed, record);
+    return adds ? record->member.length + RECORD_OVERHEAD_BYTES : 0;
 }
 
 static void swap_scans(database_scan *one, database_scan *other) {
@@ -150,7 +162,8 @@ static void swap_scans(database_scan *one, database_scan *other) {
     *other = first;
 }
 
-void snapshot_follow(snapshot *snapshot, batch_reader records) {
+size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
+    size_t added_bytes = 0;
     for (record record; batch_next(&records, &record);) {
         database_scan *scan = &snapshot->scans[record.database];
         switch (record.kind) {
@@ -158,7 +171,7 @@ void snapshot_follow(snapshot *snapshot, batch_reader records) {
         case RECORD_CREATE:
         case RECORD_DELETE: settle(scan, record.key); break;
         case RECORD_INSERT:
-        case RECORD_REMOVE_RANGE: follow_list(scan, &record); break;
+        case RECORD_REMOVE_RANGE: added_bytes += follow_list(scan, &record); break;
         case RECORD_RENAME: follow_rename(snapshot, &record); break;
         case RECORD_SWAP: swap_scans(scan, &snapshot->scans[record.number]); break;
         case RECORD_FLUSH:
@@ -168,4 +181,5 @@ void snapshot_follow(snapshot *snapshot, batch_reader records) {
         default: break;
         }
     }
+    return added_bytes;
 }

@@ -14,6 +14,6 @@
 /* These are the snapshot operations of replication/dataset.h, which describes them. */
 snapshot *snapshot_open(store *store);
 bool snapshot_cut(snapshot *snapshot, batch *chunk);
-void snapshot_follow(snapshot *snapshot, batch_reader records);
+size_t snapshot_follow(snapshot *snapshot, batch_reader records);
 uint32_t snapshot_percent(const snapshot *snapshot);
 void snapshot_close(snapshot *snapshot);

@@ -5,6 +5,7 @@
 #include "server/store/change.h"
 #include "server/store/prefetch.h"
 #include "server/store/snapshot.h"
+#include "server/store/usage.h"
 
 static store_dataset *own(const dataset *dataset) { return CONTAINER_OF(dataset, store_dataset, dataset); }
 
@@ -21,15 +22,40 @@ static void set_journal(dataset *dataset, batch *records) { own(dataset)->store-
 
 static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(own(dataset)->store); }
 
-/* Without a limit, the two copies leave a quarter of the machine to everything else. */
+static void count_as_buffer(store_dataset *data, size_t excess_bytes) {
+    memory_account *account = data->store->host.account;
+    meter_subtract(&account->links, data->excess_bytes);
+    meter_add(&account->data, data->excess_bytes);
+    data->excess_bytes = excess_bytes;
+    meter_subtract(&account->data, excess_bytes);
+    meter_add(&account->links, excess_bytes);
+}
+
+/* The two copies may have what other buffers leave of the allowance. Without a limit, they leave a quarter of the
+ * machine to everything else. */
+static size_t room_for_both_bytes(const store_dataset *data) {
+    const memory_account *account = data->store->host.account;
+    size_t limit_bytes = size(&data->dataset).limit_bytes;
+    if (!limit_bytes) return data->machine_bytes / 4 * 3;
+    size_t others_bytes = account->clients.bytes + account->scripts.bytes + account->links.bytes - data->excess_bytes;
+    return limit_bytes + account->allowance_bytes - MIN(account->allowance_bytes, others_bytes);
+}
+
 static void drop_old_unless_both_fit(store_dataset *data, size_t new_bytes) {
     store *old = data->store;
-    size_t limit_bytes = size(&data->dataset).limit_bytes;
-    size_t room_bytes = limit_bytes ? limit_bytes : data->machine_bytes / 4 * 3;
+    size_t room_bytes = room_for_both_bytes(data);
     if (data->dataset.is_whole && new_bytes <= room_bytes && old->used.bytes <= room_bytes - new_bytes) return;
     for (int i = 0; old->used.bytes && i < old->database_count; i++) store_flush(old, i);
     store_commit(old);
     data->dataset.is_whole = false;
+}
+
+/* What one copy alone has over the limit is data, as it is on any replica with too low a limit. */
+static size_t excess_of_both_bytes(const store_dataset *data) {
+    size_t old_bytes = data->store->used.bytes, new_bytes = data->loading->used.bytes;
+    size_t limit_bytes = size(&data->dataset).limit_bytes;
+    if (!limit_bytes || old_bytes + new_bytes <= limit_bytes) return 0;
+    return MIN(old_bytes + new_bytes - limit_bytes, MIN(old_bytes, new_bytes));
 }
 
 static void begin_load(dataset *dataset, size_t expected_bytes) {
@@ -56,8 +82,7 @@ static void take_over(store *store, struct store *loaded) {
         /* To the observers, each database has been swapped for another. */
         journal_tell(&store->journal, &(record){RECORD_SWAP, .database = i, .number = i});
     }
-    store->density.clock = loaded->density.clock;
-    store->eviction.uses = loaded->eviction.uses;
+    usage_take_loaded(store, loaded);
     store_flush_scripts(store);
     dictionary_walk walk = {0};
     for (source *each; (each = dictionary_next(&loaded->sources.by_sha, &walk));)
@@ -67,6 +92,7 @@ static void take_over(store *store, struct store *loaded) {
 
 static void end_load(dataset *dataset, bool is_complete) {
     store_dataset *data = own(dataset);
+    count_as_buffer(data, 0);
     if (is_complete) take_over(data->store, data->loading);
     dataset->is_whole |= is_complete;
     store_destroy(data->loading);
@@ -78,7 +104,10 @@ static bool apply(dataset *dataset, batch_reader records) {
     store *changed = data->loading ? data->loading : data->store;
     bool fits = store_apply(changed, records, data->loading ? data->store : NULL);
     dataset->is_mid_change = store_has_empty_collection(changed);
-    if (data->loading && dataset->is_whole) drop_old_unless_both_fit(data, data->loading->used.bytes);
+    if (data->loading && dataset->is_whole) {
+        drop_old_unless_both_fit(data, data->loading->used.bytes);
+        count_as_buffer(data, dataset->is_whole ? excess_of_both_bytes(data) : 0);
+    }
     return fits;
 }
 

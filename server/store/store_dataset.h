@@ -8,6 +8,7 @@ typedef struct store_dataset {
     dataset dataset;
     store *store;
     store *loading;       /* the new data, during a full sync */
+    size_t excess_bytes;  /* of old and new data over `maxmemory`: on the account they are a buffer, and not data */
     size_t machine_bytes; /* what old and new data have to fit in where there is no `maxmemory` */
 } store_dataset;
 

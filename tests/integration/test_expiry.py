@@ -191,8 +191,7 @@ def test_storm_forces_no_resync(start, start_replica):
     assert (primary.info()["sync_full"], primary.info()["sync_partial_ok"]) == (2, 0)
 
 
-def test_storm_waits_for_a_slow_replica(start, start_proxy, start_replica):
-    """The Delete records are twice what the backlog may hold."""
+def test_storm_drops_no_replica_that_stalls(start, start_proxy, start_replica):
     primary = start(maxmemory="100mb", active_expire="off")
     link = start_proxy(primary)
     replica = start_replica(link)

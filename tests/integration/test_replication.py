@@ -130,12 +130,50 @@ def test_resyncing_replica_serves_its_old_data(primary, link, distant_replica):
 
 
 def test_resyncing_replica_answers_loading_when_both_do_not_fit(primary, link, start_replica):
-    replica = start_replica(link, maxmemory="40mb")
+    replica = start_replica(link, maxmemory="40mb", buffer_allowance="16mb")
     fall_out_of_the_backlog(primary, link, replica, names("old", 30_000))
     stall_part_way(link, 28_000_000)
     wait_until(lambda: error_code(replica.call("GET", "old:0")) == "LOADING")
     link.down.open()
     assert_same_data(primary, replica)
+
+
+def test_replica_that_stalls_through_a_burst_needs_no_resync(start, start_proxy, start_replica):
+    primary = start(maxmemory="64mb")
+    link = start_proxy(primary)
+    replica = start_replica(link)
+    link.down.close()
+    fill(primary, names("key", 10) * 60, value_bytes=100_000)
+    link.down.open()
+    assert_same_data(primary, replica)
+    assert syncs(primary) == {"full": 1, "resumed": 0}
+    wait_until(lambda: primary.info()["mem_replication_backlog"] < 2 << 20, "the backlog to shrink")
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "is_syncing", "reason"),
+    [
+        ("buffer-allowance", "16mb", False, "it has fallen too far behind"),
+        ("buffer-allowance", "16mb", True, "its full sync cannot keep up with the writes"),
+        ("client-output-buffer-limit", "replica 8mb 0 0", False, "it has fallen too far behind"),
+    ],
+)
+def test_log_says_why_a_replica_is_dropped(primary, link, start, option, value, is_syncing, reason):
+    assert primary.call("CONFIG", "SET", option, value) == "OK"
+    fill(primary, names("key", 400), value_bytes=100_000)
+    if is_syncing:
+        link.down.allow(100_000)
+    replica = start(replicaof=link.address)
+    if is_syncing:
+        wait_until(lambda: link.down.allowed_bytes == 0, "the sync to begin")
+    else:
+        replica.wait_until_synced()
+        wait_until(lambda: "has finished its sync" in primary.log())
+        link.down.close()
+    for key in names("key", 400):
+        fill(primary, [key], value_bytes=100_000)
+    line = next(line for line in primary.log().splitlines() if reason in line)
+    assert f":{replica.port} " in line and line.endswith(f"raise {option}")
 
 
 def test_sync_that_is_cut_short_starts_over(primary, link, start):

@@ -116,7 +116,7 @@ static void delay(simulation *simulation, int node) {
 }
 
 /* A sync then takes many steps. */
-static void throttle(simulation *simulation, int node) {
+static void narrow(simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++) {
         route *route = cluster_route(simulation->cluster, node, i);
         route->delay_us = 1000;
@@ -176,10 +176,10 @@ static const struct fault {
     const char *name;
     void (*strike)(simulation *simulation, int node);
 } faults[] = {
-    FAULT(scramble), FAULT(scramble),  FAULT(restart),  FAULT(crash),   FAULT(lose_power),  FAULT(shut_down),
-    FAULT(revive),   FAULT(freeze),    FAULT(hide),     FAULT(isolate), FAULT(cut),         FAULT(deafen),
-    FAULT(mute),     FAULT(delay),     FAULT(throttle), FAULT(reset),   FAULT(heal_routes), FAULT(switch_over),
-    FAULT(promote),  FAULT(misdirect), FAULT(skew),     FAULT(save),
+    FAULT(scramble), FAULT(scramble),  FAULT(restart), FAULT(crash),   FAULT(lose_power),  FAULT(shut_down),
+    FAULT(revive),   FAULT(freeze),    FAULT(hide),    FAULT(isolate), FAULT(cut),         FAULT(deafen),
+    FAULT(mute),     FAULT(delay),     FAULT(narrow),  FAULT(reset),   FAULT(heal_routes), FAULT(switch_over),
+    FAULT(promote),  FAULT(misdirect), FAULT(skew),    FAULT(save),
 };
 
 /* The first few find the most, and get half of all turns. */

@@ -3,6 +3,7 @@ simulator = files('caller.c', 'cluster.c', 'network.c', 'workload.c')
 sim = executable('sim', simulator, dependencies: runner, build_by_default: false, sources: files(
   'account_test.c',
   'audit.c',
+  'background_test.c',
   'crowd.c',
   'damage_test.c',
   'expiry_test.c',

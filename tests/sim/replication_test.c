@@ -43,13 +43,13 @@ START_TEST(a_sync_under_heavy_writes_finishes_once) {
 }
 END_TEST
 
-/* The replica is told to follow another primary, and each of the two holds 3 MB. */
+/* The replica is told to follow another primary, and each of the two holds 19 MB. */
 static void expect_reply_during_resync(const char *flags, const char *expected) {
     cluster *c = cluster_start(.replicas = 1, .flags = flags);
     int other = REPLICA(1);
     cluster_boot(c, other, NOBODY);
-    cluster_fill(c, PRIMARY, "old", 3000, "#1000");
-    cluster_fill(c, other, "new", 3000, "#1000");
+    cluster_fill(c, PRIMARY, "old", 2700, "#7000");
+    cluster_fill(c, other, "new", 2700, "#7000");
     cluster_settle(c);
 
     *cluster_route(c, other, REPLICA(0)) = slow;
@@ -57,13 +57,17 @@ static void expect_reply_during_resync(const char *flags, const char *expected) 
     CLUSTER_AWAIT(c, is_in(c, REPLICA(0), LOADING_SNAPSHOT));
     cluster_advance_ms(c, 200);
     ck_assert(starts_with(cluster_run(c, REPLICA(0), "EXISTS old:1 old:2 new:1"), expected));
+    const memory_account *account = &cluster_node(c, REPLICA(0))->account;
+    for (; is_in(c, REPLICA(0), LOADING_SNAPSHOT); cluster_step(c))
+        EXPECT(account->data.bytes <= 20 * MIB && account->links.bytes <= account->allowance_bytes);
     cluster_expect_same_data(c);
+    ck_assert_uint_lt(account->links.bytes, MIB);
     cluster_stop(c);
 }
 
 START_TEST(old_data_is_served_during_a_resync_only_if_both_fit) {
-    expect_reply_during_resync("--maxmemory 8mb", "2");
-    expect_reply_during_resync("--maxmemory 5mb", "-LOADING");
+    expect_reply_during_resync("--maxmemory 20mb --buffer-allowance 24mb", "2");
+    expect_reply_during_resync("--maxmemory 20mb --buffer-allowance 16mb", "-LOADING");
 }
 END_TEST
 
@@ -149,25 +153,9 @@ START_TEST(a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write) 
 }
 END_TEST
 
-START_TEST(a_storm_forces_no_resync_on_a_slow_link) {
-    cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 64mb");
-    char prefix[4000] = "", rest[64];
-    memset(prefix, 'k', sizeof prefix - 1);
-    snprintf(rest, sizeof rest, "value PXAT %" PRId64, cluster_node(c, PRIMARY)->clock.now.ms + 5000);
-    cluster_fill(c, PRIMARY, prefix, 6000, rest);
-    cluster_settle(c);
-    ck_assert_uint_gt(cluster_keys_held(c, REPLICA(0)) * sizeof prefix, feed_of(c, PRIMARY)->lag_limit_bytes);
-
-    *cluster_route(c, PRIMARY, REPLICA(0)) = slow;
-    CLUSTER_AWAIT(c, cluster_keys_held(c, REPLICA(0)) == 0);
-    ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs + feed_of(c, PRIMARY)->resumes, 1);
-    cluster_stop(c);
-}
-END_TEST
-
 START_TEST(one_oversized_batch_drops_nobody) {
-    cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 64mb");
-    for (int megabytes = 20; megabytes >= 15; megabytes -= 5) {
+    cluster *c = cluster_start(.replicas = 1, .flags = "--buffer-allowance 16mb");
+    for (int megabytes = 25; megabytes >= 20; megabytes -= 5) {
         ck_assert_uint_gt(megabytes * MIB, feed_of(c, PRIMARY)->lag_limit_bytes);
         cluster_cut(c, PRIMARY, REPLICA(0));
         ck_assert_str_eq(cluster_run(c, PRIMARY, "SET large #%zu", megabytes * MIB), "OK");
@@ -182,7 +170,7 @@ START_TEST(one_oversized_batch_drops_nobody) {
 END_TEST
 
 START_TEST(a_frozen_replica_falls_out_within_the_allowance) {
-    cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 64mb");
+    cluster *c = cluster_start(.replicas = 1, .flags = "--buffer-allowance 16mb");
     c->machines[REPLICA(0)].is_frozen = true;
     for (int i = 0; i < 250; i++) {
         cluster_run(c, PRIMARY, "SET key #100000");
@@ -314,7 +302,6 @@ SUITE("cluster/replication", a_new_replica_answers_loading_until_it_has_everythi
       a_group_of_many_frames_is_applied_whole, a_broken_link_resumes_as_long_as_the_backlog_reaches,
       after_a_promotion_only_a_node_that_went_further_syncs_anew,
       a_new_primary_keeps_its_backlog_for_the_replicas_that_come_late,
-      a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write, a_storm_forces_no_resync_on_a_slow_link,
-      one_oversized_batch_drops_nobody, a_frozen_replica_falls_out_within_the_allowance,
-      a_malformed_frame_from_a_primary_changes_no_data, records_that_leave_a_collection_empty_are_refused,
-      a_malformed_frame_from_a_replica_changes_no_data)
+      a_primary_demoted_in_a_transaction_resumes_with_no_unrecorded_write, one_oversized_batch_drops_nobody,
+      a_frozen_replica_falls_out_within_the_allowance, a_malformed_frame_from_a_primary_changes_no_data,
+      records_that_leave_a_collection_empty_are_refused, a_malformed_frame_from_a_replica_changes_no_data)

@@ -279,7 +279,7 @@ static void stall(void *context, void (*work)(void *), void (*done)(void *), voi
 }
 
 START_TEST(log_that_falls_behind_holds_writes_back_and_loses_none) {
-    cluster *c = cluster_start(.flags = "--appendonly yes --maxmemory 50mb");
+    cluster *c = cluster_start(.flags = "--appendonly yes --buffer-allowance 16mb");
     disk *disk = give_disk(c, PRIMARY);
     restart(c, PRIMARY, NOBODY);
     persist *persist = cluster_node(c, PRIMARY)->persist;
