@@ -5,6 +5,7 @@ server_sources += files(
   'engine.c',
   'guarded_library.c',
   'json_library.c',
+  'long_brackets.c',
   'msgpack_library.c',
   'patches.c',
   'pattern.c',

@@ -4,6 +4,7 @@
 
 #include "server/script/budget.h"
 #include "server/script/libraries.h"
+#include "server/script/long_brackets.h"
 #include "server/script/patches.h"
 #include "server/script/values.h"
 
@@ -17,6 +18,12 @@ bool sandbox_compile(lua_State *lua, slice text, const char *chunk_name) {
     /* The parser does not keep the name from the collector. Equal strings are one object, so this copy does. */
     lua_pushstring(lua, chunk_name);
     int status = budget_compile(lua, text, chunk_name);
+    if (status == LUA_ERRSYNTAX && strstr(lua_tostring(lua, -1), NESTED_BRACKETS_ERROR)) {
+        lua_pop(lua, 1);
+        push_with_wider_brackets(lua, text);
+        status = budget_compile(lua, slice_at(lua, -1), chunk_name);
+        lua_remove(lua, -2);
+    }
     lua_remove(lua, -2);
     return status == 0;
 }

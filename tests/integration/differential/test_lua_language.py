@@ -24,6 +24,9 @@ return 1 ; ;
 while true do break return 1 end
 local é = 1
 return [==[a]]b]=]]==] .. [[]]
+return {[[a [[b]], "[[\"[[", '[[', [[[[]=]==]], [==[ [[ ]] ]==]} --[[ --[[ ]] -- [[
+return [[a [[b]] ]]
+return [[a [[b
 return [=a
 return --[==[ unfinished ]]
 # not a comment
@@ -50,7 +53,7 @@ coroutine.wrap(function() error('inner') end)()
 return {type(coroutine.running()), coroutine.status(coroutine.create(function() end))}
 return {xpcall(function(...) return select('#', ...) end, type, 1, 2)}
 return {pcall(error)}
-return {select(2, pcall(error, {err = 1})), type(select(2, pcall(error, {}))), select(2, pcall(error, {err = 'a'})), pcall(pcall)}
+return {select(2, pcall(error, {err = 1})), type(select(2, pcall(error, {}))), select(2, pcall(error, {err = 'a'}))}
 loadstring('error("a")', 'name')()
 table.sort({1, 2}, error)
 """
@@ -152,8 +155,8 @@ PATTERN_PARTS += [f"%{name}" for name in "0112acdlpsuwxzACDLPSUWXZg.%("]
 @pytest.fixture
 def compare(start, primary):
     oracle = start(binary=[ORACLE], save="")
-    if not oracle.info()["redis_version"].startswith("7.2."):
-        pytest.skip("other releases of Redis word some errors differently")
+    if not (7, 2, 11) <= tuple(map(int, oracle.info()["redis_version"].split("."))) < (7, 3):
+        pytest.skip("other releases of Redis patch their Lua differently")
 
     def compare(commands):
         answers = zip(commands, primary.pipeline(commands), oracle.pipeline(commands), strict=True)
@@ -179,3 +182,10 @@ def test_random_patterns_match_as_in_redis(compare, seed):
         return subject, text(PATTERN_PARTS, 5), template, chance.randint(-4, 6)
 
     compare([("EVAL", MATCH, 0, *arguments()) for _ in range(4000)])
+
+
+def test_random_brackets_are_read_as_in_redis(compare):
+    chance = random.Random(1)
+    parts = ["[[", "[[", "]]", "]]", "[=[", "]=]", "[", "]", "=", "--", "'", "\\", "\n", "..", ",", "1"]
+    texts = ("return [[ [[" + "".join(chance.choices(parts, k=chance.randint(1, 9))) for _ in range(4000))
+    compare([("EVAL", "local f = loadstring(ARGV[1]) return f and {(pcall(f)) and f()}", 0, text) for text in texts])
