@@ -134,7 +134,6 @@ const option ignored_directives[] = {
     YES_NO("lazyfree-lazy-server-del", "no"),
     YES_NO("lazyfree-lazy-user-del", "no"),
     YES_NO("lazyfree-lazy-user-flush", "no"),
-    TEXT("maxmemory-clients", "0"),
     NUMBER("maxmemory-eviction-tenacity", "10"),
     CHOICE("oom-score-adj", "no", "no", "yes", "relative", "absolute"),
     WORDS("oom-score-adj-values", "0 200 800"),
@@ -162,8 +161,6 @@ const option ignored_directives[] = {
     /* Threads, connections and the process */
     TEXT("availability-zone", ""),
     {"bio-cpulist", OPTION_TEXT, .initial = "", .aliases = "bio_cpulist"},
-    {"client-output-buffer-limit", OPTION_TEXT, .flags = OPTION_MANY_WORDS,
-     .initial = "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60"},
     YES_NO("dynamic-hz", "yes"),
     YES_NO("extended-redis-compatibility", "no"),
     NUMBER("io-threads", "1"),

@@ -125,6 +125,11 @@ def test_standard_input_comes_between_the_file_and_the_flags(start, write, argum
     assert (node.config("hz"), node.config("timeout")) == ("30", "60")
 
 
+def test_sizes_beyond_the_defaults_start(start, write):
+    node = start(write("proto-max-bulk-len 1gb\nclient-query-buffer-limit 4gb\nmaxmemory-clients 0%\n"))
+    assert node.config("proto-max-bulk-len") == str(2**30)
+
+
 def test_a_dash_behind_a_flag_is_its_value(start):
     assert start(masterauth="-").config("masterauth") == "-"
 

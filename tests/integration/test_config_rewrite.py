@@ -161,3 +161,14 @@ def test_a_failed_write_leaves_the_old_file_and_says_why(start, file, tmp_path):
 
 def test_without_a_file_there_is_nothing_to_rewrite(primary):
     assert primary.call("CONFIG", "REWRITE") == "ERR The server is running without a config file"
+
+
+def test_output_limits_are_rewritten_with_a_line_for_each_class(start, file):
+    file.write_text("client-output-buffer-limit pubsub 1kb 0 0\nclient-output-buffer-limit replica 2kb 1kb 5\n")
+    node = start(file)
+    node.configure(client_output_buffer_limit="pubsub 3kb 0 0")
+    assert node.call("CONFIG", "REWRITE") == "OK"
+    classes = ["normal 0 0 0", "slave 2048 1024 5", "pubsub 3072 0 0"]
+    assert file.read_text().splitlines()[:3] == [f"client-output-buffer-limit {each}" for each in classes]
+    node.restart()
+    assert node.config("client-output-buffer-limit") == " ".join(classes)

@@ -1,9 +1,12 @@
 """rename-command, on Lapse and on the oracle."""
 
+import itertools
+
 import pytest
 
-from nodes import LAPSED, ORACLE, free_port, run_lapsed
+from nodes import LAPSED, ORACLE, free_port, run_lapsed, wait_until, wait_until_following
 from resp import Error
+from sentinels import NAME, Group, start_sentinel
 
 LONG = "Config-" + "0123456789" * 10
 RENAMINGS = f"""\
@@ -117,3 +120,20 @@ def test_a_renaming_that_cannot_be_done_stops_the_start(file, tmp_path, line, re
     result = run_lapsed(file, "--bind", "127.0.0.1", "--port", free_port(), cwd=tmp_path)
     assert result.returncode == 1
     assert f"{file}:10: cannot rename '{line.split()[0]}': {reason}" in result.stderr
+
+
+def test_sentinel_switches_over_by_the_names_that_it_is_told(start, cleanup, tmp_path_factory):
+    renamings = [("CONFIG", "settings"), ("SLAVEOF", "follow")]
+    flags = [word for pair in renamings for word in ("--rename-command", *pair)]
+    primary = start(*flags, min_replicas_to_write=1)
+    replicas = [start(*flags, min_replicas_to_write=1, replicaof=primary.address) for _ in range(2)]
+    wait_until_following(primary, replicas)
+    sentinels = [start_sentinel(tmp_path_factory.mktemp("sentinel"), primary.address, None, 5000) for _ in range(3)]
+    for sentinel in sentinels:
+        cleanup.callback(sentinel.kill)
+    group = Group([primary, *replicas], sentinels)
+    for sentinel, pair in itertools.product(sentinels, renamings):
+        assert sentinel.call("SENTINEL", "SET", NAME, "rename-command", *pair) == "OK"
+    group.switch()
+    promoted = group.wait_for_primary(replicas)
+    wait_until(lambda: promoted.call("SET", "key", "value") == "OK", "the new primary to take writes")
