@@ -94,9 +94,12 @@ static void follow_options_and_resyncs(persist *persist) {
     persist->seen_restarts = feed_of(persist)->restarts;
 }
 
-static bool has_file_behind(const feed *feed) {
+/* A hold ends only an eighth below the limit, which moves a little with what clients hold. */
+static bool has_file_behind(const feed *feed, bool is_holding) {
+    size_t limit_bytes = MIN(FILE_LAG_LIMIT_BYTES, feed->lag_limit_bytes / 4);
+    if (is_holding) limit_bytes -= limit_bytes / 8;
     list_each (each, &feed->files, sender, node)
-        if (sender_unsent_bytes(each) > MIN(FILE_LAG_LIMIT_BYTES, feed->lag_limit_bytes / 4)) return true;
+        if (sender_unsent_bytes(each) > limit_bytes) return true;
     return false;
 }
 
@@ -120,7 +123,8 @@ static void guard_writes(persist *persist) {
 
     const feed *feed = feed_of(persist);
     bool awaits_log = persist_holds_replies(persist) && !persist->log && !*problem;
-    bool holds = feed->is_primary && (awaits_log || has_file_behind(feed) || is_draft_overdue(&persist->draft));
+    bool holds = feed->is_primary &&
+                 (awaits_log || has_file_behind(feed, persist->is_holding_writes) || is_draft_overdue(&persist->draft));
     if (holds && !persist->is_holding_writes) pause_begin(persist->host.clients, PAUSED_BY_DISK, PAUSE_WRITES, NEVER);
     if (!holds && persist->is_holding_writes) pause_end(persist->host.clients, PAUSED_BY_DISK);
     persist->is_holding_writes = holds;

@@ -155,6 +155,19 @@ START_TEST(a_storm_does_not_wait_for_a_replica_that_has_stalled) {
 }
 END_TEST
 
+START_TEST(a_storm_waits_for_a_subscriber_that_is_reading) {
+    cluster *c = cluster_start(.replicas = 1, .flags = "--buffer-allowance 16mb --notify-keyspace-events Ex");
+    caller *subscriber = cluster_connect(c, PRIMARY);
+    caller_queue(subscriber, SLICE("SUBSCRIBE __keyevent@0__:expired"));
+    cluster_await_reply(c, subscriber);
+    fill_for_storm(c, 6000);
+    cluster_crash(c, REPLICA(0));
+    c->callers_route = (route){.delay_us = 5000, .capacity_bytes = 256 * KIB};
+    for (int i = 0; i < 6000; i++) EXPECT(starts_with(cluster_await_reply(c, subscriber), "[message"));
+    cluster_stop(c);
+}
+END_TEST
+
 /* Returns how long 30 of them took, each of which makes a megabyte of records. */
 static int64_t duration_of_writes_ms(cluster *c, const char *write) {
     cluster_run(c, PRIMARY, "SET large #1000000");
@@ -210,7 +223,7 @@ END_TEST
 SUITE("cluster/background", a_sync_ends_although_the_writes_fill_its_link,
       a_sync_gains_on_a_list_that_is_used_as_a_queue, a_save_ends_within_three_times_the_data_on_any_disk,
       a_storm_waits_for_a_replica_that_is_reading, a_storm_waits_for_a_second_at_most,
-      a_storm_does_not_wait_for_a_replica_that_has_stalled,
+      a_storm_does_not_wait_for_a_replica_that_has_stalled, a_storm_waits_for_a_subscriber_that_is_reading,
       only_writes_that_are_far_larger_than_their_requests_wait_for_a_replica,
       a_replica_is_dropped_at_the_output_limits_that_are_set,
       an_idle_node_gives_back_the_backlog_that_it_kept_after_its_promotion)
