@@ -8,6 +8,9 @@ BUILD_PACKAGES=(
     liblzf-dev libmicrohttpd-dev lua-bitop-dev lua-cjson-dev
 )
 
+# Such as bookworm, which is Debian 12.
+debian_release() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 # Installs those of the named packages that are missing. Needs root or sudo only if there are any.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from drills import images
 from drills.conduct import conduct
-from drills.docker import DrillError, compose_command, docker
+from drills.docker import DrillError, docker, install_docker
 from drills.scenarios import SCENARIOS
 from drills.stack import SERVERS
 
@@ -16,6 +16,7 @@ from drills.stack import SERVERS
 def parse_arguments() -> argparse.Namespace:
     drills = "\n".join(f"  {name:<17}{scenario.__doc__}" for name, scenario in SCENARIOS.items())
     parser = argparse.ArgumentParser(
+        prog="deploy/drill",
         description="Brings up deploy/compose.yaml, injects a fault under load, heals it, and says what was lost.",
         epilog=f"drills:\n{drills}\n\nThe exit status is 1 if a promise broke, and 2 if a drill could not be held.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -39,7 +40,7 @@ def hold_drills(arguments: argparse.Namespace) -> bool:
     def say(text: str) -> None:
         print(text, file=sys.stderr if arguments.json else sys.stdout, flush=True)
 
-    compose_command()
+    install_docker()
     docker("version")  # fails if the daemon is out of reach
     arguments.reports.mkdir(parents=True, exist_ok=True)
     if not arguments.no_build:

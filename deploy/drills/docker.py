@@ -1,4 +1,4 @@
-"""Runs Docker's programs."""
+"""Installs and runs Docker's programs."""
 
 import functools
 import os
@@ -38,12 +38,21 @@ def succeeds(*arguments: str) -> bool:
     return subprocess.run(["docker", *arguments], capture_output=True).returncode == 0
 
 
+def install_packages(*packages: str) -> None:
+    """Those of these Debian packages that are missing."""
+    run("bash", "-ec", 'source "$0"; install_packages "$@"', f"{DEPLOY}/packages.sh", *packages)
+
+
+def install_docker() -> None:
+    """Leaves alone a Docker that came from elsewhere."""
+    if not shutil.which("docker"):
+        install_packages("docker.io", "apparmor", "ca-certificates")
+    if not shutil.which("docker"):
+        install_packages("docker-cli", "docker-buildx")  # packages of their own from Debian 13 on
+    if not succeeds("compose", "version") and not shutil.which("docker-compose"):
+        install_packages("docker-compose")
+
+
 @functools.cache
 def compose_command() -> tuple[str, ...]:
-    if not shutil.which("docker"):
-        raise DrillError("Docker is not installed. On Debian: apt-get install docker.io docker-compose")
-    if succeeds("compose", "version"):
-        return ("docker", "compose")
-    if shutil.which("docker-compose"):
-        return ("docker-compose",)
-    raise DrillError("neither `docker compose` nor `docker-compose` is installed")
+    return ("docker", "compose") if succeeds("compose", "version") else ("docker-compose",)

@@ -1,41 +1,37 @@
 """Builds the images of compose.yaml, also where no registry can be reached."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable
 
-from drills.docker import DEPLOY, DrillError, docker, run, succeeds
+from drills.docker import DEPLOY, DrillError, docker, install_packages, run, succeeds
 
 LAPSE = "lapse"
 TOOLS = "lapse-tools"
-PULLED_BASE = "debian:bookworm-slim"
-BOOTSTRAPPED_BASE = "lapse-base:bookworm"
 
 
-def bootstrap_base() -> None:
-    if not shutil.which("debootstrap") or os.geteuid() != 0:
-        raise DrillError(
-            f"{PULLED_BASE} cannot be pulled. Name another Debian 12 image in LAPSE_BASE, "
-            "or install debootstrap and run the drill once as root"
-        )
+def bootstrap_base(release: str, image: str) -> None:
+    if os.geteuid() != 0:
+        raise DrillError(f"name an image of Debian {release} in LAPSE_BASE, or run this once as root to make one")
+    install_packages("debootstrap")
     with tempfile.TemporaryDirectory(prefix="lapse-base.", dir="/var/tmp") as directory:
-        run("debootstrap", "--variant=minbase", "bookworm", f"{directory}/root")
+        run("debootstrap", "--variant=minbase", release, f"{directory}/root")
         run("tar", "-C", f"{directory}/root", "--exclude=*.deb", "-cf", f"{directory}/root.tar", ".")
-        docker("import", f"{directory}/root.tar", BOOTSTRAPPED_BASE)
+        docker("import", f"{directory}/root.tar", image)
 
 
-def find_base(say: Callable[[str], None]) -> str:
+def find_base(say: Callable[[str], None], release: str = "bookworm") -> str:
     if chosen := os.environ.get("LAPSE_BASE"):
         return chosen
-    for image in (PULLED_BASE, BOOTSTRAPPED_BASE):
+    pulled, bootstrapped = f"debian:{release}-slim", f"lapse-base:{release}"
+    for image in (pulled, bootstrapped):
         if succeeds("image", "inspect", image):
             return image
-    if succeeds("pull", PULLED_BASE):
-        return PULLED_BASE
-    say(f"{PULLED_BASE} cannot be pulled: making {BOOTSTRAPPED_BASE} with debootstrap")
-    bootstrap_base()
-    return BOOTSTRAPPED_BASE
+    if succeeds("pull", pulled):
+        return pulled
+    say(f"{pulled} cannot be pulled: making {bootstrapped} with debootstrap")
+    bootstrap_base(release, bootstrapped)
+    return bootstrapped
 
 
 def build(with_lapse: bool, say: Callable[[str], None]) -> None:

@@ -1,0 +1,5 @@
+import sys
+
+from drills.command_line import main
+
+sys.exit(main())
