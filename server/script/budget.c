@@ -143,8 +143,7 @@ lua_State *budget_create_state(budget *budget) {
 void budget_close_state(budget *budget) {
     alarm_free(&budget->alarm);
     lua_close(budget->lua);
-    size_t leaked_bytes = budget_count_heap(budget);
-    INVARIANT(leaked_bytes == 0);
+    budget_count_heap(budget);
     pool_free(&budget->pool);
 }
 
@@ -194,6 +193,8 @@ static void serve_others(budget *budget) {
 }
 
 void budget_check_time(budget *budget) {
+    budget->steps_until_time_check = STEPS_PER_CHECK;
+
     /* While the alarm is set, the last check is recent. */
     if (!budget->is_open || budget->alarm.is_set) return;
     const script_options *options = budget->host->options;

@@ -40,7 +40,8 @@ typedef struct budget {
     uintptr_t stack_floor; /* 0 unless it is open */
     size_t stack_limit_bytes;
     int64_t started_ms, served_ms;
-    unsigned steps, time_steps;
+    unsigned steps;
+    size_t steps_until_time_check;
 
     size_t limit_bytes, collect_at_bytes, stop_at_bytes;
     size_t base_bytes, written_bytes, peak_bytes;
@@ -73,8 +74,11 @@ void budget_check_stack(budget *budget);
 void budget_switch_to(budget *budget, lua_State *coroutine);
 
 static inline void budget_step_time(budget *budget) {
-    if (++budget->time_steps % STEPS_PER_CHECK == 0) budget_check_time(budget);
+    if (budget->steps_until_time_check-- == 0) budget_check_time(budget);
 }
+
+/* For C code that holds memory of its own: budget_step_time does not stop it for this many steps. */
+static inline void budget_allow_steps(budget *budget, size_t count) { budget->steps_until_time_check = count; }
 
 /* After a write: checks the memory, with what it takes to undo the writes so far. */
 void budget_count_writes(lua_State *lua);

@@ -119,6 +119,7 @@ static int json_decode(lua_State *lua) {
     } else {
         budget_reserve(lua, decoded_bytes(text));
     }
+    budget_allow_steps(budget_of(lua), text.length); /* each element of an array is one */
     return run_guarded(lua);
 }
 

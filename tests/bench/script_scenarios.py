@@ -40,7 +40,7 @@ COMPUTING = {
         return sum + #text:gsub('&', ', ')
     """,
     "JSON": """
-        local job = {id = 1234567, name = 'send', data = {to = 'someone@example.org', text = ARGV[1]}, tags = {'a', 'b'}}
+        local job = {id = 1234567, name = 'send', data = {to = 'user@example.org', text = ARGV[1]}, tags = {'a', 'b'}}
         for _ = 1, 10 do job = cjson.decode(cjson.encode(job)) end
         return job.id
     """,

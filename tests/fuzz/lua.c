@@ -1,5 +1,6 @@
-/* `cmsgpack` and `struct`, called by a script. The first byte picks the library. For `struct`, a line with the format
- * comes before the data. What unpacks must pack, and unpack again as the same values. */
+/* The parsers that scripts can call. The first byte picks `cmsgpack`, `struct`, patterns or long brackets. For `struct`
+ * and patterns, a line with the format comes before the data. What unpacks must pack, and unpack again as the same
+ * values. */
 #include "proto/reply.h"
 #include "tests/fuzz/nodes.h"
 
@@ -47,21 +48,40 @@ static const char script[] =
     "  end\n"
     "end\n"
 
-    "if ARGV[2] then try_struct(ARGV[1], ARGV[2]) else try_msgpack(ARGV[1]) end\n"
+    "local function try_pattern(pattern, data)\n"
+    /* Backtracking takes up to the length of the data to the power of the number of repeats. */
+    "  if select(2, pattern:gsub('[*+?-]', '')) > 4 then return end\n"
+    "  data = data:sub(1, 24)\n"
+    "  local is_valid, first, last = pcall(string.find, data, pattern)\n"
+    "  assert(not is_valid or not first or first <= last + 1 and last <= #data, 'a match lies outside the data')\n"
+    "  pcall(string.gsub, data, pattern, data)\n"
+    "  pcall(function() for _ in data:gmatch(pattern) do end end)\n"
+    "  local is_done, same = pcall(string.gsub, data, pattern, '%0')\n"
+    "  assert(not is_done or same == data, 'replacing each match with itself has changed the data')\n"
+    "end\n"
+
+    "local function try_brackets(data)\n"
+    "  assert(not loadstring('--[[ [[ ]] ' .. data) == not loadstring('--[[ ]] ' .. data), 'a comment has mattered')\n"
+    "end\n"
+
+    "local tries = {try_msgpack, try_struct, try_pattern, try_brackets}\n"
+    "tries[ARGV[1] + 1](unpack(ARGV, 2))\n"
     "return 'done'";
 
 /* The script keeps nothing, so one node serves all inputs. */
 void fuzz_try(slice input) {
     static cluster *cluster;
     if (!cluster) cluster = nodes_keep_until_exit(cluster_start(0));
-    bool is_struct = take_byte(&input) % 2;
+    int kind = take_byte(&input) % 4;
+    bool has_format = kind == 1 || kind == 2;
     caller *caller = cluster->machines[PRIMARY].caller;
     reply request = {caller->output, 2};
-    reply_array(&request, is_struct ? 5 : 4);
+    reply_array(&request, has_format ? 6 : 5);
     reply_text(&request, "EVAL");
     reply_text(&request, script);
     reply_text(&request, "0");
-    if (is_struct) reply_bulk(&request, take_until(&input, SLICE("\n")));
+    reply_text(&request, (char[]){(char)('0' + kind), 0});
+    if (has_format) reply_bulk(&request, take_until(&input, SLICE("\n")));
     reply_bulk(&request, input);
     caller->output = request.bytes;
     ck_assert_str_eq(cluster_await_reply(cluster, caller), "done");
@@ -69,6 +89,9 @@ void fuzz_try(slice input) {
 
 void fuzz_prepare(void) {
     fuzz_offer_words("< > ! !2 b B h H l L T i I i3 I16 f d x c c0 c5 s 2147483647");
+    fuzz_offer_words("%b() %f[%w] %1 %a [^ [] () .- [[ ]] [=[ ]=] --");
+    fuzz_offer_seed(SLICE("2^(%w+)=([^,a-c]*)%f[%s].-%b()%1?$\nkey=1 (x)key"));
+    fuzz_offer_seed(SLICE("3return [[a[[]], '[[\\'', [=[ ]] ]=] -- [["));
     fuzz_offer_seed(SLICE("0\x93\x01\xa2hi\x82\xc3\xca\x3f\xc0\0\0\xff\xc0"));
     fuzz_offer_seed(SLICE("0\xcd\x01\0\xd3\x80\0\0\0\0\0\0\0\xcb\x7f\xf0\0\0\0\0\0\0\xd9\x01x"));
     fuzz_offer_seed(SLICE("0\xdc\0\x01\xde\0\x01\x01\x91\x91\x90"));

@@ -392,6 +392,20 @@ def test_writing_past_maxmemory_stops_at_the_budget_and_is_undone(start):
     assert node.info()["evicted_keys"] == 0
 
 
+def test_script_that_is_stopped_while_it_decodes_leaks_nothing(start):
+    node = start(script_max_time_ms=1)
+
+    def allocated_bytes_after(rounds):
+        for _ in range(rounds):
+            reply = run(node, "while true do cjson.decode(ARGV[1]) end", "[" + "1," * 200_000 + "1]")
+            assert "script-max-time-ms" in reply
+        node.call("MEMORY", "PURGE")
+        return node.info()["allocator_allocated"]
+
+    before = allocated_bytes_after(2)
+    assert allocated_bytes_after(30) - before < 4 * MB
+
+
 @pytest.mark.parametrize("megabytes", [8, 200])
 def test_heap_is_given_back_after_a_large_script(primary, megabytes):
     before = memory_bytes(primary, "VmRSS")

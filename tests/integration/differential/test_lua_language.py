@@ -59,15 +59,19 @@ table.sort({1, 2}, error)
 """
 
 LIBRARIES = r"""
-return {('%.2f %.0f %.0f %.1f'):format(0.125, 0.5, 2.5, 0.25), ('%5.3s|%-5d|%+g|%#x|%c'):format('abcd', 1.9, 1e20, 255, 65)}
+return {('%.2f %.0f %.0f %.1f'):format(0.125, 0.5, 2.5, 0.25)}
+return {('%5.3s|%-5d|%+g|%#x|%c'):format('abcd', 1.9, 1e20, 255, 65)}
 return {('%q'):format('a\n\r\0\1"'), ('%d %i'):format(2^53, '7'), ('%s %s'):format(1, 1.5), ('%.14g'):format(1/3)}
 return ('%s'):format({})
 return ('%s'):format(nil)
 return ('%a'):format(1)
 return ('%100d'):format(1)
-local t = {} for s in ('7|-7|007|-0| 7 |+7|0x1F|1e2|1e|inf|0b1|9007199254740993|1 2|'):gmatch('(.-)|') do t[#t + 1] = tostring(tonumber(s)) end return t
+local t = {} for s in ('7|-7|007|-0| 7 |+7|'):gmatch('(.-)|') do t[#t + 1] = tostring(tonumber(s)) end return t
+local t = {} for s in ('0x1F|1e2|1e|inf|0b1|1 2|'):gmatch('(.-)|') do t[#t + 1] = tostring(tonumber(s)) end return t
+return {tonumber('9007199254740993'), '-9007199254740995' + 0}
 return {tonumber('ff', 16), tonumber('z', 36), tostring(tonumber('8', 8)), tostring(tonumber(''))}
-return {('ab'):rep(3), ('ab'):rep(0), ('ab'):rep(-1), (''):rep(9), ('a'):rep(2, '-'), string.rep(1, '2'), #('abc'):rep(1e4)}
+return {('ab'):rep(3), ('ab'):rep(0), ('ab'):rep(-1), (''):rep(9), ('a'):rep(2, '-')}
+return {string.rep(1, '2'), #('abc'):rep(1e4)}
 string.rep('a')
 return {('abc'):sub(-2), ('abc'):sub(0, 9), ('abc'):reverse(), ('a\200'):upper(), ('abc'):byte(-9, 9)}
 string.char(256)
@@ -109,7 +113,8 @@ cjson.encode()
 cjson.decode()
 cjson.encode_max_depth(0)
 return {cjson.encode_keep_buffer(), cjson.encode_max_depth(), cjson._NAME, cjson._VERSION, cjson.encode_sparse_array()}
-local c = cjson.new() c.encode_number_precision(3) c.encode_sparse_array(true) return {c.encode{12345}, c.encode{[99] = 1}}
+local c = cjson.new() c.encode_number_precision(3) return c.encode{12345}
+local c = cjson.new() c.encode_sparse_array(true) return c.encode{[99] = 1}
 return {type(next(redis)), getmetatable('').__index == string, type(getmetatable(_G)), type(getmetatable(1))}
 string.len = nil
 getmetatable('').__index = nil

@@ -54,6 +54,11 @@ static const char *const statements[] = {
 typedef struct rig {
     fixture *fixture;
     dispatcher *dispatcher;
+    overseer overseer;
+    script_options options;
+    cluster_clock clock;
+    logger silent;
+    script_engine *engine;
     session caller, killer;
     int64_t time_us;
     uint64_t changes_at_start, turns_until_kill;
@@ -101,21 +106,32 @@ static slice run_random_script(rig *rig, generator *random, bool is_endless) {
     return answer;
 }
 
+static void start(rig *rig, generator *random) {
+    *rig = (struct rig){fixture_create(random, (store_options){0}), .options.busy_after_ms = 1};
+    rig->overseer = (overseer){run_unmeasured, .note_error = ignore_error};
+    rig->dispatcher = dispatcher_create(rig->fixture->store, NULL);
+    rig->dispatcher->overseer = &rig->overseer;
+    register_data_commands(rig->dispatcher);
+    session_init(&rig->caller, NULL);
+    session_init(&rig->killer, NULL);
+    clock_start(&rig->clock, (clock_source){read_time, read_time, rig});
+    rig->engine = script_engine_create(
+        (script_host){&rig->options, rig->dispatcher, &rig->clock, &rig->silent, kill_in_time, rig});
+}
+
+static void finish(rig *rig) {
+    script_engine_destroy(rig->engine);
+    buffer_free(&rig->caller.reply.bytes);
+    buffer_free(&rig->killer.reply.bytes);
+    dispatcher_destroy(rig->dispatcher);
+    fixture_destroy(rig->fixture);
+}
+
 START_TEST(killed_script_leaves_the_data_as_it_was) {
     generator random = SEEDED_GENERATOR;
-    rig rig = {fixture_create(&random, (store_options){0})};
+    rig rig;
+    start(&rig, &random);
     store *store = rig.fixture->store;
-    rig.dispatcher = dispatcher_create(store, NULL);
-    rig.dispatcher->overseer = &(overseer){run_unmeasured, .note_error = ignore_error};
-    register_data_commands(rig.dispatcher);
-    session_init(&rig.caller, NULL);
-    session_init(&rig.killer, NULL);
-    cluster_clock clock;
-    clock_start(&clock, (clock_source){read_time, read_time, &rig});
-    script_options options = {.busy_after_ms = 1};
-    logger silent = {0};
-    script_engine *engine =
-        script_engine_create((script_host){&options, rig.dispatcher, &clock, &silent, kill_in_time, &rig});
 
     const slice killed = SLICE("-ERR Script killed");
     for (int round = 0; round < ROUNDS; round++) {
@@ -124,13 +140,37 @@ START_TEST(killed_script_leaves_the_data_as_it_was) {
         EXPECT_SLICE(slice_first(run_random_script(&rig, &random, true), killed.length), killed);
         EXPECT(store_digest(store) == before);
     }
-
-    script_engine_destroy(engine);
-    buffer_free(&rig.caller.reply.bytes);
-    buffer_free(&rig.killer.reply.bytes);
-    dispatcher_destroy(rig.dispatcher);
-    fixture_destroy(rig.fixture);
+    finish(&rig);
 }
 END_TEST
 
-SEEDED_SUITE("server/script/engine", 10, killed_script_leaves_the_data_as_it_was)
+/* As from a file or a primary whose Lua had `goto`. */
+START_TEST(stored_script_that_does_not_compile_fails_only_when_it_is_run) {
+    generator random = SEEDED_GENERATOR;
+    rig rig;
+    start(&rig, &random);
+    slice sha = SLICE("0123456789012345678901234567890123456789"), refused = SLICE("-ERR Error compiling script");
+    EXPECT(store_load_script(rig.fixture->store, sha, SLICE("goto done ::done::"), true));
+    slice answer = ask(&rig, &rig.caller, (slice[]){SLICE("EVALSHA"), sha, SLICE("0")}, 3);
+    EXPECT_SLICE(slice_first(answer, refused.length), refused);
+    finish(&rig);
+}
+END_TEST
+
+/* The interpreter has to notice the alarm in loops that store nothing, which depends on how it was compiled. */
+START_TEST(empty_loop_is_stopped_by_the_alarm) {
+    generator random = SEEDED_GENERATOR;
+    rig rig;
+    start(&rig, &random);
+    clock_start(&rig.clock, system_clock);
+    rig.options = (script_options){.max_time_ms = 1};
+    const char *const loops[] = {"while true do end", "local a = 1 while a do end", "for i = 1, 1 / 0 do end"};
+    slice loop = slice_of(loops[random_below(&random, COUNT_OF(loops))]), stopped = SLICE("-ERR Script ran for over");
+    slice answer = ask(&rig, &rig.caller, (slice[]){SLICE("EVAL"), loop, SLICE("0")}, 3);
+    EXPECT_SLICE(slice_first(answer, stopped.length), stopped);
+    finish(&rig);
+}
+END_TEST
+
+SEEDED_SUITE("server/script/engine", 10, killed_script_leaves_the_data_as_it_was,
+             stored_script_that_does_not_compile_fails_only_when_it_is_run, empty_loop_is_stopped_by_the_alarm)
