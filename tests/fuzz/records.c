@@ -3,6 +3,9 @@
 /* A byte from here on stands for something rarer than its own value. */
 enum { RARE = 0xf0, LONG_STRING_BYTES = 3000, REPEATS = 40 };
 
+/* Added to the count of a batch's records. */
+enum { WITH_USAGE = 0x20 };
+
 int64_t take_number(slice *input) {
     uint8_t first = take_byte(input);
     if (first < RARE) return first;
@@ -37,10 +40,29 @@ static void take_record(slice *input, batch *batch) {
     }
 }
 
+/* The high bits of `shape` choose the columns. */
+static void take_usage(slice *input, uint8_t shape, batch *batch) {
+    size_t keys = 0;
+    batch_reader reader = batch_read(batch);
+    for (record read; batch_next(&reader, &read);) keys += read.kind == RECORD_PUT || read.kind == RECORD_CREATE;
+    batch->usage = (usage_reading){.ms = take_number(input), .has_ages = shape & 0x40, .has_later_uses = shape & 0x80};
+    batch->usage.tick = (uint16_t)take_number(input);
+    batch->usage.sequence = (uint64_t)take_number(input);
+    while (keys--) {
+        key_usage usage = {.idle_time = (uint32_t)take_number(input)};
+        usage.age = (uint32_t)take_number(input);
+        usage.frequency = take_byte(input);
+        usage.later_uses = (uint64_t)take_number(input);
+        batch_append_usage(batch, usage);
+    }
+}
+
 void take_batch(slice *input, batch_use use, buffer *frames) {
     batch batch;
     batch_init(&batch, NULL);
-    for (int left = take_byte(input) % 32; left && input->length; left--) take_record(input, &batch);
+    uint8_t shape = take_byte(input);
+    for (int left = shape % WITH_USAGE; left && input->length; left--) take_record(input, &batch);
+    if (shape & WITH_USAGE) take_usage(input, shape, &batch);
     for (size_t i = 0; i < batch_frame_count(&batch); i++) {
         Wire__Batch frame = batch_frame(&batch, i);
         frame.continued |= use == AS_CONTINUED_RECORDS;
@@ -92,7 +114,7 @@ static const struct sample {
 static void dictate_text(buffer *input, const char *text) { buffer_print(input, "%c%s", (int)strlen(text), text); }
 
 void dictate_sample(buffer *input) {
-    buffer_append_byte(input, COUNT_OF(samples));
+    buffer_append_byte(input, COUNT_OF(samples) | WITH_USAGE);
     for (const struct sample *each = samples; each < samples + COUNT_OF(samples); each++) {
         buffer_print(input, "%c%c%c%c", 0, each->kind, EVENT_DEL, 0);
         dictate_text(input, each->key);
@@ -100,4 +122,7 @@ void dictate_sample(buffer *input) {
         dictate_text(input, each->value);
         buffer_print(input, "%c%c", each->number, each->count);
     }
+    buffer_print(input, "%c%c%c", 100, 1, 0);
+    for (const struct sample *each = samples; each < samples + COUNT_OF(samples); each++)
+        if (each->kind == RECORD_PUT || each->kind == RECORD_CREATE) buffer_print(input, "%c%c%c%c", 3, 0, 7, 0);
 }

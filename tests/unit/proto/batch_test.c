@@ -82,6 +82,42 @@ START_TEST(records_survive_truncation_cuts_and_the_wire) {
 }
 END_TEST
 
+static bool has_usage(const record *record) { return record->kind == RECORD_PUT || record->kind == RECORD_CREATE; }
+
+/* The keys' usages are numbered from 0. */
+static void fill_chunk(generator *random, batch *chunk, int records, size_t largest_value) {
+    chunk->usage = (usage_reading){1000, 7, RECORD_LIMIT, one_in(random, 2), one_in(random, 2)};
+    for (uint32_t number = 0; records--;) {
+        record added = random_record(random, largest_value);
+        batch_append(chunk, &added);
+        if (has_usage(&added)) batch_append_usage(chunk, (key_usage){number, number, (uint8_t)number, number});
+        number += has_usage(&added);
+    }
+}
+
+START_TEST(each_frame_of_a_chunk_has_the_usage_of_its_own_keys) {
+    generator random = SEEDED_GENERATOR;
+    batch chunk;
+    batch_init(&chunk, NULL);
+    fill_chunk(&random, &chunk, RECORD_LIMIT, sizeof filler - 5);
+    ck_assert_uint_gt(batch_frame_count(&chunk), 1);
+    uint32_t number = 0;
+    for (size_t i = 0; i < batch_frame_count(&chunk); i++) {
+        Wire__Batch frame = batch_frame(&chunk, i);
+        ck_assert_pstr_eq(batch_check(&frame, DATABASES), NULL);
+        batch_reader reader = batch_read_message(&frame);
+        for (record read; batch_next(&reader, &read);) {
+            if (!has_usage(&read)) continue;
+            key_usage usage = batch_next_usage(&reader);
+            EXPECT(usage.age == (chunk.usage.has_ages ? number : 0) && usage.frequency == (uint8_t)number);
+            EXPECT(usage.later_uses == (chunk.usage.has_later_uses ? number : 0) && usage.idle_time == number++);
+        }
+    }
+    ck_assert_uint_eq(number, chunk.frequencies.length);
+    batch_free(&chunk);
+}
+END_TEST
+
 static bool lies_in(slice part, ProtobufCBinaryData whole) {
     const char *start = (const char *)whole.data;
     return !part.length || (part.data >= start && part.data + part.length <= start + whole.len);
@@ -94,8 +130,11 @@ static void expect_sound(const Wire__Batch *message) {
         EXPECT(read.database >= 0 && read.database < DATABASES && (read.number >= 0 || read.kind == RECORD_PUT_SCORE));
         EXPECT((read.kind != RECORD_SWAP && read.kind != RECORD_RENAME) || read.number < DATABASES);
         EXPECT(lies_in(read.key, message->data) && lies_in(read.value, message->data));
+        if (message->usage_ms && has_usage(&read))
+            EXPECT(batch_next_usage(&reader).later_uses <= message->usage_sequence);
     }
     EXPECT(reader.at.lengths == message->n_lengths && reader.at.numbers == message->n_numbers);
+    EXPECT(reader.usages_read == message->n_idle_times && reader.usages_read == message->frequencies.len);
 }
 
 START_TEST(a_damaged_batch_is_refused_or_safe_to_read) {
@@ -104,10 +143,7 @@ START_TEST(a_damaged_batch_is_refused_or_safe_to_read) {
     for (int round = 0; round < 2000; round++) {
         batch batch;
         batch_init(&batch, NULL);
-        for (int i = 0; i < 4; i++) {
-            record added = random_record(&random, 20);
-            batch_append(&batch, &added);
-        }
+        fill_chunk(&random, &batch, 4, 20);
         Wire__Batch sent = batch_frame(&batch, 0);
         buffer frame = {0};
         frame_append(&frame, &sent.base);
@@ -127,4 +163,5 @@ START_TEST(a_damaged_batch_is_refused_or_safe_to_read) {
 }
 END_TEST
 
-SEEDED_SUITE("proto/batch", 5, records_survive_truncation_cuts_and_the_wire, a_damaged_batch_is_refused_or_safe_to_read)
+SEEDED_SUITE("proto/batch", 5, records_survive_truncation_cuts_and_the_wire,
+             each_frame_of_a_chunk_has_the_usage_of_its_own_keys, a_damaged_batch_is_refused_or_safe_to_read)

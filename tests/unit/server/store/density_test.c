@@ -186,8 +186,10 @@ START_TEST(every_change_of_policy_keeps_the_keys_used_last) {
 }
 END_TEST
 
-START_TEST(lfu_and_density_hand_each_other_the_keys_used_most) {
+START_TEST(every_policy_hands_lfu_and_density_the_keys_used_most) {
     generator random = SEEDED_GENERATOR;
+    ck_assert_uint_gt(hot_keys_after_change(&random, ALLKEYS_LRU, ALLKEYS_LFU, KEYS / 2), HOT_KEYS * 9 / 10);
+    ck_assert_uint_gt(hot_keys_after_change(&random, ALLKEYS_LRU, ALLKEYS_DENSITY, KEYS / 2), HOT_KEYS * 9 / 10);
     ck_assert_uint_gt(hot_keys_after_change(&random, ALLKEYS_LFU, ALLKEYS_DENSITY, KEYS / 2), HOT_KEYS * 9 / 10);
     ck_assert_uint_gt(hot_keys_after_change(&random, ALLKEYS_DENSITY, ALLKEYS_LFU, KEYS / 2), HOT_KEYS * 9 / 10);
     ck_assert_uint_lt(hot_keys_after_change(&random, ALLKEYS_DENSITY, ALLKEYS_LRU, KEYS / 2), HOT_KEYS / 3);
@@ -240,5 +242,5 @@ END_TEST
 
 SEEDED_SUITE("store/density", 2, evicts_what_a_plain_model_evicts, no_age_wraps_in_any_database_while_memory_is_free,
              a_database_of_hot_keys_is_spared_for_another, every_change_of_policy_keeps_the_keys_used_last,
-             lfu_and_density_hand_each_other_the_keys_used_most, idle_time_outlasts_changes_of_policy,
+             every_policy_hands_lfu_and_density_the_keys_used_most, idle_time_outlasts_changes_of_policy,
              no_write_pays_for_all_the_ghosts)
