@@ -53,6 +53,16 @@ def test_files_of_version_1_open_whole(start_in, tmp_path, name):
     assert node.pipeline([("SELECT", 15), ("KEYS", "*"), ("SELECT", 2), ("GET", "moved")])[1::2] == [[b"far"], b"here"]
 
 
+@pytest.mark.parametrize("writer", ["lru-exact", "density"])
+def test_snapshots_that_tell_of_use_open_as_if_just_written(start_in, tmp_path, writer):
+    shutil.copy(ROOT / f"tests/samples/version-1-usage/{writer}.lapse", tmp_path / SNAPSHOT)
+    node = start_in(tmp_path, lfu_decay_time=0)
+    assert 1000 <= node.call("OBJECT", "IDLETIME", "idle") < 1060
+    node.configure(maxmemory_policy="allkeys-lfu")
+    assert [node.call("OBJECT", "FREQ", key) for key in ["hot", "cold:0"]] == [8, 5]
+    assert node.call("HGET", "hot", "field") == b"value" and node.call("DBSIZE") == 5
+
+
 def test_check_summarises_a_file_and_refuses_a_damaged_one(tmp_path):
     result = run_lapsed("--check", SAMPLES / SNAPSHOT)
     assert result.returncode == 0
