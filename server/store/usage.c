@@ -41,7 +41,7 @@ static int64_t used_ms(const store *store, const entry *entry) {
     return (step - ((step - entry->used_at) & STEP_MASK)) * STEP_MS;
 }
 
-static void make_most_recent(store *store, keyspace *keyspace, entry *entry) {
+static inline void make_most_recent(store *store, keyspace *keyspace, entry *entry) {
     if (!keyspace->link_bytes) return;
     use_link *link = use_link_of(entry);
     list_remove(&link->node);
@@ -75,33 +75,43 @@ static unsigned decayed_frequency(const store *store, const entry *entry, int64_
 
 /* Each step up takes more uses than the one before. Up to FIRST_FREQUENCY the odds are at most 1, so every use counts.
  */
-static void count_use(store *store, entry *entry) {
+static inline void count_use(store *store, entry *entry) {
     enum { CHANCE_BITS = 24 };
     int64_t odds = ((int64_t)entry->frequency - FIRST_FREQUENCY) * store->host.options->lfu_log_factor + 1;
     int64_t chance = (int64_t)(random_next_rough(&store->generator) >> (64 - CHANCE_BITS));
     if (chance * odds < 1 << CHANCE_BITS && entry->frequency < HIGHEST_FREQUENCY) entry->frequency++;
 }
 
-/* Decay takes two divisions. A policy that only keeps the counter for a later one reckons it between the starts of
- * windows of about a minute, so that only a key's first use in a window pays. */
-static __attribute__((noinline)) void decay(const store *store, entry *entry) {
-    int64_t mask = policy_is_lfu(store->host.options->policy) ? -1 : -(int64_t)WINDOW_STEPS * STEP_MS;
-    entry->frequency = decayed_frequency(store, entry, used_ms(store, entry) & mask, usage_now_ms(store) & mask);
+static inline void note_step(store *store, keyspace *keyspace, entry *entry, uint32_t step) {
+    entry->used_at = step;
+    count_use(store, entry);
+    make_most_recent(store, keyspace, entry);
 }
 
+/* Decay takes two divisions. A policy that only keeps the counter for a later one reckons it between the starts of
+ * windows of about a minute, so that only a key's first use in a window pays. */
+static __attribute__((noinline)) void note_with_decay(store *store, keyspace *keyspace, entry *entry) {
+    int64_t now_ms = usage_now_ms(store);
+    int64_t mask = policy_is_lfu(store->host.options->policy) ? -1 : -(int64_t)WINDOW_STEPS * STEP_MS;
+    entry->frequency = decayed_frequency(store, entry, used_ms(store, entry) & mask, now_ms & mask);
+    note_step(store, keyspace, entry, step_of(now_ms));
+}
+
+static __attribute__((noinline)) void note_mark(store *store, keyspace *keyspace, entry *entry) {
+    write_mark(entry, density_use(&store->density.clock, usage_mark(store, entry)), usage_now_ms(store) / SECOND_MS);
+    make_most_recent(store, keyspace, entry);
+}
+
+/* The other paths are out of line, so that the last saves no registers. */
 void usage_note(store *store, keyspace *keyspace, entry *entry) {
     eviction_policy policy = store->host.options->policy;
-    if (policy == ALLKEYS_DENSITY) {
-        write_mark(entry, density_use(&store->density.clock, usage_mark(store, entry)),
-                   usage_now_ms(store) / SECOND_MS);
-    } else {
-        uint32_t step = step_of(usage_now_ms(store));
-        /* A mark differs from every step in its highest bit. */
-        if ((step ^ entry->used_at) >= WINDOW_STEPS || policy_is_lfu(policy)) decay(store, entry);
-        entry->used_at = step;
-        count_use(store, entry);
-    }
-    make_most_recent(store, keyspace, entry);
+    uint32_t step = step_of(usage_now_ms(store));
+    if (policy == ALLKEYS_DENSITY)
+        note_mark(store, keyspace, entry);
+    else if ((step ^ entry->used_at) >= WINDOW_STEPS || policy_is_lfu(policy)) /* a mark differs in the highest bit */
+        note_with_decay(store, keyspace, entry);
+    else
+        note_step(store, keyspace, entry, step);
 }
 
 void usage_adopt(const store *store, entry *entry, past_usage past) {
