@@ -106,6 +106,7 @@ static void *granted(void *block, size_t size) {
 
 void *memory_allocate(meter *meter, size_t size) {
     meter_add(meter, memory_footprint(size));
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): only a size of 0 has a class of 0 */
     return granted(malloc(memory_block_bytes(size)), size);
 }
 
@@ -115,6 +116,7 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
     if (block && memory_fits_in_place(old_size, new_size)) return block;
     meter_subtract(meter, memory_footprint(old_size));
     meter_add(meter, memory_footprint(new_size));
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): likewise */
     return granted(realloc(block, memory_block_bytes(new_size)), new_size);
 }
 
