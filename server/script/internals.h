@@ -6,8 +6,6 @@
 
 #include "common/basics.h"
 
-_Static_assert(sizeof LUA_RELEASE == sizeof "Lua 5.1.5" && LUA_VERSION_NUM == 501, "these are Lua 5.1's structures");
-
 /* In `marks`. Lua leaves the highest bit unused, starts it at 0 and never changes it. */
 enum { MARK_WHITES = 0x03, MARK_READ_ONLY = 0x80 };
 

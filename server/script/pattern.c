@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <lauxlib.h>
 
+#include "common/invariant.h"
 #include "server/script/budget.h"
 
 enum { MATCH_STEPS_PER_CHECK = 16 * 1024 };
@@ -235,6 +236,7 @@ static const char *skip_to_candidate(matcher *matcher, const char *from, const c
 }
 
 bool matcher_find(matcher *matcher, const char *from, const char *pattern, bool is_anchored, slice *found) {
+    INVARIANT(from);
     for (;; from++) {
         if (!is_anchored) from = skip_to_candidate(matcher, from, pattern);
         matcher->capture_count = 0;

@@ -127,6 +127,11 @@ static void finish(rig *rig) {
     fixture_destroy(rig->fixture);
 }
 
+static void expect_script_error(rig *rig, slice command, slice script, slice start) {
+    slice answer = ask(rig, &rig->caller, (slice[]){command, script, SLICE("0")}, 3);
+    EXPECT_SLICE(slice_first(answer, start.length), start);
+}
+
 START_TEST(killed_script_leaves_the_data_as_it_was) {
     generator random = SEEDED_GENERATOR;
     rig rig;
@@ -149,10 +154,9 @@ START_TEST(stored_script_that_does_not_compile_fails_only_when_it_is_run) {
     generator random = SEEDED_GENERATOR;
     rig rig;
     start(&rig, &random);
-    slice sha = SLICE("0123456789012345678901234567890123456789"), refused = SLICE("-ERR Error compiling script");
+    slice sha = SLICE("0123456789012345678901234567890123456789");
     EXPECT(store_load_script(rig.fixture->store, sha, SLICE("goto done ::done::"), true));
-    slice answer = ask(&rig, &rig.caller, (slice[]){SLICE("EVALSHA"), sha, SLICE("0")}, 3);
-    EXPECT_SLICE(slice_first(answer, refused.length), refused);
+    expect_script_error(&rig, SLICE("EVALSHA"), sha, SLICE("-ERR Error compiling script"));
     finish(&rig);
 }
 END_TEST
@@ -165,9 +169,8 @@ START_TEST(empty_loop_is_stopped_by_the_alarm) {
     clock_start(&rig.clock, system_clock);
     rig.options = (script_options){.max_time_ms = 1};
     const char *const loops[] = {"while true do end", "local a = 1 while a do end", "for i = 1, 1 / 0 do end"};
-    slice loop = slice_of(loops[random_below(&random, COUNT_OF(loops))]), stopped = SLICE("-ERR Script ran for over");
-    slice answer = ask(&rig, &rig.caller, (slice[]){SLICE("EVAL"), loop, SLICE("0")}, 3);
-    EXPECT_SLICE(slice_first(answer, stopped.length), stopped);
+    slice loop = slice_of(loops[random_below(&random, COUNT_OF(loops))]);
+    expect_script_error(&rig, SLICE("EVAL"), loop, SLICE("-ERR Script ran for over"));
     finish(&rig);
 }
 END_TEST
