@@ -160,8 +160,8 @@ static size_t growth_bytes(const call *call) {
 }
 
 static const command rows[] = {
-    {"bitfield", bitfield, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS, .growth_bytes = growth_bytes,
-     .summary = "Get, set and increment integers of any width inside a string."},
+    {"bitfield", bitfield, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS | GROWS_TO_SIZE,
+     .growth_bytes = growth_bytes, .summary = "Get, set and increment integers of any width inside a string."},
     {"bitfield_ro", bitfield, .arity = -2, .keys = KEY_AT(1), .flags = READS | FAST,
      .summary = "Get integers of any width from a string."},
     {0},

@@ -204,7 +204,7 @@ static size_t bitop_growth_bytes(const call *call) {
 
 static const command rows[] = {
     {"getbit", get_bit, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get one bit of a string."},
-    {"setbit", set_bit, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_SETBIT,
+    {"setbit", set_bit, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | GROWS_TO_SIZE, .event = EVENT_SETBIT,
      .growth_bytes = setbit_growth_bytes, .summary = "Set or clear one bit of a string, and get what it was."},
     {"bitcount", bitcount, .arity = -2, .keys = KEY_AT(1), .flags = READS,
      .summary = "Count the set bits in a string, or in part of it."},

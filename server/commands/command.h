@@ -22,6 +22,7 @@ enum {
     WHILE_BUSY = 1 << 12,       /* it runs while a script is over its time, so it must leave the store alone */
     WHILE_SUBSCRIBED = 1 << 13, /* in RESP2 */
     MAY_REPLICATE = 1 << 14,    /* it changes no key's meaning, but may make a record */
+    GROWS_TO_SIZE = 1 << 15,    /* it makes its key's string reach some length, so several such do not add up */
 };
 
 /* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`; and then, if

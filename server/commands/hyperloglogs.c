@@ -160,8 +160,8 @@ static const command rows[] = {
      .growth_bytes = pfadd_growth_bytes, .summary = "Add elements to a HyperLogLog."},
     {"pfcount", pfcount, .arity = -2, .keys = KEYS_FROM(1), .flags = READS | MAY_REPLICATE,
      .summary = "Estimate the number of distinct elements in HyperLogLogs."},
-    {"pfmerge", pfmerge, .arity = -2, .keys = KEYS_FROM(1), .flags = WRITES | GROWS, .event = EVENT_PFADD,
-     .growth_bytes = pfmerge_growth_bytes, .summary = "Merge HyperLogLogs into the first."},
+    {"pfmerge", pfmerge, .arity = -2, .keys = KEYS_FROM(1), .flags = WRITES | GROWS | GROWS_TO_SIZE,
+     .event = EVENT_PFADD, .growth_bytes = pfmerge_growth_bytes, .summary = "Merge HyperLogLogs into the first."},
     {0},
 };
 

@@ -38,6 +38,7 @@ server_sources += files(
   'tally.c',
   'traits.c',
   'transaction.c',
+  'transaction_room.c',
   'ttls.c',
   'unsupported.c',
 )

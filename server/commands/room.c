@@ -68,17 +68,26 @@ size_t room_needed_bytes(const call *call) {
     return memory_footprint(bytes);
 }
 
-/* A transaction makes its room at EXEC. */
+size_t room_net_bytes(const call *call) {
+    size_t bytes = room_needed_bytes(call);
+    if (bytes < TRIFLING_BYTES) return bytes;
+    request_keys keys = request_find_keys(call->known, call->args, call->count);
+    if (is_futile(call, &keys)) return 0;
+    size_t replaced_bytes = largest_replaced(call, &keys).bytes;
+    return bytes - MIN(bytes, replaced_bytes);
+}
+
 static bool make_room(const call *call, size_t bytes) {
-    if (call->session->transaction.is_open) return eviction_can_fit(call->store, bytes);
     if (bytes < TRIFLING_BYTES) return eviction_make_room(call->store, bytes);
     request_keys keys = request_find_keys(call->known, call->args, call->count);
     if (is_futile(call, &keys)) return eviction_can_fit(call->store, bytes);
     return eviction_make_room_replacing(call->store, bytes, largest_replaced(call, &keys));
 }
 
-/* A script may only read, so it is not refused for lack of room, and eviction merely catches up before it. */
+/* A transaction is judged as it runs. A script may only read, so it is not refused for lack of room, and eviction
+ * merely catches up before it. */
 bool room_make(const call *call) {
     unsigned flags = call->known->row->flags;
-    return !(flags & (GROWS | RUNS_SCRIPT)) || make_room(call, room_needed_bytes(call)) || flags & RUNS_SCRIPT;
+    if (!(flags & (GROWS | RUNS_SCRIPT)) || call->session->transaction.is_open) return true;
+    return make_room(call, room_needed_bytes(call)) || flags & RUNS_SCRIPT;
 }

@@ -6,6 +6,9 @@
 /* The most that a command adds to the data, before what it frees is taken off. It is 0 without `maxmemory`. */
 size_t room_needed_bytes(const call *call);
 
+/* The same for the data as it is now: nothing if the write is bound to fail, and less what it replaces. */
+size_t room_net_bytes(const call *call);
+
 /* For a client's command. If this is false, the command has to be refused, and nothing was evicted for it. */
 bool room_make(const call *call);
 

@@ -61,7 +61,7 @@ static bool read_options(sorting *sorting) {
             if (!call_integer(call, word[1], &sorting->offset) || !call_integer(call, word[2], &sorting->limit))
                 return false;
             word += 2;
-        } else if (slice_is(*word, "store") && word + 1 < end && !slice_is(call->args[0], "sort_ro")) {
+        } else if (slice_is(*word, "store") && word + 1 < end && call->known->row->flags & WRITES) {
             sorting->target = ++word;
         } else if (slice_is(*word, "by") && word + 1 < end) {
             sorting->by = ++word;

@@ -93,8 +93,9 @@ static const command rows[] = {
     {"substr", getrange, .arity = 4, .keys = KEY_AT(1), .flags = READS, .summary = "An older name for GETRANGE."},
     {"append", append, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_APPEND,
      .growth_bytes = append_growth_bytes, .summary = "Add bytes to the end of a string."},
-    {"setrange", setrange, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_SETRANGE,
-     .growth_bytes = setrange_growth_bytes, .summary = "Write over part of a string, padding it with zeros."},
+    {"setrange", setrange, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | GROWS_TO_SIZE,
+     .event = EVENT_SETRANGE, .growth_bytes = setrange_growth_bytes,
+     .summary = "Write over part of a string, padding it with zeros."},
     {0},
 };
 

@@ -1,6 +1,6 @@
 #include "server/commands/transaction.h"
 
-#include "server/commands/room.h"
+#include "server/commands/transaction_room.h"
 
 #define QUEUE_LIMIT_BYTES GIB
 
@@ -94,19 +94,15 @@ static bool next_queued(const call *exec, const buffer *queue, size_t *offset, c
     return true;
 }
 
-/* The node's role or its memory may have changed since the commands were queued. */
-static const char *objection_to_queue(const call *exec) {
-    size_t offset = 0, growth_bytes = 0;
-    unsigned flags = 0;
+/* The node's role may have changed since the commands were queued. This also shows them to the room. */
+static const char *objection_to_queue(const call *exec, transaction_room *room) {
+    size_t offset = 0;
     for (call queued; next_queued(exec, &exec->session->transaction.queue, &offset, &queued);) {
         const char *objection = dispatcher_objection(&queued);
         if (objection) return objection;
-        growth_bytes += room_needed_bytes(&queued);
-        flags |= queued.known->row->flags;
+        transaction_room_expect(room, &queued);
     }
-    bool has_room = !(growth_bytes || flags & RUNS_SCRIPT) || eviction_make_room(exec->store, growth_bytes);
-    store_commit(exec->store);
-    return has_room || !(flags & GROWS) ? NULL : OOM_ERROR;
+    return NULL;
 }
 
 static bool is_spoiled(dispatcher *dispatcher, const transaction *transaction) {
@@ -115,25 +111,51 @@ static bool is_spoiled(dispatcher *dispatcher, const transaction *transaction) {
     return transaction->is_spoiled;
 }
 
-static void run_queue(call *exec) {
-    transaction *transaction = &exec->session->transaction;
-    buffer queue = transaction->queue;
-    reply_array(exec->reply, transaction->count);
-    transaction->queue = (buffer){.meter = queue.meter};
-    transaction_reset(exec->dispatcher, exec->session);
+/* Judges the queued commands from this offset on by forecast. */
+static room_verdict judge_rest(const call *exec, transaction_room *room, const buffer *queue, size_t offset) {
+    growth_forecast forecast = growth_forecast_make(exec->store);
+    for (call queued; next_queued(exec, queue, &offset, &queued);) growth_forecast_add(&forecast, &queued);
+    return transaction_room_commit(room, growth_forecast_finish(&forecast));
+}
 
-    store_begin_group(exec->store);
+/* Returns ROOM_ENOUGH, or why all has to be undone. */
+static room_verdict run_commands(const call *exec, transaction_room *room, const buffer *queue) {
     size_t offset = 0;
-    for (call queued; next_queued(exec, &queue, &offset, &queued);) {
+    call queued;
+    for (size_t start = 0; next_queued(exec, queue, &offset, &queued); start = offset) {
+        room_verdict verdict = transaction_room_check(room, &queued);
+        if (verdict == ROOM_NEEDS_FORECAST) verdict = judge_rest(exec, room, queue, start);
+        if (verdict != ROOM_ENOUGH && room->is_undoable) return verdict;
+
         /* An earlier command may have been REPLICAOF, AUTH or ACL SETUSER. */
         const char *objection = dispatcher_denial(&queued);
         if (!objection) objection = dispatcher_objection(&queued);
+        if (!objection && verdict != ROOM_ENOUGH) objection = OOM_ERROR;
         if (objection)
             reply_error(exec->reply, "%s", objection);
         else
             dispatcher_run(&queued);
     }
-    store_end_group(exec->store);
+    return room->is_undoable ? transaction_room_commit(room, 0) : ROOM_ENOUGH;
+}
+
+static void run_queue(call *exec, transaction_room *room) {
+    session *session = exec->session;
+    int database = session->database; /* the only state of a session that an undoable command changes */
+    size_t mark = reply_mark(exec->reply);
+    buffer queue = session->transaction.queue;
+    reply_array(exec->reply, session->transaction.count);
+    session->transaction.queue = (buffer){.meter = queue.meter};
+    transaction_reset(exec->dispatcher, session);
+
+    transaction_room_begin(room);
+    room_verdict verdict = run_commands(exec, room, &queue);
+    transaction_room_end(room);
+    if (verdict != ROOM_ENOUGH) {
+        session->database = database;
+        reply_truncate(exec->reply, mark);
+        transaction_room_reply(room, verdict, exec->reply);
+    }
     buffer_free(&queue);
 }
 
@@ -143,7 +165,8 @@ static void exec(call *call) {
         reply_error(call->reply, "ERR EXEC without MULTI");
         return;
     }
-    const char *objection = transaction->is_refused || transaction->is_spoiled ? NULL : objection_to_queue(call);
+    transaction_room room = {.store = call->store};
+    const char *objection = transaction->is_refused || transaction->is_spoiled ? NULL : objection_to_queue(call, &room);
     if (transaction->is_refused)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
     else if (objection)
@@ -151,7 +174,7 @@ static void exec(call *call) {
     else if (is_spoiled(call->dispatcher, transaction))
         reply_null_array(call->reply);
     else
-        run_queue(call);
+        run_queue(call, &room);
     transaction_reset(call->dispatcher, call->session);
 }
 

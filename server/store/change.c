@@ -9,6 +9,8 @@ void edit_record(const place *place, record *record) {
     journal_write(journal, edit_about(place, record));
     journal_notice(journal, record->database, record->key, record->event);
     place->store->counters.changes++;
+    if (journal->group_depth && place->entry && entry_large(place->entry))
+        eviction_note_written(&place->store->eviction, place->hash);
 }
 
 /* Returns the entry that was there. */
@@ -28,19 +30,24 @@ static void undo_install(store *store, const record *saved, void *old, bool roll
     if (rolling_back) {
         place changed = store_locate(store, saved->database, saved->key);
         old = exchange(&changed, old);
+        /* Else the table would stay larger, and on a full node that would cost other keys their room. */
+        table *table = &changed.keyspace->table;
+        table->has_unwanted_bucket = table->buckets.count > MAX((size_t)saved->count, 1);
+        if (table->has_unwanted_bucket) keyspace_shrink(changed.keyspace);
     }
     if (old) store_discard_entry(store, old);
 }
 
 void edit_install(place *place, entry *replacement) {
     store *store = place->store;
+    int64_t bucket_count = (int64_t)place->keyspace->table.buckets.count;
     entry *old = exchange(place, replacement);
     if (!old) {
         usage_begin(place);
         journal_notice(&store->journal, place->keyspace->database, place->key, EVENT_NEW);
     }
     if (edit_is_undoable(place))
-        journal_save(&store->journal, undo_install, edit_about(place, &(record){0}), old,
+        journal_save(&store->journal, undo_install, edit_about(place, &(record){.count = bucket_count}), old,
                      old ? keyspace_entry_bytes(place->keyspace, old) : 0);
     else if (old)
         store_discard_entry(store, old);

@@ -3,6 +3,8 @@
 #include "server/store/edit.h"
 #include "server/store/pieces.h"
 
+enum { SAVED_RUN_BYTES = 4 * KIB };
+
 static void record_labelled(const place *place, record *record) {
     record->event = journal_take_label(&place->store->journal);
     edit_record(place, record);
@@ -75,18 +77,34 @@ void store_insert_element(place *place, size_t position, slice element) {
     record_labelled(place, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});
 }
 
-static void undo_remove_element(store *store, const record *saved, void *object, bool rolling_back) {
+/* The saved value has the elements, each behind its length. */
+static void undo_remove_elements(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
     place changed = store_locate(store, saved->database, saved->key);
-    contents_insert(&changed, (size_t)saved->number, saved->member);
+    size_t position = (size_t)saved->number;
+    for (slice rest = saved->value; rest.length;) {
+        uint32_t length;
+        memcpy(&length, rest.data, sizeof length);
+        contents_insert(&changed, position++, (slice){rest.data + sizeof length, length});
+        rest = slice_after(rest, sizeof length + length);
+    }
 }
 
+/* Saves them in runs: a step for each would take many times the memory of a list of short elements. The last run is
+ * undone first, so all go back to the same position. */
 static void save_elements(const place *place, size_t position, size_t count) {
+    buffer *run = &place->store->journal.undo.scratch;
     walker walker;
     member each;
     walker_start(&walker, place->entry, position, false);
-    for (; count && walker_next(&walker, &each); count--)
-        edit_save(place, undo_remove_element, &(record){.member = each.name, .number = (int64_t)position});
+    while (count-- && walker_next(&walker, &each)) {
+        uint32_t length = (uint32_t)each.name.length;
+        memcpy(buffer_extend(run, sizeof length), &length, sizeof length);
+        buffer_append(run, each.name);
+        if (count && run->length < SAVED_RUN_BYTES) continue;
+        edit_save(place, undo_remove_elements, &(record){.value = buffer_slice(run), .number = (int64_t)position});
+        buffer_clear(run);
+    }
 }
 
 void edit_remove_elements(place *place, size_t position, size_t count) {

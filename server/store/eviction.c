@@ -3,7 +3,7 @@
 #include "server/store/change.h"
 #include "server/store/victim.h"
 
-enum { CATCH_UP_KEYS = 32 };
+enum { CATCH_UP_KEYS = 32, SPARING_TRIES = 16 };
 
 const char *const eviction_policy_names[] = {
     [NO_EVICTION] = "noeviction",          [ALLKEYS_LRU] = "allkeys-lru",
@@ -84,16 +84,20 @@ bool eviction_could_hold(store *store, data_mark mark, size_t bytes, size_t over
     return false;
 }
 
+static bool evict(place *victim) {
+    if (!victim->entry) return false;
+    store_delete(victim, DELETED_BY_EVICTION);
+    victim->store->counters.evicted++;
+    /* Else a table that most of its keys have left would cost the rest their room. */
+    keyspace_shrink(victim->keyspace);
+    return true;
+}
+
 /* Forgets `replaced` if that is the one to go. */
 static bool evict_one(store *store, replaced_key *replaced) {
     place victim = victim_choose(store);
-    if (!victim.entry) return false;
     if (victim.entry == replaced->entry) *replaced = (replaced_key){0};
-    store_delete(&victim, DELETED_BY_EVICTION);
-    store->counters.evicted++;
-    /* Else a table that most of its keys have left would cost the rest their room. */
-    keyspace_shrink(victim.keyspace);
-    return true;
+    return evict(&victim);
 }
 
 static bool can_fit(store *store, size_t bytes, replaced_key replaced) {
@@ -117,6 +121,20 @@ bool eviction_make_room_replacing(store *store, size_t bytes, replaced_key repla
 
 bool eviction_make_room(store *store, size_t bytes) {
     return eviction_make_room_replacing(store, bytes, (replaced_key){0});
+}
+
+static bool was_written(const eviction *eviction, const place *victim) {
+    return victim->entry && entry_large(victim->entry) &&
+           eviction->written[victim->hash % WRITTEN_BITS / 64] >> victim->hash % 64 & 1;
+}
+
+void eviction_after_group(store *store) {
+    while (!has_room(store, 0, 0)) {
+        if (reclaim_one_bucket(store)) continue;
+        place victim = victim_choose(store);
+        for (int i = 0; i < SPARING_TRIES && was_written(&store->eviction, &victim); i++) victim = victim_choose(store);
+        if (!evict(&victim)) return;
+    }
 }
 
 bool eviction_is_behind(const store *store) { return store->used.bytes > eviction_limit_bytes(store); }

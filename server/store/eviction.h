@@ -1,6 +1,8 @@
 /* Keeping the data within `maxmemory`: dead keys go first, then live ones by the policy. Only a primary does it. */
 #pragma once
 
+#include <string.h>
+
 #include "common/basics.h"
 
 struct entry;
@@ -31,7 +33,7 @@ typedef struct candidate {
     uint32_t used_at;
 } candidate;
 
-enum { CANDIDATE_LIMIT = 16 };
+enum { CANDIDATE_LIMIT = 16, WRITTEN_BITS = 256 };
 
 typedef struct eviction {
     /* The least that the data has taken since the limit was lowered. While the data is being brought down in slices, a
@@ -42,6 +44,8 @@ typedef struct eviction {
 
     const int64_t *script_max_memory_bytes; /* the option, or NULL; the script engine sets this */
     size_t script_growth_bytes;             /* counts what scripts have added by right of their overdraft */
+
+    uint64_t written[WRITTEN_BITS / 64]; /* a Bloom filter of the keys with large values that a group has changed */
 
     candidate candidates[CANDIDATE_LIMIT]; /* best last */
     size_t candidate_count;
@@ -87,6 +91,18 @@ typedef struct replaced_key {
 
 /* As eviction_make_room, for such a write. */
 bool eviction_make_room_replacing(struct store *store, size_t bytes, replaced_key replaced);
+
+/* Eviction follows a transaction, so a large value that it wrote could be the first to go, before anyone has read it.
+ * The change layer notes such keys, and eviction_after_group spares them if it finds others. */
+static inline void eviction_forget_written(eviction *eviction) {
+    memset(eviction->written, 0, sizeof eviction->written);
+}
+
+static inline void eviction_note_written(eviction *eviction, uint64_t hash) {
+    eviction->written[hash % WRITTEN_BITS / 64] |= UINT64_C(1) << hash % 64;
+}
+
+void eviction_after_group(struct store *store);
 
 /* Whether the data is over the limit, as it can be after a script or when the limit has been lowered. */
 bool eviction_is_behind(const struct store *store);

@@ -50,6 +50,7 @@ typedef struct journal {
         buffer steps;
         meter held; /* the steps, and what they keep alive */
         size_t object_count;
+        buffer scratch; /* for putting a step's value together */
     } undo;
 } journal;
 

@@ -160,10 +160,12 @@ bool table_reserve(table *table, size_t count) {
 }
 
 bool table_shrink(table *table, table_step *step) {
-    if (table->buckets.count <= 1 || 2 * table->count >= SHRINK_LOAD * table->buckets.count) return false;
+    bool is_sparse = table->buckets.count > 1 && 2 * table->count < SHRINK_LOAD * table->buckets.count;
+    if (!is_sparse && !table->has_unwanted_bucket) return false;
     size_t from = table->buckets.count - 1, to = buckets_parent_of_last(&table->buckets);
     size_t moved = table_bucket_size(table, from);
-    if (moved && moved + table_bucket_size(table, to) > MERGED_LIMIT) return false;
+    if (moved && moved + table_bucket_size(table, to) > MERGED_LIMIT && !table->has_unwanted_bucket) return false;
+    table->has_unwanted_bucket = false;
 
     for (const bucket *chain = head_at(table, from); chain; chain = chain->overflow)
         for (unsigned i = 0, used = slots_used(chain); i < used; i++)

@@ -22,6 +22,7 @@ typedef slice key_reader(const void *item);
 typedef struct table {
     buckets buckets; /* none until the first insertion */
     size_t count;
+    bool has_unwanted_bucket; /* the insertion that added the last one is undone: table_shrink is to merge it */
 
     key_reader *key_of;
     const hash_secret *secret;
