@@ -115,6 +115,7 @@ bool eviction_can_fit(store *store, size_t bytes) { return can_fit(store, bytes,
 
 bool eviction_make_room_replacing(store *store, size_t bytes, replaced_key replaced) {
     if (!can_fit(store, bytes, replaced)) return false;
+    store->eviction.undone_bytes = 0;
     while (!has_room(store, bytes, replaced.bytes) && evict_one(store, &replaced)) continue;
     return true;
 }
@@ -129,6 +130,7 @@ static bool was_written(const eviction *eviction, const place *victim) {
 }
 
 void eviction_after_group(store *store) {
+    store->eviction.undone_bytes = 0;
     while (!has_room(store, 0, 0)) {
         if (reclaim_one_bucket(store)) continue;
         place victim = victim_choose(store);
@@ -137,7 +139,10 @@ void eviction_after_group(store *store) {
     }
 }
 
-bool eviction_is_behind(const store *store) { return store->used.bytes > eviction_limit_bytes(store); }
+bool eviction_is_behind(const store *store) {
+    size_t excused_bytes = MIN(store->eviction.undone_bytes, eviction_overdraft_bytes(store));
+    return store->used.bytes - excused_bytes > eviction_limit_bytes(store);
+}
 
 bool eviction_catch_up(store *store) {
     for (int i = 0; i < CATCH_UP_KEYS; i++)

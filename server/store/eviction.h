@@ -39,6 +39,8 @@ typedef struct eviction {
     /* The least that the data has taken since the limit was lowered. While the data is being brought down in slices, a
      * write only has to keep it from rising. What is over both this and the limit is the scripts' overdraft. */
     size_t ceiling_bytes;
+    /* Data that is rolled back can end up packed less tightly. No key is evicted for that before the next write. */
+    size_t undone_bytes;
     int64_t maxmemory_bytes; /* the options at the last restart */
     eviction_policy policy;
 

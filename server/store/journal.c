@@ -70,6 +70,7 @@ void store_begin_undo(store *store) {
     INVARIANT(journal->group_depth && journal->undo.depth < SAVEPOINT_LIMIT);
     journal->undo.savepoints[journal->undo.depth++] = (savepoint){
         .step_bytes = journal->undo.steps.length,
+        .used_bytes = store->used.bytes,
         .records = journal->records ? batch_end(journal->records) : (batch_mark){0},
         .notices = batch_end(&journal->notices),
         .held_bytes = held_bytes(store),
@@ -136,7 +137,10 @@ void store_roll_back(store *store) {
     journal->undo.depth = 0; /* undoing a change saves no step of its own */
     while (journal->undo.steps.length > start->step_bytes) finish_last_step(store, true);
     journal->undo.depth = depth;
-    if (!depth) buffer_clear(&journal->undo.steps);
+    if (!depth) {
+        buffer_clear(&journal->undo.steps);
+        store->eviction.undone_bytes += MAX(store->used.bytes, start->used_bytes) - start->used_bytes;
+    }
 
     if (journal->records) batch_truncate(journal->records, start->records);
     batch_truncate(&journal->notices, start->notices);

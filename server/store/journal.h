@@ -24,7 +24,7 @@ typedef void undo_function(struct store *store, const record *saved, void *objec
 
 /* The state that a rollback returns to. */
 typedef struct savepoint {
-    size_t step_bytes;
+    size_t step_bytes, used_bytes;
     batch_mark records, notices;
     size_t held_bytes, record_bytes; /* of the data with the undo log, and of the records and notices */
     uint64_t expired_lazy, expired_active, changes;

@@ -218,6 +218,7 @@ TOO_MUCH = {
 def test_undone_transaction_leaves_no_trace(start_limited, start_replica, policy, excess):
     node = start_limited(policy, notify_keyspace_events="KEA")
     replica = start_replica(node)
+    fill(node, names("old", 500), "EX", 1000, value_bytes=1000)  # what LRU evicts
     node.pipeline([("RPUSH", "list", *range(5000)), ("HSET", "hash", "a", 1), ("SET", "watched", 1)])
     fill_up(node, "EX", 1000)
     subscriber, watcher, blocked = node.subscribe("*"), node.connect(), node.connect()
@@ -228,7 +229,7 @@ def test_undone_transaction_leaves_no_trace(start_limited, start_replica, policy
 
     script = "redis.call('HDEL', 'hash', 'a') return 1"
     changes = [("SET", "watched", 2), ("RPUSH", "queue", "job"), ("PUBLISH", "news", "x"), ("EVAL", script, 0)]
-    changes += [("LTRIM", "list", 3000, 3010), ("GET", "key:3001"), ("SELECT", 3)] * (excess != "many keys")
+    changes += [("LTRIM", "list", 3000, 3010), ("GET", "key:3001"), ("SELECT", 0 if excess == "many keys" else 3)]
     assert error_code(transact(node, *changes, *TOO_MUCH[excess])) == "OOM"
 
     assert (contents(node), evicted(node)) == (before, evicted_before)
