@@ -24,22 +24,18 @@ static void undo_add(store *store, const record *saved, void *object, bool rolli
 static void undo_replace(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
     place changed = store_locate(store, saved->database, saved->key);
-    contents_put(&changed, &(member){saved->member, saved->value, score_of_number(saved->number)});
+    contents_put(&changed, &(member){saved->member, saved->value, score_of_number(saved->number)}, NULL);
 }
 
 /* Notes how to bring the member back to what it is now, absent or not. */
-static void save_member(const place *place, slice name) {
-    if (!edit_is_undoable(place)) return;
-    member old;
-    bool exists = collection_find(place->entry, name, &old);
-    record saved = exists ? member_record(place->entry->type, &old) : (record){.member = name};
-    edit_save(place, exists ? undo_replace : undo_add, &saved);
+static void save_member(const place *place, slice name, const member *old) {
+    record saved = old ? member_record(place->entry->type, old) : (record){.member = name};
+    edit_save(place, old ? undo_replace : undo_add, &saved);
 }
 
 bool store_put_member(place *place, value_type type, const member *member) {
     if (!place->entry) store_create_collection(place, type, NEVER);
-    save_member(place, member->name);
-    put_result result = contents_put(place, member);
+    put_result result = contents_put(place, member, edit_is_undoable(place) ? save_member : NULL);
     record put = member_record(type, member);
     if (result != PUT_NOTHING) record_labelled(place, &put);
     return result == PUT_ADDED;
@@ -47,8 +43,9 @@ bool store_put_member(place *place, value_type type, const member *member) {
 
 /* The name may lie in the collection, so it is recorded while it is still there. */
 bool edit_remove_member(place *place, slice name) {
-    if (!collection_find(place->entry, name, NULL)) return false;
-    save_member(place, name);
+    member old;
+    if (!collection_find(place->entry, name, edit_is_undoable(place) ? &old : NULL)) return false;
+    if (edit_is_undoable(place)) save_member(place, name, &old);
     record_labelled(place, &(record){RECORD_REMOVE_MEMBER, .member = name});
     place->store->journal.removals++;
     return contents_remove(place, name);

@@ -63,7 +63,8 @@ static void put_small(place *place, spot found, const item *put, const member *m
     splice_small(place, found, found.bytes != 0, put);
 }
 
-put_result contents_put(place *place, const member *member) {
+put_result contents_put(place *place, const member *member, member_saver *save) {
+    struct member old;
     if (!large_of(place->entry)) {
         item put = {cell_of_text(member->name)};
         if (place->entry->type == TYPE_HASH) put.second = cell_of_text(member->value);
@@ -72,11 +73,14 @@ put_result contents_put(place *place, const member *member) {
         spot found = run_find(members, member->name, 0);
         if (found.bytes && item_is_current(members.items + found.offset, members.type, member)) return PUT_NOTHING;
         if (stays_small(place->entry, found, &put)) {
+            if (save && found.bytes) item_read(members.items + found.offset, members.type, &old);
+            if (save) save(place, member->name, found.bytes ? &old : NULL);
             put_small(place, found, &put, member);
             return found.bytes ? PUT_REPLACED : PUT_ADDED;
         }
         enlarge(place);
     }
+    if (save) save(place, member->name, collection_find(place->entry, member->name, &old) ? &old : NULL);
     return large_put(large_of(place->entry), member);
 }
 

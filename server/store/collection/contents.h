@@ -23,7 +23,11 @@ static inline large_collection *large_of(const entry *collection) {
 /* An empty collection, in no table yet. */
 entry *contents_create(const place *place, value_type type, int64_t deadline_ms);
 
-put_result contents_put(place *place, const member *member);
+/* Is told what a member holds, or NULL if it is absent, before that changes. */
+typedef void member_saver(const place *place, slice name, const member *old);
+
+/* `save` may be NULL. It spares the caller a search of its own, which is slow in a small collection. */
+put_result contents_put(place *place, const member *member, member_saver *save);
 
 /* Returns whether it was there. */
 bool contents_remove(place *place, slice name);

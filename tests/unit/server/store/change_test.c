@@ -23,8 +23,9 @@ static void change_collection(place *place, generator *random) {
                        {letters, random_below(random, 200)},
                        (double)random_below(random, 9)};
         size_t count = collection_count(place->entry), position = random_below(random, count + 1);
+        size_t most = one_in(random, 10) ? 100 : 3;
         if (type == TYPE_LIST && one_in(random, 8))
-            store_remove_elements(place, position, MIN(count - position, 3));
+            store_remove_elements(place, position, MIN(count - position, most));
         else if (type == TYPE_LIST)
             store_insert_element(place, position, some.name);
         else if (one_in(random, 4))
@@ -63,17 +64,31 @@ static void make_random_change(store *store, generator *random) {
         store_put_string(&first, value, deadline_ms);
 }
 
-static void run_group(store *store, generator *random) {
-    uint64_t digest = store_digest(store);
-    store_begin_group(store);
+static void begin_changes(store *store, generator *random) {
     store_begin_undo(store);
-    for (uint64_t i = random_below(random, 30); i > 0; i--) make_random_change(store, random);
+    for (uint64_t i = random_below(random, 20); i > 0; i--) make_random_change(store, random);
+}
+
+static void end_changes(store *store, generator *random, uint64_t digest_before) {
+    for (uint64_t i = random_below(random, 5); i > 0; i--) make_random_change(store, random);
     if (one_in(random, 2)) {
         store_keep_changes(store);
     } else {
         store_roll_back(store);
-        EXPECT(store_digest(store) == digest);
+        EXPECT(store_digest(store) == digest_before);
     }
+}
+
+static void run_group(store *store, generator *random) {
+    uint64_t outer_digest = store_digest(store);
+    store_begin_group(store);
+    begin_changes(store, random);
+    while (one_in(random, 3)) {
+        uint64_t inner_digest = store_digest(store);
+        begin_changes(store, random);
+        end_changes(store, random, inner_digest);
+    }
+    end_changes(store, random, outer_digest);
     store_end_group(store);
 }
 
