@@ -4,6 +4,7 @@ common = declare_dependency(
   include_directories: root,
   dependencies: common_needs,
   link_with: library('common', include_directories: root, dependencies: common_needs, sources: allocator_sources + files(
+    'blob.c',
     'buffer.c',
     'clock.c',
     'digits.c',
@@ -14,6 +15,7 @@ common = declare_dependency(
     'log.c',
     'memory.c',
     'number.c',
+    'segments.c',
     'series.c',
     'stream.c',
     'timers.c',

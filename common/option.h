@@ -39,6 +39,7 @@ enum {
     OPTION_LINES_ADD_UP = 1 << 4, /* each line or flag adds its words to those before, and an empty one clears them */
     OPTION_IS_ENTERED = 1 << 5,   /* it names the working directory, which CONFIG GET gives as an absolute path */
     OPTION_IS_CLAMPED = 1 << 6,   /* a number out of range, unless negative, is taken as `least` or `most` */
+    OPTION_TAKES_ZERO_PERCENT = 1 << 7, /* a share that reads 0% as 0 */
 };
 
 typedef struct option {

@@ -1,6 +1,7 @@
 #include "common/stream.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "common/memory.h"
 
@@ -27,6 +28,11 @@ typedef struct dial {
     uv_getaddrinfo_t lookup;
     uv_connect_t request;
     struct addrinfo *next;
+    union {
+        struct sockaddr any; /* its family is AF_UNSPEC if the system is to choose */
+        struct sockaddr_in ip4;
+        struct sockaddr_in6 ip6;
+    } source;
     int refusal; /* of a lookup that could not begin */
 } dial;
 
@@ -81,20 +87,29 @@ static void on_probe_written(uv_write_t *probe, int status) {
 }
 
 /* If the socket has failed, so does the probe, and its callback reports that. */
-static size_t write_bytes(transport *transport, slice bytes) {
+static size_t write_parts(transport *transport, const slice *parts, size_t count) {
     stream *stream = (struct stream *)transport;
-    if (stream->is_broken) return bytes.length;
-    int status = uv_try_write(&stream->socket, &(uv_buf_t){(char *)bytes.data, MIN(bytes.length, GIB)}, 1);
-    size_t written = status > 0 ? (size_t)status : 0;
-    if (written == bytes.length) return written;
+    uv_buf_t buffers[PARTS_PER_WRITE];
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        buffers[i] = (uv_buf_t){(char *)parts[i].data, parts[i].length};
+        total += parts[i].length;
+    }
+    if (stream->is_broken) return total;
+    int status = uv_try_write(&stream->socket, buffers, (unsigned)count); /* Linux takes under 2 GB in one call */
+    size_t written = status > 0 ? (size_t)status : 0, offset = written;
+    if (written == total) return written;
 
-    stream->probe_byte = bytes.data[written];
+    for (; offset >= parts->length; parts++) offset -= parts->length;
+    stream->probe_byte = parts->data[offset];
     status = uv_write(&stream->probe, &stream->socket, &(uv_buf_t){&stream->probe_byte, 1}, 1, on_probe_written);
     stream->is_broken = status < 0;
     transport->congested = !stream->is_broken;
     if (stream->is_broken) report_end(stream, status);
-    return stream->is_broken ? bytes.length : written + 1;
+    return stream->is_broken ? total : written + 1;
 }
+
+static size_t write_bytes(transport *transport, slice bytes) { return write_parts(transport, &bytes, 1); }
 
 /* While a lookup or a retry is under way, its callback finishes the closing. libuv runs two lookups at a time, so one
  * that nobody waits for would hold up the next. */
@@ -105,7 +120,7 @@ static void close_stream(transport *transport) {
     if (stream->state == CONNECTING || stream->state == OPEN) uv_close(&stream->handle, free_stream);
 }
 
-static const transport_operations operations = {write_bytes, set_reading, close_stream};
+static const transport_operations operations = {write_bytes, set_reading, close_stream, write_parts};
 
 static stream *stream_create(uv_loop_t *loop, uv_handle_type type) {
     stream *created = memory_allocate_zeroed(NULL, sizeof *created);
@@ -148,15 +163,30 @@ static void open_stream(stream *stream) {
     }
 }
 
-transport *stream_accept(uv_stream_t *server, unsigned keepalive_seconds) {
-    stream *accepted = stream_create(server->loop, server->type);
-    if (uv_accept(server, &accepted->socket) != 0) {
+static transport *finish_accepting(stream *accepted, int status, unsigned keepalive_seconds) {
+    if (status) {
         uv_close(&accepted->handle, free_stream);
         return NULL;
     }
-    if (server->type == UV_TCP && keepalive_seconds) uv_tcp_keepalive(&accepted->tcp, 1, keepalive_seconds);
+    if (accepted->handle.type == UV_TCP && keepalive_seconds) uv_tcp_keepalive(&accepted->tcp, 1, keepalive_seconds);
     open_stream(accepted);
     return &accepted->transport;
+}
+
+transport *stream_accept(uv_stream_t *server, unsigned keepalive_seconds) {
+    stream *accepted = stream_create(server->loop, server->type);
+    return finish_accepting(accepted, uv_accept(server, &accepted->socket), keepalive_seconds);
+}
+
+transport *stream_accept_next(uv_stream_t *server, unsigned keepalive_seconds) {
+    int listening;
+    if (uv_fileno((uv_handle_t *)server, &listening) != 0) return NULL;
+    int socket = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket < 0) return NULL;
+    stream *accepted = stream_create(server->loop, server->type);
+    int status = server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, socket) : uv_pipe_open(&accepted->pipe, socket);
+    if (status) close(socket);
+    return finish_accepting(accepted, status, keepalive_seconds);
 }
 
 static void try_next_address(stream *stream, int status);
@@ -202,6 +232,7 @@ static void try_next_address(stream *stream, int status) {
     if (!status) {
         const struct sockaddr *address = dial->next->ai_addr;
         dial->next = dial->next->ai_next;
+        if (dial->source.any.sa_family == address->sa_family) uv_tcp_bind(&stream->tcp, &dial->source.any, 0);
         status = uv_tcp_connect(&dial->request, &stream->tcp, address, on_connected);
     }
     if (status) give_up_address(stream, status);
@@ -215,12 +246,14 @@ static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *
 
 /* An address needs no lookup, and must not wait behind those of a resolver that is down. Even a result that is known at
  * once is acted on from the loop, since the transport has no owner to tell yet. */
-transport *stream_connect(uv_loop_t *loop, const endpoint *address) {
+transport *stream_connect(uv_loop_t *loop, const endpoint *address, const char *source) {
     stream *created = stream_create(loop, UV_TCP);
     created->transport.congested = true;
     created->transport.peer = *address;
     dial *dial = created->dial = memory_allocate_zeroed(NULL, sizeof *dial);
     dial->lookup.data = created;
+    if (uv_ip4_addr(source, 0, &dial->source.ip4) != 0 && uv_ip6_addr(source, 0, &dial->source.ip6) != 0)
+        dial->source.any.sa_family = AF_UNSPEC;
     char port[8];
     snprintf(port, sizeof port, "%d", address->port);
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};

@@ -8,6 +8,9 @@
 /* For a listening handle's connection callback. NULL if the peer has already gone. */
 transport *stream_accept(uv_stream_t *server, unsigned keepalive_seconds);
 
+/* Takes a further connection from the handle's socket, past libuv. NULL if none waits, or if it cannot be taken. */
+transport *stream_accept_next(uv_stream_t *server, unsigned keepalive_seconds);
+
 /* Looks a name up off the loop, and tries its addresses in turn. The transport is congested until one has answered,
- * and ends if none does. */
-transport *stream_connect(uv_loop_t *loop, const endpoint *address);
+ * and ends if none does. It connects from `source` if that is one of the machine's IP addresses, of the same family. */
+transport *stream_connect(uv_loop_t *loop, const endpoint *address, const char *source);

@@ -30,6 +30,7 @@ enum {
     UNSENT_LIMIT_BYTES = 256 * KIB,
 
     HANDSHAKE_SLICE_NS = 500 * 1000,
+    LONGEST_HANDSHAKE_SLICE_NS = 20 * 1000 * 1000,
     TIMEOUT_CHECK_MS = 100,
     WARNING_GAP_MS = 1000,
 };
@@ -49,6 +50,7 @@ struct tls {
     uv_idle_t idle;
     uv_timer_t timer;
     uint64_t next_warning_ms;
+    uint64_t left_waiting_ns; /* when the last slice ended, if handshakes were still waiting; else 0 */
 
     /* For the call into OpenSSL that is under way. */
     slice incoming;
@@ -324,15 +326,21 @@ static channel *next_to_step(tls *tls) {
     return list_first(queue, channel, in_queue);
 }
 
+/* After a long turn the slice is half as long as that, or a busy node would finish one handshake in each turn. */
+static void step_handshakes(tls *tls) {
+    uint64_t now_ns = uv_hrtime(), waited_ns = tls->left_waiting_ns ? now_ns - tls->left_waiting_ns : 0;
+    uint64_t until_ns = now_ns + MIN(MAX(waited_ns / 2, HANDSHAKE_SLICE_NS), LONGEST_HANDSHAKE_SLICE_NS);
+    for (channel *each; now_ns < until_ns && (each = next_to_step(tls)); now_ns = uv_hrtime()) {
+        list_remove(&each->in_queue);
+        step_handshake(each);
+    }
+    tls->left_waiting_ns = next_to_step(tls) ? now_ns : 0;
+}
+
 /* It stops the loop, because the owners now have work for the node's turn, and the poll must not wait. */
 static void on_idle(uv_idle_t *idle) {
     tls *tls = idle->data;
-    uint64_t until_ns = uv_hrtime() + HANDSHAKE_SLICE_NS;
-    for (channel *each; (each = next_to_step(tls));) {
-        list_remove(&each->in_queue);
-        step_handshake(each);
-        if (uv_hrtime() >= until_ns) break;
-    }
+    step_handshakes(tls);
     list_node due;
     list_take_all(&due, &tls->due);
     for (channel *each; (each = list_first(&due, channel, in_queue));) {
@@ -355,21 +363,28 @@ static void on_timer(uv_timer_t *timer) {
 /* The transport's operations */
 
 /* Ciphertext cannot be taken back, so it is made a piece at a time, and only while the stream takes all of it. */
-static size_t write_bytes(transport *transport, slice bytes) {
+static size_t write_parts(transport *transport, const slice *parts, size_t count) {
     channel *channel = (struct channel *)transport;
-    size_t taken = 0;
+    const buffer *outgoing = &channel->tls->outgoing;
+    size_t taken = 0, total = 0;
+    for (size_t i = 0; i < count; i++) total += parts[i].length;
     if (channel->unsent.length) send_unsent(channel);
-    while (channel->state == OPEN && taken < bytes.length && !channel->stream->congested) {
-        size_t count = 0;
-        if (!SSL_write_ex(channel->ssl, bytes.data + taken, MIN(bytes.length - taken, SEALED_AT_ONCE_BYTES), &count))
+    for (slice rest = *parts; channel->state == OPEN && taken < total && !channel->stream->congested;) {
+        if (!rest.length) rest = *++parts;
+        size_t sealed = 0;
+        if (!SSL_write_ex(channel->ssl, rest.data, MIN(rest.length, SEALED_AT_ONCE_BYTES), &sealed))
             fail_in_openssl(channel);
-        taken += count;
-        keep_outgoing(channel, transport_write(channel->stream, buffer_slice(&channel->tls->outgoing)));
+        taken += sealed;
+        rest = slice_after(rest, sealed);
+        bool is_gathering = channel->state == OPEN && taken < total && outgoing->length < SEALED_AT_ONCE_BYTES;
+        if (!is_gathering) keep_outgoing(channel, transport_write(channel->stream, buffer_slice(outgoing)));
     }
-    if (channel->state == FAILED) return bytes.length;
+    if (channel->state == FAILED) return total;
     transport->congested = channel->stream->congested;
     return taken;
 }
+
+static size_t write_bytes(transport *transport, slice bytes) { return write_parts(transport, &bytes, 1); }
 
 /* A handshake is read even if the owner wants no input. As on a socket, whoever starts reading hears of the end. */
 static void set_reading(transport *transport, bool reading) {
@@ -396,7 +411,7 @@ static void close_channel(transport *transport) {
     memory_free(channel->tls->meter, channel, sizeof *channel);
 }
 
-static const transport_operations operations = {write_bytes, set_reading, close_channel};
+static const transport_operations operations = {write_bytes, set_reading, close_channel, write_parts};
 
 static channel *channel_create(tls *tls, SSL_CTX *context, transport *stream) {
     channel *created = memory_allocate(tls->meter, sizeof *created);

@@ -115,17 +115,21 @@ static bool use_authorities(SSL_CTX *context, const tls_options *options, const 
 }
 
 static bool use_protocols(SSL_CTX *context, source source, buffer *problem) {
-    bool has_old = false, has_new = false;
+    static const char supported[] = "only TLSv1.2 and TLSv1.3 are supported";
+    bool has_obsolete = false, has_old = false, has_new = false;
     for (const char *next = buffer_slice(source.value).data; *(next += strspn(next, " "));) {
         slice word = {next, strcspn(next, " ")};
         if (slice_is(word, "tlsv1.2"))
             has_old = true;
         else if (slice_is(word, "tlsv1.3"))
             has_new = true;
+        else if (slice_is(word, "tlsv1") || slice_is(word, "tlsv1.1"))
+            has_obsolete = true;
         else
-            return refuse(source, "only TLSv1.2 and TLSv1.3 are supported", problem);
+            return refuse(source, supported, problem);
         next += word.length;
     }
+    if (has_obsolete && !has_old && !has_new) return refuse(source, supported, problem);
     SSL_CTX_set_min_proto_version(context, has_new && !has_old ? TLS1_3_VERSION : TLS1_2_VERSION);
     SSL_CTX_set_max_proto_version(context, has_old && !has_new ? TLS1_2_VERSION : 0);
     return true;

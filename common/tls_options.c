@@ -30,7 +30,7 @@ const option tls_option_table[] = {
     {"tls-auth-clients", OPTION_CHOICE, AT(client_check), "yes", .choices = client_check_names,
      .help = "Whether clients need a certificate. With optional, one that is shown must be valid."},
     {"tls-protocols", OPTION_TEXT, AT(protocols), "", .flags = OPTION_MANY_WORDS,
-     .help = "TLSv1.2, TLSv1.3 or both. Empty is both."},
+     .help = "TLSv1.2, TLSv1.3 or both. Empty is both. Older versions beside them are skipped."},
     {"tls-ciphers", OPTION_TEXT, AT(ciphers), "", .help = "The ciphers for TLS 1.2, in OpenSSL's syntax."},
     {"tls-ciphersuites", OPTION_TEXT, AT(cipher_suites), "", .help = "The cipher suites for TLS 1.3, likewise."},
     {"tls-prefer-server-ciphers", OPTION_BOOLEAN, AT(prefers_server_ciphers), "no",

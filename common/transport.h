@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/endpoint.h"
+#include "common/segments.h"
 
 typedef struct transport transport;
 
@@ -19,12 +20,18 @@ typedef struct transport_handler {
     void (*ended)(void *owner, const char *reason);
 } transport_handler;
 
+enum { PARTS_PER_WRITE = 64 };
+
 typedef struct transport_operations {
     /* Takes as many bytes as it can and returns their number. If that is not all, the transport is congested. */
     size_t (*write)(transport *transport, slice bytes);
     void (*set_reading)(transport *transport, bool reading);
     /* Frees the transport; no callback follows. Bytes taken while it is congested may be lost. */
     void (*close)(transport *transport);
+    /* As `write`, for up to PARTS_PER_WRITE slices that are not empty. It may be NULL if that would gain nothing. */
+    size_t (*write_parts)(transport *transport, const slice *parts, size_t count);
+    /* Takes all of a large value by reference, for a transport that would otherwise keep a copy. It may be NULL. */
+    void (*write_shared)(transport *transport, segment value);
 } transport_operations;
 
 struct transport {
@@ -52,6 +59,14 @@ static inline void transport_attach(transport *transport, const transport_handle
 
 static inline size_t transport_write(transport *transport, slice bytes) {
     return transport->congested || !bytes.length ? 0 : transport->operations->write(transport, bytes);
+}
+
+static inline size_t transport_write_parts(transport *transport, const slice *parts, size_t count) {
+    if (transport->congested || !count) return 0;
+    if (transport->operations->write_parts) return transport->operations->write_parts(transport, parts, count);
+    size_t written = 0;
+    for (size_t i = 0; i < count; i++) written += transport_write(transport, parts[i]);
+    return written;
 }
 
 static inline void transport_set_reading(transport *transport, bool reading) {

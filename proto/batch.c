@@ -4,7 +4,7 @@
 
 #include "common/invariant.h"
 
-enum { SAME_KEY = 128, FRAME_TARGET_BYTES = MIB };
+enum { SAME_KEY = 128 };
 
 /* Far beyond any real clock or count of uses, and far from overflowing. */
 #define USAGE_LIMIT_MS (INT64_C(1) << 50)
@@ -40,13 +40,14 @@ static const struct shape {
 
 void batch_init(batch *batch, meter *meter) {
     buffer empty = {.meter = meter};
-    *batch = (struct batch){empty, empty, empty, empty, empty, empty};
+    *batch = (struct batch){empty, empty, empty, empty, empty, {empty}, empty};
     batch->idle_times = batch->frequencies = batch->ages = batch->later_uses = empty;
 }
 
 static void empty_columns(batch *batch, void (*empty)(buffer *)) {
     buffer *columns[] = {&batch->kinds, &batch->events, &batch->lengths, &batch->numbers, &batch->data, &batch->cuts};
     for (size_t i = 0; i < COUNT_OF(columns); i++) empty(columns[i]);
+    segments_clear(&batch->shared);
     batch->latest.has_database = batch->latest.has_key = false;
     batch->frame_start = 0;
 }
@@ -75,6 +76,15 @@ static void append_head(batch *batch, unsigned kind, event event) {
 static void append_string(batch *batch, slice string) {
     *BUFFER_PUSH(&batch->lengths, uint32_t) = (uint32_t)string.length;
     buffer_append(&batch->data, string);
+}
+
+static void append_value(batch *batch, const record *record) {
+    if (record->value.length < FRAME_TARGET_BYTES || !record->blob) {
+        append_string(batch, record->value);
+        return;
+    }
+    *BUFFER_PUSH(&batch->lengths, uint32_t) = (uint32_t)record->value.length;
+    segments_append(&batch->shared, (segment){record->blob, record->value, batch->data.length});
 }
 
 static void append_number(batch *batch, int64_t number) { *BUFFER_PUSH(&batch->numbers, int64_t) = number; }
@@ -106,7 +116,7 @@ void batch_append(batch *batch, const record *record) {
     const struct shape *shape = &shapes[record->kind];
     append_head(batch, record->kind | (shape->key ? append_key(batch, record->key) : 0), record->event);
     if (shape->member) append_string(batch, record->member);
-    if (shape->value) append_string(batch, record->value);
+    if (shape->value) append_value(batch, record);
     if (shape->number)
         append_number(batch, shape->number == A_DEADLINE && record->number == NEVER ? 0 : record->number);
     if (shape->count) append_number(batch, record->count);
@@ -121,7 +131,7 @@ void batch_append_usage(batch *batch, key_usage usage) {
 
 batch_mark batch_end(const batch *batch) {
     return (batch_mark){batch->kinds.length, BUFFER_COUNT(&batch->lengths, uint32_t),
-                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length};
+                        BUFFER_COUNT(&batch->numbers, int64_t), batch->data.length, segments_count(&batch->shared)};
 }
 
 void batch_truncate(batch *batch, batch_mark mark) {
@@ -130,6 +140,7 @@ void batch_truncate(batch *batch, batch_mark mark) {
     batch->lengths.length = mark.lengths * sizeof(uint32_t);
     batch->numbers.length = mark.numbers * sizeof(int64_t);
     batch->data.length = mark.data;
+    segments_truncate(&batch->shared, mark.shared);
 
     size_t cuts = BUFFER_COUNT(&batch->cuts, batch_mark);
     while (cuts && BUFFER_ITEMS(&batch->cuts, batch_mark)[cuts - 1].records >= mark.records) cuts--;
@@ -180,17 +191,32 @@ static Wire__Batch columns_between(const batch *batch, batch_mark from, batch_ma
     return message;
 }
 
+static batch_mark start_of_frame(const batch *batch, size_t index) {
+    if (index == batch_frame_count(batch)) return batch_end(batch);
+    return index ? BUFFER_ITEMS(&batch->cuts, batch_mark)[index - 1] : (batch_mark){0};
+}
+
 Wire__Batch batch_frame(const batch *batch, size_t index) {
-    const batch_mark *cuts = BUFFER_ITEMS(&batch->cuts, batch_mark);
-    bool continued = index + 1 < batch_frame_count(batch);
-    Wire__Batch message =
-        columns_between(batch, index ? cuts[index - 1] : (batch_mark){0}, continued ? cuts[index] : batch_end(batch));
-    message.continued = continued;
+    Wire__Batch message = columns_between(batch, start_of_frame(batch, index), start_of_frame(batch, index + 1));
+    message.continued = index + 1 < batch_frame_count(batch);
     return message;
 }
 
+const segment *batch_frame_value(const batch *batch, size_t index) {
+    size_t first = start_of_frame(batch, index).shared;
+    return first < start_of_frame(batch, index + 1).shared ? segments_at(&batch->shared, first) : NULL;
+}
+
+slice batch_final_value(const Wire__Batch *message) {
+    unsigned kind = message->kinds.len ? message->kinds.data[message->kinds.len - 1] & ~SAME_KEY : RECORD_SELECT;
+    bool is_kept_whole = kind == RECORD_PUT || kind == RECORD_PUBLISH || kind == RECORD_SHARD_PUBLISH;
+    size_t length = is_kept_whole ? message->lengths[message->n_lengths - 1] : 0;
+    if (length < FRAME_TARGET_BYTES) return SLICE("");
+    return (slice){(const char *)message->data.data + message->data.len - length, length};
+}
+
 batch_reader batch_read(const batch *batch) {
-    return (batch_reader){.columns = columns_between(batch, (batch_mark){0}, batch_end(batch))};
+    return (batch_reader){columns_between(batch, (batch_mark){0}, batch_end(batch)), &batch->shared};
 }
 
 static slice take_string(batch_reader *reader) {
@@ -198,6 +224,21 @@ static slice take_string(batch_reader *reader) {
     if (!length) return SLICE("");
     reader->at.data += length;
     return (slice){(const char *)reader->columns.data.data + reader->at.data - length, length};
+}
+
+static void take_value(batch_reader *reader, record *record) {
+    size_t length = reader->columns.lengths[reader->at.lengths];
+    bool may_be_shared =
+        length >= FRAME_TARGET_BYTES && reader->shared && reader->at.shared < segments_count(reader->shared);
+    const segment *next = may_be_shared ? segments_at(reader->shared, reader->at.shared) : NULL;
+    if (!next || next->position != reader->at.data) {
+        record->value = take_string(reader);
+        return;
+    }
+    reader->at.lengths++;
+    reader->at.shared++;
+    record->value = next->bytes;
+    record->blob = next->blob;
 }
 
 static int64_t take_number(batch_reader *reader) { return reader->columns.numbers[reader->at.numbers++]; }
@@ -213,7 +254,7 @@ static void take_record(batch_reader *reader, record *record) {
     if (shape->key && !(head & SAME_KEY)) reader->key = take_string(reader);
     if (shape->key) record->key = reader->key;
     if (shape->member) record->member = take_string(reader);
-    if (shape->value) record->value = take_string(reader);
+    if (shape->value) take_value(reader, record);
     if (shape->number) record->number = take_number(reader);
     if (shape->number == A_DEADLINE && record->number == 0) record->number = NEVER;
     if (shape->count) record->count = take_number(reader);

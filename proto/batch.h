@@ -1,13 +1,17 @@
 /* Records in columns: collecting them, framing them, and reading them back. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/segments.h"
 #include "proto/record.h"
 #include "proto/replication.pb-c.h"
 
+/* A frame ends with the record that takes it to this size. A value of this size is not copied into a batch if it lies
+ * in a blob; so a frame has at most one such value, at the very end of its data. */
+enum { FRAME_TARGET_BYTES = MIB };
+
 /* A place in a batch, in items of each column. */
 typedef struct batch_mark {
-    size_t records, lengths, numbers, data;
+    size_t records, lengths, numbers, data, shared;
 } batch_mark;
 
 /* How a key of a snapshot was used, and the sender's clocks that this is relative to. replication.proto has the units.
@@ -27,7 +31,8 @@ typedef struct usage_reading {
 
 typedef struct batch {
     buffer kinds, events, lengths, numbers, data;
-    buffer cuts; /* batch_mark: where each frame but the first begins */
+    segment_list shared; /* the values that are missing from `data`, by where they belong */
+    buffer cuts;         /* batch_mark: where each frame but the first begins */
 
     usage_reading usage; /* set before the first record of a chunk */
     buffer idle_times, frequencies, ages, later_uses;
@@ -49,10 +54,11 @@ static inline bool batch_is_empty(const batch *batch) { return batch->kinds.leng
 
 /* The bytes that the columns take in memory, which is about what they take on the wire. */
 static inline size_t batch_bytes(const batch *batch) {
-    return 2 * batch->kinds.length + batch->lengths.length + batch->numbers.length + batch->data.length;
+    return 2 * batch->kinds.length + batch->lengths.length + batch->numbers.length + batch->data.length +
+           batch->shared.bytes;
 }
 
-/* Copies the record in. */
+/* Copies the record in, but for a value that it can share. */
 void batch_append(batch *batch, const record *record);
 
 /* If the batch has a usage reading, this must be called once for each Put and Create, in their order. */
@@ -65,8 +71,15 @@ void batch_truncate(batch *batch, batch_mark mark);
 static inline size_t batch_frame_count(const batch *batch) { return BUFFER_COUNT(&batch->cuts, batch_mark) + 1; }
 Wire__Batch batch_frame(const batch *batch, size_t index);
 
+/* The shared value that belongs behind the data of that frame's message, or NULL. */
+const segment *batch_frame_value(const batch *batch, size_t index);
+
+/* The value at the end of a checked message's data, if it is one that a batch would share; else an empty slice. */
+slice batch_final_value(const Wire__Batch *message);
+
 typedef struct batch_reader {
     Wire__Batch columns;
+    const segment_list *shared; /* as in a batch. Without it, a record's shared value must not be looked at. */
     batch_mark at;
     size_t usages_read;
     int database;

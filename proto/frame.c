@@ -40,11 +40,63 @@ static void release(void *context, void *block) {
     free(block);
 }
 
-void *frame_unpack(const ProtobufCMessageDescriptor *type, slice frame) {
-    slice body = slice_after(frame, FRAME_HEADER_BYTES);
+static void *unpack(const ProtobufCMessageDescriptor *type, slice body) {
     size_t left_bytes = UNPACKED_BYTES_PER_BYTE * body.length + UNPACKED_SPARE_BYTES;
     return protobuf_c_message_unpack(type, &(ProtobufCAllocator){allocate, release, &left_bytes}, body.length,
                                      (const uint8_t *)body.data);
+}
+
+void *frame_unpack(const ProtobufCMessageDescriptor *type, slice frame) {
+    return unpack(type, slice_after(frame, FRAME_HEADER_BYTES));
+}
+
+/* protobuf-c copies every field that it unpacks, so the one that must not be copied is cut out beforehand. */
+
+static bool take_varint(slice *bytes, uint64_t *value) {
+    *value = 0;
+    for (unsigned shift = 0; bytes->length && shift < 64; shift += 7) {
+        uint8_t byte = (uint8_t)bytes->data[0];
+        *bytes = slice_after(*bytes, 1);
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) return true;
+    }
+    return false;
+}
+
+/* Takes a field that has a length, as all have up to a batch's data. */
+static bool take_field(slice *bytes, uint64_t *number, slice *content) {
+    uint64_t tag, length;
+    if (!take_varint(bytes, &tag) || (tag & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) return false;
+    if (!take_varint(bytes, &length) || length > bytes->length) return false;
+    *number = tag >> 3;
+    *content = slice_first(*bytes, length);
+    *bytes = slice_after(*bytes, length);
+    return true;
+}
+
+Wire__Batch *frame_unpack_records(slice frame) {
+    slice rest = slice_after(frame, FRAME_HEADER_BYTES), body, data;
+    uint64_t number,
+        data_number = protobuf_c_message_descriptor_get_field_by_name(&wire__batch__descriptor, "data")->id;
+    if (!take_field(&rest, &number, &body) || number != WIRE__DOWN__MESSAGE_RECORDS || rest.length) return NULL;
+    slice before;
+    rest = body;
+    do {
+        before = slice_first(body, body.length - rest.length);
+        if (!take_field(&rest, &number, &data)) return NULL;
+    } while (number != data_number);
+
+    buffer others = {0};
+    buffer_append(&others, before);
+    buffer_append(&others, rest);
+    Wire__Batch *records = unpack(&wire__batch__descriptor, buffer_slice(&others));
+    buffer_free(&others);
+    if (!records || records->data.data) {
+        frame_release(records);
+        return NULL;
+    }
+    records->data = field_of_slice(data);
+    return records;
 }
 
 void frame_release(void *message) { protobuf_c_message_free_unpacked(message, &(ProtobufCAllocator){.free = release}); }

@@ -17,6 +17,11 @@ size_t frame_bytes(slice input);
 /* Returns NULL if the frame does not hold such a message, or takes far more memory than its size. The result owns
  * copies of its bytes, until frame_release. */
 void *frame_unpack(const ProtobufCMessageDescriptor *type, slice frame);
+
+/* For a frame of live records, without copying their data: the result's `data` points into the frame, and has to be
+ * zeroed before frame_release. Returns NULL for any other frame, and for one that is encoded in an unusual way. */
+Wire__Batch *frame_unpack_records(slice frame);
+
 void frame_release(void *message);
 
 static inline slice slice_of_field(ProtobufCBinaryData field) {

@@ -48,6 +48,7 @@ typedef struct record {
     int database;
     slice key, member, value;
     int64_t number, count;
+    struct blob *blob; /* that the value lies in, or NULL */
 } record;
 
 static inline int64_t number_of_score(double score) {

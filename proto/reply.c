@@ -59,9 +59,20 @@ void reply_boolean(reply *reply, bool value) {
 }
 
 void reply_bulk(reply *reply, slice bytes) {
-    char *end = buffer_reserve(&reply->bytes, HEADER_BYTES + bytes.length + 2);
+    size_t room = HEADER_BYTES + bytes.length + 2;
+    if (reply->bytes.capacity - reply->bytes.length < room && reply->may_grow) {
+        reply->is_refused = reply->is_refused || !reply->may_grow(reply, reply->bytes.length + room);
+        if (reply->is_refused) return;
+    }
+    char *end = buffer_reserve(&reply->bytes, room);
     end = put_line_end(slice_copy(put_header(end, '$', (int64_t)bytes.length), bytes));
     reply->bytes.length = (size_t)(end - reply->bytes.data);
+}
+
+void reply_shared_bulk(reply *reply, blob *blob, slice bytes) {
+    append_header(reply, '$', (int64_t)bytes.length);
+    segments_append(&reply->shared, (segment){blob, bytes, reply_mark(reply)});
+    buffer_append(&reply->bytes, SLICE("\r\n"));
 }
 
 void reply_bulk_integer(reply *reply, int64_t value) {
@@ -106,4 +117,6 @@ void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, s
     slice_copy(copy, written);
     reply->bytes.length = end;
     buffer_insert(&reply->bytes, mark, (slice){copy, written.length});
+    for (size_t i = segments_count_up_to(&reply->shared, mark); i < segments_count(&reply->shared); i++)
+        segments_at(&reply->shared, i)->position += written.length;
 }

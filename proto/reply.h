@@ -1,12 +1,24 @@
 /* Writes RESP replies, in the shapes of version 2 or 3, at the end of a buffer. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/segments.h"
 
 typedef struct reply {
     buffer bytes;
     int protocol; /* 2 or 3 */
+
+    /* Only a reply that goes to a connection uses the rest. */
+    bool takes_blobs;
+    segment_list shared; /* large values that are not copied, each with the place in `bytes` where it belongs */
+
+    /* Asked before the buffer grows for a string, unless it is NULL. If it says no, the string is left out and
+     * `is_refused` is set, and whoever set this has to take the reply back. */
+    bool (*may_grow)(struct reply *reply, size_t length);
+    bool is_refused;
 } reply;
+
+/* Below this, copying a string costs less than sharing it. */
+enum { SHARED_REPLY_BYTES = 32 * KIB };
 
 static inline void reply_ok(reply *reply) { buffer_append(&reply->bytes, SLICE("+OK\r\n")); }
 
@@ -20,6 +32,8 @@ void reply_integer(reply *reply, int64_t value);
 void reply_double(reply *reply, double value);
 void reply_boolean(reply *reply, bool value);
 void reply_bulk(reply *reply, slice bytes);
+/* The bytes lie in the blob, and the reply must take blobs. */
+void reply_shared_bulk(reply *reply, blob *blob, slice bytes);
 void reply_bulk_integer(reply *reply, int64_t value);
 
 static inline void reply_text(reply *reply, const char *text) { reply_bulk(reply, slice_of(text)); }
@@ -53,4 +67,10 @@ static inline size_t reply_mark(const reply *reply) { return reply->bytes.length
 void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, size_t), size_t count);
 
 /* Takes back all that was written since the mark. */
-static inline void reply_truncate(reply *reply, size_t mark) { reply->bytes.length = mark; }
+static inline void reply_truncate(reply *reply, size_t mark) {
+    reply->bytes.length = mark;
+    if (reply->shared.bytes) segments_truncate(&reply->shared, segments_count_up_to(&reply->shared, mark));
+}
+
+/* With the shared strings. */
+static inline size_t reply_length(const reply *reply) { return reply->bytes.length + reply->shared.bytes; }

@@ -27,32 +27,64 @@ static inline request_status take_length(slice input, size_t *at, size_t *length
     return REQUEST_COMPLETE;
 }
 
+/* Reads the line that gives an argument's length, and moves `*at` past it. */
+static inline request_status take_header(request_parser *parser, slice input, size_t *at, size_t *length) {
+    if (*at == input.length) return REQUEST_INCOMPLETE;
+    char type = input.data[(*at)++];
+    if (type != '$') {
+        snprintf(parser->problem, sizeof parser->problem, "expected '$', got '%c'", type ? type : ' ');
+        return REQUEST_MALFORMED;
+    }
+    request_status status = take_length(input, at, length);
+    if (status == REQUEST_INCOMPLETE || (status == REQUEST_COMPLETE && *length <= parser->limits.argument_bytes))
+        return status;
+    return refuse(parser, "invalid bulk length");
+}
+
+static const segment *find_detached(const request_parser *parser, size_t at) {
+    size_t count = parser->detached ? segments_count_up_to(parser->detached, at) : 0;
+    const segment *last = count ? segments_at(parser->detached, count - 1) : NULL;
+    return last && last->position == at ? last : NULL;
+}
+
 /* Goes through the arguments that are missing, and adds each to the parser's. */
 static request_status take_arguments(request_parser *parser, slice input, request_progress *progress) {
     size_t at = progress->checked_bytes;
     for (; progress->missing_arguments; progress->missing_arguments--, progress->checked_bytes = at) {
-        if (at == input.length) return REQUEST_INCOMPLETE;
-        if (input.data[at++] != '$') {
-            char found = input.data[at - 1];
-            snprintf(parser->problem, sizeof parser->problem, "expected '$', got '%c'", found ? found : ' ');
-            return REQUEST_MALFORMED;
-        }
         size_t length = 0;
-        request_status status = take_length(input, &at, &length);
-        if (status == REQUEST_INCOMPLETE) return status;
-        if (status == REQUEST_MALFORMED || length > parser->limits.argument_bytes)
-            return refuse(parser, "invalid bulk length");
+        request_status status = take_header(parser, input, &at, &length);
+        if (status != REQUEST_COMPLETE) return status;
+        slice argument = {input.data + at, length};
+        const segment *detached = length >= DETACHED_ARGUMENT_BYTES ? find_detached(parser, at) : NULL;
+        if (detached) {
+            argument = detached->bytes;
+            length = 0;
+        }
         if (input.length - at < length + 2) {
             progress->needed_bytes = at + length + 2;
+            progress->argument_bytes = length;
             return REQUEST_INCOMPLETE;
         }
         if (memcmp(input.data + at + length, "\r\n", 2) != 0)
             return refuse(parser, "expected CRLF after a bulk string");
-        *BUFFER_PUSH(&parser->arguments, slice) = (slice){input.data + at, length};
+        *BUFFER_PUSH(&parser->arguments, slice) = argument;
         at += length + 2;
     }
     parser->length = at;
     return REQUEST_COMPLETE;
+}
+
+request_status request_skip(request_parser *parser, slice *input, request_remainder *remainder) {
+    for (;;) {
+        size_t at = 0, length = MIN(input->length, remainder->bytes);
+        *input = slice_after(*input, length);
+        remainder->bytes -= length;
+        if (remainder->bytes) return REQUEST_INCOMPLETE;
+        if (!remainder->arguments) return REQUEST_COMPLETE;
+        request_status status = take_header(parser, *input, &at, &length);
+        if (status != REQUEST_COMPLETE) return status;
+        *remainder = (request_remainder){at + length + 2, remainder->arguments - 1};
+    }
 }
 
 static request_status parse_array(request_parser *parser, slice input, request_progress *progress) {

@@ -136,18 +136,21 @@ static void note_records(feed *feed, uint64_t offset, const Wire__Batch *records
     list_each (each, &feed->files, sender, node) sender_follow(each, records);
 }
 
-void feed_forward(feed *feed, slice frame, const Wire__Batch *records) {
-    backlog_append(&feed->backlog, frame);
-    note_records(feed, feed_offset(feed) - frame.length, records);
+void feed_forward(feed *feed, const records_frame *frame) {
+    uint64_t offset = feed_offset(feed);
+    backlog_append(&feed->backlog, slice_first(frame->bytes, frame->value_at));
+    if (frame->value.bytes) backlog_append_shared(&feed->backlog, segments_at(&frame->value, 0));
+    backlog_append(&feed->backlog, slice_after(frame->bytes, frame->value_at));
+    note_records(feed, offset, frame->records);
 }
 
 /* Packing straight into the backlog spares a copy of the data, but takes a call for each length and number. */
-static void append_records(feed *feed, Wire__Batch *records) {
-    Wire__Down message = DOWN(RECORDS, records, records);
-    if (records->data.len >= records->kinds.len * BULKY_RECORD_BYTES) {
-        backlog_append_frame(&feed->backlog, &message.base);
+static void append_records(feed *feed, Wire__Batch *records, const segment *value) {
+    if (value || records->data.len >= records->kinds.len * BULKY_RECORD_BYTES) {
+        backlog_append_records(&feed->backlog, *records, value);
         return;
     }
+    Wire__Down message = DOWN(RECORDS, records, records);
     frame_append(&feed->frames, &message.base);
     backlog_append(&feed->backlog, buffer_slice(&feed->frames));
     buffer_clear(&feed->frames);
@@ -159,7 +162,7 @@ void feed_seal(feed *feed) {
         Wire__Batch records = batch_frame(&feed->unsealed, i);
         records.vouched_us = feed_vouch(feed);
         uint64_t offset = feed_offset(feed);
-        append_records(feed, &records);
+        append_records(feed, &records, batch_frame_value(&feed->unsealed, i));
         note_records(feed, offset, &records);
     }
     batch_clear(&feed->unsealed);
@@ -232,8 +235,8 @@ static void trim_backlog(feed *feed) {
     bool has_grown = feed_offset(feed) - feed->backlog.start > (is_idle ? kept_bytes : feed->lag_limit_bytes);
     if (has_grown) feed->keeps_all_until_ms = 0;
     if (feed->host.clock->local_ms < feed->keeps_all_until_ms) return;
-    kept_bytes = MAX(kept_bytes, feed_longest_lag_bytes(feed));
-    backlog_forget_before(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
+    uint64_t kept_from = backlog_skip_shared(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
+    backlog_forget_before(&feed->backlog, MIN(kept_from, feed_offset(feed) - feed_longest_lag_bytes(feed)));
 }
 
 int64_t feed_send(feed *feed) {

@@ -10,6 +10,7 @@
 #include "replication/history.h"
 #include "replication/link.h"
 #include "replication/reads.h"
+#include "replication/records_frame.h"
 #include "replication/roll.h"
 #include "replication/settings.h"
 #include "replication/timeline.h"
@@ -131,7 +132,7 @@ void feed_demote(feed *feed);
 void feed_seal(feed *feed);
 
 /* On a replica: passes on a frame of records that has been applied. */
-void feed_forward(feed *feed, slice frame, const Wire__Batch *records);
+void feed_forward(feed *feed, const records_frame *frame);
 
 /* On a replica that resumes: takes the primary's line, and returns whether its newest history is a new one. */
 bool feed_follow_line(feed *feed, const history_line *line);

@@ -124,7 +124,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
 /* A log goes on behind a welcome each time that it is opened. A group that was open then will never be finished. */
 static const char *take_file_welcome(receiver *receiver, const Wire__Welcome *welcome) {
     if (receiver->state != (welcome->full_sync ? AWAITING_WELCOME : FOLLOWING)) return misplaced;
-    buffer_free(&receiver->group);
+    held_frames_clear(&receiver->group);
     return take_welcome(receiver, welcome);
 }
 
@@ -192,58 +192,58 @@ static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done
     return NULL;
 }
 
-static const char *check_batch(const receiver *receiver, const Wire__Batch *records) {
-    return batch_check(records, dataset_of(receiver)->operations->size(dataset_of(receiver)).databases);
+static int database_count(const receiver *receiver) {
+    return dataset_of(receiver)->operations->size(dataset_of(receiver)).databases;
 }
 
 /* Nobody reads data that is still loading, so groups need not be kept together. */
-static const char *load(receiver *receiver, const Wire__Batch *records) {
+static const char *load(receiver *receiver, batch_reader records) {
     dataset *dataset = dataset_of(receiver);
-    const char *problem = check_batch(receiver, records);
-    if (problem) return problem;
-    bool fits = dataset->operations->apply(dataset, batch_read_message(records));
+    bool fits = dataset->operations->apply(dataset, records);
     dataset->operations->commit(dataset);
     return fits ? NULL : "a record does not fit the snapshot";
 }
 
-static void apply(receiver *receiver, const Wire__Batch *records, slice frame) {
+static const char *take_chunk(receiver *receiver, const Wire__Batch *chunk) {
+    const char *problem = batch_check(chunk, database_count(receiver));
+    return problem ? problem : load(receiver, batch_read_message(chunk));
+}
+
+static void apply(void *context, const records_frame *frame) {
+    receiver *receiver = context;
     dataset *dataset = dataset_of(receiver);
-    dataset->is_whole = dataset->is_whole && dataset->operations->apply(dataset, batch_read_message(records)) &&
-                        (records->continued || !dataset->is_mid_change);
-    if (dataset->is_whole) feed_forward(receiver->feed, frame, records);
+    dataset->is_whole = dataset->is_whole && dataset->operations->apply(dataset, records_frame_read(frame)) &&
+                        (frame->records->continued || !dataset->is_mid_change);
+    if (dataset->is_whole) feed_forward(receiver->feed, frame);
 }
 
-static void apply_held_frames(receiver *receiver) {
-    for (slice rest = buffer_slice(&receiver->group); rest.length; rest = slice_after(rest, frame_bytes(rest))) {
-        slice frame = slice_first(rest, frame_bytes(rest));
-        Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
-        apply(receiver, message->records, frame);
-        frame_release(message);
-    }
-    buffer_free(&receiver->group);
-}
-
-static const char *take_records(receiver *receiver, const Wire__Batch *records, slice frame) {
-    if (!is_time(records->vouched_us)) return "a batch has a time that is out of range";
+/* The records have been checked. */
+static const char *take_checked_records(receiver *receiver, records_frame *frame) {
+    int64_t vouched_us = frame->records->vouched_us;
+    if (!is_time(vouched_us)) return "a batch has a time that is out of range";
     if (receiver->state == LOADING_SNAPSHOT) {
-        receiver->load.offset += frame.length;
-        note_vouched(receiver, records->vouched_us);
-        return load(receiver, records);
+        receiver->load.offset += records_frame_bytes(frame);
+        note_vouched(receiver, vouched_us);
+        return load(receiver, records_frame_read(frame));
     }
-    const char *problem = check_batch(receiver, records);
-    if (problem) return problem;
-    if (records->continued) {
-        if (receiver->group.length + frame.length > GROUP_LIMIT_BYTES) return "a group of records is over 8 GB";
-        buffer_append(&receiver->group, frame);
+    if (frame->records->continued) {
+        if (receiver->group.bytes + records_frame_bytes(frame) > GROUP_LIMIT_BYTES)
+            return "a group of records is over 8 GB";
+        held_frames_add(&receiver->group, frame);
         return NULL;
     }
-    apply_held_frames(receiver);
-    apply(receiver, records, frame);
+    held_frames_apply(&receiver->group, apply, receiver);
+    apply(receiver, frame);
     dataset_of(receiver)->operations->commit(dataset_of(receiver));
-    note_vouched(receiver, records->vouched_us);
+    note_vouched(receiver, vouched_us);
     if (dataset_of(receiver)->is_whole) return NULL;
     return receiver->is_for_file ? "a record does not fit the data"
                                  : "a record does not fit the data, which will be synced anew";
+}
+
+static const char *take_records(receiver *receiver, Wire__Batch *records, slice frame) {
+    const char *problem = batch_check(records, database_count(receiver));
+    return problem ? problem : take_checked_records(receiver, &(records_frame){records, frame});
 }
 
 static const char *take_promise(receiver *receiver, const Wire__Promise *message) {
@@ -282,8 +282,17 @@ const char *intake_message(receiver *receiver, const Wire__Down *message, slice 
         return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);
     case WIRE__DOWN__MESSAGE_HEARTBEAT: return is_welcomed ? take_heartbeat(receiver, message->heartbeat) : misplaced;
     case WIRE__DOWN__MESSAGE_RECORDS: return is_welcomed ? take_records(receiver, message->records, frame) : misplaced;
-    case WIRE__DOWN__MESSAGE_CHUNK: return is_loading ? load(receiver, message->chunk) : misplaced;
+    case WIRE__DOWN__MESSAGE_CHUNK: return is_loading ? take_chunk(receiver, message->chunk) : misplaced;
     case WIRE__DOWN__MESSAGE_SYNC_DONE: return is_loading ? take_sync_done(receiver, message->sync_done) : misplaced;
     default: return "a frame holds an unknown message";
     }
+}
+
+bool intake_large_frame(receiver *receiver, blob *frame, const char **problem) {
+    records_frame split;
+    if (receiver->state != FOLLOWING && receiver->state != LOADING_SNAPSHOT) return false;
+    if (!records_frame_split(&split, frame, receiver->link.input.meter, database_count(receiver))) return false;
+    *problem = take_checked_records(receiver, &split);
+    records_frame_free(&split);
+    return true;
 }

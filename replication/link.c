@@ -3,24 +3,27 @@
 #include <stdio.h>
 
 /* With this much in hand, and a whole frame in it, the rest can wait in the socket. */
-enum { READ_AHEAD_BYTES = 128 * KIB, SMALLEST_READ_BYTES = 2 * KIB };
+enum { READ_AHEAD_BYTES = 128 * KIB, SMALLEST_READ_BYTES = 2 * KIB, LARGE_FRAME_BYTES = 2 * MIB };
 
 bool link_has_frame(const frame_link *link) { return frame_bytes(link_unread(link)) <= link_unread(link).length; }
 
 bool link_is_overrun(const frame_link *link) { return frame_bytes(link_unread(link)) > link->frame_limit_bytes; }
 
-/* The buffer grows with what comes, never with what a header claims. */
+static bool is_large(slice frame_start) { return frame_bytes(frame_start) > LARGE_FRAME_BYTES; }
+
+/* The buffer grows with what comes. Only once a frame has proved large does it get all the room that its header
+ * claims, and nothing is read behind it, so that the buffer can become a blob. */
 static char *reserve(void *owner, size_t *capacity) {
     frame_link *link = owner;
-    size_t unread = link_unread(link).length;
+    slice unread = link_unread(link);
+    bool has_enough = unread.length >= READ_AHEAD_BYTES + (is_large(unread) ? 0 : link->extra_read_bytes);
     *capacity = 0;
-    if (unread >= READ_AHEAD_BYTES + link->extra_read_bytes && (link_has_frame(link) || link_is_overrun(link)))
-        return NULL;
-
+    if (has_enough && (link_has_frame(link) || link_is_overrun(link))) return NULL;
+    size_t missing_bytes = has_enough && is_large(unread) ? frame_bytes(unread) - unread.length : 0;
     buffer_remove_first(&link->input, link->taken);
     link->taken = 0;
-    char *room = buffer_reserve(&link->input, SMALLEST_READ_BYTES);
-    *capacity = link->input.capacity - link->input.length;
+    char *room = buffer_reserve(&link->input, missing_bytes ? missing_bytes : SMALLEST_READ_BYTES);
+    *capacity = missing_bytes ? missing_bytes : link->input.capacity - link->input.length;
     return room;
 }
 
@@ -67,6 +70,12 @@ slice link_take_frame(frame_link *link) {
     slice frame = slice_first(link_unread(link), frame_bytes(link_unread(link)));
     link->taken += frame.length;
     return frame;
+}
+
+blob *link_take_large_frame(frame_link *link, memory_account *account) {
+    slice input = buffer_slice(&link->input);
+    if (link->taken || !is_large(input) || frame_bytes(input) != input.length || link_is_overrun(link)) return NULL;
+    return blob_from_buffer(account, &link->input);
 }
 
 bool link_flush(frame_link *link) {

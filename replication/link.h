@@ -1,6 +1,7 @@
 /* Either end of a replication connection: a transport, with the bytes that have come and those still to go. */
 #pragma once
 
+#include "common/blob.h"
 #include "common/transport.h"
 #include "proto/frame.h"
 
@@ -27,6 +28,9 @@ static inline slice link_unread(const frame_link *link) { return slice_after(buf
 
 /* The next frame if it has come whole, and else an empty slice. It stays valid until more bytes come. */
 slice link_take_frame(frame_link *link);
+
+/* The next frame, if it is over 2 MB and fills the input by itself; else NULL. The reference is the link's meter's. */
+blob *link_take_large_frame(frame_link *link, memory_account *account);
 
 bool link_has_frame(const frame_link *link);
 

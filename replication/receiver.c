@@ -25,7 +25,7 @@ enum {
 receiver *receiver_create(feed *feed) {
     receiver *created = memory_allocate_zeroed(feed->host.meter, sizeof *created);
     created->feed = feed;
-    created->group.meter = feed->host.meter;
+    created->group = held_frames_make(feed->host.meter);
     created->down_since_ms = NEVER;
     reports_init(&created->reports, feed->host.meter);
     reads_init(&created->reads, &feed->reads, feed->host.meter);
@@ -69,7 +69,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     if (receiver->state == FOLLOWING) receiver->down_since_ms = host->clock->local_ms;
     receiver->state = DISCONNECTED;
     if (!receiver->is_for_file) link_close(&receiver->link);
-    buffer_free(&receiver->group);
+    held_frames_clear(&receiver->group);
     reads_stop(&receiver->reads);
 }
 
@@ -153,18 +153,32 @@ static void take_replies(receiver *receiver) {
     }
 }
 
+/* Returns its size, or 0 if none has come whole. */
+static size_t take_frame(receiver *receiver) {
+    const replication_host *host = &receiver->feed->host;
+    blob *large = link_take_large_frame(&receiver->link, host->account);
+    slice frame = large ? blob_slice(large) : link_take_frame(&receiver->link);
+    if (!frame.length) return 0;
+    const char *problem = NULL;
+    Wire__Down *message = NULL;
+    if (!large || !intake_large_frame(receiver, large, &problem)) {
+        message = frame_unpack(&wire__down__descriptor, frame);
+        problem = message ? intake_message(receiver, message, frame) : "a frame is malformed";
+        if (large) blob_release(large, host->meter);
+    }
+    if (problem) receiver_disconnect(receiver, problem);
+    frame_release(message);
+    return frame.length;
+}
+
 /* Returns whether it has left a frame, or taken in so much that more is likely to be waiting. */
 static bool take_frames_until(receiver *receiver, int64_t until_us) {
     cluster_clock *clock = receiver->feed->host.clock;
     for (size_t taken_bytes = 0; clock->local_us < until_us; clock_tick(clock)) {
         if (intake_size_tables(receiver)) continue;
-        slice frame = link_take_frame(&receiver->link);
-        if (!frame.length) return taken_bytes >= BUSY_SLICE_BYTES;
-        taken_bytes += frame.length;
-        Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
-        const char *problem = message ? intake_message(receiver, message, frame) : "a frame is malformed";
-        if (problem) receiver_disconnect(receiver, problem);
-        frame_release(message);
+        size_t frame_bytes = take_frame(receiver);
+        if (!frame_bytes) return taken_bytes >= BUSY_SLICE_BYTES;
+        taken_bytes += frame_bytes;
     }
     return true;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "replication/feed.h"
+#include "replication/held_frames.h"
 #include "replication/reports.h"
 
 typedef enum receiver_state {
@@ -55,7 +56,7 @@ typedef struct receiver {
         size_t expected_keys[COUNTED_DATABASES];
         int unsized_databases; /* this many of those have yet to get their tables */
     } load;
-    buffer group; /* the frames of a group that is not yet whole */
+    held_frames group;
 
     reports reports;
     reads reads;

@@ -256,9 +256,15 @@ void sender_follow(sender *sender, const Wire__Batch *records) {
 }
 
 static bool write_backlog_to(sender *sender, uint64_t offset) {
-    while (sender->sent_offset < offset && !sender->link.transport->congested) {
-        slice bytes = backlog_read(&sender->feed->backlog, sender->sent_offset, offset);
-        sender->sent_offset += transport_write(sender->link.transport, bytes);
+    transport *transport = sender->link.transport;
+    while (sender->sent_offset < offset && !transport->congested) {
+        segment next = backlog_read(&sender->feed->backlog, sender->sent_offset, offset);
+        if (next.blob && transport->operations->write_shared) {
+            transport->operations->write_shared(transport, next);
+            sender->sent_offset += next.bytes.length;
+        } else {
+            sender->sent_offset += transport_write(transport, next.bytes);
+        }
     }
     return sender->sent_offset == offset;
 }

@@ -28,4 +28,5 @@ typedef struct replication_host {
     cluster_clock *clock;
     const logger *logger;
     meter *meter;
+    memory_account *account; /* whose `links` that meter is; NULL where only files are read */
 } replication_host;

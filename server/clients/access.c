@@ -50,7 +50,7 @@ static const char *object_to(const call *call) {
 }
 
 static bool may_run(const clients *clients, const user *user, slice name) {
-    return !user_judge(user, dispatcher_find(clients->host.dispatcher, &name, 1), &name, 1).reason;
+    return !user_judge(user, dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1).reason;
 }
 
 static bool may_go_on(const client *client) {

@@ -5,6 +5,9 @@
 /* A client with more to run than this goes on in the next turn, after the others. */
 enum { COMMANDS_PER_TURN = 1024 };
 
+/* Buffers are reviewed after a reply of this size, and else at the end of the batch. */
+enum { NOTABLE_REPLY_BYTES = 4 * KIB };
+
 enum { ARGUMENT_LIMIT = 64 * 1024 * 1024 };
 
 /* Enough for AUTH and HELLO. */
@@ -21,8 +24,11 @@ void request_batch_free(request_batch *batch) {
 
 static request_status parse_next(request_parser *parser, client *client, slice input) {
     size_t limit_bytes = (size_t)client->clients->host.options->input_limit_bytes;
-    request_status status = request_parse(parser, input, &client->progress);
-    if (status != REQUEST_INCOMPLETE || MAX(input.length, client->progress.needed_bytes) <= limit_bytes) return status;
+    request_status status = request_parse(parser, input, &client->input.progress);
+    parser->detached = NULL; /* only a client's first request can have such arguments */
+    if (status != REQUEST_INCOMPLETE) return status;
+    if (client->input.arguments.bytes + MAX(input.length, client->input.progress.needed_bytes) <= limit_bytes)
+        return status;
     strcpy(parser->problem, "the request is over client-query-buffer-limit");
     return REQUEST_MALFORMED;
 }
@@ -34,13 +40,17 @@ static bool take_requests(request_batch *batch, client *client) {
     request_parser *parser = &batch->parser;
     bool is_stranger = dispatcher_is_stranger(host->dispatcher, &client->session);
     parser->limits =
-        is_stranger ? stranger_limits : (request_limits){ARGUMENT_LIMIT, (size_t)host->options->argument_limit_bytes};
+        is_stranger
+            ? stranger_limits
+            : (request_limits){ARGUMENT_LIMIT, MIN((size_t)host->options->argument_limit_bytes, STRING_LIMIT_BYTES)};
 
-    for (slice input = client->unread; batch->count < BATCH_REQUESTS;) {
+    parser->detached = &client->input.arguments;
+    request_status status = request_skip(parser, &client->input.unread, &client->input.remainder);
+    for (slice input = client->input.unread; batch->count < BATCH_REQUESTS;) {
         size_t first = BUFFER_COUNT(&parser->arguments, slice);
-        request_status status = parse_next(parser, client, input);
+        if (status == REQUEST_COMPLETE) status = parse_next(parser, client, input);
         if (status == REQUEST_INCOMPLETE) {
-            client->awaits_input = true;
+            client->input.is_exhausted = true;
             list_remove(&client->in_ready);
             return true;
         }
@@ -54,13 +64,13 @@ static bool take_requests(request_batch *batch, client *client) {
     return false;
 }
 
-bool request_batch_fill(clients *clients, const client *busy) {
+bool request_batch_fill(clients *clients) {
     request_batch *batch = &clients->batch;
     batch->count = batch->next = 0;
     buffer_clear(&batch->parser.arguments);
     for (client *next; (next = list_first(&clients->ready, client, in_ready));) {
         client_touch(next);
-        if (next == busy || !client_may_run(next) || next->commands_this_turn >= COMMANDS_PER_TURN)
+        if (next->is_running || !client_may_run(next) || next->commands_this_turn >= COMMANDS_PER_TURN)
             list_remove(&next->in_ready);
         else if (!take_requests(batch, next))
             break;
@@ -91,8 +101,8 @@ static void find_and_prefetch(request_batch *batch, dispatcher *dispatcher) {
 }
 
 static void put_back(client *client) {
-    client->progress = (request_progress){0};
-    client->awaits_input = false;
+    client->input.progress = (request_progress){0};
+    client->input.is_exhausted = false;
     client_wake(client);
 }
 
@@ -116,52 +126,70 @@ static void refuse_malformed(client *client, const char *problem) {
 /* A web page can make a browser send a request to this port, with commands in its body. */
 static bool looks_like_http(slice name) { return slice_is(name, "post") || slice_is(name, "host:"); }
 
+static void limit_output(client *client, size_t reply_bytes) {
+    buffers_note_reply(client, reply_bytes);
+    if (client->session.reply.bytes.length >= SEALED_PILE_BYTES)
+        output_seal(&client->output, &client->session.reply, client_account(client));
+    buffers_review(client->clients);
+}
+
 void request_run_command(clients *clients, client *client, call *call) {
     client->last_command = call->known;
     client->active_ms = clients->host.clock->local_ms;
 
     bool must_hold = clients->holding.safe_offset != ALL_IS_SAFE && holding_applies(call);
     uint64_t commands_run = call->dispatcher->commands_run;
-    size_t mark = reply_mark(call->reply);
-
+    uint64_t start = client_output_end(client);
     clients->running = client;
+    client->is_running = true;
     dispatcher_handle(call);
+    client->is_running = false;
     clients->running = NULL;
-    if (must_hold && call->dispatcher->commands_run != commands_run) holding_add(client, mark);
+    if (must_hold && call->dispatcher->commands_run != commands_run) holding_add(client, start);
     if (client->tracker) tracking_end_command(client->tracker, call);
+    if (client_output_end(client) > start + NOTABLE_REPLY_BYTES)
+        limit_output(client, client_output_end(client) - start);
     /* The overseer has ticked the clock after such a command, but telling the observers may have taken long too. */
     if (journal_is_observed(&call->store->journal) && call->known && !(call->known->row->flags & FAST))
         clock_tick(clients->host.clock);
 }
 
+/* Each command of a transaction makes that larger, even if it came in one read. */
+static bool is_admitted(client *client, const request *request) {
+    bool is_queued =
+        client->session.transaction.is_open && request->known && !(request->known->row->flags & NOT_QUEUED);
+    return !is_queued || buffers_admit_request(client, request->length + client->input.arguments.bytes, 0);
+}
+
 static void run_request(clients *clients, request request) {
     client *client = request.client;
+    store *store = clients->host.dispatcher->store;
     const slice *args = request.count ? arguments_of(&clients->batch, &request) : NULL;
-    slice unread = client->unread;
-    client->unread = slice_after(unread, request.length);
+    client->input.unread = slice_after(client->input.unread, request.length);
     clients_lend(clients, &client->session.reply.bytes);
     if (!request.length) {
         refuse_malformed(client, clients->batch.parser.problem);
     } else if (args && !request.known && looks_like_http(args[0])) {
         client_kill(client, "it sent an HTTP request");
-    } else if (args) {
-        if (request.length >= BULKY_BYTES && request.known) request.known->tally.unseen_calls_left = 0;
+    } else if (args && is_admitted(client, &request)) {
+        if (request.length + client->input.arguments.bytes >= BULKY_BYTES && request.known) {
+            request.known->tally.unseen_calls_left = 0;
+            store->arguments = &client->input.arguments;
+        }
         call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
                                        FROM_CLIENT);
-        size_t mark = reply_mark(call.reply);
         request_run_command(clients, client, &call);
-        bool is_notable = reply_mark(call.reply) > mark + SMALL_BYTES || client == clients->admission.holder;
-        if (is_notable && request.known && !admission_keeps_reply(client, request.known, mark)) {
-            client->unread = unread;
-            clients->batch.next--;
-        }
+        store->arguments = NULL;
         if (key_waits_are_ready(&clients->key_waits)) key_waits_serve(clients);
     }
+    input_end_request(&client->input);
 }
 
-static bool may_begin(client *client, const known_command *known) {
-    if (!client_may_run(client) || (client->clients->pauses.scope && pause_hold(client, known))) return false;
-    return !known || !known->has_overdrawn || admission_lets_run(client, known);
+static bool may_begin(client *client, const request *request) {
+    const clients *clients = client->clients;
+    if (!client_may_run(client)) return false;
+    return !clients->pauses.scope || !request->known ||
+           !pause_hold(client, request->known, arguments_of(&clients->batch, request), request->count);
 }
 
 void request_batch_run(clients *clients) {
@@ -170,11 +198,12 @@ void request_batch_run(clients *clients) {
     find_and_prefetch(batch, clients->host.dispatcher);
     while (batch->next < batch->count) {
         client *client = batch->requests[batch->next].client;
-        if (may_begin(client, batch->requests[batch->next].known)) {
+        if (may_begin(client, &batch->requests[batch->next])) {
             run_request(clients, batch->requests[batch->next++]);
             continue;
         }
         put_back(client);
         while (batch->next < batch->count && batch->requests[batch->next].client == client) batch->next++;
     }
+    buffers_review(clients);
 }

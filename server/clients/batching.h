@@ -30,7 +30,7 @@ void request_batch_free(request_batch *batch);
 
 /* Takes requests from the ready clients, but for one that is in the middle of a script. Returns whether there are any.
  */
-bool request_batch_fill(struct clients *clients, const struct client *busy);
+bool request_batch_fill(struct clients *clients);
 
 void request_batch_run(struct clients *clients);
 

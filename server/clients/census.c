@@ -50,10 +50,10 @@ static void print_client(buffer *text, const client *client, connection_type typ
                  client->subscriptions[TO_SHARD_CHANNEL].count,
                  transaction->is_open ? (int64_t)transaction->count : -1);
     buffer_print(text, " qbuf=%zu qbuf-free=%zu argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
-                 client->unread.length, client->input.capacity - client->input.length, transaction->queue.length,
-                 client_unsent_bytes(client),
-                 sizeof *client + client->input.capacity + session->reply.bytes.capacity + transaction->queue.capacity);
-    buffer_print(text, " events=%s%s cmd=%s user=", client->is_reading ? "r" : "",
+                 client->input.unread.length + client->input.arguments.bytes,
+                 client->input.kept.capacity - client->input.kept.length, transaction->queue.length,
+                 client_unsent_bytes(client), sizeof *client + buffers_held_bytes(client));
+    buffer_print(text, " events=%s%s cmd=%s user=", client->input.is_reading ? "r" : "",
                  client->transport->congested ? "w" : "", client->last_command ? client->last_command->name : "NULL");
     buffer_append(text, session->user ? buffer_slice(&session->user->name) : SLICE("(superuser)"));
     buffer_print(text, " redir=%" PRId64 " resp=%d", client_redirect_id(client), session->reply.protocol);
@@ -66,7 +66,7 @@ static void print_connection(buffer *text, clients *clients, const connection *s
     client link = {.session = {.reply.protocol = 2, .user = shown->transport->user},
                    .clients = clients,
                    .transport = shown->transport,
-                   .is_reading = true,
+                   .input.is_reading = true,
                    .id = shown->transport->id,
                    .active_ms = shown->active_ms};
     print_client(text, shown->client ? shown->client : &link, shown->type);

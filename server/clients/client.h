@@ -3,10 +3,11 @@
 
 #include "common/transport.h"
 #include "proto/request.h"
-#include "server/clients/admission.h"
 #include "server/clients/blocking.h"
+#include "server/clients/buffer_limits.h"
 #include "server/clients/holding.h"
-#include "server/clients/parcels.h"
+#include "server/clients/input.h"
+#include "server/clients/output.h"
 #include "server/clients/pubsub.h"
 #include "server/clients/tracking.h"
 #include "server/commands/dispatcher.h"
@@ -25,18 +26,12 @@ typedef struct client {
     client_fate fate;
     list_node in_all, in_ready, in_touched, in_patrolled, in_monitors;
 
-    slice unread; /* in the clients' arena during a turn, or else at the end of `input` */
-    buffer input;
-    request_progress progress;
-    bool awaits_input; /* no whole request is left */
-    bool input_has_ended, is_reading;
+    input input;
+    output output;
+    buffer_use use;
+    bool is_running; /* also while its script lets other clients be served */
     size_t commands_this_turn;
-
-    size_t written; /* of the session's reply */
-    parcels parcels;
     hold hold;
-
-    claim claim;
     wait wait;
     roster_party subscriptions[SUBSCRIPTION_KINDS];
     tracker *tracker;     /* NULL while tracking is off */
@@ -55,13 +50,13 @@ static inline client *client_of(const call *call) { return CONTAINER_OF(call->se
 client *client_create(struct clients *clients, transport *transport);
 void client_destroy(client *client);
 
-/* Those in its own buffer, and with its parcels. */
-static inline size_t client_own_unsent_bytes(const client *client) {
-    return client->session.reply.bytes.length - client->written;
+static inline size_t client_unsent_bytes(const client *client) {
+    return output_unsent_bytes(&client->output, &client->session.reply);
 }
 
-static inline size_t client_unsent_bytes(const client *client) {
-    return client_own_unsent_bytes(client) + client->parcels.unsent_bytes;
+/* The position in its output where the next reply will start. */
+static inline uint64_t client_output_end(const client *client) {
+    return client->output.sent_bytes + client_unsent_bytes(client);
 }
 
 /* As Redis shows it: -1 without tracking, and 0 without redirection. */
@@ -93,8 +88,11 @@ void client_dismiss(client *client);
 /* Ends all that has the client wait for something or be sent messages. */
 void client_withdraw(client *client);
 
-/* Where to write a message that the client has not asked for. NULL if it is closed instead, for not reading. */
+/* Where to write a message that the client has not asked for. NULL if it is being closed. */
 reply *client_push(client *client);
+
+/* Writes what the socket takes of the replies that are not held. Not while it is running. */
+void client_write(client *client);
 
 /* Writes what it can, gives back the buffers that are empty, and closes the client if its time has come. */
 void client_settle(client *client);

@@ -11,8 +11,10 @@ enum {
 
 clients *clients_create(clients_host host) {
     clients *created = memory_allocate(NULL, sizeof *created);
-    *created =
-        (clients){.host = host, .budget_bytes = SIZE_MAX, .arena.meter = host.meter, .timeouts.heap.meter = host.meter};
+    *created = (clients){.host = host,
+                         .limits = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX},
+                         .arena.meter = host.meter,
+                         .timeouts.heap.meter = host.meter};
     list_init(&created->all);
     created->by_id = dictionary_make(sizeof(client *), host.dispatcher->store->host.secret, host.meter);
     list_init(&created->holding.held);
@@ -22,7 +24,7 @@ clients *clients_create(clients_host host) {
     list_init(&created->patrolled);
     list_init(&created->monitors);
     list_init(&created->pauses.held);
-    list_init(&created->admission.queue);
+    list_init(&created->limits.lagging);
     buffer_reserve(&created->arena, ARENA_BYTES);
     request_batch_init(&created->batch, host.meter);
     key_waits_init(&created->key_waits, host.dispatcher, host.meter);
@@ -80,11 +82,10 @@ client *clients_find(const clients *clients, int64_t id) {
 }
 
 void clients_serve(clients *clients) {
-    const client *busy = clients->running;
     blocking_time_out(clients);
     pause_time_out(clients);
     key_waits_serve(clients);
-    while (request_batch_fill(clients, busy)) request_batch_run(clients);
+    while (request_batch_fill(clients)) request_batch_run(clients);
 }
 
 void clients_serve_others(clients *clients) {
@@ -109,7 +110,6 @@ int64_t clients_flush(clients *clients) {
             client_settle(each);
     }
     if (!clients->running) clients->arena.length = 0;
-    admission_call_next(clients);
     if (!list_is_empty(&clients->ready) || !list_is_empty(&clients->touched)) return 0;
     if (key_waits_are_ready(&clients->key_waits) && !clients->pauses.scope) return 0;
     return MIN(tracking_ms, MIN(timers_next_ms(&clients->timeouts), pause_next_ms(&clients->pauses)));
@@ -119,19 +119,17 @@ static void inspect(clients *clients, client *client) {
     int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
     bool is_idle = !client->wait.kind && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
                    now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
-    const char *complaint = admission_complaint(client);
-    if (timeout_ms && is_idle) {
+    buffers_check_output(client);
+    if (timeout_ms && is_idle)
         client_kill(client, NULL);
-    } else if (complaint) {
-        clients->counters.closed_for_not_reading += client->transport->congested;
-        clients->counters.evicted++;
-        client_kill(client, complaint);
-    } else if (!client->is_reading) {
+    else if (!client->input.is_reading)
         client_touch(client); /* there may be memory for it again */
-    }
 }
 
 void clients_patrol(clients *clients, int64_t hz) {
+    /* Since the last review, a client may have stalled. */
+    clients->limits.review_above_bytes = 0;
+    buffers_set_limits(clients, clients->limits.room_bytes, clients->limits.budget_bytes);
     for (size_t left = (clients->count + (size_t)hz - 1) / (size_t)hz; left; left--) {
         client *next = list_first(&clients->patrolled, client, in_patrolled);
         list_remove(&next->in_patrolled);
@@ -152,10 +150,4 @@ void clients_take_back(clients *clients, buffer *replies) {
     }
     clients->spares[clients->spare_count++] = *replies;
     *replies = (buffer){.meter = replies->meter};
-}
-
-bool clients_have_reader_at_risk(const clients *clients) {
-    list_each (each, &clients->touched, client, in_touched)
-        if (each->session.is_subscribed && client_unsent_bytes(each) > clients->budget_bytes / 4) return true;
-    return false;
 }

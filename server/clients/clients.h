@@ -43,9 +43,7 @@ typedef struct clients {
     dictionary by_id;    /* of client * */
     size_t count;
     uint64_t last_id;
-    size_t budget_bytes; /* for all their buffers. The node keeps it up to date. */
-
-    admission admission;
+    buffer_limits limits;
     buffer arena;
     buffer spares[SPARE_REPLY_BUFFERS]; /* reply buffers that are between clients */
     size_t spare_count;
@@ -61,7 +59,7 @@ typedef struct clients {
     holding holding;
 
     struct {
-        uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_not_reading, evicted;
+        uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_output, evicted;
     } counters;
 } clients;
 
@@ -91,12 +89,19 @@ void clients_serve_others(clients *clients);
 /* Ends the turn. Returns when there is more to do, on the local clock. */
 int64_t clients_flush(clients *clients);
 
-/* Closes some of the clients that are idle or stuck. Called `hz` times a second, it gets to each once a second. */
+/* Closes some of the clients that are idle, or past a limit on buffers. Called `hz` times a second, it gets to each
+ * once a second. */
 void clients_patrol(clients *clients, int64_t hz);
 
 /* Gives a reply buffer that has no memory a spare one's, and takes the memory of one that has been written back. */
 void clients_lend(clients *clients, buffer *replies);
 void clients_take_back(clients *clients, buffer *replies);
 
-/* Whether a subscriber that is still reading would soon be closed for the messages that pile up for it. */
-bool clients_have_reader_at_risk(const clients *clients);
+static inline memory_account *client_account(const client *client) {
+    return client->clients->host.dispatcher->store->host.account;
+}
+
+/* Whether over half of the budget for buffers is in use. Clients are then read and answered in smaller steps. */
+static inline bool buffers_are_short(const clients *clients) {
+    return clients->host.meter->bytes > clients->limits.budget_bytes / 2;
+}

@@ -72,7 +72,7 @@ void denial_log_add(clients *clients, const call *call, denial_reason reason, sl
     list_append(&log->entries, &entry->node);
 
     denial_log_trim(log, (size_t)clients->host.options->denial_log_length);
-    while (log->meter.bytes > clients->budget_bytes / 8) denial_log_trim(log, log->count - 1);
+    while (log->meter.bytes > clients->limits.budget_bytes / 8) denial_log_trim(log, log->count - 1);
 }
 
 static void reply_entry(reply *reply, const logged_denial *entry, int64_t unix_ms) {

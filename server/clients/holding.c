@@ -12,12 +12,12 @@ bool holding_applies(const call *call) {
     return command_may_write(call->known->row) && !(call->known->row->flags & MAY_REPLICATE);
 }
 
-void holding_add(client *client, size_t mark) {
+void holding_add(client *client, uint64_t position) {
     hold *hold = &client->hold;
     if (hold->count == COUNT_OF(hold->parts))
         hold->parts[1].offset = UNSEALED;
     else if (!hold->count || hold->parts[0].offset != UNSEALED)
-        hold->parts[hold->count++] = (held_part){mark, UNSEALED, client->clients->host.clock->local_ms};
+        hold->parts[hold->count++] = (held_part){position, UNSEALED, client->clients->host.clock->local_ms};
     list_append(&client->clients->holding.held, &hold->in_held);
 }
 

@@ -20,10 +20,9 @@ typedef struct holding {
     list_node held; /* clients */
 } holding;
 
-/* A client's replies from `mark` on wait for `offset`. */
+/* A client's replies from this position in its output on wait for `offset`. */
 typedef struct held_part {
-    size_t mark;
-    uint64_t offset;
+    uint64_t position, offset;
     int64_t since_ms;
 } held_part;
 
@@ -37,8 +36,8 @@ typedef struct hold {
 /* Asked before the call runs. */
 bool holding_applies(const call *call);
 
-/* The client's latest command was a write, and its reply starts at the mark. */
-void holding_add(struct client *client, size_t mark);
+/* The client's latest command was a write, and its reply starts at this position. */
+void holding_add(struct client *client, uint64_t position);
 
 /* Outside a script: `offset` is the node's, with all writes so far sealed. Releases what is safe, and closes the
  * clients that have waited for longer than `patience_ms`. */
@@ -46,8 +45,3 @@ void holding_advance(struct clients *clients, uint64_t offset, uint64_t safe_off
 
 /* Closes all clients whose replies wait. */
 void holding_give_up(struct clients *clients, const char *reason);
-
-/* So many bytes have left the start of the client's replies. */
-static inline void hold_shift(hold *hold, size_t bytes) {
-    for (size_t i = 0; i < hold->count; i++) hold->parts[i].mark -= bytes;
-}

@@ -124,7 +124,7 @@ static void serve_key(clients *clients, database_key ready) {
         if (!entry || entry_is_dead(entry, store->now->ms)) return;
         waiter *each = CONTAINER_OF(CONTAINER_OF(next, enrolment, in_topic)->party, waiter, keys);
         next = next->next;
-        bool is_leaving = each->client->fate != CLIENT_LIVES || each->client->input_has_ended;
+        bool is_leaving = each->client->fate != CLIENT_LIVES || each->client->input.has_ended;
         if (each->type == entry->type && !is_leaving) wake(clients, each);
     }
 }

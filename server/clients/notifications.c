@@ -38,7 +38,7 @@ static void publish_on(pubsub *pubsub, slice prefix, int database, slice name, s
     buffer_append(&channel, format_integer(digits, database));
     buffer_append(&channel, SLICE("__:"));
     buffer_append(&channel, name);
-    pubsub_deliver(pubsub, TO_CHANNEL, buffer_slice(&channel), message);
+    pubsub_deliver(pubsub, TO_CHANNEL, buffer_slice(&channel), message, NULL);
     buffer_free(&channel);
 }
 

@@ -30,7 +30,7 @@ void pause_end(clients *clients, pause_owner owner) {
 }
 
 /* What would be refused anyway is refused at once. */
-static bool must_wait(const client *client, const known_command *known) {
+static bool must_wait(const client *client, const known_command *known, const slice *args, size_t count) {
     const dispatcher *dispatcher = client->clients->host.dispatcher;
     const session *session = &client->session;
     if (!known) return false;
@@ -39,12 +39,13 @@ static bool must_wait(const client *client, const known_command *known) {
     if (dispatcher->is_loading && !(known->row->flags & WHILE_LOADING)) return false;
     pause_scope scope = client->clients->pauses.scope;
     if (scope != PAUSE_ALL && client_is_sentinel(client) && strcmp(known->name, "publish") == 0) return false;
-    return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & READS) || command_may_write(known->row) ||
+    return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & (READS | RUNS_SCRIPT)) ||
+           dispatcher_may_write(dispatcher, known, args, count) ||
            (session->transaction.may_write && strcmp(known->name, "exec") == 0);
 }
 
-bool pause_hold(client *client, const known_command *known) {
-    if (!must_wait(client, known)) return false;
+bool pause_hold(client *client, const known_command *known, const slice *args, size_t count) {
+    if (!must_wait(client, known, args, count)) return false;
     bool is_by_command = client->clients->pauses.owned[PAUSED_BY_COMMAND].scope;
     blocking_begin(client, is_by_command ? &for_pause_to_end : &for_node, NULL, 0);
     list_append(&client->clients->pauses.held, &client->wait.node);

@@ -34,7 +34,7 @@ void pause_begin(struct clients *clients, pause_owner owner, pause_scope scope, 
 void pause_end(struct clients *clients, pause_owner owner);
 
 /* During a pause: makes the client wait if this command, which may be NULL, has to. Returns whether it does. */
-bool pause_hold(struct client *client, const known_command *known);
+bool pause_hold(struct client *client, const known_command *known, const slice *args, size_t count);
 
 void pause_time_out(struct clients *clients);
 int64_t pause_next_ms(const pauses *pauses);

@@ -15,8 +15,26 @@ static const struct vocabulary {
 typedef struct delivery {
     clients *clients;
     slice channel, message;
-    parcel *parcel; /* once a subscriber has needed one */
+    blob *shared; /* holds the message, once a subscriber has needed that */
 } delivery;
+
+/* A large message is kept once for all subscribers. */
+static void append_message(delivery *delivery, client *subscriber) {
+    enum { SHARED_WHEN_SHORT_BYTES = KIB };
+    clients *clients = delivery->clients;
+    reply *push = &subscriber->session.reply;
+    if (delivery->message.length < (buffers_are_short(clients) ? SHARED_WHEN_SHORT_BYTES : SHARED_REPLY_BYTES)) {
+        reply_bulk(push, delivery->message);
+        return;
+    }
+    if (!delivery->shared) {
+        delivery->shared = blob_create(client_account(subscriber), clients->host.meter, delivery->message.length);
+        slice_copy(delivery->shared->bytes, delivery->message);
+        delivery->message = blob_slice(delivery->shared);
+    }
+    reply_shared_bulk(push, delivery->shared, delivery->message);
+    buffers_note_reply(subscriber, delivery->message.length);
+}
 
 static void deliver_to_topic(delivery *delivery, subscription_kind kind, const roster_topic *topic) {
     if (!topic) return;
@@ -27,14 +45,8 @@ static void deliver_to_topic(delivery *delivery, subscription_kind kind, const r
         reply_push(push, kind == TO_PATTERN ? 4 : 3);
         reply_text(push, words[kind].message);
         if (kind == TO_PATTERN) reply_bulk(push, roster_name(&delivery->clients->pubsub.rosters[kind], topic));
-        if (admission_lets_copy(subscriber, delivery->channel.length + delivery->message.length)) {
-            reply_bulk(push, delivery->channel);
-            reply_bulk(push, delivery->message);
-            continue;
-        }
-        if (!delivery->parcel)
-            delivery->parcel = parcel_create(delivery->clients, delivery->channel, delivery->message);
-        parcels_add(subscriber, delivery->parcel);
+        reply_bulk(push, delivery->channel);
+        append_message(delivery, subscriber);
     }
 }
 
@@ -44,20 +56,21 @@ static const roster_topic *next_matching_pattern(const pubsub *pubsub, stem_sear
     return NULL;
 }
 
-void pubsub_deliver(pubsub *pubsub, subscription_kind kind, slice channel, slice message) {
-    delivery delivery = {CONTAINER_OF(pubsub, clients, pubsub), channel, message};
+void pubsub_deliver(pubsub *pubsub, subscription_kind kind, slice channel, slice message, blob *shared) {
+    delivery delivery = {CONTAINER_OF(pubsub, clients, pubsub), channel, message, shared};
     deliver_to_topic(&delivery, kind, roster_topic_named(&pubsub->rosters[kind], channel));
     stem_search search = stems_search(&pubsub->pattern_stems, channel);
     for (const roster_topic *topic; kind == TO_CHANNEL && (topic = next_matching_pattern(pubsub, &search));)
         deliver_to_topic(&delivery, TO_PATTERN, topic);
-    if (delivery.parcel) parcel_release(delivery.clients, delivery.parcel);
+    if (delivery.shared != shared) blob_release(delivery.shared, delivery.clients->host.meter);
 }
 
 static void hear(observer *listener, const record *record) {
     clients *clients = CONTAINER_OF(listener, struct clients, pubsub.listener);
-    if (record->kind == RECORD_PUBLISH) pubsub_deliver(&clients->pubsub, TO_CHANNEL, record->key, record->value);
+    if (record->kind == RECORD_PUBLISH)
+        pubsub_deliver(&clients->pubsub, TO_CHANNEL, record->key, record->value, record->blob);
     if (record->kind == RECORD_SHARD_PUBLISH)
-        pubsub_deliver(&clients->pubsub, TO_SHARD_CHANNEL, record->key, record->value);
+        pubsub_deliver(&clients->pubsub, TO_SHARD_CHANNEL, record->key, record->value, record->blob);
     if (record->kind == RECORD_NOTICE)
         notifications_publish(&clients->pubsub, clients->host.options->notifications, record);
 }

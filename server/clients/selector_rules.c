@@ -108,7 +108,7 @@ static const char *resolve_command(dispatcher *dispatcher, slice name, grant *ru
     /* The right to follow a Redis is the right to follow Lapse. */
     if (slice_is(name, "psync")) words[0] = SLICE("replicate");
 
-    const known_command *known = dispatcher_find(dispatcher, words, count);
+    const known_command *known = dispatcher_find_original(dispatcher, words, count);
     if (known && (!bar || known->parent)) {
         rule->command = known;
         return NULL;

@@ -12,16 +12,9 @@ static const char *const channel_default_names[] = {
 static const char *const class_names[] = {
     [CLASS_NORMAL] = "normal", [CLASS_REPLICA] = "slave", [CLASS_PUBSUB] = "pubsub"};
 
-static bool read_size(slice text, int64_t *bytes) {
-    buffer problem = {0};
-    bool is_size = value_parse(&(option){.kind = OPTION_BYTES}, bytes, text, &problem);
-    buffer_free(&problem);
-    return is_size;
-}
-
 static const char *parse_allowance(void *value, slice text) {
     int64_t bytes = 0;
-    if (!slice_is(text, "auto") && !(read_size(text, &bytes) && bytes >= (int64_t)MIB))
+    if (!slice_is(text, "auto") && !(parse_size(text, &bytes) && bytes >= (int64_t)MIB))
         return "argument must be 'auto', or a memory value of at least 1mb";
     *(int64_t *)value = bytes;
     return NULL;
@@ -54,7 +47,7 @@ static const char *parse_output_limits(void *value, slice text) {
         client_class class = class_named(words[0]);
         if (class == CLIENT_CLASSES) return "Invalid client class specified in buffer limit configuration.";
         output_limit *limit = &limits[class];
-        if (!read_size(words[1], &limit->hard_bytes) || !read_size(words[2], &limit->soft_bytes) ||
+        if (!parse_size(words[1], &limit->hard_bytes) || !parse_size(words[2], &limit->soft_bytes) ||
             !parse_integer(words[3], &limit->soft_seconds) || limit->soft_seconds < 0)
             return "Error in hard, soft or soft_seconds setting in buffer limit configuration.";
     }
@@ -84,8 +77,8 @@ const option client_option_table[] = {
     {"timeout", OPTION_INTEGER, AT(idle_timeout_seconds), "0", 0, INT32_MAX,
      .help = "The seconds after which an idle client is closed, unless it is subscribed, blocked or a monitor. 0 is "
              "never."},
-    {"proto-max-bulk-len", OPTION_BYTES, AT(argument_limit_bytes), "512mb", MIB, STRING_LIMIT_BYTES,
-     .help = "The largest argument of a request."},
+    {"proto-max-bulk-len", OPTION_BYTES, AT(argument_limit_bytes), "512mb", MIB,
+     .help = "The largest argument of a request. More than 512mb counts as 512mb."},
     {"client-query-buffer-limit", OPTION_BYTES, AT(input_limit_bytes), "1gb", MIB,
      .help = "The largest request, and the most that is read ahead from a client."},
     {"buffer-allowance", OPTION_CUSTOM, AT(allowance_bytes), "auto", .parse = parse_allowance,
@@ -94,7 +87,7 @@ const option client_option_table[] = {
      .flags = OPTION_MANY_WORDS | OPTION_LINE_PER_SUBJECT, .parse = parse_output_limits, .format = format_output_limits,
      .help = "For normal, replica or pubsub clients: the unsent bytes at which one is closed at once, and those at "
              "which it is closed after so many seconds. 0 is no limit."},
-    {"maxmemory-clients", OPTION_SHARE, AT(client_memory), "0",
+    {"maxmemory-clients", OPTION_SHARE, AT(client_memory), "0", .flags = OPTION_TAKES_ZERO_PERCENT,
      .help = "The most that clients' buffers may take before the largest is closed: a size, or a share of maxmemory. "
              "0 is no limit but buffer-allowance."},
     {"notify-keyspace-events", OPTION_CUSTOM, AT(notifications), "", .parse = notifications_parse,
@@ -149,10 +142,10 @@ const metric client_metrics[] = {
      .help = "Connections refused by maxclients or protected mode."},
     {"Stats", "total_net_input_bytes", COUNTER(input_bytes), .help = "Bytes read from clients."},
     {"Stats", "total_net_output_bytes", COUNTER(output_bytes), .help = "Bytes written to clients."},
-    {"Stats", "client_output_buffer_limit_disconnections", COUNTER(closed_for_not_reading),
-     .help = "Clients closed because they did not read while buffers were short."},
+    {"Stats", "client_output_buffer_limit_disconnections", COUNTER(closed_for_output),
+     .help = "Clients closed by client-output-buffer-limit."},
     {"Stats", "evicted_clients", COUNTER(evicted),
-     .help = "Clients closed because they stalled, in reading or in sending, while buffers were short."},
+     .help = "Clients closed because buffers were past buffer-allowance or maxmemory-clients."},
     {"Stats", "pubsub_channels", METRIC_GAUGE, .read = read_channels, .help = "Channels that have subscribers."},
     {"Stats", "pubsub_patterns", METRIC_GAUGE, .read = read_patterns, .help = "Patterns that have subscribers."},
     {"Stats", "pubsubshard_channels", METRIC_GAUGE, .read = read_shard_channels,

@@ -180,7 +180,7 @@ static void note_read(void *context, const place *found) {
     tracker *reader = clients->running ? clients->running->tracker : NULL;
     if (!reader || !wants(reader, found)) return;
     /* The table is trimmed between turns, and one script can read a lot. */
-    if (tracking->meter.bytes > clients->budget_bytes) {
+    if (tracking->meter.bytes > clients->limits.budget_bytes) {
         tracking_flush(reader);
         return;
     }
@@ -274,7 +274,7 @@ static size_t clear_abandoned(tracking *tracking) {
 static size_t trim(clients *clients) {
     tracking *tracking = &clients->tracking;
     size_t count = dictionary_count(&tracking->keys.topics), limit = (size_t)clients->host.options->tracked_key_limit;
-    bool is_full = (limit && count > limit) || tracking->meter.bytes > clients->budget_bytes / 2;
+    bool is_full = (limit && count > limit) || tracking->meter.bytes > clients->limits.budget_bytes / 2;
     if (!count || !is_full) return 0;
     roster_topic *topic;
     while (!(topic = dictionary_next(&tracking->keys.topics, &tracking->hand))) tracking->hand = (dictionary_walk){0};

@@ -78,7 +78,18 @@ bool call_database(call *call, slice text, int *database) {
     return true;
 }
 
+/* A write to a shared string has to copy all of it, so a small part of a huge one is not worth sharing. */
+void call_reply_string(call *call, const entry *entry, slice part) {
+    bool is_large = part.length >= SHARED_REPLY_BYTES && call->reply->takes_blobs;
+    large_string *large = is_large ? (large_string *)entry_large(entry) : NULL;
+    if (large && part.length >= large->length / 4)
+        reply_shared_bulk(call->reply, large_string_share(large, call->store->host.account), part);
+    else
+        reply_bulk(call->reply, part);
+}
+
 bool call_reply_fits(call *call, size_t mark) {
+    if (call->reply->is_refused) return false;
     if (reply_mark(call->reply) - mark <= REPLY_LIMIT_BYTES) return true;
     reply_truncate(call->reply, mark);
     reply_error(call->reply, "ERR the reply would exceed %zu GiB; ask for less", REPLY_LIMIT_BYTES / GIB);

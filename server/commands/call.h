@@ -52,6 +52,9 @@ static inline void call_label(call *call, event event) { journal_label(&call->st
 bool call_integer(call *call, slice text, int64_t *value);
 bool call_database(call *call, slice text, int *database);
 
+/* Replies with a part of a string key's value. A large one is sent from where it lies. */
+void call_reply_string(call *call, const entry *entry, slice part);
+
 /* For commands such as MGET, which can repeat one large value any number of times. Once what has been written since
  * `mark` is over the limit, an error takes its place. */
 bool call_reply_fits(call *call, size_t mark);

@@ -81,7 +81,7 @@ static void refuse(call *call, const char *format, ...) {
         transaction_reset(call->dispatcher, call->session);
     } else {
         reply_error(call->reply, "%s", buffer_text(&error));
-        call->session->transaction.is_refused |= call->session->transaction.is_open;
+        transaction_refuse(&call->session->transaction);
     }
     buffer_free(&error);
     if (call->known && call->known->row->run) call->known->tally.rejected++;
@@ -137,6 +137,38 @@ static bool is_admitted(call *call) {
     return false;
 }
 
+void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const char *error) {
+    size_t mark = reply_mark(&session->reply);
+    reply_error(&session->reply, "%s", error);
+    dispatcher->overseer->note_error(dispatcher->overseer, NULL,
+                                     slice_after(buffer_slice(&session->reply.bytes), mark));
+    if (session->reply_mode != REPLY_ON) reply_truncate(&session->reply, mark);
+    if (session->reply_mode == REPLY_SKIP_NEXT) session->reply_mode = REPLY_ON;
+    transaction_refuse(&session->transaction);
+}
+
+static bool changes_nothing(const call *call) {
+    const transaction *transaction = &call->session->transaction;
+    if (transaction->is_open) return !transaction->may_write;
+    return (call->known->row->flags & (READS | RUNS_SCRIPT)) == READS;
+}
+
+/* A command that changes nothing gets an error in place of a reply that there is no room for. */
+static void run_for_client(call *call) {
+    reply *reply = call->reply;
+    size_t mark = reply_mark(reply);
+    if (changes_nothing(call)) reply->may_grow = call->session->may_grow_reply;
+    dispatcher_run(call);
+    reply->may_grow = NULL;
+    if (!reply->is_refused) return;
+    reply->is_refused = false;
+    reply_truncate(reply, mark);
+    buffer_shrink(&reply->bytes);
+    reply_error(reply, BUFFER_OOM_ERROR("reply"));
+    call->known->tally.failed++;
+    note_error(call, mark);
+}
+
 void dispatcher_handle(call *call) {
     session *session = call->session;
     size_t mark = reply_mark(call->reply);
@@ -147,7 +179,7 @@ void dispatcher_handle(call *call) {
         if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
             transaction_queue(call);
         else
-            dispatcher_run(call);
+            run_for_client(call);
     }
     if (call->is_skipped || session->reply_mode != REPLY_ON) reply_truncate(call->reply, mark);
     store_commit(call->store);

@@ -72,6 +72,10 @@ typedef struct dispatcher {
      * unless that is 0, the answer is a null array. The clients provide it. */
     void (*block)(call *call, wanted_keys wanted, int64_t timeout_ms);
 
+    /* Whether the script that EVAL or EVALSHA names by this argument has the flag `no-writes`. The script engine
+     * provides it. */
+    bool (*declares_no_writes)(const known_command *known, slice argument);
+
     size_t command_count;
     known_command commands[COMMAND_LIMIT]; /* in the order of registration */
     struct command_slot {
@@ -125,6 +129,13 @@ static inline bool command_takes(const command *row, size_t count) {
     return row->arity > 0 ? count == (size_t)row->arity : count >= (size_t)-row->arity;
 }
 
+/* Whether a pause of writes holds a request back. */
+static inline bool dispatcher_may_write(const dispatcher *dispatcher, const known_command *known, const slice *args,
+                                        size_t count) {
+    return command_may_write(known->row) &&
+           !(known->row->flags & RUNS_SCRIPT && count > 1 && dispatcher->declares_no_writes(known, args[1]));
+}
+
 /* Whether the session has yet to say who it is. */
 static inline bool dispatcher_is_stranger(const dispatcher *dispatcher, const session *session) {
     return !session->is_authenticated && dispatcher->needs_password;
@@ -132,6 +143,9 @@ static inline bool dispatcher_is_stranger(const dispatcher *dispatcher, const se
 
 /* Everything for a client's request: it is refused, queued in a transaction, or run and committed. */
 void dispatcher_handle(call *call);
+
+/* Answers a request that is dropped without being parsed. */
+void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const char *error);
 
 /* Whether there is room to subscribe to, or watch, all of the call's arguments. If not, it has replied. */
 bool dispatcher_admits_interests(call *call);
@@ -166,4 +180,6 @@ static inline void dispatcher_execute(call *call) {
 }
 
 #define OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'."
+#define BUFFER_OOM_ERROR(what)                                                                                         \
+    "OOM the " what " is larger than buffer-allowance, and the machine or container has no room for it now"
 #define ARITY_PROBLEM "wrong number of arguments for '%s' command"

@@ -9,16 +9,20 @@ typedef struct transaction {
     bool is_refused; /* a command could not be queued */
     bool is_spoiled; /* a watched key has changed */
     bool may_write;  /* one of the queued commands */
+    bool may_change; /* one of them does more than read keys */
     size_t count;
     buffer queue;
     roster_party watches;
 } transaction;
+
+static inline void transaction_refuse(transaction *transaction) { transaction->is_refused |= transaction->is_open; }
 
 typedef enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT } reply_mode;
 
 typedef struct session {
     reply reply;
     reply_mode reply_mode;
+    bool (*may_grow_reply)(reply *reply, size_t length); /* for commands that change nothing; it may be NULL */
     int database;
     const struct user *user;
     bool is_authenticated;
@@ -29,6 +33,7 @@ typedef struct session {
 } session;
 
 static inline void session_init(session *session, meter *meter) {
-    *session = (struct session){.reply = {.bytes.meter = meter, .protocol = 2}, .transaction.queue.meter = meter};
+    *session = (struct session){.reply = {.bytes.meter = meter, .protocol = 2, .shared.items.meter = meter},
+                                .transaction.queue.meter = meter};
     roster_party_init(&session->transaction.watches);
 }

@@ -67,7 +67,7 @@ static bool read_options(call *call, size_t first, unsigned allowed, string_opti
 
 static void reply_string_or_null(call *call, const place *key) {
     if (key->entry && key->entry->type == TYPE_STRING)
-        reply_bulk(call->reply, entry_string(key->entry));
+        call_reply_string(call, key->entry, entry_string(key->entry));
     else
         reply_null(call->reply);
 }

@@ -78,7 +78,7 @@ void transaction_queue(call *call) {
         bytes = slice_copy(bytes, call->args[i]);
     }
     transaction->count++;
-    transaction->may_write |= command_may_write(call->known->row);
+    transaction->may_write |= dispatcher_may_write(call->dispatcher, call->known, call->args, call->count);
     reply_status(call->reply, SLICE("QUEUED"));
 }
 

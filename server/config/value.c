@@ -50,11 +50,14 @@ static bool set_number(const option *row, int64_t *value, slice text, buffer *pr
 }
 
 static bool set_share(const option *row, memory_share *value, slice text, buffer *problem) {
-    int64_t percent = 0;
+    int64_t percent = 0, least = row->flags & OPTION_TAKES_ZERO_PERCENT ? 0 : 1;
     if (!text.length || text.data[text.length - 1] != '%') {
         if (!set_number(row, &value->bytes, text, problem)) return false;
-    } else if (!parse_integer(slice_first(text, text.length - 1), &percent) || percent < 1 || percent > 100) {
-        return fail(problem, "a percentage must be a whole number from 1 to 100");
+    } else if (!parse_integer(slice_first(text, text.length - 1), &percent) || percent < least || percent > 100) {
+        buffer_print(problem, "a percentage must be a whole number from %" PRId64 " to 100", least);
+        return false;
+    } else {
+        value->bytes = 0;
     }
     value->percent = percent;
     memory_share_measure(value, value->whole_bytes);

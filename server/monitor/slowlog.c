@@ -62,7 +62,7 @@ void slowlog_add(profiler *profiler, const call *call, int64_t duration_us) {
     list_append(&slowlog->entries, &added->node);
     slowlog->count++;
     slowlog_trim(slowlog, (size_t)profiler->host.options->slowlog_length);
-    while (slowlog->meter.bytes > clients->budget_bytes / 4) slowlog_trim(slowlog, slowlog->count - 1);
+    while (slowlog->meter.bytes > clients->limits.budget_bytes / 4) slowlog_trim(slowlog, slowlog->count - 1);
 }
 
 static slowlog *slowlog_of(const call *call) { return &((profiler *)call->context)->slowlog; }

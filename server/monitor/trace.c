@@ -40,8 +40,6 @@ void trace_command(profiler *profiler, const call *call) {
     print_line(&line, profiler, call);
     list_each (each, &clients->monitors, client, in_monitors) {
         if (is_replying && each == clients->running) continue;
-        /* Nothing is written while a script runs, so client_push would not notice. */
-        if (client_unsent_bytes(each) > clients->budget_bytes) client_kill(each, "it is too far behind in MONITOR");
         reply *push = client_push(each);
         if (push) reply_status(push, buffer_slice(&line));
     }

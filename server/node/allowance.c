@@ -4,12 +4,14 @@
 
 enum { SMALLEST_ALLOWANCE_BYTES = 16 * MIB };
 
+static size_t less(size_t bytes, size_t taken_bytes) { return bytes - MIN(bytes, taken_bytes); }
+
 /* It is 0 if there is no `maxmemory`. */
 static size_t limit_bytes(const node *node) { return (size_t)node->settings->store.maxmemory_bytes; }
 
 static size_t configured_bytes(const node *node) {
     if (node->settings->clients.allowance_bytes) return (size_t)node->settings->clients.allowance_bytes;
-    size_t machine_bytes = node->host.machine_bytes, left_bytes = machine_bytes - MIN(machine_bytes, limit_bytes(node));
+    size_t machine_bytes = node->host.machine_bytes, left_bytes = less(machine_bytes, limit_bytes(node));
     size_t bytes = limit_bytes(node) ? MIN(MAX(limit_bytes(node) / 4, GIB), left_bytes / 2) : machine_bytes / 4;
     return MAX(bytes, SMALLEST_ALLOWANCE_BYTES);
 }
@@ -27,26 +29,34 @@ static size_t tls_share_bytes(const node *node) {
     return MAX(is_limited ? (machine_bytes - limit_bytes(node)) / 2 : machine_bytes / 4, SMALLEST_ALLOWANCE_BYTES);
 }
 
-/* Clients and the replication stream may each take all that the other leaves. When both want it, each gets half, so it
- * is the larger that has to give way.
+/* Clients and the replication stream may each take all that the other leaves. When both want it, each gets half of what
+ * scripts have not overdrawn, so it is the larger that has to give way.
  *
  * When the allowance is lowered, the backlog's limit comes down only as the replicas catch up, so that none of them has
  * to resync for it. */
 void allowance_share(node *node) {
     const memory_account *account = &node->account;
     size_t all_bytes = account->allowance_bytes, share_bytes = replication_share_bytes(node);
-    node->clients->budget_bytes = all_bytes - MIN(account->links.bytes, share_bytes);
+    size_t overdraft_bytes = eviction_overdraft_bytes(node->store);
+    size_t room_bytes = less(all_bytes, overdraft_bytes + account->links.bytes);
+    buffers_set_limits(node->clients, room_bytes, MAX(room_bytes, less(all_bytes, share_bytes + overdraft_bytes / 2)));
 
     feed *feed = node->feed;
     node->earlier_lag_limit_bytes = MIN(node->earlier_lag_limit_bytes, 2 * feed_longest_lag_bytes(feed));
-    size_t left_bytes = all_bytes - MIN(all_bytes, account->clients.bytes);
-    feed->lag_limit_bytes = MAX(MAX(left_bytes, share_bytes), node->earlier_lag_limit_bytes);
+    size_t left_bytes = less(all_bytes, overdraft_bytes + account->clients.bytes);
+    size_t least_bytes = MAX(less(share_bytes, overdraft_bytes / 2), (size_t)node->settings->replication.backlog_bytes);
+    feed->lag_limit_bytes = MAX(MAX(left_bytes, least_bytes), node->earlier_lag_limit_bytes);
 }
 
 void allowance_reconsider(node *node) {
-    node->dataset.machine_bytes = node->memory.machine_bytes = node->host.machine_bytes;
+    node->dataset.machine_bytes = node->memory.machine_bytes = node->clients->limits.machine_bytes =
+        node->host.machine_bytes;
     memory_share_measure(&node->settings->store.maxmemory, (int64_t)node->host.machine_bytes);
     memory_share_measure(&node->settings->clients.client_memory, node->settings->store.maxmemory_bytes);
+    const output_limit *limit = &node->settings->clients.output_limits[CLASS_REPLICA];
+    node->feed->replica_limit.hard_bytes = (size_t)limit->hard_bytes;
+    node->feed->replica_limit.soft_bytes = (size_t)limit->soft_bytes;
+    node->feed->replica_limit.soft_seconds = limit->soft_seconds;
     node->tls_limit_bytes = tls_share_bytes(node);
 
     size_t old_bytes = node->account.allowance_bytes;

@@ -1,8 +1,13 @@
 #include "server/node/listeners.h"
 
+#include <grp.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+/* From 1.45 on, libuv accepts one connection for each poll, so a burst would wait through as many turns. The rest are
+ * taken here, up to a limit that lets the turn come under a flood. An error is left for libuv to meet and report. */
+enum { FIRST_LIBUV_TO_ACCEPT_ONE = 0x012d00, ACCEPTS_PER_POLL = 1000 };
 
 static bool has_socket(const port_sockets *port, const uv_stream_t *server) {
     for (size_t i = 0; i < port->count; i++)
@@ -20,8 +25,11 @@ static void on_connection(uv_stream_t *server, int status) {
         listeners->called_over_http(listeners->context);
         return;
     }
-    transport *accepted = stream_accept(server, (unsigned)listeners->options->keepalive_seconds);
-    if (accepted) listeners->accepted(listeners->context, accepted, has_socket(&listeners->tls, server));
+    unsigned keepalive_seconds = (unsigned)listeners->options->keepalive_seconds;
+    int left = uv_version() >= FIRST_LIBUV_TO_ACCEPT_ONE ? ACCEPTS_PER_POLL : 1;
+    for (transport *accepted = stream_accept(server, keepalive_seconds); accepted;
+         accepted = --left ? stream_accept_next(server, keepalive_seconds) : NULL)
+        listeners->accepted(listeners->context, accepted, has_socket(&listeners->tls, server));
 }
 
 static void free_server(uv_handle_t *handle) { memory_free(NULL, handle, sizeof(union uv_any_handle)); }
@@ -34,6 +42,15 @@ static int start_listening(listeners *listeners, uv_stream_t *server, int status
     if (!status) status = uv_listen(server, (int)listeners->options->tcp_backlog, on_connection);
     if (status) close_server(server);
     return status;
+}
+
+/* As in Redis, the node runs without the mark if it may not set one. */
+static void mark_socket(const listeners *listeners, const uv_tcp_t *server) {
+    uint32_t mark = (uint32_t)listeners->options->socket_mark;
+    uv_os_fd_t descriptor;
+    if (!mark || uv_fileno((const uv_handle_t *)server, &descriptor) != 0) return;
+    if (setsockopt(descriptor, SOL_SOCKET, SO_MARK, &mark, sizeof mark) != 0)
+        log_write(listeners->logger, LOG_WARNING, "'socket-mark-id' has no effect: %s", strerror(errno));
 }
 
 static int listen_on_address(listeners *listeners, port_sockets *opened, const char *host, int64_t number) {
@@ -52,6 +69,7 @@ static int listen_on_address(listeners *listeners, port_sockets *opened, const c
     status =
         uv_tcp_bind(server, lookup.addrinfo->ai_addr, lookup.addrinfo->ai_family == AF_INET6 ? UV_TCP_IPV6ONLY : 0);
     uv_freeaddrinfo(lookup.addrinfo);
+    mark_socket(listeners, server);
     status = start_listening(listeners, (uv_stream_t *)server, status);
     if (!status) opened->sockets[opened->count++] = (uv_stream_t *)server;
     return status;
@@ -117,7 +135,7 @@ static void remove_stale_socket(const struct sockaddr_un *address) {
     close(probe);
 }
 
-static int listen_on_path(listeners *listeners, slice path) {
+static int listen_on_path(listeners *listeners, slice path, const struct group *group) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (path.length >= sizeof address.sun_path) return UV_ENAMETOOLONG;
     slice_copy(address.sun_path, path);
@@ -127,6 +145,8 @@ static int listen_on_path(listeners *listeners, slice path) {
     uv_pipe_init(listeners->loop, server, 0);
     int status = uv_pipe_bind(server, address.sun_path);
     mode_t mode = (mode_t)listeners->options->socket_mode;
+    if (!status && group && chown(address.sun_path, (uid_t)-1, group->gr_gid) != 0)
+        status = uv_translate_sys_error(errno);
     if (!status && mode && chmod(address.sun_path, mode) != 0) status = uv_translate_sys_error(errno);
     status = start_listening(listeners, (uv_stream_t *)server, status);
     if (!status) listeners->local = (uv_stream_t *)server;
@@ -136,7 +156,14 @@ static int listen_on_path(listeners *listeners, slice path) {
 bool listeners_update(listeners *listeners, buffer *problem) {
     if (!update_tcp(listeners, problem)) return false;
     slice path = buffer_slice(&listeners->options->socket_path);
-    int status = path.length && !listeners->local ? listen_on_path(listeners, path) : 0;
+    const buffer *group_name = &listeners->options->socket_group;
+    bool must_open = path.length && !listeners->local, has_group = must_open && group_name->length;
+    const struct group *group = has_group ? getgrnam(group_name->data) : NULL;
+    if (has_group && !group) {
+        buffer_print(problem, "unixsocketgroup: there is no group '%s'", group_name->data);
+        return false;
+    }
+    int status = must_open ? listen_on_path(listeners, path, group) : 0;
     bool is_listening = listeners->plain.count || listeners->tls.count || listeners->local;
     if (status)
         buffer_print(problem, "cannot listen on the Unix socket %s: %s", path.data, uv_strerror(status));

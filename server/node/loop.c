@@ -67,7 +67,7 @@ static void offload(void *context, void (*work)(void *), void (*done)(void *), v
 
 static transport *connect_to(void *context, const endpoint *address) {
     loop *loop = context;
-    transport *stream = stream_connect(&loop->uv, address);
+    transport *stream = stream_connect(&loop->uv, address, loop->settings->process.source_address.data);
     return loop->settings->tls.secures_replication ? tls_connect(loop->tls, stream, address->host) : stream;
 }
 

@@ -123,9 +123,9 @@ static void create_modules(node *node) {
     node->store = store_create((store_host){&settings->store, &node->clock.now, &node->host.secret, &node->account,
                                             random_next(&node->generator), node, offload, report_dead});
     node->dataset = store_dataset_make(node->store, node->host.machine_bytes);
-    node->feed = feed_create(
-        (replication_host){&settings->replication, &node->dataset.dataset, &node->clock, logger, &node->account.links},
-        &node->generator);
+    node->feed = feed_create((replication_host){&settings->replication, &node->dataset.dataset, &node->clock, logger,
+                                                &node->account.links, &node->account},
+                             &node->generator);
     node->dispatcher = dispatcher_create(node->store, &node->account.clients);
     register_data_commands(node->dispatcher);
     node->scripts = script_engine_create(
@@ -229,6 +229,7 @@ int64_t node_turn(node *node) {
     if (!node->is_stopping) clients_serve(node->clients);
     int64_t background_ms = node->is_stopping ? node->clock.local_ms + 1 : background_run(node);
     memory_report_note_peak(&node->memory);
+    buffers_review(node->clients);
     int64_t links_ms = role_send(node), files_ms = persist_run(node->persist);
     shutdown_watch(node);
     release_replies(node);

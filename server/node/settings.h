@@ -16,8 +16,8 @@ typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTAR
 
 /* For the loop: where it listens, and what the process does. A simulated node has no use for any but the port. */
 typedef struct process_options {
-    int64_t port, tcp_backlog, keepalive_seconds, socket_mode, http_port;
-    buffer bind, http_bind, socket_path;
+    int64_t port, tcp_backlog, keepalive_seconds, socket_mode, socket_mark, http_port;
+    buffer bind, http_bind, source_address, socket_path, socket_group;
     buffer directory, log_path, pid_path;
     log_level log_level;
     bool uses_syslog;

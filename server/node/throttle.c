@@ -69,7 +69,7 @@ int64_t throttle_run(node *node) {
 
 removal_pace throttle_removals(node *node) {
     throttle *throttle = &node->background.throttle;
-    bool is_at_risk = feed_has_reader_past(node->feed, SLOWING_PERCENT) || clients_have_reader_at_risk(node->clients);
+    bool is_at_risk = feed_has_reader_past(node->feed, SLOWING_PERCENT) || buffers_have_reader_at_risk(node->clients);
     if (!is_at_risk || budget_left_ms(throttle) < THROTTLE_STEP_MS) return REMOVE_FREELY;
     throttle->is_engaged = true;
     return feed_has_reader_past(node->feed, STOPPING_PERCENT) ? REMOVE_NOTHING : REMOVE_SLOWLY;

@@ -44,13 +44,19 @@ static bool open_file(disk_file *file) {
     return file->descriptor >= 0 || fail(file, "open");
 }
 
-static bool append(disk_file *file, slice frames) {
-    if (!frames.length) return true;
+static bool append(disk_file *file, const segment *parts, size_t count) {
+    if (!count) return true;
     char head[BLOCK_HEAD_BYTES], tail[BLOCK_TAIL_BYTES];
     file_position start = file->position, end = start;
-    format_wrap_block(&end, frames, head, tail);
-    struct iovec parts[] = {{head, sizeof head}, {(char *)frames.data, frames.length}, {tail, sizeof tail}};
-    if (!write_parts(file, parts, COUNT_OF(parts), start.bytes)) return false;
+    format_wrap_block(&end, parts, count, head, tail);
+    buffer vectors = {0};
+    *BUFFER_PUSH(&vectors, struct iovec) = (struct iovec){head, sizeof head};
+    for (size_t i = 0; i < count; i++)
+        *BUFFER_PUSH(&vectors, struct iovec) = (struct iovec){(char *)parts[i].bytes.data, parts[i].bytes.length};
+    *BUFFER_PUSH(&vectors, struct iovec) = (struct iovec){tail, sizeof tail};
+    bool is_written = write_parts(file, BUFFER_ITEMS(&vectors, struct iovec), (int)count + 2, start.bytes);
+    buffer_free(&vectors);
+    if (!is_written) return false;
     file->position = end;
     /* Starts the disk on a draft's blocks, so that the last sync has little left to do. */
     if (file->is_draft)
@@ -84,9 +90,9 @@ static void close_file(disk_file *file) {
     file->descriptor = -1;
 }
 
-void disk_run(disk_file *file, slice frames, unsigned steps) {
-    bool only_closes = steps == DISK_CLOSE && !frames.length;
-    bool goes_on = !only_closes && open_file(file) && append(file, frames);
+void disk_run(disk_file *file, const segment *parts, size_t count, unsigned steps) {
+    bool only_closes = steps == DISK_CLOSE && !count;
+    bool goes_on = !only_closes && open_file(file) && append(file, parts, count);
     if (goes_on && steps & DISK_SYNC) goes_on = sync_file(file);
     if (goes_on && steps & DISK_PUBLISH) goes_on = publish(file);
     if (goes_on && steps & DISK_REMOVE_LOG) goes_on = remove_log(file);

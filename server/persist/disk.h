@@ -25,8 +25,8 @@ typedef struct disk_file {
     int error;
 } disk_file;
 
-/* The frames, if there are any, become one block. */
-void disk_run(disk_file *file, slice frames, unsigned steps);
+/* The parts, if there are any, are whole frames together, and become one block. */
+void disk_run(disk_file *file, const segment *parts, size_t count, unsigned steps);
 
 /* For a file that has failed. */
 void disk_describe_failure(const disk_file *file, buffer *problem);

@@ -1,6 +1,7 @@
 #include "server/persist/format.h"
 
 #include <endian.h>
+#define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
 #include <xxhash.h>
 
 #include "common/invariant.h"
@@ -26,9 +27,15 @@ static file_position after_header(const char *header) {
     return (file_position){FILE_HEADER_BYTES, XXH3_64bits(header, HEADER_CHECKSUM_AT)};
 }
 
-static file_position after_block(file_position position, slice frames) {
-    return (file_position){position.bytes + BLOCK_HEAD_BYTES + frames.length + BLOCK_TAIL_BYTES,
-                           XXH3_64bits_withSeed(frames.data, frames.length, position.checksum)};
+static file_position after_block(file_position position, const segment *parts, size_t count) {
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_64bits_reset_withSeed(&state, position.checksum);
+    for (size_t i = 0; i < count; i++) {
+        XXH3_64bits_update(&state, parts[i].bytes.data, parts[i].bytes.length);
+        position.bytes += parts[i].bytes.length;
+    }
+    return (file_position){position.bytes + BLOCK_HEAD_BYTES + BLOCK_TAIL_BYTES, XXH3_64bits_digest(&state)};
 }
 
 static uint32_t check_of_length(file_position position, const char *head) {
@@ -44,19 +51,21 @@ file_position format_append_header(buffer *output) {
     return position;
 }
 
-void format_wrap_block(file_position *position, slice frames, char head[static BLOCK_HEAD_BYTES],
+void format_wrap_block(file_position *position, const segment *parts, size_t count, char head[static BLOCK_HEAD_BYTES],
                        char tail[static BLOCK_TAIL_BYTES]) {
-    INVARIANT(frames.length <= BLOCK_LIMIT_BYTES);
-    put_32(head, (uint32_t)frames.length);
+    file_position end = after_block(*position, parts, count);
+    uint64_t length = end.bytes - position->bytes - BLOCK_HEAD_BYTES - BLOCK_TAIL_BYTES;
+    INVARIANT(length <= BLOCK_LIMIT_BYTES);
+    put_32(head, (uint32_t)length);
     put_32(head + 4, check_of_length(*position, head));
-    *position = after_block(*position, frames);
+    *position = end;
     put_64(tail, position->checksum);
     tail[8] = END_MARK;
 }
 
 void format_append_block(buffer *output, file_position *position, slice frames) {
     char *head = buffer_extend(output, BLOCK_HEAD_BYTES + frames.length + BLOCK_TAIL_BYTES);
-    format_wrap_block(position, frames, head, slice_copy(head + BLOCK_HEAD_BYTES, frames));
+    format_wrap_block(position, &(segment){.bytes = frames}, 1, head, slice_copy(head + BLOCK_HEAD_BYTES, frames));
 }
 
 const char *format_scan_header(slice input, uint32_t *version, file_position *position) {
@@ -78,7 +87,7 @@ size_t format_block_bytes(file_position position, const char head[static BLOCK_H
 bool format_scan_block(file_position *position, slice block, slice *frames) {
     slice inside = {block.data + BLOCK_HEAD_BYTES, block.length - BLOCK_HEAD_BYTES - BLOCK_TAIL_BYTES};
     const char *tail = inside.data + inside.length;
-    file_position next = after_block(*position, inside);
+    file_position next = after_block(*position, &(segment){.bytes = inside}, 1);
     if (get_64(tail) != next.checksum || tail[8] != END_MARK) return false;
     *position = next;
     *frames = inside;

@@ -9,7 +9,7 @@
  * a crash has torn, whether the rest is missing or zeros, cannot be taken for damage, nor damage for it. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/segments.h"
 
 /* A release that adds what older ones must not skip raises the version. A new kind of message needs none: they refuse
  * it anyway. */
@@ -27,9 +27,9 @@ typedef struct file_position {
 file_position format_append_header(buffer *output);
 
 /* These move the position past the block. The second is for frames that are not to be copied: the block is the head,
- * the frames and the tail. They keep no state, so any thread may call them. */
+ * the frames in their parts, and the tail. They keep no state, so any thread may call them. */
 void format_append_block(buffer *output, file_position *position, slice frames);
-void format_wrap_block(file_position *position, slice frames, char head[static BLOCK_HEAD_BYTES],
+void format_wrap_block(file_position *position, const segment *parts, size_t count, char head[static BLOCK_HEAD_BYTES],
                        char tail[static BLOCK_TAIL_BYTES]);
 
 /* The input is the start of a file. Returns NULL, or what is wrong. The version may be one that is not known. */

@@ -81,7 +81,7 @@ static void take_message(loader *loader, const Wire__Down *message, slice frame)
     receiver *receiver = loader->receiver;
     const char *problem = intake_message(receiver, message, frame);
     if (!problem) {
-        loader->keeps_block |= receiver->state == FOLLOWING && !receiver->group.length;
+        loader->keeps_block |= receiver->state == FOLLOWING && !receiver->group.bytes;
     } else if (message->message_case == WIRE__DOWN__MESSAGE__NOT_SET) {
         fail_as_too_new(loader, problem);
     } else if (needs_more_databases(loader, message)) {

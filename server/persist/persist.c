@@ -69,7 +69,7 @@ void persist_retire(persist *persist, writer **writer) {
 static void close_retired(persist *persist) {
     list_each (each, &persist->closing, writer, node) {
         if (!each->is_busy && !each->file.failed_to && !(each->job.steps & DISK_CLOSE)) {
-            if (each->file.is_draft) each->whole_bytes = each->gathered.length = 0;
+            if (each->file.is_draft) writer_discard(each);
             writer_submit(each, each->whole_bytes ? DISK_SYNC | DISK_CLOSE : DISK_CLOSE);
         }
         if (!each->is_busy) writer_destroy(each);

@@ -17,10 +17,14 @@ static size_t block_bytes(const writer *writer) {
     return writer->sender->state == SENDING_SNAPSHOT ? GATHERED_BYTES : LOG_GATHERED_BYTES;
 }
 
-bool writer_has_full_block(const writer *writer) { return writer->whole_bytes >= block_bytes(writer); }
+static size_t ready_bytes(const writer *writer) {
+    return writer->whole_bytes + writer->shared.bytes - writer->unfinished_shared_bytes;
+}
+
+bool writer_has_full_block(const writer *writer) { return ready_bytes(writer) >= block_bytes(writer); }
 
 static void update_congestion(writer *writer) {
-    writer->transport.congested = writer->whole_bytes >= block_bytes(writer) + writer->extra_bytes;
+    writer->transport.congested = ready_bytes(writer) >= block_bytes(writer) + writer->extra_bytes;
 }
 
 static void size_next_job(writer *writer) {
@@ -33,23 +37,38 @@ static void size_next_job(writer *writer) {
 
 static writer *writer_of(transport *transport) { return CONTAINER_OF(transport, writer, transport); }
 
+static void count_whole_frames(writer *writer) {
+    for (;;) {
+        slice rest = slice_after(buffer_slice(&writer->gathered), writer->whole_bytes);
+        if (frame_bytes(rest) > rest.length + writer->unfinished_shared_bytes) break;
+        writer->whole_bytes += frame_bytes(rest) - writer->unfinished_shared_bytes;
+        writer->unfinished_shared_bytes = 0;
+    }
+    update_congestion(writer);
+}
+
 /* It takes all that it is given, so the sender never has to split a frame of its own. Only one from the backlog can
  * come in parts, which is how writer_gather can subtract the unfinished bytes from the offset. */
 static size_t take_bytes(transport *transport, slice bytes) {
-    writer *writer = writer_of(transport);
-    buffer_append(&writer->gathered, bytes);
-    for (slice rest = slice_after(buffer_slice(&writer->gathered), writer->whole_bytes);
-         frame_bytes(rest) <= rest.length; rest = slice_after(rest, frame_bytes(rest)))
-        writer->whole_bytes += frame_bytes(rest);
-    update_congestion(writer);
+    buffer_append(&writer_of(transport)->gathered, bytes);
+    count_whole_frames(writer_of(transport));
     return bytes.length;
+}
+
+/* Only a whole frame makes the writer congested, so the rest of this one follows at once. */
+static void take_shared(transport *transport, segment value) {
+    writer *writer = writer_of(transport);
+    value.position = writer->gathered.length;
+    segments_append(&writer->shared, value);
+    writer->unfinished_shared_bytes = value.bytes.length;
+    count_whole_frames(writer);
 }
 
 static void set_reading(transport *transport, bool reading) { (void)transport, (void)reading; }
 
 static void lose_sender(transport *transport) { writer_of(transport)->sender = NULL; }
 
-static const transport_operations operations = {take_bytes, set_reading, lose_sender};
+static const transport_operations operations = {take_bytes, set_reading, lose_sender, .write_shared = take_shared};
 
 static writer *writer_create(writer_host host, disk_file file, file_content content) {
     meter *meter = host.feed->host.meter;
@@ -57,8 +76,9 @@ static writer *writer_create(writer_host host, disk_file file, file_content cont
     *created = (writer){.host = host,
                         .transport = {&operations, .descriptor = -1},
                         .gathered.meter = meter,
+                        .shared.items.meter = meter,
                         .file = file,
-                        .job.frames.meter = meter,
+                        .job = {.frames.meter = meter, .shared.items.meter = meter},
                         .file_bytes = file.position.bytes};
     created->sender = feed_open_file(host.feed, &created->transport, content);
     created->whole_offset = feed_offset(host.feed);
@@ -77,12 +97,18 @@ void writer_stop_gathering(writer *writer) {
     if (writer->sender) sender_drop(writer->sender, "its file is complete or given up");
 }
 
+void writer_discard(writer *writer) {
+    writer->whole_bytes = writer->gathered.length = 0;
+    segments_clear(&writer->shared);
+}
+
 void writer_destroy(writer *writer) {
     INVARIANT(!writer->is_busy);
     writer_stop_gathering(writer);
-    disk_run(&writer->file, SLICE(""), DISK_CLOSE);
+    disk_run(&writer->file, NULL, 0, DISK_CLOSE);
     list_remove(&writer->node);
     buffer_free(&writer->gathered);
+    segments_clear(&writer->shared);
     buffer_free(&writer->job.frames);
     memory_free(writer->host.feed->host.meter, writer, sizeof *writer);
 }
@@ -103,12 +129,16 @@ bool writer_has_caught_up(const writer *writer) {
 
 static void run_job(void *argument) {
     writer *writer = argument;
-    disk_run(&writer->file, buffer_slice(&writer->job.frames), writer->job.steps);
+    buffer parts = {0};
+    segments_interleave(&writer->job.shared, buffer_slice(&writer->job.frames), &parts);
+    disk_run(&writer->file, BUFFER_ITEMS(&parts, segment), BUFFER_COUNT(&parts, segment), writer->job.steps);
+    buffer_free(&parts);
 }
 
 static void finish_job(void *argument) {
     writer *writer = argument;
     writer->is_busy = false;
+    segments_clear(&writer->job.shared);
     if (writer->file.failed_to) return;
     writer->file_bytes = writer->file.position.bytes;
     writer->is_synced = writer->job.steps & DISK_SYNC;
@@ -120,7 +150,7 @@ static void finish_job(void *argument) {
 }
 
 void writer_submit(writer *writer, unsigned steps) {
-    INVARIANT(!writer->is_busy);
+    INVARIANT(!writer->is_busy && !writer->unfinished_shared_bytes);
     buffer frames = writer->gathered;
     writer->gathered = writer->job.frames;
     buffer_append(&writer->gathered, slice_after(buffer_slice(&frames), writer->whole_bytes));
@@ -129,6 +159,8 @@ void writer_submit(writer *writer, unsigned steps) {
     writer->transport.congested = false;
 
     writer->job.frames = frames;
+    writer->job.shared = writer->shared;
+    writer->shared = (segment_list){.items.meter = frames.meter};
     writer->job.steps = steps;
     writer->job.offset = writer->whole_offset;
     writer->is_busy = true;

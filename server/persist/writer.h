@@ -22,14 +22,17 @@ typedef struct writer {
     sender *sender; /* NULL once no more will come */
 
     buffer gathered;
-    size_t extra_bytes;    /* that it may gather in this turn, beyond the usual amount */
-    size_t whole_bytes;    /* of those, the ones in whole frames */
-    uint64_t whole_offset; /* which the stream reaches with them */
+    segment_list shared;            /* the large values that are missing from those bytes, by where they belong */
+    size_t unfinished_shared_bytes; /* of the value in the frame that is not yet whole */
+    size_t extra_bytes;             /* that it may gather in this turn, beyond the usual amount */
+    size_t whole_bytes;             /* of `gathered`, the ones in whole frames */
+    uint64_t whole_offset;          /* which the stream reaches with them */
 
     bool is_busy; /* `file` and `job` are another thread's */
     disk_file file;
     struct {
         buffer frames;
+        segment_list shared;
         unsigned steps;
         uint64_t offset;
     } job;
@@ -52,6 +55,9 @@ void writer_destroy(writer *writer);
 int64_t writer_gather(writer *writer);
 
 void writer_stop_gathering(writer *writer);
+
+/* Drops what it has gathered. */
+void writer_discard(writer *writer);
 
 /* Starts a job with the whole frames so far, and these DISK_ steps. It must not be busy. */
 void writer_submit(writer *writer, unsigned steps);

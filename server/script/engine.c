@@ -138,6 +138,17 @@ static void evalsha(call *call) { evaluate_sha(call, false); }
 
 static void evalsha_ro(call *call) { evaluate_sha(call, true); }
 
+static bool declares_no_writes(const known_command *known, slice argument) {
+    const script_engine *engine = known->context;
+    char hex[SHA_TEXT_BYTES];
+    const source *loaded = known->row->run == evalsha ? find(engine->store, argument, hex) : NULL;
+    reply ignored = {.protocol = 2};
+    unsigned flags;
+    bool is_parsed = shebang_parse(loaded ? loaded->text : argument, &flags, &ignored);
+    buffer_free(&ignored.bytes);
+    return is_parsed && flags & SCRIPT_NO_WRITES;
+}
+
 static void script_load(call *call) {
     char hex[SHA_TEXT_BYTES];
     slice sha = sha_of(hex, call->args[2]);
@@ -243,6 +254,7 @@ script_engine *script_engine_create(script_host host) {
     store->sources.dropping = forget_source;
     store->sources.context = engine;
     store->eviction.script_max_memory_bytes = &host.options->max_memory_bytes;
+    host.dispatcher->declares_no_writes = declares_no_writes;
     dispatcher_register(host.dispatcher, &script_commands, engine);
     return engine;
 }

@@ -117,7 +117,7 @@ static bool apply_record(store *store, const record *record, struct store *servi
     return true;
 }
 
-bool store_apply(store *store, batch_reader records, struct store *serving) {
+static bool apply_all(store *store, batch_reader records, struct store *serving) {
     usage_reading reading = serving ? batch_usage_reading(&records) : (usage_reading){0};
     if (serving) usage_follow_sender(store, &reading);
     batch_reader *usages = reading.ms ? &records : NULL;
@@ -136,8 +136,15 @@ bool store_apply(store *store, batch_reader records, struct store *serving) {
     }
 }
 
+bool store_apply(store *store, batch_reader records, struct store *serving) {
+    store->arguments = records.shared;
+    bool fits = apply_all(store, records, serving);
+    store->arguments = NULL;
+    return fits;
+}
+
 bool store_has_empty_collection(const store *store) {
-    for (int i = 0; i < store->database_count; i++)
-        if (store->keyspaces[i]->empty_count) return true;
+    for (int i = 0; i < store->occupancy.count; i++)
+        if (store_occupied(store, i)->empty_count) return true;
     return false;
 }

@@ -120,7 +120,7 @@ static void undo_flush(store *store, const record *saved, void *object, bool rol
     if (rolling_back) {
         meter_move(&discarded->total, &store->used);
         discarded = store->keyspaces[saved->database];
-        store->keyspaces[saved->database] = object;
+        store_set_keyspace(store, saved->database, object);
     }
     store_discard_keyspace(store, discarded);
 }
@@ -128,7 +128,7 @@ static void undo_flush(store *store, const record *saved, void *object, bool rol
 void store_flush(store *store, int database) {
     keyspace *old = store->keyspaces[database];
     record flush = {RECORD_FLUSH, .database = database};
-    store->keyspaces[database] = keyspace_create(database, store->host.secret, old->link_bytes, &store->used);
+    store_set_keyspace(store, database, keyspace_create(store->host.secret, old->link_bytes, &store->used));
     meter_move(&old->total, NULL);
     store->journal.removals += old->table.count != 0;
     if (store->journal.undo.depth)
@@ -140,10 +140,8 @@ void store_flush(store *store, int database) {
 
 static void swap_keyspaces(store *store, int database, int other) {
     keyspace *first = store->keyspaces[database];
-    store->keyspaces[database] = store->keyspaces[other];
-    store->keyspaces[other] = first;
-    store->keyspaces[database]->database = database;
-    store->keyspaces[other]->database = other;
+    store_set_keyspace(store, database, store->keyspaces[other]);
+    store_set_keyspace(store, other, first);
 }
 
 static void undo_swap(store *store, const record *saved, void *object, bool rolling_back) {
@@ -159,7 +157,7 @@ void store_swap(store *store, int database, int other) {
 }
 
 void store_publish(store *store, record_kind kind, slice channel, slice message) {
-    record publish = {kind, .key = channel, .value = message};
+    record publish = {kind, .key = channel, .value = message, .blob = store_argument_blob(store, message)};
     journal_write(&store->journal, &publish);
     journal_tell(&store->journal, &publish);
 }

@@ -102,11 +102,11 @@ place density_take_victim(store *store) {
     /* Shares are rounded from a random start, so that a small database is not always passed over. */
     lowest lowest = {0};
     size_t sample_keys = MIN(keys, SAMPLE_KEYS), remainder = random_below(&store->generator, keys);
-    for (int i = 0; i < store->database_count; i++) {
-        remainder += sample_keys * store_key_count(store, i);
+    for (int i = 0; i < store->occupancy.count; i++) {
+        remainder += sample_keys * store_occupied(store, i)->table.count;
         if (remainder < keys) continue;
         for (size_t seen = 0, share = remainder / keys; seen < share;)
-            seen += visit_bucket(store, store->keyspaces[i], &lowest);
+            seen += visit_bucket(store, store_occupied(store, i), &lowest);
         remainder %= keys;
     }
 
@@ -120,12 +120,13 @@ place density_take_victim(store *store) {
 /* Some database must have keys. */
 static void sweep_bucket(store *store) {
     density *density = &store->density;
-    while (!density->buckets_to_sweep || !store_key_count(store, density->swept_database)) {
-        density->swept_database = (density->swept_database + 1) % store->database_count;
-        density->buckets_to_sweep = store->keyspaces[density->swept_database]->table.buckets.count;
+    int *index = &density->swept_index, count = store->occupancy.count;
+    while (!density->buckets_to_sweep || *index >= count || !store_occupied(store, *index)->table.count) {
+        *index = (*index + 1) % count;
+        density->buckets_to_sweep = store_occupied(store, *index)->table.buckets.count;
     }
     density->buckets_to_sweep--;
-    visit_bucket(store, store->keyspaces[density->swept_database], &(lowest){0});
+    visit_bucket(store, store_occupied(store, *index), &(lowest){0});
 }
 
 density_mark density_insert(const place *inserted) {
@@ -151,9 +152,11 @@ density_mark density_insert(const place *inserted) {
 /* NULL if it hits an empty bucket. */
 static const entry *random_entry(store *store, size_t keys) {
     size_t chosen = random_below(&store->generator, keys);
-    int database = 0;
-    while (chosen >= store_key_count(store, database)) chosen -= store_key_count(store, database++);
-    const table *table = &store->keyspaces[database]->table;
+    const table *table = &store_occupied(store, 0)->table;
+    for (int i = 1; chosen >= table->count; i++) {
+        chosen -= table->count;
+        table = &store_occupied(store, i)->table;
+    }
     size_t bucket = random_below(&store->generator, table->buckets.count), size = table_bucket_size(table, bucket);
     return size ? table_bucket_item(table, bucket, random_below(&store->generator, size)) : NULL;
 }

@@ -45,8 +45,8 @@ typedef struct density {
     density_clock clock;
 
     unsigned sweep_insertions; /* since the last step of the sweep against wrap-around */
-    int swept_database;
-    size_t buckets_to_sweep; /* before it goes on to the next database */
+    int swept_index;           /* among the occupied databases */
+    size_t buckets_to_sweep;   /* before it goes on to the next database */
 
     uint8_t *ghosts; /* fingerprints of evicted keys */
     size_t ghost_count;

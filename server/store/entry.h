@@ -5,7 +5,7 @@
  * Its table slot is the only lasting reference to it, so any change may move it. Only the store changes entries. */
 #pragma once
 
-#include "common/memory.h"
+#include "common/blob.h"
 #include "proto/record.h"
 
 enum {
@@ -30,6 +30,7 @@ typedef struct large_string {
     large_value base;
     size_t length;
     char *bytes;
+    blob *shared; /* while replies or records refer to the bytes, which must then neither change nor move */
 } large_string;
 
 static inline int64_t entry_deadline_ms(const entry *entry) {
@@ -95,6 +96,18 @@ const char *value_type_name(value_type type);
 /* The bytes are the caller's to fill. */
 large_string *large_string_create(size_t length);
 void large_string_resize(large_string *string, size_t length);
+
+/* A string whose bytes are those of an adoptable blob. */
+large_string *large_string_adopt(blob *blob);
+
+/* The string's bytes as a blob. The caller must take a reference at once. */
+blob *large_string_share(large_string *string, memory_account *account);
+
+/* Before a change: if the bytes are shared, the string gets a copy of its own. */
+void large_string_unshare(large_string *string);
+
+/* For a string that is about to be freed: leaves its shared bytes to those who refer to them. */
+void large_string_abandon(blob *shared);
 
 /* Offers all of a string, but only the head of a collection. Returns where the value is now. */
 large_value *large_value_move(large_value *value, mover *mover);

@@ -6,11 +6,10 @@
 enum { CATCH_UP_KEYS = 32, SPARING_TRIES = 16 };
 
 const char *const eviction_policy_names[] = {
-    [NO_EVICTION] = "noeviction",          [ALLKEYS_LRU] = "allkeys-lru",
-    [ALLKEYS_LFU] = "allkeys-lfu",         [ALLKEYS_RANDOM] = "allkeys-random",
-    [ALLKEYS_DENSITY] = "allkeys-density", [VOLATILE_LRU] = "volatile-lru",
-    [VOLATILE_LFU] = "volatile-lfu",       [VOLATILE_RANDOM] = "volatile-random",
-    [VOLATILE_TTL] = "volatile-ttl",       NULL,
+    [NO_EVICTION] = "noeviction",        [ALLKEYS_LRU] = "allkeys-lru",         [ALLKEYS_LFU] = "allkeys-lfu",
+    [ALLKEYS_RANDOM] = "allkeys-random", [ALLKEYS_DENSITY] = "allkeys-density", [VOLATILE_LRU] = "volatile-lru",
+    [VOLATILE_LFU] = "volatile-lfu",     [VOLATILE_RANDOM] = "volatile-random", [VOLATILE_TTL] = "volatile-ttl",
+    [ALLKEYS_LRM] = "allkeys-lrm",       [VOLATILE_LRM] = "volatile-lrm",       NULL,
 };
 
 size_t eviction_limit_bytes(const store *store) {
@@ -53,8 +52,8 @@ size_t eviction_overdraft_bytes(const store *store) {
 static size_t evictable_bytes(const store *store) {
     eviction_policy policy = store->host.options->policy;
     size_t bytes = 0;
-    for (int i = 0; policy != NO_EVICTION && i < store->database_count; i++) {
-        const keyspace *keyspace = store->keyspaces[i];
+    for (int i = 0; policy != NO_EVICTION && i < store->occupancy.count; i++) {
+        const keyspace *keyspace = store_occupied(store, i);
         bytes += keyspace->expiring.bytes + (policy_is_volatile(policy) ? 0 : keyspace->lasting.bytes);
     }
     return bytes;

@@ -14,15 +14,20 @@ typedef enum eviction_policy {
     ALLKEYS_LFU,
     ALLKEYS_RANDOM,
     ALLKEYS_DENSITY,
+    ALLKEYS_LRM,
     VOLATILE_LRU,
     VOLATILE_LFU,
     VOLATILE_RANDOM,
     VOLATILE_TTL,
+    VOLATILE_LRM,
 } eviction_policy;
 
 extern const char *const eviction_policy_names[];
 
 static inline bool policy_is_lfu(eviction_policy policy) { return policy == ALLKEYS_LFU || policy == VOLATILE_LFU; }
+
+/* Least recently modified: LRU, in which only a write counts as a use. */
+static inline bool policy_is_lrm(eviction_policy policy) { return policy == ALLKEYS_LRM || policy == VOLATILE_LRM; }
 
 /* A good victim from an earlier sample. It is named by its slot, as the entry may have gone since. */
 typedef struct candidate {

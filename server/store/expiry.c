@@ -13,11 +13,7 @@ typedef struct tally {
     size_t tested, reclaimed;
 } tally;
 
-int64_t expiry_next_ms(const store *store) {
-    int64_t next_ms = NEVER;
-    for (int i = 0; i < store->database_count; i++) next_ms = MIN(next_ms, store->keyspaces[i]->deadlines.earliest_ms);
-    return next_ms;
-}
+int64_t expiry_next_ms(const store *store) { return store->occupancy.deadlines.earliest_ms; }
 
 static void reclaim(place *dead) {
     store *store = dead->store;
@@ -61,15 +57,21 @@ static size_t reclaim_in(store *store, keyspace *keyspace, size_t bucket_count) 
 
 /* The databases take turns, so that a storm in one does not make the others late. */
 bool expiry_reclaim(store *store, size_t bucket_count) {
-    for (int i = 0; i < store->database_count; i++) {
-        store->expiry.reclaimed_database = (store->expiry.reclaimed_database + 1) % store->database_count;
-        if (reclaim_in(store, store->keyspaces[store->expiry.reclaimed_database], bucket_count)) return true;
+    deadlines *bounds = &store->occupancy.deadlines;
+    for (size_t due; (due = deadlines_find(bounds, store->expiry.next_database, store->now->ms)) != NO_BUCKET;) {
+        store->expiry.next_database = due + 1;
+        size_t swept = reclaim_in(store, store->keyspaces[due], bucket_count);
+        deadlines_tighten(bounds, due, store->keyspaces[due]->deadlines.earliest_ms);
+        if (swept) return true;
     }
     return false;
 }
 
 bool expiry_sample(store *store) {
-    keyspace *keyspace = store->keyspaces[store->expiry.sampled_database];
+    int *index = &store->expiry.sampled_index;
+    if (!store->occupancy.count) return false;
+    *index %= store->occupancy.count;
+    keyspace *keyspace = store_occupied(store, *index);
     size_t wanted = MIN(SAMPLED_KEYS, keyspace->expiring_count);
     size_t bucket = random_below(&store->generator, keyspace->table.buckets.count);
     tally totals = {0};
@@ -79,8 +81,8 @@ bool expiry_sample(store *store) {
         reclaim_bucket(store, keyspace, bucket, &totals);
     }
     if (4 * totals.reclaimed > totals.tested) return true;
-    store->expiry.sampled_database = (store->expiry.sampled_database + 1) % store->database_count;
-    return store->expiry.sampled_database != 0;
+    *index = (*index + 1) % store->occupancy.count;
+    return *index != 0;
 }
 
 static bool delete_if_dead(store *store, int database, slice key) {

@@ -9,8 +9,8 @@ struct place;
 typedef enum active_expire { EXPIRE_BY_DEADLINE, EXPIRE_SAMPLED, EXPIRE_OFF } active_expire;
 
 typedef struct expiry {
-    int reclaimed_database; /* the one that had the latest turn */
-    int sampled_database;   /* where the current round of sampling stands */
+    size_t next_database; /* the first that is considered for the next turn */
+    int sampled_index;    /* where the current round of sampling stands, among the occupied databases */
 } expiry;
 
 /* No key dies before this. There may be nothing to reclaim when it comes. */
@@ -20,7 +20,7 @@ int64_t expiry_next_ms(const struct store *store);
 bool expiry_reclaim(struct store *store, size_t bucket_count);
 
 /* Tests 20 keys that have a deadline, in one database, and moves on to the next database unless over a quarter were
- * dead. Returns false at the end of a round through all databases. */
+ * dead. Returns false at the end of a round through those that have keys. */
 bool expiry_sample(struct store *store);
 
 /* A replica has found this key dead. It goes only if it is dead by this node's clock too. */

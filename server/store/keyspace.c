@@ -4,10 +4,9 @@
 
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
 
-keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lru, meter *parent) {
+keyspace *keyspace_create(const hash_secret *secret, bool exact_lru, meter *parent) {
     keyspace *created = memory_allocate(NULL, sizeof *created);
     *created = (keyspace){
-        .database = database,
         .table = table_make(key_of_entry, secret, &created->overhead),
         .deadlines = deadlines_make(&created->overhead),
         .total.parent = parent,
@@ -87,10 +86,14 @@ static void count_out(keyspace *keyspace, const entry *entry) {
 
 /* The bucket's bound already covers the old deadline. */
 static void index_deadline(keyspace *keyspace, uint64_t hash, int64_t old_ms, int64_t new_ms) {
-    if (new_ms < old_ms) deadlines_lower(&keyspace->deadlines, table_bucket_of(&keyspace->table, hash), new_ms);
+    if (new_ms >= old_ms) return;
+    if (new_ms < keyspace->deadlines.earliest_ms)
+        deadlines_lower(&keyspace->occupancy->deadlines, (size_t)keyspace->database, new_ms);
+    deadlines_lower(&keyspace->deadlines, table_bucket_of(&keyspace->table, hash), new_ms);
 }
 
 void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash) {
+    if (!keyspace->table.count) occupancy_add(keyspace->occupancy, keyspace->database);
     table_insert(&keyspace->table, entry, hash);
     count_in(keyspace, entry);
     index_deadline(keyspace, hash, NEVER, entry_deadline_ms(entry));

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/list.h"
-#include "server/store/deadlines.h"
 #include "server/store/entry.h"
+#include "server/store/occupancy.h"
 #include "server/store/table.h"
 
 /* Under `lru-exact`, this lies in front of each entry. The sequence orders the lists of different databases. */
@@ -16,7 +16,8 @@ typedef struct use_link {
 } use_link;
 
 typedef struct keyspace {
-    int database; /* its number, which SWAPDB changes */
+    int database;         /* its number, which SWAPDB changes */
+    occupancy *occupancy; /* of its store, which is told of a first key and of an earlier deadline */
     table table;
     deadlines deadlines;
     size_t expiring_count;
@@ -34,7 +35,8 @@ typedef struct keyspace {
     size_t expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
 } keyspace;
 
-keyspace *keyspace_create(int database, const hash_secret *secret, bool exact_lru, meter *parent);
+/* It can take entries once store_set_keyspace has made it a database. */
+keyspace *keyspace_create(const hash_secret *secret, bool exact_lru, meter *parent);
 
 /* Frees it with all of its entries. Any thread may call it, once `total` has no parent. */
 void keyspace_destroy(keyspace *keyspace);

@@ -18,6 +18,7 @@ server_sources += files(
   'expiry.c',
   'journal.c',
   'keyspace.c',
+  'occupancy.c',
   'pieces.c',
   'prefetch.c',
   'roster.c',

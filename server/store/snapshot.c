@@ -122,6 +122,7 @@ bool snapshot_cut(snapshot *snapshot, batch *chunk) {
     cut_scripts(snapshot, chunk);
     for (int i = 0; i < snapshot->store->database_count; i++) {
         database_scan *scan = &snapshot->scans[i];
+        if (is_sent(scan)) continue;
         cut_table(snapshot->store, scan, snapshot->store->keyspaces[i], chunk);
         if (batch_bytes(chunk) < 2 * (size_t)CHUNK_BYTES) cut_owed(snapshot, i, chunk);
         if (!is_sent(scan)) return true;

@@ -14,11 +14,12 @@ store *store_create(store_host host) {
         .now = host.now,
         .database_count = (int)host.options->databases,
         .keyspaces = memory_allocate(NULL, (size_t)host.options->databases * sizeof(keyspace *)),
+        .occupancy = occupancy_make((int)host.options->databases),
         .used.parent = &host.account->data,
         .generator = {host.seed},
     };
     for (int i = 0; i < created->database_count; i++)
-        created->keyspaces[i] = keyspace_create(i, host.secret, host.options->exact_lru, &created->used);
+        store_set_keyspace(created, i, keyspace_create(host.secret, host.options->exact_lru, &created->used));
     sources_init(&created->sources, host.secret, &host.account->scripts);
     journal_init(&created->journal, host.account);
     return created;
@@ -28,10 +29,19 @@ void store_destroy(store *store) {
     store->journal.records = NULL;
     store_flush_scripts(store);
     for (int i = 0; i < store->database_count; i++) store_discard_keyspace(store, store->keyspaces[i]);
+    occupancy_free(&store->occupancy);
     density_free(store);
     journal_free(&store->journal);
     memory_free(NULL, store->keyspaces, (size_t)store->database_count * sizeof(keyspace *));
     memory_free(NULL, store, sizeof *store);
+}
+
+void store_set_keyspace(store *store, int database, keyspace *keyspace) {
+    store->keyspaces[database] = keyspace;
+    keyspace->database = database;
+    keyspace->occupancy = &store->occupancy;
+    if (keyspace->table.buckets.count) occupancy_add(&store->occupancy, database);
+    deadlines_lower(&store->occupancy.deadlines, (size_t)database, keyspace->deadlines.earliest_ms);
 }
 
 place store_locate(store *store, int database, slice key) {
@@ -56,7 +66,8 @@ place store_find(store *store, int database, slice key, unsigned how) {
     if (found.entry && entry_is_dead(found.entry, store->now->ms))
         expiry_meet_dead(&found, how & FIND_TO_WRITE || !(store->journal.group_depth || store->is_paused));
     if (store->reads.note && !(how & FIND_TO_WRITE)) store->reads.note(store->reads.context, &found);
-    if (found.entry && how & FIND_USED) note_use(&found);
+    if (found.entry && how & FIND_USED && (how & FIND_TO_WRITE || !policy_is_lrm(store->host.options->policy)))
+        note_use(&found);
     if (!(how & FIND_COUNTED)) return found;
 
     if (found.entry) {
@@ -118,20 +129,31 @@ static void free_keyspace(void *keyspace) { keyspace_destroy(keyspace); }
 
 void store_discard_entry(store *store, entry *entry) {
     large_value *large = entry_large(entry);
-    if (large) discard(store, &large->meter, free_large_value, large);
+    blob *shared = large && large->type == TYPE_STRING ? ((large_string *)large)->shared : NULL;
+    if (shared) large_string_abandon(shared);
+    if (large && large->type == TYPE_STRING)
+        large_value_free(large); /* one block, which must not wait behind a whole database */
+    else if (large)
+        discard(store, &large->meter, free_large_value, large);
     keyspace_free_entry(store->keyspaces[0], entry);
 }
 
 void store_discard_keyspace(store *store, keyspace *keyspace) {
     meter_move(&keyspace->total, NULL);
+    list_node *cursor = NULL;
+    for (blob *shared; (shared = blob_next_under(store->host.account, &keyspace->total, &cursor));)
+        large_string_abandon(shared);
     discard(store, &keyspace->total, free_keyspace, keyspace);
 }
 
 bool store_shrink_tables(store *store) {
     density_trim(store);
     int steps = 0;
-    for (int i = 0; i < store->database_count; i++)
-        while (keyspace_shrink(store->keyspaces[i]))
+    for (int i = store->occupancy.count; i-- > 0;) {
+        keyspace *keyspace = store_occupied(store, i);
+        while (keyspace_shrink(keyspace))
             if (++steps == SHRINK_STEPS) return true;
+        if (!keyspace->table.count && !keyspace->empty_count) occupancy_remove_at(&store->occupancy, i);
+    }
     return false;
 }

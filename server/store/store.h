@@ -6,6 +6,7 @@
 #include "common/metric.h"
 #include "common/option.h"
 #include "common/random.h"
+#include "common/segments.h"
 #include "server/store/density.h"
 #include "server/store/eviction.h"
 #include "server/store/expiry.h"
@@ -67,8 +68,13 @@ typedef struct store {
 
     int database_count;
     keyspace **keyspaces;
+    occupancy occupancy;
     meter used; /* what `maxmemory` bounds */
     sources sources;
+
+    /* The blobs that the running command's large arguments lie in, or NULL. Keys and records share those. */
+    const segment_list *arguments;
+    size_t argument_hint;
 
     journal journal;
     expiry expiry;
@@ -80,6 +86,14 @@ typedef struct store {
 
 store *store_create(store_host host);
 void store_destroy(store *store);
+
+/* Makes the keyspace this database. The one that it replaces is the caller's. */
+void store_set_keyspace(store *store, int database, keyspace *keyspace);
+
+/* With an index below `occupancy.count`: each database that has keys, and perhaps some that have none. */
+static inline keyspace *store_occupied(const store *store, int index) {
+    return store->keyspaces[store->occupancy.databases[index]];
+}
 
 /* A key that has been looked up. Changes go through it, and keep it up to date. A change through another place for the
  * same key makes it stale. It borrows the key's bytes, which must not be the entry's own if the entry is to change. */
@@ -125,8 +139,13 @@ static inline size_t store_key_count(const store *store, int database) {
 
 static inline size_t store_total_key_count(const store *store) {
     size_t count = 0;
-    for (int i = 0; i < store->database_count; i++) count += store_key_count(store, i);
+    for (int i = 0; i < store->occupancy.count; i++) count += store_occupied(store, i)->table.count;
     return count;
+}
+
+/* The blob that holds exactly these bytes, if they are an argument of the running command; else NULL. */
+static inline blob *store_argument_blob(store *store, slice bytes) {
+    return store->arguments ? segments_find_blob(store->arguments, bytes, &store->argument_hint) : NULL;
 }
 
 /* Frees what has left the store: on another thread, if it would take long. */

@@ -76,8 +76,8 @@ static bool reserve(dataset *dataset, int database, size_t key_count) {
 static void take_over(store *store, struct store *loaded) {
     for (int i = 0; i < store->database_count; i++) {
         keyspace *old = store->keyspaces[i];
-        store->keyspaces[i] = loaded->keyspaces[i];
-        loaded->keyspaces[i] = old;
+        store_set_keyspace(store, i, loaded->keyspaces[i]);
+        store_set_keyspace(loaded, i, old);
         meter_move(&store->keyspaces[i]->total, &store->used);
         /* To the observers, each database has been swapped for another. */
         journal_tell(&store->journal, &(record){RECORD_SWAP, .database = i, .number = i});
@@ -128,6 +128,8 @@ static read_interest interest(const dataset *dataset) {
     case NO_EVICTION:
     case ALLKEYS_RANDOM:
     case VOLATILE_RANDOM:
+    case ALLKEYS_LRM:
+    case VOLATILE_LRM:
     case VOLATILE_TTL: return IN_NO_READS;
     case ALLKEYS_LFU:
     case VOLATILE_LFU: return IN_EVERY_READ;

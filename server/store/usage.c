@@ -136,10 +136,10 @@ static void cap_idle_time(const store *store, entry *entry) {
 }
 
 void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_count) {
-    while (bucket_count && hand->database < store->database_count) {
-        const table *table = &store->keyspaces[hand->database]->table;
+    while (bucket_count && hand->index < store->occupancy.count) {
+        const table *table = &store_occupied(store, hand->index)->table;
         if (hand->bucket >= table->buckets.count) {
-            *hand = (usage_hand){hand->database + 1};
+            *hand = (usage_hand){hand->index + 1};
             continue;
         }
         for (size_t i = table_bucket_size(table, hand->bucket); i-- > 0;)
@@ -147,7 +147,7 @@ void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_co
         hand->bucket++;
         bucket_count--;
     }
-    hand->database %= store->database_count;
+    if (hand->index >= store->occupancy.count) *hand = (usage_hand){0};
 }
 
 int64_t usage_idle_ms(const store *store, const entry *entry) { return usage_now_ms(store) - used_ms(store, entry); }

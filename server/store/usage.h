@@ -35,7 +35,7 @@ void usage_take_loaded(store *store, const struct store *loaded);
 
 /* Zeroed, it is at the start. */
 typedef struct usage_hand {
-    int database;
+    int index; /* among the occupied databases */
     size_t bucket;
 } usage_hand;
 

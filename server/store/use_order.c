@@ -12,8 +12,8 @@ typedef struct use_sorter {
 } use_sorter;
 
 void use_order_begin(store *store) {
-    for (int i = 0; i < store->database_count; i++) {
-        keyspace *keyspace = store->keyspaces[i];
+    for (int i = 0; i < store->occupancy.count; i++) {
+        keyspace *keyspace = store_occupied(store, i);
         if (list_is_empty(&keyspace->by_use)) continue;
         use_sorter *sorter = keyspace->sorter = memory_allocate_zeroed(NULL, sizeof *sorter);
         list_take_all(&sorter->waiting, &keyspace->by_use);
@@ -50,9 +50,9 @@ static void take_step(keyspace *keyspace) {
 }
 
 bool use_order_sort(store *store) {
-    for (int i = 0; store->host.options->exact_lru && i < store->database_count; i++) {
-        if (!store->keyspaces[i]->sorter) continue;
-        take_step(store->keyspaces[i]);
+    for (int i = 0; store->host.options->exact_lru && i < store->occupancy.count; i++) {
+        if (!store_occupied(store, i)->sorter) continue;
+        take_step(store_occupied(store, i));
         return true;
     }
     return false;

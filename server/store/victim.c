@@ -16,11 +16,11 @@ static size_t evictable_count(const keyspace *keyspace, eviction_policy policy) 
 /* With a chance in proportion to the keys that it could give. NULL if none has any. */
 static keyspace *random_keyspace(store *store, eviction_policy policy) {
     size_t total = 0;
-    for (int i = 0; i < store->database_count; i++) total += evictable_count(store->keyspaces[i], policy);
+    for (int i = 0; i < store->occupancy.count; i++) total += evictable_count(store_occupied(store, i), policy);
     size_t chosen = random_below(&store->generator, total);
-    for (int i = 0; i < store->database_count; i++) {
-        size_t count = evictable_count(store->keyspaces[i], policy);
-        if (chosen < count) return store->keyspaces[i];
+    for (int i = 0; i < store->occupancy.count; i++) {
+        size_t count = evictable_count(store_occupied(store, i), policy);
+        if (chosen < count) return store_occupied(store, i);
         chosen -= count;
     }
     return NULL;
@@ -111,10 +111,10 @@ static place best_sampled(store *store, eviction_policy policy) {
 static place least_recent(store *store) {
     keyspace *chosen = NULL;
     const use_link *oldest = NULL;
-    for (int i = 0; i < store->database_count; i++) {
-        const use_link *first = list_first(&store->keyspaces[i]->by_use, use_link, node);
+    for (int i = 0; i < store->occupancy.count; i++) {
+        const use_link *first = list_first(&store_occupied(store, i)->by_use, use_link, node);
         if (!first || (oldest && oldest->sequence <= first->sequence)) continue;
-        chosen = store->keyspaces[i];
+        chosen = store_occupied(store, i);
         oldest = first;
     }
     return oldest ? store_place_of(store, chosen, use_link_entry(oldest)) : (place){0};
@@ -122,8 +122,9 @@ static place least_recent(store *store) {
 
 static keyspace *keyspace_of_lowest_bound(const store *store) {
     keyspace *lowest = store->keyspaces[0];
-    for (int i = 1; i < store->database_count; i++)
-        if (store->keyspaces[i]->deadlines.earliest_ms < lowest->deadlines.earliest_ms) lowest = store->keyspaces[i];
+    for (int i = 0; i < store->occupancy.count; i++)
+        if (store_occupied(store, i)->deadlines.earliest_ms < lowest->deadlines.earliest_ms)
+            lowest = store_occupied(store, i);
     return lowest;
 }
 

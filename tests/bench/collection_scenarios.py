@@ -13,14 +13,6 @@ ADD = {
 }
 
 # A sliding window, of the kind that rate limiters use.
-RATE_LIMITER = """
-local now = tonumber(ARGV[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 60000)
-if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[2]) then return 0 end
-redis.call('ZADD', KEYS[1], now, ARGV[1])
-redis.call('PEXPIRE', KEYS[1], 60000)
-return 1
-"""
 
 
 def shapes(rig):
@@ -45,10 +37,6 @@ def collections(rig):
                         template, requests=keys * members, keys=keys, members=members, allow_null=True
                     )
                     yield f"{template.split()[0]}, {shape} (CPU ns)", cost_ns
-    with rig.server() as server:
-        sha = server.call("SCRIPT", "LOAD", RATE_LIMITER).decode()
-        template, keys = f"EVALSHA {sha} 1 key:{{key}} 1{{member}} 5", rig.scaled(50_000)
-        yield "rate limiter (CPU ns)", server.load(template, requests=10 * keys, keys=keys, members=100_000)
 
 
 def members(rig):

@@ -9,6 +9,7 @@ from file_scenarios import files
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from replica_scenarios import fanout, quorum, sync, visibility
 from report_scenarios import reports
+from script_scenarios import scripts
 from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile
 from tls_scenarios import tls
@@ -98,6 +99,7 @@ SCENARIOS = {
         lateness,
         storm,
         collections,
+        scripts,
         members,
         huge,
         reports,

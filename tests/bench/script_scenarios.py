@@ -1,6 +1,13 @@
 """Scenarios for scripts: those that mostly call commands, and those that only compute."""
 
-from collection_scenarios import RATE_LIMITER
+RATE_LIMITER = """
+local now = tonumber(ARGV[1])
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 60000)
+if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[2]) then return 0 end
+redis.call('ZADD', KEYS[1], now, ARGV[1])
+redis.call('PEXPIRE', KEYS[1], 60000)
+return 1
+"""
 
 # Takes a lock, and releases it if it is still its own.
 LOCK = """

@@ -6,7 +6,7 @@
 #include "server/monitor/exposition.h"
 #include "tests/fuzz/records.h"
 
-enum { DOWNWARDS, UPWARDS };
+enum { DOWNWARDS, UPWARDS, WITHOUT_COPYING };
 
 typedef enum step {
     SEND_BYTES, /* a string, as it is */
@@ -142,7 +142,30 @@ static void try_upwards(slice input) {
     nodes_stop(cluster);
 }
 
-void fuzz_try(slice input) { (take_byte(&input) % 2 == UPWARDS ? try_upwards : try_downwards)(input); }
+/* Whatever frame_unpack_records takes, protobuf-c has to read the same way. */
+static void try_without_copying(slice frame) {
+    Wire__Batch *records = frame.length >= FRAME_HEADER_BYTES ? frame_unpack_records(frame) : NULL;
+    if (!records) return;
+    Wire__Down *message = frame_unpack(&wire__down__descriptor, frame);
+    INVARIANT(message && message->message_case == WIRE__DOWN__MESSAGE_RECORDS);
+    buffer expected = {0}, found = {0};
+    frame_append(&expected, &message->records->base);
+    frame_append(&found, &records->base);
+    INVARIANT(slice_equals(buffer_slice(&expected), buffer_slice(&found)));
+    buffer_free(&expected);
+    buffer_free(&found);
+    records->data = (ProtobufCBinaryData){0};
+    frame_release(records);
+    frame_release(message);
+}
+
+void fuzz_try(slice input) {
+    switch (take_byte(&input) % 3) {
+    case UPWARDS: try_upwards(input); break;
+    case DOWNWARDS: try_downwards(input); break;
+    default: try_without_copying(input); break;
+    }
+}
 
 static void dictate_message(buffer *input, const ProtobufCMessage *message) {
     buffer frame = {0};
@@ -221,7 +244,21 @@ static void offer_downward_seed(const step *steps, size_t count) {
 
 #define OFFER_DOWNWARD_SEED(...) offer_downward_seed((step[]){__VA_ARGS__}, COUNT_OF(((step[]){__VA_ARGS__})))
 
+static void offer_records_frame(void) {
+    batch batch;
+    batch_init(&batch, NULL);
+    batch_append(&batch, &(record){RECORD_PUT, .key = SLICE("key"), .value = SLICE("value"), .number = NEVER});
+    Wire__Batch records = batch_frame(&batch, 0);
+    records.vouched_us = 1;
+    buffer input = {0};
+    buffer_append_byte(&input, WITHOUT_COPYING);
+    frame_append(&input, &((Wire__Down)DOWN(RECORDS, records, &records)).base);
+    offer(&input);
+    batch_free(&batch);
+}
+
 void fuzz_prepare(void) {
+    offer_records_frame();
     fuzz_offer_words(EXTREME_NUMBERS " -ERR +OK\r\n HYLL");
     OFFER_DOWNWARD_SEED(SEND_RECORDS);
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_RESUMING_WELCOME, SEND_CONTINUED_RECORDS, SEND_RECORDS);

@@ -193,6 +193,14 @@ class Node:
         for name, value in options.items():
             assert self.call("CONFIG", "SET", name.replace("_", "-"), value) == "OK"
 
+    def peak_resident_bytes(self):
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+
+    @property
+    def is_sanitized(self):
+        """Its resident memory then says nothing about Lapse's own."""
+        return self.info("memory")["allocator_allocated"] == 0
+
     def log(self):
         return self.log_path.read_text(errors="replace")
 

@@ -1,5 +1,8 @@
 """The configuration file, flags and CONFIG, against the real daemon."""
 
+import grp
+import itertools
+import os
 import syslog
 
 import pytest
@@ -169,3 +172,50 @@ def test_the_log_can_also_go_to_syslog(start, tmp_path):
     assert f"openlog c {syslog.LOG_LOCAL3}\n" in node.log()
     assert f"syslog {syslog.LOG_NOTICE} Ready to accept connections" in node.log()
     assert "notice: Ready to accept connections" in node.log()
+
+
+@pytest.mark.parametrize("mode", ["deadline", "sampled"])
+def test_keys_are_reclaimed_in_whichever_of_many_databases_they_end_up(start, mode):
+    node = start(databases=5000, active_expire=mode)
+    fill = [command for n in range(7, 5000, 97) for command in [("SELECT", n), ("SET", "key", n, "PX", 50)]]
+    node.pipeline([("MULTI",), *fill, ("SWAPDB", 7, 4999), ("SELECT", 104), ("MOVE", "key", 4998), ("EXEC",)])
+    wait_until(lambda: node.info("stats")["expired_keys_active"] == len(fill) // 2, "all keys to be reclaimed")
+    assert not node.info("keyspace")
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-density", "volatile-ttl"])
+def test_keys_are_evicted_from_a_database_that_was_swapped(start, policy):
+    node = start(databases=5000, maxmemory="1mb", maxmemory_policy=policy)
+    for database in 4999, 33:
+        replies = node.pipeline([("SET", n, "x" * 1000, "EX", 1000) for n in range(3000)] + [("SWAPDB", 0, database)])
+        assert set(replies) == {"OK"}
+    assert int(node.info("keyspace")["db33"].split(",")[0].removeprefix("keys=")) > 500
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lrm", "volatile-lrm"])
+def test_under_lrm_writes_keep_a_key_and_reads_do_not(start, policy):
+    node = start(maxmemory="1mb", maxmemory_policy=policy)
+    node.pipeline([("SET", key, 0, "EX", 1000) for key in ["read", "written"]])
+    names = itertools.count()
+
+    def read_key_is_evicted():
+        fill = [("SET", next(names), "x" * 1000, "EX", 1000) for _ in range(5)]
+        return node.pipeline([*fill, ("INCR", "written"), ("GET", "read")])[-1] is None
+
+    wait_until(read_key_is_evicted)
+    assert node.call("TTL", "written") > 0
+
+
+@pytest.mark.parametrize(("source", "seen"), [("127.0.0.2", "127.0.0.2"), ("::1", "127.0.0.1")])
+def test_a_replica_connects_from_its_source_address_if_it_can(start, start_replica, source, seen):
+    primary = start(protected_mode="no")
+    start_replica(primary, bind_source_addr=source)
+    assert primary.info()["slave0"].startswith(f"ip={seen},")
+
+
+def test_the_unix_socket_gets_its_group(start, tmp_path):
+    allowed = [each for each in grp.getgrall() if os.getuid() == 0 or each.gr_gid in [os.getgid(), *os.getgroups()]]
+    path = tmp_path / "socket"
+    start(unixsocket=path, unixsocketgroup=allowed[-1].gr_name, socket_mark_id=7)
+    assert path.stat().st_gid == allowed[-1].gr_gid
+    assert "there is no group 'no such'" in refusal("--unixsocket", tmp_path / "other", "--unixsocketgroup", "no such")

@@ -120,7 +120,7 @@ def test_only_tls_1_2_and_later(node, pki):
     assert "alert protocol version" in s_client(node, pki, "-tls1_1", "-cipher", "DEFAULT@SECLEVEL=0")
     node.configure(tls_protocols="tlsv1.3")
     assert "alert protocol version" in s_client(node, pki, "-tls1_2")
-    node.configure(tls_protocols="TLSv1.2")
+    node.configure(tls_protocols="TLSv1.1 TLSv1.2")
     assert "alert protocol version" in s_client(node, pki, "-tls1_3")
 
 
@@ -210,7 +210,7 @@ def test_an_encrypted_key_and_a_directory_of_authorities(start_tls, pki, tmp_pat
         ({"tls_ca_cert_file": "node.key"}, "tls-ca-cert-file node.key: it holds no usable certificate"),
         ({"tls_ca_cert_dir": "node.crt"}, "tls-ca-cert-dir node.crt: "),
         ({"tls_dh_params_file": "node.crt"}, "tls-dh-params-file node.crt: it holds no usable DH parameters"),
-        ({"tls_protocols": "TLSv1.1 TLSv1.2"}, "only TLSv1.2 and TLSv1.3"),
+        ({"tls_protocols": "TLSv1 TLSv1.1"}, "only TLSv1.2 and TLSv1.3"),
         ({"tls_ciphers": "ROT13"}, "tls-ciphers ROT13: no cipher match"),
         ({"tls_ciphersuites": "ROT13"}, "tls-ciphersuites ROT13: no cipher match"),
     ],

@@ -8,7 +8,7 @@ static size_t data_bytes(const cluster *c) { return cluster_node(c, PRIMARY)->st
 static uint64_t evicted(const cluster *c) { return cluster_node(c, PRIMARY)->store->counters.evicted; }
 
 START_TEST(lowering_the_limit_evicts_in_slices_and_forces_no_resync) {
-    cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 1gb --maxmemory-policy allkeys-lru");
+    cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 512mb --maxmemory-policy allkeys-lru");
     const feed *feed = cluster_node(c, PRIMARY)->feed;
     cluster_fill(c, PRIMARY, "small", 100 * 1000, "value");
     cluster_settle(c);
@@ -16,7 +16,7 @@ START_TEST(lowering_the_limit_evicts_in_slices_and_forces_no_resync) {
     cluster_fill(c, PRIMARY, "large", 200, "#100000");
     ck_assert_uint_gt(feed_longest_lag_bytes(feed), 16 * MIB);
 
-    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG SET maxmemory 1mb"), "OK");
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG SET maxmemory 1mb buffer-allowance 16mb"), "OK");
     cluster_advance_ms(c, 10);
     cluster_heal(c);
     int rounds = 0;
@@ -29,7 +29,7 @@ START_TEST(lowering_the_limit_evicts_in_slices_and_forces_no_resync) {
     cluster_expect_same_data(c);
     ck_assert_uint_eq(feed->full_syncs + feed->resumes, 1);
     cluster_advance_ms(c, 200);
-    ck_assert_uint_eq(feed->lag_limit_bytes, 12 * MIB);
+    ck_assert_uint_le(feed->lag_limit_bytes, 16 * MIB);
     cluster_stop(c);
 }
 END_TEST
@@ -45,6 +45,45 @@ START_TEST(a_percentage_follows_the_containers_limit) {
     cluster_run(c, PRIMARY, "CONFIG SET maxmemory 10mb");
     node_set_machine_bytes(cluster_node(c, PRIMARY), GIB);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG GET maxmemory"), "[maxmemory, 10485760]");
+    cluster_stop(c);
+}
+END_TEST
+
+#define NO_ROOM(what)                                                                                                  \
+    "-OOM the " what " is larger than buffer-allowance, and the machine or container has no room for it now"
+
+/* A node that has room for 2 MB of buffers, and hardly any more. */
+static cluster *start_in_small_container(void) {
+    cluster *c = cluster_start(.flags = "--buffer-allowance 2mb");
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "RPUSH list #1000000 #1000000 #1000000 #1000000"), "4");
+    node_set_machine_bytes(cluster_node(c, PRIMARY), 8 * MIB);
+    return c;
+}
+
+static void expect(cluster *c, const char *lines, const char *last_reply) {
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "%s", lines), last_reply);
+}
+
+START_TEST(a_request_that_has_no_room_is_refused_and_the_connection_goes_on) {
+    cluster *c = start_in_small_container();
+    expect(c, "EXISTS list\nSET a #5000000", NO_ROOM("request"));
+    expect(c, "MSET a #1500000 b #1500000 c #1500000 d 1", NO_ROOM("request"));
+    expect(c, "MULTI\nSET b 1\nSET a #5000000\nEXEC", "-EXECABORT Transaction discarded because of previous errors.");
+    expect(c, "SET a #5000000\nDBSIZE", "1");
+    node_set_machine_bytes(cluster_node(c, PRIMARY), 64 * MIB);
+    expect(c, "SET a #5000000", "OK");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(only_a_command_that_changes_nothing_loses_a_reply_that_has_no_room) {
+    cluster *c = start_in_small_container();
+    expect(c, "LRANGE list 0 -1", NO_ROOM("reply"));
+    expect(c, "MULTI\nLRANGE list 0 -1\nEXEC", NO_ROOM("reply"));
+    expect(c, "SADD set #1000\nSRANDMEMBER set -100000", NO_ROOM("reply"));
+    expect(c, "LRANGE list 0 -1\nLLEN list", "4");
+    ck_assert_uint_gt(strlen(cluster_run(c, PRIMARY, "MULTI\nLRANGE list 0 -1\nSELECT 0\nEXEC")), 4000000);
+    ck_assert_uint_gt(strlen(cluster_run(c, PRIMARY, "LPOP list 4")), 4000000);
     cluster_stop(c);
 }
 END_TEST
@@ -81,6 +120,7 @@ START_TEST(a_key_that_is_idle_for_a_year_never_looks_fresh) {
 }
 END_TEST
 
-SUITE("cluster/limit", a_key_that_is_idle_for_a_year_never_looks_fresh,
-      lowering_the_limit_evicts_in_slices_and_forces_no_resync, a_percentage_follows_the_containers_limit,
-      growing_tables_and_collections_set_off_no_wave_of_evictions)
+SUITE("cluster/limit", a_request_that_has_no_room_is_refused_and_the_connection_goes_on,
+      only_a_command_that_changes_nothing_loses_a_reply_that_has_no_room,
+      a_key_that_is_idle_for_a_year_never_looks_fresh, lowering_the_limit_evicts_in_slices_and_forces_no_resync,
+      a_percentage_follows_the_containers_limit, growing_tables_and_collections_set_off_no_wave_of_evictions)

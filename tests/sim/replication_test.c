@@ -80,7 +80,7 @@ START_TEST(a_group_of_many_frames_is_applied_whole) {
         cluster *c = cluster_start(.replicas = 1);
         *cluster_route(c, PRIMARY, REPLICA(0)) = slow;
         cluster_run(c, PRIMARY, "%s", groups[i]);
-        CLUSTER_AWAIT(c, cluster_receiver(c, REPLICA(0))->group.length > 2 * MIB);
+        CLUSTER_AWAIT(c, cluster_receiver(c, REPLICA(0))->group.bytes > 2 * MIB);
         ck_assert_str_eq(cluster_run(c, REPLICA(0), "DBSIZE"), "0");
 
         cluster_reset(c, PRIMARY, REPLICA(0));

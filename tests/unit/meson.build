@@ -31,6 +31,7 @@ unit_sources = files(
   'server/store/sweep_test.c',
   'server/store/table_test.c',
   'server/store/tags_test.c',
+  'server/store/usage_test.c',
 )
 
 test('unit', executable('unit', unit_sources, dependencies: runner, build_by_default: false),

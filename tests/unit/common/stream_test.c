@@ -32,7 +32,7 @@ START_TEST(a_later_owner_hears_of_a_reset_too) {
     uv_loop_t loop;
     uv_loop_init(&loop);
     owner first = {0}, second = {0};
-    transport *stream = stream_connect(&loop, &(endpoint){"127.0.0.1", ntohs(address.sin_port)});
+    transport *stream = stream_connect(&loop, &(endpoint){"127.0.0.1", ntohs(address.sin_port)}, "");
     transport_attach(stream, &handler, &first);
     while (stream->congested) uv_run(&loop, UV_RUN_ONCE);
 

@@ -62,4 +62,23 @@ START_TEST(an_endless_inline_request_is_refused) {
 }
 END_TEST
 
-SEEDED_SUITE("proto/request", 1, any_split_of_the_input_gives_the_same_requests, an_endless_inline_request_is_refused)
+START_TEST(skipping_ends_where_the_next_request_begins) {
+    generator random = SEEDED_GENERATOR;
+    const slice all = SLICE("$3\r\nSET\r\n$0\r\n\r\n$12\r\n$1\r\n*2\r\n\r\n\r\n\r\nPING\r\n");
+    for (size_t largest_piece = 1; largest_piece < all.length; largest_piece++) {
+        request_parser parser = {.limits = {.arguments = 4, .argument_bytes = 16}};
+        request_remainder remainder = {.arguments = 3};
+        slice come = slice_first(all, 0);
+        while (request_skip(&parser, &come, &remainder) == REQUEST_INCOMPLETE) {
+            slice rest = slice_after(all, (size_t)(come.data - all.data));
+            come = slice_first(rest, come.length + 1 + random_below(&random, largest_piece));
+        }
+        ck_assert_str_eq(come.data, "PING\r\n");
+    }
+    request_parser parser = {.limits = {.arguments = 4, .argument_bytes = 16}};
+    ck_assert_int_eq(request_skip(&parser, &SLICE("$17\r\n"), &(request_remainder){0, 1}), REQUEST_MALFORMED);
+}
+END_TEST
+
+SEEDED_SUITE("proto/request", 1, skipping_ends_where_the_next_request_begins,
+             any_split_of_the_input_gives_the_same_requests, an_endless_inline_request_is_refused)

@@ -1,0 +1,63 @@
+/* Keeps the clients' buffers within `buffer-allowance`, and within the user's `maxmemory-clients` and
+ * `client-output-buffer-limit`.
+ *
+ * No client ever waits for memory that another holds. Buffers grow as they need to, and only past a limit is anyone
+ * closed: first those that hold much and have stalled, and then the largest.
+ *
+ * One request or reply that is larger than the allowance could never be served that way. It comes on top if the
+ * container has room for it, and is refused with OOM if not. So does one at a time that is larger than half of the
+ * allowance, which would otherwise fail whenever others hold a little. */
+#pragma once
+
+#include "common/list.h"
+#include "proto/reply.h"
+
+struct client;
+struct clients;
+
+typedef struct buffer_limits {
+    /* The node keeps these up to date. */
+    size_t room_bytes;   /* what the rest of the node leaves of the allowance */
+    size_t budget_bytes; /* the same, but without giving way to replication beyond its share */
+    size_t machine_bytes;
+
+    size_t review_above_bytes; /* a review looks at every client, so one that did not help is not repeated at once */
+    list_node lagging;         /* clients with many messages unsent */
+} buffer_limits;
+
+/* What the limits keep for each client. */
+typedef struct buffer_use {
+    list_node in_lagging;
+    int64_t over_soft_limit_ms; /* since when, on the local clock; or NEVER */
+    struct {
+        size_t bytes;
+        uint64_t end; /* its position in the output */
+    } largest_reply;  /* of those that may still be unsent */
+} buffer_use;
+
+void buffers_set_limits(struct clients *clients, size_t room_bytes, size_t budget_bytes);
+
+/* Whether clients could hold this much more. */
+bool buffers_have_room(const struct clients *clients, size_t bytes);
+
+/* The memory that closing the client would free. */
+size_t buffers_held_bytes(const struct client *client);
+
+/* Whether a request of this size may be taken in, with the transaction that it belongs to. `missing_bytes` of it are
+ * yet to be allocated. If not, the client has been given the error. */
+bool buffers_admit_request(struct client *client, size_t request_bytes, size_t missing_bytes);
+
+/* A client's `reply.may_grow`, for a command that changes nothing. */
+bool buffers_admit_reply(reply *reply, size_t length);
+
+/* The client's output has just grown by one reply or message of this size. */
+void buffers_note_reply(struct client *client, size_t bytes);
+
+/* Closes the client if it is past `client-output-buffer-limit`. */
+void buffers_check_output(struct client *client);
+
+/* Closes clients if their buffers are past a limit. Sockets are written first, which may be enough. */
+void buffers_review(struct clients *clients);
+
+/* Whether a subscriber that is still reading would soon be closed for the messages that pile up for it. */
+bool buffers_have_reader_at_risk(const struct clients *clients);

@@ -1,0 +1,169 @@
+#include "server/clients/input.h"
+
+#include "server/clients/clients.h"
+
+enum {
+    READ_BYTES = 64 * KIB,
+    SHORT_READ_BYTES = 4 * KIB, /* while buffers are short */
+    LONGEST_READ_BYTES = MIB,   /* within one long request */
+    CARRIED_BYTES = 16 * KIB,   /* the start of a request moves back into the arena if it is no longer than this */
+};
+
+void input_init(input *input, meter *meter, int64_t now_ms) {
+    *input = (struct input){.unread = SLICE(""),
+                            .kept.meter = meter,
+                            .is_exhausted = true,
+                            .is_reading = true,
+                            .received_ms = now_ms,
+                            .arguments.items.meter = meter};
+}
+
+void input_free(input *input) {
+    buffer_free(&input->kept);
+    segments_clear(&input->arguments);
+}
+
+static char *reserve_in_arena(input *input, buffer *arena) {
+    char *end = arena->data + arena->length;
+    if (input->unread.length && !input->kept.data && input->unread.data + input->unread.length == end) return end;
+    slice_copy(end, input->unread);
+    input->unread.data = end;
+    arena->length += input->unread.length;
+    buffer_free(&input->kept);
+    return arena->data + arena->length;
+}
+
+/* Makes the unread bytes the client's own, with room for more. */
+static void keep_unread(input *input, size_t room) {
+    buffer *kept = &input->kept;
+    size_t length = input->unread.length;
+    if (!kept->data)
+        buffer_append(kept, input->unread);
+    else if (kept->length > 2 * length)
+        buffer_remove_first(kept, kept->length - length);
+    buffer_reserve(kept, room);
+    input->unread.data = kept->data + kept->length - length;
+}
+
+static size_t read_bytes(const client *client) {
+    return buffers_are_short(client->clients) ? SHORT_READ_BYTES : READ_BYTES;
+}
+
+/* A client whose requests cannot run is still read, since many write a whole pipeline before they read or wait for
+ * anything. One that is blocked or paused will go on by itself, so it is not read until it has to be closed. */
+static bool may_read(const client *client) {
+    const clients *clients = client->clients;
+    size_t length = client->input.unread.length;
+    if (client->input.is_exhausted || length < MAX(client->input.progress.needed_bytes, read_bytes(client)))
+        return true;
+    if (client_may_run(client) || dispatcher_is_stranger(clients->host.dispatcher, &client->session)) return false;
+    if (client->wait.kind && !buffers_have_room(clients, 2 * client->input.kept.capacity + READ_BYTES)) return false;
+    return length < (size_t)clients->host.options->input_limit_bytes;
+}
+
+static char *reserve_in_blob(const input *input, size_t *capacity) {
+    const blob *last = segments_at(&input->arguments, segments_count(&input->arguments) - 1)->blob;
+    *capacity = input->unfilled_bytes;
+    return last->bytes + last->length - input->unfilled_bytes;
+}
+
+/* A client gets one read's worth in a turn, unless that is not even a whole request. */
+char *input_reserve(void *owner, size_t *capacity) {
+    client *client = owner;
+    input *input = &client->input;
+    buffer *arena = &client->clients->arena;
+    if (input->unfilled_bytes) return reserve_in_blob(input, capacity);
+
+    size_t length = input->unread.length, usual_bytes = read_bytes(client);
+    bool has_enough = list_is_linked(&client->in_ready) && length >= MAX(usual_bytes, input->progress.needed_bytes);
+    *capacity = 0;
+    if (client->is_running || has_enough) return NULL;
+    if (!may_read(client)) {
+        client_touch(client);
+        return NULL;
+    }
+    *capacity = MAX(usual_bytes, MIN(input->progress.checked_bytes, LONGEST_READ_BYTES));
+    if (length <= CARRIED_BYTES && arena->capacity - arena->length >= length + *capacity)
+        return reserve_in_arena(input, arena);
+    keep_unread(input, *capacity);
+    return input->kept.data + input->kept.length;
+}
+
+void input_received(void *owner, size_t count) {
+    client *client = owner;
+    input *input = &client->input;
+    client->clients->counters.input_bytes += count;
+    if (count) input->received_ms = client->clients->host.clock->local_ms;
+    if (input->unfilled_bytes) {
+        input->unfilled_bytes -= count;
+        return;
+    }
+    (input->kept.data ? &input->kept : &client->clients->arena)->length += count;
+    input->unread.length += count;
+    input->is_exhausted &= count == 0;
+    client_wake(client);
+}
+
+/* Moves what has come of the argument that the request stops in to a blob, where the rest will be read. */
+static void detach_argument(client *client) {
+    input *input = &client->input;
+    size_t length = input->progress.argument_bytes, start = input->progress.needed_bytes - 2 - length;
+    slice arrived = slice_after(input->unread, start);
+    meter *holder = input->arguments.items.meter;
+    blob *argument = blob_create(client_account(client), holder, length);
+    slice_copy(argument->bytes, arrived);
+    segments_append(&input->arguments, (segment){argument, blob_slice(argument), start});
+    blob_release(argument, holder);
+
+    if (input->kept.data) input->kept.length -= arrived.length;
+    input->unread.length = start;
+    input->unfilled_bytes = length - arrived.length;
+    input->progress.needed_bytes = start + 2;
+    input->progress.argument_bytes = 0;
+}
+
+static void drop_request(input *input) {
+    input->unread = slice_after(input->unread, input->progress.checked_bytes);
+    input->remainder = (request_remainder){.arguments = input->progress.missing_arguments};
+    input->progress = (request_progress){0};
+    input->is_exhausted = false;
+    input_end_request(input);
+}
+
+/* All earlier requests have run by now, so a refusal is in its place among the replies. */
+static void judge_incomplete_request(client *client) {
+    input *input = &client->input;
+    size_t missing_bytes = input->progress.needed_bytes - MIN(input->progress.needed_bytes, input->unread.length);
+    size_t request_bytes = input->arguments.bytes + input->unread.length + missing_bytes;
+    if (request_bytes <= input->request_bytes) return;
+    input->request_bytes = request_bytes;
+    if (!buffers_admit_request(client, request_bytes, missing_bytes))
+        drop_request(input);
+    else if (missing_bytes > 2 && input->progress.argument_bytes >= DETACHED_ARGUMENT_BYTES)
+        detach_argument(client);
+}
+
+/* A long request or pipeline leaves a large buffer behind. */
+static void trim_kept(input *input, size_t read_bytes) {
+    buffer *kept = &input->kept;
+    if (kept->capacity <= 3 * (input->unread.length + read_bytes)) return;
+    buffer_remove_first(kept, kept->length - input->unread.length);
+    buffer_shrink(kept);
+    input->unread.data = kept->data;
+}
+
+void input_settle(client *client) {
+    input *input = &client->input;
+    if (input->is_exhausted && input->progress.missing_arguments && client_may_run(client))
+        judge_incomplete_request(client);
+    if (input->unread.length) {
+        keep_unread(input, 0);
+        trim_kept(input, read_bytes(client));
+    } else {
+        buffer_free(&input->kept);
+        input->unread = SLICE("");
+    }
+    bool wants_input = client->fate == CLIENT_LIVES && !input->has_ended && may_read(client);
+    if (wants_input != input->is_reading) transport_set_reading(client->transport, wants_input);
+    input->is_reading = wants_input;
+}

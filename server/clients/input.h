@@ -1,0 +1,41 @@
+/* The bytes that have come from a client and have not run yet.
+ *
+ * They are read into the clients' shared arena, and only what is left at the end of the turn is copied into a buffer of
+ * the client's own. A large argument is read straight into a blob, which a key can then take as its value. */
+#pragma once
+
+#include "proto/request.h"
+
+struct client;
+
+typedef struct input {
+    slice unread; /* in the arena during a turn, or else at the end of `kept` */
+    buffer kept;
+    bool is_exhausted; /* no whole request is left */
+    bool has_ended, is_reading;
+    int64_t received_ms; /* on the local clock */
+
+    /* The first of the unread requests, once it has been found incomplete. */
+    request_progress progress;
+    segment_list arguments;      /* its large ones, which are not among the unread bytes */
+    size_t unfilled_bytes;       /* of the last of those */
+    size_t request_bytes;        /* its size as far as that is known */
+    request_remainder remainder; /* if it has been refused: what is still to be dropped */
+} input;
+
+void input_init(input *input, meter *meter, int64_t now_ms);
+void input_free(input *input);
+
+/* The first request has run, or has been refused. */
+static inline void input_end_request(input *input) {
+    segments_clear(&input->arguments);
+    input->request_bytes = 0;
+}
+
+/* As a transport_handler has them, for a client. */
+char *input_reserve(void *owner, size_t *capacity);
+void input_received(void *owner, size_t count);
+
+/* At the end of the turn: keeps what is unread, judges a request that is still coming in, and decides whether to go on
+ * reading. */
+void input_settle(struct client *client);
