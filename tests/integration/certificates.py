@@ -34,14 +34,14 @@ class Authority:
         return Identity(self.directory / f"{name}.crt", self.directory / f"{name}.key")
 
     def issue(self, name, hosts="IP:127.0.0.1,DNS:localhost", days=2):
-        """With negative days, it has expired."""
+        """With days of 0 or less, it has expired. Newer releases of OpenSSL refuse an end before the start."""
         issued = self.paths(name)
         request = openssl(
             "req", "-new", *NEW_KEY, "-subj", f"/CN={name}", "-addext", f"subjectAltName={hosts}", "-keyout", issued.key
         )
         openssl(
             *["x509", "-req", "-CA", self.certificate, "-CAkey", self.key, "-copy_extensions", "copy"],
-            *["-days", days, "-out", issued.certificate],
+            *["-days", max(days, 0), "-out", issued.certificate],
             stdin=request,
         )
         return issued
