@@ -44,13 +44,16 @@ bool buffers_have_room(const clients *clients, size_t bytes) {
     return clients->host.meter->bytes + bytes <= MIN(clients->limits.budget_bytes, user_limit_bytes(clients));
 }
 
-static size_t transaction_bytes(const client *client) { return client->session.transaction.queue.length; }
+static size_t transaction_bytes(const client *client) {
+    return command_queue_bytes(&client->session.transaction.queue);
+}
 
 size_t buffers_held_bytes(const client *client) {
     const session *session = &client->session;
     return client->input.kept.capacity + segments_buffer_bytes(&client->input.arguments) +
-           session->transaction.queue.capacity + session->reply.bytes.capacity +
-           segments_buffer_bytes(&session->reply.shared) + segments_buffer_bytes(&client->output.queue);
+           session->transaction.queue.commands.capacity + segments_buffer_bytes(&session->transaction.queue.arguments) +
+           session->reply.bytes.capacity + segments_buffer_bytes(&session->reply.shared) +
+           segments_buffer_bytes(&client->output.queue);
 }
 
 static bool may_be_served(const clients *clients, size_t whole_bytes, size_t allocated_bytes) {
@@ -66,7 +69,7 @@ static bool may_be_served(const clients *clients, size_t whole_bytes, size_t all
 static size_t grown_bytes(size_t length) { return length + length / 4; }
 
 bool buffers_admit_request(client *client, size_t request_bytes, size_t missing_bytes) {
-    size_t moved_bytes = client->input.kept.capacity + client->session.transaction.queue.capacity;
+    size_t moved_bytes = client->input.kept.capacity + client->session.transaction.queue.commands.capacity;
     if (may_be_served(client->clients, transaction_bytes(client) + request_bytes,
                       missing_bytes + grown_bytes(moved_bytes)))
         return true;

@@ -88,7 +88,7 @@ bool client_may_run(const client *client) {
     const clients *clients = client->clients;
     if (dispatcher_is_stranger(clients->host.dispatcher, &client->session)) return false;
     if (unsent < REPLY_WINDOW_BYTES && !buffers_are_short(clients)) return true;
-    return unsent < unread + client->input.request_bytes + client->session.transaction.queue.length ||
+    return unsent < unread + client->input.request_bytes + command_queue_bytes(&client->session.transaction.queue) ||
            unread >= (size_t)clients->host.options->input_limit_bytes;
 }
 

@@ -63,6 +63,8 @@ static inline size_t command_first_key(const command *row) {
     return (size_t)(row->keys.first ? row->keys.first : row->keys.counted_at ? row->keys.counted_at + 1 : 0);
 }
 
+static inline bool command_only_reads(const command *row) { return (row->flags & (READS | RUNS_SCRIPT)) == READS; }
+
 /* Whether a pause of writes holds it back. */
 static inline bool command_may_write(const command *row) {
     return row->flags & (WRITES | MAY_REPLICATE) || (row->flags & (RUNS_SCRIPT | READS)) == RUNS_SCRIPT;

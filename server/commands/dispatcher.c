@@ -149,8 +149,8 @@ void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const ch
 
 static bool changes_nothing(const call *call) {
     const transaction *transaction = &call->session->transaction;
-    if (transaction->is_open) return !transaction->may_write;
-    return (call->known->row->flags & (READS | RUNS_SCRIPT)) == READS;
+    if (transaction->is_open) return !transaction->may_change;
+    return command_only_reads(call->known->row);
 }
 
 /* A command that changes nothing gets an error in place of a reply that there is no room for. */

@@ -5,6 +5,7 @@ server_sources += files(
   'blocking_pops.c',
   'call.c',
   'catalogue.c',
+  'command_queue.c',
   'config.c',
   'counters.c',
   'databases.c',

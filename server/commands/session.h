@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/reply.h"
+#include "server/commands/command_queue.h"
 #include "server/store/roster.h"
 
 typedef struct transaction {
@@ -10,12 +11,15 @@ typedef struct transaction {
     bool is_spoiled; /* a watched key has changed */
     bool may_write;  /* one of the queued commands */
     bool may_change; /* one of them does more than read keys */
-    size_t count;
-    buffer queue;
+    command_queue queue;
     roster_party watches;
 } transaction;
 
-static inline void transaction_refuse(transaction *transaction) { transaction->is_refused |= transaction->is_open; }
+/* A command has been refused. If a transaction is open its EXEC will fail, so its queue is of no more use. */
+static inline void transaction_refuse(transaction *transaction) {
+    transaction->is_refused |= transaction->is_open;
+    command_queue_clear(&transaction->queue);
+}
 
 typedef enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT } reply_mode;
 
@@ -34,6 +38,6 @@ typedef struct session {
 
 static inline void session_init(session *session, meter *meter) {
     *session = (struct session){.reply = {.bytes.meter = meter, .protocol = 2, .shared.items.meter = meter},
-                                .transaction.queue.meter = meter};
+                                .transaction.queue = command_queue_make(meter)};
     roster_party_init(&session->transaction.watches);
 }

@@ -2,15 +2,6 @@
 
 #include "server/commands/transaction_room.h"
 
-#define QUEUE_LIMIT_BYTES GIB
-
-/* In the queue, the arguments' bytes follow, padded to keep the next command aligned. */
-typedef struct queued_command {
-    known_command *known;
-    size_t size, count;
-    slice args[]; /* the pointers are set at EXEC, when the queue has stopped moving */
-} queued_command;
-
 /* The note of a watch. */
 enum { KEY_WAS_ABSENT, KEY_WAS_ALIVE };
 
@@ -54,50 +45,22 @@ static void stop_watching(dispatcher *dispatcher, transaction *transaction) {
 void transaction_reset(dispatcher *dispatcher, session *session) {
     transaction *transaction = &session->transaction;
     stop_watching(dispatcher, transaction);
-    buffer_free(&transaction->queue);
-    transaction->is_open = transaction->is_refused = transaction->may_write = false;
-    transaction->count = 0;
+    command_queue_clear(&transaction->queue);
+    transaction->is_open = transaction->is_refused = transaction->may_write = transaction->may_change = false;
 }
 
 void transaction_queue(call *call) {
     transaction *transaction = &call->session->transaction;
-    size_t size = sizeof(queued_command) + call->count * sizeof(slice);
-    for (size_t i = 0; i < call->count; i++) size += call->args[i].length;
-    size += -size % _Alignof(queued_command);
-    if (transaction->queue.length + size > QUEUE_LIMIT_BYTES) {
-        reply_error(call->reply, "ERR the transaction's commands take more than 1 GB");
-        transaction->is_refused = true;
-        return;
-    }
-
-    queued_command *queued = buffer_extend(&transaction->queue, size);
-    *queued = (queued_command){call->known, size, call->count};
-    char *bytes = (char *)(queued->args + call->count);
-    for (size_t i = 0; i < call->count; i++) {
-        queued->args[i].length = call->args[i].length;
-        bytes = slice_copy(bytes, call->args[i]);
-    }
-    transaction->count++;
+    if (!transaction->is_refused) command_queue_add(&transaction->queue, call);
+    transaction->may_change |= !command_only_reads(call->known->row);
     transaction->may_write |= dispatcher_may_write(call->dispatcher, call->known, call->args, call->count);
     reply_status(call->reply, SLICE("QUEUED"));
-}
-
-/* Makes the call for the queued command at `*offset`, and moves past it. Returns false at the end of the queue. */
-static bool next_queued(const call *exec, const buffer *queue, size_t *offset, call *next) {
-    if (*offset == queue->length) return false;
-    queued_command *queued = (queued_command *)(queue->data + *offset);
-    const char *bytes = (const char *)(queued->args + queued->count);
-    for (size_t i = 0; i < queued->count; bytes += queued->args[i++].length) queued->args[i].data = bytes;
-    *offset += queued->size;
-    *next = dispatcher_prepare(exec->dispatcher, exec->session, queued->known, queued->args, queued->count,
-                               FROM_TRANSACTION);
-    return true;
 }
 
 /* The node's role may have changed since the commands were queued. This also shows them to the room. */
 static const char *objection_to_queue(const call *exec, transaction_room *room) {
     size_t offset = 0;
-    for (call queued; next_queued(exec, &exec->session->transaction.queue, &offset, &queued);) {
+    for (call queued; command_queue_next(&exec->session->transaction.queue, exec, &offset, &queued);) {
         const char *objection = dispatcher_objection(&queued);
         if (objection) return objection;
         transaction_room_expect(room, &queued);
@@ -112,17 +75,17 @@ static bool is_spoiled(dispatcher *dispatcher, const transaction *transaction) {
 }
 
 /* Judges the queued commands from this offset on by forecast. */
-static room_verdict judge_rest(const call *exec, transaction_room *room, const buffer *queue, size_t offset) {
+static room_verdict judge_rest(const call *exec, transaction_room *room, const command_queue *queue, size_t offset) {
     growth_forecast forecast = growth_forecast_make(exec->store);
-    for (call queued; next_queued(exec, queue, &offset, &queued);) growth_forecast_add(&forecast, &queued);
+    for (call queued; command_queue_next(queue, exec, &offset, &queued);) growth_forecast_add(&forecast, &queued);
     return transaction_room_commit(room, growth_forecast_finish(&forecast));
 }
 
 /* Returns ROOM_ENOUGH, or why all has to be undone. */
-static room_verdict run_commands(const call *exec, transaction_room *room, const buffer *queue) {
+static room_verdict run_commands(const call *exec, transaction_room *room, const command_queue *queue) {
     size_t offset = 0;
     call queued;
-    for (size_t start = 0; next_queued(exec, queue, &offset, &queued); start = offset) {
+    for (size_t start = 0; command_queue_next(queue, exec, &offset, &queued); start = offset) {
         room_verdict verdict = transaction_room_check(room, &queued);
         if (verdict == ROOM_NEEDS_FORECAST) verdict = judge_rest(exec, room, queue, start);
         if (verdict != ROOM_ENOUGH && room->is_undoable) return verdict;
@@ -143,20 +106,22 @@ static void run_queue(call *exec, transaction_room *room) {
     session *session = exec->session;
     int database = session->database; /* the only state of a session that an undoable command changes */
     size_t mark = reply_mark(exec->reply);
-    buffer queue = session->transaction.queue;
-    reply_array(exec->reply, session->transaction.count);
-    session->transaction.queue = (buffer){.meter = queue.meter};
+    command_queue queue = session->transaction.queue;
+    reply_array(exec->reply, queue.count);
+    session->transaction.queue = command_queue_make(queue.commands.meter);
     transaction_reset(exec->dispatcher, session);
 
     transaction_room_begin(room);
+    exec->store->arguments = &queue.arguments;
     room_verdict verdict = run_commands(exec, room, &queue);
+    exec->store->arguments = NULL;
     transaction_room_end(room);
     if (verdict != ROOM_ENOUGH) {
         session->database = database;
         reply_truncate(exec->reply, mark);
         transaction_room_reply(room, verdict, exec->reply);
     }
-    buffer_free(&queue);
+    command_queue_clear(&queue);
 }
 
 static void exec(call *call) {

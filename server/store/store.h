@@ -7,6 +7,7 @@
 #include "common/option.h"
 #include "common/random.h"
 #include "common/segments.h"
+#include "proto/request.h"
 #include "server/store/density.h"
 #include "server/store/eviction.h"
 #include "server/store/expiry.h"
@@ -145,7 +146,8 @@ static inline size_t store_total_key_count(const store *store) {
 
 /* The blob that holds exactly these bytes, if they are an argument of the running command; else NULL. */
 static inline blob *store_argument_blob(store *store, slice bytes) {
-    return store->arguments ? segments_find_blob(store->arguments, bytes, &store->argument_hint) : NULL;
+    if (bytes.length < DETACHED_ARGUMENT_BYTES || !store->arguments) return NULL;
+    return segments_find_blob(store->arguments, bytes, &store->argument_hint);
 }
 
 /* Frees what has left the store: on another thread, if it would take long. */
