@@ -412,4 +412,5 @@ def test_heap_is_given_back_after_a_large_script(primary, megabytes):
     script = "local t = {} for i = 1, ARGV[1] * 1000 do t[i] = ARGV[2] .. i end return #t"
     assert run(primary, script, megabytes, "x" * 1000) == megabytes * 1000
     assert primary.info()["used_memory_lua"] < MB
-    wait_until(lambda: memory_bytes(primary, "VmRSS") - before < 30 * MB, "the memory to be given back")
+    if primary.info()["allocator_allocated"]:  # a sanitizer keeps what is freed
+        wait_until(lambda: memory_bytes(primary, "VmRSS") - before < 30 * MB, "the memory to be given back")
