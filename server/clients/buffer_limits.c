@@ -164,8 +164,8 @@ static review begin_review(const clients *clients) {
         if (each->fate == CLIENT_IS_KILLED || found.bytes <= NEGLIGIBLE_BYTES) continue;
         size_t single = single_bytes(each, found.bytes);
         found.is_stalled = found.bytes > STALLED_LEAST_BYTES && stalled_ms(each) > STALLED_MS;
-        found.is_on_top =
-            single > allowance_bytes || (single > allowance_bytes / 2 && !has_one_on_top && !found.is_stalled);
+        found.is_on_top = single > allowance_bytes ||
+                          (single > clients->limits.budget_bytes / 2 && !has_one_on_top && !found.is_stalled);
         has_one_on_top |= found.is_on_top && single <= allowance_bytes;
         review.held_bytes += found.bytes;
         review.counted_bytes += found.is_on_top ? 0 : found.bytes;

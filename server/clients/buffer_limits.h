@@ -5,8 +5,8 @@
  * closed: first those that hold much and have stalled, and then the largest.
  *
  * One request or reply that is larger than the allowance could never be served that way. It comes on top if the
- * container has room for it, and is refused with OOM if not. So does one at a time that is larger than half of the
- * allowance, which would otherwise fail whenever others hold a little. */
+ * container has room for it, and is refused with OOM if not. So does one at a time that is larger than half of what
+ * clients have of the allowance, which would otherwise fail whenever others hold a little. */
 #pragma once
 
 #include "common/list.h"

@@ -7,6 +7,7 @@ enum {
     SHORT_READ_BYTES = 4 * KIB, /* while buffers are short */
     LONGEST_READ_BYTES = MIB,   /* within one long request */
     CARRIED_BYTES = 16 * KIB,   /* the start of a request moves back into the arena if it is no longer than this */
+    BELIEVABLE_PART = 32, /* a huge argument gets the memory that its header claims once this part of it has come */
 };
 
 void input_init(input *input, meter *meter, int64_t now_ms) {
@@ -135,12 +136,14 @@ static void judge_incomplete_request(client *client) {
     input *input = &client->input;
     size_t missing_bytes = input->progress.needed_bytes - MIN(input->progress.needed_bytes, input->unread.length);
     size_t request_bytes = input->arguments.bytes + input->unread.length + missing_bytes;
-    if (request_bytes <= input->request_bytes) return;
-    input->request_bytes = request_bytes;
-    if (!buffers_admit_request(client, request_bytes, missing_bytes))
+    if (request_bytes > input->request_bytes && !buffers_admit_request(client, request_bytes, missing_bytes)) {
         drop_request(input);
-    else if (missing_bytes > 2 && input->progress.argument_bytes >= DETACHED_ARGUMENT_BYTES)
-        detach_argument(client);
+        return;
+    }
+    input->request_bytes = MAX(input->request_bytes, request_bytes);
+    size_t length = input->progress.argument_bytes;
+    bool is_believable = length <= MIB || length + 2 - missing_bytes >= length / BELIEVABLE_PART;
+    if (length >= DETACHED_ARGUMENT_BYTES && missing_bytes > 2 && is_believable) detach_argument(client);
 }
 
 /* A long request or pipeline leaves a large buffer behind. */

@@ -22,7 +22,7 @@ static void getrange(call *call) {
     index_range range;
     place key;
     if (!call_range(call, &call->args[2], &range) || !call_find(call, call->args[1], TYPE_STRING, &key)) return;
-    reply_bulk(call->reply, substring(place_string(&key), range));
+    call_reply_string(call, key.entry, substring(place_string(&key), range));
 }
 
 static void splice(call *call, place *key, size_t offset, slice bytes) {

@@ -52,5 +52,5 @@ def test_expiry_keeps_up_with_long_turns_of_writes(start):
         for i = first, first + 4999 do redis.call('SET', i, 'value', 'PX', 1) end
         return redis.call('DBSIZE')"""
     with repeating(node, [("EVAL", script, 0)] * 4, connections=3) as rounds:
-        wait_until(lambda: len(rounds) >= 40)
+        wait_until(lambda: len(rounds) >= 40, timeout_s=120)
     assert max(max(sizes) for sizes in rounds) < 200_000

@@ -53,7 +53,7 @@ def test_a_command_that_waited_counts_once(primary):
 
 
 def test_a_monitor_that_does_not_read_is_closed(start):
-    node = start(maxmemory="8mb")
+    node = start(buffer_allowance="16mb")
     monitoring(node)
     wait_until(lambda: node.call("SET", "a", "x" * 1_000_000) and node.info()["connected_clients"] == 1)
 
@@ -79,10 +79,10 @@ def test_the_slow_log_trims_and_redacts(either):
 
 def test_sampling_misses_no_bulky_command(start):
     node = start(slowlog_log_slower_than=1000)
-    node.pipeline([["GET", "a"], ["SET", "a", 1]] * 1000)
-    node.pipeline([["SET", "large", b"x" * 60_000_000], ["GET", "large"]])
+    node.pipeline([["HGET", "a", "f"], ["HSET", "a", "f", 1]] * 1000)
+    node.pipeline([["HSET", "large", "f", b"x" * 60_000_000], ["HGET", "large", "f"]])
     logged = [entry[3][:2] for entry in node.call("SLOWLOG", "GET", -1)]
-    assert [b"SET", b"large"] in logged and [b"GET", b"large"] in logged
+    assert [b"HSET", b"large"] in logged and [b"HGET", b"large"] in logged
 
 
 def test_latency_notes_spikes(either):

@@ -125,7 +125,7 @@ def test_deadlines_are_told_in_order_without_active_expiry(start):
     assert [reader.read() for _ in alive] == [invalidation(key) for key in sorted(alive)]
 
 
-@pytest.mark.parametrize(("options", "most"), [({"tracking_table_max_keys": 100}, 100), ({"maxmemory": "8mb"}, 7000)])
+@pytest.mark.parametrize(("options", "most"), [({"tracking_table_max_keys": 100}, 100), ({"buffer_allowance": "12mb"}, 7000)])
 def test_a_full_table_invalidates_what_it_drops(start, options, most):
     node = start(**options)
     reader = tracking(node)
@@ -143,7 +143,7 @@ def test_a_full_table_invalidates_what_it_drops(start, options, most):
 
 
 def test_a_script_that_reads_too_much_invalidates_everything(start):
-    reader = tracking(start(maxmemory="8mb"))
+    reader = tracking(start(buffer_allowance="12mb"))
     assert reader.call("EVAL", "for i = 1, 20000 do redis.call('GET', string.rep('k', 1000) .. i) end", 0) == NULL
     assert reader.read() == FLUSH
 
