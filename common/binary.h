@@ -1,7 +1,7 @@
 /* Integers as any number of bytes. Bytes past the eighth are written as zeros and ignored, and no bytes read as 0. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 typedef enum byte_order { LOW_BYTE_FIRST, HIGH_BYTE_FIRST } byte_order;
 

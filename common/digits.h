@@ -4,7 +4,7 @@
  * An exact method, or the C library, would differ from Redis on the rest, and clients compare scores as text. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 /* `digits` times ten to the `exponent`. */
 typedef struct decimal {

@@ -28,7 +28,7 @@ static bool element_matches(slice pattern, size_t *at, char byte) {
     return element == byte;
 }
 
-slice glob_stem(slice pattern) {
+slice glob_prefix(slice pattern) {
     size_t length = 0;
     while (length < pattern.length && !strchr("*?[\\", pattern.data[length])) length++;
     return slice_first(pattern, length);

@@ -2,9 +2,9 @@
  * bytes. A match takes at most the product of the two lengths, whatever the pattern. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 bool glob_matches(slice pattern, slice text);
 
 /* The plain start of a pattern. Every text that matches starts with it. */
-slice glob_stem(slice pattern);
+slice glob_prefix(slice pattern);

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "common/basics.h"
-#include "common/list.h"
+#include "common/containers/list.h"
 
 typedef struct meter {
     size_t bytes;

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 enum { INTEGER_TEXT_BYTES = 20, DOUBLE_TEXT_BYTES = 32 };
 enum { FRACTION_DIGITS = 17, DECIMAL_TEXT_BYTES = LDBL_MAX_10_EXP + FRACTION_DIGITS + sizeof "-1." };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 typedef enum option_kind {
     OPTION_BOOLEAN, /* bool: yes or no */

@@ -1,8 +1,8 @@
 /* Writes the samples of one series in Prometheus's text format. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/histogram.h"
+#include "common/containers/buffer.h"
+#include "common/containers/histogram.h"
 
 typedef struct series {
     buffer *text;

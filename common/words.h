@@ -2,7 +2,7 @@
  * quotes" take \n \r \t \b \a and \xHH escapes, and 'single quotes' take only \'. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 /* Appends a slice to `words` for each word. The words' bytes go to `text`, which needs room for the line's length.
  * Returns false if a quote is left open, or is closed in the middle of a word. */

@@ -1,7 +1,7 @@
 /* Records in columns: collecting them, framing them, and reading them back. */
 #pragma once
 
-#include "common/segments.h"
+#include "common/containers/segments.h"
 #include "proto/record.h"
 #include "proto/replication.pb-c.h"
 

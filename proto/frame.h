@@ -1,7 +1,7 @@
 /* A frame is a length in four bytes, little-endian, and then one protobuf message. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 #include "proto/replication.pb-c.h"
 
 enum { FRAME_HEADER_BYTES = 4 };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 #include "proto/event.h"
 
 /* The largest key, value or argument. */

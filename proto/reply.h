@@ -1,7 +1,7 @@
 /* Writes RESP replies, in the shapes of version 2 or 3, at the end of a buffer. */
 #pragma once
 
-#include "common/segments.h"
+#include "common/containers/segments.h"
 
 typedef struct reply {
     buffer bytes;

@@ -1,7 +1,7 @@
 /* Parses requests in place: RESP arrays of bulk strings, and inline commands. */
 #pragma once
 
-#include "common/segments.h"
+#include "common/containers/segments.h"
 
 enum {
     INLINE_LIMIT_BYTES = 64 * KIB,

@@ -1,7 +1,7 @@
 /* The latest bytes of the stream, which all links share: a link is only an offset in it. */
 #pragma once
 
-#include "common/segments.h"
+#include "common/containers/segments.h"
 #include "proto/frame.h"
 
 typedef struct backlog {

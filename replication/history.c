@@ -9,42 +9,42 @@ void history_make_id(char id[static HISTORY_ID_BYTES + 1], generator *generator)
     id[HISTORY_ID_BYTES] = '\0';
 }
 
-position line_position(const history_line *line, uint64_t offset) {
+position lineage_position(const lineage *lineage, uint64_t offset) {
     size_t index = 0;
-    while (index + 1 < line->count && offset < line->histories[index + 1].end) index++;
-    return (position){line->histories[index].term, offset};
+    while (index + 1 < lineage->count && offset < lineage->histories[index + 1].end) index++;
+    return (position){lineage->histories[index].term, offset};
 }
 
-void line_branch(history_line *line, uint64_t offset, generator *generator) {
-    uint64_t term = line_position(line, offset).term;
-    line->histories[0].end = offset;
-    for (size_t i = 1; i < line->count; i++) line->histories[i].end = MIN(line->histories[i].end, offset);
-    line->count = MIN(line->count + 1, LINE_LIMIT);
-    memmove(line->histories + 1, line->histories, (line->count - 1) * sizeof(history));
-    history_make_id(line->histories[0].id, generator);
-    line->histories[0].term = term;
+void lineage_branch(lineage *lineage, uint64_t offset, generator *generator) {
+    uint64_t term = lineage_position(lineage, offset).term;
+    lineage->histories[0].end = offset;
+    for (size_t i = 1; i < lineage->count; i++) lineage->histories[i].end = MIN(lineage->histories[i].end, offset);
+    lineage->count = MIN(lineage->count + 1, LINEAGE_LIMIT);
+    memmove(lineage->histories + 1, lineage->histories, (lineage->count - 1) * sizeof(history));
+    history_make_id(lineage->histories[0].id, generator);
+    lineage->histories[0].term = term;
 }
 
-bool line_holds(const history_line *line, uint64_t end, const Wire__History *position) {
-    for (size_t i = 0; i < line->count; i++)
-        if (slice_equals(slice_of_field(position->id), slice_of(line->histories[i].id)))
-            return position->end <= end && (i == 0 || position->end <= line->histories[i].end);
+bool lineage_holds(const lineage *lineage, uint64_t end, const Wire__History *position) {
+    for (size_t i = 0; i < lineage->count; i++)
+        if (slice_equals(slice_of_field(position->id), slice_of(lineage->histories[i].id)))
+            return position->end <= end && (i == 0 || position->end <= lineage->histories[i].end);
     return false;
 }
 
-Wire__History line_describe(const history_line *line, size_t index, uint64_t end) {
+Wire__History lineage_describe(const lineage *lineage, size_t index, uint64_t end) {
     Wire__History message = WIRE__HISTORY__INIT;
-    message.id = field_of_slice(slice_of(line->histories[index].id));
-    message.end = index ? line->histories[index].end : end;
-    message.term = line->histories[index].term;
+    message.id = field_of_slice(slice_of(lineage->histories[index].id));
+    message.end = index ? lineage->histories[index].end : end;
+    message.term = lineage->histories[index].term;
     return message;
 }
 
-bool line_read(history_line *line, Wire__History *const *messages, size_t count) {
-    if (count == 0 || count > LINE_LIMIT) return false;
-    *line = (history_line){.count = count};
+bool lineage_read(lineage *lineage, Wire__History *const *messages, size_t count) {
+    if (count == 0 || count > LINEAGE_LIMIT) return false;
+    *lineage = (struct lineage){.count = count};
     for (size_t i = 0; i < count; i++) {
-        history *history = &line->histories[i];
+        history *history = &lineage->histories[i];
         if (messages[i]->id.len != HISTORY_ID_BYTES || messages[i]->end > INT64_MAX) return false;
         slice_copy(history->id, slice_of_field(messages[i]->id));
         history->end = messages[i]->end;

@@ -4,11 +4,11 @@
  * A replica that resumes takes its primary's line at once, so its own offset may still be short of a branch. */
 #pragma once
 
+#include "common/containers/slice.h"
 #include "common/random.h"
-#include "common/slice.h"
 #include "proto/replication.pb-c.h"
 
-enum { HISTORY_ID_BYTES = 40, LINE_LIMIT = 16 };
+enum { HISTORY_ID_BYTES = 40, LINEAGE_LIMIT = 16 };
 
 typedef struct history {
     char id[HISTORY_ID_BYTES + 1]; /* in hex */
@@ -16,10 +16,10 @@ typedef struct history {
     uint64_t term;
 } history;
 
-typedef struct history_line {
-    history histories[LINE_LIMIT]; /* newest first */
+typedef struct lineage {
+    history histories[LINEAGE_LIMIT]; /* newest first */
     size_t count;
-} history_line;
+} lineage;
 
 /* How far a node is. Of two nodes with the same voters, the later holds all acknowledged writes of the other. */
 typedef struct position {
@@ -32,16 +32,16 @@ static inline bool position_is_after(position one, position other) {
 
 void history_make_id(char id[static HISTORY_ID_BYTES + 1], generator *generator);
 
-position line_position(const history_line *line, uint64_t offset);
+position lineage_position(const lineage *lineage, uint64_t offset);
 
 /* The new history has the term of the one that the offset lies in. */
-void line_branch(history_line *line, uint64_t offset, generator *generator);
+void lineage_branch(lineage *lineage, uint64_t offset, generator *generator);
 
 /* Whether the state at this position is one that the line went through. `end` is its current offset. */
-bool line_holds(const history_line *line, uint64_t end, const Wire__History *position);
+bool lineage_holds(const lineage *lineage, uint64_t end, const Wire__History *position);
 
 /* The message points into the line. */
-Wire__History line_describe(const history_line *line, size_t index, uint64_t end);
+Wire__History lineage_describe(const lineage *lineage, size_t index, uint64_t end);
 
 /* Returns false if the messages are no line. */
-bool line_read(history_line *line, Wire__History *const *messages, size_t count);
+bool lineage_read(lineage *lineage, Wire__History *const *messages, size_t count);

@@ -1,8 +1,8 @@
 /* Either end of a replication connection: a transport, with the bytes that have come and those still to go. */
 #pragma once
 
-#include "common/blob.h"
-#include "common/transport.h"
+#include "common/containers/blob.h"
+#include "common/net/transport.h"
 #include "proto/frame.h"
 
 typedef struct frame_link {

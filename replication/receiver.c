@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "proto/reply.h"
-#include "replication/intake.h"
+#include "replication/downstream.h"
 
 enum {
     RECEIVE_SLICE_US = 1000,
@@ -12,7 +12,7 @@ enum {
     BUSY_SLICE_BYTES = 64 * KIB,
     APPLIED_BYTES_PER_US = 256, /* about, for small records */
     REPORT_AGAIN_MS = 1000,
-    REPORT_ROLL_EVERY_MS = 90,
+    REPORT_REPLICAS_EVERY_MS = 90,
     BYSTANDER_QUIET_MS = 250,
     /* A connection that takes longer has most likely lost its packets, and a new one gets through sooner. */
     CONNECT_TIMEOUT_MS = 3000,
@@ -22,47 +22,47 @@ enum {
 /* A frame is cut at a megabyte, but its last record may hold three strings of the largest size. */
 #define DOWN_FRAME_LIMIT_BYTES (3 * STRING_LIMIT_BYTES + 2 * MIB)
 
-receiver *receiver_create(feed *feed) {
-    receiver *created = memory_allocate_zeroed(feed->host.meter, sizeof *created);
-    created->feed = feed;
-    created->group = held_frames_make(feed->host.meter);
+receiver *receiver_create(repl_stream *stream) {
+    receiver *created = memory_allocate_zeroed(stream->host.meter, sizeof *created);
+    created->stream = stream;
+    created->group = held_frames_make(stream->host.meter);
     created->down_since_ms = NEVER;
-    reports_init(&created->reports, feed->host.meter);
-    reads_init(&created->reads, &feed->reads, feed->host.meter);
+    expired_reports_init(&created->expired_reports, stream->host.meter);
+    read_reports_init(&created->read_reports, &stream->reads, stream->host.meter);
     return created;
 }
 
-receiver *receiver_create_for_file(feed *feed) {
-    receiver *created = receiver_create(feed);
+receiver *receiver_create_for_file(repl_stream *stream) {
+    receiver *created = receiver_create(stream);
     created->is_for_file = true;
     created->state = AWAITING_WELCOME;
     return created;
 }
 
-receiver *receiver_create_for_ballot(feed *feed) {
-    receiver *created = receiver_create(feed);
-    created->is_for_ballot = true;
+receiver *receiver_create_for_vote_link(repl_stream *stream) {
+    receiver *created = receiver_create(stream);
+    created->is_for_vote_link = true;
     return created;
 }
 
 void receiver_destroy(receiver *receiver) {
     receiver_disconnect(receiver, "this node no longer follows it");
-    reports_free(&receiver->reports);
-    memory_free(receiver->feed->host.meter, receiver, sizeof *receiver);
+    expired_reports_free(&receiver->expired_reports);
+    memory_free(receiver->stream->host.meter, receiver, sizeof *receiver);
 }
 
 /* A primary that stays unreachable for one reason is logged once. */
 void receiver_disconnect(receiver *receiver, const char *reason) {
     if (receiver->state == DISCONNECTED) return;
-    const replication_host *host = &receiver->feed->host;
+    const replication_host *host = &receiver->stream->host;
     char problem[sizeof receiver->problem];
     snprintf(problem, sizeof problem, "%s", reason);
     bool is_news = receiver->state >= LOADING_SNAPSHOT || strcmp(problem, receiver->problem) != 0;
-    if (is_news && receiver->is_for_ballot)
+    if (is_news && receiver->is_for_vote_link)
         log_write(host->logger, LOG_VERBOSE, "No link to a voter: %s", problem);
     else if (is_news && !receiver->is_for_file)
         log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
-    receiver->promise.term = 0;
+    receiver->vote_reply.term = 0;
     memcpy(receiver->problem, problem, sizeof problem);
 
     if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);
@@ -70,7 +70,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     receiver->state = DISCONNECTED;
     if (!receiver->is_for_file) link_close(&receiver->link);
     held_frames_clear(&receiver->group);
-    reads_stop(&receiver->reads);
+    read_reports_stop(&receiver->read_reports);
 }
 
 static void queue_command(receiver *receiver, const slice *words, size_t count) {
@@ -82,7 +82,7 @@ static void queue_command(receiver *receiver, const slice *words, size_t count) 
 }
 
 void receiver_connect(receiver *receiver, transport *transport, int port) {
-    const replication_host *host = &receiver->feed->host;
+    const replication_host *host = &receiver->stream->host;
     link_open(&receiver->link, transport, DOWN_FRAME_LIMIT_BYTES, host->meter);
     receiver->state = UPGRADING;
     receiver->port = port;
@@ -98,31 +98,31 @@ void receiver_connect(receiver *receiver, transport *transport, int port) {
 
 void receiver_turn_around(receiver *receiver, frame_link *link) {
     link_move(&receiver->link, link, DOWN_FRAME_LIMIT_BYTES);
-    receiver->state = CAMPAIGNING;
-    receiver->heard_ms = receiver->feed->host.clock->local_ms;
+    receiver->state = ELECTING;
+    receiver->heard_ms = receiver->stream->host.clock->local_ms;
 }
 
-void receiver_stop_listening(receiver *receiver) { receiver->state = MIN(receiver->state, CAMPAIGNING); }
+void receiver_stop_listening(receiver *receiver) { receiver->state = MIN(receiver->state, ELECTING); }
 
 void receiver_queue(receiver *receiver, Wire__Up message) { frame_append(&receiver->link.output, &message.base); }
 
 void receiver_say_hello(receiver *receiver) {
-    const feed *feed = receiver->feed;
-    const replication_options *options = feed->host.options;
-    Wire__History position = line_describe(&feed->line, 0, feed_offset(feed));
-    position.term = feed_position(feed).term;
-    council_message council;
+    const repl_stream *stream = receiver->stream;
+    const replication_options *options = stream->host.options;
+    Wire__History position = lineage_describe(&stream->lineage, 0, repl_stream_offset(stream));
+    position.term = repl_stream_position(stream).term;
+    voter_set_message voter_set;
     Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.id = feed->standing.id;
-    hello.promised = feed->standing.promised;
-    hello.council = council_describe(&feed->standing.council, &council);
-    hello.is_loyal = feed->standing.is_loyal;
+    hello.id = stream->vote_state.id;
+    hello.voted_term = stream->vote_state.voted_term;
+    hello.voter_set = voter_set_describe(&stream->vote_state.voter_set, &voter_set);
+    hello.may_seed_primary = stream->vote_state.may_seed_primary;
     hello.version = PROTOCOL_VERSION;
-    hello.history = feed->host.dataset->is_whole && (receiver->has_followed || position.end) ? &position : NULL;
-    hello.stamp_us = feed->host.clock->local_us;
+    hello.history = stream->host.dataset->is_whole && (receiver->has_followed || position.end) ? &position : NULL;
+    hello.stamp_us = stream->host.clock->local_us;
     if (options->announced_host.length) hello.host = options->announced_host.data;
     hello.port = (uint32_t)(options->announced_port ? options->announced_port : receiver->port);
-    hello.databases = (uint32_t)feed->host.dataset->operations->size(feed->host.dataset).databases;
+    hello.databases = (uint32_t)stream->host.dataset->operations->size(stream->host.dataset).databases;
     receiver_queue(receiver, (Wire__Up)UP(HELLO, hello, &hello));
     receiver->state = AWAITING_WELCOME;
 }
@@ -140,8 +140,8 @@ static void take_replies(receiver *receiver) {
         receiver->link.taken += line.length + 2;
         bool is_last = --receiver->awaited_replies == 0;
         if (slice_equals(line, SLICE("+OK"))) {
-            if (is_last) receiver->state = CAMPAIGNING;
-            if (is_last && !receiver->is_for_ballot) receiver_say_hello(receiver);
+            if (is_last) receiver->state = ELECTING;
+            if (is_last && !receiver->is_for_vote_link) receiver_say_hello(receiver);
         } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
             char reason[sizeof receiver->problem];
             /* A server that does not know AUTH quotes its arguments. */
@@ -155,15 +155,15 @@ static void take_replies(receiver *receiver) {
 
 /* Returns its size, or 0 if none has come whole. */
 static size_t take_frame(receiver *receiver) {
-    const replication_host *host = &receiver->feed->host;
+    const replication_host *host = &receiver->stream->host;
     blob *large = link_take_large_frame(&receiver->link, host->account);
     slice frame = large ? blob_slice(large) : link_take_frame(&receiver->link);
     if (!frame.length) return 0;
     const char *problem = NULL;
     Wire__Down *message = NULL;
-    if (!large || !intake_large_frame(receiver, large, &problem)) {
+    if (!large || !downstream_large_frame(receiver, large, &problem)) {
         message = frame_unpack(&wire__down__descriptor, frame);
-        problem = message ? intake_message(receiver, message, frame) : "a frame is malformed";
+        problem = message ? downstream_message(receiver, message, frame) : "a frame is malformed";
         if (large) blob_release(large, host->meter);
     }
     if (problem) receiver_disconnect(receiver, problem);
@@ -173,9 +173,9 @@ static size_t take_frame(receiver *receiver) {
 
 /* Returns whether it has left a frame, or taken in so much that more is likely to be waiting. */
 static bool take_frames_until(receiver *receiver, int64_t until_us) {
-    cluster_clock *clock = receiver->feed->host.clock;
+    cluster_clock *clock = receiver->stream->host.clock;
     for (size_t taken_bytes = 0; clock->local_us < until_us; clock_tick(clock)) {
-        if (intake_size_tables(receiver)) continue;
+        if (downstream_size_tables(receiver)) continue;
         size_t frame_bytes = take_frame(receiver);
         if (!frame_bytes) return taken_bytes >= BUSY_SLICE_BYTES;
         taken_bytes += frame_bytes;
@@ -184,7 +184,7 @@ static bool take_frames_until(receiver *receiver, int64_t until_us) {
 }
 
 static void take_frames(receiver *receiver) {
-    const cluster_clock *clock = receiver->feed->host.clock;
+    const cluster_clock *clock = receiver->stream->host.clock;
     int64_t others_us = receiver->is_behind ? clock->local_us - receiver->slice_ended_us : 0;
     int64_t slice_us = MIN(MAX(others_us, RECEIVE_SLICE_US), LONGEST_RECEIVE_SLICE_US);
     receiver->is_behind = take_frames_until(receiver, clock->local_us + slice_us);
@@ -193,11 +193,11 @@ static void take_frames(receiver *receiver) {
 }
 
 static uint64_t offset_reached(const receiver *receiver) {
-    return receiver->state == FOLLOWING ? feed_offset(receiver->feed) : receiver->load.offset;
+    return receiver->state == FOLLOWING ? repl_stream_offset(receiver->stream) : receiver->load.offset;
 }
 
 void receiver_receive(receiver *receiver) {
-    const replication_host *host = &receiver->feed->host;
+    const replication_host *host = &receiver->stream->host;
     frame_link *link = &receiver->link;
     if (link->has_news) receiver->heard_ms = host->clock->local_ms;
     link->has_news = false;
@@ -207,8 +207,8 @@ void receiver_receive(receiver *receiver) {
     if (receiver->state > UPGRADING) take_frames(receiver);
     if (was_acknowledged) receiver->applied_us = host->clock->local_us;
     if (receiver->state == DISCONNECTED) return;
-    if (receiver->state == FOLLOWING && feed_offset(receiver->feed) >= receiver->leader_offset)
-        receiver->feed->standing.has_forgotten = false;
+    if (receiver->state == FOLLOWING && repl_stream_offset(receiver->stream) >= receiver->leader_offset)
+        receiver->stream->vote_state.may_lack_acknowledged_writes = false;
 
     int64_t silent_ms = host->clock->local_ms - receiver->heard_ms;
     if (receiver->state > UPGRADING && link_is_overrun(link))
@@ -222,15 +222,15 @@ void receiver_receive(receiver *receiver) {
 }
 
 bool receiver_is_bystander(const receiver *receiver) {
-    const feed *feed = receiver->feed;
-    return receiver->state == FOLLOWING && !council_includes(&feed->standing.council, feed->standing.id) &&
-           list_is_empty(&feed->roll) && !feed->host.options->max_staleness_ms;
+    const repl_stream *stream = receiver->stream;
+    return receiver->state == FOLLOWING && !voter_set_includes(&stream->vote_state.voter_set, stream->vote_state.id) &&
+           list_is_empty(&stream->registry) && !stream->host.options->max_staleness_ms;
 }
 
 static int64_t acknowledgement_due_ms(const receiver *receiver) {
-    const standing *standing = &receiver->feed->standing;
-    bool is_awaited =
-        offset_reached(receiver) != receiver->acknowledged_offset && council_includes(&standing->council, standing->id);
+    const vote_state *vote_state = &receiver->stream->vote_state;
+    bool is_awaited = offset_reached(receiver) != receiver->acknowledged_offset &&
+                      voter_set_includes(&vote_state->voter_set, vote_state->id);
     if (receiver->owes_acknowledgement || is_awaited) return 0;
     int64_t quiet_until_ms = receiver->acknowledged_ms + (receiver_is_bystander(receiver) ? BYSTANDER_QUIET_MS : 0);
     bool has_news = offset_reached(receiver) != receiver->acknowledged_offset || receiver->heard_ms > quiet_until_ms;
@@ -238,26 +238,26 @@ static int64_t acknowledgement_due_ms(const receiver *receiver) {
 }
 
 static void queue_acknowledgement(receiver *receiver) {
-    const cluster_clock *clock = receiver->feed->host.clock;
+    const cluster_clock *clock = receiver->stream->host.clock;
     Wire__Acknowledgement acknowledgement = WIRE__ACKNOWLEDGEMENT__INIT;
     acknowledgement.offset = offset_reached(receiver);
     acknowledgement.stamp_us = clock->local_us;
     acknowledgement.synced = receiver->state == FOLLOWING;
-    const standing *standing = &receiver->feed->standing;
-    acknowledgement.promised = standing->promised;
-    acknowledgement.term = standing->is_saved ? standing->council.term : 0;
-    acknowledgement.revision = standing->council.revision;
-    acknowledgement.can_vote = standing->can_vote;
+    const vote_state *vote_state = &receiver->stream->vote_state;
+    acknowledgement.voted_term = vote_state->voted_term;
+    acknowledgement.term = vote_state->is_saved ? vote_state->voter_set.term : 0;
+    acknowledgement.revision = vote_state->voter_set.revision;
+    acknowledgement.can_vote = vote_state->can_vote;
     acknowledgement.held_us =
         (uint32_t)MIN(clock->local_us - receiver->applied_us, 1000 * (int64_t)ACKNOWLEDGE_EVERY_MS);
-    acknowledgement.heartbeat_ms = feed_wanted_heartbeat_ms(receiver->feed);
-    roll_message room = {0};
-    if (clock->local_ms >= receiver->roll_due_ms) {
-        acknowledgement.roll = roll_describe(receiver->feed, &room);
-        receiver->roll_due_ms = clock->local_ms + REPORT_ROLL_EVERY_MS;
+    acknowledgement.heartbeat_ms = repl_stream_wanted_heartbeat_ms(receiver->stream);
+    replica_list_message room = {0};
+    if (clock->local_ms >= receiver->registry_due_ms) {
+        acknowledgement.replicas = replica_registry_describe(receiver->stream, &room);
+        receiver->registry_due_ms = clock->local_ms + REPORT_REPLICAS_EVERY_MS;
     }
     receiver_queue(receiver, (Wire__Up)UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement));
-    roll_message_free(&room);
+    replica_list_message_free(&room);
     receiver->owes_acknowledgement = false;
     receiver->acknowledged_offset = acknowledgement.offset;
     receiver->acknowledged_ms = clock->local_ms;
@@ -266,17 +266,17 @@ static void queue_acknowledgement(receiver *receiver) {
 /* Nothing is queued behind output that is stuck, so the output stays small. */
 int64_t receiver_send(receiver *receiver) {
     if (receiver->state == DISCONNECTED) return NEVER;
-    int64_t now_ms = receiver->feed->host.clock->local_ms, reads_due_ms = NEVER;
+    int64_t now_ms = receiver->stream->host.clock->local_ms, reads_due_ms = NEVER;
     bool has_room = link_flush(&receiver->link) && receiver->state >= LOADING_SNAPSHOT;
     if (has_room) {
         if (receiver->state == FOLLOWING)
-            receiver->feed->reports_sent += reports_write(&receiver->reports, &receiver->link.output);
+            receiver->stream->reports_sent += expired_reports_write(&receiver->expired_reports, &receiver->link.output);
         if (acknowledgement_due_ms(receiver) <= now_ms) queue_acknowledgement(receiver);
-        reads_due_ms = reads_write(&receiver->reads, &receiver->link.output, now_ms);
+        reads_due_ms = read_reports_write(&receiver->read_reports, &receiver->link.output, now_ms);
         link_flush(&receiver->link);
     }
     if (now_ms - receiver->reports_forgotten_ms >= REPORT_AGAIN_MS) {
-        reports_forget(&receiver->reports);
+        expired_reports_forget(&receiver->expired_reports);
         receiver->reports_forgotten_ms = now_ms;
     }
     if (receiver->state > UPGRADING && link_has_frame(&receiver->link)) return 0;

@@ -5,30 +5,30 @@
  * A candidate has one for each node that it asks for a promise. */
 #pragma once
 
-#include "replication/feed.h"
 #include "replication/held_frames.h"
-#include "replication/reports.h"
+#include "replication/reports/expired_reports.h"
+#include "replication/stream.h"
 
 typedef enum receiver_state {
     DISCONNECTED,
-    UPGRADING,   /* AUTH and REPLICATE are on their way */
-    CAMPAIGNING, /* a candidate's link, on which it hears only promises */
+    UPGRADING, /* AUTH and REPLICATE are on their way */
+    ELECTING,  /* a candidate's link, on which it hears only promises */
     AWAITING_WELCOME,
     LOADING_SNAPSHOT,
     FOLLOWING,
 } receiver_state;
 
-typedef struct promise {
+typedef struct vote_reply {
     uint64_t term; /* that was asked for; 0 if there is no answer */
-    bool is_granted, has_forgotten;
-    uint64_t voter, promised;
+    bool is_granted, may_lack_acknowledged_writes;
+    uint64_t voter, voted_term;
     position position;
-    council council;
+    voter_set voter_set;
     int64_t clock_lead_us; /* the least by which its cluster clock is ahead of the local one; 0 if it does not know */
-} promise;
+} vote_reply;
 
 typedef struct receiver {
-    feed *feed; /* which has the host, and the node's history and offset */
+    repl_stream *stream; /* which has the host, and the node's history and offset */
     frame_link link;
     receiver_state state;
     int port;            /* this node's own */
@@ -40,16 +40,16 @@ typedef struct receiver {
 
     bool is_invited; /* to take over; the node clears it */
 
-    bool is_for_ballot;
-    promise promise; /* the latest on this link */
+    bool is_for_vote_link;
+    vote_reply vote_reply; /* the latest on this link */
 
     bool is_for_file;
     uint64_t most_keys;      /* that the file can hold, whatever it claims */
     clock_bookmark bookmark; /* the latest in the file */
 
-    /* What a full sync has brought so far. It becomes the feed's when the snapshot is whole. */
+    /* What a full sync has brought so far. It becomes the stream's when the snapshot is whole. */
     struct {
-        history_line line;
+        lineage lineage;
         uint64_t offset;
         clock_reading clock; /* the old data keeps its own clock for as long as it is served */
         freshness freshness;
@@ -58,22 +58,22 @@ typedef struct receiver {
     } load;
     held_frames group;
 
-    reports reports;
-    reads reads;
+    expired_reports expired_reports;
+    read_reports read_reports;
     bool is_behind; /* more frames than the last slice took are most likely waiting */
     int64_t slice_ended_us;
     bool owes_acknowledgement;
     uint64_t acknowledged_offset;
     int64_t applied_us; /* when it first went past that offset */
-    int64_t roll_due_ms;
+    int64_t registry_due_ms;
     bool has_warned_of_limit;
     int64_t heard_ms, acknowledged_ms, reports_forgotten_ms;
     int64_t down_since_ms; /* NEVER if the link has not been up yet */
 } receiver;
 
-receiver *receiver_create(feed *feed);
-receiver *receiver_create_for_file(feed *feed);
-receiver *receiver_create_for_ballot(feed *feed);
+receiver *receiver_create(repl_stream *stream);
+receiver *receiver_create_for_file(repl_stream *stream);
+receiver *receiver_create_for_vote_link(repl_stream *stream);
 void receiver_destroy(receiver *receiver);
 
 /* `port` is the one that this node listens on. */

@@ -11,9 +11,9 @@
  * being behind, since it can hold its writes back instead. */
 #pragma once
 
-#include "replication/feed.h"
+#include "replication/stream.h"
 
-/* Replicas send small frames: reports.h and reads.h bound the reports. */
+/* Replicas send small frames: expired_reports.h and read_reports.h bound the reports. */
 enum { UP_FRAME_LIMIT_BYTES = MIB };
 
 typedef enum sender_state {
@@ -25,13 +25,13 @@ typedef enum sender_state {
 
 typedef struct sender {
     list_node node;
-    feed *feed;
+    repl_stream *stream;
     frame_link link;
     sender_state state;
     bool is_file;
-    endpoint replica;   /* where its clients reach it */
-    follower *follower; /* once a replica has been welcomed */
-    progress progress;  /* the roll's */
+    endpoint replica;           /* where its clients reach it */
+    replica_record *registered; /* once a replica has been welcomed */
+    progress progress;          /* the replica registry's */
     snapshot *snapshot;
     /* Of the latest snapshot: where it began, and the bytes that it has cut. `added_bytes` is from follow_snapshot. */
     struct {
@@ -53,9 +53,9 @@ typedef struct sender {
     uint32_t wanted_heartbeat_ms;
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 
-    /* What the replica last said of its standing (council.h). */
+    /* What the replica last said of its standing (voter_set.h). */
     struct {
-        uint64_t id, promised, term, revision;
+        uint64_t id, voted_term, term, revision;
         bool can_vote;
     } vote;
     int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
@@ -75,14 +75,15 @@ typedef struct sender {
     int64_t told_ms, told_unix_offset_ms;
 } sender;
 
-/* For the feed, which puts them on its lists: see feed_accept, feed_accept_recall and feed_open_file. */
-sender *sender_create(feed *feed, transport *transport, slice unsent, slice unread);
+/* For the stream, which puts them on its lists: see repl_stream_accept, repl_stream_accept_recall and
+ * repl_stream_open_file. */
+sender *sender_create(repl_stream *stream, transport *transport, slice unsent, slice unread);
 
-sender *sender_create_for_recall(feed *feed, frame_link *link);
-sender *sender_create_for_file(feed *feed, transport *transport, file_content content);
+sender *sender_create_for_recall(repl_stream *stream, frame_link *link);
+sender *sender_create_for_file(repl_stream *stream, transport *transport, file_content content);
 
-/* Tells a file of the feed's new line. A snapshot cannot change its line, so one that is being cut is dropped. */
-void sender_change_line(sender *sender);
+/* Tells a file of the stream's new line. A snapshot cannot change its line, so one that is being cut is dropped. */
+void sender_change_lineage(sender *sender);
 
 /* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */
 void sender_drop(sender *sender, const char *reason);
@@ -93,8 +94,8 @@ void sender_refuse(sender *sender, log_level level, const char *reason);
 /* Logs a line that names the replica, and goes on with both texts. */
 void sender_log(const sender *sender, log_level level, const char *what, const char *detail);
 
-/* Queues the welcome, and sends the stream from this offset on. With a full sync, that has to be the feed's. */
-void sender_start_feeding(sender *sender, bool full_sync, uint64_t offset);
+/* Queues the welcome, and sends the stream from this offset on. With a full sync, that has to be the stream's. */
+void sender_start_replicating(sender *sender, bool full_sync, uint64_t offset);
 
 /* The message goes out at the current offset. */
 void sender_queue(sender *sender, Wire__Down message);
@@ -126,14 +127,14 @@ bool sender_is_oversized(const sender *sender);
 
 /* Of a sender that is fed: its lag, which is the records and the queued frames that it has yet to write. */
 static inline size_t sender_unsent_bytes(const sender *sender) {
-    return feed_unsealed_offset(sender->feed) - sender->sent_offset + sender->queued_bytes;
+    return repl_stream_unsealed_offset(sender->stream) - sender->sent_offset + sender->queued_bytes;
 }
 
-static inline bool sender_is_fed(const sender *sender) {
+static inline bool sender_is_replicating(const sender *sender) {
     return sender->state == SENDING_SNAPSHOT || sender->state == STREAMING;
 }
 
 /* Whether the other is an earlier link of the same replica, and not of one that only shares its address. */
 static inline bool sender_supersedes(const sender *newest, const sender *other) {
-    return other != newest && other->follower == newest->follower && other->vote.id == newest->vote.id;
+    return other != newest && other->registered == newest->registered && other->vote.id == newest->vote.id;
 }

@@ -1,6 +1,6 @@
 #include "replication/settings.h"
 
-#include "replication/feed.h"
+#include "replication/stream.h"
 
 #define AT(field) offsetof(replication_options, field)
 
@@ -25,9 +25,9 @@ const option replication_option_table[] = {
     {0},
 };
 
-#define COUNTER(field) METRIC_COUNTER, offsetof(feed, field)
+#define COUNTER(field) METRIC_COUNTER, offsetof(repl_stream, field)
 
-const metric feed_metrics[] = {
+const metric repl_stream_metrics[] = {
     {"Stats", "expired_reports_sent", COUNTER(reports_sent),
      .help = "Dead keys that this node reported to its primary."},
     {"Stats", "read_reports_sent", COUNTER(reads.sent), .help = "Reads that this node reported to its primary."},

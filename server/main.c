@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
-#include "server/commands/version.h"
-#include "server/node/loop.h"
+#include "server/daemon/loop.h"
+#include "server/dispatch/version.h"
 #include "server/node/reference.h"
-#include "server/persist/survey.h"
+#include "server/persist/file_check.h"
 
 /* help2man makes the manual page from this, and goes by its layout. */
 static const char usage[] = "Usage: lapsed [FILE] [-] [--directive value...]...\n"
@@ -40,7 +40,7 @@ static bool run(settings *settings, int count, char **arguments, buffer *text) {
         return false;
     }
     if (count >= 1 && strcmp(arguments[0], "--check") == 0) {
-        if (count == 2) return survey_check_file(arguments[1], text);
+        if (count == 2) return file_check_run(arguments[1], text);
         buffer_print(text, "--check takes one file: a snapshot or an append-only log");
         return false;
     }

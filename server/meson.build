@@ -1,12 +1,17 @@
 server_sources = []
 subdir('config')
 subdir('store')
+subdir('dispatch')
 subdir('commands')
 subdir('script')
+subdir('acl')
+subdir('pubsub')
 subdir('clients')
+subdir('rdb')
 subdir('persist')
 subdir('monitor')
 subdir('node')
+subdir('daemon')
 
 server_needs = [replication, xxhash, lzf, openssl, lua, libm, microhttpd, systemd]
 server = declare_dependency(

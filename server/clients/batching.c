@@ -11,7 +11,7 @@ enum { NOTABLE_REPLY_BYTES = 4 * KIB };
 enum { ARGUMENT_LIMIT = 64 * 1024 * 1024 };
 
 /* Enough for AUTH and HELLO. */
-static const request_limits stranger_limits = {.arguments = 10, .argument_bytes = 16 * KIB};
+static const request_limits unauthenticated_limits = {.arguments = 10, .argument_bytes = 16 * KIB};
 
 void request_batch_init(request_batch *batch, meter *meter) {
     *batch = (request_batch){.parser = {.arguments.meter = meter, .words.meter = meter}};
@@ -38,10 +38,10 @@ static request_status parse_next(request_parser *parser, client *client, slice i
 static bool take_requests(request_batch *batch, client *client) {
     const clients_host *host = &client->clients->host;
     request_parser *parser = &batch->parser;
-    bool is_stranger = dispatcher_is_stranger(host->dispatcher, &client->session);
+    bool needs_auth = session_needs_auth(host->dispatcher, &client->session);
     parser->limits =
-        is_stranger
-            ? stranger_limits
+        needs_auth
+            ? unauthenticated_limits
             : (request_limits){ARGUMENT_LIMIT, MIN((size_t)host->options->argument_limit_bytes, STRING_LIMIT_BYTES)};
 
     parser->detached = &client->input.arguments;
@@ -58,7 +58,7 @@ static bool take_requests(request_batch *batch, client *client) {
         batch->requests[batch->count++] =
             (request){client, first, BUFFER_COUNT(&parser->arguments, slice) - first, length};
         client->commands_this_turn++;
-        if (!length || is_stranger || request_is_inline(input)) return false;
+        if (!length || needs_auth || request_is_inline(input)) return false;
         input = slice_after(input, length);
     }
     return false;
@@ -118,8 +118,8 @@ static void refuse_malformed(client *client, const char *problem) {
     log_write(client->clients->host.logger, LOG_VERBOSE, "Protocol error from client %" PRIu64 ": %s", client->id,
               problem);
     reply_error(&client->session.reply, "ERR Protocol error: %s", problem);
-    overseer *overseer = client->clients->host.dispatcher->overseer;
-    overseer->note_error(overseer, NULL, SLICE("-ERR Protocol error"));
+    stats_hooks *stats = client->clients->host.dispatcher->stats;
+    stats->note_error(stats, NULL, SLICE("-ERR Protocol error"));
     client->fate = CLIENT_QUITS;
 }
 
@@ -137,7 +137,7 @@ void request_run_command(clients *clients, client *client, call *call) {
     client->last_command = call->known;
     client->active_ms = clients->host.clock->local_ms;
 
-    bool must_hold = clients->holding.safe_offset != ALL_IS_SAFE && holding_applies(call);
+    bool must_hold = clients->deferred.safe_offset != ALL_IS_SAFE && deferred_replies_applies(call);
     uint64_t commands_run = call->dispatcher->commands_run;
     uint64_t start = client_output_end(client);
     clients->running = client;
@@ -145,11 +145,12 @@ void request_run_command(clients *clients, client *client, call *call) {
     dispatcher_handle(call);
     client->is_running = false;
     clients->running = NULL;
-    if (must_hold && call->dispatcher->commands_run != commands_run) holding_add(client, start);
+    if (must_hold && call->dispatcher->commands_run != commands_run) deferred_replies_add(client, start);
     if (client->tracker) tracking_end_command(client->tracker, call);
     if (client_output_end(client) > start + NOTABLE_REPLY_BYTES)
         limit_output(client, client_output_end(client) - start);
-    /* The overseer has ticked the clock after such a command, but telling the observers may have taken long too. */
+    /* The statistics hooks has ticked the clock after such a command, but telling the observers may have taken long
+     * too. */
     if (journal_is_observed(&call->store->journal) && call->known && !(call->known->row->flags & FAST))
         clock_tick(clients->host.clock);
 }

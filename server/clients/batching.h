@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proto/request.h"
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/store/prefetch.h"
 
 struct clients;

@@ -1,9 +1,9 @@
 /* Clients that wait inside a command, and their timeouts. A client that waits runs nothing else. */
 #pragma once
 
-#include "common/list.h"
-#include "common/timers.h"
-#include "server/commands/call.h"
+#include "common/containers/list.h"
+#include "common/containers/timers.h"
+#include "server/dispatch/call.h"
 
 struct client;
 struct clients;

@@ -9,7 +9,7 @@
  * clients have of the allowance, which would otherwise fail whenever others hold a little. */
 #pragma once
 
-#include "common/list.h"
+#include "common/containers/list.h"
 #include "proto/reply.h"
 
 struct client;

@@ -1,7 +1,7 @@
 #include "server/clients/client.h"
 
 #include "server/clients/clients.h"
-#include "server/commands/transaction.h"
+#include "server/dispatch/transaction.h"
 
 enum {
     REPLY_WINDOW_BYTES = 256 * KIB, /* a client with this much unsent waits until it has read some */
@@ -39,7 +39,7 @@ client *client_create(clients *clients, transport *transport) {
     session_init(&created->session, meter);
     created->session.reply.takes_blobs = true;
     created->session.may_grow_reply = buffers_admit_reply;
-    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) roster_party_init(&created->subscriptions[kind]);
+    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) subscriber_init(&created->subscriptions[kind]);
     list_init(&created->redirected);
     access_reset_client(created);
     *(client **)dictionary_add(&clients->by_id, client_id_bytes(&created->id)) = created;
@@ -68,7 +68,7 @@ void client_destroy(client *client) {
     list_remove(&client->in_patrolled);
     list_remove(&client->in_ready);
     list_remove(&client->in_touched);
-    list_remove(&client->hold.in_held);
+    list_remove(&client->deferral.in_deferred);
     list_remove(&client->use.in_lagging);
     clients->count--;
     input_free(&client->input);
@@ -86,7 +86,7 @@ bool client_may_run(const client *client) {
     size_t unsent = client_unsent_bytes(client), unread = client->input.unread.length;
     if (unsent < SHORT_WINDOW_BYTES) return true;
     const clients *clients = client->clients;
-    if (dispatcher_is_stranger(clients->host.dispatcher, &client->session)) return false;
+    if (session_needs_auth(clients->host.dispatcher, &client->session)) return false;
     if (unsent < REPLY_WINDOW_BYTES && !buffers_are_short(clients)) return true;
     return unsent < unread + client->input.request_bytes + command_queue_bytes(&client->session.transaction.queue) ||
            unread >= (size_t)clients->host.options->input_limit_bytes;
@@ -119,7 +119,7 @@ void client_dismiss(client *client) {
 void client_write(client *client) {
     clients *clients = client->clients;
     reply *reply = &client->session.reply;
-    uint64_t released = client->hold.count ? client->hold.parts[0].position : UINT64_MAX;
+    uint64_t released = client->deferral.count ? client->deferral.parts[0].position : UINT64_MAX;
     if (!client->transport->congested) client->wrote_ms = clients->host.clock->local_ms;
     clients->counters.output_bytes +=
         output_write(&client->output, reply, client_account(client), client->transport, released);
@@ -143,7 +143,7 @@ reply *client_push(client *client) {
 
 /* A link takes over only plain bytes that are free to go. */
 static bool can_upgrade(const client *client) {
-    return client->fate == CLIENT_UPGRADES && !client->hold.count &&
+    return client->fate == CLIENT_UPGRADES && !client->deferral.count &&
            client_unsent_bytes(client) == client->session.reply.bytes.length;
 }
 

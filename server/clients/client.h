@@ -1,16 +1,16 @@
 /* One connection on the client port: its bytes in and out, and whether its next command may run. */
 #pragma once
 
-#include "common/transport.h"
+#include "common/net/transport.h"
 #include "proto/request.h"
 #include "server/clients/blocking.h"
 #include "server/clients/buffer_limits.h"
-#include "server/clients/holding.h"
+#include "server/clients/deferred_replies.h"
 #include "server/clients/input.h"
 #include "server/clients/output.h"
-#include "server/clients/pubsub.h"
-#include "server/clients/tracking.h"
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
+#include "server/pubsub/pubsub.h"
+#include "server/pubsub/tracking.h"
 
 typedef enum client_fate {
     CLIENT_LIVES,
@@ -31,9 +31,9 @@ typedef struct client {
     buffer_use use;
     bool is_running; /* also while its script lets other clients be served */
     size_t commands_this_turn;
-    hold hold;
+    deferral deferral;
     wait wait;
-    roster_party subscriptions[SUBSCRIPTION_KINDS];
+    subscriber subscriptions[SUBSCRIPTION_KINDS];
     tracker *tracker;     /* NULL while tracking is off */
     list_node redirected; /* the trackers that send their messages here */
 

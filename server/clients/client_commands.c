@@ -1,4 +1,4 @@
-#include "server/clients/census.h"
+#include "server/clients/client_list.h"
 #include "server/clients/clients.h"
 #include "server/clients/connection_commands.h"
 

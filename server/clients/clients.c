@@ -17,8 +17,8 @@ clients *clients_create(clients_host host) {
                          .timeouts.heap.meter = host.meter};
     list_init(&created->all);
     created->by_id = dictionary_make(sizeof(client *), host.dispatcher->store->host.secret, host.meter);
-    list_init(&created->holding.held);
-    created->holding.safe_offset = ALL_IS_SAFE;
+    list_init(&created->deferred.held);
+    created->deferred.safe_offset = ALL_IS_SAFE;
     list_init(&created->ready);
     list_init(&created->touched);
     list_init(&created->patrolled);

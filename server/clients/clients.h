@@ -6,13 +6,13 @@
 #pragma once
 
 #include "common/log.h"
-#include "server/clients/access.h"
+#include "server/acl/access.h"
 #include "server/clients/batching.h"
 #include "server/clients/client.h"
 #include "server/clients/key_waits.h"
 #include "server/clients/pause.h"
 #include "server/clients/settings.h"
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 typedef struct clients_host {
     const client_options *options;
@@ -24,7 +24,7 @@ typedef struct clients_host {
     void *context;
     /* Takes over the connection of a client that upgrades, with the bytes that are still to be written and read. */
     void (*adopt_link)(void *context, transport *transport, slice unsent, slice unread);
-    /* Appends a `connection` of census.h for each replication link; and closes one of them. */
+    /* Appends a `connection` of client_list.h for each replication link; and closes one of them. */
     void (*list_links)(void *context, buffer *connections);
     void (*drop_link)(void *context, const transport *transport, const char *reason);
 
@@ -56,7 +56,7 @@ typedef struct clients {
     tracking tracking;
     pauses pauses;
     access_control access;
-    holding holding;
+    deferred_replies deferred;
 
     struct {
         uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_output, evicted;

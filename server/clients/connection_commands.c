@@ -2,8 +2,8 @@
 
 #include "common/number.h"
 #include "server/clients/clients.h"
-#include "server/commands/transaction.h"
-#include "server/commands/version.h"
+#include "server/dispatch/transaction.h"
+#include "server/dispatch/version.h"
 
 static void ping(call *call) {
     if (call->count > 2) {
@@ -70,7 +70,7 @@ static void hello(call *call) {
     greeting asked = {.protocol = call->reply->protocol};
     if (!parse_greeting(call, &asked)) return;
     if (asked.credentials && !access_authenticate(call, asked.credentials[0], asked.credentials[1])) return;
-    if (dispatcher_is_stranger(call->dispatcher, call->session)) {
+    if (session_needs_auth(call->dispatcher, call->session)) {
         reply_error(call->reply, "NOAUTH HELLO must be called with the client already authenticated, otherwise the "
                                  "HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and "
                                  "select the RESP protocol version at the same time");

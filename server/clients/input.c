@@ -57,7 +57,7 @@ static bool may_read(const client *client) {
     size_t length = client->input.unread.length;
     if (client->input.is_exhausted || length < MAX(client->input.progress.needed_bytes, read_bytes(client)))
         return true;
-    if (client_may_run(client) || dispatcher_is_stranger(clients->host.dispatcher, &client->session)) return false;
+    if (client_may_run(client) || session_needs_auth(clients->host.dispatcher, &client->session)) return false;
     if (client->wait.kind && !buffers_have_room(clients, 2 * client->input.kept.capacity + READ_BYTES)) return false;
     return length < (size_t)clients->host.options->input_limit_bytes;
 }

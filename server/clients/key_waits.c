@@ -5,7 +5,7 @@
 /* The context of a client's wait. The arguments' bytes follow it. */
 typedef struct waiter {
     client *client;
-    roster_party keys;
+    subscriber keys;
     value_type type;
     int64_t until_ms;
     known_command *known;
@@ -19,7 +19,7 @@ static waiter *waiter_create(const call *call, value_type type) {
     for (size_t i = 0; i < call->count; i++) size += call->args[i].length;
     waiter *created = memory_allocate(client->clients->host.meter, size);
     *created = (waiter){.client = client, .type = type, .known = call->known, .size = size, .count = call->count};
-    roster_party_init(&created->keys);
+    subscriber_init(&created->keys);
     char *bytes = (char *)(created->args + call->count);
     for (size_t i = 0; i < call->count; i++) {
         created->args[i] = (slice){bytes, call->args[i].length};
@@ -35,7 +35,7 @@ static void time_out(client *client) { reply_null_array(&client->session.reply);
 static void release(client *client) {
     key_waits *waits = &client->clients->key_waits;
     waiter *waiter = client->wait.context;
-    roster_leave_all(&waits->wanted.roster, &waiter->keys);
+    subscription_remove_all(&waits->wanted.index, &waiter->keys);
     store_observe(client->clients->host.dispatcher->store, &waits->observer, !list_is_empty(&waits->waiting));
     if (waiter != waits->woken) waiter_destroy(waiter);
 }
@@ -52,7 +52,7 @@ static void block(call *call, wanted_keys wanted, int64_t timeout_ms) {
     key_waits *waits = &client->clients->key_waits;
     waiter *waiter = waiter_create(call, wanted.type);
     for (size_t i = 0; i < wanted.count; i++)
-        key_roster_join(&waits->wanted, &waiter->keys, call->session->database, wanted.keys[i]);
+        key_index_subscribe(&waits->wanted, &waiter->keys, call->session->database, wanted.keys[i]);
     blocking_begin(client, &for_keys, waiter, waits->woken ? time_left_ms(waits->woken) : timeout_ms);
     waiter->until_ms = client->wait.timeout.due_ms;
     list_append(&waits->waiting, &client->wait.node);
@@ -61,7 +61,7 @@ static void block(call *call, wanted_keys wanted, int64_t timeout_ms) {
 }
 
 static void make_ready(key_waits *waits, database_key wanted) {
-    key_roster_join(&waits->ready, &waits->ready_queue, wanted.database, wanted.key);
+    key_index_subscribe(&waits->ready, &waits->ready_queue, wanted.database, wanted.key);
 }
 
 /* A list or a sorted set comes to a key by a command of its own family, or by a generic one such as RENAME. Keys
@@ -75,30 +75,30 @@ static bool may_bring_a_value(event event) {
 static void notice_change(observer *observer, const record *notice) {
     key_waits *waits = CONTAINER_OF(observer, key_waits, observer);
     if (notice->kind == RECORD_NOTICE && may_bring_a_value(notice->event) &&
-        key_roster_topic(&waits->wanted, notice->database, notice->key))
+        key_index_topic(&waits->wanted, notice->database, notice->key))
         make_ready(waits, (database_key){notice->database, notice->key});
     if (notice->kind != RECORD_SWAP) return;
     dictionary_walk walk = {0};
-    for (roster_topic *topic; (topic = dictionary_next(&waits->wanted.roster.topics, &walk));) {
-        database_key wanted = key_roster_key(&waits->wanted, topic);
+    for (topic *topic; (topic = dictionary_next(&waits->wanted.index.topics, &walk));) {
+        database_key wanted = key_index_key(&waits->wanted, topic);
         if (wanted.database == notice->database || wanted.database == notice->number) make_ready(waits, wanted);
     }
 }
 
 void key_waits_init(key_waits *waits, dispatcher *dispatcher, meter *meter) {
     const hash_secret *secret = dispatcher->store->host.secret;
-    *waits = (key_waits){.wanted = key_roster_make(secret, meter),
+    *waits = (key_waits){.wanted = key_index_make(secret, meter),
                          .observer.tell = notice_change,
-                         .ready = key_roster_make(secret, meter)};
+                         .ready = key_index_make(secret, meter)};
     list_init(&waits->waiting);
-    roster_party_init(&waits->ready_queue);
+    subscriber_init(&waits->ready_queue);
     dispatcher->block = block;
 }
 
 void key_waits_free(key_waits *waits) {
-    roster_leave_all(&waits->ready.roster, &waits->ready_queue);
-    key_roster_free(&waits->ready);
-    key_roster_free(&waits->wanted);
+    subscription_remove_all(&waits->ready.index, &waits->ready_queue);
+    key_index_free(&waits->ready);
+    key_index_free(&waits->wanted);
 }
 
 /* The wait ends first, so that the command runs for a client like any other. */
@@ -114,15 +114,15 @@ static void wake(clients *clients, waiter *waiter) {
     waiter_destroy(waiter);
 }
 
-/* Waking a client takes only its own enrolment off the topic, and the topic away with the last one. */
+/* Waking a client takes only its own subscription off the topic, and the topic away with the last one. */
 static void serve_key(clients *clients, database_key ready) {
     store *store = clients->host.dispatcher->store;
-    roster_topic *topic = key_roster_topic(&clients->key_waits.wanted, ready.database, ready.key);
-    list_node *next = topic ? topic->enrolments.next : NULL;
+    topic *topic = key_index_topic(&clients->key_waits.wanted, ready.database, ready.key);
+    list_node *next = topic ? topic->subscriptions.next : NULL;
     for (size_t left = topic ? topic->count : 0; left; left--) {
         const entry *entry = store_locate(store, ready.database, ready.key).entry;
         if (!entry || entry_is_dead(entry, store->now->ms)) return;
-        waiter *each = CONTAINER_OF(CONTAINER_OF(next, enrolment, in_topic)->party, waiter, keys);
+        waiter *each = CONTAINER_OF(CONTAINER_OF(next, subscription, in_topic)->subscriber, waiter, keys);
         next = next->next;
         bool is_leaving = each->client->fate != CLIENT_LIVES || each->client->input.has_ended;
         if (each->type == entry->type && !is_leaving) wake(clients, each);
@@ -132,8 +132,8 @@ static void serve_key(clients *clients, database_key ready) {
 void key_waits_serve(clients *clients) {
     key_waits *waits = &clients->key_waits;
     if (clients->pauses.scope || clients->host.dispatcher->is_busy) return;
-    for (enrolment *first; (first = list_first(&waits->ready_queue.enrolments, enrolment, in_party));) {
-        serve_key(clients, key_roster_key(&waits->ready, first->topic));
-        roster_leave(&waits->ready.roster, first);
+    for (subscription *first; (first = list_first(&waits->ready_queue.subscriptions, subscription, in_subscriber));) {
+        serve_key(clients, key_index_key(&waits->ready, first->topic));
+        subscription_remove(&waits->ready.index, first);
     }
 }

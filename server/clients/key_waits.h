@@ -1,23 +1,23 @@
 /* Clients that wait for a key, as in BLPOP.
  *
- * A waiting client keeps a copy of its command, and is on a roster under each of its keys. A change to such a key
- * makes it ready. Once the command, transaction or script that made the change has committed, and before any other
- * request, the key's clients run their commands again, oldest first, for as long as the key lasts. Nothing is looked at
- * but the ready keys and their own clients. */
+ * A waiting client keeps a copy of its command, and is on a subscription index under each of its keys. A change to such
+ * a key makes it ready. Once the command, transaction or script that made the change has committed, and before any
+ * other request, the key's clients run their commands again, oldest first, for as long as the key lasts. Nothing is
+ * looked at but the ready keys and their own clients. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 struct clients;
 
 typedef struct key_waits {
     list_node waiting; /* clients */
-    key_roster wanted;
+    key_index wanted;
     observer observer; /* while anybody waits */
 
-    /* The ready keys. As the enrolments of one party they are a queue without duplicates. */
-    key_roster ready;
-    roster_party ready_queue;
+    /* The ready keys. As the enrolments of one subscriber they are a queue without duplicates. */
+    key_index ready;
+    subscriber ready_queue;
 
     struct waiter *woken; /* the one whose command is running again */
 } key_waits;

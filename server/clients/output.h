@@ -4,7 +4,7 @@
  * shared values, is sealed: its buffer joins the queue as it is. So what piles up is never moved or copied. */
 #pragma once
 
-#include "common/transport.h"
+#include "common/net/transport.h"
 #include "proto/reply.h"
 
 typedef struct output {

@@ -34,7 +34,7 @@ static bool must_wait(const client *client, const known_command *known, const sl
     const dispatcher *dispatcher = client->clients->host.dispatcher;
     const session *session = &client->session;
     if (!known) return false;
-    if (dispatcher_is_stranger(dispatcher, session) && !(known->row->flags & BEFORE_AUTH)) return false;
+    if (session_needs_auth(dispatcher, session) && !(known->row->flags & BEFORE_AUTH)) return false;
     if (known->row->flags & WRITES && dispatcher->store->is_replica) return false;
     if (dispatcher->is_loading && !(known->row->flags & WHILE_LOADING)) return false;
     pause_scope scope = client->clients->pauses.scope;

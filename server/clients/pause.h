@@ -2,8 +2,8 @@
  * eviction are held too, so a primary's data stands still. */
 #pragma once
 
-#include "common/list.h"
-#include "server/commands/dispatcher.h"
+#include "common/containers/list.h"
+#include "server/dispatch/dispatcher.h"
 
 struct client;
 struct clients;

@@ -3,8 +3,8 @@
 
 #include "common/number.h"
 #include "server/clients/clients.h"
-#include "server/clients/notifications.h"
 #include "server/config/value.h"
+#include "server/pubsub/notifications.h"
 
 static const char *const channel_default_names[] = {
     [ALL_CHANNELS] = "allchannels", [NO_CHANNELS] = "resetchannels", NULL};
@@ -105,7 +105,7 @@ static int64_t read_max_clients(const void *module) { return ((const clients *)m
 static int64_t read_blocked(const void *module) { return (int64_t)timers_count(&((const clients *)module)->timeouts); }
 
 static int64_t read_topics(const void *module, subscription_kind kind) {
-    return (int64_t)dictionary_count(&((const clients *)module)->pubsub.rosters[kind].topics);
+    return (int64_t)dictionary_count(&((const clients *)module)->pubsub.indexes[kind].topics);
 }
 
 static int64_t read_channels(const void *module) { return read_topics(module, TO_CHANNEL); }
@@ -122,7 +122,7 @@ static int64_t read_tracked_keys(const void *module) {
     return (int64_t)dictionary_count(&tracking_in(module)->keys.topics);
 }
 
-static int64_t read_tracked_items(const void *module) { return (int64_t)tracking_in(module)->enrolled_count; }
+static int64_t read_tracked_items(const void *module) { return (int64_t)tracking_in(module)->subscription_count; }
 
 static int64_t read_prefixes(const void *module) {
     return (int64_t)dictionary_count(&tracking_in(module)->prefixes.topics);

@@ -1,7 +1,7 @@
 /* Arguments that several families take. As in call.h, a helper that returns false has replied with the error. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 bool call_long_double(call *call, slice text, long double *value);
 

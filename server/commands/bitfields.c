@@ -1,8 +1,8 @@
 /* Integers of any width, at any bit of a string. */
 #include "server/commands/bits.h"
 #include "server/commands/data.h"
-#include "server/commands/dispatcher.h"
 #include "server/commands/substrings.h"
+#include "server/dispatch/dispatcher.h"
 
 /* Holds the bytes that a field touches, and any sum of a field and an argument. */
 typedef __int128 wide;
@@ -96,8 +96,8 @@ static wide read_field(slice string, field field) {
     return wrap(field, bytes_around(string, field) >> bits_behind(field));
 }
 
-static void write_field(place *key, field field, wide value) {
-    wide bytes = bytes_around(place_string(key), field) & ~(mask_of(field) << bits_behind(field));
+static void write_field(key_ref *key, field field, wide value) {
+    wide bytes = bytes_around(key_ref_string(key), field) & ~(mask_of(field) << bits_behind(field));
     bytes |= (value & mask_of(field)) << bits_behind(field);
     char text[FIELD_LIMIT_BYTES];
     size_t length = end_byte(field) - field.offset / 8;
@@ -118,8 +118,8 @@ static bool work_out(const operation *write, wide old, wide *value) {
 }
 
 /* In a string that has just grown, a write is announced even if it changes nothing. */
-static void carry_out(call *call, place *key, const operation *operation, bool has_grown) {
-    wide old = read_field(place_string(key), operation->field), value;
+static void carry_out(call *call, key_ref *key, const operation *operation, bool has_grown) {
+    wide old = read_field(key_ref_string(key), operation->field), value;
     if (operation->verb == GET) {
         reply_integer(call->reply, (int64_t)old);
     } else if (work_out(operation, old, &value)) {
@@ -139,9 +139,9 @@ static void bitfield(call *call) {
         reply_error(call->reply, "%s", error);
         return;
     }
-    place key;
+    key_ref key;
     if (!(length ? call_find : call_find_to_read)(call, call->args[1], TYPE_STRING, &key)) return;
-    bool grows = length > place_string(&key).length;
+    bool grows = length > key_ref_string(&key).length;
     if (grows) store_splice_string(&key, length, SLICE(""));
 
     call_label(call, EVENT_SETBIT);

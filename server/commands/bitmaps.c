@@ -2,8 +2,8 @@
 #include "server/commands/arguments.h"
 #include "server/commands/bits.h"
 #include "server/commands/data.h"
-#include "server/commands/room.h"
 #include "server/commands/substrings.h"
+#include "server/dispatch/room.h"
 
 /* The baseline of x86-64 has no instruction that counts bits, so the loader picks one of two builds. */
 #ifdef __x86_64__
@@ -32,9 +32,9 @@ static bool call_bit_offset(call *call, size_t *offset) {
 
 static void get_bit(call *call) {
     size_t offset;
-    place key;
+    key_ref key;
     if (call_bit_offset(call, &offset) && call_find(call, call->args[1], TYPE_STRING, &key))
-        reply_integer(call->reply, bit_at(place_string(&key), offset));
+        reply_integer(call->reply, bit_at(key_ref_string(&key), offset));
 }
 
 static void set_bit(call *call) {
@@ -45,9 +45,9 @@ static void set_bit(call *call) {
         reply_error(call->reply, "ERR bit is not an integer or out of range");
         return;
     }
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
-    slice string = place_string(&key);
+    slice string = key_ref_string(&key);
     bool old = bit_at(string, offset);
     char byte = (char)(byte_at(string, offset / 8) ^ (old == bit ? 0 : mask_of(offset)));
     if (old != bit || offset / 8 >= string.length) store_splice_string(&key, offset / 8, (slice){&byte, 1});
@@ -87,7 +87,7 @@ WITH_POPCOUNT static int64_t count_set_bits(slice string, bit_span span) {
 }
 
 static void bitcount(call *call) {
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
     index_range range = {0, -1};
     size_t unit_bits;
@@ -96,7 +96,7 @@ static void bitcount(call *call) {
     } else if (call->count == 3 || call->count > 5) {
         call_syntax_error(call);
     } else if (call->count == 2 || call_range(call, &call->args[2], &range)) {
-        slice string = place_string(&key);
+        slice string = key_ref_string(&key);
         if (range.first < 0 && range.first > range.last)
             reply_integer(call->reply, 0);
         else if (call_unit(call, 4, &unit_bits))
@@ -134,14 +134,14 @@ static void bitpos(call *call) {
         reply_error(call->reply, "ERR The bit argument must be 1 or 0.");
         return;
     }
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
     if (!key.entry)
         reply_integer(call->reply, bit ? -1 : 0);
     else if (call->count > 6)
         call_syntax_error(call);
     else
-        reply_position(call, place_string(&key), bit);
+        reply_position(call, key_ref_string(&key), bit);
 }
 
 typedef enum logic { AND, OR, XOR, NOT, LOGIC_COUNT } logic;
@@ -166,9 +166,9 @@ static void combine(buffer *result, logic logic, slice source) {
 
 static bool combine_sources(call *call, logic logic, buffer *result) {
     for (size_t at = 3; at < call->count; at++) {
-        place source;
+        key_ref source;
         if (!call_find_to_read(call, call->args[at], TYPE_STRING, &source)) return false;
-        combine(result, at == 3 && logic != NOT ? OR : logic, place_string(&source));
+        combine(result, at == 3 && logic != NOT ? OR : logic, key_ref_string(&source));
     }
     return true;
 }
@@ -183,7 +183,7 @@ static void bitop(call *call) {
     } else if (logic == NOT && call->count != 4) {
         reply_error(call->reply, "ERR BITOP NOT must be called with a single source key.");
     } else if (combine_sources(call, logic, &result)) {
-        place destination = call_find_any(call, call->args[2]);
+        key_ref destination = call_find_any(call, call->args[2]);
         if (result.length)
             store_put_string(&destination, buffer_slice(&result), NEVER);
         else if (destination.entry)

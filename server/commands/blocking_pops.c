@@ -4,10 +4,10 @@
 
 #include "common/number.h"
 #include "server/commands/data.h"
-#include "server/commands/dispatcher.h"
 #include "server/commands/list_ends.h"
 #include "server/commands/multi_pop.h"
 #include "server/commands/sorted_pops.h"
+#include "server/dispatch/dispatcher.h"
 
 static bool read_timeout(call *call, slice text, int64_t *timeout_ms) {
     const moment *now = call->store->now;
@@ -27,7 +27,7 @@ static bool read_timeout(call *call, slice text, int64_t *timeout_ms) {
 
 /* Returns whether one of the keys exists. If not, the call is over: it has blocked, or answered as `reply_none` does
  * where it may not block, or answered with an error. */
-static bool find_or_wait(call *call, wanted_keys wanted, slice timeout, void (*reply_none)(reply *), place *found) {
+static bool find_or_wait(call *call, wanted_keys wanted, slice timeout, void (*reply_none)(reply *), key_ref *found) {
     int64_t timeout_ms;
     if (!read_timeout(call, timeout, &timeout_ms) ||
         !call_find_first(call, wanted.keys, wanted.count, wanted.type, found))
@@ -41,7 +41,7 @@ static bool find_or_wait(call *call, wanted_keys wanted, slice timeout, void (*r
 }
 
 static void pop_one(call *call, value_type type, bool is_from_last) {
-    place key;
+    key_ref key;
     wanted_keys wanted = {type, call->args + 1, call->count - 2};
     if (find_or_wait(call, wanted, call->args[call->count - 1], reply_null_array, &key))
         (type == TYPE_LIST ? list_pop_one : sorted_pop_one)(call, &key, is_from_last);
@@ -56,7 +56,7 @@ static void bzpopmin(call *call) { pop_one(call, TYPE_SORTED_SET, false); }
 static void bzpopmax(call *call) { pop_one(call, TYPE_SORTED_SET, true); }
 
 static void pop_many(call *call, value_type type, const char *first_end, const char *last_end) {
-    place key;
+    key_ref key;
     multi_pop pop;
     if (call_multi_pop(call, 2, first_end, last_end, &pop) &&
         find_or_wait(call, (wanted_keys){type, pop.keys, pop.key_count}, call->args[1], reply_null_array, &key))
@@ -68,7 +68,7 @@ static void blmpop(call *call) { pop_many(call, TYPE_LIST, "left", "right"); }
 static void bzmpop(call *call) { pop_many(call, TYPE_SORTED_SET, "min", "max"); }
 
 static void move(call *call, bool is_from_right, bool is_to_right) {
-    place source;
+    key_ref source;
     wanted_keys wanted = {TYPE_LIST, call->args + 1, 1};
     if (find_or_wait(call, wanted, call->args[call->count - 1], reply_null, &source))
         list_move(call, &source, call->args[2], is_from_right, is_to_right);

@@ -4,7 +4,7 @@
 #include "common/glob.h"
 #include "server/commands/data.h"
 #include "server/commands/families.h"
-#include "server/commands/traits.h"
+#include "server/dispatch/traits.h"
 
 static void reply_traits(reply *reply, traits traits) {
     reply_set(reply, traits.count);
@@ -193,7 +193,7 @@ static void list(call *call) {
         call_syntax_error(call);
 }
 
-static const char *objection_to_getkeys(const known_command *known, size_t count) {
+static const char *refusal_to_getkeys(const known_command *known, size_t count) {
     if (!known || (count > 1 && known->subcommand_count)) return "Invalid command specified";
     if (!known->row->keys.first && !known->row->keys.counted_at) return "The command has no key arguments";
     return command_takes(known->row, count) ? NULL : "Invalid number of arguments specified for command";
@@ -201,9 +201,9 @@ static const char *objection_to_getkeys(const known_command *known, size_t count
 
 static void reply_keys(call *call, bool with_flags) {
     const known_command *known = dispatcher_find(call->dispatcher, call->args + 2, call->count - 2);
-    const char *objection = objection_to_getkeys(known, call->count - 2);
-    if (objection) {
-        reply_error(call->reply, "ERR %s", objection);
+    const char *refusal = refusal_to_getkeys(known, call->count - 2);
+    if (refusal) {
+        reply_error(call->reply, "ERR %s", refusal);
         return;
     }
     const slice *args = call->args + 2;

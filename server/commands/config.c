@@ -45,7 +45,7 @@ static void rewrite(call *call) {
 }
 
 static void resetstat(call *call) {
-    call->dispatcher->overseer->reset_statistics(call->dispatcher->overseer);
+    call->dispatcher->stats->reset_statistics(call->dispatcher->stats);
     reply_ok(call->reply);
 }
 

@@ -6,7 +6,7 @@
 #include "server/commands/data.h"
 
 static void add(call *call, int64_t increment) {
-    place key;
+    key_ref key;
     int64_t value = 0;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
     if (key.entry && !call_integer(call, entry_string(key.entry), &value)) return;
@@ -15,7 +15,7 @@ static void add(call *call, int64_t increment) {
         return;
     }
     char text[INTEGER_TEXT_BYTES];
-    store_put_string(&key, format_integer(text, value), place_deadline_ms(&key));
+    store_put_string(&key, format_integer(text, value), key_ref_deadline_ms(&key));
     reply_integer(call->reply, value);
 }
 
@@ -38,7 +38,7 @@ static void decrby(call *call) {
 }
 
 static void incrbyfloat(call *call) {
-    place key;
+    key_ref key;
     long double value = 0, increment;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
     if (key.entry && !call_long_double(call, entry_string(key.entry), &value)) return;
@@ -49,7 +49,7 @@ static void incrbyfloat(call *call) {
     }
     char text[DECIMAL_TEXT_BYTES];
     slice sum = format_decimal(text, value + increment);
-    store_put_string(&key, sum, place_deadline_ms(&key));
+    store_put_string(&key, sum, key_ref_deadline_ms(&key));
     reply_bulk(call->reply, sum);
 }
 

@@ -1,7 +1,7 @@
 /* The families behind register_data_commands, a file for each. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 extern const command_family string_commands, substring_commands, counter_commands, lcs_commands;
 extern const command_family sorted_set_commands, sorted_range_commands, sorted_pop_commands, sorted_combining_commands;
@@ -13,12 +13,14 @@ extern const command_family list_commands, list_end_commands, blocking_list_comm
 extern const command_family database_commands, select_commands, catalogue_commands;
 
 /* The key's string, which is empty if there is no such key. */
-static inline slice place_string(const place *key) { return key->entry ? entry_string(key->entry) : SLICE(""); }
+static inline slice key_ref_string(const key_ref *key) { return key->entry ? entry_string(key->entry) : SLICE(""); }
 
-static inline int64_t place_deadline_ms(const place *key) { return key->entry ? entry_deadline_ms(key->entry) : NEVER; }
+static inline int64_t key_ref_deadline_ms(const key_ref *key) {
+    return key->entry ? entry_deadline_ms(key->entry) : NEVER;
+}
 
 /* Gives an existing key a deadline, or deletes the key if that is past. */
-static inline void place_expire_at(place *key, int64_t deadline_ms) {
+static inline void key_ref_expire_at(key_ref *key, int64_t deadline_ms) {
     if (deadline_ms <= key->store->now->ms)
         store_delete(key, DELETED_BY_COMMAND);
     else

@@ -1,7 +1,7 @@
 /* Commands for whole databases, and TIME. */
 #include "common/number.h"
 #include "server/commands/data.h"
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 static void select_database(call *call) {
     int database;

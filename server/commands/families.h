@@ -1,8 +1,8 @@
 /* The commands that need nothing but the dispatcher and its store. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
 #include "server/config/config.h"
+#include "server/dispatch/dispatcher.h"
 
 void register_data_commands(dispatcher *dispatcher);
 

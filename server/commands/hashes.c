@@ -5,10 +5,10 @@
 #include "server/commands/data.h"
 #include "server/commands/members.h"
 
-static bool find_hash(call *call, place *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
+static bool find_hash(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
 
 /* An initializer would also clear the room for digits, which a put has no use for. */
-static bool put_field(place *key, slice name, slice value) {
+static bool put_field(key_ref *key, slice name, slice value) {
     member field;
     field.name = name, field.value = value, field.score = 0;
     return store_put_member(key, TYPE_HASH, &field);
@@ -19,7 +19,7 @@ static bool put_fields(call *call, int64_t *added) {
         call_arity_error(call);
         return false;
     }
-    place key;
+    key_ref key;
     if (!find_hash(call, &key)) return false;
     for (size_t at = 2; at < call->count; at += 2) *added += put_field(&key, call->args[at], call->args[at + 1]);
     return true;
@@ -36,7 +36,7 @@ static void hmset(call *call) {
 }
 
 static void hsetnx(call *call) {
-    place key;
+    key_ref key;
     if (!find_hash(call, &key)) return;
     bool is_absent = !collection_find(key.entry, call->args[2], NULL);
     if (is_absent) put_field(&key, call->args[2], call->args[3]);
@@ -44,7 +44,7 @@ static void hsetnx(call *call) {
 }
 
 static void hincrby(call *call) {
-    place key;
+    key_ref key;
     member field;
     int64_t value = 0, increment;
     if (!call_integer(call, call->args[3], &increment) || !find_hash(call, &key)) return;
@@ -60,7 +60,7 @@ static void hincrby(call *call) {
 }
 
 static void hincrbyfloat(call *call) {
-    place key;
+    key_ref key;
     member field;
     long double value = 0, increment;
     if (!call_long_double(call, call->args[3], &increment)) return;
@@ -90,12 +90,12 @@ static void reply_field(reply *reply, const entry *hash, slice name) {
 }
 
 static void hget(call *call) {
-    place key;
+    key_ref key;
     if (find_hash(call, &key)) reply_field(call->reply, key.entry, call->args[2]);
 }
 
 static void hmget(call *call) {
-    place key;
+    key_ref key;
     if (!find_hash(call, &key)) return;
     size_t mark = reply_mark(call->reply);
     reply_array(call->reply, call->count - 2);
@@ -104,12 +104,12 @@ static void hmget(call *call) {
 }
 
 static void hexists(call *call) {
-    place key;
+    key_ref key;
     if (find_hash(call, &key)) reply_integer(call->reply, collection_find(key.entry, call->args[2], NULL));
 }
 
 static void hstrlen(call *call) {
-    place key;
+    key_ref key;
     member field;
     if (!find_hash(call, &key)) return;
     reply_integer(call->reply, collection_find(key.entry, call->args[2], &field) ? (int64_t)field.value.length : 0);
@@ -118,7 +118,7 @@ static void hstrlen(call *call) {
 enum { NAMES = 1 << 0, VALUES = 1 << 1 };
 
 static void reply_all(call *call, unsigned parts) {
-    place key;
+    key_ref key;
     if (!find_hash(call, &key)) return;
     (parts == (NAMES | VALUES) ? reply_map : reply_array)(call->reply, collection_count(key.entry));
     walker walker;

@@ -10,37 +10,37 @@
 /* A run takes at most two bytes, and a raised register splits one into at most five. */
 enum { SKETCH_LIMIT_BYTES = SKETCH_HEADER_BYTES + 2 * SKETCH_REGISTERS, ELEMENT_GROWTH_BYTES = 3 };
 
-static bool holds_sketch_or_nothing(call *call, const place *key) {
-    if (key->entry && !is_sketch(place_string(key)))
+static bool holds_sketch_or_nothing(call *call, const key_ref *key) {
+    if (key->entry && !is_sketch(key_ref_string(key)))
         reply_error(call->reply, "WRONGTYPE Key is not a valid HyperLogLog string value.");
-    else if (place_string(key).length > SKETCH_LIMIT_BYTES)
+    else if (key_ref_string(key).length > SKETCH_LIMIT_BYTES)
         reply_error(call->reply, CORRUPT_ERROR);
     else
         return true;
     return false;
 }
 
-static bool find_to_read(call *call, slice name, place *key) {
+static bool find_to_read(call *call, slice name, key_ref *key) {
     return call_find_to_read(call, name, TYPE_STRING, key) && holds_sketch_or_nothing(call, key);
 }
 
-static sketch_draft draft_of(call *call, const place *key) {
+static sketch_draft draft_of(call *call, const key_ref *key) {
     sketch_draft draft = {.bytes.meter = call->reply->bytes.meter, .has_changed = !key->entry};
-    buffer_append(&draft.bytes, key->entry ? place_string(key) : EMPTY_SKETCH);
+    buffer_append(&draft.bytes, key->entry ? key_ref_string(key) : EMPTY_SKETCH);
     return draft;
 }
 
-static void mark_stale(place *key) {
-    char last = place_string(key).data[SKETCH_HEADER_BYTES - 1];
+static void mark_stale(key_ref *key) {
+    char last = key_ref_string(key).data[SKETCH_HEADER_BYTES - 1];
     if (last & SKETCH_STALE) return;
     store_splice_string(key, SKETCH_HEADER_BYTES - 1, (slice){&(char){(char)(last | SKETCH_STALE)}, 1});
 }
 
 /* Writes only from the first byte that differs to the last. A splice cannot shorten a string. */
-static void store_draft(place *key, const sketch_draft *draft) {
-    slice old = place_string(key), new = buffer_slice(&draft->bytes);
+static void store_draft(key_ref *key, const sketch_draft *draft) {
+    slice old = key_ref_string(key), new = buffer_slice(&draft->bytes);
     if (!key->entry || new.length < old.length) {
-        store_put_string(key, new, place_deadline_ms(key));
+        store_put_string(key, new, key_ref_deadline_ms(key));
     } else {
         size_t start = 0, end = new.length;
         while (start < old.length && old.data[start] == new.data[start]) start++;
@@ -50,10 +50,10 @@ static void store_draft(place *key, const sketch_draft *draft) {
     mark_stale(key);
 }
 
-static void add_to_dense(call *call, place *key) {
+static void add_to_dense(call *call, key_ref *key) {
     bool has_changed = false;
     for (size_t at = 2; at < call->count; at++) {
-        sketch_patch patch = sketch_dense_patch(place_string(key), observe_element(call->args[at]));
+        sketch_patch patch = sketch_dense_patch(key_ref_string(key), observe_element(call->args[at]));
         if (!patch.length) continue;
         store_splice_string(key, patch.offset, (slice){patch.bytes, patch.length});
         has_changed = true;
@@ -62,7 +62,7 @@ static void add_to_dense(call *call, place *key) {
     reply_integer(call->reply, has_changed);
 }
 
-static void add_to_sparse(call *call, place *key) {
+static void add_to_sparse(call *call, key_ref *key) {
     sketch_draft draft = draft_of(call, key);
     size_t at = 2;
     while (at < call->count && draft_observe(&draft, observe_element(call->args[at]))) at++;
@@ -76,9 +76,9 @@ static void add_to_sparse(call *call, place *key) {
 }
 
 static void pfadd(call *call) {
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key) || !holds_sketch_or_nothing(call, &key)) return;
-    (key.entry && sketch_is_dense(place_string(&key)) ? add_to_dense : add_to_sparse)(call, &key);
+    (key.entry && sketch_is_dense(key_ref_string(&key)) ? add_to_dense : add_to_sparse)(call, &key);
 }
 
 static size_t pfadd_growth_bytes(const call *call) {
@@ -87,8 +87,8 @@ static size_t pfadd_growth_bytes(const call *call) {
     return string_growth_bytes(call, call->args[1], length > SKETCH_SPARSE_LIMIT_BYTES ? SKETCH_DENSE_BYTES : length);
 }
 
-static bool merge_key(call *call, const place *key, registers *merged) {
-    if (!key->entry || registers_merge(merged, place_string(key))) return true;
+static bool merge_key(call *call, const key_ref *key, registers *merged) {
+    if (!key->entry || registers_merge(merged, key_ref_string(key))) return true;
     reply_error(call->reply, CORRUPT_ERROR);
     return false;
 }
@@ -100,9 +100,9 @@ typedef struct sketch_union {
 
 static bool merge_all_keys(call *call, sketch_union *merged) {
     for (size_t at = 1; at < call->count; at++) {
-        place key;
+        key_ref key;
         if (!find_to_read(call, call->args[at], &key) || !merge_key(call, &key, &merged->registers)) return false;
-        merged->has_dense_part |= key.entry && sketch_is_dense(place_string(&key));
+        merged->has_dense_part |= key.entry && sketch_is_dense(key_ref_string(&key));
     }
     return true;
 }
@@ -110,9 +110,9 @@ static bool merge_all_keys(call *call, sketch_union *merged) {
 /* Keeping the estimate is a write, which is not for a replica or for a script that may have promised only to read. */
 static bool may_keep_estimate(const call *call) { return !call->store->is_replica && call->origin != FROM_SCRIPT; }
 
-static void count_one(call *call, place *key) {
+static void count_one(call *call, key_ref *key) {
     uint64_t kept;
-    memcpy(&kept, place_string(key).data + SKETCH_ESTIMATE_AT, sizeof kept);
+    memcpy(&kept, key_ref_string(key).data + SKETCH_ESTIMATE_AT, sizeof kept);
     int64_t estimate = (int64_t)le64toh(kept);
     if (estimate < 0) {
         registers held = {0};
@@ -125,7 +125,7 @@ static void count_one(call *call, place *key) {
 }
 
 static void pfcount(call *call) {
-    place key;
+    key_ref key;
     if (call->count > 2) {
         sketch_union merged = {0};
         if (merge_all_keys(call, &merged)) reply_integer(call->reply, registers_estimate(&merged.registers));
@@ -141,7 +141,7 @@ static void pfcount(call *call) {
 static void pfmerge(call *call) {
     sketch_union merged = {0};
     if (!merge_all_keys(call, &merged)) return;
-    place destination = store_locate(call->store, call->session->database, call->args[1]);
+    key_ref destination = store_locate(call->store, call->session->database, call->args[1]);
     sketch_draft draft = draft_of(call, &destination);
     if (merged.has_dense_part) draft_make_dense(&draft);
     for (size_t i = 0; i < SKETCH_REGISTERS; i++)

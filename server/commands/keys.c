@@ -5,7 +5,7 @@
 static void del(call *call) {
     int64_t deleted = 0;
     for (size_t at = 1; at < call->count; at++) {
-        place key = call_find_any(call, call->args[at]);
+        key_ref key = call_find_any(call, call->args[at]);
         if (!key.entry) continue;
         store_delete(&key, DELETED_BY_COMMAND);
         deleted++;
@@ -30,24 +30,24 @@ static void type(call *call) {
     reply_status(call->reply, slice_of(found ? value_type_name(found->type) : "none"));
 }
 
-static bool find_source(call *call, place *source) {
+static bool find_source(call *call, key_ref *source) {
     *source = call_find_any(call, call->args[1]);
     if (!source->entry) reply_error(call->reply, "ERR no such key");
     return source->entry;
 }
 
 static void rename_key(call *call) {
-    place source;
+    key_ref source;
     if (!find_source(call, &source)) return;
-    place target = call_find_any(call, call->args[2]);
+    key_ref target = call_find_any(call, call->args[2]);
     if (target.entry != source.entry) store_rename(&source, &target);
     reply_ok(call->reply);
 }
 
 static void renamenx(call *call) {
-    place source;
+    key_ref source;
     if (!find_source(call, &source)) return;
-    place target = call_find_any(call, call->args[2]);
+    key_ref target = call_find_any(call, call->args[2]);
     reply_integer(call->reply, !target.entry);
     if (!target.entry) store_rename(&source, &target);
 }
@@ -61,8 +61,8 @@ static bool differs_from_source(call *call, int database, slice key) {
 static void move(call *call) {
     int database;
     if (!call_database(call, call->args[2], &database) || !differs_from_source(call, database, call->args[1])) return;
-    place source = call_find_any(call, call->args[1]);
-    place target = store_find(call->store, database, call->args[1], FIND_TO_WRITE);
+    key_ref source = call_find_any(call, call->args[1]);
+    key_ref target = store_find(call->store, database, call->args[1], FIND_TO_WRITE);
     bool moves = source.entry && !target.entry;
     if (moves) store_rename(&source, &target);
     reply_integer(call->reply, moves);
@@ -82,8 +82,8 @@ static void copy(call *call) {
         }
     }
     if (!differs_from_source(call, database, call->args[2])) return;
-    place source = store_find(call->store, call->session->database, call->args[1], FIND_COUNTED | FIND_USED);
-    place target = store_find(call->store, database, call->args[2], FIND_TO_WRITE);
+    key_ref source = store_find(call->store, call->session->database, call->args[1], FIND_COUNTED | FIND_USED);
+    key_ref target = store_find(call->store, database, call->args[2], FIND_TO_WRITE);
     bool copies = source.entry && (replaces || !target.entry);
     if (copies) store_copy(&source, &target);
     reply_integer(call->reply, copies);

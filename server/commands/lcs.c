@@ -134,7 +134,7 @@ static bool read_options(call *call, lcs_options *options) {
 }
 
 static void lcs(call *call) {
-    place first = call_find_any(call, call->args[1]), second = call_find_any(call, call->args[2]);
+    key_ref first = call_find_any(call, call->args[1]), second = call_find_any(call, call->args[2]);
     if ((first.entry && first.entry->type != TYPE_STRING) || (second.entry && second.entry->type != TYPE_STRING)) {
         reply_error(call->reply, "ERR The specified keys must contain string values");
         return;
@@ -143,7 +143,7 @@ static void lcs(call *call) {
     if (!read_options(call, &options)) return;
 
     lcs_table table;
-    if (!table_build(&table, place_string(&first), place_string(&second), call->reply->bytes.meter)) {
+    if (!table_build(&table, key_ref_string(&first), key_ref_string(&second), call->reply->bytes.meter)) {
         reply_error(call->reply, "ERR Insufficient memory, transient memory for LCS exceeds %zu MiB",
                     TABLE_LIMIT_BYTES / MIB);
         return;

@@ -3,7 +3,7 @@
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/multi_pop.h"
-#include "server/commands/room.h"
+#include "server/dispatch/room.h"
 
 bool call_list_end(call *call, slice text, bool *is_right) {
     *is_right = slice_is(text, "right");
@@ -32,7 +32,7 @@ void reply_elements(reply *reply, const entry *list, size_t position, size_t cou
 }
 
 static void push(call *call, bool is_right, bool may_create) {
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_LIST, &key)) return;
     size_t length = collection_count(key.entry);
     if (length || may_create)
@@ -49,40 +49,40 @@ static void lpushx(call *call) { push(call, false, false); }
 
 static void rpushx(call *call) { push(call, true, false); }
 
-static size_t position_of_end(const place *key, bool is_right) {
+static size_t position_of_end(const key_ref *key, bool is_right) {
     return is_right ? collection_count(key->entry) - 1 : 0;
 }
 
-static void remove_from_end(call *call, place *key, bool is_right, size_t count) {
+static void remove_from_end(call *call, key_ref *key, bool is_right, size_t count) {
     call_label(call, is_right ? EVENT_RPOP : EVENT_LPOP);
     store_remove_elements(key, is_right ? collection_count(key->entry) - count : 0, count);
 }
 
-static void pop_element(call *call, place *key, bool is_right) {
+static void pop_element(call *call, key_ref *key, bool is_right) {
     reply_element(call->reply, key->entry, position_of_end(key, is_right));
     remove_from_end(call, key, is_right, 1);
 }
 
-static void pop_elements(call *call, place *key, bool is_right, size_t count) {
+static void pop_elements(call *call, key_ref *key, bool is_right, size_t count) {
     count = MIN(count, collection_count(key->entry));
     reply_elements(call->reply, key->entry, position_of_end(key, is_right), count, is_right);
     remove_from_end(call, key, is_right, count);
 }
 
-void list_pop_one(call *call, place *key, bool is_right) {
+void list_pop_one(call *call, key_ref *key, bool is_right) {
     reply_array(call->reply, 2);
     reply_bulk(call->reply, key->key);
     pop_element(call, key, is_right);
 }
 
-void list_pop_many(call *call, place *key, bool is_right, size_t count) {
+void list_pop_many(call *call, key_ref *key, bool is_right, size_t count) {
     reply_array(call->reply, 2);
     reply_bulk(call->reply, key->key);
     pop_elements(call, key, is_right, count);
 }
 
 static void pop(call *call, bool is_right) {
-    place key;
+    key_ref key;
     size_t count = 1;
     bool has_count = call->count == 3;
     if (call->count > 3) {
@@ -105,7 +105,7 @@ static void rpop(call *call) { pop(call, true); }
 
 static void lmpop(call *call) {
     multi_pop wanted;
-    place key;
+    key_ref key;
     if (!call_multi_pop(call, 1, "left", "right", &wanted) ||
         !call_find_first(call, wanted.keys, wanted.key_count, TYPE_LIST, &key))
         return;
@@ -116,13 +116,13 @@ static void lmpop(call *call) {
 }
 
 /* The push comes first. That is the order of Redis's events, and a list of one that is rotated keeps its key. */
-void list_move(call *call, place *source, slice destination, bool is_from_right, bool is_to_right) {
-    place other;
+void list_move(call *call, key_ref *source, slice destination, bool is_from_right, bool is_to_right) {
+    key_ref other;
     member moved;
     buffer copy = {.meter = call->reply->bytes.meter};
     bool is_rotation = slice_equals(source->key, destination);
     if (!is_rotation && !call_find(call, destination, TYPE_LIST, &other)) return;
-    place *target = is_rotation ? source : &other;
+    key_ref *target = is_rotation ? source : &other;
 
     read_element(source->entry, position_of_end(source, is_from_right), &moved);
     reply_bulk(call->reply, moved.name);
@@ -136,7 +136,7 @@ void list_move(call *call, place *source, slice destination, bool is_from_right,
 }
 
 static void move(call *call, bool is_from_right, bool is_to_right) {
-    place source;
+    key_ref source;
     if (!call_find(call, call->args[1], TYPE_LIST, &source)) return;
     if (source.entry)
         list_move(call, &source, call->args[2], is_from_right, is_to_right);

@@ -1,7 +1,7 @@
 /* Taking from the ends of a list, for the commands that pop and for those that wait to. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 /* Reads LEFT or RIGHT. Returns false after replying with an error. */
 bool call_list_end(call *call, slice text, bool *is_right);
@@ -15,10 +15,10 @@ void reply_elements(reply *reply, const entry *list, size_t position, size_t cou
 /* For the rest the key must hold a list. They write the whole reply, and label the changes. */
 
 /* As BLPOP answers: the key and an element. */
-void list_pop_one(call *call, place *key, bool is_right);
+void list_pop_one(call *call, key_ref *key, bool is_right);
 
 /* As LMPOP answers: the key, and up to `count` elements. */
-void list_pop_many(call *call, place *key, bool is_right, size_t count);
+void list_pop_many(call *call, key_ref *key, bool is_right, size_t count);
 
 /* As LMOVE answers: the element, or an error if the destination is no list. */
-void list_move(call *call, place *source, slice destination, bool is_from_right, bool is_to_right);
+void list_move(call *call, key_ref *source, slice destination, bool is_from_right, bool is_to_right);

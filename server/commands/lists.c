@@ -2,10 +2,10 @@
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/list_ends.h"
-#include "server/commands/room.h"
+#include "server/dispatch/room.h"
 
 static void llen(call *call) {
-    place key;
+    key_ref key;
     if (call_find(call, call->args[1], TYPE_LIST, &key))
         reply_integer(call->reply, (int64_t)collection_count(key.entry));
 }
@@ -17,7 +17,7 @@ static bool position_of_index(const entry *list, int64_t index, size_t *position
 }
 
 static void lindex(call *call) {
-    place key;
+    key_ref key;
     int64_t index = 0;
     size_t position;
     if (!call_find(call, call->args[1], TYPE_LIST, &key) || (key.entry && !call_integer(call, call->args[2], &index)))
@@ -29,7 +29,7 @@ static void lindex(call *call) {
 }
 
 static void lset(call *call) {
-    place key;
+    key_ref key;
     int64_t index;
     size_t position;
     if (!call_find(call, call->args[1], TYPE_LIST, &key)) return;
@@ -48,7 +48,7 @@ static void lset(call *call) {
 }
 
 static void lrange(call *call) {
-    place key;
+    key_ref key;
     index_range range;
     if (!call_range(call, call->args + 2, &range) || !call_find(call, call->args[1], TYPE_LIST, &key)) return;
     index_span span = range_clip(range, collection_count(key.entry));
@@ -56,7 +56,7 @@ static void lrange(call *call) {
 }
 
 static void ltrim(call *call) {
-    place key;
+    key_ref key;
     index_range range;
     if (!call_range(call, call->args + 2, &range) || !call_find(call, call->args[1], TYPE_LIST, &key)) return;
     reply_ok(call->reply);
@@ -93,7 +93,7 @@ static bool search_next(search *search, size_t limit) {
 }
 
 static void linsert(call *call) {
-    place key;
+    key_ref key;
     search pivot;
     bool is_after = slice_is(call->args[2], "after");
     if (!is_after && !slice_is(call->args[2], "before")) {
@@ -111,7 +111,7 @@ static void linsert(call *call) {
 }
 
 /* Matches that follow each other go in one change, after which the search goes on from the gap. */
-static size_t remove_matches(place *key, slice wanted, size_t limit, bool is_backwards) {
+static size_t remove_matches(key_ref *key, slice wanted, size_t limit, bool is_backwards) {
     search search;
     size_t removed = 0;
     search_start(&search, key->entry, wanted, is_backwards, 0);
@@ -126,7 +126,7 @@ static size_t remove_matches(place *key, slice wanted, size_t limit, bool is_bac
 }
 
 static void lrem(call *call) {
-    place key;
+    key_ref key;
     int64_t count;
     if (!call_integer(call, call->args[2], &count) || !call_find(call, call->args[1], TYPE_LIST, &key)) return;
     size_t limit = count < 0 ? -(size_t)count : count ? (size_t)count : SIZE_MAX;
@@ -174,7 +174,7 @@ static bool read_lpos_option(call *call, size_t at, lpos_options *options) {
 }
 
 static void lpos(call *call) {
-    place key;
+    key_ref key;
     search search;
     lpos_options options = {.rank = 1, .count = 1, .max_length = SIZE_MAX};
     for (size_t at = 3; at < call->count; at += 2)

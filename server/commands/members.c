@@ -11,12 +11,12 @@ enum { REPEATING_DRAW_LIMIT = 10 * 1000 * 1000 };
 enum { STEPS_PER_DRAW = 16 };
 
 void members_count(call *call, value_type type) {
-    place key;
+    key_ref key;
     if (call_find(call, call->args[1], type, &key)) reply_integer(call->reply, (int64_t)collection_count(key.entry));
 }
 
 void members_remove(call *call, value_type type) {
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], type, &key)) return;
     int64_t removed = 0;
     for (size_t at = 2; at < call->count; at++) removed += store_remove_member(&key, call->args[at]);
@@ -42,7 +42,7 @@ static void offer_member(void *context, const member *member) {
 
 void members_scan(call *call, value_type type) {
     member_scan each = {.type = type};
-    place key;
+    key_ref key;
     if (!scan_begin(&each.scan, call, 2) || !call_find(call, call->args[1], type, &key)) return;
     if (key.entry && !scan_read_options(&each.scan, 3)) return;
     do each.scan.cursor = collection_scan(key.entry, each.scan.cursor, offer_member, &each);
@@ -140,7 +140,7 @@ static void draw_with_repeats(draw *draw, const entry *collection, size_t count)
 
 void members_random(call *call, value_type type) {
     draw draw = {call, type};
-    place key;
+    key_ref key;
     bool has_count = call->count > 2;
     if ((has_count && !read_draw(&draw)) || !call_find(call, call->args[1], type, &key)) return;
     if (key.entry && draw.count < 0) {

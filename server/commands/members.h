@@ -1,7 +1,7 @@
 /* What hashes, sets and sorted sets have in common. The handlers take their key from the first argument. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 /* HLEN, SCARD and ZCARD. */
 void members_count(call *call, value_type type);

@@ -1,7 +1,7 @@
 /* The arguments of LMPOP, ZMPOP and their blocking forms: `numkeys key... end [COUNT count]`. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 typedef struct multi_pop {
     const slice *keys;

@@ -1,7 +1,7 @@
 /* Copies of members' names, for a command that changes a collection which they may have come from. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 typedef struct names {
     buffer bytes; /* each name's length, and then the name */

@@ -1,6 +1,6 @@
 /* OBJECT. Looking at a key in this way is no use of it. */
 #include "server/commands/data.h"
-#include "server/store/usage.h"
+#include "server/store/eviction/usage.h"
 
 /* Redis calls a string of up to this length embedded. */
 enum { EMBEDDED_BYTES = 44 };

@@ -3,7 +3,7 @@
  * After the arguments, visit buckets while scan_goes_on, writing a reply for each item that scan_selects. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 typedef struct scan {
     call *call;

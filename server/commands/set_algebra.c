@@ -100,7 +100,7 @@ static void operands_free(operands *operands) {
 static bool combine(call *call, operation *operate, size_t position, size_t count, sink *sink) {
     operands operands = operands_make(call, count);
     size_t found = 0;
-    for (place key; found < count && call_find_to_read(call, call->args[position + found], TYPE_SET, &key); found++)
+    for (key_ref key; found < count && call_find_to_read(call, call->args[position + found], TYPE_SET, &key); found++)
         operands.sets[found] = key.entry;
     if (found == count) operate(&operands, sink);
     operands_free(&operands);
@@ -116,7 +116,7 @@ static void reply_result(call *call, operation *operate) {
 static void store_result(call *call, operation *operate) {
     names result = {.bytes.meter = call->reply->bytes.meter};
     if (!combine(call, operate, 2, call->count - 2, &(sink){.names = &result})) return;
-    place target = call_replace(call, call->args[1], TYPE_SET, result.count);
+    key_ref target = call_replace(call, call->args[1], TYPE_SET, result.count);
     for (slice name; names_next(&result, &name);) store_put_member(&target, TYPE_SET, &(member){name});
     buffer_free(&result.bytes);
 }

@@ -4,10 +4,10 @@
 #include "server/commands/members.h"
 #include "server/commands/names.h"
 
-static bool find_set(call *call, place *key) { return call_find(call, call->args[1], TYPE_SET, key); }
+static bool find_set(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_SET, key); }
 
 static void sadd(call *call) {
-    place key;
+    key_ref key;
     if (!find_set(call, &key)) return;
     int64_t added = 0;
     for (size_t at = 2; at < call->count; at++) added += store_put_member(&key, TYPE_SET, &(member){call->args[at]});
@@ -15,7 +15,7 @@ static void sadd(call *call) {
 }
 
 static void smove(call *call) {
-    place source = call_find_any(call, call->args[1]), target = call_find_any(call, call->args[2]);
+    key_ref source = call_find_any(call, call->args[1]), target = call_find_any(call, call->args[2]);
     slice name = call->args[3];
     if (source.entry && !(call_has_type(call, &source, TYPE_SET) && call_has_type(call, &target, TYPE_SET))) return;
     bool is_member = collection_find(source.entry, name, NULL);
@@ -35,7 +35,7 @@ static void reply_all(reply *reply, const entry *set) {
 }
 
 static void pop_one(call *call) {
-    place key;
+    key_ref key;
     if (!find_set(call, &key)) return;
     if (!key.entry) {
         reply_null(call->reply);
@@ -49,7 +49,7 @@ static void pop_one(call *call) {
 
 static void add_name(void *names, const member *member) { names_add(names, member->name); }
 
-static void pop_some(call *call, place *key, size_t count) {
+static void pop_some(call *call, key_ref *key, size_t count) {
     names drawn = {.bytes.meter = call->reply->bytes.meter};
     members_sample(call, key->entry, count, add_name, &drawn);
     reply_set(call->reply, count);
@@ -61,7 +61,7 @@ static void pop_some(call *call, place *key, size_t count) {
 }
 
 /* The set is not taken apart, so that a large one is freed off the loop. */
-static void pop_all(call *call, place *key) {
+static void pop_all(call *call, key_ref *key) {
     reply_all(call->reply, key->entry);
     if (!key->entry) return;
     store_announce(key);
@@ -69,7 +69,7 @@ static void pop_all(call *call, place *key) {
 }
 
 static void spop(call *call) {
-    place key;
+    key_ref key;
     size_t count;
     if (call->count == 2) {
         pop_one(call);
@@ -84,17 +84,17 @@ static void spop(call *call) {
 }
 
 static void smembers(call *call) {
-    place key;
+    key_ref key;
     if (find_set(call, &key)) reply_all(call->reply, key.entry);
 }
 
 static void sismember(call *call) {
-    place key;
+    key_ref key;
     if (find_set(call, &key)) reply_integer(call->reply, collection_find(key.entry, call->args[2], NULL));
 }
 
 static void smismember(call *call) {
-    place key;
+    key_ref key;
     if (!find_set(call, &key)) return;
     reply_array(call->reply, call->count - 2);
     for (size_t at = 2; at < call->count; at++)

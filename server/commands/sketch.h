@@ -9,7 +9,7 @@
  * Any string may claim to be one. What returns false here has found that the runs do not add up. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 enum {
     SKETCH_REGISTERS = 1 << 14,

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "server/commands/data.h"
-#include "server/commands/dispatcher.h"
 #include "server/commands/names.h"
+#include "server/dispatch/dispatcher.h"
 
 /* GET can fetch one large value for any number of members. */
 #define STORED_LIMIT_BYTES (2 * GIB)
@@ -45,7 +45,7 @@ static const char *find_mark(slice pattern, const char *mark) {
 
 /* A pattern can lead to any key. */
 static bool may_follow_patterns(call *call, const char *option) {
-    if (!call->session->is_restricted || call->dispatcher->warden->allows_any_key(call)) return true;
+    if (!call->session->is_restricted || call->dispatcher->acl->allows_any_key(call)) return true;
     reply_error(call->reply, "ERR %s option of SORT denied due to insufficient ACL permissions.", option);
     return false;
 }
@@ -172,7 +172,7 @@ static member **take_unsorted(sorting *sorting, const entry *collection, size_t 
 }
 
 static void store_result(sorting *sorting, names *result) {
-    place target = call_replace(sorting->call, *sorting->target, TYPE_LIST, result->count);
+    key_ref target = call_replace(sorting->call, *sorting->target, TYPE_LIST, result->count);
     size_t position = 0;
     for (slice name; names_next(result, &name);) store_insert_element(&target, position++, name);
 }

@@ -5,24 +5,24 @@
 #include "server/commands/multi_pop.h"
 #include "server/commands/sorted_ranks.h"
 
-static index_span span_at_end(const place *key, bool is_highest, size_t count) {
+static index_span span_at_end(const key_ref *key, bool is_highest, size_t count) {
     size_t total = collection_count(key->entry);
     count = MIN(count, total);
     return (index_span){is_highest ? total - count : 0, count};
 }
 
-static void remove_popped(call *call, place *key, bool is_highest, index_span span) {
+static void remove_popped(call *call, key_ref *key, bool is_highest, index_span span) {
     call_label(call, is_highest ? EVENT_ZPOPMAX : EVENT_ZPOPMIN);
     remove_ranks(key, span);
 }
 
-static void pop(call *call, place *key, bool is_highest, size_t count, score_layout layout) {
+static void pop(call *call, key_ref *key, bool is_highest, size_t count, score_layout layout) {
     index_span span = span_at_end(key, is_highest, count);
     reply_ranks(call->reply, layout, key->entry, span, is_highest);
     remove_popped(call, key, is_highest, span);
 }
 
-void sorted_pop_one(call *call, place *key, bool is_highest) {
+void sorted_pop_one(call *call, key_ref *key, bool is_highest) {
     index_span span = span_at_end(key, is_highest, 1);
     walker walker;
     member popped;
@@ -34,14 +34,14 @@ void sorted_pop_one(call *call, place *key, bool is_highest) {
     remove_popped(call, key, is_highest, span);
 }
 
-void sorted_pop_many(call *call, place *key, bool is_highest, size_t count) {
+void sorted_pop_many(call *call, key_ref *key, bool is_highest, size_t count) {
     reply_array(call->reply, 2);
     reply_bulk(call->reply, key->key);
     pop(call, key, is_highest, count, SCORES_IN_PAIRS);
 }
 
 static void zpop(call *call, bool is_highest) {
-    place key;
+    key_ref key;
     size_t count = 1;
     bool has_count = call->count == 3;
     if (call->count > 3)
@@ -57,7 +57,7 @@ static void zpopmax(call *call) { zpop(call, true); }
 
 static void zmpop(call *call) {
     multi_pop wanted;
-    place key;
+    key_ref key;
     if (!call_multi_pop(call, 1, "min", "max", &wanted) ||
         !call_find_first(call, wanted.keys, wanted.key_count, TYPE_SORTED_SET, &key))
         return;

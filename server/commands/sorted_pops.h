@@ -2,10 +2,10 @@
  * The key must hold a sorted set. Both functions write the whole reply, and label the change. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 /* As BZPOPMIN answers: the key, a member and its score. */
-void sorted_pop_one(call *call, place *key, bool is_highest);
+void sorted_pop_one(call *call, key_ref *key, bool is_highest);
 
 /* As ZMPOP answers: the key, and up to `count` pairs. */
-void sorted_pop_many(call *call, place *key, bool is_highest, size_t count);
+void sorted_pop_many(call *call, key_ref *key, bool is_highest, size_t count);

@@ -122,7 +122,7 @@ static tally gather(const call *call, const query *query, const entry *set) {
 /* The commands. */
 
 static void get_range(call *call, query *query) {
-    place key;
+    key_ref key;
     if (!call_query(call, query) || !call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
     score_layout layout = query->with_scores ? layout_with_scores(call->reply) : WITHOUT_SCORES;
     reply_ranks(call->reply, layout, key.entry, span_of(query, key.entry), query->is_reversed);
@@ -142,7 +142,7 @@ static void zrevrangebylex(call *call) { get_range(call, &(query){BY_NAME, .is_r
 
 static void zrangestore(call *call) {
     query query = {.is_general = true, .is_stored = true};
-    place source;
+    key_ref source;
     if (!call_query(call, &query) || !call_find_to_read(call, call->args[2], TYPE_SORTED_SET, &source)) return;
     tally result = gather(call, &query, source.entry);
     tally_store(&result, call, call->args[1]);
@@ -158,7 +158,7 @@ static size_t zrangestore_growth_bytes(const call *call) {
 
 static void count_range(call *call, range_kind kind, bool removes) {
     query query = {kind};
-    place key;
+    key_ref key;
     if (!call_query(call, &query) || !call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
     index_span span = span_of(&query, key.entry);
     if (removes) remove_ranks(&key, span);

@@ -9,7 +9,7 @@ void reply_ranks(reply *reply, score_layout layout, const entry *set, index_span
 }
 
 /* A set that goes as a whole is not taken apart first, so that a large one is freed off the loop. */
-void remove_ranks(place *key, index_span span) {
+void remove_ranks(key_ref *key, index_span span) {
     if (span.count && span.count == collection_count(key->entry)) {
         store_announce(key);
         store_delete(key, DELETED_BY_COMMAND);

@@ -5,12 +5,12 @@
 #include "server/commands/arguments.h"
 
 /* A sorted set holds no negative zero. Adding zero changes only that. */
-static inline bool put_score(place *key, slice name, double score) {
+static inline bool put_score(key_ref *key, slice name, double score) {
     return store_put_member(key, TYPE_SORTED_SET, &(member){.name = name, .score = score + 0.0});
 }
 
 /* The key goes with its last member. */
-void remove_ranks(place *key, index_span span);
+void remove_ranks(key_ref *key, index_span span);
 
 typedef enum score_layout { WITHOUT_SCORES, SCORES_INLINE, SCORES_IN_PAIRS } score_layout;
 

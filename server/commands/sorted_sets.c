@@ -3,8 +3,8 @@
 
 #include "server/commands/data.h"
 #include "server/commands/members.h"
-#include "server/commands/room.h"
 #include "server/commands/sorted_ranks.h"
+#include "server/dispatch/room.h"
 
 /* The options of ZADD. */
 enum {
@@ -41,7 +41,7 @@ static const char *check_pairs(unsigned options, const slice *words, size_t coun
 typedef enum outcome { SKIPPED, NOT_A_NUMBER, UNCHANGED, UPDATED, ADDED } outcome;
 
 /* An increment becomes the new score. Only options need the old score, and only they tell UNCHANGED from UPDATED. */
-static outcome add_member(place *key, unsigned options, slice name, double *score) {
+static outcome add_member(key_ref *key, unsigned options, slice name, double *score) {
     member old;
     bool exists = options && collection_find(key->entry, name, &old);
     if (options & (exists ? IF_ABSENT : IF_PRESENT)) return SKIPPED;
@@ -55,7 +55,7 @@ static outcome add_member(place *key, unsigned options, slice name, double *scor
     return put_score(key, name, *score) ? ADDED : UPDATED;
 }
 
-static void increment(call *call, place *key, unsigned options, slice name, double score) {
+static void increment(call *call, key_ref *key, unsigned options, slice name, double score) {
     call_label(call, EVENT_ZINCR);
     outcome result = add_member(key, options, name, &score);
     if (result == NOT_A_NUMBER)
@@ -75,7 +75,7 @@ static void add(call *call, unsigned options) {
         reply_error(call->reply, "ERR %s", problem);
         return;
     }
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
     if (options & INCREMENT) {
         increment(call, &key, options, call->args[first + 1], score);
@@ -102,7 +102,7 @@ static void zscan(call *call) { members_scan(call, TYPE_SORTED_SET); }
 
 static void zrandmember(call *call) { members_random(call, TYPE_SORTED_SET); }
 
-static void reply_score_of(call *call, const place *key, slice name) {
+static void reply_score_of(call *call, const key_ref *key, slice name) {
     member found;
     if (collection_find(key->entry, name, &found))
         reply_double(call->reply, found.score);
@@ -111,12 +111,12 @@ static void reply_score_of(call *call, const place *key, slice name) {
 }
 
 static void zscore(call *call) {
-    place key;
+    key_ref key;
     if (call_find(call, call->args[1], TYPE_SORTED_SET, &key)) reply_score_of(call, &key, call->args[2]);
 }
 
 static void zmscore(call *call) {
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
     reply_array(call->reply, call->count - 2);
     for (size_t at = 2; at < call->count; at++) reply_score_of(call, &key, call->args[at]);
@@ -136,7 +136,7 @@ static void reply_rank_of(call *call, const entry *set, bool is_reversed, bool w
 }
 
 static void find_rank(call *call, bool is_reversed) {
-    place key;
+    key_ref key;
     if (call->count > 4)
         call_arity_error(call);
     else if (call->count == 4 && !slice_is(call->args[3], "withscore"))

@@ -65,7 +65,7 @@ static bool read_options(call *call, size_t first, unsigned allowed, string_opti
     return true;
 }
 
-static void reply_string_or_null(call *call, const place *key) {
+static void reply_string_or_null(call *call, const key_ref *key) {
     if (key->entry && key->entry->type == TYPE_STRING)
         call_reply_string(call, key->entry, entry_string(key->entry));
     else
@@ -73,12 +73,12 @@ static void reply_string_or_null(call *call, const place *key) {
 }
 
 static void get(call *call) {
-    place key;
+    key_ref key;
     if (call_find(call, call->args[1], TYPE_STRING, &key)) reply_string_or_null(call, &key);
 }
 
 static void getdel(call *call) {
-    place key;
+    key_ref key;
     if (!call_find_to_read(call, call->args[1], TYPE_STRING, &key)) return;
     reply_string_or_null(call, &key);
     if (key.entry) store_delete(&key, DELETED_BY_COMMAND);
@@ -86,7 +86,7 @@ static void getdel(call *call) {
 
 static void getex(call *call) {
     string_options options = {0};
-    place key;
+    key_ref key;
     if (!read_options(call, 2, NEW_TTL | DROP_TTL, &options)) return;
     if (!call_find_to_read(call, call->args[1], TYPE_STRING, &key)) return;
 
@@ -96,8 +96,8 @@ static void getex(call *call) {
         return;
     reply_string_or_null(call, &key);
     if (deadline_ms != NEVER)
-        place_expire_at(&key, deadline_ms);
-    else if ((options.given & DROP_TTL) && place_deadline_ms(&key) != NEVER)
+        key_ref_expire_at(&key, deadline_ms);
+    else if ((options.given & DROP_TTL) && key_ref_deadline_ms(&key) != NEVER)
         store_set_deadline(&key, NEVER);
 }
 
@@ -105,7 +105,7 @@ static void mget(call *call) {
     size_t mark = reply_mark(call->reply);
     reply_array(call->reply, call->count - 1);
     for (size_t at = 1; at < call->count; at++) {
-        place key = call_find_any(call, call->args[at]);
+        key_ref key = call_find_any(call, call->args[at]);
         reply_string_or_null(call, &key);
         if (!call_reply_fits(call, mark)) return;
     }
@@ -116,7 +116,7 @@ static void set_with(call *call, slice value, string_options options) {
     int64_t deadline_ms = NEVER;
     if ((options.given & NEW_TTL) && !call_positive_deadline(call, options.time, options.form, &deadline_ms)) return;
 
-    place key;
+    key_ref key;
     if (!(options.given & RETURN_OLD))
         key = call_find_any(call, call->args[1]);
     else if (!call_find_to_read(call, call->args[1], TYPE_STRING, &key))
@@ -132,7 +132,7 @@ static void set_with(call *call, slice value, string_options options) {
     if (is_refused) return;
 
     if (options.given & NEW_TTL) call_label(call, EVENT_SET_EXPIRING);
-    store_put_string(&key, value, options.given & KEEP_TTL ? place_deadline_ms(&key) : deadline_ms);
+    store_put_string(&key, value, options.given & KEEP_TTL ? key_ref_deadline_ms(&key) : deadline_ms);
 }
 
 static void set(call *call) {
@@ -159,7 +159,7 @@ static void psetex(call *call) {
 static void getset(call *call) { set_with(call, call->args[2], (string_options){RETURN_OLD}); }
 
 static void setnx(call *call) {
-    place key = call_find_any(call, call->args[1]);
+    key_ref key = call_find_any(call, call->args[1]);
     reply_integer(call->reply, !key.entry);
     if (!key.entry) store_put_string(&key, call->args[2], NEVER);
 }
@@ -172,7 +172,7 @@ static bool has_pairs(call *call) {
 
 static void put_pairs(call *call) {
     for (size_t at = 1; at < call->count; at += 2) {
-        place key = call_find_any(call, call->args[at]);
+        key_ref key = call_find_any(call, call->args[at]);
         call_label(call, EVENT_SET);
         store_put_string(&key, call->args[at + 1], NEVER);
     }

@@ -4,12 +4,12 @@
 #include "common/number.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/room.h"
+#include "server/dispatch/room.h"
 
 static void string_length(call *call) {
-    place key;
+    key_ref key;
     if (call_find(call, call->args[1], TYPE_STRING, &key))
-        reply_integer(call->reply, (int64_t)place_string(&key).length);
+        reply_integer(call->reply, (int64_t)key_ref_string(&key).length);
 }
 
 static slice substring(slice string, index_range range) {
@@ -20,23 +20,24 @@ static slice substring(slice string, index_range range) {
 
 static void getrange(call *call) {
     index_range range;
-    place key;
+    key_ref key;
     if (!call_range(call, &call->args[2], &range) || !call_find(call, call->args[1], TYPE_STRING, &key)) return;
-    call_reply_string(call, key.entry, substring(place_string(&key), range));
+    call_reply_string(call, key.entry, substring(key_ref_string(&key), range));
 }
 
-static void splice(call *call, place *key, size_t offset, slice bytes) {
+static void splice(call *call, key_ref *key, size_t offset, slice bytes) {
     if (offset + bytes.length > STRING_LIMIT_BYTES) {
         reply_error(call->reply, "ERR string exceeds maximum allowed size (proto-max-bulk-len)");
         return;
     }
     store_splice_string(key, offset, bytes);
-    reply_integer(call->reply, (int64_t)place_string(key).length);
+    reply_integer(call->reply, (int64_t)key_ref_string(key).length);
 }
 
 static void append(call *call) {
-    place key;
-    if (call_find(call, call->args[1], TYPE_STRING, &key)) splice(call, &key, place_string(&key).length, call->args[2]);
+    key_ref key;
+    if (call_find(call, call->args[1], TYPE_STRING, &key))
+        splice(call, &key, key_ref_string(&key).length, call->args[2]);
 }
 
 static void setrange(call *call) {
@@ -46,12 +47,12 @@ static void setrange(call *call) {
         reply_error(call->reply, "ERR offset is out of range");
         return;
     }
-    place key;
+    key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
     if (call->args[3].length)
         splice(call, &key, (size_t)offset, call->args[3]);
     else
-        reply_integer(call->reply, (int64_t)place_string(&key).length);
+        reply_integer(call->reply, (int64_t)key_ref_string(&key).length);
 }
 
 static const entry *foresee_string(const call *call, slice key) {

@@ -1,7 +1,7 @@
 /* For the `growth_bytes` of commands that make strings longer. Neither counts as a use of the key. */
 #pragma once
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 /* Empty if the key is absent, dead or of another type. */
 slice string_held_at(const call *call, slice key);

@@ -36,7 +36,7 @@ void tally_store(tally *tally, call *call, slice key) {
     buffer members = in_order(tally);
     const scored *each = BUFFER_ITEMS(&members, scored);
     size_t count = BUFFER_COUNT(&members, scored);
-    place target = call_replace(call, key, TYPE_SORTED_SET, count);
+    key_ref target = call_replace(call, key, TYPE_SORTED_SET, count);
     for (size_t i = 0; i < count; i++) put_score(&target, each[i].name, each[i].score);
     buffer_free(&members);
     dictionary_clear(&tally->scores);

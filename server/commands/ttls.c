@@ -42,9 +42,9 @@ static void set_deadline(call *call, time_form form) {
     conditions asked = {0};
     int64_t deadline_ms;
     if (!read_conditions(call, &asked) || !call_deadline(call, call->args[2], form, &deadline_ms)) return;
-    place key = call_find_any(call, call->args[1]);
+    key_ref key = call_find_any(call, call->args[1]);
     bool applies = key.entry && conditions_hold(asked, entry_deadline_ms(key.entry), deadline_ms);
-    if (applies) place_expire_at(&key, deadline_ms);
+    if (applies) key_ref_expire_at(&key, deadline_ms);
     reply_integer(call->reply, applies);
 }
 
@@ -54,15 +54,15 @@ static void expireat(call *call) { set_deadline(call, AT_UNIX_SECONDS); }
 static void pexpireat(call *call) { set_deadline(call, AT_UNIX_MILLISECONDS); }
 
 static void persist(call *call) {
-    place key = call_find_any(call, call->args[1]);
-    bool expires = place_deadline_ms(&key) != NEVER;
+    key_ref key = call_find_any(call, call->args[1]);
+    bool expires = key_ref_deadline_ms(&key) != NEVER;
     if (expires) store_set_deadline(&key, NEVER);
     reply_integer(call->reply, expires);
 }
 
 static void get_deadline(call *call, time_form form) {
-    place key = call_peek(call, call->args[1]);
-    int64_t deadline_ms = place_deadline_ms(&key);
+    key_ref key = call_peek(call, call->args[1]);
+    int64_t deadline_ms = key_ref_deadline_ms(&key);
     if (deadline_ms == NEVER) {
         reply_integer(call->reply, key.entry ? NO_DEADLINE : NO_SUCH_KEY);
         return;

@@ -1,7 +1,7 @@
 /* The inside of the registry, for the files of this folder. */
 #pragma once
 
-#include "common/list.h"
+#include "common/containers/list.h"
 #include "server/config/user_lines.h"
 
 typedef enum treatment {

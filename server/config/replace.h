@@ -1,7 +1,7 @@
 /* Replaces a file so that a reader, or a start after a crash, finds all of the old one or all of the new. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 /* Follows symbolic links, and keeps the mode and the owner. A file that was not there is for its owner alone.
  * If it fails, `problem` says why, and the old file stays. Only if the last step fails, the sync of the directory, is

@@ -46,7 +46,7 @@ static void blame(slice name, const char *reason, buffer *problem) {
     buffer_print(problem, "CONFIG SET failed (possibly related to argument '%.*s') - %s", SLICE_QUOTE(name), reason);
 }
 
-static const char *objection_to(const setting *setting, const buffer *changes) {
+static const char *refusal_to(const setting *setting, const buffer *changes) {
     if (setting->row->flags & OPTION_AT_START_ONLY) return "can't set immutable config";
     for (size_t i = 0; i < BUFFER_COUNT(changes, change); i++)
         if (BUFFER_ITEMS(changes, change)[i].setting == setting) return "duplicate parameter";
@@ -63,9 +63,9 @@ static bool plan(const config *config, const slice *pairs, size_t count, buffer 
             config_suggest(config, name, problem);
             return false;
         }
-        const char *objection = objection_to(setting, changes);
-        if (objection) {
-            blame(name, objection, problem);
+        const char *refusal = refusal_to(setting, changes);
+        if (refusal) {
+            blame(name, refusal, problem);
             return false;
         }
         change *planned = BUFFER_PUSH(changes, change);

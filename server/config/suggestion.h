@@ -1,7 +1,7 @@
 /* Finds what a mistyped word was meant to be. Start with the word, and offer each valid one. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 typedef struct suggestion {
     slice word;

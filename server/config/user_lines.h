@@ -2,7 +2,7 @@
  * kept here, as words. What those mean depends on the commands, which are not known yet when the files are read. */
 #pragma once
 
-#include "common/list.h"
+#include "common/containers/list.h"
 #include "server/config/config.h"
 
 typedef struct user_line {

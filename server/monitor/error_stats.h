@@ -1,7 +1,7 @@
 /* Error replies, counted by their code. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 /* Scripts make up codes. Those past the limit count only in the total. */
 enum { ERROR_CODE_LIMIT = 128, ERROR_CODE_BYTES = 32 };

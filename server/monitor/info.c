@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "common/invariant.h"
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 #include "server/monitor/exposition.h"
 
 static const char *const sections[] = {"Server", "Clients",      "Memory",     "Persistence",  "Stats",   "Replication",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/metric.h"
-#include "server/commands/command.h"
+#include "server/dispatch/command.h"
 
 enum { METRIC_TABLE_LIMIT = 32 };
 

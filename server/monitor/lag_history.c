@@ -56,7 +56,7 @@ static lag_series *series_for(lag_history *history, const char *name, int64_t se
         else
             low = middle + 1;
     }
-    if (*name && count_series(history) >= ROLL_LIMIT) return NULL;
+    if (*name && count_series(history) >= REPLICA_REGISTRY_LIMIT) return NULL;
     lag_series *added = memory_allocate(history->series.meter, sizeof *added);
     *added = (lag_series){.first_second = second, .last_second = second};
     snprintf(added->name, sizeof added->name, "%s", name);

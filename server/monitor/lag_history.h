@@ -1,10 +1,10 @@
 /* The last five minutes, for the lag page: each replica's highest lag in each second, the node's own figures, and when
- * it saw a failover. It takes 17 KB, and 1.5 KB for each of at most ROLL_LIMIT replicas. All times are on the local
- * clock. */
+ * it saw a failover. It takes 17 KB, and 1.5 KB for each of at most REPLICA_REGISTRY_LIMIT replicas. All times are on
+ * the local clock. */
 #pragma once
 
 #include "replication/history.h"
-#include "replication/roll.h"
+#include "replication/lag/replica_registry.h"
 
 enum { LAG_HISTORY_SECONDS = 300, FAILOVER_MARK_LIMIT = 32 };
 

@@ -1,7 +1,7 @@
 /* LATENCY: the spikes over `latency-monitor-threshold`, by their cause, and the commands' histograms. */
 #pragma once
 
-#include "server/commands/command.h"
+#include "server/dispatch/command.h"
 
 struct profiler;
 

@@ -2,7 +2,7 @@
 
 #include <uv.h>
 
-#include "server/commands/call.h"
+#include "server/dispatch/call.h"
 
 /* Less waste than this is not worth a word. */
 enum { NOTABLE_BYTES = 32 * MIB };
@@ -30,7 +30,7 @@ static int64_t read_clients(const void *module) {
 }
 
 static int64_t read_backlog(const void *module) {
-    return (int64_t)backlog_held_bytes(&((const memory_report *)module)->feed->backlog);
+    return (int64_t)backlog_held_bytes(&((const memory_report *)module)->stream->backlog);
 }
 
 static int64_t read_links(const void *module) {
@@ -209,7 +209,7 @@ static void doctor(call *call) {
          "The data is over maxmemory. It stays so on a replica, or if maxmemory-policy finds nothing to evict."},
         {buffers_are_short(report->clients),
          "Clients hold over half of what buffer-allowance leaves them. CLIENT LIST shows who, as tot-mem."},
-        {feed_longest_lag_bytes(report->feed) > report->feed->lag_limit_bytes / 2,
+        {repl_stream_longest_lag_bytes(report->stream) > report->stream->lag_limit_bytes / 2,
          "A replica is far behind, and the backlog is growing for it. See INFO replication."},
         {read_excess(report) > MAX(NOTABLE_BYTES, read_used(report) / 2),
          "Much more is resident than is in use. That passes by itself after keys have gone; see MEMORY STATS."},
@@ -234,7 +234,7 @@ static bool read_samples(call *call) {
 
 static void usage(call *call) {
     if (!read_samples(call)) return;
-    place key = store_find(call->store, call->session->database, call->args[2], 0);
+    key_ref key = store_find(call->store, call->session->database, call->args[2], 0);
     if (key.entry)
         reply_integer(call->reply, (int64_t)(keyspace_entry_bytes(key.keyspace, key.entry) + sizeof(entry *)));
     else

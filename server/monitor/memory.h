@@ -1,14 +1,14 @@
 /* Where the bytes are: MEMORY, and the Memory section of INFO. */
 #pragma once
 
-#include "replication/feed.h"
+#include "replication/stream.h"
 #include "server/clients/clients.h"
 
 typedef struct memory_report {
     const memory_account *account;
     const store *store;
     const clients *clients;
-    const feed *feed;
+    const repl_stream *stream;
     size_t machine_bytes; /* the node keeps it up to date */
     size_t peak_bytes;
 } memory_report;

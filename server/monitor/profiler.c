@@ -18,7 +18,7 @@ typedef struct timing {
     uint64_t typical_us;
 } timing;
 
-static profiler *profiler_of(overseer *overseer) { return CONTAINER_OF(overseer, profiler, overseer); }
+static profiler *profiler_of(stats_hooks *stats) { return CONTAINER_OF(stats, profiler, stats); }
 
 static void count_untimed(timing *timing, uint64_t calls) {
     if (calls > timing->durations.count)
@@ -64,8 +64,8 @@ static void run_again(profiler *profiler, call *call) {
 
 /* Each batch begins with a tick, so a client's command that follows a timed one needs no reading of its own to start
  * from. A script is traced before its commands, and all else afterwards, as in Redis. */
-static void run(overseer *overseer, call *call) {
-    profiler *profiler = profiler_of(overseer);
+static void run(stats_hooks *stats, call *call) {
+    profiler *profiler = profiler_of(stats);
     if (profiler->host.clients->key_waits.woken) {
         run_again(profiler, call);
         return;
@@ -87,14 +87,14 @@ static void run(overseer *overseer, call *call) {
 }
 
 /* Since the last tick there have been only a few FAST commands, unless a script or a transaction is running. */
-static void note_bulky_reply(overseer *overseer, const call *call) {
-    profiler *profiler = profiler_of(overseer);
+static void note_bulky_reply(stats_hooks *stats, const call *call) {
+    profiler *profiler = profiler_of(stats);
     if (call->origin == FROM_CLIENT) finish_timing(profiler, call, profiler->clock->local_us);
 }
 
 /* A script that fails with the error of its last command makes no second error. */
-static void note_error(overseer *overseer, const call *call, slice error) {
-    profiler *profiler = profiler_of(overseer);
+static void note_error(stats_hooks *stats, const call *call, slice error) {
+    profiler *profiler = profiler_of(stats);
     uint64_t commands_run = profiler->dispatcher->commands_run;
     bool is_script = call && call->known && call->known->row->flags & RUNS_SCRIPT;
     bool is_repeated = is_script && commands_run > 1 && profiler->last_failed_in_script == commands_run - 1;
@@ -118,8 +118,8 @@ static void clear_tally(const profiler *profiler, known_command *known, void *ou
     known->tally = (command_tally){0};
 }
 
-static void reset_statistics(overseer *overseer) {
-    profiler *profiler = profiler_of(overseer);
+static void reset_statistics(stats_hooks *stats) {
+    profiler *profiler = profiler_of(stats);
     info_reset_counters(profiler->host.info);
     visit_commands(profiler, clear_tally, NULL);
     profiler->errors.code_count = 0;
@@ -139,14 +139,14 @@ profiler *profiler_create(profiler_host host) {
     const clients_host *shared = &host.clients->host;
     profiler *created = memory_allocate(NULL, sizeof *created);
     *created = (profiler){
-        .overseer = {run, note_bulky_reply, note_error, reset_statistics},
+        .stats = {run, note_bulky_reply, note_error, reset_statistics},
         .host = host,
         .dispatcher = shared->dispatcher,
         .clock = shared->clock,
         .generator = {host.seed},
     };
     slowlog_init(&created->slowlog, shared->meter);
-    shared->dispatcher->overseer = &created->overseer;
+    shared->dispatcher->stats = &created->stats;
     dispatcher_register(shared->dispatcher, &slowlog_commands, created);
     dispatcher_register(shared->dispatcher, &latency_commands, created);
     dispatcher_register(shared->dispatcher, &trace_commands, created);

@@ -5,7 +5,7 @@
  * timed. So is every call while a threshold is low enough for it to reach, and while anyone runs MONITOR. */
 #pragma once
 
-#include "common/histogram.h"
+#include "common/containers/histogram.h"
 #include "server/clients/clients.h"
 #include "server/monitor/error_stats.h"
 #include "server/monitor/info.h"
@@ -22,7 +22,7 @@ typedef struct profiler_host {
 } profiler_host;
 
 typedef struct profiler {
-    overseer overseer;
+    stats_hooks stats;
     profiler_host host;
     dispatcher *dispatcher;
     cluster_clock *clock;
@@ -37,7 +37,7 @@ typedef struct profiler {
 /* Their module is the profiler. */
 extern const metric profiler_metrics[];
 
-/* Becomes the dispatcher's overseer, and registers SLOWLOG, LATENCY and MONITOR. */
+/* Becomes the dispatcher's statistics hooks, and registers SLOWLOG, LATENCY and MONITOR. */
 profiler *profiler_create(profiler_host host);
 void profiler_destroy(profiler *profiler);
 

@@ -1,8 +1,8 @@
 /* SLOWLOG: the latest commands that took long. */
 #pragma once
 
-#include "common/list.h"
-#include "server/commands/call.h"
+#include "common/containers/list.h"
+#include "server/dispatch/call.h"
 
 struct profiler;
 

@@ -41,11 +41,11 @@ void allowance_share(node *node) {
     size_t room_bytes = less(all_bytes, overdraft_bytes + account->links.bytes);
     buffers_set_limits(node->clients, room_bytes, MAX(room_bytes, less(all_bytes, share_bytes + overdraft_bytes / 2)));
 
-    feed *feed = node->feed;
-    node->earlier_lag_limit_bytes = MIN(node->earlier_lag_limit_bytes, 2 * feed_longest_lag_bytes(feed));
+    repl_stream *stream = node->stream;
+    node->earlier_lag_limit_bytes = MIN(node->earlier_lag_limit_bytes, 2 * repl_stream_longest_lag_bytes(stream));
     size_t left_bytes = less(all_bytes, overdraft_bytes + account->clients.bytes);
     size_t least_bytes = MAX(less(share_bytes, overdraft_bytes / 2), (size_t)node->settings->replication.backlog_bytes);
-    feed->lag_limit_bytes = MAX(MAX(left_bytes, least_bytes), node->earlier_lag_limit_bytes);
+    stream->lag_limit_bytes = MAX(MAX(left_bytes, least_bytes), node->earlier_lag_limit_bytes);
 }
 
 void allowance_reconsider(node *node) {
@@ -54,14 +54,14 @@ void allowance_reconsider(node *node) {
     memory_share_measure(&node->settings->store.maxmemory, (int64_t)node->host.machine_bytes);
     memory_share_measure(&node->settings->clients.client_memory, node->settings->store.maxmemory_bytes);
     const output_limit *limit = &node->settings->clients.output_limits[CLASS_REPLICA];
-    node->feed->replica_limit.hard_bytes = (size_t)limit->hard_bytes;
-    node->feed->replica_limit.soft_bytes = (size_t)limit->soft_bytes;
-    node->feed->replica_limit.soft_seconds = limit->soft_seconds;
+    node->stream->replica_limit.hard_bytes = (size_t)limit->hard_bytes;
+    node->stream->replica_limit.soft_bytes = (size_t)limit->soft_bytes;
+    node->stream->replica_limit.soft_seconds = limit->soft_seconds;
     node->tls_limit_bytes = tls_share_bytes(node);
 
     size_t old_bytes = node->account.allowance_bytes;
     size_t all_bytes = (configured_bytes(node) + 1) / 2 + replication_share_bytes(node);
-    if (all_bytes < old_bytes) node->earlier_lag_limit_bytes = node->feed->lag_limit_bytes;
+    if (all_bytes < old_bytes) node->earlier_lag_limit_bytes = node->stream->lag_limit_bytes;
     if (all_bytes != old_bytes && all_bytes > configured_bytes(node))
         log_write(node->host.logger, LOG_NOTICE,
                   "repl-backlog-size is over half of buffer-allowance, so buffers may take %zu bytes", all_bytes);

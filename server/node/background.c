@@ -3,7 +3,7 @@
 #include "common/number.h"
 #include "common/time_slice.h"
 #include "server/node/node.h"
-#include "server/store/use_order.h"
+#include "server/store/eviction/use_order.h"
 
 enum {
     /* What each change adds to the slice: several times the cost of reclaiming a key and shrinking its table. */
@@ -86,7 +86,7 @@ static int64_t sort_by_use(node *node, int64_t until_us) {
 
 static int64_t defragment(node *node, int64_t until_us) {
     defrag *defrag = &node->background.defrag;
-    int64_t share_us = feed_turn_us(node->feed) * defrag->cpu_percent / (100 - defrag->cpu_percent);
+    int64_t share_us = repl_stream_turn_us(node->stream) * defrag->cpu_percent / (100 - defrag->cpu_percent);
     until_us = MIN(until_us, node->clock.local_us + MAX(share_us, SHORTEST_SLICE_US));
     return defrag_run(defrag, &node->settings->defrag, node->store, &node->clock, until_us);
 }
@@ -115,7 +115,7 @@ static void tick(node *node) {
 static int64_t slice_us(const node *node) {
     uint64_t changes = node->store->counters.changes;
     int64_t earned_us = US_PER_CHANGE * (int64_t)(changes - MIN(changes, node->background.seen_changes));
-    int64_t turn_us = feed_turn_us(node->feed);
+    int64_t turn_us = repl_stream_turn_us(node->stream);
     return MAX(time_slice_us(turn_us), MIN(earned_us, turn_us));
 }
 

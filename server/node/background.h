@@ -5,9 +5,9 @@
  * made in it, so no load starves it. The kinds of work that are behind share it equally. */
 #pragma once
 
-#include "server/node/defrag.h"
 #include "server/node/throttle.h"
-#include "server/store/usage.h"
+#include "server/store/defrag.h"
+#include "server/store/eviction/usage.h"
 
 struct node;
 

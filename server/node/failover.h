@@ -1,20 +1,20 @@
 /* Sentinel chooses the primary. This makes its choice safe, by the rules that docs/failover.md explains.
  *
- * A node that shows itself as a primary does not lead until it has won a campaign (campaign.h): at its start, and again
- * whenever one of its followers has promised a newer term. Other nodes answer a campaign through the doorman
- * (doorman.h), and a leader keeps its council of voters (voters.h). */
+ * A node that shows itself as a primary does not lead until it has won an election (election.h): at its start, and
+ * again whenever one of its followers has promised a newer term. Other nodes answer an election through the vote
+ * handler (vote_handler.h), and a leader keeps its voter set (membership.h). */
 #pragma once
 
 #include "common/metric.h"
 #include "server/clients/pause.h"
-#include "server/node/campaign.h"
+#include "server/node/election.h"
+#include "server/node/membership.h"
 #include "server/node/switchover.h"
-#include "server/node/voters.h"
 
 struct node;
 
 typedef struct failover {
-    campaign campaign;
+    election election;
     voters voters;
     switchover switchover;
     bool is_leading;
@@ -22,7 +22,7 @@ typedef struct failover {
     uint64_t changes_at_start;    /* while the store's count is this, a late follower can still bring the data back */
     int64_t delay_until_ms;       /* until then, a node that does not lead yet holds data commands back */
 
-    /* What the doorman has heard in this turn. */
+    /* What the vote handler has heard in this turn. */
     bool is_challenged;
     endpoint summoned_by; /* its port is 0 if by nobody */
 

@@ -5,17 +5,19 @@
 int64_t lag_fresh_until_ms(const node *node) {
     int64_t bound_ms = node->settings->replication.max_staleness_ms;
     if (!bound_ms || !node->role.receiver) return NEVER;
-    if (!node->feed->freshness.vouched_us) return 0;
-    return (node->clock.now.us - feed_staleness_us(node->feed)) / 1000 + bound_ms;
+    if (!node->stream->freshness.vouched_us) return 0;
+    return (node->clock.now.us - repl_stream_staleness_us(node->stream)) / 1000 + bound_ms;
 }
 
-static int64_t read_staleness(const void *module) { return feed_staleness_us(((const node *)module)->feed) / 1000; }
+static int64_t read_staleness(const void *module) {
+    return repl_stream_staleness_us(((const node *)module)->stream) / 1000;
+}
 
 typedef void replica_sampler(series *series, const char *const *labels, const replica_status *replica);
 
 static void sample_replicas(const node *node, series *series, replica_sampler *sample) {
     buffer statuses = {0};
-    roll_call(node->feed, &statuses);
+    replica_registry_list(node->stream, &statuses);
     for (size_t i = 0; i < BUFFER_COUNT(&statuses, replica_status); i++) {
         const replica_status *replica = &BUFFER_ITEMS(&statuses, replica_status)[i];
         sample(series, LABEL_VALUES(replica->name, replica->via), replica);
@@ -45,7 +47,7 @@ static void sample_delays(series *series, const char *const *labels, const repli
 static void collect_delays(const void *module, series *series) { sample_replicas(module, series, sample_delays); }
 
 static void collect_peaks(const void *module, series *series) {
-    series_add_histogram(series, NULL, &((const node *)module)->feed->staleness_peaks_us);
+    series_add_histogram(series, NULL, &((const node *)module)->stream->staleness_peaks_us);
 }
 
 #define PER_REPLICA(name, collector)                                                                                   \

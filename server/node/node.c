@@ -1,32 +1,32 @@
 #include "server/node/node.h"
 
 #include "server/commands/families.h"
-#include "server/commands/version.h"
+#include "server/dispatch/version.h"
 #include "server/monitor/process.h"
 #include "server/node/allowance.h"
-#include "server/node/awaiting.h"
 #include "server/node/connections.h"
 #include "server/node/lag.h"
+#include "server/node/position_wait.h"
 #include "server/node/wait.h"
-#include "server/persist/dump.h"
+#include "server/rdb/dump.h"
 
 /* How long the reply to a write may wait: for a disk or a slow voter, and if there is no second voter at all. */
 enum { HELD_REPLY_PATIENCE_MS = 10000, HOPELESS_REPLY_PATIENCE_MS = 2000 };
 
 /* The offset up to which writes may be acknowledged. */
 static uint64_t node_safe_offset(const node *node) {
-    uint64_t held_offset = voters_safe_offset(node);
+    uint64_t held_offset = membership_safe_offset(node);
     return persist_holds_replies(node->persist) ? MIN(held_offset, persist_synced_offset(node->persist)) : held_offset;
 }
 
 static void release_replies(node *node) {
     int64_t patience_ms = node->dispatcher->lacks_voters ? HOPELESS_REPLY_PATIENCE_MS : HELD_REPLY_PATIENCE_MS;
-    holding_advance(node->clients, feed_offset(node->feed), node_safe_offset(node), patience_ms);
+    deferred_replies_advance(node->clients, repl_stream_offset(node->stream), node_safe_offset(node), patience_ms);
 }
 
 /* Clients tell by the safe offset whether replies have to be held at all, so it must be right before a command runs.
  * Nothing is released here, since this turn's writes may not be sealed yet. */
-static void decide_on_holding(node *node) { node->clients->holding.safe_offset = node_safe_offset(node); }
+static void decide_on_holding(node *node) { node->clients->deferred.safe_offset = node_safe_offset(node); }
 
 static void follow_options(node *node) {
     persist_reconsider(node->persist);
@@ -50,12 +50,12 @@ static void offload(void *context, void (*work)(void *), void *argument) {
 
 static void report_dead(void *context, int database, slice key, int64_t deadline_ms) {
     receiver *receiver = ((node *)context)->role.receiver;
-    if (receiver) reports_add(&receiver->reports, database, key, deadline_ms);
+    if (receiver) expired_reports_add(&receiver->expired_reports, database, key, deadline_ms);
 }
 
 static void adopt_link(void *context, transport *transport, slice unsent, slice unread) {
     node *node = context;
-    feed_accept(node->feed, transport, unsent, unread);
+    repl_stream_accept(node->stream, transport, unsent, unread);
     node->has_new_link = true;
 }
 
@@ -69,7 +69,7 @@ static bool serve_others(void *context) {
 
 void node_refresh(void *context) {
     node *node = context;
-    if (!node->store->journal.group_depth) feed_seal(node->feed);
+    if (!node->store->journal.group_depth) repl_stream_seal(node->stream);
 }
 
 static void write_run_id(const void *module, buffer *text) { buffer_print(text, "%s", ((const node *)module)->run_id); }
@@ -123,9 +123,9 @@ static void create_modules(node *node) {
     node->store = store_create((store_host){&settings->store, &node->clock.now, &node->host.secret, &node->account,
                                             random_next(&node->generator), node, offload, report_dead});
     node->dataset = store_dataset_make(node->store, node->host.machine_bytes);
-    node->feed = feed_create((replication_host){&settings->replication, &node->dataset.dataset, &node->clock, logger,
-                                                &node->account.links, &node->account},
-                             &node->generator);
+    node->stream = repl_stream_create((replication_host){&settings->replication, &node->dataset.dataset, &node->clock,
+                                                         logger, &node->account.links, &node->account},
+                                      &node->generator);
     node->dispatcher = dispatcher_create(node->store, &node->account.clients);
     register_data_commands(node->dispatcher);
     node->scripts = script_engine_create(
@@ -136,9 +136,9 @@ static void create_modules(node *node) {
     node->profiler = profiler_create(
         (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
     node->persist = persist_create(
-        (persist_host){&settings->persist, node->clients, {node->feed, node->host.offload, node->host.context}});
+        (persist_host){&settings->persist, node->clients, {node->stream, node->host.offload, node->host.context}});
     node->page.history = lag_history_make(&node->account.links);
-    node->memory = (memory_report){&node->account, node->store, node->clients, node->feed};
+    node->memory = (memory_report){&node->account, node->store, node->clients, node->stream};
 }
 
 static void register_tables(node *node) {
@@ -148,7 +148,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, node);
     dispatcher_register(node->dispatcher, &wait_commands, node);
-    dispatcher_register(node->dispatcher, &awaiting_commands, node);
+    dispatcher_register(node->dispatcher, &position_wait_commands, node);
     dispatcher_register(node->dispatcher, &switchover_commands, node);
     dispatcher_register(node->dispatcher, &shutdown_commands, node);
     dispatcher_register(node->dispatcher, &persist_commands, node->persist);
@@ -162,7 +162,7 @@ static void register_tables(node *node) {
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
     info_register(&node->info, defrag_metrics, &node->background.defrag);
-    info_register(&node->info, feed_metrics, node->feed);
+    info_register(&node->info, repl_stream_metrics, node->stream);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, node);
     info_register(&node->info, lag_metrics, node);
@@ -180,10 +180,10 @@ node *node_create(settings *settings, node_host host) {
     history_make_id(created->run_id, &created->generator);
     list_init(&created->shutdown.waiting);
     list_init(&created->role.waiting);
-    list_init(&created->role.awaiting);
+    list_init(&created->role.position_waiters);
     create_modules(created);
     register_tables(created);
-    list_init(&created->failover.campaign.ballots);
+    list_init(&created->failover.election.vote_links);
     follow_options(created);
     startup_begin(created);
     config_on_change(settings->config, reconfigure, created);
@@ -197,9 +197,9 @@ void node_destroy(node *node) {
     persist_destroy(node->persist);
     recovery_free(&node->startup.recovery);
     if (node->has_files) files_close(&node->files);
-    campaign_cancel(node);
+    election_cancel(node);
     role_stop(node);
-    feed_destroy(node->feed);
+    repl_stream_destroy(node->stream);
     script_engine_destroy(node->scripts);
     dispatcher_destroy(node->dispatcher);
     store_destroy(node->store);

@@ -51,7 +51,7 @@ typedef struct node {
     info info;
     memory_report memory;
     profiler *profiler;
-    feed *feed;
+    repl_stream *stream;
     persist *persist;
     role role;
     failover failover;

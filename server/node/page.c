@@ -17,12 +17,12 @@ static void take_sample(node *node) {
     const store_counters *counters = &node->store->counters;
     const receiver *receiver = node->role.receiver;
     buffer replicas = {0};
-    roll_call(node->feed, &replicas);
+    replica_registry_list(node->stream, &replicas);
     lag_sample sample = {
         .ms = node->clock.local_ms,
         .is_primary = !receiver,
-        .history_id = !receiver || receiver->state == FOLLOWING ? node->feed->line.histories[0].id : NULL,
-        .staleness_us = feed_staleness_us(node->feed),
+        .history_id = !receiver || receiver->state == FOLLOWING ? node->stream->lineage.histories[0].id : NULL,
+        .staleness_us = repl_stream_staleness_us(node->stream),
         .replicas = &replicas,
         .figures = {node->store->used.bytes, node->dispatcher->commands_run, counters->hits, counters->misses,
                     counters->expired_active + counters->expired_lazy + counters->expired_reported, counters->evicted},
@@ -45,9 +45,9 @@ int64_t page_sample(node *node) {
     return page->sample_due_ms;
 }
 
-static void write_replicas(const feed *feed, buffer *text) {
+static void write_replicas(const repl_stream *stream, buffer *text) {
     buffer replicas = {0};
-    roll_call(feed, &replicas);
+    replica_registry_list(stream, &replicas);
     for (size_t i = 0; i < BUFFER_COUNT(&replicas, replica_status); i++) {
         const replica_status *each = &BUFFER_ITEMS(&replicas, replica_status)[i];
         buffer_print(text, "replica\t%s\t%s\t%s\t%" PRId64 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu64 "\n",
@@ -60,12 +60,12 @@ static void write_replicas(const feed *feed, buffer *text) {
 void page_write(const node *node, int64_t seconds, buffer *text) {
     int64_t now_ms = node->clock.local_ms;
     buffer_print(text, "node\t%s\t%" PRId64 "\t%d\t%" PRIu64 "\t%" PRId64 "\n", node->run_id, now_ms,
-                 settings_port(node->settings, false), node->feed->line.histories[0].term,
+                 settings_port(node->settings, false), node->stream->lineage.histories[0].term,
                  node->settings->store.maxmemory_bytes);
     if (!node->startup.is_over) buffer_append(text, SLICE("starting\n"));
     if (node->role.receiver)
         buffer_print(text, "follows\t%s\t%s\t%" PRId64 "\n", endpoint_named(&node->role.primary).text,
-                     link_names[link_state(node->role.receiver)], feed_staleness_us(node->feed) / 1000);
-    write_replicas(node->feed, text);
+                     link_names[link_state(node->role.receiver)], repl_stream_staleness_us(node->stream) / 1000);
+    write_replicas(node->stream, text);
     lag_history_write(&node->page.history, now_ms / 1000 - seconds + 1, now_ms, text);
 }

@@ -1,9 +1,9 @@
 #include "server/node/role.h"
 
-#include "server/node/awaiting.h"
-#include "server/node/doorman.h"
 #include "server/node/lag.h"
 #include "server/node/node.h"
+#include "server/node/position_wait.h"
+#include "server/node/vote_handler.h"
 #include "server/node/wait.h"
 
 enum { RECONNECT_MS = 100 };
@@ -16,9 +16,9 @@ bool role_counts_good_replicas(const void *module) {
 int64_t role_good_replica_count(const void *module) {
     const node *node = module;
     int64_t count = 0, most_seconds = node->settings->node.min_replicas_lag_seconds;
-    list_each (each, &node->feed->senders, sender, node)
-        count +=
-            each->is_synced && sender_is_fed(each) && (node->clock.local_ms - each->heard_ms) / 1000 <= most_seconds;
+    list_each (each, &node->stream->senders, sender, node)
+        count += each->is_synced && sender_is_replicating(each) &&
+                 (node->clock.local_ms - each->heard_ms) / 1000 <= most_seconds;
     return count;
 }
 
@@ -48,30 +48,30 @@ static void dismiss(list_node *waiting) {
     }
 }
 
-static void report_read(void *reads, const place *found) {
-    reads_add(reads, found->keyspace->database, found->key, found->hash);
+static void report_read(void *reads, const key_ref *found) {
+    read_reports_add(reads, found->keyspace->database, found->key, found->hash);
 }
 
 void role_stop_writing(node *node) {
-    feed_demote(node->feed);
+    repl_stream_demote(node->stream);
     node->store->is_replica = true;
     dismiss(&node->role.waiting);
     dismiss(&node->clients->key_waits.waiting);
 }
 
 /* Until the primary has vouched for it, what a node held as a primary is not served. It is kept, in case it resumes. */
-void role_follow(node *node, endpoint primary, bool is_loyal) {
+void role_follow(node *node, endpoint primary, bool may_seed_primary) {
     role *role = &node->role;
     failover_step_down(node);
-    doorman_drop_candidates(node);
+    vote_handler_drop_candidates(node);
     node->settings->node.primary = role->primary = primary;
-    node->feed->standing.is_loyal = is_loyal;
+    node->stream->vote_state.may_seed_primary = may_seed_primary;
     if (role->receiver) {
         receiver_disconnect(role->receiver, "this node now follows another");
     } else {
         role_stop_writing(node);
-        role->receiver = receiver_create(node->feed);
-        node->store->uses = (read_listener){report_read, &role->receiver->reads};
+        role->receiver = receiver_create(node->stream);
+        node->store->uses = (read_listener){report_read, &role->receiver->read_reports};
     }
     role->connect_at_ms = 0;
     role_guard_data(node);
@@ -79,7 +79,7 @@ void role_follow(node *node, endpoint primary, bool is_loyal) {
 }
 
 void role_start_history(node *node) {
-    feed_promote(node->feed);
+    repl_stream_promote(node->stream);
     node->dataset.dataset.is_whole = true;
     node->store->is_replica = false;
     eviction_restart(node->store);
@@ -92,12 +92,12 @@ void role_promote(node *node) {
     for (int i = 0; !node->dataset.dataset.is_whole && i < node->store->database_count; i++)
         store_flush(node->store, i);
     role_start_history(node);
-    log_write(node->host.logger, LOG_NOTICE, "Now a primary, from offset %" PRIu64, feed_offset(node->feed));
+    log_write(node->host.logger, LOG_NOTICE, "Now a primary, from offset %" PRIu64, repl_stream_offset(node->stream));
 }
 
 void role_start(node *node) {
     if (node->settings->node.primary.port)
-        role_follow(node, node->settings->node.primary, node->feed->standing.is_loyal);
+        role_follow(node, node->settings->node.primary, node->stream->vote_state.may_seed_primary);
 }
 
 void role_stop(node *node) {
@@ -109,10 +109,10 @@ void role_stop(node *node) {
 void role_receive(node *node) {
     if (node->role.receiver) receiver_receive(node->role.receiver);
     role_guard_data(node);
-    feed_receive(node->feed);
+    repl_stream_receive(node->stream);
     require_good_replicas(node);
     failover_run(node);
-    awaiting_serve(node);
+    position_wait_serve(node);
     wait_serve(node);
 }
 
@@ -145,7 +145,7 @@ static int64_t send_up(node *node) {
 
 int64_t role_send(node *node) {
     int64_t failover_ms = failover_send(node);
-    int64_t down_ms = feed_send(node->feed), up_ms = node->role.receiver ? send_up(node) : NEVER;
+    int64_t down_ms = repl_stream_send(node->stream), up_ms = node->role.receiver ? send_up(node) : NEVER;
     return MIN(failover_ms, MIN(down_ms, up_ms));
 }
 
@@ -153,8 +153,8 @@ int64_t role_send(node *node) {
 static void leave_primary(node *node, bool is_by_sentinel) {
     if (!node->role.receiver) return;
     if (is_by_sentinel) {
-        const campaign *campaign = &node->failover.campaign;
-        if (!campaign_is_running(campaign) || campaign->is_invited) campaign_begin(node, AS_SUCCESSOR);
+        const election *election = &node->failover.election;
+        if (!election_is_running(election) || election->is_invited) election_begin(node, AS_SUCCESSOR);
         return;
     }
     failover_step_down(node);
@@ -170,7 +170,7 @@ void role_obey(node *node, const role_order *order) {
         return;
     }
     if (!order->is_by_sentinel) failover_forget(node);
-    role_follow(node, order->primary, node->feed->standing.council.count != 0);
+    role_follow(node, order->primary, node->stream->vote_state.voter_set.count != 0);
 }
 
 static void replicaof(call *call) {

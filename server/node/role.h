@@ -3,7 +3,7 @@
 
 #include "common/metric.h"
 #include "replication/receiver.h"
-#include "server/commands/command.h"
+#include "server/dispatch/command.h"
 
 struct node;
 
@@ -11,8 +11,8 @@ typedef struct role {
     receiver *receiver; /* only a replica has one */
     endpoint primary;   /* the option is cleared as soon as a promotion begins, and this when it is done */
     int64_t connect_at_ms;
-    list_node waiting;  /* the clients in WAIT */
-    list_node awaiting; /* and in LAPSE AWAIT */
+    list_node waiting;          /* the clients in WAIT */
+    list_node position_waiters; /* and in LAPSE AWAIT */
 } role;
 
 /* Their context and module is the node. */
@@ -34,8 +34,9 @@ typedef struct role_order {
 
 void role_obey(struct node *node, const role_order *order);
 
-/* Becomes a replica of that node. If `is_loyal`, a primary that holds less may recover from this node's data. */
-void role_follow(struct node *node, endpoint primary, bool is_loyal);
+/* Becomes a replica of that node. If `may_seed_primary`, a primary that holds less may recover from this node's data.
+ */
+void role_follow(struct node *node, endpoint primary, bool may_seed_primary);
 
 /* From here on only records change the data, and no command does. */
 void role_stop_writing(struct node *node);

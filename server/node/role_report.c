@@ -2,7 +2,7 @@
 #include "replication/sender.h"
 #include "server/node/node.h"
 
-static const feed *feed_of(const void *module) { return ((const node *)module)->feed; }
+static const repl_stream *stream_of(const void *module) { return ((const node *)module)->stream; }
 
 static const receiver *receiver_of(const void *module) { return ((const node *)module)->role.receiver; }
 
@@ -13,9 +13,9 @@ static int64_t seconds_since(const void *module, int64_t then_ms) {
 static void describe_primary(const node *node, reply *reply) {
     reply_array(reply, 3);
     reply_text(reply, "master");
-    reply_integer(reply, (int64_t)feed_offset(node->feed));
-    reply_array(reply, feed_count_acknowledged(node->feed, 0));
-    list_each (each, &node->feed->senders, sender, node) {
+    reply_integer(reply, (int64_t)repl_stream_offset(node->stream));
+    reply_array(reply, repl_stream_count_acknowledged(node->stream, 0));
+    list_each (each, &node->stream->senders, sender, node) {
         if (!each->is_synced) continue;
         reply_array(reply, 3);
         reply_text(reply, each->replica.host);
@@ -26,7 +26,7 @@ static void describe_primary(const node *node, reply *reply) {
 
 static void describe_replica(const node *node, reply *reply) {
     static const char *const states[] = {
-        [DISCONNECTED] = "connect",       [UPGRADING] = "connecting",  [CAMPAIGNING] = "handshake",
+        [DISCONNECTED] = "connect",       [UPGRADING] = "connecting",  [ELECTING] = "handshake",
         [AWAITING_WELCOME] = "handshake", [LOADING_SNAPSHOT] = "sync", [FOLLOWING] = "connected",
     };
     receiver_state state = node->role.receiver->state;
@@ -35,7 +35,7 @@ static void describe_replica(const node *node, reply *reply) {
     reply_text(reply, node->role.primary.host);
     reply_integer(reply, node->role.primary.port);
     reply_text(reply, states[state]);
-    reply_integer(reply, state == FOLLOWING ? (int64_t)feed_offset(node->feed) : -1);
+    reply_integer(reply, state == FOLLOWING ? (int64_t)repl_stream_offset(node->stream) : -1);
 }
 
 void role_describe(call *call) {
@@ -83,10 +83,10 @@ static int64_t read_loading(const void *module) { return ((const node *)module)-
 /* A voter without data comes last, but is not ruled out: it catches up before it leads, and Sentinel may be left with
  * nobody else, as when the nodes have come to follow each other in a ring. */
 int64_t role_priority(const node *node) {
-    const standing *standing = &node->feed->standing;
+    const vote_state *vote_state = &node->stream->vote_state;
     int64_t priority = node->settings->node.priority;
     if (!node->dispatcher->is_loading || !priority) return priority;
-    bool is_voter = failover_has_voters(node) && council_includes(&standing->council, standing->id);
+    bool is_voter = failover_has_voters(node) && voter_set_includes(&vote_state->voter_set, vote_state->id);
     return is_voter && node->startup.is_over ? INT32_MAX : 0;
 }
 
@@ -94,50 +94,50 @@ static int64_t read_priority(const void *module) { return role_priority(module);
 
 static int64_t read_announced(const void *module) { return ((const node *)module)->settings->node.is_announced; }
 
-static int64_t read_offset(const void *module) { return (int64_t)feed_offset(feed_of(module)); }
+static int64_t read_offset(const void *module) { return (int64_t)repl_stream_offset(stream_of(module)); }
 
 static int64_t read_replica_count(const void *module) {
     int64_t count = 0;
-    list_each (each, &feed_of(module)->senders, sender, node) count += sender_is_fed(each);
+    list_each (each, &stream_of(module)->senders, sender, node) count += sender_is_replicating(each);
     return count;
 }
 
 static void write_replicas(const void *module, buffer *text) {
     size_t number = 0;
-    list_each (each, &feed_of(module)->senders, sender, node)
-        if (sender_is_fed(each))
+    list_each (each, &stream_of(module)->senders, sender, node)
+        if (sender_is_replicating(each))
             buffer_print(text,
                          "slave%zu:ip=%s,port=%d,state=%s,offset=%" PRIu64 ",lag=%" PRId64 ",lag_ms=%" PRId64 "\r\n",
                          number++, each->replica.host, each->replica.port, each->is_synced ? "online" : "send_bulk",
                          each->is_synced ? each->acknowledged_offset : 0, seconds_since(module, each->heard_ms),
-                         roll_lag_us(each) / 1000);
+                         replica_lag_us(each) / 1000);
 }
 
 static void write_history(const void *module, buffer *text) {
-    buffer_print(text, "%s", feed_of(module)->line.histories[0].id);
+    buffer_print(text, "%s", stream_of(module)->lineage.histories[0].id);
 }
 
 static void write_parent_history(const void *module, buffer *text) {
-    const history_line *line = &feed_of(module)->line;
-    if (line->count > 1)
-        buffer_print(text, "%s", line->histories[1].id);
+    const lineage *lineage = &stream_of(module)->lineage;
+    if (lineage->count > 1)
+        buffer_print(text, "%s", lineage->histories[1].id);
     else
         buffer_print(text, "%0*d", HISTORY_ID_BYTES, 0);
 }
 
 static int64_t read_branch_offset(const void *module) {
-    const history_line *line = &feed_of(module)->line;
-    return line->count > 1 ? (int64_t)line->histories[1].end + 1 : -1;
+    const lineage *lineage = &stream_of(module)->lineage;
+    return lineage->count > 1 ? (int64_t)lineage->histories[1].end + 1 : -1;
 }
 
-static int64_t read_backlog_active(const void *module) { return feed_of(module)->is_recording; }
+static int64_t read_backlog_active(const void *module) { return stream_of(module)->is_recording; }
 
-static int64_t read_backlog_size(const void *module) { return feed_of(module)->host.options->backlog_bytes; }
+static int64_t read_backlog_size(const void *module) { return stream_of(module)->host.options->backlog_bytes; }
 
-static int64_t read_backlog_start(const void *module) { return (int64_t)feed_of(module)->backlog.start + 1; }
+static int64_t read_backlog_start(const void *module) { return (int64_t)stream_of(module)->backlog.start + 1; }
 
 static int64_t read_backlog_length(const void *module) {
-    return read_offset(module) - (int64_t)feed_of(module)->backlog.start;
+    return read_offset(module) - (int64_t)stream_of(module)->backlog.start;
 }
 
 #define ON_REPLICA(kind) kind, .applies = role_is_replica

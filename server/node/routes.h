@@ -1,7 +1,7 @@
 /* What a node answers over HTTP. No route changes anything, or shows a key or a value. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 struct node;
 

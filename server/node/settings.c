@@ -1,6 +1,6 @@
 #include "server/node/settings.h"
 
-#include "common/endpoint.h"
+#include "common/net/endpoint.h"
 
 static const char *parse_primary(void *value, slice text) {
     const char *space = memchr(text.data, ' ', text.length);

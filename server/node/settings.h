@@ -1,16 +1,16 @@
 /* Every option's value, module by module. It has to be filled in before a node can be made from it. */
 #pragma once
 
-#include "common/endpoint.h"
-#include "common/tls_context.h"
+#include "common/net/endpoint.h"
+#include "common/net/tls_context.h"
 #include "replication/settings.h"
 #include "server/clients/settings.h"
 #include "server/config/config.h"
 #include "server/monitor/settings.h"
-#include "server/node/defrag.h"
 #include "server/persist/files.h"
 #include "server/persist/settings.h"
 #include "server/script/engine.h"
+#include "server/store/defrag.h"
 
 typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTART, SUPERVISOR_AUTO } supervisor;
 

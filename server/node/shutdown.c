@@ -9,7 +9,7 @@ void node_stop(node *node, stop_mode mode) {
     node->is_stopping = true;
     node->shutdown.by_ms = node->clock.local_ms + STOP_GRACE_MS;
     node->shutdown.is_forced = mode == STOP_WITHOUT_SAVING;
-    feed_ask_for_acknowledgements(node->feed);
+    repl_stream_ask_for_acknowledgements(node->stream);
     persist_stop(node->persist, mode);
 }
 
@@ -26,7 +26,7 @@ void shutdown_watch(node *node) {
 bool node_has_stopped(const node *node) {
     if (!node->is_stopping || !persist_has_stopped(node->persist)) return false;
     return node->clock.local_ms >= node->shutdown.by_ms ||
-           (!feed_has_live_replica_behind(node->feed, 0) && list_is_empty(&node->clients->holding.held));
+           (!repl_stream_has_live_replica_behind(node->stream, 0) && list_is_empty(&node->clients->deferred.held));
 }
 
 static const wait_kind for_the_end = {0};

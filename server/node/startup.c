@@ -20,11 +20,11 @@ static void finish(node *node) {
         node->store->counters = startup->counters;
         if (receiver) {
             const clock_bookmark *written = &startup->recovery.written;
-            node->feed->is_unvouched = written->is_primary;
+            node->stream->is_unvouched = written->is_primary;
             receiver->has_followed = !written->is_primary && clock_can_tell_time_since(&node->clock, written);
         } else {
             role_start_history(node);
-            feed_record_for_a_while(node->feed);
+            repl_stream_record_for_a_while(node->stream);
         }
     }
     role_guard_data(node);
@@ -56,7 +56,7 @@ void startup_begin(node *node) {
                       failover_restore(node, &recovery->problem);
     role_start(node);
     if (is_claimed)
-        recovery_begin(recovery, &node->files, node->feed, node->store);
+        recovery_begin(recovery, &node->files, node->stream, node->store);
     else
         recovery->state = directory || !is_renamed ? LOAD_FAILED : LOAD_DONE;
     if (continues_history(recovery)) role_stop_writing(node);

@@ -6,7 +6,7 @@ static switchover *switchover_of(node *node) { return &node->failover.switchover
 
 bool switchover_consents(const node *node, uint64_t candidate) {
     const switchover *switchover = &node->failover.switchover;
-    if (node->feed->standing.promised_to == candidate && node->role.receiver) return true;
+    if (node->stream->vote_state.voted_for == candidate && node->role.receiver) return true;
     return switchover->state >= HAS_INVITED && switchover->invited.id == candidate && !failover_has_voters(node);
 }
 
@@ -23,11 +23,12 @@ static void call_off(node *node, const char *reason) {
 /* A replica that is frozen may well be at the right offset, so it has to have spoken since the command. */
 static sender *find_successor(node *node, bool may_be_behind) {
     const switchover *switchover = switchover_of(node);
-    feed_seal(node->feed);
-    list_each (each, &node->feed->senders, sender, node) {
+    repl_stream_seal(node->stream);
+    list_each (each, &node->stream->senders, sender, node) {
         if (!each->is_synced || each->is_candidate) continue;
         if (switchover->wanted.port && !endpoint_equals(&each->replica, &switchover->wanted)) continue;
-        bool is_ready = each->acknowledged_offset == feed_offset(node->feed) && each->heard_ms > switchover->started_ms;
+        bool is_ready =
+            each->acknowledged_offset == repl_stream_offset(node->stream) && each->heard_ms > switchover->started_ms;
         if (is_ready || may_be_behind) return each;
     }
     return NULL;
@@ -45,7 +46,7 @@ static void invite(node *node, sender *successor) {
 /* An invitation may be lost with its link. */
 static void seek_successor(node *node) {
     switchover *switchover = switchover_of(node);
-    const sender *link = voters_link_of(node, switchover->invited.id);
+    const sender *link = membership_link_of(node, switchover->invited.id);
     if (!link || !link->is_invited) switchover->state = AWAITING_SYNC;
 
     bool is_late = node->clock.local_ms >= switchover->deadline_ms, is_forcing = is_late && switchover->is_forced;
@@ -56,7 +57,7 @@ static void seek_successor(node *node) {
 }
 
 /* If the successor falls silent, it may have opened its term all the same. */
-static void await_opening(node *node) {
+static void await_leader_announcement(node *node) {
     if (!node->role.receiver && !failover_is_engaged(node))
         role_follow(node, switchover_of(node)->invited.address, true);
     if (node->role.receiver) end(node);
@@ -66,19 +67,19 @@ void switchover_run(node *node) {
     receiver *receiver = node->role.receiver;
     if (receiver && receiver->is_invited) {
         receiver->is_invited = false;
-        campaign_accept_invitation(node);
+        election_accept_invitation(node);
     }
 
     switchover *switchover = switchover_of(node);
-    const standing *standing = &node->feed->standing;
+    const vote_state *vote_state = &node->stream->vote_state;
     if (switchover->state == NO_SWITCHOVER) return;
-    bool has_promised = standing->promised != standing->council.term;
-    if (switchover->state == HAS_INVITED && has_promised && standing->promised_to == switchover->invited.id)
-        switchover->state = HAS_PROMISED;
+    bool has_voted = vote_state->voted_term != vote_state->voter_set.term;
+    if (switchover->state == HAS_INVITED && has_voted && vote_state->voted_for == switchover->invited.id)
+        switchover->state = HAS_VOTED;
 
-    if (switchover->state == HAS_PROMISED)
-        await_opening(node);
-    else if (!node->failover.is_leading || has_promised || failover_has_voters(node))
+    if (switchover->state == HAS_VOTED)
+        await_leader_announcement(node);
+    else if (!node->failover.is_leading || has_voted || failover_has_voters(node))
         call_off(node, "Sentinel has stepped in");
     else
         seek_successor(node);
@@ -88,7 +89,7 @@ static void abort_switchover(call *call) {
     node *node = call->context;
     if (switchover_of(node)->state == NO_SWITCHOVER) {
         reply_error(call->reply, "ERR No failover in progress.");
-    } else if (switchover_of(node)->state == HAS_PROMISED) {
+    } else if (switchover_of(node)->state == HAS_VOTED) {
         reply_error(call->reply, "ERR FAILOVER can no longer be aborted: the replica may already take writes.");
     } else {
         call_off(node, "FAILOVER ABORT");
@@ -122,14 +123,14 @@ static bool read_plan(call *call, switchover *plan) {
     return true;
 }
 
-static const char *find_objection(node *node, const switchover *plan) {
+static const char *find_refusal(node *node, const switchover *plan) {
     if (switchover_of(node)->state != NO_SWITCHOVER) return "already in progress.";
     if (node->role.receiver) return "is not valid when server is a replica.";
     if (failover_has_voters(node)) return "is not valid while Sentinel watches this node. Use SENTINEL FAILOVER.";
 
     const sender *any = NULL, *wanted = NULL;
-    list_each (each, &node->feed->senders, sender, node) {
-        if (!sender_is_fed(each) || each->is_candidate) continue;
+    list_each (each, &node->stream->senders, sender, node) {
+        if (!sender_is_replicating(each) || each->is_candidate) continue;
         any = each;
         if (endpoint_equals(&each->replica, &plan->wanted)) wanted = each;
     }
@@ -148,14 +149,14 @@ static void fail_over(call *call) {
     }
     switchover plan = {AWAITING_SYNC, .started_ms = node->clock.local_ms, .deadline_ms = NEVER};
     if (!read_plan(call, &plan)) return;
-    const char *objection = find_objection(node, &plan);
-    if (objection) {
-        reply_error(call->reply, "ERR FAILOVER %s", objection);
+    const char *refusal = find_refusal(node, &plan);
+    if (refusal) {
+        reply_error(call->reply, "ERR FAILOVER %s", refusal);
         return;
     }
     *switchover_of(node) = plan;
     pause_begin(node->clients, PAUSED_BY_SWITCHOVER, PAUSE_WRITES, NEVER);
-    feed_ask_for_acknowledgements(node->feed);
+    repl_stream_ask_for_acknowledgements(node->stream);
     reply_ok(call->reply);
 }
 
@@ -172,7 +173,7 @@ static void write_state(const void *module, buffer *text) {
         [NO_SWITCHOVER] = "no-failover",
         [AWAITING_SYNC] = "waiting-for-sync",
         [HAS_INVITED] = "failover-in-progress",
-        [HAS_PROMISED] = "failover-in-progress",
+        [HAS_VOTED] = "failover-in-progress",
     };
     buffer_print(text, "%s", names[((const node *)module)->failover.switchover.state]);
 }

@@ -1,17 +1,17 @@
 /* FAILOVER: a planned switch where no Sentinel watches. The primary pauses writes, waits for a replica to catch up, and
- * invites it to campaign (campaign.h).
+ * invites it to campaign (election.h).
  *
  * An invited replica leads only with the primary's promise. Until the primary has given that it can call the switch
  * off, and from then on it never takes a write again. So no abort, timeout or lost link leaves two primaries. */
 #pragma once
 
 #include "common/metric.h"
-#include "replication/council.h"
-#include "server/commands/command.h"
+#include "replication/failover/voter_set.h"
+#include "server/dispatch/command.h"
 
 struct node;
 
-typedef enum switchover_state { NO_SWITCHOVER, AWAITING_SYNC, HAS_INVITED, HAS_PROMISED } switchover_state;
+typedef enum switchover_state { NO_SWITCHOVER, AWAITING_SYNC, HAS_INVITED, HAS_VOTED } switchover_state;
 
 typedef struct switchover {
     switchover_state state;

@@ -39,13 +39,13 @@ static void measure_writes(node *node) {
     throttle->request_bytes >>= halvings;
     throttle->record_bytes >>= halvings;
     throttle->request_bytes += growth(node->clients->counters.input_bytes, throttle->seen_input_bytes);
-    throttle->record_bytes += growth(feed_unsealed_offset(node->feed), throttle->seen_offset);
+    throttle->record_bytes += growth(repl_stream_unsealed_offset(node->stream), throttle->seen_offset);
 }
 
 static bool must_hold_writes(const node *node) {
     const throttle *throttle = &node->background.throttle;
-    return node->feed->is_primary && throttle->record_bytes > AMPLIFICATION * throttle->request_bytes &&
-           feed_has_reader_past(node->feed, SLOWING_PERCENT) && budget_left_ms(throttle) > 0;
+    return node->stream->is_primary && throttle->record_bytes > AMPLIFICATION * throttle->request_bytes &&
+           repl_stream_has_reader_past(node->stream, SLOWING_PERCENT) && budget_left_ms(throttle) > 0;
 }
 
 int64_t throttle_run(node *node) {
@@ -69,13 +69,14 @@ int64_t throttle_run(node *node) {
 
 removal_pace throttle_removals(node *node) {
     throttle *throttle = &node->background.throttle;
-    bool is_at_risk = feed_has_reader_past(node->feed, SLOWING_PERCENT) || buffers_have_reader_at_risk(node->clients);
+    bool is_at_risk =
+        repl_stream_has_reader_past(node->stream, SLOWING_PERCENT) || buffers_have_reader_at_risk(node->clients);
     if (!is_at_risk || budget_left_ms(throttle) < THROTTLE_STEP_MS) return REMOVE_FREELY;
     throttle->is_engaged = true;
-    return feed_has_reader_past(node->feed, STOPPING_PERCENT) ? REMOVE_NOTHING : REMOVE_SLOWLY;
+    return repl_stream_has_reader_past(node->stream, STOPPING_PERCENT) ? REMOVE_NOTHING : REMOVE_SLOWLY;
 }
 
 void throttle_end_turn(node *node) {
     node->background.throttle.seen_input_bytes = node->clients->counters.input_bytes;
-    node->background.throttle.seen_offset = feed_unsealed_offset(node->feed);
+    node->background.throttle.seen_offset = repl_stream_unsealed_offset(node->stream);
 }

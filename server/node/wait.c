@@ -5,16 +5,16 @@
 
 static void reply_acknowledged(client *client) {
     const node *node = client->wait.context;
-    reply_integer(&client->session.reply, (int64_t)feed_count_acknowledged(node->feed, client->wait.offset));
+    reply_integer(&client->session.reply, (int64_t)repl_stream_count_acknowledged(node->stream, client->wait.offset));
 }
 
 static const wait_kind for_replicas = {reply_acknowledged};
 
 void wait_serve(node *node) {
-    if (!node->feed->has_new_acknowledgements) return;
-    node->feed->has_new_acknowledgements = false;
+    if (!node->stream->has_new_acknowledgements) return;
+    node->stream->has_new_acknowledgements = false;
     list_each (each, &node->role.waiting, client, wait.node) {
-        if ((int64_t)feed_count_acknowledged(node->feed, each->wait.offset) < each->wait.count) continue;
+        if ((int64_t)repl_stream_count_acknowledged(node->stream, each->wait.offset) < each->wait.count) continue;
         reply_acknowledged(each);
         blocking_end(each);
     }
@@ -28,18 +28,18 @@ static void wait_for_replicas(call *call) {
         return;
     }
     if (!call_integer(call, call->args[1], &wanted) || !call_timeout_ms(call, call->args[2], &timeout_ms)) return;
-    if (call->origin == FROM_CLIENT) feed_seal(node->feed);
-    int64_t count = (int64_t)feed_count_acknowledged(node->feed, feed_offset(node->feed));
+    if (call->origin == FROM_CLIENT) repl_stream_seal(node->stream);
+    int64_t count = (int64_t)repl_stream_count_acknowledged(node->stream, repl_stream_offset(node->stream));
     if (count >= wanted || call->origin != FROM_CLIENT) {
         reply_integer(call->reply, count);
         return;
     }
     client *client = client_of(call);
     blocking_begin(client, &for_replicas, node, timeout_ms);
-    client->wait.offset = feed_offset(node->feed);
+    client->wait.offset = repl_stream_offset(node->stream);
     client->wait.count = wanted;
     list_append(&node->role.waiting, &client->wait.node);
-    feed_ask_for_acknowledgements(node->feed);
+    repl_stream_ask_for_acknowledgements(node->stream);
 }
 
 static const command rows[] = {

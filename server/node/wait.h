@@ -1,7 +1,7 @@
 /* WAIT, which blocks a client until enough replicas have acknowledged all that the primary had written by then. */
 #pragma once
 
-#include "server/commands/command.h"
+#include "server/dispatch/command.h"
 
 struct node;
 

@@ -35,10 +35,10 @@ const option file_option_table[] = {
     {0},
 };
 
-static void name_file(data_file *file, const file_name *stem) {
-    snprintf(file->name, sizeof file->name, "%.*s.lapse", NAME_LIMIT_BYTES, stem->text);
-    snprintf(file->draft_name, sizeof file->draft_name, "%.*s.lapse.new", NAME_LIMIT_BYTES, stem->text);
-    snprintf(file->lock_name, sizeof file->lock_name, "%.*s.lapse.lock", NAME_LIMIT_BYTES, stem->text);
+static void name_file(data_file *file, const file_name *prefix) {
+    snprintf(file->name, sizeof file->name, "%.*s.lapse", NAME_LIMIT_BYTES, prefix->text);
+    snprintf(file->draft_name, sizeof file->draft_name, "%.*s.lapse.new", NAME_LIMIT_BYTES, prefix->text);
+    snprintf(file->lock_name, sizeof file->lock_name, "%.*s.lapse.lock", NAME_LIMIT_BYTES, prefix->text);
     file->lock = -1;
 }
 

@@ -9,7 +9,7 @@
  * a crash has torn, whether the rest is missing or zeros, cannot be taken for damage, nor damage for it. */
 #pragma once
 
-#include "common/segments.h"
+#include "common/containers/segments.h"
 
 /* A release that adds what older ones must not skip raises the version. A new kind of message needs none: they refuse
  * it anyway. */

@@ -6,15 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "replication/intake.h"
+#include "replication/downstream.h"
 
 /* No key takes less of a file. That bounds the stated key counts, so a false one cannot reserve much more memory than
  * the file has bytes. */
 enum { SMALLEST_KEY_BYTES = 5 };
 
-loader *loader_create(feed *feed, scanner scanner, const char *path) {
+loader *loader_create(repl_stream *stream, scanner scanner, const char *path) {
     loader *created = memory_allocate(NULL, sizeof *created);
-    *created = (loader){.path = path, .scanner = scanner, .receiver = receiver_create_for_file(feed)};
+    *created = (loader){.path = path, .scanner = scanner, .receiver = receiver_create_for_file(stream)};
     created->receiver->most_keys = scanner.file_bytes / SMALLEST_KEY_BYTES;
     return created;
 }
@@ -26,7 +26,7 @@ void loader_destroy(loader *loader) {
     memory_free(NULL, loader, sizeof *loader);
 }
 
-static dataset *dataset_of(const loader *loader) { return loader->receiver->feed->host.dataset; }
+static dataset *dataset_of(const loader *loader) { return loader->receiver->stream->host.dataset; }
 
 static void fail(loader *loader, const char *problem, const char *advice) {
     loader->state = LOAD_FAILED;
@@ -79,7 +79,7 @@ static bool needs_more_databases(const loader *loader, const Wire__Down *message
 
 static void take_message(loader *loader, const Wire__Down *message, slice frame) {
     receiver *receiver = loader->receiver;
-    const char *problem = intake_message(receiver, message, frame);
+    const char *problem = downstream_message(receiver, message, frame);
     if (!problem) {
         loader->keeps_block |= receiver->state == FOLLOWING && !receiver->group.bytes;
     } else if (message->message_case == WIRE__DOWN__MESSAGE__NOT_SET) {
@@ -105,15 +105,16 @@ static void take_frame(loader *loader) {
 
 /* The backlog keeps the end of a log, for the replicas that were a little behind. */
 load_state loader_step(loader *loader, int64_t until_us) {
-    feed *feed = loader->receiver->feed;
-    for (; loader->state == LOAD_RUNS && feed->host.clock->local_us < until_us; clock_tick(feed->host.clock)) {
-        if (intake_size_tables(loader->receiver)) continue;
+    repl_stream *stream = loader->receiver->stream;
+    for (; loader->state == LOAD_RUNS && stream->host.clock->local_us < until_us; clock_tick(stream->host.clock)) {
+        if (downstream_size_tables(loader->receiver)) continue;
         if (loader->frames.length)
             take_frame(loader);
         else
             take_block(loader);
-        uint64_t kept_bytes = MIN((size_t)feed->host.options->backlog_bytes, feed->lag_limit_bytes);
-        backlog_forget_before(&feed->backlog, feed_offset(feed) - MIN(feed_offset(feed), kept_bytes));
+        uint64_t kept_bytes = MIN((size_t)stream->host.options->backlog_bytes, stream->lag_limit_bytes);
+        backlog_forget_before(&stream->backlog,
+                              repl_stream_offset(stream) - MIN(repl_stream_offset(stream), kept_bytes));
     }
     return loader->state;
 }

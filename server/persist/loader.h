@@ -1,4 +1,4 @@
-/* Loads one data file into a feed and its data, through the intake that a replica uses. It sets the feed's clock to
+/* Loads one data file into a stream and its data, through the intake that a replica uses. It sets the stream's clock to
  * where it would be had the writer never stopped. It changes no file, and writes nothing to the log. */
 #pragma once
 
@@ -24,8 +24,8 @@ typedef struct loader {
     bool keeps_block;
 } loader;
 
-/* The feed must be demoted, and have no links. `path` is for messages, and outlives the loader. */
-loader *loader_create(feed *feed, scanner scanner, const char *path);
+/* The stream must be demoted, and have no links. `path` is for messages, and outlives the loader. */
+loader *loader_create(repl_stream *stream, scanner scanner, const char *path);
 
 /* A snapshot that is not yet whole is dropped. */
 void loader_destroy(loader *loader);

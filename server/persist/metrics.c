@@ -48,7 +48,8 @@ static int64_t read_base_bytes(const void *module) { return (int64_t)as_persist(
 
 static int64_t read_unwritten_bytes(const void *module) {
     const writer *log = as_persist(module)->log;
-    return (int64_t)(feed_offset(log->host.feed) - MIN(feed_offset(log->host.feed), log->job.offset)) +
+    return (int64_t)(repl_stream_offset(log->host.stream) -
+                     MIN(repl_stream_offset(log->host.stream), log->job.offset)) +
            (int64_t)log->job.frames.length;
 }
 

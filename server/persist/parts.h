@@ -4,10 +4,10 @@
 
 #include "server/persist/persist.h"
 
-static inline feed *feed_of(const persist *persist) { return persist->host.writers.feed; }
+static inline repl_stream *stream_of(const persist *persist) { return persist->host.writers.stream; }
 static inline dispatcher *dispatcher_of(const persist *persist) { return persist->host.clients->host.dispatcher; }
-static inline const logger *logger_of(const persist *persist) { return feed_of(persist)->host.logger; }
-static inline int64_t now_ms(const persist *persist) { return feed_of(persist)->host.clock->local_ms; }
+static inline const logger *logger_of(const persist *persist) { return stream_of(persist)->host.logger; }
+static inline int64_t now_ms(const persist *persist) { return stream_of(persist)->host.clock->local_ms; }
 static inline uint64_t count_changes(const persist *persist) { return dispatcher_of(persist)->store->counters.changes; }
 static inline uint64_t unsaved_changes(const persist *persist) {
     return count_changes(persist) - persist->saved_changes;

@@ -9,13 +9,13 @@
 enum { FILE_LAG_LIMIT_BYTES = 64 * MIB };
 
 static bool has_data(const persist *persist) {
-    return persist->files && !dispatcher_of(persist)->is_loading && feed_of(persist)->host.dataset->is_whole;
+    return persist->files && !dispatcher_of(persist)->is_loading && stream_of(persist)->host.dataset->is_whole;
 }
 
 void persist_note_saved(persist *persist, uint64_t changes) {
     persist->saved_changes = changes;
     persist->saved_ms = now_ms(persist);
-    persist->saved_unix_seconds = moment_unix_us(&feed_of(persist)->host.clock->now) / 1000000;
+    persist->saved_unix_seconds = moment_unix_us(&stream_of(persist)->host.clock->now) / 1000000;
 }
 
 persist *persist_create(persist_host host) {
@@ -37,9 +37,9 @@ void persist_destroy(persist *persist) {
     memory_free(NULL, persist, sizeof *persist);
 }
 
-/* A held reply waits for its write's offset to be synced, and the offset moves only while the feed records. */
+/* A held reply waits for its write's offset to be synced, and the offset moves only while the stream records. */
 void persist_reconsider(persist *persist) {
-    if (persist->files && persist_holds_replies(persist)) feed_start_recording(feed_of(persist));
+    if (persist->files && persist_holds_replies(persist)) repl_stream_start_recording(stream_of(persist));
 }
 
 bool persist_claim(const persist *persist, files *files, buffer *problem) {
@@ -50,7 +50,7 @@ bool persist_claim(const persist *persist, files *files, buffer *problem) {
 
 void persist_start(persist *persist, const recovery *recovery) {
     files *files = persist->files = recovery->files;
-    persist->seen_restarts = feed_of(persist)->restarts;
+    persist->seen_restarts = stream_of(persist)->restarts;
     persist->was_keeping_log = owns_log(persist) && files_exists(files, files->of[LOG_FILE].name);
     persist_note_saved(persist, 0);
     persist_reconsider(persist);
@@ -89,16 +89,16 @@ static void follow_options_and_resyncs(persist *persist) {
         persist->of[LOG_FILE].retry_at_ms = 0;
     }
     persist->was_keeping_log = options->keeps_log;
-    if (persist->seen_restarts != feed_of(persist)->restarts && options->save.count && !persist->is_stopping)
+    if (persist->seen_restarts != stream_of(persist)->restarts && options->save.count && !persist->is_stopping)
         owe_save(persist);
-    persist->seen_restarts = feed_of(persist)->restarts;
+    persist->seen_restarts = stream_of(persist)->restarts;
 }
 
 /* A hold ends only an eighth below the limit, which moves a little with what clients hold. */
-static bool has_file_behind(const feed *feed, bool is_holding) {
-    size_t limit_bytes = MIN(FILE_LAG_LIMIT_BYTES, feed->lag_limit_bytes / 4);
+static bool has_file_behind(const repl_stream *stream, bool is_holding) {
+    size_t limit_bytes = MIN(FILE_LAG_LIMIT_BYTES, stream->lag_limit_bytes / 4);
     if (is_holding) limit_bytes -= limit_bytes / 8;
-    list_each (each, &feed->files, sender, node)
+    list_each (each, &stream->files, sender, node)
         if (sender_unsent_bytes(each) > limit_bytes) return true;
     return false;
 }
@@ -121,10 +121,10 @@ static void guard_writes(persist *persist) {
                  file_title(*persist->log_problem ? LOG_FILE : SNAPSHOT_FILE), problem);
     dispatcher_of(persist)->disk_error = *problem ? persist->refusal : NULL;
 
-    const feed *feed = feed_of(persist);
+    const repl_stream *stream = stream_of(persist);
     bool awaits_log = persist_holds_replies(persist) && !persist->log && !*problem;
-    bool holds = feed->is_primary &&
-                 (awaits_log || has_file_behind(feed, persist->is_holding_writes) || is_draft_overdue(&persist->draft));
+    bool holds = stream->is_primary && (awaits_log || has_file_behind(stream, persist->is_holding_writes) ||
+                                        is_draft_overdue(&persist->draft));
     if (holds && !persist->is_holding_writes) pause_begin(persist->host.clients, PAUSED_BY_DISK, PAUSE_WRITES, NEVER);
     if (!holds && persist->is_holding_writes) pause_end(persist->host.clients, PAUSED_BY_DISK);
     persist->is_holding_writes = holds;

@@ -5,9 +5,9 @@
 
 enum { LOG_EVERY_MS = 2000 };
 
-static cluster_clock *clock_of(const recovery *recovery) { return recovery->feed->host.clock; }
+static cluster_clock *clock_of(const recovery *recovery) { return recovery->stream->host.clock; }
 
-static const logger *logger_of(const recovery *recovery) { return recovery->feed->host.logger; }
+static const logger *logger_of(const recovery *recovery) { return recovery->stream->host.logger; }
 
 static const char *source_path(const recovery *recovery) {
     if (recovery->source == FROM_RDB) return recovery->rdb_path;
@@ -16,7 +16,7 @@ static const char *source_path(const recovery *recovery) {
 
 static bool open_file(recovery *recovery, file_kind kind, scanner *opened) {
     const files *files = recovery->files;
-    return loader_open(files->directory, files->of[kind].name, recovery->paths[kind], recovery->feed->host.meter,
+    return loader_open(files->directory, files->of[kind].name, recovery->paths[kind], recovery->stream->host.meter,
                        opened, &recovery->problem);
 }
 
@@ -31,7 +31,7 @@ static void close_all(recovery *recovery) {
     close_loader(recovery);
     if (recovery->rival) {
         close(recovery->rival->loader->scanner.descriptor);
-        survey_destroy(recovery->rival);
+        file_check_destroy(recovery->rival);
     }
     if (recovery->importer) import_close(recovery->importer);
     recovery->rival = NULL;
@@ -48,7 +48,7 @@ static load_state begin_loading(recovery *recovery, file_kind kind) {
     close_loader(recovery);
     if (!open_file(recovery, kind, &scanner)) return LOAD_FAILED;
     recovery->source = kind == LOG_FILE ? FROM_LOG : FROM_SNAPSHOT;
-    recovery->loader = loader_create(recovery->feed, scanner, recovery->paths[kind]);
+    recovery->loader = loader_create(recovery->stream, scanner, recovery->paths[kind]);
     log_write(logger_of(recovery), LOG_NOTICE, "Loading %s, of %" PRIu64 " bytes", recovery->paths[kind],
               scanner.file_bytes);
     return LOAD_RUNS;
@@ -87,15 +87,15 @@ static load_state begin(recovery *recovery) {
     if (exists[SNAPSHOT_FILE]) {
         scanner scanner;
         if (!open_file(recovery, SNAPSHOT_FILE, &scanner)) return LOAD_FAILED;
-        recovery->rival = survey_create(scanner, recovery->paths[SNAPSHOT_FILE], clock_of(recovery)->source);
+        recovery->rival = file_check_create(scanner, recovery->paths[SNAPSHOT_FILE], clock_of(recovery)->source);
     }
     return begin_loading(recovery, LOG_FILE);
 }
 
-void recovery_begin(recovery *recovery, files *files, feed *feed, store *store) {
-    const cluster_clock *clock = feed->host.clock;
+void recovery_begin(recovery *recovery, files *files, repl_stream *stream, store *store) {
+    const cluster_clock *clock = stream->host.clock;
     *recovery = (struct recovery){.files = files,
-                                  .feed = feed,
+                                  .stream = stream,
                                   .store = store,
                                   .started_ms = clock->local_ms,
                                   .started_unix_seconds = clock_wall_us(clock) / 1000000,
@@ -103,9 +103,9 @@ void recovery_begin(recovery *recovery, files *files, feed *feed, store *store) 
     recovery->state = begin(recovery);
 }
 
-static bool has_passed(const feed *later, const feed *earlier) {
-    Wire__History position = line_describe(&earlier->line, 0, feed_offset(earlier));
-    return line_holds(&later->line, feed_offset(later), &position);
+static bool has_passed(const repl_stream *later, const repl_stream *earlier) {
+    Wire__History position = lineage_describe(&earlier->lineage, 0, repl_stream_offset(earlier));
+    return lineage_holds(&later->lineage, repl_stream_offset(later), &position);
 }
 
 static bool is_later(const clock_bookmark *one, const clock_bookmark *other) {
@@ -115,9 +115,9 @@ static bool is_later(const clock_bookmark *one, const clock_bookmark *other) {
 
 /* The log has been loaded. Only if neither file's history leads to the other's end do the clocks decide. */
 static bool is_snapshot_newer(const recovery *recovery) {
-    const survey *snapshot = recovery->rival;
-    if (has_passed(recovery->feed, snapshot->feed)) return false;
-    bool is_related = has_passed(snapshot->feed, recovery->feed);
+    const file_check *snapshot = recovery->rival;
+    if (has_passed(recovery->stream, snapshot->stream)) return false;
+    bool is_related = has_passed(snapshot->stream, recovery->stream);
     bool is_newer =
         is_related || is_later(&snapshot->loader->receiver->bookmark, &recovery->loader->receiver->bookmark);
     log_write(logger_of(recovery), is_related ? LOG_NOTICE : LOG_WARNING, "%s is used instead of %s: %s",
@@ -155,7 +155,7 @@ static load_state step_files(recovery *recovery, int64_t until_us) {
     recovery->written = loader->receiver->bookmark;
     if (recovery->source == FROM_SNAPSHOT) return LOAD_DONE;
     if (recovery->rival && is_snapshot_newer(recovery)) {
-        recovery->feed->host.dataset->is_whole = false;
+        recovery->stream->host.dataset->is_whole = false;
         return begin_loading(recovery, SNAPSHOT_FILE);
     }
     recovery->log_end = loader->kept;

@@ -4,9 +4,9 @@
  * The only change that it makes to a file is to cut off the log's torn end, once the log has been loaded and chosen. */
 #pragma once
 
+#include "server/persist/file_check.h"
 #include "server/persist/files.h"
-#include "server/persist/import.h"
-#include "server/persist/survey.h"
+#include "server/rdb/import.h"
 
 typedef enum data_source { FROM_NOTHING, FROM_SNAPSHOT, FROM_LOG, FROM_RDB } data_source;
 
@@ -22,10 +22,10 @@ typedef struct recovery {
     clock_bookmark written;      /* the last reading in a snapshot or log */
 
     files *files;
-    feed *feed;
+    repl_stream *stream;
     store *store;
     char paths[FILE_KIND_COUNT][PATH_MAX + NAME_MAX + 1], rdb_path[PATH_MAX + NAME_MAX + 1];
-    survey *rival; /* of the snapshot, if there is a log too */
+    file_check *rival; /* of the snapshot, if there is a log too */
     loader *loader;
     importer *importer;
     int64_t started_ms, started_unix_seconds, log_due_ms;
@@ -34,9 +34,9 @@ typedef struct recovery {
 /* Their module is the recovery. */
 extern const metric recovery_metrics[];
 
-/* Finds and locks the files. If the state is then LOAD_RUNS, nothing else may touch the store or the feed until that
- * changes, and for any source but FROM_RDB the feed has to be demoted before the first step. */
-void recovery_begin(recovery *recovery, files *files, feed *feed, store *store);
+/* Finds and locks the files. If the state is then LOAD_RUNS, nothing else may touch the store or the stream until that
+ * changes, and for any source but FROM_RDB the stream has to be demoted before the first step. */
+void recovery_begin(recovery *recovery, files *files, repl_stream *stream, store *store);
 
 /* Works until then on the local clock. */
 load_state recovery_step(recovery *recovery, int64_t until_us);

@@ -23,7 +23,7 @@ static bool read_endpoint(endpoint *read, const char *host, uint32_t port) {
 }
 
 /* Returns NULL, or what is wrong. */
-static const char *decode(slice bytes, standing *standing, saved_roles *roles) {
+static const char *decode(slice bytes, vote_state *vote_state, saved_roles *roles) {
     uint32_t version;
     file_position position;
     const char *problem = format_scan_header(bytes, &version, &position);
@@ -35,23 +35,24 @@ static const char *decode(slice bytes, standing *standing, saved_roles *roles) {
         return "it is damaged";
 
     Wire__State *state = frame_unpack(&wire__state__descriptor, frame);
-    bool is_sound = state && state->promised <= TERM_LIMIT && council_read(&standing->council, state->council) &&
+    bool is_sound = state && state->voted_term <= TERM_LIMIT &&
+                    voter_set_read(&vote_state->voter_set, state->voter_set) &&
                     read_endpoint(&roles->followed, state->followed_host, state->followed_port) &&
                     read_endpoint(&roles->configured, state->configured_host, state->configured_port);
     if (is_sound) {
-        standing->id = state->id;
-        standing->promised = state->promised;
+        vote_state->id = state->id;
+        vote_state->voted_term = state->voted_term;
     }
     frame_release(state);
     return is_sound ? NULL : "it is damaged";
 }
 
-bool state_file_read(files *files, standing *standing, saved_roles *roles, buffer *problem) {
+bool state_file_read(files *files, vote_state *vote_state, saved_roles *roles, buffer *problem) {
     if (!files_claim(files, SNAPSHOT_FILE, problem)) return false;
     char path[PATH_BYTES], bytes[FILE_LIMIT_BYTES];
     FILE *file = fopen(path_of(files, path), "re");
     size_t length = file ? fread(bytes, 1, sizeof bytes, file) : 0;
-    const char *cause = !file || ferror(file) ? strerror(errno) : decode((slice){bytes, length}, standing, roles);
+    const char *cause = !file || ferror(file) ? strerror(errno) : decode((slice){bytes, length}, vote_state, roles);
     if (file) fclose(file);
     if (cause)
         buffer_print(problem, "cannot read %s: %s. Without the file, this node starts as one that is new to its group",
@@ -59,13 +60,13 @@ bool state_file_read(files *files, standing *standing, saved_roles *roles, buffe
     return !cause;
 }
 
-bool state_file_write(files *files, const standing *standing, const saved_roles *roles, buffer *problem) {
+bool state_file_write(files *files, const vote_state *vote_state, const saved_roles *roles, buffer *problem) {
     if (!files_lock(files, SNAPSHOT_FILE, problem)) return false;
-    council_message council;
+    voter_set_message voter_set;
     Wire__State state = WIRE__STATE__INIT;
-    state.id = standing->id;
-    state.promised = standing->promised;
-    state.council = council_describe(&standing->council, &council);
+    state.id = vote_state->id;
+    state.voted_term = vote_state->voted_term;
+    state.voter_set = voter_set_describe(&vote_state->voter_set, &voter_set);
     state.followed_host = (char *)roles->followed.host;
     state.followed_port = (uint32_t)roles->followed.port;
     state.configured_host = (char *)roles->configured.host;

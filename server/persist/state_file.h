@@ -2,7 +2,7 @@
  * format.h, with a State message, and is written in the node's turn: rarely, and before anything that rests on it. */
 #pragma once
 
-#include "replication/council.h"
+#include "replication/failover/voter_set.h"
 #include "server/persist/files.h"
 
 typedef struct saved_roles {
@@ -13,5 +13,5 @@ typedef struct saved_roles {
 bool state_file_exists(const files *files);
 
 /* These say in `problem` why they fail. The file is as much the node's own as its snapshot, and has the same lock. */
-bool state_file_read(files *files, standing *standing, saved_roles *roles, buffer *problem);
-bool state_file_write(files *files, const standing *standing, const saved_roles *roles, buffer *problem);
+bool state_file_read(files *files, vote_state *vote_state, saved_roles *roles, buffer *problem);
+bool state_file_write(files *files, const vote_state *vote_state, const saved_roles *roles, buffer *problem);

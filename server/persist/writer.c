@@ -28,10 +28,10 @@ static void update_congestion(writer *writer) {
 }
 
 static void size_next_job(writer *writer) {
-    const feed *feed = writer->host.feed;
+    const repl_stream *stream = writer->host.stream;
     size_t wanted_bytes =
-        2 * sender_unsent_bytes(writer->sender) + CUT_BYTES_PER_US * (size_t)(feed->slice_us - SHORTEST_SLICE_US);
-    writer->extra_bytes = MIN(wanted_bytes, MIN(EXTRA_LIMIT_BYTES, feed->lag_limit_bytes / EXTRA_LIMIT_PART));
+        2 * sender_unsent_bytes(writer->sender) + CUT_BYTES_PER_US * (size_t)(stream->slice_us - SHORTEST_SLICE_US);
+    writer->extra_bytes = MIN(wanted_bytes, MIN(EXTRA_LIMIT_BYTES, stream->lag_limit_bytes / EXTRA_LIMIT_PART));
     update_congestion(writer);
 }
 
@@ -71,7 +71,7 @@ static void lose_sender(transport *transport) { writer_of(transport)->sender = N
 static const transport_operations operations = {take_bytes, set_reading, lose_sender, .write_shared = take_shared};
 
 static writer *writer_create(writer_host host, disk_file file, file_content content) {
-    meter *meter = host.feed->host.meter;
+    meter *meter = host.stream->host.meter;
     writer *created = memory_allocate(meter, sizeof *created);
     *created = (writer){.host = host,
                         .transport = {&operations, .descriptor = -1},
@@ -80,8 +80,8 @@ static writer *writer_create(writer_host host, disk_file file, file_content cont
                         .file = file,
                         .job = {.frames.meter = meter, .shared.items.meter = meter},
                         .file_bytes = file.position.bytes};
-    created->sender = feed_open_file(host.feed, &created->transport, content);
-    created->whole_offset = feed_offset(host.feed);
+    created->sender = repl_stream_open_file(host.stream, &created->transport, content);
+    created->whole_offset = repl_stream_offset(host.stream);
     return created;
 }
 
@@ -110,7 +110,7 @@ void writer_destroy(writer *writer) {
     buffer_free(&writer->gathered);
     segments_clear(&writer->shared);
     buffer_free(&writer->job.frames);
-    memory_free(writer->host.feed->host.meter, writer, sizeof *writer);
+    memory_free(writer->host.stream->host.meter, writer, sizeof *writer);
 }
 
 int64_t writer_gather(writer *writer) {
@@ -124,7 +124,7 @@ int64_t writer_gather(writer *writer) {
 bool writer_has_caught_up(const writer *writer) {
     const sender *sender = writer->sender;
     return sender && sender->state == STREAMING && !link_has_output(&sender->link) &&
-           writer->whole_offset == feed_offset(writer->host.feed);
+           writer->whole_offset == repl_stream_offset(writer->host.stream);
 }
 
 static void run_job(void *argument) {

@@ -10,7 +10,7 @@
 typedef void offload_function(void *context, void (*work)(void *), void (*done)(void *), void *argument);
 
 typedef struct writer_host {
-    feed *feed;
+    repl_stream *stream;
     offload_function *offload;
     void *context;
 } writer_host;

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "common/invariant.h"
-#include "server/commands/script_room.h"
+#include "server/dispatch/script_room.h"
 
 enum {
     ALARM_MS = 4,

@@ -26,16 +26,17 @@ static int compile(script_engine *engine, slice text, reply *reply) {
     return function ? function << SCRIPT_FLAG_BITS | (int)flags : 0;
 }
 
-static void forget_source(void *context, source *source) {
+static void forget_source(void *context, cached_script *cached) {
     script_engine *engine = context;
-    if (source->compiled) runner_forget(&engine->runner, function_of(source->compiled));
-    source->compiled = 0;
+    if (cached->compiled) runner_forget(&engine->runner, function_of(cached->compiled));
+    cached->compiled = 0;
 }
 
 /* Scripts are compiled again as they are used. */
 static void renew_runner(script_engine *engine) {
     dictionary_walk walk = {0};
-    for (source *source; (source = dictionary_next(&engine->store->sources.by_sha, &walk));) source->compiled = 0;
+    for (cached_script *cached; (cached = dictionary_next(&engine->store->scripts.by_sha, &walk));)
+        cached->compiled = 0;
     runner_renew(&engine->runner);
 }
 
@@ -44,18 +45,18 @@ static void renew_runner_if_spent(script_engine *engine) {
 }
 
 /* Returns the stored source, compiled, or replies with an error. A text that does not compile is not stored. */
-static source *load(call *call, slice sha, slice text, bool keep) {
+static cached_script *load(call *call, slice sha, slice text, bool keep) {
     script_engine *engine = call->context;
-    source *known = store_find_script(call->store, sha);
+    cached_script *known = store_find_script(call->store, sha);
     if (known && known->compiled && !keep) return known;
 
     int compiled = compile(engine, text, call->reply);
     if (!compiled) return NULL;
-    source *loaded = store_load_script(call->store, sha, text, keep);
+    cached_script *loaded = store_load_script(call->store, sha, text, keep);
     if (!loaded) {
         runner_forget(&engine->runner, function_of(compiled));
         reply_error(call->reply, "OOM The loaded scripts have reached their limit of %d bytes. Use SCRIPT FLUSH.",
-                    SOURCES_LIMIT_BYTES);
+                    SCRIPT_CACHE_LIMIT_BYTES);
         return NULL;
     }
     forget_source(engine, loaded);
@@ -73,22 +74,22 @@ static bool parse_key_count(call *call, size_t *key_count) {
 }
 
 /* A script with a shebang is taken to write unless it says otherwise, and is refused before it has done anything. */
-static const char *objection_to_flags(const call *call, unsigned flags, bool is_read_only) {
+static const char *refusal_to_flags(const call *call, unsigned flags, bool is_read_only) {
     store *store = call->store;
     if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
     if (store->is_replica) return "READONLY Can not run script with write flag on readonly replica";
-    const char *objection = dispatcher_objection_to_writes(call->dispatcher);
-    if (objection) return objection;
+    const char *refusal = dispatcher_refusal_to_writes(call->dispatcher);
+    if (refusal) return refusal;
     if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
     return flags & SCRIPT_ALLOWS_OOM || script_room_admits_start(store) ? NULL : OOM_ERROR;
 }
 
-static void run(call *call, slice sha, const source *source, size_t key_count, bool is_read_only) {
+static void run(call *call, slice sha, const cached_script *cached, size_t key_count, bool is_read_only) {
     script_engine *engine = call->context;
-    script script = {sha, function_of(source->compiled), flags_of(source->compiled)};
-    const char *objection = objection_to_flags(call, script.flags, is_read_only);
-    if (objection) {
-        reply_error(call->reply, "%s", objection);
+    script script = {sha, function_of(cached->compiled), flags_of(cached->compiled)};
+    const char *refusal = refusal_to_flags(call, script.flags, is_read_only);
+    if (refusal) {
+        reply_error(call->reply, "%s", refusal);
         return;
     }
     if (is_read_only) script.flags |= SCRIPT_NO_WRITES;
@@ -104,13 +105,13 @@ static void evaluate_text(call *call, bool is_read_only) {
     if (!parse_key_count(call, &key_count)) return;
     char hex[SHA_TEXT_BYTES];
     slice sha = sha_of(hex, call->args[1]);
-    const source *source = load(call, sha, call->args[1], false);
-    if (source) run(call, sha, source, key_count, is_read_only);
+    const cached_script *cached = load(call, sha, call->args[1], false);
+    if (cached) run(call, sha, cached, key_count, is_read_only);
     renew_runner_if_spent(call->context);
 }
 
 /* Leaves the name, in lower case, in `hex`. */
-static source *find(store *store, slice name, char hex[static SHA_TEXT_BYTES]) {
+static cached_script *find(store *store, slice name, char hex[static SHA_TEXT_BYTES]) {
     if (name.length != SHA_TEXT_BYTES) return NULL;
     for (size_t i = 0; i < SHA_TEXT_BYTES; i++) hex[i] = ascii_lower(name.data[i]);
     return store_find_script(store, (slice){hex, SHA_TEXT_BYTES});
@@ -120,13 +121,13 @@ static void evaluate_sha(call *call, bool is_read_only) {
     size_t key_count = 0;
     if (call->args[1].length == SHA_TEXT_BYTES && !parse_key_count(call, &key_count)) return;
     char hex[SHA_TEXT_BYTES];
-    source *source = find(call->store, call->args[1], hex);
-    if (!source) {
+    cached_script *cached = find(call->store, call->args[1], hex);
+    if (!cached) {
         reply_error(call->reply, NOSCRIPT_ERROR);
         return;
     }
-    if (!source->compiled) source->compiled = compile(call->context, source->text, call->reply);
-    if (source->compiled) run(call, (slice){hex, SHA_TEXT_BYTES}, source, key_count, is_read_only);
+    if (!cached->compiled) cached->compiled = compile(call->context, cached->text, call->reply);
+    if (cached->compiled) run(call, (slice){hex, SHA_TEXT_BYTES}, cached, key_count, is_read_only);
     renew_runner_if_spent(call->context);
 }
 
@@ -141,7 +142,7 @@ static void evalsha_ro(call *call) { evaluate_sha(call, true); }
 static bool declares_no_writes(const known_command *known, slice argument) {
     const script_engine *engine = known->context;
     char hex[SHA_TEXT_BYTES];
-    const source *loaded = known->row->run == evalsha ? find(engine->store, argument, hex) : NULL;
+    const cached_script *loaded = known->row->run == evalsha ? find(engine->store, argument, hex) : NULL;
     reply ignored = {.protocol = 2};
     unsigned flags;
     bool is_parsed = shebang_parse(loaded ? loaded->text : argument, &flags, &ignored);
@@ -231,7 +232,7 @@ static int64_t read_heap_bytes(const void *module) {
 }
 
 static int64_t read_script_count(const void *module) {
-    return (int64_t)dictionary_count(&((const script_engine *)module)->store->sources.by_sha);
+    return (int64_t)dictionary_count(&((const script_engine *)module)->store->scripts.by_sha);
 }
 
 const metric script_metrics[] = {
@@ -251,8 +252,8 @@ script_engine *script_engine_create(script_host host) {
     script_engine *engine = memory_allocate(&store->host.account->scripts, sizeof *engine);
     *engine = (script_engine){host, store};
     runner_init(&engine->runner, &engine->host);
-    store->sources.dropping = forget_source;
-    store->sources.context = engine;
+    store->scripts.dropping = forget_source;
+    store->scripts.context = engine;
     store->eviction.script_max_memory_bytes = &host.options->max_memory_bytes;
     host.dispatcher->declares_no_writes = declares_no_writes;
     dispatcher_register(host.dispatcher, &script_commands, engine);
@@ -260,7 +261,7 @@ script_engine *script_engine_create(script_host host) {
 }
 
 void script_engine_destroy(script_engine *engine) {
-    engine->store->sources.dropping = NULL;
+    engine->store->scripts.dropping = NULL;
     engine->store->eviction.script_max_memory_bytes = NULL;
     runner_free(&engine->runner);
     memory_free(&engine->store->host.account->scripts, engine, sizeof *engine);

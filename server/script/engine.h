@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/log.h"
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 typedef struct script_options {
     int64_t busy_after_ms, max_time_ms, max_memory_bytes;

@@ -3,7 +3,7 @@
 
 #include <lua.h>
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 #define NESTED_BRACKETS_ERROR "nesting of [[...]] is deprecated"
 

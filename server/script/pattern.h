@@ -5,7 +5,7 @@
 
 #include <lua.h>
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 /* How many captures and repeated or optional items may be open at once. */
 enum { PATTERN_DEPTH_LIMIT = 1000 };

@@ -1,8 +1,8 @@
 /* The `redis` table: commands, and the helpers around them. */
 #include "common/number.h"
-#include "server/commands/room.h"
-#include "server/commands/unsupported.h"
-#include "server/commands/version.h"
+#include "server/dispatch/room.h"
+#include "server/dispatch/unsupported.h"
+#include "server/dispatch/version.h"
 #include "server/script/convert.h"
 #include "server/script/libraries.h"
 #include "server/script/runner.h"
@@ -64,8 +64,8 @@ static const char *admit(lua_State *lua, runner *runner, const call *call) {
     if (denial) return denial;
     if (row->flags & WRITES && runner->script->flags & SCRIPT_NO_WRITES)
         return "ERR Write commands are not allowed from read-only scripts.";
-    const char *objection = dispatcher_objection(call);
-    if (objection || !(row->flags & WRITES)) return objection;
+    const char *refusal = dispatcher_refusal(call);
+    if (refusal || !(row->flags & WRITES)) return refusal;
 
     size_t growth_bytes = room_needed_bytes(call);
     if (!script_room_admits_write(&runner->room, call, growth_bytes)) return OOM_ERROR;
@@ -109,7 +109,7 @@ static int redis_acl_check_cmd(lua_State *lua) {
     if (!call.known) return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
     if (!command_takes(call.known->row, call.count))
         return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
-    lua_pushboolean(lua, !call.session->is_restricted || call.dispatcher->warden->allows(&call));
+    lua_pushboolean(lua, !call.session->is_restricted || call.dispatcher->acl->allows(&call));
     return 1;
 }
 

@@ -1,7 +1,7 @@
 /* Runs one script at a time, in one sandboxed Lua state, inside a group of the store that can be undone. */
 #pragma once
 
-#include "server/commands/script_room.h"
+#include "server/dispatch/script_room.h"
 #include "server/script/budget.h"
 
 /* The state of rand48, whose numbers Redis's math.random gives. */

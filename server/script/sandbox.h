@@ -3,7 +3,7 @@
 
 #include <lua.h>
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 /* This also keeps each count in Lua's lexer, such as that of the `=` in a long bracket, far from overflowing. */
 enum { SCRIPT_LIMIT_BYTES = 8 * MIB };

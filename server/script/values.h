@@ -3,7 +3,7 @@
 
 #include <lauxlib.h>
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 /* How deep tables may nest in a reply, or in a message that is being unpacked. */
 enum { NESTING_LIMIT = 1000 };

@@ -2,33 +2,33 @@
 #include "server/store/change.h"
 
 #include "server/store/edit.h"
-#include "server/store/usage.h"
+#include "server/store/eviction/usage.h"
 
-void edit_record(const place *place, record *record) {
-    journal *journal = &place->store->journal;
-    journal_write(journal, edit_about(place, record));
+void edit_record(const key_ref *ref, record *record) {
+    journal *journal = &ref->store->journal;
+    journal_write(journal, edit_about(ref, record));
     journal_notice(journal, record->database, record->key, record->event);
-    place->store->counters.changes++;
-    if (journal->group_depth && place->entry && entry_large(place->entry))
-        eviction_note_written(&place->store->eviction, place->hash);
+    ref->store->counters.changes++;
+    if (journal->group_depth && ref->entry && entry_large(ref->entry))
+        eviction_note_written(&ref->store->eviction, ref->hash);
 }
 
 /* Returns the entry that was there. */
-static entry *exchange(place *place, entry *replacement) {
-    entry *old = place->entry;
+static entry *exchange(key_ref *ref, entry *replacement) {
+    entry *old = ref->entry;
     if (old && replacement)
-        keyspace_replace(place->keyspace, old, replacement, place->hash);
+        keyspace_replace(ref->keyspace, old, replacement, ref->hash);
     else if (old)
-        keyspace_remove(place->keyspace, old, place->hash);
+        keyspace_remove(ref->keyspace, old, ref->hash);
     else if (replacement)
-        keyspace_insert(place->keyspace, replacement, place->hash);
-    place->entry = replacement;
+        keyspace_insert(ref->keyspace, replacement, ref->hash);
+    ref->entry = replacement;
     return old;
 }
 
 static void undo_install(store *store, const record *saved, void *old, bool rolling_back) {
     if (rolling_back) {
-        place changed = store_locate(store, saved->database, saved->key);
+        key_ref changed = store_locate(store, saved->database, saved->key);
         old = exchange(&changed, old);
         /* Else the table would stay larger, and on a full node that would cost other keys their room. */
         table *table = &changed.keyspace->table;
@@ -38,54 +38,54 @@ static void undo_install(store *store, const record *saved, void *old, bool roll
     if (old) store_discard_entry(store, old);
 }
 
-void edit_install(place *place, entry *replacement) {
-    store *store = place->store;
-    int64_t bucket_count = (int64_t)place->keyspace->table.buckets.count;
-    entry *old = exchange(place, replacement);
+void edit_install(key_ref *ref, entry *replacement) {
+    store *store = ref->store;
+    int64_t bucket_count = (int64_t)ref->keyspace->table.buckets.count;
+    entry *old = exchange(ref, replacement);
     if (!old) {
-        usage_begin(place);
-        journal_notice(&store->journal, place->keyspace->database, place->key, EVENT_NEW);
+        usage_begin(ref);
+        journal_notice(&store->journal, ref->keyspace->database, ref->key, EVENT_NEW);
     }
-    if (edit_is_undoable(place))
-        journal_save(&store->journal, undo_install, edit_about(place, &(record){.count = bucket_count}), old,
-                     old ? keyspace_entry_bytes(place->keyspace, old) : 0);
+    if (edit_is_undoable(ref))
+        journal_save(&store->journal, undo_install, edit_about(ref, &(record){.count = bucket_count}), old,
+                     old ? keyspace_entry_bytes(ref->keyspace, old) : 0);
     else if (old)
         store_discard_entry(store, old);
 }
 
 /* The record goes first: when a key expires or is evicted, the place borrows the entry's own key. */
-void store_delete(place *place, delete_reason reason) {
-    edit_record(place, &(record){RECORD_DELETE, (event)reason});
-    edit_install(place, NULL);
-    place->store->journal.removals += reason == DELETED_BY_COMMAND;
+void store_delete(key_ref *ref, delete_reason reason) {
+    edit_record(ref, &(record){RECORD_DELETE, (event)reason});
+    edit_install(ref, NULL);
+    ref->store->journal.removals += reason == DELETED_BY_COMMAND;
 }
 
 static void undo_deadline(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
-    place changed = store_locate(store, saved->database, saved->key);
+    key_ref changed = store_locate(store, saved->database, saved->key);
     keyspace_set_deadline(changed.keyspace, changed.entry, changed.hash, saved->number);
 }
 
-void store_set_deadline(place *place, int64_t deadline_ms) {
-    edit_save(place, undo_deadline, &(record){.number = entry_deadline_ms(place->entry)});
-    place->entry = keyspace_set_deadline(place->keyspace, place->entry, place->hash, deadline_ms);
-    edit_record(place,
+void store_set_deadline(key_ref *ref, int64_t deadline_ms) {
+    edit_save(ref, undo_deadline, &(record){.number = entry_deadline_ms(ref->entry)});
+    ref->entry = keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
+    edit_record(ref,
                 &(record){RECORD_DEADLINE, deadline_ms == NEVER ? EVENT_PERSIST : EVENT_EXPIRE, .number = deadline_ms});
 }
 
-static void move_entry(place *from, place *to) {
+static void move_entry(key_ref *from, key_ref *to) {
     exchange(to, keyspace_rekey(from->keyspace, from->entry, from->hash, to->key));
     from->entry = NULL;
 }
 
 static void undo_rename(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
-    place from = store_locate(store, saved->database, saved->key);
-    place to = store_locate(store, (int)saved->number, saved->value);
+    key_ref from = store_locate(store, saved->database, saved->key);
+    key_ref to = store_locate(store, (int)saved->number, saved->value);
     move_entry(&to, &from);
 }
 
-void store_rename(place *from, place *to) {
+void store_rename(key_ref *from, key_ref *to) {
     store *store = from->store;
     record rename = {RECORD_RENAME, .value = to->key, .number = to->keyspace->database};
     if (to->entry) edit_install(to, NULL);
@@ -101,7 +101,7 @@ void store_rename(place *from, place *to) {
     journal_notice(&store->journal, to->keyspace->database, to->key, is_move ? EVENT_MOVE_TO : EVENT_RENAME_TO);
 }
 
-void store_copy(const place *from, place *to) {
+void store_copy(const key_ref *from, key_ref *to) {
     if (to->entry) edit_record(to, &(record){RECORD_NOTICE, EVENT_NEW});
     if (from->entry->type == TYPE_STRING)
         store_put_string(to, entry_string(from->entry), entry_deadline_ms(from->entry));
@@ -162,6 +162,6 @@ void store_publish(store *store, record_kind kind, slice channel, slice message)
     journal_tell(&store->journal, &publish);
 }
 
-void store_announce(const place *place) {
-    edit_record(place, &(record){RECORD_NOTICE, journal_take_label(&place->store->journal)});
+void store_announce(const key_ref *ref) {
+    edit_record(ref, &(record){RECORD_NOTICE, journal_take_label(&ref->store->journal)});
 }

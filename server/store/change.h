@@ -6,32 +6,32 @@
  */
 #pragma once
 
-#include "server/store/collection.h"
 #include "server/store/store.h"
+#include "server/store/types/collection.h"
 
 /* Replaces whatever the key held. */
-void store_put_string(place *place, slice value, int64_t deadline_ms);
+void store_put_string(key_ref *ref, slice value, int64_t deadline_ms);
 
 /* Writes over the string from `offset` on, making it longer, with zeros in any gap, or creating it. */
-void store_splice_string(place *place, size_t offset, slice bytes);
+void store_splice_string(key_ref *ref, size_t offset, slice bytes);
 
 /* Replaces whatever the key held with an empty collection, which the same command must then put something into. */
-void store_create_collection(place *place, value_type type, int64_t deadline_ms);
+void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms);
 
 /* Sets a hash's field, a set's member or a sorted set's score, creating the key if need be. Returns whether the member
  * is new. The same score again is no change. Here and below, what is put in must not lie in the collection that it is
  * put into. */
-bool store_put_member(place *place, value_type type, const member *member);
+bool store_put_member(key_ref *ref, value_type type, const member *member);
 
 /* Returns whether it was there. The key goes with its last member. */
-bool store_remove_member(place *place, slice name);
+bool store_remove_member(key_ref *ref, slice name);
 
 /* For lists, which are created and deleted likewise. The positions must exist. */
-void store_insert_element(place *place, size_t position, slice element);
-void store_remove_elements(place *place, size_t position, size_t count);
+void store_insert_element(key_ref *ref, size_t position, slice element);
+void store_remove_elements(key_ref *ref, size_t position, size_t count);
 
 /* NEVER takes the deadline away. The event is `expire` or `persist`. */
-void store_set_deadline(place *place, int64_t deadline_ms);
+void store_set_deadline(key_ref *ref, int64_t deadline_ms);
 
 typedef enum delete_reason {
     DELETED_BY_COMMAND = EVENT_DEL,
@@ -39,13 +39,13 @@ typedef enum delete_reason {
     DELETED_BY_EVICTION = EVENT_EVICTED,
 } delete_reason;
 
-void store_delete(place *place, delete_reason reason);
+void store_delete(key_ref *ref, delete_reason reason);
 
 /* Moves the value and its deadline to a different place, in this database or another, replacing what that held. */
-void store_rename(place *from, place *to);
+void store_rename(key_ref *from, key_ref *to);
 
 /* The same, but the source stays. */
-void store_copy(const place *from, place *to);
+void store_copy(const key_ref *from, key_ref *to);
 
 void store_flush(store *store, int database);
 void store_swap(store *store, int database, int other);
@@ -54,4 +54,4 @@ void store_swap(store *store, int database, int other);
 void store_publish(store *store, record_kind kind, slice channel, slice message);
 
 /* Announces the labelled event for a key that a command left as it was. */
-void store_announce(const place *place);
+void store_announce(const key_ref *ref);

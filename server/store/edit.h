@@ -3,28 +3,28 @@
 
 #include "server/store/change.h"
 
-static inline bool edit_is_undoable(const place *place) { return place->store->journal.undo.depth; }
+static inline bool edit_is_undoable(const key_ref *ref) { return ref->store->journal.undo.depth; }
 
 /* Fills in the record's key and database. */
-static inline record *edit_about(const place *place, record *record) {
-    record->database = place->keyspace->database;
-    record->key = place->key;
+static inline record *edit_about(const key_ref *ref, record *record) {
+    record->database = ref->keyspace->database;
+    record->key = ref->key;
     return record;
 }
 
 /* Writes the record of a change to the place's key, and queues its notice. */
-void edit_record(const place *place, record *record);
+void edit_record(const key_ref *ref, record *record);
 
 /* Notes how to undo a change to the place's key, if the undo log is open. */
-static inline void edit_save(const place *place, undo_function *undo, record *saved) {
-    if (edit_is_undoable(place)) journal_save(&place->store->journal, undo, edit_about(place, saved), NULL, 0);
+static inline void edit_save(const key_ref *ref, undo_function *undo, record *saved) {
+    if (edit_is_undoable(ref)) journal_save(&ref->store->journal, undo, edit_about(ref, saved), NULL, 0);
 }
 
 /* Puts a new entry, or none, in the place. The old one is freed, or kept for undoing. */
-void edit_install(place *place, entry *replacement);
+void edit_install(key_ref *ref, entry *replacement);
 
 /* As in change.h, but an empty collection stays: a replica waits for the Delete. */
-bool edit_remove_member(place *place, slice name);
-void edit_remove_elements(place *place, size_t position, size_t count);
+bool edit_remove_member(key_ref *ref, slice name);
+void edit_remove_elements(key_ref *ref, size_t position, size_t count);
 
-void edit_copy_collection(const entry *from, place *to);
+void edit_copy_collection(const entry *from, key_ref *to);

@@ -1,6 +1,6 @@
 #include "server/store/entry.h"
 
-#include "server/store/collection/large.h"
+#include "server/store/types/large.h"
 
 void entry_init(entry *entry, slice key, value_type type, int64_t deadline_ms, size_t value_length) {
     *entry = (struct entry){

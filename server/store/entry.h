@@ -5,7 +5,7 @@
  * Its table slot is the only lasting reference to it, so any change may move it. Only the store changes entries. */
 #pragma once
 
-#include "common/blob.h"
+#include "common/containers/blob.h"
 #include "proto/record.h"
 
 enum {

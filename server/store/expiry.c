@@ -15,7 +15,7 @@ typedef struct tally {
 
 int64_t expiry_next_ms(const store *store) { return store->occupancy.deadlines.earliest_ms; }
 
-static void reclaim(place *dead) {
+static void reclaim(key_ref *dead) {
     store *store = dead->store;
     int64_t deadline_ms = entry_deadline_ms(dead->entry);
     if (deadline_ms != ALREADY_PAST)
@@ -30,7 +30,7 @@ static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tall
         entry *entry = table_bucket_item(&keyspace->table, bucket, i);
         totals->tested += entry->has_deadline;
         if (entry_is_dead(entry, store->now->ms)) {
-            place dead = store_place_of(store, keyspace, entry);
+            key_ref dead = store_ref_of(store, keyspace, entry);
             reclaim(&dead);
             store->counters.expired_active++;
             totals->reclaimed++;
@@ -86,7 +86,7 @@ bool expiry_sample(store *store) {
 }
 
 static bool delete_if_dead(store *store, int database, slice key) {
-    place found = store_locate(store, database, key);
+    key_ref found = store_locate(store, database, key);
     if (!found.entry || !entry_is_dead(found.entry, store->now->ms)) return false;
     reclaim(&found);
     return true;
@@ -101,19 +101,19 @@ void expiry_check_report(store *store, int database, slice key) {
         store->counters.reports_rejected++;
 }
 
-void expiry_meet_dead(place *place, bool can_delete) {
-    store *store = place->store;
-    int database = place->keyspace->database;
+void expiry_meet_dead(key_ref *ref, bool can_delete) {
+    store *store = ref->store;
+    int database = ref->keyspace->database;
     if (store->is_replica) {
         store->counters.hidden_reads++;
-        store->host.report_dead(store->host.context, database, place->key, entry_deadline_ms(place->entry));
+        store->host.report_dead(store->host.context, database, ref->key, entry_deadline_ms(ref->entry));
     } else if (can_delete) {
-        reclaim(place);
+        reclaim(ref);
         store->counters.expired_lazy++;
     } else if (batch_bytes(&store->journal.hidden) < HIDDEN_LIMIT_BYTES) {
-        batch_append(&store->journal.hidden, &(record){RECORD_NOTICE, .database = database, .key = place->key});
+        batch_append(&store->journal.hidden, &(record){RECORD_NOTICE, .database = database, .key = ref->key});
     }
-    place->entry = NULL;
+    ref->entry = NULL;
 }
 
 void expiry_reclaim_hidden(store *store) {

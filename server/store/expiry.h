@@ -1,10 +1,10 @@
 /* Reclaiming dead keys. Only a primary does it; the node decides when, and commits. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 struct store;
-struct place;
+struct key_ref;
 
 typedef enum active_expire { EXPIRE_BY_DEADLINE, EXPIRE_SAMPLED, EXPIRE_OFF } active_expire;
 
@@ -29,5 +29,5 @@ void expiry_check_report(struct store *store, int database, slice key);
 /* A lookup has met a dead entry, which this takes out of the place. A replica reports it. A primary deletes it if it
  * can, and else leaves it for expiry_reclaim_hidden, at the commit: a read deletes nothing inside a group or a pause,
  * nor a scan in the bucket that it is visiting. */
-void expiry_meet_dead(struct place *place, bool can_delete);
+void expiry_meet_dead(struct key_ref *ref, bool can_delete);
 void expiry_reclaim_hidden(struct store *store);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/clock.h"
-#include "common/list.h"
+#include "common/containers/list.h"
 #include "proto/batch.h"
 
 struct store;

@@ -1,6 +1,6 @@
 #include "server/store/keyspace.h"
 
-#include "server/store/use_order.h"
+#include "server/store/eviction/use_order.h"
 
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
 

@@ -4,7 +4,7 @@
  * in the table also takes its hash, and returns it if it may have moved. */
 #pragma once
 
-#include "common/list.h"
+#include "common/containers/list.h"
 #include "server/store/entry.h"
 #include "server/store/occupancy.h"
 #include "server/store/table.h"

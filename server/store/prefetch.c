@@ -1,6 +1,6 @@
 #include "server/store/prefetch.h"
 
-#include "server/store/collection/large.h"
+#include "server/store/types/large.h"
 
 /* The processor finds the rest of a longer entry by itself, as it is read in order. */
 enum { CACHE_LINE_BYTES = 64, ENTRY_PREFETCH_BYTES = KIB };

@@ -1,7 +1,7 @@
 #include "server/store/snapshot.h"
 
-#include "server/store/pieces.h"
-#include "server/store/usage.h"
+#include "server/store/eviction/usage.h"
+#include "server/store/types/pieces.h"
 
 /* A chunk is cut at this size, or after this many buckets if they are nearly empty. */
 enum { CHUNK_BYTES = 96 * KIB, CHUNK_BUCKETS = 2048 };
@@ -37,8 +37,8 @@ snapshot *snapshot_open(store *store) {
         opened->scans[i] = (database_scan){.owed = dictionary_make(sizeof(transfer), store->host.secret, meter)};
 
     dictionary_walk walk = {0};
-    for (source *each; (each = dictionary_next(&store->sources.by_sha, &walk));)
-        buffer_append(&opened->scripts, dictionary_name(&store->sources.by_sha, each));
+    for (cached_script *each; (each = dictionary_next(&store->scripts.by_sha, &walk));)
+        buffer_append(&opened->scripts, dictionary_name(&store->scripts.by_sha, each));
     return opened;
 }
 
@@ -54,7 +54,7 @@ static void cut_scripts(snapshot *snapshot, batch *chunk) {
     while (snapshot->scripts.length && !is_full(chunk)) {
         snapshot->scripts.length -= SHA_TEXT_BYTES;
         slice sha = {snapshot->scripts.data + snapshot->scripts.length, SHA_TEXT_BYTES};
-        const source *found = dictionary_find(&snapshot->store->sources.by_sha, sha);
+        const cached_script *found = dictionary_find(&snapshot->store->scripts.by_sha, sha);
         if (found)
             batch_append(chunk,
                          &(record){RECORD_SCRIPT_PUT, .key = sha, .value = found->text, .number = found->is_kept});

@@ -1,6 +1,6 @@
 #include "server/store/store.h"
 
-#include "server/store/usage.h"
+#include "server/store/eviction/usage.h"
 
 /* Freeing more than this could hold up the loop. */
 enum { FREED_IN_PLACE_BYTES = 256 * KIB };
@@ -20,7 +20,7 @@ store *store_create(store_host host) {
     };
     for (int i = 0; i < created->database_count; i++)
         store_set_keyspace(created, i, keyspace_create(host.secret, host.options->exact_lru, &created->used));
-    sources_init(&created->sources, host.secret, &host.account->scripts);
+    script_cache_init(&created->scripts, host.secret, &host.account->scripts);
     journal_init(&created->journal, host.account);
     return created;
 }
@@ -44,25 +44,25 @@ void store_set_keyspace(store *store, int database, keyspace *keyspace) {
     deadlines_lower(&store->occupancy.deadlines, (size_t)database, keyspace->deadlines.earliest_ms);
 }
 
-place store_locate(store *store, int database, slice key) {
-    place found = {store, store->keyspaces[database], key, hash_of(store->host.secret, key)};
+key_ref store_locate(store *store, int database, slice key) {
+    key_ref found = {store, store->keyspaces[database], key, hash_of(store->host.secret, key)};
     found.entry = keyspace_find(found.keyspace, key, found.hash);
     return found;
 }
 
-static void note_use(const place *found) {
+static void note_use(const key_ref *found) {
     store *store = found->store;
     usage_note(store, found->keyspace, found->entry);
     if (store->uses.note) store->uses.note(store->uses.context, found);
 }
 
 void store_use(store *store, int database, slice key) {
-    place found = store_locate(store, database, key);
+    key_ref found = store_locate(store, database, key);
     if (found.entry && !entry_is_dead(found.entry, store->now->ms)) note_use(&found);
 }
 
-place store_find(store *store, int database, slice key, unsigned how) {
-    place found = store_locate(store, database, key);
+key_ref store_find(store *store, int database, slice key, unsigned how) {
+    key_ref found = store_locate(store, database, key);
     if (found.entry && entry_is_dead(found.entry, store->now->ms))
         expiry_meet_dead(&found, how & FIND_TO_WRITE || !(store->journal.group_depth || store->is_paused));
     if (store->reads.note && !(how & FIND_TO_WRITE)) store->reads.note(store->reads.context, &found);
@@ -81,7 +81,7 @@ place store_find(store *store, int database, slice key, unsigned how) {
 
 static bool is_shown(store *store, keyspace *keyspace, entry *entry) {
     if (!entry_is_dead(entry, store->now->ms)) return true;
-    expiry_meet_dead(&(place){store, keyspace, entry_key(entry), .entry = entry}, false);
+    expiry_meet_dead(&(key_ref){store, keyspace, entry_key(entry), .entry = entry}, false);
     return false;
 }
 

@@ -3,17 +3,17 @@
 #pragma once
 
 #include "common/clock.h"
+#include "common/containers/segments.h"
 #include "common/metric.h"
 #include "common/option.h"
 #include "common/random.h"
-#include "common/segments.h"
 #include "proto/request.h"
-#include "server/store/density.h"
-#include "server/store/eviction.h"
+#include "server/store/eviction/density.h"
+#include "server/store/eviction/eviction.h"
 #include "server/store/expiry.h"
 #include "server/store/journal.h"
 #include "server/store/keyspace.h"
-#include "server/store/sources.h"
+#include "server/store/script_cache.h"
 
 typedef struct store_options {
     int64_t databases;
@@ -52,10 +52,10 @@ typedef struct store_counters {
     histogram lateness_us; /* of each dead key that was reclaimed */
 } store_counters;
 
-struct place;
+struct key_ref;
 
 typedef struct read_listener {
-    void (*note)(void *context, const struct place *found); /* or NULL */
+    void (*note)(void *context, const struct key_ref *found); /* or NULL */
     void *context;
 } read_listener;
 
@@ -71,7 +71,7 @@ typedef struct store {
     keyspace **keyspaces;
     occupancy occupancy;
     meter used; /* what `maxmemory` bounds */
-    sources sources;
+    script_cache scripts;
 
     /* The blobs that the running command's large arguments lie in, or NULL. Keys and records share those. */
     const segment_list *arguments;
@@ -98,13 +98,13 @@ static inline keyspace *store_occupied(const store *store, int index) {
 
 /* A key that has been looked up. Changes go through it, and keep it up to date. A change through another place for the
  * same key makes it stale. It borrows the key's bytes, which must not be the entry's own if the entry is to change. */
-typedef struct place {
+typedef struct key_ref {
     store *store;
     keyspace *keyspace;
     slice key;
     uint64_t hash;
     entry *entry; /* NULL if there is no such key */
-} place;
+} key_ref;
 
 enum {
     FIND_COUNTED = 1 << 0,  /* as a hit or a miss */
@@ -113,17 +113,17 @@ enum {
 };
 
 /* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. */
-place store_find(store *store, int database, slice key, unsigned how);
+key_ref store_find(store *store, int database, slice key, unsigned how);
 
 /* A use of a key that has happened on a replica. It is no hit or miss, and leaves a dead key alone. */
 void store_use(store *store, int database, slice key);
 
 /* Looks for a key, dead or alive, and has no other effect. */
-place store_locate(store *store, int database, slice key);
+key_ref store_locate(store *store, int database, slice key);
 
 /* The place of an entry that was met in its table. It is good only for deleting the entry. */
-static inline place store_place_of(store *store, keyspace *keyspace, entry *entry) {
-    return (place){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};
+static inline key_ref store_ref_of(store *store, keyspace *keyspace, entry *entry) {
+    return (key_ref){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};
 }
 
 /* Calls `visit` with the live entries of one bucket, and returns the next cursor. `visit` must not change the store. */

@@ -3,9 +3,9 @@
 #include "proto/frame.h"
 #include "server/store/apply.h"
 #include "server/store/change.h"
+#include "server/store/eviction/usage.h"
 #include "server/store/prefetch.h"
 #include "server/store/snapshot.h"
-#include "server/store/usage.h"
 
 static store_dataset *own(const dataset *dataset) { return CONTAINER_OF(dataset, store_dataset, dataset); }
 
@@ -85,8 +85,8 @@ static void take_over(store *store, struct store *loaded) {
     usage_take_loaded(store, loaded);
     store_flush_scripts(store);
     dictionary_walk walk = {0};
-    for (source *each; (each = dictionary_next(&loaded->sources.by_sha, &walk));)
-        store_load_script(store, dictionary_name(&loaded->sources.by_sha, each), each->text, each->is_kept);
+    for (cached_script *each; (each = dictionary_next(&loaded->scripts.by_sha, &walk));)
+        store_load_script(store, dictionary_name(&loaded->scripts.by_sha, each), each->text, each->is_kept);
     store_commit(store);
 }
 

@@ -1,7 +1,7 @@
 #include "server/store/sweep.h"
 
 #include "common/invariant.h"
-#include "server/store/collection/large.h"
+#include "server/store/types/large.h"
 
 enum { STEP_PARTS = 4 };
 

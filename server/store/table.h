@@ -7,7 +7,7 @@
  * says which buckets it touched. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 #include "server/store/buckets.h"
 
 /* Keys the hash, so that nobody outside the process can choose keys that collide. */

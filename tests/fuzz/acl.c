@@ -2,8 +2,8 @@
  * Words are separated by spaces, and a tab stands for a space inside a word.
  *
  * Rules that are refused must change nothing. What a user prints must make a user that prints and judges the same. */
-#include "server/clients/user.h"
-#include "server/commands/traits.h"
+#include "server/acl/user.h"
+#include "server/dispatch/traits.h"
 #include "tests/fuzz/nodes.h"
 
 static dispatcher *command_table(void) {

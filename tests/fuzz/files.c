@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "server/persist/survey.h"
+#include "server/persist/file_check.h"
 #include "tests/fuzz/records.h"
 
 enum { AS_IT_IS, IN_STEPS };
@@ -50,14 +50,14 @@ static void add_timed_message(author *author, step step, slice *input) {
         append_down(&author->frames, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));
         return;
     }
-    history_line line = {.count = 1};
+    lineage lineage = {.count = 1};
     history_make_id(line.histories[0].id, &(generator){0});
     if (step == ADD_FULL_WELCOME) author->offset = (uint64_t)take_number(input);
-    Wire__History newest = line_describe(&line, 0, author->offset);
+    Wire__History newest = lineage_describe(&line, 0, author->offset);
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.full_sync = step == ADD_FULL_WELCOME;
-    welcome.n_line = welcome.n_key_counts = 1;
-    welcome.line = &(Wire__History *){&newest};
+    welcome.n_lineage = welcome.n_key_counts = 1;
+    welcome.lineage = &(Wire__History *){&newest};
     welcome.key_counts = &(uint64_t){(uint64_t)take_number(input)};
     welcome.clock = &clock;
     append_down(&author->frames, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
@@ -113,14 +113,14 @@ typedef struct outcome {
     uint64_t kept_bytes, offset, digest;
 } outcome;
 
-/* Into a node that follows one which is not there, and so has a feed that is demoted. */
+/* Into a node that follows one which is not there, and so has a stream that is demoted. */
 static outcome load(cluster *cluster, scanner scanner) {
     cluster_follow(cluster, PRIMARY, REPLICA(0));
-    feed *feed = cluster_node(cluster, PRIMARY)->feed;
-    loader *loader = loader_create(feed, scanner, "input");
+    repl_stream *stream = cluster_node(cluster, PRIMARY)->stream;
+    loader *loader = loader_create(stream, scanner, "input");
     bool is_loaded = loader_step(loader, NEVER) == LOAD_DONE;
     EXPECT(is_loaded == !loader->problem.length);
-    outcome outcome = {is_loaded, loader->kept.bytes, feed_offset(feed), cluster_digest(cluster, PRIMARY)};
+    outcome outcome = {is_loaded, loader->kept.bytes, repl_stream_offset(stream), cluster_digest(cluster, PRIMARY)};
     loader_destroy(loader);
     return outcome;
 }
@@ -144,11 +144,11 @@ void fuzz_try(slice input) {
     cluster *cluster = nodes_start(0);
     outcome outcome = load(cluster, scanner_of_bytes(buffer_slice(&file)));
 
-    survey *survey =
-        survey_create(scanner_of_bytes(buffer_slice(&file)), "input", cluster_node(cluster, PRIMARY)->host.clock);
-    bool passes = loader_step(survey->loader, NEVER) == LOAD_DONE;
-    EXPECT(!outcome.is_loaded || (passes && feed_offset(survey->feed) == outcome.offset));
-    survey_destroy(survey);
+    file_check *check =
+        file_check_create(scanner_of_bytes(buffer_slice(&file)), "input", cluster_node(cluster, PRIMARY)->host.clock);
+    bool passes = loader_step(check->loader, NEVER) == LOAD_DONE;
+    EXPECT(!outcome.is_loaded || (passes && repl_stream_offset(check->stream) == outcome.offset));
+    file_check_destroy(check);
 
     if (outcome.is_loaded) {
         cluster_follow(cluster, PRIMARY, NOBODY);

@@ -36,14 +36,14 @@ static Wire__Clock read_clock(const node *node) {
 
 /* A full sync is of a history that has not been seen before. */
 static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
-    history_line line = replica->feed->line;
+    lineage lineage = replica->stream->lineage;
     if (is_full) history_make_id(line.histories[0].id, &(generator){(uint64_t)replica->clock.local_us});
-    Wire__History newest = line_describe(&line, 0, feed_offset(replica->feed));
+    Wire__History newest = lineage_describe(&line, 0, repl_stream_offset(replica->stream));
     Wire__Clock clock = read_clock(replica);
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.full_sync = is_full;
-    welcome.n_line = 1;
-    welcome.line = &(Wire__History *){&newest};
+    welcome.n_lineage = 1;
+    welcome.lineage = &(Wire__History *){&newest};
     welcome.clock = &clock;
     append_down(bytes, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
 }
@@ -85,12 +85,12 @@ static void try_downwards(slice input) {
     cluster_settle(cluster);
     cluster->machines[PRIMARY].is_frozen = true;
 
-    const feed *feed = cluster_node(cluster, MIDDLE)->feed;
+    const repl_stream *stream = cluster_node(cluster, MIDDLE)->stream;
     for (int steps = 0; input.length && steps < STEP_LIMIT; steps++) {
-        uint64_t resumes = feed->resumes;
+        uint64_t resumes = stream->resumes;
         step_down(cluster, take_byte(&input) % STEP_COUNT, &input);
         /* The input can claim two states for one offset of a history. No node that resumes there can tell. */
-        if (feed->resumes != resumes) cluster_boot(cluster, LAST, MIDDLE);
+        if (stream->resumes != resumes) cluster_boot(cluster, LAST, MIDDLE);
         nodes_expect_agreement(cluster, LAST, MIDDLE);
     }
     look_at_lag(cluster_node(cluster, MIDDLE));
@@ -192,10 +192,10 @@ static void offer_upward_seed(Wire__History *position) {
     below.name = "below:1";
     below.via = "between:1";
     below.lag_us = below.behind_bytes = below.resumes = below.full_syncs = below.state = below.sync_percent = 1;
-    Wire__Roll roll = WIRE__ROLL__INIT;
-    roll.n_replicas = 2;
-    roll.replicas = (Wire__ReplicaStatus *[]){&below, &below};
-    acknowledgement.roll = &roll;
+    Wire__ReplicaList list = WIRE__REPLICA_LIST__INIT;
+    list.n_replicas = 2;
+    list.replicas = (Wire__ReplicaStatus *[]){&below, &below};
+    acknowledgement.replicas = &list;
     Wire__ExpiredReport expired = WIRE__EXPIRED_REPORT__INIT;
     Wire__ReadsReport reads = WIRE__READS_REPORT__INIT;
     expired.n_databases = expired.n_keys = reads.n_databases = reads.n_lengths = 2;
@@ -265,8 +265,8 @@ void fuzz_prepare(void) {
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_FULL_WELCOME, SEND_CHUNK, SEND_RECORDS, SEND_SYNC_DONE, WAIT);
 
     cluster *cluster = start_primary();
-    const feed *feed = cluster_node(cluster, PRIMARY)->feed;
-    Wire__History position = line_describe(&feed->line, 0, feed->backlog.start);
+    const repl_stream *stream = cluster_node(cluster, PRIMARY)->stream;
+    Wire__History position = lineage_describe(&stream->lineage, 0, stream->backlog.start);
     offer_upward_seed(NULL);
     offer_upward_seed(&position);
     offer_real_stream(cluster);

@@ -82,8 +82,8 @@ void nodes_expect_agreement(cluster *cluster, int replica, int followed) {
     ck_assert_msg(!is_refusal, "The replica lost its link: %s", receiver->problem);
 
     if (receiver->state != FOLLOWING || !source->dataset.dataset.is_whole ||
-        feed_offset(receiver->feed) != feed_offset(source->feed) ||
-        strcmp(receiver->feed->line.histories[0].id, source->feed->line.histories[0].id) != 0)
+        repl_stream_offset(receiver->stream) != repl_stream_offset(source->stream) ||
+        strcmp(receiver->stream->lineage.histories[0].id, source->stream->lineage.histories[0].id) != 0)
         return;
     ck_assert_uint_eq(cluster_keys_held(cluster, replica), cluster_keys_held(cluster, followed));
     ck_assert_uint_eq(cluster_digest(cluster, replica), cluster_digest(cluster, followed));

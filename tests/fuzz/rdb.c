@@ -3,9 +3,9 @@
  * A RESTORE that is refused must change nothing. One that works must give what importing the same value gives, and what
  * DUMP and RESTORE make of that again. Commands must work on the result, and a replica must arrive at the same. */
 #include "proto/reply.h"
-#include "server/persist/crc64.h"
-#include "server/persist/import.h"
-#include "server/persist/rdb_format.h"
+#include "server/rdb/crc64.h"
+#include "server/rdb/format.h"
+#include "server/rdb/import.h"
 #include "tests/fuzz/nodes.h"
 
 typedef enum form {

@@ -1,7 +1,7 @@
 /* A temporary directory for a target whose parser reads files. It is removed when the process exits. */
 #pragma once
 
-#include "common/slice.h"
+#include "common/containers/slice.h"
 
 /* Makes it the current directory until scratch_leave, which empties it. libFuzzer's own paths may be relative. */
 void scratch_enter(void);

@@ -8,18 +8,18 @@ typedef struct state {
     uint64_t digest;
 } state;
 
-static bool is_on_line(const feed *feed, const history *position) {
+static bool is_on_line(const repl_stream *stream, const history *position) {
     Wire__History message = WIRE__HISTORY__INIT;
     message.id = field_of_slice(slice_of(position->id));
     message.end = position->end;
-    return line_holds(&feed->line, feed_offset(feed), &message);
+    return lineage_holds(&stream->lineage, repl_stream_offset(stream), &message);
 }
 
 /* NULL for an offset that its primary only passed in the middle of a turn. */
-static const state *state_at(const audit *audit, const feed *feed) {
+static const state *state_at(const audit *audit, const repl_stream *stream) {
     for (size_t i = BUFFER_COUNT(&audit->states, state); i-- > 0;) {
         const state *each = &BUFFER_ITEMS(&audit->states, state)[i];
-        if (each->position.end == feed_offset(feed) && is_on_line(feed, &each->position)) return each;
+        if (each->position.end == repl_stream_offset(stream) && is_on_line(stream, &each->position)) return each;
     }
     return NULL;
 }
@@ -37,25 +37,25 @@ static void check_link(const receiver *receiver, int number) {
 static void after_turn(void *context, int number) {
     audit *audit = context;
     const node *node = cluster_node(audit->cluster, number);
-    const feed *feed = node->feed;
+    const repl_stream *stream = node->stream;
     check_link(cluster_receiver(audit->cluster, number), number);
-    if (!node->dataset.dataset.is_whole || !feed->is_recording) {
+    if (!node->dataset.dataset.is_whole || !stream->is_recording) {
         audit->seen_offsets[number] = UINT64_MAX;
         return;
     }
-    if (audit->seen_offsets[number] == feed_offset(feed) && ++audit->turns % IDLE_TURNS) return;
-    audit->seen_offsets[number] = feed_offset(feed);
-    EXPECT(batch_is_empty(&feed->unsealed));
+    if (audit->seen_offsets[number] == repl_stream_offset(stream) && ++audit->turns % IDLE_TURNS) return;
+    audit->seen_offsets[number] = repl_stream_offset(stream);
+    EXPECT(batch_is_empty(&stream->unsealed));
 
-    const state *known = state_at(audit, feed);
+    const state *known = state_at(audit, stream);
     if (known) {
         if (known->digest != cluster_digest(audit->cluster, number))
-            ck_abort_msg("Node %d differs from its primary at offset %" PRIu64, number, feed_offset(feed));
-        audit->comparisons += !feed->is_primary;
-    } else if (feed->is_primary) {
+            ck_abort_msg("Node %d differs from its primary at offset %" PRIu64, number, repl_stream_offset(stream));
+        audit->comparisons += !stream->is_primary;
+    } else if (stream->is_primary) {
         state *added = BUFFER_PUSH(&audit->states, state);
-        *added = (state){feed->line.histories[0], cluster_digest(audit->cluster, number)};
-        added->position.end = feed_offset(feed);
+        *added = (state){stream->lineage.histories[0], cluster_digest(audit->cluster, number)};
+        added->position.end = repl_stream_offset(stream);
     }
 }
 

@@ -7,7 +7,7 @@ static const route slow = {.delay_us = 5000, .capacity_bytes = 32 * KIB};
 
 static node *primary_of(const cluster *c) { return cluster_node(c, PRIMARY); }
 
-static sender *link_of(const cluster *c) { return list_first(&primary_of(c)->feed->senders, sender, node); }
+static sender *link_of(const cluster *c) { return list_first(&primary_of(c)->stream->senders, sender, node); }
 
 static int64_t now_ms(const cluster *c) { return c->network.now_us / 1000; }
 
@@ -19,10 +19,10 @@ static void start_slow_sync(cluster *c) {
 
 static void expect_sync_within_three_times_the_data(cluster *c) {
     const sender *link = link_of(c);
-    uint64_t record_bytes = feed_offset(link->feed) - link->scan.start_offset;
+    uint64_t record_bytes = repl_stream_offset(link->stream) - link->scan.start_offset;
     ck_assert_uint_le(record_bytes + link->scan.cut_bytes, 3 * primary_of(c)->store->used.bytes);
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(link->feed->full_syncs, 1);
+    ck_assert_uint_eq(link->stream->full_syncs, 1);
 }
 
 START_TEST(a_sync_ends_although_the_writes_fill_its_link) {
@@ -83,7 +83,7 @@ static void expect_save_within_three_times_the_data(int turns_per_job) {
     cluster_fill(c, PRIMARY, "key", 8000, "#1000");
     persist *persist = primary_of(c)->persist;
     slow_disk disk = {c, .turns_per_job = turns_per_job};
-    persist->host.writers = (writer_host){primary_of(c)->feed, queue_job, &disk};
+    persist->host.writers = (writer_host){primary_of(c)->stream, queue_job, &disk};
     c->after_turn = run_disk;
     c->context = &disk;
 
@@ -114,7 +114,7 @@ static void fill_for_storm(cluster *c, int count) {
     cluster_fill(c, PRIMARY, prefix, count, rest);
     cluster_settle(c);
     ck_assert_uint_eq(cluster_keys_held(c, REPLICA(0)), count);
-    ck_assert_uint_gt(count * sizeof prefix, primary_of(c)->feed->lag_limit_bytes);
+    ck_assert_uint_gt(count * sizeof prefix, primary_of(c)->stream->lag_limit_bytes);
 }
 
 static int64_t duration_of_storm_ms(cluster *c) {
@@ -131,7 +131,7 @@ START_TEST(a_storm_waits_for_a_replica_that_is_reading) {
     *cluster_route(c, PRIMARY, REPLICA(0)) = (route){.delay_us = 5000, .capacity_bytes = 256 * KIB};
     ck_assert_int_gt(duration_of_storm_ms(c), 100);
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(primary_of(c)->feed->full_syncs + primary_of(c)->feed->resumes, 1);
+    ck_assert_uint_eq(primary_of(c)->stream->full_syncs + primary_of(c)->stream->resumes, 1);
     cluster_stop(c);
 }
 END_TEST
@@ -182,7 +182,7 @@ START_TEST(only_writes_that_are_far_larger_than_their_requests_wait_for_a_replic
     cluster *c = cluster_start(.replicas = 1, .flags = "--buffer-allowance 16mb");
     ck_assert_int_gt(duration_of_writes_ms(c, "COPY large copy REPLACE"), 100);
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(primary_of(c)->feed->full_syncs + primary_of(c)->feed->resumes, 1);
+    ck_assert_uint_eq(primary_of(c)->stream->full_syncs + primary_of(c)->stream->resumes, 1);
 
     cluster_advance_ms(c, 11000);
     ck_assert_int_lt(duration_of_writes_ms(c, "SET copy #1000000"), 100);
@@ -192,15 +192,15 @@ END_TEST
 
 START_TEST(a_replica_is_dropped_at_the_output_limits_that_are_set) {
     cluster *c = cluster_start(.replicas = 1);
-    feed *feed = primary_of(c)->feed;
+    repl_stream *stream = primary_of(c)->stream;
     cluster_run(c, PRIMARY, "CONFIG SET client-output-buffer-limit \"replica 8mb 2mb 3\"");
     for (int megabytes = 5; megabytes <= 10; megabytes += 5) {
         cluster_cut(c, PRIMARY, REPLICA(0));
         cluster_fill(c, PRIMARY, "key", megabytes, "#1000000");
         cluster_advance_ms(c, 2900);
-        ck_assert(list_is_empty(&feed->senders) == (megabytes > 8));
+        ck_assert(list_is_empty(&stream->senders) == (megabytes > 8));
         cluster_advance_ms(c, 1300);
-        ck_assert(list_is_empty(&feed->senders));
+        ck_assert(list_is_empty(&stream->senders));
         cluster_heal(c);
         cluster_expect_same_data(c);
     }

@@ -1,10 +1,10 @@
 /* A client at one end of a wire. It takes commands as lines, and shows replies as text. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/list.h"
+#include "common/containers/buffer.h"
+#include "common/containers/list.h"
+#include "common/net/transport.h"
 #include "common/random.h"
-#include "common/transport.h"
 
 typedef struct caller {
     list_node node;

@@ -226,7 +226,7 @@ static bool is_catching_up(cluster *cluster, int node) {
         return false;
     const receiver *receiver = cluster_receiver(cluster, node);
     return !receiver || receiver->state != FOLLOWING || *receiver->link.ended ||
-           feed_offset(receiver->feed) != feed_offset(cluster_node(cluster, followed)->feed);
+           repl_stream_offset(receiver->stream) != repl_stream_offset(cluster_node(cluster, followed)->stream);
 }
 
 static bool is_settled(cluster *cluster) {

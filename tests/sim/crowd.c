@@ -15,7 +15,7 @@ static int below(crowd *crowd, int bound) { return (int)random_below(&crowd->ran
 
 static uint64_t term_led(const crowd *crowd, int node) {
     const cluster *cluster = cluster_of(crowd);
-    return leads_voters(cluster, node) ? cluster_node(cluster, node)->feed->standing.council.term : 0;
+    return leads_voters(cluster, node) ? cluster_node(cluster, node)->stream->vote_state.voter_set.term : 0;
 }
 
 static void hang_up(visitor *visitor) {

@@ -17,16 +17,17 @@ static outcome load(slice file) {
     clock_start(&clock, system_clock);
     replication_options options = {0};
     logger logger = {0};
-    feed *feed = feed_create((replication_host){&options, &dataset.dataset, &clock, &logger}, &(generator){1});
-    feed_demote(feed);
+    repl_stream *stream =
+        repl_stream_create((replication_host){&options, &dataset.dataset, &clock, &logger}, &(generator){1});
+    repl_stream_demote(stream);
 
-    loader *loader = loader_create(feed, scanner_of_bytes(file), "the-file");
+    loader *loader = loader_create(stream, scanner_of_bytes(file), "the-file");
     outcome result = {.is_loaded = loader_step(loader, NEVER) == LOAD_DONE};
     result.digest = store_digest(data->store);
     result.kept_bytes = loader->kept.bytes;
     snprintf(result.problem, sizeof result.problem, "%s", buffer_text(&loader->problem));
     loader_destroy(loader);
-    feed_destroy(feed);
+    repl_stream_destroy(stream);
     fixture_destroy(data);
     return result;
 }

@@ -47,14 +47,14 @@ static route *route_from(simulation *simulation, int node) {
     return cluster_route(simulation->cluster, node, other);
 }
 
-static bool has_forgotten(const simulation *simulation, int node) {
+static bool may_lack_acknowledged_writes(const simulation *simulation, int node) {
     const struct node *found = cluster_node(simulation->cluster, node);
-    return !found || found->feed->standing.has_forgotten;
+    return !found || found->stream->vote_state.may_lack_acknowledged_writes;
 }
 
 static bool is_another_behind(const simulation *simulation, int node) {
     for (int i = 0; i < simulation->nodes; i++)
-        if (i != node && has_forgotten(simulation, i)) return true;
+        if (i != node && may_lack_acknowledged_writes(simulation, i)) return true;
     return false;
 }
 
@@ -201,12 +201,12 @@ static bool is_healthy(const simulation *simulation, int64_t since_ms) {
     if (simulation->sentinel.chosen != NOBODY || !leads_voters(cluster, primary) ||
         simulation->crowd.acknowledged_ms < since_ms)
         return false;
-    const feed *leader = cluster_node(cluster, primary)->feed;
+    const repl_stream *leader = cluster_node(cluster, primary)->stream;
     for (int i = 0; i < simulation->nodes; i++) {
         const node *node = cluster_node(cluster, i);
-        if (node->feed->standing.has_forgotten || campaign_is_running(&node->failover.campaign) ||
-            node->feed->standing.promised != leader->standing.council.term ||
-            feed_offset(node->feed) != feed_offset(leader))
+        if (node->stream->vote_state.may_lack_acknowledged_writes || election_is_running(&node->failover.election) ||
+            node->stream->vote_state.voted_term != leader->vote_state.voter_set.term ||
+            repl_stream_offset(node->stream) != repl_stream_offset(leader))
             return false;
         if (i != primary && (followed_by(cluster, i) != primary || node->role.receiver->state != FOLLOWING))
             return false;

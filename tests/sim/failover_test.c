@@ -25,7 +25,8 @@ static bool follows(const cluster *c, int node, int followed) {
 }
 
 static bool is_voter(const cluster *c, int node, int leader) {
-    return council_includes(&cluster_node(c, leader)->feed->standing.council, cluster_node(c, node)->feed->standing.id);
+    return voter_set_includes(&cluster_node(c, leader)->stream->vote_state.voter_set,
+                              cluster_node(c, node)->stream->vote_state.id);
 }
 
 START_TEST(primary_that_restarts_empty_recovers_from_its_replica) {
@@ -64,7 +65,7 @@ START_TEST(planned_switch_needs_no_full_sync) {
     sentinel_order(&sentinel, REPLICA(0), NOBODY);
     CLUSTER_AWAIT(c, follows(c, PRIMARY, REPLICA(0)) && follows(c, REPLICA(1), REPLICA(0)));
     ck_assert_str_eq(ask(c, REPLICA(0), "INCR last"), "2");
-    ck_assert_uint_eq(cluster_node(c, REPLICA(0))->feed->full_syncs, 0);
+    ck_assert_uint_eq(cluster_node(c, REPLICA(0))->stream->full_syncs, 0);
     cluster_stop(c);
 }
 END_TEST
@@ -75,8 +76,8 @@ START_TEST(absent_voter_is_replaced) {
     int spare = REPLICA(0);
     while (is_voter(c, spare, PRIMARY)) spare++;
     cluster_crash(c, spare % 3 + 1);
-    CLUSTER_AWAIT(c,
-                  is_voter(c, spare, PRIMARY) && cluster_node(c, spare)->feed->standing.council.count == VOTER_COUNT);
+    CLUSTER_AWAIT(c, is_voter(c, spare, PRIMARY) &&
+                         cluster_node(c, spare)->stream->vote_state.voter_set.count == VOTER_COUNT);
     cluster_crash(c, (spare + 1) % 3 + 1);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "INCR first"), "2");
     cluster_stop(c);
@@ -131,7 +132,7 @@ END_TEST
 START_TEST(voter_that_has_not_heard_of_its_seat_still_votes) {
     cluster *c = cluster_start(.replicas = 2, .flags = "--recover-from-replicas yes", .has_disks = true);
     sentinel_start(c, 0);
-    CLUSTER_AWAIT(c, cluster_node(c, REPLICA(1))->feed->standing.can_vote);
+    CLUSTER_AWAIT(c, cluster_node(c, REPLICA(1))->stream->vote_state.can_vote);
     cluster_route(c, PRIMARY, REPLICA(1))->deaf_machines = 1U << REPLICA(1);
     CLUSTER_AWAIT(c, failover_has_voters(cluster_node(c, PRIMARY)));
     ck_assert_str_eq(cluster_run(c, PRIMARY, "SET first 1"), "OK");
@@ -158,7 +159,7 @@ START_TEST(successor_that_guessed_its_clock_from_a_file_takes_the_true_one) {
     cluster_step_wall_ms(c, REPLICA(0), HOUR_MS);
     cluster_boot(c, REPLICA(0), REPLICA(2)); /* nobody is there: the old primary could recall it, and win instead */
     sentinel_order(&sentinel, REPLICA(0), NOBODY);
-    CLUSTER_AWAIT(c, campaign_is_running(&cluster_node(c, REPLICA(0))->failover.campaign));
+    CLUSTER_AWAIT(c, election_is_running(&cluster_node(c, REPLICA(0))->failover.election));
     c->machines[PRIMARY].is_frozen = false;
     CLUSTER_AWAIT(c, leads_voters(c, REPLICA(0)));
     ck_assert_str_eq(ask(c, REPLICA(0), "GET lease"), "1");
@@ -198,7 +199,7 @@ START_TEST(primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from
 }
 END_TEST
 
-START_TEST(promise_begins_only_when_every_replica_knows_of_the_voters) {
+START_TEST(vote_reply_begins_only_when_every_replica_knows_of_the_voters) {
     for (int deaf = REPLICA(0); deaf <= REPLICA(2); deaf++) {
         cluster *c = cluster_start(.replicas = 3, .has_disks = true);
         sentinel_start(c, 0);
@@ -216,7 +217,7 @@ START_TEST(promise_begins_only_when_every_replica_knows_of_the_voters) {
 }
 END_TEST
 
-SUITE("failover/stories", promise_begins_only_when_every_replica_knows_of_the_voters,
+SUITE("failover/stories", vote_reply_begins_only_when_every_replica_knows_of_the_voters,
       primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from_its_replicas,
       successor_that_guessed_its_clock_from_a_file_takes_the_true_one, clock_that_stands_still_runs_on_at_a_promotion,
       voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,

@@ -18,7 +18,7 @@ static int64_t staleness_ms(cluster *c, int node) {
 static replica_status status_of(cluster *c, int viewer, int replica) {
     cluster_run(c, viewer, "PING");
     buffer statuses = {0};
-    roll_call(cluster_node(c, viewer)->feed, &statuses);
+    replica_registry_list(cluster_node(c, viewer)->stream, &statuses);
     replica_status found = {0};
     for (size_t i = 0; i < BUFFER_COUNT(&statuses, replica_status); i++) {
         const replica_status *each = &BUFFER_ITEMS(&statuses, replica_status)[i];
@@ -75,7 +75,7 @@ START_TEST(a_frozen_replica_lags_by_its_time_whatever_the_wall_clocks_say) {
     ck_assert_int_eq(lag_ms(c, PRIMARY, REPLICA(0)), 0);
     const histogram *delays_us = status_of(c, PRIMARY, REPLICA(0)).delays_us;
     EXPECT_BETWEEN(histogram_percentile(delays_us, 100) / 1000, 2990, 3500);
-    EXPECT_BETWEEN(histogram_percentile(&cluster_node(c, REPLICA(0))->feed->staleness_peaks_us, 100) / 1000, 3000,
+    EXPECT_BETWEEN(histogram_percentile(&cluster_node(c, REPLICA(0))->stream->staleness_peaks_us, 100) / 1000, 3000,
                    3500);
     ck_assert_uint_le(histogram_percentile(status_of(c, PRIMARY, REPLICA(1)).delays_us, 90), 2000);
     cluster_stop(c);
@@ -120,8 +120,8 @@ START_TEST(a_primary_without_its_voters_vouches_for_nothing) {
     sentinel_start(c, 0);
     CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
     int bystander = REPLICA(0);
-    const council *council = &cluster_node(c, PRIMARY)->feed->standing.council;
-    while (council_includes(council, cluster_node(c, bystander)->feed->standing.id)) bystander++;
+    const voter_set *voter_set = &cluster_node(c, PRIMARY)->stream->vote_state.voter_set;
+    while (voter_set_includes(voter_set, cluster_node(c, bystander)->stream->vote_state.id)) bystander++;
     for (int i = 0; i < 3; i++)
         if (REPLICA(i) != bystander) cluster_cut(c, PRIMARY, REPLICA(i));
     cluster_advance_ms(c, 4000);
@@ -239,7 +239,7 @@ START_TEST(a_replica_that_cannot_tell_the_age_of_its_file_waits_for_its_primary)
     cluster_heal(c);
     cluster_settle(c);
     ck_assert_str_eq(cluster_run(c, REPLICA(0), "MGET key lease"), "[value, (nil)]");
-    ck_assert_uint_eq(cluster_node(c, PRIMARY)->feed->resumes, 1);
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->stream->resumes, 1);
     cluster_stop(c);
 }
 END_TEST
@@ -331,7 +331,7 @@ END_TEST
 START_TEST(idle_replicas_are_told_together_and_answer_every_third_heartbeat) {
     cluster *c = cluster_start(.replicas = 3);
     cluster_advance_ms(c, 1000);
-    const list_node *senders = &cluster_node(c, PRIMARY)->feed->senders;
+    const list_node *senders = &cluster_node(c, PRIMARY)->stream->senders;
     int64_t longest_silence_ms = 0;
     for (int ms = 0; ms < 2000; ms++) {
         cluster_advance_ms(c, 1);

@@ -9,12 +9,12 @@ static uint64_t evicted(const cluster *c) { return cluster_node(c, PRIMARY)->sto
 
 START_TEST(lowering_the_limit_evicts_in_slices_and_forces_no_resync) {
     cluster *c = cluster_start(.replicas = 1, .flags = "--maxmemory 512mb --maxmemory-policy allkeys-lru");
-    const feed *feed = cluster_node(c, PRIMARY)->feed;
+    const repl_stream *stream = cluster_node(c, PRIMARY)->stream;
     cluster_fill(c, PRIMARY, "small", 100 * 1000, "value");
     cluster_settle(c);
     cluster_cut(c, PRIMARY, REPLICA(0));
     cluster_fill(c, PRIMARY, "large", 200, "#100000");
-    ck_assert_uint_gt(feed_longest_lag_bytes(feed), 16 * MIB);
+    ck_assert_uint_gt(repl_stream_longest_lag_bytes(stream), 16 * MIB);
 
     ck_assert_str_eq(cluster_run(c, PRIMARY, "CONFIG SET maxmemory 1mb buffer-allowance 16mb"), "OK");
     cluster_advance_ms(c, 10);
@@ -27,9 +27,9 @@ START_TEST(lowering_the_limit_evicts_in_slices_and_forces_no_resync) {
     }
     ck_assert_int_gt(rounds, 3);
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(feed->full_syncs + feed->resumes, 1);
+    ck_assert_uint_eq(stream->full_syncs + stream->resumes, 1);
     cluster_advance_ms(c, 200);
-    ck_assert_uint_le(feed->lag_limit_bytes, 16 * MIB);
+    ck_assert_uint_le(stream->lag_limit_bytes, 16 * MIB);
     cluster_stop(c);
 }
 END_TEST

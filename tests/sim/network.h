@@ -1,10 +1,10 @@
 /* Connections in memory, with the habits of TCP: bounded buffers, delay, reads of any size, stalls and resets. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/list.h"
+#include "common/containers/buffer.h"
+#include "common/containers/list.h"
+#include "common/net/transport.h"
 #include "common/random.h"
-#include "common/transport.h"
 
 /* The path between two machines. Zeroed, it is quick and holds what a socket usually does. */
 typedef struct route {

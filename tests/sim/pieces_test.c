@@ -122,7 +122,7 @@ START_TEST(values_that_change_while_sent_in_pieces_arrive_whole) {
     cluster_expect_same_data(c);
     ck_assert_int_gt(overlaps, 0);
     /* A replica that finds its data wrong syncs anew. */
-    ck_assert_uint_eq(cluster_node(c, source)->feed->full_syncs, 1);
+    ck_assert_uint_eq(cluster_node(c, source)->stream->full_syncs, 1);
     cluster_stop(c);
 }
 END_TEST

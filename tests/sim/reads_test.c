@@ -15,7 +15,7 @@ static const char *const policies[] = {
 
 enum { POLICY_COUNT = sizeof policies / sizeof *policies };
 
-static const read_counters *reports_of(const cluster *c, int node) { return &cluster_node(c, node)->feed->reads; }
+static const read_counters *reports_of(const cluster *c, int node) { return &cluster_node(c, node)->stream->reads; }
 
 static const char *run_on_keys(cluster *c, int node, const char *command, const char *prefix, int count) {
     buffer line = {0};
@@ -195,7 +195,7 @@ START_TEST(reports_do_not_pile_up_in_front_of_acknowledgements) {
         run_on_keys(c, REPLICA(0), "MGET", "key", 1000);
         cluster_advance_ms(c, 5);
     }
-    ck_assert_uint_le(cluster_receiver(c, REPLICA(0))->reads.sent_bytes, (uint64_t)2 * READS_LIMIT_BYTES);
+    ck_assert_uint_le(cluster_receiver(c, REPLICA(0))->read_reports.sent_bytes, (uint64_t)2 * READS_LIMIT_BYTES);
     ck_assert_uint_gt(reports_of(c, REPLICA(0))->dropped, 10000);
 
     c->machines[PRIMARY].is_frozen = false;

@@ -24,7 +24,7 @@ static void open_link(recorder *recorder, cluster *cluster, int node) {
     buffer request = {0};
     frame_append(&request, &message.base);
     recorder->is_open = true;
-    feed_accept(cluster_node(cluster, node)->feed, &recorder->transport, SLICE(""), buffer_slice(&request));
+    repl_stream_accept(cluster_node(cluster, node)->stream, &recorder->transport, SLICE(""), buffer_slice(&request));
     buffer_free(&request);
 
     const sender *link = CONTAINER_OF(recorder->transport.owner, sender, link);

@@ -4,7 +4,7 @@
 /* About 6 MB a second. */
 static const route slow = {.delay_us = 5000, .capacity_bytes = 32 * KIB};
 
-static const feed *feed_of(const cluster *c, int node) { return cluster_node(c, node)->feed; }
+static const repl_stream *stream_of(const cluster *c, int node) { return cluster_node(c, node)->stream; }
 
 static bool is_in(const cluster *c, int node, receiver_state state) {
     return cluster_receiver(c, node) && cluster_receiver(c, node)->state == state;
@@ -36,9 +36,9 @@ START_TEST(a_sync_under_heavy_writes_finishes_once) {
         cluster_run(c, PRIMARY, "SET key:%d #3000", i);
         cluster_advance_ms(c, 1);
     }
-    ck_assert_uint_gt(feed_offset(feed_of(c, PRIMARY)), MIB);
+    ck_assert_uint_gt(repl_stream_offset(stream_of(c, PRIMARY)), MIB);
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs, 1);
+    ck_assert_uint_eq(stream_of(c, PRIMARY)->full_syncs, 1);
     cluster_stop(c);
 }
 END_TEST
@@ -99,8 +99,8 @@ START_TEST(a_broken_link_resumes_as_long_as_the_backlog_reaches) {
         cluster_fill(c, PRIMARY, "key", round ? 2000 : 500, "#1000");
         cluster_heal(c);
         cluster_expect_same_data(c);
-        ck_assert_uint_eq(feed_of(c, PRIMARY)->resumes, 1);
-        ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs, 1 + round);
+        ck_assert_uint_eq(stream_of(c, PRIMARY)->resumes, 1);
+        ck_assert_uint_eq(stream_of(c, PRIMARY)->full_syncs, 1 + round);
     }
     cluster_stop(c);
 }
@@ -118,8 +118,8 @@ START_TEST(after_a_promotion_only_a_node_that_went_further_syncs_anew) {
 
     cluster_expect_same_data(c);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "EXISTS shared later lost"), "2");
-    ck_assert_uint_eq(feed_of(c, REPLICA(0))->resumes, 1);
-    ck_assert_uint_eq(feed_of(c, REPLICA(0))->full_syncs, 1);
+    ck_assert_uint_eq(stream_of(c, REPLICA(0))->resumes, 1);
+    ck_assert_uint_eq(stream_of(c, REPLICA(0))->full_syncs, 1);
     cluster_stop(c);
 }
 END_TEST
@@ -133,10 +133,10 @@ START_TEST(a_new_primary_keeps_its_backlog_for_the_replicas_that_come_late) {
     cluster_advance_ms(c, 4000);
     cluster_follow(c, REPLICA(1), REPLICA(0));
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(feed_of(c, REPLICA(0))->full_syncs, 0);
+    ck_assert_uint_eq(stream_of(c, REPLICA(0))->full_syncs, 0);
 
     cluster_advance_ms(c, 1100);
-    ck_assert_uint_eq(feed_offset(feed_of(c, REPLICA(0))) - feed_of(c, REPLICA(0))->backlog.start, 1000);
+    ck_assert_uint_eq(repl_stream_offset(stream_of(c, REPLICA(0))) - stream_of(c, REPLICA(0))->backlog.start, 1000);
     cluster_stop(c);
 }
 END_TEST
@@ -156,7 +156,7 @@ END_TEST
 START_TEST(one_oversized_batch_drops_nobody) {
     cluster *c = cluster_start(.replicas = 1, .flags = "--buffer-allowance 16mb");
     for (int megabytes = 25; megabytes >= 20; megabytes -= 5) {
-        ck_assert_uint_gt(megabytes * MIB, feed_of(c, PRIMARY)->lag_limit_bytes);
+        ck_assert_uint_gt(megabytes * MIB, stream_of(c, PRIMARY)->lag_limit_bytes);
         cluster_cut(c, PRIMARY, REPLICA(0));
         ck_assert_str_eq(cluster_run(c, PRIMARY, "SET large #%zu", megabytes * MIB), "OK");
         cluster_run(c, PRIMARY, "INCR small");
@@ -164,7 +164,7 @@ START_TEST(one_oversized_batch_drops_nobody) {
         cluster_heal(c);
         cluster_expect_same_data(c);
     }
-    ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs + feed_of(c, PRIMARY)->resumes, 1);
+    ck_assert_uint_eq(stream_of(c, PRIMARY)->full_syncs + stream_of(c, PRIMARY)->resumes, 1);
     cluster_stop(c);
 }
 END_TEST
@@ -176,11 +176,11 @@ START_TEST(a_frozen_replica_falls_out_within_the_allowance) {
         cluster_run(c, PRIMARY, "SET key #100000");
         ck_assert_uint_le(cluster_node(c, PRIMARY)->account.links.bytes, 17 * MIB);
     }
-    ck_assert(list_is_empty(&feed_of(c, PRIMARY)->senders));
+    ck_assert(list_is_empty(&stream_of(c, PRIMARY)->senders));
 
     c->machines[REPLICA(0)].is_frozen = false;
     cluster_expect_same_data(c);
-    ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs, 2);
+    ck_assert_uint_eq(stream_of(c, PRIMARY)->full_syncs, 2);
     cluster_stop(c);
 }
 END_TEST
@@ -197,7 +197,7 @@ static void expect_only_the_link_to_end(int from, int to, slice bytes, const cha
     ck_assert_str_eq(cluster_run(c, REPLICA(0), "GET key"), "value");
     cluster_expect_same_data(c);
     ck_assert_uint_eq(cluster_digest(c, PRIMARY), digest);
-    ck_assert_uint_eq(feed_of(c, PRIMARY)->full_syncs, 1);
+    ck_assert_uint_eq(stream_of(c, PRIMARY)->full_syncs, 1);
     cluster_stop(c);
 }
 
@@ -258,7 +258,7 @@ START_TEST(records_that_leave_a_collection_empty_are_refused) {
     }
 
     store *source = cluster_node(c, PRIMARY)->store;
-    place hollow = store_locate(source, 0, SLICE("new"));
+    key_ref hollow = store_locate(source, 0, SLICE("new"));
     store_create_collection(&hollow, TYPE_SET, NEVER);
     CLUSTER_AWAIT(c, strcmp(receiver->problem, "its snapshot holds an empty collection") == 0);
     cluster_run(c, PRIMARY, "DEL new");

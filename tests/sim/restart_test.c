@@ -102,8 +102,8 @@ START_TEST(replicas_of_a_restarted_primary_resume_unless_they_are_ahead_of_its_f
     cluster_fill(c, PRIMARY, "later", 10, "value");
     cluster_expect_same_data(c);
     ck_assert_uint_eq(cluster_keys_held(c, REPLICA(0)), 1011);
-    ck_assert_uint_eq(cluster_node(c, PRIMARY)->feed->resumes, 1);
-    ck_assert_uint_eq(cluster_node(c, PRIMARY)->feed->full_syncs, 1);
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->stream->resumes, 1);
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->stream->full_syncs, 1);
     finish(c, disk, log);
 }
 END_TEST
@@ -125,7 +125,7 @@ START_TEST(restarted_replica_serves_its_data_and_resumes) {
     cluster_heal(c);
     cluster_expect_same_data(c);
     expect_ttl(c, REPLICA(0), "lock", 100);
-    ck_assert_uint_eq(cluster_node(c, PRIMARY)->feed->full_syncs, 1);
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->stream->full_syncs, 1);
     finish(c, disk, log);
 }
 END_TEST
@@ -145,7 +145,7 @@ START_TEST(former_primary_serves_its_file_only_once_the_new_one_vouches) {
     cluster_heal(c);
     cluster_settle(c);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "GET key"), "value");
-    ck_assert_uint_eq(cluster_node(c, REPLICA(0))->feed->full_syncs, 0);
+    ck_assert_uint_eq(cluster_node(c, REPLICA(0))->stream->full_syncs, 0);
     finish(c, disk, file);
 }
 END_TEST

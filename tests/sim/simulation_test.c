@@ -33,9 +33,9 @@ static bool leads_to_primary(const simulation *simulation, int node, int avoided
     return node == simulation->primary;
 }
 
-static int node_to_follow(simulation *simulation, int follower) {
+static int node_to_follow(simulation *simulation, int registered) {
     int chosen = below(simulation, NODES);
-    return leads_to_primary(simulation, chosen, follower) ? chosen : simulation->primary;
+    return leads_to_primary(simulation, chosen, registered) ? chosen : simulation->primary;
 }
 
 static void run_commands(simulation *simulation) {
@@ -57,7 +57,8 @@ typedef struct sighting {
 
 static sighting look_at(const node *node, int database, slice key) {
     const entry *entry = store_locate(node->store, database, key).entry;
-    return (sighting){entry != NULL, feed_offset(node->feed), entry ? entry_deadline_ms(entry) : 0, node->clock.now.ms};
+    return (sighting){entry != NULL, repl_stream_offset(node->stream), entry ? entry_deadline_ms(entry) : 0,
+                      node->clock.now.ms};
 }
 
 /* The reply is judged only if no record came while the command was under way. */
@@ -179,9 +180,9 @@ static void expect_convergence(simulation *simulation) {
     cluster_advance_ms(cluster, 1000);
     cluster_expect_same_data(cluster);
 
-    const dictionary *scripts = &cluster_node(cluster, simulation->primary)->store->sources.by_sha;
+    const dictionary *scripts = &cluster_node(cluster, simulation->primary)->store->scripts.by_sha;
     for (int i = 0; i < NODES; i++) {
-        ck_assert_uint_eq(dictionary_count(&cluster_node(cluster, i)->store->sources.by_sha),
+        ck_assert_uint_eq(dictionary_count(&cluster_node(cluster, i)->store->scripts.by_sha),
                           dictionary_count(scripts));
         ck_assert_int_le(llabs(clock_lead_us(cluster, i) - clock_lead_us(cluster, simulation->primary)), 2000);
     }

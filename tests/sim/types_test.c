@@ -60,10 +60,10 @@ START_TEST(it_is_evicted_to_make_room) {
 END_TEST
 
 static void expect_small_record(cluster *c, const char *command) {
-    const feed *feed = cluster_node(c, PRIMARY)->feed;
-    uint64_t before = feed_offset(feed);
+    const repl_stream *stream = cluster_node(c, PRIMARY)->stream;
+    uint64_t before = repl_stream_offset(stream);
     cluster_run(c, PRIMARY, "%s", command);
-    uint64_t bytes = feed_offset(feed) - before;
+    uint64_t bytes = repl_stream_offset(stream) - before;
     ck_assert_msg(bytes > 0 && bytes < RECORD_LIMIT_BYTES, "%s took %" PRIu64 " bytes", command, bytes);
 }
 

@@ -1,7 +1,7 @@
 /* Random commands for the simulation, over few enough keys that they keep meeting. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 #include "common/random.h"
 
 /* The keys are k0, k1 and so on. */

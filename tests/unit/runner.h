@@ -7,8 +7,8 @@
 
 #include <check.h>
 
+#include "common/containers/slice.h"
 #include "common/random.h"
-#include "common/slice.h"
 
 /* Runs each test once for every `_i` from `first` up to, but without, `end`. `tests` ends in NULL. */
 void runner_add(const char *suite_name, const TTest *const *tests, int first, int end);

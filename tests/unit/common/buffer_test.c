@@ -1,4 +1,4 @@
-#include "common/buffer.h"
+#include "common/containers/buffer.h"
 
 #include "tests/unit/runner.h"
 

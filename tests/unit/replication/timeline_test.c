@@ -1,4 +1,4 @@
-#include "replication/timeline.h"
+#include "replication/lag/timeline.h"
 
 #include "tests/unit/runner.h"
 

@@ -54,7 +54,7 @@ static const char *const statements[] = {
 typedef struct rig {
     fixture *fixture;
     dispatcher *dispatcher;
-    overseer overseer;
+    stats_hooks stats;
     script_options options;
     cluster_clock clock;
     logger silent;
@@ -67,12 +67,12 @@ typedef struct rig {
 /* The step must be small: the cluster clock reads again for as long as two readings lie far apart. */
 static int64_t read_time(void *context) { return ((rig *)context)->time_us += 200; }
 
-static void run_unmeasured(overseer *overseer, call *call) {
-    (void)overseer;
+static void run_unmeasured(stats_hooks *stats, call *call) {
+    (void)stats;
     dispatcher_execute(call);
 }
 
-static void ignore_error(overseer *overseer, const call *call, slice error) { (void)overseer, (void)call, (void)error; }
+static void ignore_error(stats_hooks *stats, const call *call, slice error) { (void)stats, (void)call, (void)error; }
 
 static slice ask(rig *rig, session *session, const slice *args, size_t count) {
     session->reply.bytes.length = 0;
@@ -108,9 +108,9 @@ static slice run_random_script(rig *rig, generator *random, bool is_endless) {
 
 static void start(rig *rig, generator *random) {
     *rig = (struct rig){fixture_create(random, (store_options){0}), .options.busy_after_ms = 1};
-    rig->overseer = (overseer){run_unmeasured, .note_error = ignore_error};
+    rig->stats = (stats_hooks){run_unmeasured, .note_error = ignore_error};
     rig->dispatcher = dispatcher_create(rig->fixture->store, NULL);
-    rig->dispatcher->overseer = &rig->overseer;
+    rig->dispatcher->stats = &rig->stats;
     register_data_commands(rig->dispatcher);
     session_init(&rig->caller, NULL);
     session_init(&rig->killer, NULL);

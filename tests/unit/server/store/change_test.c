@@ -5,7 +5,7 @@ static char letters[3 * LARGE_VALUE];
 
 static int random_database(generator *random) { return (int)random_below(random, FIXTURE_DATABASES); }
 
-static place random_place(store *store, generator *random) {
+static key_ref random_place(store *store, generator *random) {
     int database = random_database(random);
     return store_find(store, database, numbered_key(random_below(random, 30)), FIND_TO_WRITE | FIND_USED);
 }
@@ -16,27 +16,27 @@ static size_t random_length(generator *random) {
 }
 
 /* Enough changes in a row to take a collection past the size at which it leaves its entry. */
-static void change_collection(place *place, generator *random) {
-    value_type type = place->entry ? place->entry->type : (value_type)(1 + random_below(random, TYPE_COUNT - 1));
+static void change_collection(key_ref *ref, generator *random) {
+    value_type type = ref->entry ? ref->entry->type : (value_type)(1 + random_below(random, TYPE_COUNT - 1));
     for (uint64_t left = random_below(random, one_in(random, 8) ? 300 : 5); left; left--) {
         member some = {{letters + random_below(random, 300), one_in(random, 200) ? 600 : 3},
                        {letters, random_below(random, 200)},
                        (double)random_below(random, 9)};
-        size_t count = collection_count(place->entry), position = random_below(random, count + 1);
+        size_t count = collection_count(ref->entry), position = random_below(random, count + 1);
         size_t most = one_in(random, 10) ? 100 : 3;
         if (type == TYPE_LIST && one_in(random, 8))
-            store_remove_elements(place, position, MIN(count - position, most));
+            store_remove_elements(ref, position, MIN(count - position, most));
         else if (type == TYPE_LIST)
-            store_insert_element(place, position, some.name);
+            store_insert_element(ref, position, some.name);
         else if (one_in(random, 4))
-            store_remove_member(place, some.name);
+            store_remove_member(ref, some.name);
         else
-            store_put_member(place, type, &some);
+            store_put_member(ref, type, &some);
     }
 }
 
 static void make_random_change(store *store, generator *random) {
-    place first = random_place(store, random), second = random_place(store, random);
+    key_ref first = random_place(store, random), second = random_place(store, random);
     bool can_move = first.entry && first.entry != second.entry;
     slice value = {letters + random_below(random, LARGE_VALUE), 0};
     value.length = random_length(random);

@@ -15,7 +15,7 @@ typedef struct pair {
 typedef struct trial {
     generator random;
     value_type type;
-    place place;
+    key_ref ref;
     pair model[STEPS]; /* in order, where the type has one */
     size_t count;
 } trial;
@@ -64,11 +64,11 @@ static void add(trial *trial, pair added) {
     if (trial->type == TYPE_LIST) {
         size_t choices[] = {0, trial->count, random_below(&trial->random, trial->count + 1)};
         index = choices[random_below(&trial->random, 3)];
-        store_insert_element(&trial->place, index, text_of(added.name));
+        store_insert_element(&trial->ref, index, text_of(added.name));
     } else {
         size_t old = index_of(trial, added.name);
         member put = {text_of(added.name), text_of(added.value), added.score};
-        EXPECT(store_put_member(&trial->place, trial->type, &put) == (old == trial->count));
+        EXPECT(store_put_member(&trial->ref, trial->type, &put) == (old == trial->count));
         model_remove(trial, old, old < trial->count);
         while (trial->type == TYPE_SORTED_SET && index < trial->count && is_before(trial->model[index], added)) index++;
     }
@@ -80,10 +80,10 @@ static void remove_some(trial *trial) {
     size_t index = random_below(&trial->random, trial->count), count = 1;
     if (trial->type == TYPE_LIST) {
         if (one_in(&trial->random, 1000)) count += random_below(&trial->random, MIN(trial->count - index, 700));
-        store_remove_elements(&trial->place, index, count);
+        store_remove_elements(&trial->ref, index, count);
     } else {
-        EXPECT(store_remove_member(&trial->place, text_of(trial->model[index].name)));
-        EXPECT(!store_remove_member(&trial->place, text_of(trial->model[index].name)));
+        EXPECT(store_remove_member(&trial->ref, text_of(trial->model[index].name)));
+        EXPECT(!store_remove_member(&trial->ref, text_of(trial->model[index].name)));
     }
     model_remove(trial, index, count);
 }
@@ -98,7 +98,7 @@ static void check_order(trial *trial, bool is_backwards) {
     size_t position = random_below(&trial->random, trial->count),
            left = is_backwards ? position + 1 : trial->count - position;
     walker walker;
-    walker_start(&walker, trial->place.entry, position, is_backwards);
+    walker_start(&walker, trial->ref.entry, position, is_backwards);
     for (member each; walker_next(&walker, &each); left--)
         expect_member(trial, &each, trial->model[is_backwards ? position-- : position++]);
     EXPECT(left == 0);
@@ -107,7 +107,7 @@ static void check_order(trial *trial, bool is_backwards) {
 static void count_member(void *context, const member *member) { *(size_t *)context += member->name.length != 0; }
 
 static void check_names(trial *trial) {
-    const entry *collection = trial->place.entry;
+    const entry *collection = trial->ref.entry;
     member found;
     for (size_t i = 0; i < trial->count; i++) {
         EXPECT(collection_find(collection, text_of(trial->model[i].name), &found));
@@ -123,7 +123,7 @@ static void check_names(trial *trial) {
 }
 
 static void check(trial *trial) {
-    EXPECT(collection_count(trial->place.entry) == trial->count && !trial->place.entry == !trial->count);
+    EXPECT(collection_count(trial->ref.entry) == trial->count && !trial->ref.entry == !trial->count);
     if (!trial->count) return;
     if (trial->type != TYPE_LIST) check_names(trial);
     if (trial->type == TYPE_HASH || trial->type == TYPE_SET) return;
@@ -136,7 +136,7 @@ START_TEST(a_collection_equals_its_model_at_every_size) {
     trial->random = SEEDED_GENERATOR;
     trial->type = (value_type)(1 + _i % (TYPE_COUNT - 1));
     fixture *fixture = fixture_create(&trial->random, (store_options){0});
-    trial->place = store_find(fixture->store, 0, SLICE("key"), FIND_TO_WRITE);
+    trial->ref = store_find(fixture->store, 0, SLICE("key"), FIND_TO_WRITE);
 
     for (int step = 0; step < STEPS; step++) {
         generator *random = &trial->random;

@@ -1,15 +1,15 @@
-#include "server/store/usage.h"
-#include "server/store/victim.h"
+#include "server/store/eviction/usage.h"
+#include "server/store/eviction/victim.h"
 #include "tests/unit/server/store/fixture.h"
 
 static const char filler[300];
 
-static place find(fixture *fixture, int database, size_t number, unsigned how) {
+static key_ref find(fixture *fixture, int database, size_t number, unsigned how) {
     return store_find(fixture->store, database, numbered_key(number), how | FIND_TO_WRITE);
 }
 
-static place put(fixture *fixture, int database, size_t number, size_t value_bytes) {
-    place found = find(fixture, database, number, FIND_USED);
+static key_ref put(fixture *fixture, int database, size_t number, size_t value_bytes) {
+    key_ref found = find(fixture, database, number, FIND_USED);
     store_put_string(&found, (slice){filler, value_bytes}, NEVER);
     return found;
 }
@@ -23,7 +23,7 @@ static size_t number_of(const entry *entry) {
 
 static void evict(fixture *fixture, size_t count) {
     while (count--) {
-        place victim = victim_choose(fixture->store);
+        key_ref victim = victim_choose(fixture->store);
         store_delete(&victim, DELETED_BY_EVICTION);
     }
 }
@@ -98,7 +98,7 @@ START_TEST(evicts_what_a_plain_model_evicts) {
     for (size_t step = 0; model.tick < 70000; step++) {
         fixture->now.ms += 7;
         size_t number = random_below(&random, 1 + random_below(&random, NUMBERED_KEYS));
-        place chosen = find(fixture, 0, number, FIND_USED);
+        key_ref chosen = find(fixture, 0, number, FIND_USED);
         if (chosen.entry) {
             model_use(&model, number);
             if (one_in(&random, 10)) put(fixture, 0, number, random_below(&random, sizeof filler));
@@ -107,7 +107,7 @@ START_TEST(evicts_what_a_plain_model_evicts) {
         }
         while (keyspace->table.count >= capacities[step / 10000 % COUNT_OF(capacities)]) {
             const entry *expected = model_evict(&model);
-            place victim = victim_choose(fixture->store);
+            key_ref victim = victim_choose(fixture->store);
             EXPECT(victim.entry == expected);
             store_delete(&victim, DELETED_BY_EVICTION);
             keyspace_shrink(keyspace);
@@ -126,7 +126,7 @@ START_TEST(no_age_wraps_in_any_database_while_memory_is_free) {
     for (size_t i = 0; i < IDLE_KEYS; i++) put(fixture, (int)(i % FIXTURE_DATABASES), i, 10);
     fixture->now.ms += 5000;
     for (int ticks = 1; ticks <= 140000; ticks++) {
-        place passing = put(fixture, 0, IDLE_KEYS, 10);
+        key_ref passing = put(fixture, 0, IDLE_KEYS, 10);
         store_delete(&passing, DELETED_BY_COMMAND);
         size_t number = random_below(&random, IDLE_KEYS);
         entry *idle = find(fixture, (int)(number % FIXTURE_DATABASES), number, 0).entry;

@@ -1,11 +1,11 @@
-#include "server/store/victim.h"
+#include "server/store/eviction/victim.h"
 #include "tests/unit/server/store/fixture.h"
 
 enum { KEYS = 200, ABSENT = 0 };
 
 static const char filler[2 * LARGE_VALUE];
 
-static place find(fixture *fixture, size_t number, unsigned how) {
+static key_ref find(fixture *fixture, size_t number, unsigned how) {
     return store_find(fixture->store, (int)(number % FIXTURE_DATABASES), numbered_key(number), how);
 }
 
@@ -13,7 +13,7 @@ static void expect_victim(fixture *fixture, int64_t *ranks) {
     size_t lowest = KEYS;
     for (size_t i = 0; i < KEYS; i++)
         if (ranks[i] != ABSENT && (lowest == KEYS || ranks[i] < ranks[lowest])) lowest = i;
-    place victim = victim_choose(fixture->store);
+    key_ref victim = victim_choose(fixture->store);
     EXPECT((victim.entry == NULL) == (lowest == KEYS));
     if (!victim.entry) return;
     EXPECT_SLICE(victim.key, numbered_key(lowest));
@@ -28,7 +28,7 @@ START_TEST(exact_lru_evicts_the_least_recently_used_of_all_databases) {
     for (int64_t step = 1; step < 10000; step++) {
         size_t number = random_below(&random, KEYS), other = random_below(&random, KEYS);
         bool is_use = !one_in(&random, 4);
-        place chosen = find(fixture, number, FIND_TO_WRITE | (is_use ? FIND_USED : 0));
+        key_ref chosen = find(fixture, number, FIND_TO_WRITE | (is_use ? FIND_USED : 0));
         if (is_use || !chosen.entry) used_at[number] = step;
 
         /* Each of these moves the entry, which must keep its place in the order. */
@@ -37,7 +37,7 @@ START_TEST(exact_lru_evicts_the_least_recently_used_of_all_databases) {
         if (one_in(&random, 4)) store_splice_string(&chosen, 20, value);
         if (one_in(&random, 4)) store_set_deadline(&chosen, one_in(&random, 2) ? NEVER : 5000);
         if (other != number && one_in(&random, 10)) {
-            place to = find(fixture, other, FIND_TO_WRITE);
+            key_ref to = find(fixture, other, FIND_TO_WRITE);
             store_rename(&chosen, &to);
             used_at[number] = ABSENT;
             used_at[other] = step;
@@ -55,7 +55,7 @@ START_TEST(volatile_ttl_evicts_the_earliest_deadline) {
     for (int step = 0; step < 5000; step++) {
         size_t number = random_below(&random, KEYS);
         int64_t deadline_ms = one_in(&random, 4) ? NEVER : 5000 + (int64_t)(random_next(&random) >> 16);
-        place chosen = find(fixture, number, FIND_TO_WRITE);
+        key_ref chosen = find(fixture, number, FIND_TO_WRITE);
         store_put_string(&chosen, SLICE("value"), deadline_ms);
         deadlines_ms[number] = deadline_ms == NEVER ? ABSENT : deadline_ms;
         if (one_in(&random, 3)) expect_victim(fixture, deadlines_ms);
@@ -68,12 +68,12 @@ START_TEST(replaced_key_that_is_evicted_first_frees_its_room_only_once) {
     generator random = SEEDED_GENERATOR;
     fixture *fixture = fixture_create(&random, (store_options){.policy = VOLATILE_TTL, .maxmemory_bytes = 20 * KIB});
     for (size_t i = 0; fixture->store->used.bytes < 19 * KIB; i++) {
-        place added = find(fixture, i, FIND_TO_WRITE);
+        key_ref added = find(fixture, i, FIND_TO_WRITE);
         store_put_string(&added, (slice){filler, 200}, 5000 + (int64_t)i * 1000);
     }
     for (size_t bytes = 2 * KIB, next = 0; bytes < 10 * KIB; bytes += KIB) {
         while (!find(fixture, next, 0).entry) next++;
-        place first = find(fixture, next, 0);
+        key_ref first = find(fixture, next, 0);
         replaced_key replaced = {first.entry, keyspace_entry_bytes(first.keyspace, first.entry)};
         ck_assert(eviction_make_room_replacing(fixture->store, bytes, replaced));
         ck_assert_ptr_null(find(fixture, next, 0).entry);
@@ -90,7 +90,7 @@ START_TEST(each_policy_makes_room_from_its_own_keys_or_evicts_nothing) {
         for (size_t i = 0; i < NUMBERED_KEYS; i++) {
             EXPECT(eviction_make_room(fixture->store, 400));
             EXPECT(fixture->store->used.bytes + 400 <= 100 * KIB);
-            place added = find(fixture, i, FIND_TO_WRITE);
+            key_ref added = find(fixture, i, FIND_TO_WRITE);
             store_put_string(&added, (slice){filler, 200}, i < KEYS ? NEVER : 5000);
         }
         uint64_t evicted = fixture->store->counters.evicted;

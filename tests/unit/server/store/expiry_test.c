@@ -4,7 +4,7 @@ enum { ABSENT = 0 };
 
 static void change_a_key(fixture *fixture, generator *random, int64_t *deadlines_ms) {
     size_t number = random_below(random, NUMBERED_KEYS);
-    place chosen = store_locate(fixture->store, (int)(number % FIXTURE_DATABASES), numbered_key(number));
+    key_ref chosen = store_locate(fixture->store, (int)(number % FIXTURE_DATABASES), numbered_key(number));
     int64_t deadline_ms = one_in(random, 40) ? NEVER : fixture->now.ms + 1 + (int64_t)random_below(random, 30);
     if (chosen.entry && one_in(random, 2))
         store_set_deadline(&chosen, deadline_ms);
@@ -34,7 +34,7 @@ END_TEST
 
 START_TEST(a_group_sees_the_keys_that_were_alive_at_its_start) {
     fixture *fixture = fixture_create(&SEEDED_GENERATOR, (store_options){0});
-    place lock = store_locate(fixture->store, 0, SLICE("lock"));
+    key_ref lock = store_locate(fixture->store, 0, SLICE("lock"));
     store_put_string(&lock, SLICE("owner"), fixture->now.ms + 1);
 
     store_begin_group(fixture->store);

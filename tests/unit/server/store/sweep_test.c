@@ -20,7 +20,7 @@ static slice text_of(size_t number) {
 static void change_collection(store *store, generator *random) {
     size_t number = random_below(random, COLLECTIONS);
     value_type type = (value_type)(1 + number % (TYPE_COUNT - 1));
-    place key = store_find(store, 0, numbered_key(KEYS + number), FIND_TO_WRITE);
+    key_ref key = store_find(store, 0, numbered_key(KEYS + number), FIND_TO_WRITE);
     size_t count = collection_count(key.entry), position = random_below(random, count + 1);
     slice text = text_of(random_below(random, MEMBERS));
     bool removes = one_in(random, 4) && position < count;
@@ -37,7 +37,7 @@ static void change_collection(store *store, generator *random) {
 static void change_string(store *store, generator *random) {
     static const char filler[2 * LARGE_VALUE] = "filler";
     int database = (int)random_below(random, FIXTURE_DATABASES);
-    place key = store_find(store, database, numbered_key(random_below(random, KEYS)), FIND_TO_WRITE | FIND_USED);
+    key_ref key = store_find(store, database, numbered_key(random_below(random, KEYS)), FIND_TO_WRITE | FIND_USED);
     size_t length = random_below(random, one_in(random, 20) ? sizeof filler : 100);
     if (key.entry && one_in(random, 3))
         store_delete(&key, DELETED_BY_COMMAND);

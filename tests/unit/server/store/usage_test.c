@@ -1,22 +1,22 @@
-#include "server/store/usage.h"
+#include "server/store/eviction/usage.h"
 
+#include "server/store/eviction/use_order.h"
+#include "server/store/eviction/victim.h"
 #include "server/store/snapshot.h"
 #include "server/store/store_dataset.h"
-#include "server/store/use_order.h"
-#include "server/store/victim.h"
 #include "tests/unit/server/store/fixture.h"
 
 enum { KEYS = 2000, MINUTE_MS = 60000, DAY_MS = 24 * 60 * MINUTE_MS };
 
 static const char filler[300 * KIB];
 
-static place find(fixture *fixture, size_t number, unsigned how) {
+static key_ref find(fixture *fixture, size_t number, unsigned how) {
     return store_find(fixture->store, (int)(number % FIXTURE_DATABASES), numbered_key(number), how | FIND_TO_WRITE);
 }
 
 /* Some values go in several pieces. */
 static void use(fixture *fixture, size_t number) {
-    place found = find(fixture, number, FIND_USED);
+    key_ref found = find(fixture, number, FIND_USED);
     if (found.entry) return;
     if (number % 5) store_put_string(&found, (slice){filler, number % 101 ? 50 : sizeof filler}, NEVER);
     for (size_t i = 0; number % 5 == 0 && i < 3; i++) store_put_member(&found, TYPE_SET, &(member){numbered_key(i)});
@@ -82,7 +82,7 @@ END_TEST
 
 /* Uses, replaces or deletes a key. */
 static void change(fixture *fixture, size_t number) {
-    place found = find(fixture, number, number % 3 ? 0 : FIND_USED);
+    key_ref found = find(fixture, number, number % 3 ? 0 : FIND_USED);
     if (found.entry && number % 3 == 1) store_set_deadline(&found, NEVER - 1);
     if (found.entry && number % 3 == 2) store_delete(&found, DELETED_BY_COMMAND);
 }
@@ -99,8 +99,8 @@ START_TEST(exact_order_is_restored_while_keys_change) {
             change(receiver, number);
             change(model, number);
         }
-        for (place wanted; (wanted = victim_choose(model->store)).entry;) {
-            place victim = victim_choose(receiver->store);
+        for (key_ref wanted; (wanted = victim_choose(model->store)).entry;) {
+            key_ref victim = victim_choose(receiver->store);
             EXPECT_SLICE(victim.key, wanted.key);
             store_delete(&victim, DELETED_BY_EVICTION);
             store_delete(&wanted, DELETED_BY_EVICTION);

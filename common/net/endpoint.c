@@ -1,0 +1,34 @@
+#include "common/net/endpoint.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "common/number.h"
+
+endpoint_name endpoint_named(const endpoint *address) {
+    endpoint_name name = {0};
+    snprintf(name.text, sizeof name.text, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d", address->host,
+             address->port);
+    return name;
+}
+
+bool is_host_name(slice text) {
+    static const char marks[] = {'.', ':', '-', '_', '%'};
+    for (size_t i = 0; i < text.length; i++)
+        if (!isalnum((unsigned char)text.data[i]) && !memchr(marks, text.data[i], sizeof marks)) return false;
+    return text.length && text.length < HOST_TEXT_BYTES;
+}
+
+const char *endpoint_parse(endpoint *parsed, slice host, slice port) {
+    int64_t number;
+    if (!parse_integer(port, &number) || number < 1 || number > UINT16_MAX) return "Invalid master port";
+    if (!is_host_name(host)) return "Invalid master host";
+    *parsed = (endpoint){.port = (int)number};
+    slice_copy(parsed->host, host);
+    return NULL;
+}
+
+bool endpoint_equals(const endpoint *one, const endpoint *other) {
+    return one->port == other->port && (!one->port || strcasecmp(one->host, other->host) == 0);
+}

@@ -1,0 +1,27 @@
+/* Where a node or a peer is. */
+#pragma once
+
+#include "common/containers/slice.h"
+
+enum { HOST_TEXT_BYTES = 256 };
+
+typedef struct endpoint {
+    char host[HOST_TEXT_BYTES]; /* a name, an address, or the path of a Unix socket */
+    int port;                   /* 0 for a Unix socket */
+} endpoint;
+
+/* As people write it: host:port, with an IPv6 address in brackets. */
+typedef struct endpoint_name {
+    char text[HOST_TEXT_BYTES + sizeof "[]:65535"];
+} endpoint_name;
+
+endpoint_name endpoint_named(const endpoint *address);
+
+/* Whether it could be a host's name or address. Such text is safe in INFO, whose lines others split at commas. */
+bool is_host_name(slice text);
+
+/* Returns NULL, or what is wrong, and then leaves the endpoint alone. */
+const char *endpoint_parse(endpoint *parsed, slice host, slice port);
+
+/* Those with a port of 0 are all equal. */
+bool endpoint_equals(const endpoint *one, const endpoint *other);

@@ -1,0 +1,69 @@
+/* Who has a say in which writes are acknowledged and which node leads.
+ *
+ * Three nodes are voters, and any two of them are a quorum. A write is acknowledged once a quorum holds it, and a term
+ * opens once a quorum has promised it. Two quorums always share a node, so a new leader hears of every acknowledged
+ * write. While one voter replaces another, both the old three and the new three have to agree. */
+#pragma once
+
+#include "common/net/endpoint.h"
+#include "proto/replication.pb-c.h"
+
+/* In a change, the voter at JOINING replaces the one at LEAVING. */
+enum { VOTER_COUNT = 3, JOINING = 2, LEAVING = 3, VOTER_SET_LIMIT = 4 };
+
+typedef struct voter {
+    uint64_t id;
+    endpoint address;
+} voter;
+
+/* Only the leader of a term makes its voter sets, so the term and the revision name one. */
+typedef struct voter_set {
+    uint64_t term, revision;
+    size_t count; /* 0 while replication is asynchronous */
+    voter voters[VOTER_SET_LIMIT];
+} voter_set;
+
+static inline bool voter_set_is_newer(const voter_set *one, const voter_set *other) {
+    return one->term != other->term ? one->term > other->term : one->revision > other->revision;
+}
+
+bool voter_set_includes(const voter_set *voter_set, uint64_t id);
+
+/* Given a number for each voter: the highest that a quorum has reached. */
+uint64_t voter_set_reach(const voter_set *voter_set, const uint64_t numbers[static VOTER_SET_LIMIT]);
+
+/* A node that has restarted may have acknowledged writes that it no longer holds. Its promise is forgetful. */
+typedef enum vote { NO_VOTE, FORGETFUL_VOTE, FULL_VOTE } vote;
+
+/* Whether a quorum has given full votes, or else every voter some vote. */
+bool voter_set_elects(const voter_set *voter_set, const vote votes[static VOTER_SET_LIMIT]);
+
+typedef struct voter_set_message {
+    Wire__VoterSet voter_set;
+    Wire__Voter voters[VOTER_SET_LIMIT], *pointers[VOTER_SET_LIMIT];
+} voter_set_message;
+
+/* The message points into both. */
+Wire__VoterSet *voter_set_describe(const voter_set *voter_set, voter_set_message *room);
+
+/* No message is an empty voter set. Returns false if it is malformed. */
+bool voter_set_read(voter_set *voter_set, const Wire__VoterSet *message);
+
+/* Far more terms than there will be, and far from overflowing. */
+#define TERM_LIMIT (UINT64_C(1) << 62)
+
+/* A node's own part in it. */
+typedef struct vote_state {
+    uint64_t id;
+    voter_set voter_set; /* the newest that it has heard of */
+    uint64_t voted_term; /* it neither writes nor acknowledges in an older term */
+    uint64_t voted_for;  /* a candidate's id, or 0 */
+    bool is_saved;       /* the first three are in its state file */
+
+    bool may_lack_acknowledged_writes; /* it has restarted or lost its data, and not caught up with a leader since */
+    bool may_seed_primary;             /* its primary is no stranger, and may take its data */
+    bool can_vote;                     /* it has a state file, may be promoted, and is not stopping */
+} vote_state;
+
+/* Takes a voter set that is newer than its own. */
+void vote_state_learn(vote_state *vote_state, const voter_set *voter_set);

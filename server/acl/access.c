@@ -1,0 +1,237 @@
+#include "server/acl/access.h"
+
+#include "server/clients/client_list.h"
+#include "server/clients/clients.h"
+#include "server/config/replace.h"
+
+static clients *clients_of(const call *call) { return CONTAINER_OF(call->dispatcher->acl, clients, access.acl); }
+
+static bool allows(const call *call) {
+    return !user_judge(call->session->user, call->known, call->args, call->count).reason;
+}
+
+static bool allows_any_key(const call *call) {
+    const user *user = call->session->user;
+    for (size_t i = 0; i < user_selector_count(user); i++) {
+        const selector *each = user_selector(user, i);
+        if (selector_reads_all_keys(each) && !selector_judge(each, call->known, call->args, call->count).reason)
+            return true;
+    }
+    return false;
+}
+
+static void explain(const call *call, denial_reason reason, buffer *text) {
+    static const char *const at_exec[] = {[DENIED_COMMAND] = "execute the command or subcommand",
+                                          [DENIED_KEY] = "touch the specified keys",
+                                          [DENIED_CHANNEL] = "access one of the channels used as arguments"};
+    buffer_print(text, call->origin == FROM_SCRIPT ? "ERR ACL failure in script: " : "NOPERM ");
+    if (call->origin == FROM_TRANSACTION)
+        buffer_print(text,
+                     "ACLs rules changed between the moment the transaction was accumulated and the EXEC call. This "
+                     "command is no longer allowed for the following reason: no permission to %s",
+                     at_exec[reason]);
+    else if (reason == DENIED_COMMAND)
+        buffer_print(text, "User %.*s has no permissions to run the '%s' command",
+                     SLICE_QUOTE(buffer_slice(&call->session->user->name)), call_name(call));
+    else
+        buffer_print(text, "No permissions to access a %s", reason == DENIED_KEY ? "key" : "channel");
+}
+
+static const char *check(const call *call) {
+    const user *user = call->session->user;
+    denial denial = user_judge(user, call->known, call->args, call->count);
+    if (!denial.reason) return NULL;
+    clients *clients = clients_of(call);
+    denial_log_add(clients, call, denial.reason, denial.at ? call->args[denial.at] : slice_of(call_name(call)),
+                   buffer_slice(&user->name));
+    buffer_clear(&clients->access.refusal);
+    explain(call, denial.reason, &clients->access.refusal);
+    return buffer_text(&clients->access.refusal);
+}
+
+static bool may_run(const clients *clients, const user *user, slice name) {
+    return !user_judge(user, dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1).reason;
+}
+
+static bool may_go_on(const client *client) {
+    const clients *clients = client->clients;
+    const user *user = client->session.user;
+    for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
+        list_each (each, &client->subscriptions[kind].subscriptions, subscription, in_subscriber)
+            if (!user_allows_channel(user, topic_name(&clients->pubsub.indexes[kind], each->topic), kind == TO_PATTERN))
+                return false;
+    if (list_is_linked(&client->in_monitors) && !may_run(clients, user, SLICE("monitor"))) return false;
+    if (client->fate == CLIENT_UPGRADES && !may_run(clients, user, SLICE("replicate"))) return false;
+    return user != &clients->access.nobody;
+}
+
+static void assign(client *client, const user *user) {
+    client->session.user = user;
+    client->session.is_restricted = !user_is_unrestricted(user);
+    if (!client->session.is_restricted) return;
+    if (!may_go_on(client))
+        client_dismiss(client);
+    else if (client->tracker)
+        tracking_flush(client->tracker); /* it may have cached keys that it will hear no more of */
+}
+
+/* Gives the connections of one user, or with NULL of all, to the user of the same name in `successors`. */
+static void review(clients *clients, const user *changed, const users *successors) {
+    access_control *access = &clients->access;
+    list_each (each, &clients->all, client, in_all) {
+        if (changed && each->session.user != changed) continue;
+        const user *successor = users_find(successors, buffer_slice(&each->session.user->name));
+        assign(each, successor ? successor : &access->nobody);
+    }
+    buffer links = {0};
+    clients->host.list_links(clients->host.context, &links);
+    for (size_t i = 0; i < BUFFER_COUNT(&links, connection); i++) {
+        transport *link = BUFFER_ITEMS(&links, connection)[i].transport;
+        if (!link->user || (changed && link->user != changed)) continue;
+        link->user = users_find(successors, buffer_slice(&link->user->name));
+        if (!link->user || !may_run(clients, link->user, SLICE("replicate")))
+            clients->host.drop_link(clients->host.context, link, "its user may no longer replicate");
+    }
+    buffer_free(&links);
+}
+
+static void note_default_user(clients *clients) {
+    const user *user = clients->access.default_user = users_find(&clients->access.users, DEFAULT_USER_NAME);
+    clients->host.dispatcher->needs_password = !user->is_enabled || !user->takes_any_password;
+}
+
+static rule_context context_of(const clients *clients) {
+    return (rule_context){clients->host.dispatcher, clients->host.options->new_channels == ALL_CHANNELS};
+}
+
+static slice required_password(const clients *clients) { return buffer_slice(&clients->host.options->password); }
+
+static void follow_options(void *context) {
+    clients *clients = context;
+    access_control *access = &clients->access;
+    denial_log_trim(&access->log, (size_t)clients->host.options->denial_log_length);
+    if (slice_equals(required_password(clients), buffer_slice(&access->followed_password))) return;
+    buffer_clear(&access->followed_password);
+    buffer_append(&access->followed_password, required_password(clients));
+    user_set_password(access->default_user, required_password(clients));
+    note_default_user(clients);
+}
+
+static bool revise(void *context, user_lines *lines, buffer *additions, buffer *problem) {
+    const clients *clients = context;
+    if (clients->host.options->user_file.length) return true;
+    users filed = {0};
+    bool is_loaded = users_load(&filed, context_of(clients), lines, true, required_password(clients), problem);
+    if (is_loaded) users_revise(&clients->access.users, &filed, lines, additions);
+    users_free(&filed);
+    return is_loaded;
+}
+
+void access_init(clients *clients) {
+    access_control *access = &clients->access;
+    *access =
+        (access_control){.acl = {check, allows, allows_any_key}, .nobody = user_make(SLICE(""), (rule_context){0})};
+    denial_log_init(&access->log, clients->host.meter);
+    user_lines none;
+    user_lines_init(&none);
+    users_load(&access->users, context_of(clients), &none, false, SLICE(""), NULL);
+    note_default_user(clients);
+    follow_options(clients);
+    clients->host.dispatcher->acl = &access->acl;
+    config_on_commit(clients->host.config, follow_options, clients);
+    config_on_user_rewrite(clients->host.config, revise, clients);
+}
+
+void access_free(access_control *access) {
+    users_free(&access->users);
+    user_free(&access->nobody);
+    buffer_free(&access->followed_password);
+    buffer_free(&access->refusal);
+    denial_log_trim(&access->log, 0);
+}
+
+static bool read_users(const clients *clients, users *loaded, buffer *problem) {
+    const buffer *path = &clients->host.options->user_file;
+    const user_lines *configured = config_user_lines(clients->host.config);
+    if (!path->length)
+        return users_load(loaded, context_of(clients), configured, true, required_password(clients), problem);
+    const user_line *first = list_first(&configured->all, user_line, node);
+    if (first) {
+        buffer_print(problem, "%s: users come from 'aclfile' or from 'user' lines, not both; move this one to '%s'",
+                     first->origin, path->data);
+        return false;
+    }
+    user_lines lines;
+    user_lines_init(&lines);
+    bool is_loaded = user_lines_read(&lines, path->data, problem) &&
+                     users_load(loaded, context_of(clients), &lines, false, required_password(clients), problem);
+    user_lines_free(&lines);
+    return is_loaded;
+}
+
+bool access_load(clients *clients, buffer *problem) {
+    users loaded = {0};
+    if (!read_users(clients, &loaded, problem)) {
+        users_free(&loaded);
+        return false;
+    }
+    review(clients, NULL, &loaded);
+    users_free(&clients->access.users);
+    clients->access.users = loaded;
+    note_default_user(clients);
+    slice password = required_password(clients);
+    if (password.length && !user_has_password(clients->access.default_user, password))
+        log_write(clients->host.logger, LOG_WARNING,
+                  "'requirepass' has no effect, since the default user's own line says which passwords it has");
+    return true;
+}
+
+bool access_save(const clients *clients, buffer *problem) {
+    buffer text = {0};
+    for (size_t i = 0; i < users_count(&clients->access.users); i++) {
+        buffer_print(&text, "user ");
+        user_print(users_at(&clients->access.users, i), &text);
+        buffer_append_byte(&text, '\n');
+    }
+    bool is_saved = config_text_fits(text.length, problem) &&
+                    replace_private_file(clients->host.options->user_file.data, buffer_slice(&text), problem);
+    buffer_free(&text);
+    return is_saved;
+}
+
+bool access_set_user(clients *clients, const slice *words, size_t count, buffer *problem) {
+    access_control *access = &clients->access;
+    const user *changed = users_set(&access->users, context_of(clients), words, count, problem);
+    if (!changed) return false;
+    review(clients, changed, &access->users);
+    note_default_user(clients);
+    /* Otherwise a start from the rewritten configuration would bring the password back. */
+    if (changed == access->default_user && changed->takes_any_password && !clients->host.options->user_file.length) {
+        config_reset(clients->host.config, "requirepass");
+        follow_options(clients);
+    }
+    return true;
+}
+
+void access_delete_user(clients *clients, user *deleted) {
+    review(clients, deleted, &(users){0});
+    users_remove(&clients->access.users, deleted);
+}
+
+void access_reset_client(client *client) {
+    assign(client, client->clients->access.default_user);
+    client->session.is_authenticated = !client->clients->host.dispatcher->needs_password;
+}
+
+/* A name that is nobody's costs the same digest, and stays out of the log: it may be a password in the wrong place. */
+bool access_authenticate(call *call, slice name, slice password) {
+    clients *clients = clients_of(call);
+    const user *found = users_find(&clients->access.users, name);
+    if (!user_has_password(found ? found : &clients->access.nobody, password) || !found || !found->is_enabled) {
+        denial_log_add(clients, call, DENIED_AUTH, call->args[0], found ? name : SLICE("(redacted)"));
+        reply_error(call->reply, "WRONGPASS invalid username-password pair or user is disabled.");
+        return false;
+    }
+    if (found != call->session->user) assign(client_of(call), found);
+    return call->session->is_authenticated = true;
+}

@@ -1,0 +1,185 @@
+#include "server/daemon/http.h"
+
+#include <fcntl.h>
+#include <microhttpd.h>
+
+#include "common/invariant.h"
+
+enum {
+    REQUEST_LIMIT_BYTES = 32 * KIB, /* the line and the headers, and the library's notes on them */
+    LIFETIME_US = 10 * 1000 * 1000,
+    /* With all places taken and others waiting. So idle connections cannot lock a health check out. */
+    CROWDED_LIFETIME_US = 250 * 1000,
+    REST_PER_WORK = 4,
+    /* A round in which the process was stopped seems very long. */
+    LONGEST_REST_US = 100 * 1000,
+};
+
+/* The lag page gets only this node's files, and no script of it can turn text into markup. */
+static const char content_policy[] = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+                                     "connect-src 'self'; base-uri 'none'; form-action 'none'; "
+                                     "frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+typedef struct answer {
+    const route *route;
+    unsigned status;
+    struct MHD_Response *response;
+} answer;
+
+static int64_t now_us(void) { return (int64_t)(uv_hrtime() / 1000); }
+
+static struct MHD_Response *make_response(const char *content_type, slice body) {
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(body.length, (void *)body.data, MHD_RESPMEM_MUST_COPY);
+    INVARIANT(response);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY, content_policy);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    return response;
+}
+
+static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status, slice reason) {
+    struct MHD_Response *response = make_response("text/plain; charset=utf-8", reason);
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static const answer *answer_for(http *http, const route *route) {
+    for (size_t i = 0; i < BUFFER_COUNT(&http->answers, answer); i++)
+        if (BUFFER_ITEMS(&http->answers, answer)[i].route == route) return &BUFFER_ITEMS(&http->answers, answer)[i];
+    buffer body = {0};
+    if (!route->fill) buffer_append(&body, slice_of(route->constant));
+    unsigned status = !route->fill || route->fill(http->node, &body) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+    answer *made = BUFFER_PUSH(&http->answers, answer);
+    *made = (answer){route, status, make_response(route->content_type, buffer_slice(&body))};
+    buffer_free(&body);
+    return made;
+}
+
+/* It answers as soon as the headers are in, so a body is never read. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_bytes, // NOLINT(readability-non-const-parameter): the library's type
+                                  void **state) {
+    (void)version, (void)upload, (void)upload_bytes, (void)state;
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+        return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, SLICE("only GET and HEAD are allowed\n"));
+    const route *route = route_find(path);
+    if (!route) return refuse(connection, MHD_HTTP_NOT_FOUND, SLICE("no such page\n"));
+    const answer *found = answer_for(context, route);
+    return MHD_queue_response(connection, found->status, found->response);
+}
+
+/* Keeps the connections in order of age. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event) {
+    (void)state;
+    http *http = context;
+    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        INVARIANT(http->connection_count < HTTP_CONNECTION_LIMIT);
+        http->connections[http->connection_count++] = (struct http_connection){socket, now_us()};
+        return;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < http->connection_count; i++)
+        if (http->connections[i].socket != socket) http->connections[kept++] = http->connections[i];
+    http->connection_count = kept;
+}
+
+/* The descriptor stays readable until the next round, which may have to wait. */
+static void on_readable(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    ((http *)poll->data)->due_us = 0;
+    uv_poll_stop(poll);
+}
+
+void http_note_caller(http *http) {
+    http->has_callers = true;
+    http->due_us = 0;
+}
+
+/* It fails if descriptors are short, and is tried again for the next connection. */
+static bool start_daemon(http *http, uv_loop_t *loop) {
+    http->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, http,
+                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)REQUEST_LIMIT_BYTES,
+                                    MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_END);
+    if (!http->daemon) return false;
+    INVARIANT(uv_poll_init(loop, &http->poll, MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd) ==
+              0);
+    http->poll.data = http;
+    return true;
+}
+
+static void free_handle(uv_handle_t *handle) { memory_free(NULL, handle, sizeof(uv_tcp_t)); }
+
+/* libuv holds one connection for each socket, and takes no other until that one is accepted. It never gives up a
+ * descriptor, so the library gets a copy. */
+static void accept_from(http *http, uv_stream_t *server) {
+    uv_tcp_t *accepted = memory_allocate(NULL, sizeof *accepted);
+    uv_tcp_init(server->loop, accepted);
+    struct sockaddr_storage peer;
+    int peer_bytes = sizeof peer, socket;
+    if (uv_accept(server, (uv_stream_t *)accepted) == 0 && uv_fileno((uv_handle_t *)accepted, &socket) == 0 &&
+        uv_tcp_getpeername(accepted, (struct sockaddr *)&peer, &peer_bytes) == 0 &&
+        (http->daemon || start_daemon(http, server->loop))) {
+        int copy = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+        if (copy >= 0) MHD_add_connection(http->daemon, copy, (struct sockaddr *)&peer, (socklen_t)peer_bytes);
+    }
+    uv_close((uv_handle_t *)accepted, free_handle);
+}
+
+static void accept_callers(http *http) {
+    size_t i = 0;
+    for (; i < http->port->count && http->connection_count < HTTP_CONNECTION_LIMIT; i++)
+        accept_from(http, http->port->sockets[i]);
+    http->has_callers = i < http->port->count;
+}
+
+/* The library closes a connection when it sees that it has been shut down. Returns when the next one's time is up. */
+static int64_t cut_off_overdue(http *http) {
+    int64_t time_us = now_us();
+    for (size_t i = 0; i < http->connection_count; i++) {
+        struct http_connection *each = &http->connections[i];
+        if (each->opened_us == NEVER) continue;
+        int64_t end_us = each->opened_us + (http->has_callers && i == 0 ? CROWDED_LIFETIME_US : LIFETIME_US);
+        if (end_us > time_us) return end_us;
+        shutdown(each->socket, SHUT_RDWR);
+        each->opened_us = NEVER;
+    }
+    return NEVER;
+}
+
+/* Returns when there will be work even if no descriptor says so. */
+static int64_t run_round(http *http) {
+    if (http->has_callers) accept_callers(http);
+    if (!http->daemon) return NEVER;
+    MHD_run(http->daemon);
+    for (size_t i = 0; i < BUFFER_COUNT(&http->answers, answer); i++)
+        MHD_destroy_response(BUFFER_ITEMS(&http->answers, answer)[i].response);
+    buffer_free(&http->answers);
+    uv_poll_start(&http->poll, UV_READABLE, on_readable);
+    if (http->has_callers && http->connection_count < HTTP_CONNECTION_LIMIT) return 0;
+
+    int64_t due_us = cut_off_overdue(http);
+    MHD_UNSIGNED_LONG_LONG wait_ms;
+    return MHD_get_timeout(http->daemon, &wait_ms) == MHD_YES ? MIN(due_us, now_us() + (int64_t)wait_ms * 1000)
+                                                              : due_us;
+}
+
+int64_t http_serve(http *http, const struct node *node) {
+    if (http->due_us == NEVER) return NEVER;
+    int64_t time_us = now_us();
+    if (time_us >= MAX(http->due_us, http->rested_us)) {
+        http->node = node;
+        http->due_us = run_round(http);
+        int64_t work_us = now_us() - time_us;
+        time_us += work_us;
+        http->rested_us = time_us + MIN(REST_PER_WORK * work_us, LONGEST_REST_US);
+    }
+    return http->due_us == NEVER ? NEVER : (MAX(http->due_us, http->rested_us) - time_us + 999) / 1000;
+}

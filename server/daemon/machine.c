@@ -1,0 +1,107 @@
+#include "server/daemon/machine.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+#include <xxhash.h>
+
+typedef struct cgroup_search {
+    const char *root;
+    char v1_group[PATH_MAX], v2_group[PATH_MAX]; /* the process's, or "" */
+    size_t limit_bytes;
+} cgroup_search;
+
+typedef void line_reader(cgroup_search *search, const char *line);
+
+static void read_lines(cgroup_search *search, const char *directory, const char *name, line_reader *read) {
+    char path[3 * PATH_MAX], *line = NULL;
+    snprintf(path, sizeof path, "%s%s/%s", search->root, directory, name);
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        if (errno == EMFILE || errno == ENFILE) search->limit_bytes = 0;
+        return;
+    }
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) read(search, line);
+    free(line);
+    fclose(file);
+}
+
+/* Whether a list with commas, such as "cpu,memory", has that controller. */
+static bool lists_memory(const char *controllers) {
+    char padded[260];
+    snprintf(padded, sizeof padded, ",%s,", controllers);
+    return strstr(padded, ",memory,");
+}
+
+static void note_group(cgroup_search *search, const char *line) {
+    char controllers[256];
+    if (sscanf(line, "0::%4095[^\n]", search->v2_group) == 1) return;
+    if (sscanf(line, "%*[0-9]:%255[^:]", controllers) == 1 && lists_memory(controllers))
+        sscanf(line, "%*[0-9]:%*[^:]:%4095[^\n]", search->v1_group);
+}
+
+/* "max" is no number, and so no limit. */
+static void note_limit(cgroup_search *search, const char *line) {
+    size_t bytes = strtoull(line, NULL, 10);
+    if (bytes) search->limit_bytes = MIN(search->limit_bytes, bytes);
+}
+
+/* In v1 this covers the groups around a container, which it cannot see. */
+static void note_inherited_limit(cgroup_search *search, const char *line) {
+    static const char name[] = "hierarchical_memory_limit ";
+    if (strncmp(line, name, strlen(name)) == 0) note_limit(search, line + strlen(name));
+}
+
+/* mountinfo has a backslash and three octal digits for a space or a backslash, as in systemd's "a\x2db.scope". */
+static void unescape(char *path) {
+    for (char *at = path; (at = strchr(at, '\\')) && strlen(at) >= 4; at++) {
+        *at = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+    }
+}
+
+/* A mount shows the tree from the group `top` down. This goes up to there from the process's group. */
+static void note_mount(cgroup_search *search, const char *line) {
+    char top[PATH_MAX], directory[2 * PATH_MAX], type[16], options[256];
+    const char *tail = strstr(line, " - ");
+    if (!tail || sscanf(tail, " - %15s %*s %255s", type, options) != 2) return;
+    bool is_v2 = strcmp(type, "cgroup2") == 0, is_v1 = strcmp(type, "cgroup") == 0 && lists_memory(options);
+    if (!(is_v1 || is_v2) || sscanf(line, "%*s %*s %*s %4095s %4095s", top, directory) != 2) return;
+    unescape(top);
+    unescape(directory);
+
+    const char *group = is_v2 ? search->v2_group : search->v1_group;
+    size_t top_length = strcmp(top, "/") == 0 ? 0 : strlen(top);
+    if (strncmp(group, top, top_length) != 0 || (group[top_length] && group[top_length] != '/')) return;
+    char *below = directory + strlen(directory);
+    snprintf(below, PATH_MAX, "%s/", group + top_length);
+    for (char *slash; (slash = strrchr(below, '/'));) {
+        *slash = '\0';
+        read_lines(search, directory, is_v2 ? "memory.max" : "memory.limit_in_bytes", note_limit);
+    }
+    if (is_v1) read_lines(search, directory, "memory.stat", note_inherited_limit);
+}
+
+size_t machine_cgroup_limit_bytes(const char *root) {
+    cgroup_search search = {root, .limit_bytes = SIZE_MAX};
+    read_lines(&search, "/proc/self", "cgroup", note_group);
+    read_lines(&search, "/proc/self", "mountinfo", note_mount);
+    return search.limit_bytes;
+}
+
+size_t machine_memory_bytes(void) {
+    size_t total_bytes = uv_get_total_memory(), limit_bytes = machine_cgroup_limit_bytes("");
+    return MIN(total_bytes, limit_bytes);
+}
+
+uint64_t machine_boot_id(void) {
+    char text[64];
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!file) return 0;
+    size_t length = fread(text, 1, sizeof text, file);
+    fclose(file);
+    return length ? XXH3_64bits(text, length) : 0;
+}

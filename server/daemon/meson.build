@@ -1,0 +1,10 @@
+server_sources += files(
+  'freer.c',
+  'http.c',
+  'listeners.c',
+  'loop.c',
+  'machine.c',
+  'service.c',
+  'socket.c',
+  'tls.c',
+)

@@ -1,0 +1,268 @@
+#include "server/daemon/socket.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+
+typedef struct socket_transport {
+    transport transport;
+    union {
+        uv_handle_t handle;
+        uv_stream_t uv;
+        uv_tcp_t tcp;
+        uv_pipe_t pipe;
+    };
+    enum { LOOKING_UP, CONNECTING, RETRYING, OPEN } state;
+    bool is_reading, is_closed;
+    bool is_broken; /* a write has failed, and later ones are swallowed */
+
+    /* libuv tells of room in a socket only by finishing a write, so a congested stream gives it one byte to write. */
+    uv_write_t probe;
+    char probe_byte;
+
+    struct dial *dial; /* until it is open */
+} socket_transport;
+
+typedef struct dial {
+    uv_getaddrinfo_t lookup;
+    uv_connect_t request;
+    struct addrinfo *next;
+    union {
+        struct sockaddr any; /* its family is AF_UNSPEC if the system is to choose */
+        struct sockaddr_in ip4;
+        struct sockaddr_in6 ip6;
+    } source;
+    int refusal; /* of a lookup that could not begin */
+} dial;
+
+static void end_dial(socket_transport *socket) {
+    if (socket->dial) uv_freeaddrinfo(socket->dial->lookup.addrinfo);
+    memory_free(NULL, socket->dial, sizeof(dial));
+    socket->dial = NULL;
+}
+
+static void free_stream(uv_handle_t *handle) {
+    end_dial(handle->data);
+    memory_free(NULL, handle->data, sizeof(socket_transport));
+}
+
+static void report_end(socket_transport *socket, int status) {
+    if (socket->is_closed) return;
+    socket->transport.handler->ended(socket->transport.owner,
+                                     status == UV_EOF ? "the connection was closed" : uv_strerror(status));
+}
+
+static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room) {
+    (void)suggested;
+    const transport *transport = handle->data;
+    room->base = transport->handler->reserve(transport->owner, &room->len);
+}
+
+static void on_read(uv_stream_t *uv, ssize_t count, const uv_buf_t *room) {
+    socket_transport *socket = uv->data;
+    if (room->len) socket->transport.handler->received(socket->transport.owner, count > 0 ? (size_t)count : 0);
+    if (count < 0 && count != UV_ENOBUFS) report_end(socket, (int)count);
+}
+
+/* After a read error libuv refuses to read or write, and calls nothing back. The owner may be a new one by then. */
+static void set_reading(transport *transport, bool reading) {
+    socket_transport *socket = (struct socket_transport *)transport;
+    socket->is_reading = reading;
+    if (socket->state != OPEN) return;
+    int status = reading ? uv_read_start(&socket->uv, on_allocate, on_read) : uv_read_stop(&socket->uv);
+    if (status && status != UV_EALREADY) report_end(socket, status);
+}
+
+static void become_writable(socket_transport *socket) {
+    socket->transport.congested = false;
+    if (!socket->is_closed) socket->transport.handler->writable(socket->transport.owner);
+}
+
+static void on_probe_written(uv_write_t *probe, int status) {
+    socket_transport *socket = CONTAINER_OF(probe, struct socket_transport, probe);
+    socket->is_broken = status < 0;
+    if (status < 0) report_end(socket, status);
+    become_writable(socket);
+}
+
+/* If the socket has failed, so does the probe, and its callback reports that. */
+static size_t write_parts(transport *transport, const slice *parts, size_t count) {
+    socket_transport *socket = (struct socket_transport *)transport;
+    uv_buf_t buffers[PARTS_PER_WRITE];
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        buffers[i] = (uv_buf_t){(char *)parts[i].data, parts[i].length};
+        total += parts[i].length;
+    }
+    if (socket->is_broken) return total;
+    int status = uv_try_write(&socket->uv, buffers, (unsigned)count); /* Linux takes under 2 GB in one call */
+    size_t written = status > 0 ? (size_t)status : 0, offset = written;
+    if (written == total) return written;
+
+    for (; offset >= parts->length; parts++) offset -= parts->length;
+    socket->probe_byte = parts->data[offset];
+    status = uv_write(&socket->probe, &socket->uv, &(uv_buf_t){&socket->probe_byte, 1}, 1, on_probe_written);
+    socket->is_broken = status < 0;
+    transport->congested = !socket->is_broken;
+    if (socket->is_broken) report_end(socket, status);
+    return socket->is_broken ? total : written + 1;
+}
+
+static size_t write_bytes(transport *transport, slice bytes) { return write_parts(transport, &bytes, 1); }
+
+/* While a lookup or a retry is under way, its callback finishes the closing. libuv runs two lookups at a time, so one
+ * that nobody waits for would hold up the next. */
+static void close_stream(transport *transport) {
+    socket_transport *socket = (struct socket_transport *)transport;
+    socket->is_closed = true;
+    if (socket->state == LOOKING_UP) uv_cancel((uv_req_t *)&socket->dial->lookup);
+    if (socket->state == CONNECTING || socket->state == OPEN) uv_close(&socket->handle, free_stream);
+}
+
+static const transport_operations operations = {write_bytes, set_reading, close_stream, write_parts};
+
+static socket_transport *socket_create(uv_loop_t *loop, uv_handle_type type) {
+    socket_transport *created = memory_allocate_zeroed(NULL, sizeof *created);
+    created->transport.operations = &operations;
+    if (type == UV_TCP)
+        uv_tcp_init(loop, &created->tcp);
+    else
+        uv_pipe_init(loop, &created->pipe, 0);
+    created->handle.data = created;
+    return created;
+}
+
+/* Returns whether the address is a loopback one. */
+static bool describe(endpoint *described, const uv_tcp_t *tcp,
+                     int (*get_name)(const uv_tcp_t *, struct sockaddr *, int *)) {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } address;
+    if (get_name(tcp, &address.any, &(int){sizeof address}) != 0) return false;
+    uv_ip_name(&address.any, described->host, sizeof described->host);
+    described->port = ntohs(address.any.sa_family == AF_INET ? address.four.sin_port : address.six.sin6_port);
+    return address.any.sa_family == AF_INET ? ntohl(address.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                                            : IN6_IS_ADDR_LOOPBACK(&address.six.sin6_addr);
+}
+
+static void open_stream(socket_transport *socket) {
+    transport *transport = &socket->transport;
+    socket->state = OPEN;
+    uv_fileno(&socket->handle, &transport->descriptor);
+    if (socket->handle.type == UV_TCP) {
+        uv_tcp_nodelay(&socket->tcp, 1);
+        describe(&transport->local, &socket->tcp, uv_tcp_getsockname);
+        transport->is_local = describe(&transport->peer, &socket->tcp, uv_tcp_getpeername);
+    } else {
+        uv_pipe_getsockname(&socket->pipe, transport->local.host, &(size_t){sizeof transport->local.host});
+        transport->peer = transport->local;
+        transport->is_local = true;
+    }
+}
+
+static transport *finish_accepting(socket_transport *accepted, int status, unsigned keepalive_seconds) {
+    if (status) {
+        uv_close(&accepted->handle, free_stream);
+        return NULL;
+    }
+    if (accepted->handle.type == UV_TCP && keepalive_seconds) uv_tcp_keepalive(&accepted->tcp, 1, keepalive_seconds);
+    open_stream(accepted);
+    return &accepted->transport;
+}
+
+transport *socket_accept(uv_stream_t *server, unsigned keepalive_seconds) {
+    socket_transport *accepted = socket_create(server->loop, server->type);
+    return finish_accepting(accepted, uv_accept(server, &accepted->uv), keepalive_seconds);
+}
+
+transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds) {
+    int listening;
+    if (uv_fileno((uv_handle_t *)server, &listening) != 0) return NULL;
+    int uv = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (uv < 0) return NULL;
+    socket_transport *accepted = socket_create(server->loop, server->type);
+    int status = server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, uv) : uv_pipe_open(&accepted->pipe, uv);
+    if (status) close(uv);
+    return finish_accepting(accepted, status, keepalive_seconds);
+}
+
+static void try_next_address(socket_transport *socket, int status);
+
+static void on_closed_for_retry(uv_handle_t *handle) {
+    socket_transport *socket = handle->data;
+    uv_tcp_init(handle->loop, &socket->tcp);
+    try_next_address(socket, socket->dial->refusal);
+}
+
+static void go_on_later(socket_transport *socket) {
+    socket->state = RETRYING;
+    uv_close(&socket->handle, on_closed_for_retry);
+}
+
+static void give_up_address(socket_transport *socket, int status) {
+    if (socket->dial->next)
+        go_on_later(socket);
+    else
+        report_end(socket, status);
+}
+
+static void on_connected(uv_connect_t *request, int status) {
+    socket_transport *socket = request->handle->data;
+    if (socket->is_closed) return;
+    if (status < 0) {
+        give_up_address(socket, status);
+        return;
+    }
+    end_dial(socket);
+    open_stream(socket);
+    set_reading(&socket->transport, socket->is_reading);
+    become_writable(socket);
+}
+
+static void try_next_address(socket_transport *socket, int status) {
+    dial *dial = socket->dial;
+    socket->state = CONNECTING;
+    if (socket->is_closed) {
+        close_stream(&socket->transport);
+        return;
+    }
+    if (!status) {
+        const struct sockaddr *address = dial->next->ai_addr;
+        dial->next = dial->next->ai_next;
+        if (dial->source.any.sa_family == address->sa_family) uv_tcp_bind(&socket->tcp, &dial->source.any, 0);
+        status = uv_tcp_connect(&dial->request, &socket->tcp, address, on_connected);
+    }
+    if (status) give_up_address(socket, status);
+}
+
+static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *addresses) {
+    socket_transport *socket = lookup->data;
+    socket->dial->next = addresses;
+    try_next_address(socket, status);
+}
+
+/* An address needs no lookup, and must not wait behind those of a resolver that is down. Even a result that is known at
+ * once is acted on from the loop, since the transport has no owner to tell yet. */
+transport *socket_connect(uv_loop_t *loop, const endpoint *address, const char *source) {
+    socket_transport *created = socket_create(loop, UV_TCP);
+    created->transport.congested = true;
+    created->transport.peer = *address;
+    dial *dial = created->dial = memory_allocate_zeroed(NULL, sizeof *dial);
+    dial->lookup.data = created;
+    if (uv_ip4_addr(source, 0, &dial->source.ip4) != 0 && uv_ip6_addr(source, 0, &dial->source.ip6) != 0)
+        dial->source.any.sa_family = AF_UNSPEC;
+    char port[8];
+    snprintf(port, sizeof port, "%d", address->port);
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+    if (uv_getaddrinfo(loop, &dial->lookup, NULL, address->host, port, &hints) == 0) {
+        dial->next = dial->lookup.addrinfo;
+    } else {
+        hints.ai_flags = 0;
+        dial->refusal = uv_getaddrinfo(loop, &dial->lookup, on_looked_up, address->host, port, &hints);
+    }
+    if (dial->next || dial->refusal) go_on_later(created);
+    return &created->transport;
+}

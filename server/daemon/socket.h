@@ -1,0 +1,16 @@
+/* Transports over TCP and Unix sockets. The reasons for which they end are static texts. */
+#pragma once
+
+#include <uv.h>
+
+#include "common/net/transport.h"
+
+/* For a listening handle's connection callback. NULL if the peer has already gone. */
+transport *socket_accept(uv_stream_t *server, unsigned keepalive_seconds);
+
+/* Takes a further connection from the handle's socket, past libuv. NULL if none waits, or if it cannot be taken. */
+transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds);
+
+/* Looks a name up off the loop, and tries its addresses in turn. The transport is congested until one has answered,
+ * and ends if none does. It connects from `source` if that is one of the machine's IP addresses, of the same family. */
+transport *socket_connect(uv_loop_t *loop, const endpoint *address, const char *source);

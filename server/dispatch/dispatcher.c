@@ -1,0 +1,185 @@
+#include "server/dispatch/dispatcher.h"
+
+#include "server/dispatch/room.h"
+#include "server/dispatch/transaction.h"
+#include "server/dispatch/unsupported.h"
+
+const metric dispatcher_metrics[] = {
+    {"Stats", "total_commands_processed", METRIC_COUNTER, offsetof(dispatcher, commands_run),
+     .help = "Commands run, also by scripts and transactions."},
+    {0},
+};
+
+const char *dispatcher_refusal_to_writes(const dispatcher *dispatcher) {
+    if (dispatcher->store->is_replica) return "READONLY You can't write against a read only replica.";
+    if (dispatcher->disk_error) return dispatcher->disk_error;
+    if (dispatcher->lacks_good_replicas) return "NOREPLICAS Not enough good replicas to write.";
+    if (dispatcher->lacks_voters)
+        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
+    return NULL;
+}
+
+const char *dispatcher_refusal(const call *call) {
+    const dispatcher *dispatcher = call->dispatcher;
+    unsigned flags = call->known->row->flags;
+    const char *refusal = flags & WRITES ? dispatcher_refusal_to_writes(dispatcher) : NULL;
+    if (refusal) return refusal;
+    if (dispatcher->is_loading && !(flags & WHILE_LOADING)) return "LOADING Redis is loading the dataset in memory";
+    if (dispatcher->is_primary_down && !(flags & WHILE_LOADING))
+        return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
+    if (dispatcher->is_busy && call->origin == FROM_CLIENT && !(flags & WHILE_BUSY))
+        return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+    if (dispatcher_is_stale(dispatcher) && flags & (READS | RUNS_SCRIPT))
+        return "MASTERDOWN This replica is staler than replica-max-staleness-ms allows.";
+    return NULL;
+}
+
+bool dispatcher_admits_interests(call *call) {
+    const dispatcher *dispatcher = call->dispatcher;
+    size_t bytes = dispatcher->interests.bytes;
+    for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + sizeof(topic) + sizeof(subscription);
+    if (bytes <= dispatcher->interest_limit_bytes) return true;
+    reply_error(call->reply, "OOM subscriptions and watched keys would take more than their %zu bytes",
+                dispatcher->interest_limit_bytes);
+    return false;
+}
+
+static void note_error(const call *call, size_t mark) {
+    stats_hooks *stats = call->dispatcher->stats;
+    stats->note_error(stats, call, slice_after(buffer_slice(&call->reply->bytes), mark));
+}
+
+void dispatcher_run(call *call) {
+    const buffer *replies = &call->reply->bytes;
+    size_t mark = replies->length;
+    if (call->known->tally.unseen_calls_left-- <= 0) {
+        call->dispatcher->stats->run(call->dispatcher->stats, call);
+    } else {
+        dispatcher_execute(call);
+        if (replies->length - mark >= BULKY_BYTES)
+            call->dispatcher->stats->note_bulky_reply(call->dispatcher->stats, call);
+    }
+    if (replies->length == mark || replies->data[mark] != '-') return;
+    call->known->tally.failed++;
+    note_error(call, mark);
+}
+
+/* A refused command spoils an open transaction, and a refused EXEC ends it. */
+static void refuse(call *call, const char *format, ...) PRINTF_LIKE(2);
+static void refuse(call *call, const char *format, ...) {
+    buffer error = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_print_list(&error, format, arguments);
+    va_end(arguments);
+
+    size_t mark = reply_mark(call->reply);
+    if (call->known && strcmp(call->known->name, "exec") == 0) {
+        const char *reason = buffer_text(&error);
+        reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
+                    strncmp(reason, "ERR ", 4) == 0 ? reason + 4 : reason);
+        transaction_reset(call->dispatcher, call->session);
+    } else {
+        reply_error(call->reply, "%s", buffer_text(&error));
+        transaction_refuse(&call->session->transaction);
+    }
+    buffer_free(&error);
+    if (call->known && call->known->row->run) call->known->tally.rejected++;
+    note_error(call, mark);
+}
+
+static void refuse_unknown(call *call) {
+    buffer quoted = {0};
+    for (size_t i = 1; i < call->count && quoted.length < SLICE_QUOTE_BYTES; i++) {
+        slice argument = slice_first(call->args[i], SLICE_QUOTE_BYTES - quoted.length);
+        buffer_print(&quoted, "'%.*s' ", SLICE_QUOTE(argument));
+    }
+    refuse(call, "ERR unknown command '%.*s', with args beginning with: %s", SLICE_QUOTE(call->args[0]),
+           buffer_text(&quoted));
+    buffer_free(&quoted);
+}
+
+static bool is_well_formed(call *call) {
+    bool has_row = call->known && !(call->known->subcommands && call->count > 1);
+    const char *unsupported = has_row ? NULL : unsupported_error(call->args, call->count);
+    if (unsupported)
+        refuse(call, "%s", unsupported);
+    else if (!call->known)
+        refuse_unknown(call);
+    else if (!has_row)
+        refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", SLICE_QUOTE(call->args[1]), call->known->title);
+    else if (!command_takes(call->known->row, call->count))
+        refuse(call, "ERR " ARITY_PROBLEM, call_name(call));
+    else
+        return true;
+    return false;
+}
+
+static bool is_admitted(call *call) {
+    const session *session = call->session;
+    unsigned flags = call->known->row->flags;
+    const char *refusal;
+    if (session_needs_auth(call->dispatcher, session) && !(flags & BEFORE_AUTH))
+        refuse(call, "NOAUTH Authentication required.");
+    else if (session->transaction.is_open && flags & NOT_IN_MULTI)
+        refuse(call, "ERR Command not allowed inside a transaction");
+    else if (session->is_subscribed && call->reply->protocol == 2 && !(flags & WHILE_SUBSCRIBED))
+        refuse(call,
+               "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
+               "this context",
+               call_name(call));
+    else if ((refusal = dispatcher_denial(call)) || (refusal = dispatcher_refusal(call)))
+        refuse(call, "%s", refusal);
+    else if (!room_make(call))
+        refuse(call, OOM_ERROR);
+    else
+        return true;
+    return false;
+}
+
+void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const char *error) {
+    size_t mark = reply_mark(&session->reply);
+    reply_error(&session->reply, "%s", error);
+    dispatcher->stats->note_error(dispatcher->stats, NULL, slice_after(buffer_slice(&session->reply.bytes), mark));
+    if (session->reply_mode != REPLY_ON) reply_truncate(&session->reply, mark);
+    if (session->reply_mode == REPLY_SKIP_NEXT) session->reply_mode = REPLY_ON;
+    transaction_refuse(&session->transaction);
+}
+
+static bool changes_nothing(const call *call) {
+    const transaction *transaction = &call->session->transaction;
+    if (transaction->is_open) return !transaction->may_change;
+    return command_only_reads(call->known->row);
+}
+
+/* A command that changes nothing gets an error in place of a reply that there is no room for. */
+static void run_for_client(call *call) {
+    reply *reply = call->reply;
+    size_t mark = reply_mark(reply);
+    if (changes_nothing(call)) reply->may_grow = call->session->may_grow_reply;
+    dispatcher_run(call);
+    reply->may_grow = NULL;
+    if (!reply->is_refused) return;
+    reply->is_refused = false;
+    reply_truncate(reply, mark);
+    buffer_shrink(&reply->bytes);
+    reply_error(reply, BUFFER_OOM_ERROR("reply"));
+    call->known->tally.failed++;
+    note_error(call, mark);
+}
+
+void dispatcher_handle(call *call) {
+    session *session = call->session;
+    size_t mark = reply_mark(call->reply);
+    call->is_skipped = session->reply_mode == REPLY_SKIP_NEXT;
+    if (call->is_skipped) session->reply_mode = REPLY_ON;
+
+    if (is_well_formed(call) && is_admitted(call)) {
+        if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
+            transaction_queue(call);
+        else
+            run_for_client(call);
+    }
+    if (call->is_skipped || session->reply_mode != REPLY_ON) reply_truncate(call->reply, mark);
+    store_commit(call->store);
+}

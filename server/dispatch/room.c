@@ -1,0 +1,93 @@
+#include "server/dispatch/room.h"
+
+#include "server/dispatch/dispatcher.h"
+
+/* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
+enum { ARGUMENT_OVERHEAD_BYTES = 16 };
+
+/* Less room than this is made without a look at the key: if the write leaves it unused, the next one takes it. */
+enum { TRIFLING_BYTES = KIB };
+
+static const struct {
+    const char *family;
+    value_type type;
+} family_types[] = {
+    {"string", TYPE_STRING}, {"bitmap", TYPE_STRING}, {"hyperloglog", TYPE_STRING},    {"hash", TYPE_HASH},
+    {"list", TYPE_LIST},     {"set", TYPE_SET},       {"sorted-set", TYPE_SORTED_SET},
+};
+
+static bool is_foreign_to(const command_family *family, const entry *found) {
+    for (size_t i = 0; i < COUNT_OF(family_types); i++)
+        if (strcmp(family->name, family_types[i].family) == 0) return found->type != family_types[i].type;
+    return false;
+}
+
+bool first_key_is_absent(const call *call) { return !call_foresee(call, call->args[1]); }
+
+/* Whether its key holds another type, or its condition fails. This misses what only the handler finds, such as a
+ * malformed option. */
+static bool is_futile(const call *call, const request_keys *keys) {
+    const known_command *known = call->known;
+    if (known->row->is_declined && known->row->is_declined(call)) return true;
+
+    /* A second run means a source and a target, whose types need not agree. */
+    if (keys->run_count != 1) return false;
+    key_run run = keys->runs[0];
+    bool only_creates = run.flags == (KEY_OW | KEY_INSERT);
+    if (!only_creates && !(run.flags & KEY_RW)) return false;
+    for (size_t at = run.first; at < run.end; at += run.step) {
+        const entry *found = call_foresee(call, call->args[at]);
+        if (found && (only_creates || is_foreign_to(known->family, found))) return true;
+    }
+    return false;
+}
+
+/* Only one is counted, because a request may name a key twice. */
+static replaced_key largest_replaced(const call *call, const request_keys *keys) {
+    const keyspace *keyspace = call->store->keyspaces[call->session->database];
+    replaced_key largest = {0};
+    for (const key_run *run = keys->runs; run < keys->runs + keys->run_count; run++) {
+        if (run->flags != (KEY_OW | KEY_UPDATE)) continue;
+        for (size_t at = run->first; at < run->end; at += run->step) {
+            const entry *found = call_foresee(call, call->args[at]);
+            size_t bytes = found ? keyspace_entry_bytes(keyspace, found) : 0;
+            if (bytes > largest.bytes) largest = (replaced_key){found, bytes};
+        }
+    }
+    return largest;
+}
+
+size_t new_key_bytes(slice key) { return memory_footprint(entry_size_for(key.length, false, LARGE_VALUE)); }
+
+size_t room_needed_bytes(const call *call) {
+    const command *row = call->known->row;
+    if (!(row->flags & GROWS) || !call->store->host.options->maxmemory_bytes) return 0;
+    if (row->growth_bytes) return row->growth_bytes(call);
+    size_t bytes = 0;
+    for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + ARGUMENT_OVERHEAD_BYTES;
+    return memory_footprint(bytes);
+}
+
+size_t room_net_bytes(const call *call) {
+    size_t bytes = room_needed_bytes(call);
+    if (bytes < TRIFLING_BYTES) return bytes;
+    request_keys keys = request_find_keys(call->known, call->args, call->count);
+    if (is_futile(call, &keys)) return 0;
+    size_t replaced_bytes = largest_replaced(call, &keys).bytes;
+    return bytes - MIN(bytes, replaced_bytes);
+}
+
+static bool make_room(const call *call, size_t bytes) {
+    if (bytes < TRIFLING_BYTES) return eviction_make_room(call->store, bytes);
+    request_keys keys = request_find_keys(call->known, call->args, call->count);
+    if (is_futile(call, &keys)) return eviction_can_fit(call->store, bytes);
+    return eviction_make_room_replacing(call->store, bytes, largest_replaced(call, &keys));
+}
+
+/* A transaction is judged as it runs. A script may only read, so it is not refused for lack of room, and eviction
+ * merely catches up before it. */
+bool room_make(const call *call) {
+    unsigned flags = call->known->row->flags;
+    if (!(flags & (GROWS | RUNS_SCRIPT)) || call->session->transaction.is_open) return true;
+    return make_room(call, room_needed_bytes(call)) || flags & RUNS_SCRIPT;
+}

@@ -1,0 +1,39 @@
+#include "server/dispatch/script_room.h"
+
+#include "server/dispatch/dispatcher.h"
+
+size_t script_budget_bytes(const store *store) {
+    const int64_t *configured_bytes = store->eviction.script_max_memory_bytes;
+    if (configured_bytes && *configured_bytes) return (size_t)*configured_bytes;
+    size_t maxmemory_bytes = (size_t)store->host.options->maxmemory_bytes;
+    return maxmemory_bytes ? MAX(maxmemory_bytes / 4, 64 * MIB) : GIB;
+}
+
+bool script_room_admits_start(store *store) {
+    return store->journal.undo.depth || eviction_could_hold(store, eviction_mark(store), 0, 0);
+}
+
+static bool is_in_undoable_transaction(const store *store) { return store->journal.undo.depth > 1; }
+
+bool script_room_admits_write(script_room *room, const call *call, size_t growth_bytes) {
+    store *store = call->store;
+    if (room->has_written || !store->host.options->maxmemory_bytes) return true;
+    room->start = eviction_mark(store);
+    room->removals = store->journal.removals;
+    room->lacks_room =
+        call->known->row->flags & GROWS && !room->allows_oom &&
+        (growth_bytes > eviction_limit_bytes(store) || !eviction_could_hold(store, room->start, growth_bytes, 0));
+    room->has_written = !room->lacks_room || is_in_undoable_transaction(store);
+    return room->has_written;
+}
+
+bool script_room_admits_result(const script_room *room, store *store) {
+    if (!room->has_written || store->used.bytes <= room->start.used_bytes) return true;
+    size_t growth_bytes = store->used.bytes - room->start.used_bytes;
+    bool has_removed = store->journal.removals != room->removals;
+    size_t overdraft_bytes = store->host.account->allowance_bytes / (has_removed ? 2 : 4);
+    if (room->lacks_room || !eviction_could_hold(store, room->start, 0, overdraft_bytes))
+        return is_in_undoable_transaction(store);
+    store->eviction.script_growth_bytes += growth_bytes;
+    return true;
+}

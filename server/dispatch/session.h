@@ -1,0 +1,43 @@
+/* What commands know of whoever sends them. A client has one, and so has a running script. */
+#pragma once
+
+#include "proto/reply.h"
+#include "server/dispatch/command_queue.h"
+#include "server/store/subscription_index.h"
+
+typedef struct transaction {
+    bool is_open;
+    bool is_refused; /* a command could not be queued */
+    bool is_spoiled; /* a watched key has changed */
+    bool may_write;  /* one of the queued commands */
+    bool may_change; /* one of them does more than read keys */
+    command_queue queue;
+    subscriber watches;
+} transaction;
+
+/* A command has been refused. If a transaction is open its EXEC will fail, so its queue is of no more use. */
+static inline void transaction_refuse(transaction *transaction) {
+    transaction->is_refused |= transaction->is_open;
+    command_queue_clear(&transaction->queue);
+}
+
+typedef enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT } reply_mode;
+
+typedef struct session {
+    reply reply;
+    reply_mode reply_mode;
+    bool (*may_grow_reply)(reply *reply, size_t length); /* for commands that change nothing; it may be NULL */
+    int database;
+    const struct user *user;
+    bool is_authenticated;
+    bool is_restricted; /* there is something that its user may not do */
+    bool is_subscribed;
+    bool leaves_usage_alone; /* CLIENT NO-TOUCH */
+    transaction transaction;
+} session;
+
+static inline void session_init(session *session, meter *meter) {
+    *session = (struct session){.reply = {.bytes.meter = meter, .protocol = 2, .shared.items.meter = meter},
+                                .transaction.queue = command_queue_make(meter)};
+    subscriber_init(&session->transaction.watches);
+}

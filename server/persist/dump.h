@@ -1,6 +1,0 @@
-/* DUMP and RESTORE, with payloads that Redis and Valkey read and write. */
-#pragma once
-
-#include "server/commands/command.h"
-
-extern const command_family dump_commands;

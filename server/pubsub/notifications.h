@@ -1,0 +1,10 @@
+/* Keyspace notifications: the events of changed keys, as messages. */
+#pragma once
+
+#include "server/pubsub/pubsub.h"
+
+/* The option `notify-keyspace-events`, whose value is an unsigned. */
+const char *notifications_parse(void *value, slice text);
+void notifications_format(const void *value, buffer *text);
+
+void notifications_publish(pubsub *pubsub, unsigned enabled, const record *notice);

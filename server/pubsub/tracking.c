@@ -1,0 +1,314 @@
+#include "server/pubsub/tracking.h"
+
+#include "common/number.h"
+#include "server/clients/clients.h"
+
+enum { STEPS_PER_TURN = 1024, MESSAGE_BYTES = 64 * KIB };
+
+/* It is apart from its tracker, so that a client can drop a million keys in constant time. */
+typedef struct reading {
+    subscriber subscriber;
+    tracker *tracker; /* NULL once it is abandoned */
+    list_node in_abandoned;
+} reading;
+
+typedef struct tracked_key {
+    topic topic;
+    timer deadline;
+} tracked_key;
+
+static tracking *tracking_of(const tracker *tracker) { return &tracker->client->clients->tracking; }
+
+static tracked_key *key_of(topic *topic) { return CONTAINER_OF(topic, tracked_key, topic); }
+
+/* Writes a message up to its keys, and returns where they go. NULL if nobody can take it. */
+static reply *begin_message(const tracker *tracker) {
+    client *recipient = tracker->recipient;
+    reply *push;
+    if (!recipient) {
+        if (tracker->client->session.reply.protocol != 3 || !(push = client_push(tracker->client))) return NULL;
+        reply_push(push, 2);
+        reply_text(push, "tracking-redir-broken");
+        reply_integer(push, (int64_t)tracker->redirect_id);
+        return NULL;
+    }
+    bool takes_pushes = recipient->session.reply.protocol == 3;
+    if (!takes_pushes && !(tracker->redirect_id && recipient->session.is_subscribed)) return NULL;
+    if (!(push = client_push(recipient))) return NULL;
+    reply_push(push, takes_pushes ? 2 : 3);
+    if (!takes_pushes) reply_text(push, "message");
+    reply_text(push, takes_pushes ? "invalidate" : "__redis__:invalidate");
+    return push;
+}
+
+static void send_key(const tracker *tracker, slice key) {
+    reply *push = begin_message(tracker);
+    if (!push) return;
+    reply_array(push, 1);
+    reply_bulk(push, key);
+}
+
+static void send_owed(tracker *tracker) {
+    reply *push;
+    if (tracker->owed_count && (push = begin_message(tracker))) {
+        reply_array(push, tracker->owed_count);
+        buffer_append(&push->bytes, buffer_slice(&tracker->owed_keys.bytes));
+    }
+    if (tracker->is_owed_flush && (push = begin_message(tracker))) reply_null(push);
+    buffer_free(&tracker->owed_keys.bytes);
+    tracker->owed_count = tracker->last_owed_mark = 0;
+    tracker->is_owed_flush = false;
+    list_remove(&tracker->in_owed);
+}
+
+/* One command often changes a key twice, as SET with EX does. */
+static void owe_key(tracker *tracker, slice key) {
+    buffer *owed = &tracker->owed_keys.bytes;
+    size_t mark = owed->length;
+    reply_bulk(&tracker->owed_keys, key);
+    slice last = {owed->data + tracker->last_owed_mark, mark - tracker->last_owed_mark};
+    if (slice_equals(last, slice_after(buffer_slice(owed), mark))) {
+        owed->length = mark;
+        return;
+    }
+    tracker->last_owed_mark = mark;
+    tracker->owed_count++;
+    list_append(&tracking_of(tracker)->owed, &tracker->in_owed);
+    if (owed->length >= MESSAGE_BYTES) send_owed(tracker);
+}
+
+static reading *reading_of(tracker *tracker) {
+    if (!tracker->reading) {
+        tracker->reading = memory_allocate(&tracking_of(tracker)->meter, sizeof(reading));
+        *tracker->reading = (reading){.tracker = tracker};
+        subscriber_init(&tracker->reading->subscriber);
+    }
+    return tracker->reading;
+}
+
+static void abandon_reading(tracker *tracker) {
+    if (!tracker->reading) return;
+    tracker->reading->tracker = NULL;
+    list_append(&tracking_of(tracker)->abandoned, &tracker->reading->in_abandoned);
+    tracker->reading = NULL;
+}
+
+void tracking_flush(tracker *tracker) {
+    abandon_reading(tracker);
+    tracker->is_owed_flush = true;
+    list_append(&tracking_of(tracker)->owed, &tracker->in_owed);
+}
+
+static void leave(tracking *tracking, subscription *subscription) {
+    if (subscription->topic->count == 1) timers_cancel(&tracking->deadlines, &key_of(subscription->topic)->deadline);
+    subscription_remove(&tracking->keys, subscription);
+    tracking->subscription_count--;
+}
+
+static void note_deadline(tracking *tracking, tracked_key *key, const entry *entry) {
+    if (entry && entry_deadline_ms(entry) < timer_due_ms(&key->deadline))
+        timers_set(&tracking->deadlines, &key->deadline, entry_deadline_ms(entry));
+}
+
+/* Tells and forgets the key's readers, and returns how many it had. `spared` is not told, so it may still hold the key,
+ * and stays. A reader that tracks by prefix is left to the broadcast, if there is one. */
+static size_t invalidate(tracking *tracking, tracked_key *key, const tracker *spared, bool is_broadcast) {
+    size_t count = key->topic.count;
+    list_node *next = key->topic.subscriptions.next;
+    for (size_t i = 0; i < count; i++) { /* the key goes with its last reader */
+        subscription *each = CONTAINER_OF(next, subscription, in_topic);
+        next = next->next;
+        const tracker *reader = CONTAINER_OF(each->subscriber, reading, subscriber)->tracker;
+        if (reader && reader == spared) continue;
+        if (reader && !(is_broadcast && reader->mode & TRACKS_BY_PREFIX))
+            send_key(reader, topic_name(&tracking->keys, &key->topic));
+        leave(tracking, each);
+    }
+    return count;
+}
+
+static void broadcast(tracking *tracking, slice key, const tracker *spared) {
+    prefix_search search = prefix_index_search(&tracking->prefix_prefix_index, key);
+    for (const topic *prefix; (prefix = prefix_index_next(&search));) {
+        if (!slice_starts_with(key, topic_name(&tracking->prefixes, prefix))) continue;
+        list_each (each, &prefix->subscriptions, subscription, in_topic) {
+            tracker *listener = CONTAINER_OF(each->subscriber, tracker, prefixes);
+            const session *session = &listener->client->session;
+            if (session->is_restricted && !user_allows_key(session->user, key, MAY_READ)) continue;
+            if (listener != spared) owe_key(listener, key);
+        }
+    }
+}
+
+/* The client whose own change this is, if it has asked not to hear of those. */
+static const tracker *spared_by(const clients *clients, const record *notice) {
+    const tracker *writer = clients->running ? clients->running->tracker : NULL;
+    bool is_own = notice->event != EVENT_EXPIRED && notice->event != EVENT_EVICTED;
+    return writer && is_own && writer->mode & TRACKS_NO_LOOP ? writer : NULL;
+}
+
+static void notice_change(observer *observer, const record *notice) {
+    clients *clients = CONTAINER_OF(observer, struct clients, tracking.observer);
+    tracking *tracking = &clients->tracking;
+    if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP)
+        list_each (each, &tracking->trackers, tracker, in_all) tracking_flush(each);
+    if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
+
+    const tracker *spared = spared_by(clients, notice);
+    broadcast(tracking, notice->key, spared);
+    topic *topic = topic_named(&tracking->keys, notice->key);
+    if (!topic) return;
+    store *store = clients->host.dispatcher->store;
+    if (spared) note_deadline(tracking, key_of(topic), store_locate(store, notice->database, notice->key).entry);
+    invalidate(tracking, key_of(topic), spared, true);
+}
+
+/* A client that tracks by prefix is in the table only for the deadlines of what it has read. */
+static bool wants(const tracker *tracker, const key_ref *found) {
+    if (tracker->mode & TRACKS_OPT_IN) return tracker->has_opted;
+    if (tracker->mode & TRACKS_OPT_OUT) return !tracker->has_opted;
+    if (!(tracker->mode & TRACKS_BY_PREFIX)) return true;
+    if (!found->entry || !found->entry->has_deadline) return false;
+    list_each (each, &tracker->prefixes.subscriptions, subscription, in_subscriber)
+        if (slice_starts_with(found->key, topic_name(&tracking_of(tracker)->prefixes, each->topic))) return true;
+    return false;
+}
+
+static void note_read(void *context, const key_ref *found) {
+    clients *clients = context;
+    tracking *tracking = &clients->tracking;
+    tracker *reader = clients->running ? clients->running->tracker : NULL;
+    if (!reader || !wants(reader, found)) return;
+    /* The table is trimmed between turns, and one script can read a lot. */
+    if (tracking->meter.bytes > clients->limits.budget_bytes) {
+        tracking_flush(reader);
+        return;
+    }
+    subscription *added = subscription_add(&tracking->keys, &reading_of(reader)->subscriber, found->key);
+    tracking->subscription_count += added != NULL;
+    tracking->recent_count += added != NULL;
+    if (found->entry && found->entry->has_deadline)
+        note_deadline(tracking, key_of(added ? added->topic : topic_named(&tracking->keys, found->key)), found->entry);
+}
+
+static void count_trackers(clients *clients, size_t count) {
+    dispatcher *dispatcher = clients->host.dispatcher;
+    clients->tracking.tracker_count = count;
+    store_observe(dispatcher->store, &clients->tracking.observer, count != 0);
+    dispatcher->store->reads = (read_listener){count ? note_read : NULL, clients};
+}
+
+void tracking_start(client *client, unsigned mode, struct client *redirect) {
+    tracking *tracking = &client->clients->tracking;
+    if (!client->tracker) {
+        client->tracker = memory_allocate(&tracking->meter, sizeof(tracker));
+        *client->tracker = (tracker){client, .owed_keys.bytes.meter = &tracking->meter};
+        subscriber_init(&client->tracker->prefixes);
+        list_append(&tracking->trackers, &client->tracker->in_all);
+        count_trackers(client->clients, tracking->tracker_count + 1);
+    }
+    client->tracker->mode = mode;
+    client->tracker->redirect_id = redirect ? redirect->id : 0;
+    client->tracker->recipient = redirect ? redirect : client;
+    list_remove(&client->tracker->in_recipient);
+    if (redirect) list_append(&redirect->redirected, &client->tracker->in_recipient);
+}
+
+void tracking_add_prefix(tracker *tracker, slice prefix) {
+    tracking *tracking = tracking_of(tracker);
+    subscription *added = subscription_add(&tracking->prefixes, &tracker->prefixes, prefix);
+    if (added) prefix_index_add(&tracking->prefix_prefix_index, added, prefix);
+}
+
+void tracking_stop(client *client) {
+    tracking *tracking = &client->clients->tracking;
+    tracker *tracker = client->tracker;
+    if (!tracker) return;
+    abandon_reading(tracker);
+    list_each (each, &tracker->prefixes.subscriptions, subscription, in_subscriber)
+        prefix_index_remove(&tracking->prefix_prefix_index, each);
+    subscription_remove_all(&tracking->prefixes, &tracker->prefixes);
+    buffer_free(&tracker->owed_keys.bytes);
+    list_remove(&tracker->in_all);
+    list_remove(&tracker->in_recipient);
+    list_remove(&tracker->in_owed);
+    memory_free(&tracking->meter, tracker, sizeof *tracker);
+    client->tracker = NULL;
+    count_trackers(client->clients, tracking->tracker_count - 1);
+}
+
+void tracking_break_redirects(client *client) {
+    list_each (each, &client->redirected, tracker, in_recipient) {
+        each->recipient = NULL;
+        list_remove(&each->in_recipient);
+    }
+}
+
+void tracking_end_command(tracker *tracker, const call *call) {
+    bool is_about_client = call->known && strcmp(call->known->title, "CLIENT") == 0;
+    if (!is_about_client && !call->session->transaction.is_open) tracker->has_opted = false;
+    if (tracker->is_owed_flush) send_owed(tracker);
+}
+
+/* Each of these three does a little, and returns how many readers it has dealt with: none if it has nothing to do. */
+
+static size_t invalidate_dead_key(clients *clients) {
+    tracking *tracking = &clients->tracking;
+    if (timers_next_ms(&tracking->deadlines) > clients->host.clock->now.ms) return 0;
+    return invalidate(tracking, CONTAINER_OF(timers_first(&tracking->deadlines), tracked_key, deadline), NULL, false);
+}
+
+static size_t clear_abandoned(tracking *tracking) {
+    reading *first = list_first(&tracking->abandoned, reading, in_abandoned);
+    if (!first) return 0;
+    if (first->subscriber.count) {
+        leave(tracking, CONTAINER_OF(first->subscriber.subscriptions.next, subscription, in_subscriber));
+    } else {
+        list_remove(&first->in_abandoned);
+        memory_free(&tracking->meter, first, sizeof *first);
+    }
+    return 1;
+}
+
+static size_t trim(clients *clients) {
+    tracking *tracking = &clients->tracking;
+    size_t count = dictionary_count(&tracking->keys.topics), limit = (size_t)clients->host.options->tracked_key_limit;
+    bool is_full = (limit && count > limit) || tracking->meter.bytes > clients->limits.budget_bytes / 2;
+    if (!count || !is_full) return 0;
+    topic *topic;
+    while (!(topic = dictionary_next(&tracking->keys.topics, &tracking->hand))) tracking->hand = (dictionary_walk){0};
+    return invalidate(tracking, key_of(topic), NULL, false);
+}
+
+int64_t tracking_settle(clients *clients) {
+    tracking *tracking = &clients->tracking;
+    list_each (each, &tracking->owed, tracker, in_owed) send_owed(each);
+
+    size_t allowed = STEPS_PER_TURN + tracking->recent_count;
+    tracking->recent_count = 0;
+    for (size_t done = 0, step; done < allowed; done += step) {
+        if ((step = invalidate_dead_key(clients)) || (step = clear_abandoned(tracking)) || (step = trim(clients)))
+            continue;
+        const cluster_clock *clock = clients->host.clock;
+        return saturating_add(clock->local_ms, timers_next_ms(&tracking->deadlines) - clock->now.ms);
+    }
+    return 0;
+}
+
+void tracking_init(tracking *tracking, const store *store, meter *meter) {
+    *tracking = (struct tracking){
+        .meter.parent = meter,
+        .observer.tell = notice_change,
+        .keys = {dictionary_make(sizeof(tracked_key), store->host.secret, &tracking->meter)},
+        .prefixes = prefixed_index_make(store->host.secret, &tracking->meter),
+        .prefix_prefix_index.index = subscription_index_make(store->host.secret, &tracking->meter),
+        .deadlines.heap.meter = &tracking->meter,
+    };
+    list_init(&tracking->trackers);
+    list_init(&tracking->owed);
+    list_init(&tracking->abandoned);
+}
+
+void tracking_free(tracking *tracking) {
+    while (clear_abandoned(tracking)) continue;
+}

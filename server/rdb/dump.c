@@ -1,0 +1,249 @@
+/* A payload is a value's kind, the value as in an RDB file, the RDB version (2) and a checksum of all that (8). */
+#include "server/rdb/dump.h"
+
+#include "server/commands/arguments.h"
+#include "server/rdb/crc64.h"
+#include "server/rdb/value.h"
+#include "server/store/eviction/usage.h"
+
+/* The RDB version of Redis 5 and 6. Every later server reads it, and the plain encodings, which are all that DUMP
+ * writes. */
+enum { WRITTEN_VERSION = 9 };
+enum { VERSION_BYTES = 2, FOOTER_BYTES = VERSION_BYTES + RDB_CHECKSUM_BYTES };
+
+/* For making room: what a string may cost in the store beyond its bytes, and a large collection beyond its members. */
+enum { STRING_OVERHEAD_BYTES = 16, COLLECTION_OVERHEAD_BYTES = SORTED_SET_BYTES, SHORT_BYTES = 32 };
+
+/* A compressed string up to this size is inflated without asking whether there is room. */
+enum { FREELY_INFLATED_BYTES = MIB };
+
+static void write_length(buffer *payload, uint64_t length) {
+    size_t more_bytes = length < 1 << 6 ? 0 : length < 1 << 14 ? 1 : length <= UINT32_MAX ? 4 : 8;
+    uint64_t first = more_bytes == 0   ? length
+                     : more_bytes == 1 ? RDB_LENGTH_14_BITS | length >> 8
+                     : more_bytes == 4 ? RDB_LENGTH_32_BITS
+                                       : RDB_LENGTH_64_BITS;
+    buffer_append_byte(payload, (char)first);
+    binary_append(payload, length, more_bytes, HIGH_BYTE_FIRST);
+}
+
+static void write_string(buffer *payload, slice string) {
+    write_length(payload, string.length);
+    buffer_append(payload, string);
+}
+
+static void write_collection(buffer *payload, const entry *collection) {
+    write_length(payload, collection_count(collection));
+    walker walker;
+    walker_start(&walker, collection, 0, false);
+    for (member each; walker_next(&walker, &each);) {
+        write_string(payload, each.name);
+        if (collection->type == TYPE_HASH) write_string(payload, each.value);
+        if (collection->type == TYPE_SORTED_SET)
+            binary_append(payload, (uint64_t)number_of_score(each.score), 8, LOW_BYTE_FIRST);
+    }
+}
+
+static void dump(call *call) {
+    static const rdb_kind kinds[TYPE_COUNT] = {[TYPE_STRING] = RDB_STRING,
+                                               [TYPE_LIST] = RDB_LIST,
+                                               [TYPE_SET] = RDB_SET,
+                                               [TYPE_SORTED_SET] = RDB_SORTED_SET,
+                                               [TYPE_HASH] = RDB_HASH};
+    const entry *found = call_find_any(call, call->args[1]).entry;
+    if (!found) {
+        reply_null(call->reply);
+        return;
+    }
+    buffer payload = {.meter = call->reply->bytes.meter};
+    buffer_append_byte(&payload, (char)kinds[found->type]);
+    if (found->type == TYPE_STRING)
+        write_string(&payload, entry_string(found));
+    else
+        write_collection(&payload, found);
+    binary_append(&payload, WRITTEN_VERSION, VERSION_BYTES, LOW_BYTE_FIRST);
+    binary_append(&payload, crc64(0, buffer_slice(&payload)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
+    reply_bulk(call->reply, buffer_slice(&payload));
+    buffer_free(&payload);
+}
+
+typedef struct payload {
+    rdb_input input;
+    rdb_value value;
+    const char *unsupported; /* what it holds, if Lapse has no such type */
+} payload;
+
+/* Returns whether the version and the checksum are right. Only then is there anything to free. */
+static bool payload_open(payload *payload, const call *call) {
+    slice bytes = call->args[3];
+    if (bytes.length < FOOTER_BYTES) return false;
+    slice body = slice_first(bytes, bytes.length - FOOTER_BYTES), footer = slice_after(bytes, body.length);
+    unsigned version = (unsigned)binary_unsigned(slice_first(footer, VERSION_BYTES), LOW_BYTE_FIRST);
+    uint64_t stated_checksum = binary_unsigned(slice_after(footer, VERSION_BYTES), LOW_BYTE_FIRST);
+    uint64_t checksum = crc64(0, slice_first(bytes, body.length + VERSION_BYTES));
+    if (!rdb_version_is_known(version) || checksum != stated_checksum) return false;
+
+    payload->input = rdb_input_of_bytes(body);
+    payload->value = rdb_value_reader(&payload->input, &call->store->host.account->clients);
+    uint8_t kind = rdb_read_byte(&payload->input);
+    payload->unsupported = rdb_unsupported_kind(kind, version);
+    if (!payload->unsupported) rdb_value_begin(&payload->value, kind);
+    return true;
+}
+
+/* Once all members have been read. */
+static bool payload_is_sound(const payload *payload) {
+    return !payload->input.fault && payload->input.offset == payload->input.size_bytes;
+}
+
+typedef struct forecast {
+    store *store;
+    size_t bytes;
+    bool is_hopeless;
+} forecast;
+
+static bool has_room_to_inflate(void *context, size_t bytes) {
+    forecast *forecast = context;
+    forecast->is_hopeless =
+        bytes > FREELY_INFLATED_BYTES && !eviction_can_fit(forecast->store, forecast->bytes + bytes);
+    return !forecast->is_hopeless;
+}
+
+static size_t string_bytes(slice string) { return memory_footprint(string.length + STRING_OVERHEAD_BYTES); }
+
+/* A short string is packed among others. A long one may have a block of its own. */
+static size_t cell_bytes(slice string) {
+    return string.length < SHORT_BYTES ? string.length * 3 / 2 + 4 : string.length * 5 / 4 + 2 * STRING_OVERHEAD_BYTES;
+}
+
+static size_t member_bytes(value_type type, const member *member) {
+    if (type == TYPE_STRING) return string_bytes(member->name);
+    if (type == TYPE_SORTED_SET) return collection_scored_bytes(member->name, member->score);
+    return cell_bytes(member->name) + (type == TYPE_HASH ? cell_bytes(member->value) : 0);
+}
+
+/* A payload can stand for far more than its size, so this reads it through. A damaged one needs no room. */
+static size_t restore_growth_bytes(const call *call) {
+    payload payload;
+    if (!payload_open(&payload, call)) return 0;
+    forecast forecast = {call->store, string_bytes(call->args[1])};
+    payload.input.may_inflate = has_room_to_inflate;
+    payload.input.context = &forecast;
+    if (payload.value.type != TYPE_STRING) forecast.bytes += COLLECTION_OVERHEAD_BYTES;
+    for (member each; rdb_value_next(&payload.value, &each);) forecast.bytes += member_bytes(payload.value.type, &each);
+    rdb_value_free(&payload.value);
+    if (forecast.is_hopeless) return (size_t)call->store->host.options->maxmemory_bytes + 1;
+    return payload_is_sound(&payload) && !payload.unsupported ? forecast.bytes : 0;
+}
+
+static bool restore_is_declined(const call *call) {
+    for (size_t at = 4; at < call->count; at++)
+        if (slice_is(call->args[at], "replace")) return false;
+    return call_foresee(call, call->args[1]);
+}
+
+typedef struct restore_options {
+    bool replaces;
+    time_form form;
+    past_usage usage;
+    int64_t deadline_ms;
+} restore_options;
+
+static bool read_bounded(call *call, slice text, int64_t most, const char *complaint, int64_t *value) {
+    if (!call_integer(call, text, value)) return false;
+    if (*value >= 0 && *value <= most) return true;
+    reply_error(call->reply, "ERR Invalid %s", complaint);
+    return false;
+}
+
+static bool read_options(call *call, restore_options *options) {
+    *options =
+        (restore_options){.form = IN_MILLISECONDS, .usage = {USAGE_UNKNOWN, USAGE_UNKNOWN}, .deadline_ms = NEVER};
+    past_usage *usage = &options->usage;
+    bool is_good = true;
+    for (size_t at = 4; at < call->count && is_good; at++) {
+        slice word = call->args[at];
+        bool has_value = at + 1 < call->count;
+        if (slice_is(word, "replace")) {
+            options->replaces = true;
+        } else if (slice_is(word, "absttl")) {
+            options->form = AT_UNIX_MILLISECONDS;
+        } else if (slice_is(word, "idletime") && has_value && usage->frequency == USAGE_UNKNOWN) {
+            is_good =
+                read_bounded(call, call->args[++at], INT64_MAX, "IDLETIME value, must be >= 0", &usage->idle_seconds);
+        } else if (slice_is(word, "freq") && has_value && usage->idle_seconds == USAGE_UNKNOWN) {
+            is_good = read_bounded(call, call->args[++at], UINT8_MAX, "FREQ value, must be >= 0 and <= 255",
+                                   &usage->frequency);
+        } else {
+            call_syntax_error(call);
+            return false;
+        }
+    }
+    return is_good;
+}
+
+static bool read_ttl(call *call, restore_options *options) {
+    int64_t ttl;
+    if (!read_bounded(call, call->args[2], INT64_MAX, "TTL value, must be >= 0", &ttl)) return false;
+    return !ttl || call_deadline(call, call->args[2], options->form, &options->deadline_ms);
+}
+
+/* Replies with the error if the payload is bad. */
+static bool unpack(call *call, key_ref *draft, int64_t deadline_ms) {
+    payload payload;
+    if (!payload_open(&payload, call)) {
+        reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
+        return false;
+    }
+    for (member each; rdb_value_next(&payload.value, &each);) rdb_value_put(&payload.value, &each, draft, deadline_ms);
+    rdb_value_free(&payload.value);
+    if (payload.unsupported)
+        reply_error(call->reply, "ERR Bad data format: it is %s, which Lapse does not support", payload.unsupported);
+    else if (!payload_is_sound(&payload) || !draft->entry)
+        reply_error(call->reply, "ERR Bad data format");
+    else
+        return true;
+    return false;
+}
+
+/* A fault may show only at the last member. So the value is built in a store of its own, and copied once it is whole.
+ */
+static void restore_into(call *call, key_ref *target, const restore_options *options) {
+    memory_account account = {.data.parent = &call->store->host.account->clients};
+    store_host host = call->store->host;
+    host.options = &(store_options){.databases = 1};
+    host.account = &account;
+    store *drafts = store_create(host);
+    key_ref draft = store_locate(drafts, 0, SLICE(""));
+    if (unpack(call, &draft, options->deadline_ms)) {
+        if (options->deadline_ms > call->store->now->ms) {
+            store_copy(&draft, target);
+            usage_adopt(call->store, target->entry, options->usage);
+        } else if (target->entry) {
+            store_delete(target, DELETED_BY_COMMAND);
+        }
+        reply_ok(call->reply);
+    }
+    store_destroy(drafts);
+}
+
+static void restore(call *call) {
+    restore_options options;
+    if (!read_options(call, &options)) return;
+    key_ref target = call_find_any(call, call->args[1]);
+    if (target.entry && !options.replaces)
+        reply_error(call->reply, "BUSYKEY Target key name already exists.");
+    else if (read_ttl(call, &options))
+        restore_into(call, &target, &options);
+}
+
+static const command rows[] = {
+    {"dump", dump, .arity = 2, .keys = KEY_AT(1), .flags = READS,
+     .summary = "Get a key's value as a payload for RESTORE, here or in Redis."},
+    {"restore", restore, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_RESTORE,
+     .growth_bytes = restore_growth_bytes, .is_declined = restore_is_declined,
+     .summary = "Create a key from a payload of DUMP."},
+    {0},
+};
+
+const command_family dump_commands = {"generic", rows};

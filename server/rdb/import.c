@@ -1,0 +1,296 @@
+/* A file is its magic and version, then items that each start with an opcode or a value's kind, then a checksum. */
+#include "server/rdb/import.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/words.h"
+#include "server/rdb/value.h"
+#include "server/store/eviction/usage.h"
+
+enum { STEP_ITEMS = 256, STEP_BYTES = 64 * KIB };
+enum { HEADER_BYTES = 9, FIRST_VERSION_WITH_CHECKSUM = 5 };
+
+typedef enum opcode {
+    OP_KEY_METADATA = 243, /* in Valkey: a slot that is being imported */
+    OP_SLOT_SIZES,
+    OP_FUNCTIONS,
+    OP_EARLY_FUNCTION,
+    OP_MODULE_DATA,
+    OP_IDLE_SECONDS,
+    OP_FREQUENCY,
+    OP_AUXILIARY,
+    OP_TABLE_SIZES,
+    OP_DEADLINE_MS,
+    OP_DEADLINE_SECONDS,
+    OP_DATABASE,
+    OP_END,
+} opcode;
+
+#define SAVE_AGAIN "run SAVE there, and import the new file"
+
+/* What the items in front of a key say about it. */
+typedef struct key_notes {
+    int64_t deadline_ms;
+    past_usage usage;
+} key_notes;
+
+static const key_notes no_notes = {NEVER, {USAGE_UNKNOWN, USAGE_UNKNOWN}};
+
+struct importer {
+    store *store;
+    import_state state;
+    import_progress progress;
+    buffer problem; /* starts with the file's name */
+
+    rdb_input input;
+    unsigned version; /* 0 until the header has been read */
+    int database;
+    uint64_t item_offset;
+
+    key_notes notes;
+    bool is_in_value, has_members;
+    key_ref ref; /* of the key whose value is being read */
+    buffer key, scratch;
+    rdb_value value;
+};
+
+static void stop(importer *importer, const char *format, ...) PRINTF_LIKE(2);
+static void stop(importer *importer, const char *format, ...) {
+    buffer *problem = &importer->problem;
+    if (importer->version) buffer_print(problem, ", at offset %" PRIu64, importer->item_offset);
+    if (importer->is_in_value) {
+        buffer_print(problem, ", key ");
+        words_quote(problem, slice_first(importer->ref.key, SLICE_QUOTE_BYTES));
+        buffer_print(problem, " in database %d", importer->database);
+    }
+    buffer_print(problem, ": ");
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_print_list(problem, format, arguments);
+    va_end(arguments);
+    importer->state = IMPORT_FAILED;
+}
+
+static void stop_at_fault(importer *importer) {
+    if (importer->input.read_error)
+        stop(importer, "%s. Make the file readable, or move it away to start empty",
+             strerror(importer->input.read_error));
+    else
+        stop(importer, "%s. The file seems damaged: copy it again, or make a new one with SAVE", importer->input.fault);
+}
+
+static importer *create(store *store, const char *name, rdb_input input) {
+    importer *created = memory_allocate(NULL, sizeof *created);
+    meter *meter = &store->host.account->links;
+    *created = (importer){store, .input = input, .notes = no_notes, .key.meter = meter, .scratch.meter = meter};
+    created->value = rdb_value_reader(&created->input, meter);
+    buffer_print(&created->problem, "Cannot import %s", name);
+    return created;
+}
+
+importer *import_open(store *store, const char *path) {
+    struct stat status = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait for its writer */
+    int error = file < 0 || fstat(file, &status) < 0 ? errno : 0;
+    importer *created =
+        create(store, path, rdb_input_of_file(file, (uint64_t)status.st_size, &store->host.account->links));
+    created->input.read_error = error;
+    if (error) stop_at_fault(created);
+    return created;
+}
+
+importer *import_open_bytes(store *store, slice bytes) { return create(store, "the data", rdb_input_of_bytes(bytes)); }
+
+void import_close(importer *importer) {
+    if (importer->input.file >= 0) close(importer->input.file);
+    rdb_input_free(&importer->input);
+    rdb_value_free(&importer->value);
+    buffer_free(&importer->key);
+    buffer_free(&importer->scratch);
+    buffer_free(&importer->problem);
+    memory_free(NULL, importer, sizeof *importer);
+}
+
+/* The digits behind the magic, or 0. */
+static unsigned version_after(slice header, slice magic) {
+    if (!slice_starts_with(header, magic)) return 0;
+    unsigned version = 0;
+    for (size_t i = magic.length; i < header.length; i++) {
+        if (header.data[i] < '0' || header.data[i] > '9') return 0;
+        version = 10 * version + (unsigned)(header.data[i] - '0');
+    }
+    return version;
+}
+
+static void read_header(importer *importer) {
+    slice header = rdb_read_bytes(&importer->input, HEADER_BYTES);
+    if (importer->input.fault) return;
+    unsigned version = MAX(version_after(header, SLICE("REDIS")), version_after(header, SLICE("VALKEY")));
+    if (!version)
+        stop(importer, "it is not an RDB file. Set dbfilename to one that SAVE wrote, or move it away to start empty");
+    else if (!rdb_version_is_known(version))
+        stop(importer, "its RDB version is %u, and Lapse reads Redis's up to %d and Valkey's %d. Upgrade Lapse",
+             version, RDB_NEWEST_REDIS_VERSION, RDB_VALKEY_VERSION);
+    importer->version = version;
+}
+
+/* A checksum of 0 is from a server with `rdbchecksum no`. */
+static void read_end(importer *importer) {
+    rdb_input *input = &importer->input;
+    if (importer->version >= FIRST_VERSION_WITH_CHECKSUM) {
+        uint64_t actual = rdb_checksum(input), stated = rdb_read_unsigned(input, RDB_CHECKSUM_BYTES);
+        if (stated && stated != actual) rdb_fail(input, "the checksum is wrong");
+    }
+    if (input->fault) return;
+    if (input->offset == input->size_bytes)
+        importer->state = IMPORT_DONE;
+    else
+        stop(importer, "more follows the end of the data, as in an append-only log. Load it in Redis, " SAVE_AGAIN);
+}
+
+static void select_database(importer *importer) {
+    uint64_t database = rdb_read_length(&importer->input);
+    if (database < (uint64_t)importer->store->database_count)
+        importer->database = (int)database;
+    else
+        stop(importer, "it has a database %" PRIu64 ", and `databases` is %d. Raise that", database,
+             importer->store->database_count);
+}
+
+/* Its source starts with a line such as "#!lua name=mine". */
+static void refuse_functions(importer *importer) {
+    slice source = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
+    if (importer->input.fault) return;
+    const char *line_end = memchr(source.data, '\n', source.length);
+    if (line_end) source.length = (size_t)(line_end - source.data);
+    stop(importer,
+         "it has the function library \"%.*s\", and Lapse does not support functions. "
+         "Remove it from Redis with FUNCTION DELETE, " SAVE_AGAIN,
+         SLICE_QUOTE(source));
+}
+
+/* A module's id is nine letters of six bits, and then ten bits of version. */
+static void refuse_module(importer *importer) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    uint64_t id = rdb_read_length(&importer->input);
+    if (importer->input.fault) return;
+    char name[10] = "";
+    for (int i = 0; i < 9; i++) name[i] = letters[id >> (58 - 6 * i) & 63];
+    stop(importer,
+         "it has data of the module type \"%s\", and Lapse does not support modules. "
+         "Remove that data from Redis, " SAVE_AGAIN,
+         name);
+}
+
+static void note_deadline(importer *importer, size_t bytes, int64_t unit_ms) {
+    int64_t unix_ms = rdb_read_signed(&importer->input, bytes) * unit_ms;
+    importer->notes.deadline_ms = moment_from_unix_ms(importer->store->now, unix_ms);
+}
+
+static void begin_key(importer *importer, uint8_t kind) {
+    slice key = rdb_keep_string(&importer->input, &importer->key);
+    if (importer->input.fault) return;
+    importer->ref = store_locate(importer->store, importer->database, key);
+    importer->is_in_value = true;
+    importer->has_members = false;
+    const char *unsupported = rdb_unsupported_kind(kind, importer->version);
+    if (unsupported)
+        stop(importer, "it is %s, which Lapse does not support. Delete the key from Redis, " SAVE_AGAIN, unsupported);
+    else if (importer->ref.entry)
+        rdb_fail(&importer->input, "the key occurs twice");
+    else
+        rdb_value_begin(&importer->value, kind);
+}
+
+static void skip_lengths(rdb_input *input, int count) {
+    while (count--) rdb_read_length(input);
+}
+
+static void read_item(importer *importer) {
+    rdb_input *input = &importer->input;
+    importer->item_offset = input->offset;
+    uint8_t first = rdb_read_byte(input);
+    switch (first) {
+    case OP_END: read_end(importer); break;
+    case OP_DATABASE: select_database(importer); break;
+    case OP_DEADLINE_SECONDS: note_deadline(importer, 4, 1000); break;
+    case OP_DEADLINE_MS: note_deadline(importer, 8, 1); break;
+    case OP_IDLE_SECONDS: importer->notes.usage.idle_seconds = (int64_t)(rdb_read_length(input) & INT64_MAX); break;
+    case OP_FREQUENCY: importer->notes.usage.frequency = rdb_read_byte(input); break;
+    case OP_TABLE_SIZES: skip_lengths(input, 2); break;
+    case OP_SLOT_SIZES: skip_lengths(input, 3); break;
+    case OP_AUXILIARY:
+        for (int i = 0; i < 2; i++) rdb_read_string(input, &importer->scratch, STRING_LIMIT_BYTES);
+        break;
+    case OP_FUNCTIONS:
+    case OP_EARLY_FUNCTION: refuse_functions(importer); break;
+    case OP_MODULE_DATA: refuse_module(importer); break;
+    case OP_KEY_METADATA:
+        if (importer->version == RDB_VALKEY_VERSION)
+            stop(importer, "it was saved in the middle of a slot migration. Let that end in Valkey, " SAVE_AGAIN);
+        else
+            stop(importer, "a key has a module's metadata, and Lapse does not support modules. "
+                           "Remove that data from Redis, " SAVE_AGAIN);
+        break;
+    default: begin_key(importer, first);
+    }
+}
+
+static void end_key(importer *importer) {
+    if (importer->ref.entry) {
+        usage_adopt(importer->store, importer->ref.entry, importer->notes.usage);
+        importer->progress.keys++;
+    } else if (importer->has_members) {
+        importer->progress.dead_keys++;
+    } else {
+        importer->progress.empty_keys++;
+    }
+    importer->is_in_value = false;
+    importer->notes = no_notes;
+}
+
+/* A key that dies while it is being filled is deleted, if expiry has not done that, and the rest is passed over. */
+static void read_member(importer *importer) {
+    store *store = importer->store;
+    member each;
+    if (!rdb_value_next(&importer->value, &each)) {
+        if (!importer->input.fault) end_key(importer);
+        return;
+    }
+    importer->has_members = true;
+    if (importer->notes.deadline_ms > store->now->ms)
+        rdb_value_put(&importer->value, &each, &importer->ref, importer->notes.deadline_ms);
+    else if (importer->ref.entry)
+        store_delete(&importer->ref, DELETED_BY_EXPIRY);
+
+    int64_t limit_bytes = store->host.options->maxmemory_bytes;
+    if (limit_bytes && store->used.bytes > (size_t)limit_bytes)
+        stop(importer,
+             "the data does not fit into the %" PRId64 " bytes of maxmemory. Raise that for the import; "
+             "lowering it afterwards evicts by the policy",
+             limit_bytes);
+}
+
+import_state import_step(importer *importer) {
+    /* Since the last step, the entry may have moved or expired. */
+    if (importer->is_in_value) importer->ref = store_locate(importer->store, importer->database, importer->ref.key);
+    uint64_t end = importer->input.offset + STEP_BYTES;
+    for (int i = 0; i < STEP_ITEMS && importer->input.offset < end && importer->state == IMPORT_RUNNING; i++) {
+        (importer->is_in_value ? read_member : importer->version ? read_item : read_header)(importer);
+        if (importer->input.fault && importer->state == IMPORT_RUNNING) stop_at_fault(importer);
+    }
+    store_commit(importer->store);
+    return importer->state;
+}
+
+import_progress import_progress_of(const importer *importer) {
+    import_progress progress = importer->progress;
+    progress.read_bytes = importer->input.offset;
+    progress.total_bytes = importer->input.size_bytes;
+    return progress;
+}
+
+const char *import_problem(importer *importer) { return buffer_text(&importer->problem); }

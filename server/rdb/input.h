@@ -1,0 +1,57 @@
+/* Reads the bytes, lengths and strings of the RDB format, from memory or a window on a file, and trusts none of them.
+ *
+ * The first fault sticks, and every read after it gives 0 or no bytes. So a caller reads a whole item, and then looks
+ * at `fault` once. A slice is valid until the next read. */
+#pragma once
+
+#include "common/binary.h"
+#include "server/rdb/format.h"
+
+typedef struct rdb_input {
+    uint64_t offset, size_bytes;
+    const char *fault; /* or NULL */
+    int read_error;    /* the errno, if the fault is the disk's */
+
+    /* If set, it is asked before memory is set aside for a compressed string. */
+    bool (*may_inflate)(void *context, size_t bytes);
+    void *context;
+
+    int file;     /* or -1 */
+    slice window; /* starts with `taken_bytes` that have been read, and are not in `checksum` yet */
+    size_t taken_bytes;
+    uint64_t checksum;
+    buffer file_bytes;
+} rdb_input;
+
+/* Both borrow their source. */
+rdb_input rdb_input_of_bytes(slice bytes);
+rdb_input rdb_input_of_file(int file, uint64_t size_bytes, meter *meter);
+void rdb_input_free(rdb_input *input);
+
+/* Notes the fault unless there is one already, and returns false. */
+static inline bool rdb_fail(rdb_input *input, const char *fault) {
+    if (!input->fault) input->fault = fault;
+    return false;
+}
+
+slice rdb_read_bytes(rdb_input *input, size_t count);
+/* Integers of up to eight bytes, with the low byte first. */
+static inline uint64_t rdb_read_unsigned(rdb_input *input, size_t bytes) {
+    return binary_unsigned(rdb_read_bytes(input, bytes), LOW_BYTE_FIRST);
+}
+
+static inline int64_t rdb_read_signed(rdb_input *input, size_t bytes) {
+    return binary_signed(rdb_read_bytes(input, bytes), LOW_BYTE_FIRST);
+}
+
+static inline uint8_t rdb_read_byte(rdb_input *input) { return (uint8_t)rdb_read_unsigned(input, 1); }
+uint64_t rdb_read_length(rdb_input *input);
+
+/* A string that is an integer or compressed is put into `scratch`. */
+slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes);
+
+/* A key or a member, which always goes into `kept`, and so outlasts further reads. */
+slice rdb_keep_string(rdb_input *input, buffer *kept);
+
+/* Of all that has been read. */
+uint64_t rdb_checksum(rdb_input *input);

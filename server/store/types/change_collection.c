@@ -1,0 +1,135 @@
+/* The changes to hashes, lists, sets and sorted sets. */
+#include "server/store/edit.h"
+#include "server/store/types/contents.h"
+#include "server/store/types/pieces.h"
+
+enum { SAVED_RUN_BYTES = 4 * KIB };
+
+static void record_labelled(const key_ref *ref, record *record) {
+    record->event = journal_take_label(&ref->store->journal);
+    edit_record(ref, record);
+}
+
+void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms) {
+    edit_install(ref, contents_create(ref, type, deadline_ms));
+    edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = type});
+}
+
+static void undo_add(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    key_ref changed = store_locate(store, saved->database, saved->key);
+    contents_remove(&changed, saved->member);
+}
+
+static void undo_replace(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    key_ref changed = store_locate(store, saved->database, saved->key);
+    contents_put(&changed, &(member){saved->member, saved->value, score_of_number(saved->number)}, NULL);
+}
+
+/* Notes how to bring the member back to what it is now, absent or not. */
+static void save_member(const key_ref *ref, slice name, const member *old) {
+    record saved = old ? member_record(ref->entry->type, old) : (record){.member = name};
+    edit_save(ref, old ? undo_replace : undo_add, &saved);
+}
+
+bool store_put_member(key_ref *ref, value_type type, const member *member) {
+    if (!ref->entry) store_create_collection(ref, type, NEVER);
+    put_result result = contents_put(ref, member, edit_is_undoable(ref) ? save_member : NULL);
+    record put = member_record(type, member);
+    if (result != PUT_NOTHING) record_labelled(ref, &put);
+    return result == PUT_ADDED;
+}
+
+/* The name may lie in the collection, so it is recorded while it is still there. */
+bool edit_remove_member(key_ref *ref, slice name) {
+    member old;
+    if (!collection_find(ref->entry, name, edit_is_undoable(ref) ? &old : NULL)) return false;
+    if (edit_is_undoable(ref)) save_member(ref, name, &old);
+    record_labelled(ref, &(record){RECORD_REMOVE_MEMBER, .member = name});
+    ref->store->journal.removals++;
+    return contents_remove(ref, name);
+}
+
+static void delete_if_empty(key_ref *ref) {
+    if (ref->entry && !collection_count(ref->entry)) store_delete(ref, DELETED_BY_COMMAND);
+}
+
+bool store_remove_member(key_ref *ref, slice name) {
+    bool was_there = edit_remove_member(ref, name);
+    delete_if_empty(ref);
+    return was_there;
+}
+
+static void undo_insert(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    key_ref changed = store_locate(store, saved->database, saved->key);
+    contents_remove_range(&changed, (size_t)saved->number, 1);
+}
+
+void store_insert_element(key_ref *ref, size_t position, slice element) {
+    if (!ref->entry) store_create_collection(ref, TYPE_LIST, NEVER);
+    edit_save(ref, undo_insert, &(record){.number = (int64_t)position});
+    contents_insert(ref, position, element);
+    record_labelled(ref, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});
+}
+
+/* The saved value has the elements, each behind its length. */
+static void undo_remove_elements(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    key_ref changed = store_locate(store, saved->database, saved->key);
+    size_t position = (size_t)saved->number;
+    for (slice rest = saved->value; rest.length;) {
+        uint32_t length;
+        memcpy(&length, rest.data, sizeof length);
+        contents_insert(&changed, position++, (slice){rest.data + sizeof length, length});
+        rest = slice_after(rest, sizeof length + length);
+    }
+}
+
+/* Saves them in runs: a step for each would take many times the memory of a list of short elements. The last run is
+ * undone first, so all go back to the same position. */
+static void save_elements(const key_ref *ref, size_t position, size_t count) {
+    buffer *run = &ref->store->journal.undo.scratch;
+    walker walker;
+    member each;
+    walker_start(&walker, ref->entry, position, false);
+    while (count-- && walker_next(&walker, &each)) {
+        uint32_t length = (uint32_t)each.name.length;
+        memcpy(buffer_extend(run, sizeof length), &length, sizeof length);
+        buffer_append(run, each.name);
+        if (count && run->length < SAVED_RUN_BYTES) continue;
+        edit_save(ref, undo_remove_elements, &(record){.value = buffer_slice(run), .number = (int64_t)position});
+        buffer_clear(run);
+    }
+}
+
+void edit_remove_elements(key_ref *ref, size_t position, size_t count) {
+    if (!count) return;
+    if (edit_is_undoable(ref)) save_elements(ref, position, count);
+    contents_remove_range(ref, position, count);
+    ref->store->journal.removals++;
+    record_labelled(ref, &(record){RECORD_REMOVE_RANGE, .number = (int64_t)position, .count = (int64_t)count});
+}
+
+/* A list that goes as a whole is not taken apart first, so that a long one is freed off the loop. */
+void store_remove_elements(key_ref *ref, size_t position, size_t count) {
+    if (count < collection_count(ref->entry)) {
+        edit_remove_elements(ref, position, count);
+    } else if (count) {
+        store_announce(ref);
+        store_delete(ref, DELETED_BY_COMMAND);
+    }
+}
+
+void edit_copy_collection(const entry *from, key_ref *to) {
+    store_create_collection(to, from->type, entry_deadline_ms(from));
+    walker walker;
+    walker_start(&walker, from, 0, false);
+    for (member each; walker_next(&walker, &each);) {
+        if (from->type == TYPE_LIST)
+            store_insert_element(to, collection_count(to->entry), each.name);
+        else
+            store_put_member(to, from->type, &each);
+    }
+}

@@ -1,0 +1,119 @@
+#include "server/store/types/collection.h"
+
+#include "server/store/types/contents.h"
+
+/* Few buckets hold more. A random pick draws a bucket and an index below this, and starts over if no member is there,
+ * so that members of short buckets are not favoured. */
+enum { FULL_BUCKET = 32 };
+
+size_t collection_count(const entry *collection) {
+    if (!collection) return 0;
+    return large_of(collection) ? large_of(collection)->count : small_run(collection).count;
+}
+
+static const char *find_item(const entry *collection, slice name) {
+    if (large_of(collection)) return large_find(large_of(collection), name);
+    run members = small_run(collection);
+    spot found = run_find(members, name, 0);
+    return found.bytes ? members.items + found.offset : NULL;
+}
+
+bool collection_find(const entry *collection, slice name, member *found) {
+    const char *item = collection ? find_item(collection, name) : NULL;
+    if (item && found) item_read(item, collection->type, found);
+    return item;
+}
+
+size_t collection_rank(const entry *collection, const bound *bound) {
+    if (!collection) return 0;
+    if (large_of(collection)) return sequence_rank(&large_of(collection)->in_order, bound);
+    return run_seek(small_run(collection), bound).index;
+}
+
+static bool is_in_buckets(const entry *collection) {
+    return large_of(collection) && (collection->type == TYPE_HASH || collection->type == TYPE_SET);
+}
+
+/* The run that holds a position, which becomes the index in it. */
+static run run_holding(const entry *collection, size_t *position) {
+    return large_of(collection) ? sequence_leaf(&large_of(collection)->in_order, position) : small_run(collection);
+}
+
+void collection_random(const entry *collection, generator *generator, member *chosen) {
+    size_t index = random_below(generator, collection_count(collection));
+    run members = is_in_buckets(collection) ? (run){0} : run_holding(collection, &index);
+    while (index >= members.count) {
+        members = large_bucket_run(large_of(collection), random_below(generator, large_of(collection)->by_name.count));
+        index = random_below(generator, MAX(members.count, FULL_BUCKET));
+    }
+    item_read(members.items + run_span(members, index, 0).offset, members.type, chosen);
+}
+
+uint64_t collection_scan(const entry *collection, uint64_t cursor, member_visitor *visit, void *context) {
+    if (!collection) return 0;
+    const large_collection *large = large_of(collection);
+    run members = large ? large_bucket_run(large, buckets_index_of(&large->by_name, cursor)) : small_run(collection);
+    member each;
+    for (const char *item = members.items; item < members.items + members.bytes;) {
+        item = item_read(item, members.type, &each);
+        visit(context, &each);
+    }
+    return large ? buckets_next_cursor(&large->by_name, cursor) : 0;
+}
+
+size_t collection_scored_bytes(slice name, double score) { return large_scored_bytes(name, score); }
+
+const char *collection_encoding(const entry *collection) {
+    if (large_of(collection))
+        return is_in_buckets(collection) ? "hashtable" : collection->type == TYPE_LIST ? "quicklist" : "skiplist";
+    run members = small_run(collection);
+    const char *item = members.items, *end = item + members.bytes;
+    while (members.type == TYPE_SET && item < end && cell_is_integer(item)) item = cell_end(item);
+    return item == end ? "intset" : "listpack";
+}
+
+void walker_start(walker *walker, const entry *collection, size_t position, bool is_backwards) {
+    size_t count = collection_count(collection);
+    walker->collection = collection;
+    walker->is_backwards = is_backwards;
+    walker->left = position >= count ? 0 : is_backwards ? position + 1 : count - position;
+    walker->left_in_run = 0;
+    walker->next_run = position;
+}
+
+static void enter_next_bucket(walker *walker) {
+    const large_collection *large = large_of(walker->collection);
+    run members = large_bucket_run(large, walker->next_run++);
+    if (walker->next_run < large->by_name.count) memory_prefetch(*large_bucket(large, walker->next_run));
+    walker->item = members.items;
+    walker->left_in_run = members.count;
+}
+
+/* Items can be read only forwards, so to go backwards it first notes where they all start. */
+static void enter_next_leaf(walker *walker) {
+    size_t index = walker->next_run;
+    run members = run_holding(walker->collection, &index);
+    if (!walker->is_backwards) {
+        walker->item = members.items + run_span(members, index, 0).offset;
+        walker->left_in_run = members.count - index;
+        walker->next_run += walker->left_in_run;
+        return;
+    }
+    const char *item = walker->item = members.items;
+    for (size_t i = 0; i <= index; i++, item = item_end(item, members.type))
+        walker->offsets[i] = (uint16_t)(item - members.items);
+    walker->left_in_run = index + 1;
+    walker->next_run -= walker->left_in_run;
+}
+
+bool walker_next(walker *walker, member *member) {
+    if (!walker->left) return false;
+    while (!walker->left_in_run) (is_in_buckets(walker->collection) ? enter_next_bucket : enter_next_leaf)(walker);
+    walker->left--;
+    walker->left_in_run--;
+    if (walker->is_backwards)
+        item_read(walker->item + walker->offsets[walker->left_in_run], walker->collection->type, member);
+    else
+        walker->item = item_read(walker->item, walker->collection->type, member);
+    return true;
+}

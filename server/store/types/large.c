@@ -1,0 +1,189 @@
+#include "server/store/types/large.h"
+
+/* Members per bucket. As in table.c, merging stops short of a long bucket. */
+enum { GROW_LOAD = 12, SHRINK_LOAD = 6, MERGED_LIMIT = 48 };
+
+/* A longer string lies outside. A sorted set has each name in a bucket and in a leaf, which share an outside one, so
+ * its limit is lower. */
+static size_t longest_inside(value_type type) { return type == TYPE_LIST ? 512 : type == TYPE_SORTED_SET ? 24 : 128; }
+
+static cell cell_for(large_collection *collection, slice text, uint8_t fingerprint) {
+    if (text.length <= longest_inside(collection->base.type)) return cell_of_text(text);
+    return cell_outside(text, fingerprint, &collection->base.meter);
+}
+
+/* The item lies in a bucket and in a leaf, which the allocator rounds up by an eighth on average. The rest is the
+ * member's share of their headers and of what points to them. */
+size_t large_scored_bytes(slice name, double score) {
+    bool is_outside = name.length > longest_inside(TYPE_SORTED_SET);
+    cell score_cell = cell_of_score(score);
+    size_t item_bytes = (is_outside ? OUTSIDE_CELL_BYTES : 1 + name.length) + cell_size(&score_cell);
+    return item_bytes * 9 / 4 + 4 + (is_outside ? memory_footprint(sizeof(uint32_t) + name.length) : 0);
+}
+
+large_collection *large_collection_create(value_type type, const hash_secret *secret) {
+    large_collection *created = memory_allocate(NULL, sizeof *created);
+    *created = (large_collection){
+        .base = {{memory_footprint(sizeof *created)}, type},
+        .in_order = {.type = type, .meter = &created->base.meter},
+        .secret = secret,
+    };
+    if (type != TYPE_LIST) buckets_add(&created->by_name, sizeof(block *), &created->base.meter);
+    return created;
+}
+
+void large_collection_free(large_collection *collection) {
+    meter *meter = &collection->base.meter;
+    sequence_free(&collection->in_order);
+    for (size_t i = 0; i < collection->by_name.count; i++) {
+        run_release(large_bucket_run(collection, i), meter);
+        block_free(*large_bucket(collection, i), meter);
+    }
+    buckets_free(&collection->by_name, sizeof(block *), meter);
+    memory_free(NULL, collection, sizeof *collection);
+}
+
+typedef struct lookup {
+    block **bucket;
+    spot spot;
+    uint8_t fingerprint;
+    const char *item; /* NULL if there is no such member */
+} lookup;
+
+static lookup look_up(const large_collection *collection, slice name) {
+    uint64_t hash = hash_of(collection->secret, name);
+    lookup found = {large_bucket(collection, buckets_index_of(&collection->by_name, hash)), .fingerprint = hash >> 56};
+    block_prefetch(*found.bucket);
+    run members = block_run(*found.bucket, collection->base.type);
+    found.spot = run_find(members, name, found.fingerprint);
+    found.item = found.spot.bytes ? members.items + found.spot.offset : NULL;
+    return found;
+}
+
+const char *large_find(const large_collection *collection, slice name) { return look_up(collection, name).item; }
+
+static void split_bucket(large_collection *collection) {
+    meter *meter = &collection->base.meter;
+    buckets_add(&collection->by_name, sizeof(block *), meter);
+    size_t from = buckets_parent_of_last(&collection->by_name);
+    block *split = *large_bucket(collection, from);
+    if (!split) return;
+
+    /* The items that stay are closed up in place, and those that go are gathered, so each half is allocated once. */
+    run staying = {split->items}, going = {memory_allocate(NULL, split->bytes)};
+    for (const char *item = split->items, *end; item < split->items + split->bytes; item = end) {
+        char digits[INTEGER_TEXT_BYTES];
+        end = item_end(item, collection->base.type);
+        uint64_t hash = hash_of(collection->secret, cell_text(item, digits));
+        run *half = buckets_index_of(&collection->by_name, hash) == from ? &staying : &going;
+        memmove((char *)half->items + half->bytes, item, (size_t)(end - item));
+        half->bytes += (size_t)(end - item);
+        half->count++;
+    }
+    block_append(large_bucket(collection, collection->by_name.count - 1), going, meter);
+    memory_free(NULL, (char *)going.items, split->bytes);
+    block_splice(large_bucket(collection, from), (spot){.offset = staying.bytes, .bytes = going.bytes}, going.count,
+                 NULL, meter);
+}
+
+static void merge_last_bucket(large_collection *collection) {
+    size_t last = collection->by_name.count - 1, into = buckets_parent_of_last(&collection->by_name);
+    run moved = large_bucket_run(collection, last);
+    if (moved.count && moved.count + large_bucket_run(collection, into).count > MERGED_LIMIT) return;
+    block_append(large_bucket(collection, into), moved, &collection->base.meter);
+    block_free(*large_bucket(collection, last), &collection->base.meter);
+    buckets_drop_last(&collection->by_name, sizeof(block *), &collection->base.meter);
+}
+
+static size_t rank_of(const large_collection *collection, double score, slice name) {
+    bound at = bound_at(score, name);
+    return sequence_rank(&collection->in_order, &at);
+}
+
+static void remove_from_order(large_collection *collection, const char *item, slice name) {
+    if (collection->base.type == TYPE_SORTED_SET)
+        sequence_remove(&collection->in_order, rank_of(collection, cell_score(cell_end(item)), name), 1);
+}
+
+/* A member that is there already keeps its name's cell, which may own a string. */
+static cell name_cell(large_collection *collection, const lookup *found, slice name) {
+    if (!found->item || (uint8_t)*found->item != CELL_OUTSIDE) return cell_for(collection, name, found->fingerprint);
+    cell kept = {.head_bytes = OUTSIDE_CELL_BYTES};
+    memcpy(kept.head, found->item, OUTSIDE_CELL_BYTES);
+    return kept;
+}
+
+put_result large_put(large_collection *collection, const member *member) {
+    value_type type = collection->base.type;
+    lookup found = look_up(collection, member->name);
+    if (found.item && item_is_current(found.item, type, member)) return PUT_NOTHING;
+
+    item put = {name_cell(collection, &found, member->name)};
+    if (type == TYPE_HASH) {
+        put.second = cell_for(collection, member->value, 0);
+        if (found.item) cell_release(cell_end(found.item), &collection->base.meter);
+    } else if (type == TYPE_SORTED_SET) {
+        put.second = cell_of_score(member->score);
+        if (found.item) remove_from_order(collection, found.item, member->name);
+        sequence_insert(&collection->in_order, rank_of(collection, member->score, member->name), &put);
+    }
+    block_splice(found.bucket, found.spot, found.item != NULL, &put, &collection->base.meter);
+    if (found.item) return PUT_REPLACED;
+    if (++collection->count > GROW_LOAD * collection->by_name.count) split_bucket(collection);
+    return PUT_ADDED;
+}
+
+bool large_remove(large_collection *collection, slice name) {
+    lookup found = look_up(collection, name);
+    if (!found.item) return false;
+    remove_from_order(collection, found.item, name);
+    run_release((run){found.item, found.spot.bytes}, &collection->base.meter);
+    block_splice(found.bucket, found.spot, 1, NULL, &collection->base.meter);
+    if (--collection->count < SHRINK_LOAD * (collection->by_name.count - 1)) merge_last_bucket(collection);
+    return true;
+}
+
+void large_insert(large_collection *collection, size_t position, slice element) {
+    sequence_insert(&collection->in_order, position, &(item){cell_for(collection, element, 0)});
+    collection->count++;
+}
+
+void large_remove_range(large_collection *collection, size_t position, size_t count) {
+    sequence_remove(&collection->in_order, position, count);
+    collection->count -= count;
+}
+
+large_collection *large_collection_move(large_collection *collection, mover *mover) {
+    collection = memory_move(mover, collection, sizeof *collection);
+    collection->in_order.meter = &collection->base.meter;
+    return collection;
+}
+
+/* A leaf points to the same string, and must be found before the move, since the search reads the string through it. */
+static void relocate_scored_name(large_collection *collection, char *item) {
+    char digits[INTEGER_TEXT_BYTES];
+    size_t index = rank_of(collection, cell_score(cell_end(item)), cell_text(item, digits));
+    run leaf = sequence_leaf(&collection->in_order, &index);
+    cell_relocate(item);
+    memcpy((char *)leaf.items + run_span(leaf, index, 0).offset, item, OUTSIDE_CELL_BYTES);
+}
+
+static void move_bucket(large_collection *collection, size_t index, mover *mover) {
+    bool shares_strings = collection->base.type == TYPE_SORTED_SET;
+    buckets_move(&collection->by_name, index, sizeof(block *), mover);
+    *large_bucket(collection, index) = block_move(*large_bucket(collection, index), !shares_strings, mover);
+    if (!shares_strings) return;
+    run members = large_bucket_run(collection, index);
+    for (const char *item = members.items; item < members.items + members.bytes; item = item_end(item, members.type))
+        if (mover_wants(mover, cell_outside_block(item))) relocate_scored_name(collection, (char *)item);
+}
+
+bool large_move_part(large_collection *collection, large_progress *progress, mover *mover) {
+    if (progress->bucket < collection->by_name.count)
+        move_bucket(collection, progress->bucket++, mover);
+    else if (progress->position < collection->in_order.root.count)
+        progress->position = sequence_move_leaf(&collection->in_order, progress->position, mover);
+    else
+        return false;
+    return true;
+}

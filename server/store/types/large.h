@@ -1,0 +1,49 @@
+/* A collection that has outgrown its entry.
+ *
+ * By name, it is a hash table whose buckets are blocks of about a dozen members. A member then costs its bytes and one
+ * or two more, where a slot and an allocation of its own would cost twenty to thirty. Long strings lie outside. */
+#pragma once
+
+#include "server/store/buckets.h"
+#include "server/store/table.h"
+#include "server/store/types/sequence.h"
+
+typedef struct large_collection {
+    large_value base;
+    size_t count;
+    buckets by_name;   /* block *; a list has none */
+    sequence in_order; /* only of a list or a sorted set */
+    const hash_secret *secret;
+} large_collection;
+
+large_collection *large_collection_create(value_type type, const hash_secret *secret);
+void large_collection_free(large_collection *collection);
+
+static inline block **large_bucket(const large_collection *collection, size_t index) {
+    return buckets_at(&collection->by_name, index, sizeof(block *));
+}
+
+static inline run large_bucket_run(const large_collection *collection, size_t index) {
+    return block_run(*large_bucket(collection, index), collection->base.type);
+}
+
+/* The member's item, or NULL. */
+const char *large_find(const large_collection *collection, slice name);
+
+put_result large_put(large_collection *collection, const member *member);
+
+/* Returns whether it was there. */
+bool large_remove(large_collection *collection, slice name);
+
+/* As collection_scored_bytes. */
+size_t large_scored_bytes(slice name, double score);
+
+/* For lists. */
+void large_insert(large_collection *collection, size_t position, slice element);
+void large_remove_range(large_collection *collection, size_t position, size_t count);
+
+/* Offers the collection's head, and returns where it is now. */
+large_collection *large_collection_move(large_collection *collection, mover *mover);
+
+/* Offers the next bucket or leaf, with its strings. Returns false if none was left. */
+bool large_move_part(large_collection *collection, large_progress *progress, mover *mover);

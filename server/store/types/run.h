@@ -1,0 +1,86 @@
+/* A run is some members packed one after another. Each is an item: a cell for its name, and in a hash or a sorted set a
+ * second one for its value or score. Runs are short, so every search is a scan. */
+#pragma once
+
+#include "server/store/entry.h"
+#include "server/store/types/cell.h"
+#include "server/store/types/member.h"
+
+typedef struct run {
+    const char *items;
+    size_t bytes, count;
+    value_type type;
+} run;
+
+/* Where an item lies in a run. At the run's end, or between two items, it has no bytes. */
+typedef struct spot {
+    size_t index, offset, bytes;
+} spot;
+
+static inline const char *item_end(const char *item, value_type type) {
+    return type_has_pairs(type) ? cell_end(cell_end(item)) : cell_end(item);
+}
+
+/* Returns the item's end. */
+const char *item_read(const char *item, value_type type, member *member);
+
+/* What putting a member has done. */
+typedef enum put_result { PUT_NOTHING, PUT_REPLACED, PUT_ADDED } put_result;
+
+/* Whether putting the member over the item of its name is no change. Setting a hash's field always counts as one. */
+static inline bool item_is_current(const char *item, value_type type, const member *member) {
+    return type == TYPE_SET || (type == TYPE_SORTED_SET && cell_score(cell_end(item)) == member->score);
+}
+
+bool item_is_before(const char *item, const bound *bound);
+
+/* An item that is yet to be written. */
+typedef struct item {
+    cell name, second;
+} item;
+
+static inline size_t item_size(const item *item) {
+    return item ? cell_size(&item->name) + cell_size(&item->second) : 0;
+}
+
+/* The run's end if the name is not there. `fingerprint` matters only where names may lie outside. */
+spot run_find(run run, slice name, uint8_t fingerprint);
+
+/* Up to `count` items from an index on, as one spot. */
+spot run_span(run run, size_t index, size_t count);
+
+/* Just in front of the first item that is not before the bound. */
+spot run_seek(run run, const bound *bound);
+
+/* Puts an item, or none, in place of what is at the spot. There must be room for the run as it was and as it will be.
+ */
+void run_splice(run run, spot spot, const item *item);
+
+/* A run in an allocation of its own. NULL is an empty one. */
+typedef struct block {
+    uint32_t bytes, count;
+    char items[];
+} block;
+
+static inline run block_run(const block *block, value_type type) {
+    return block ? (run){block->items, block->bytes, block->count, type} : (run){"", .type = type};
+}
+
+/* As run_splice, for a spot of `removed` items. */
+void block_splice(block **block, spot spot, size_t removed, const item *item, meter *meter);
+
+void block_append(block **block, run run, meter *meter);
+
+/* Frees the strings that its items point to. */
+void run_release(run run, meter *meter);
+
+void block_free(block *block, meter *meter);
+
+/* Offers the block, and the strings that its items point to if it is their only user. Returns where it is now. */
+block *block_move(block *block, bool with_strings, mover *mover);
+
+/* A scan finds each item by the one before, so without this its cache misses would come one by one. */
+static inline void block_prefetch(const block *block) {
+    for (size_t offset = 64; block && offset < MIN(sizeof *block + block->bytes, 2 * KIB); offset += 64)
+        memory_prefetch((const char *)block + offset);
+}

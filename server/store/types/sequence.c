@@ -1,0 +1,223 @@
+#include "server/store/types/sequence.h"
+
+#include "common/invariant.h"
+
+enum { FORK_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
+
+typedef struct fork_node {
+    size_t width;
+    branch branches[];
+} fork_node;
+
+/* Lists change at their ends, so large leaves cost them little and save memory. Sorted sets search theirs. */
+static bool leaf_fits(const sequence *sequence, size_t count, size_t bytes) {
+    bytes += sizeof(block);
+    return sequence->type == TYPE_LIST ? count <= LIST_LEAF_LIMIT && bytes <= 4 * KIB : count <= 48 && bytes <= KIB;
+}
+
+static size_t fork_size(size_t width) { return width ? sizeof(fork_node) + width * sizeof(branch) : 0; }
+
+/* Adds to a fork, which may be new, `count` branches at an index. */
+static fork_node *fork_insert(const sequence *sequence, fork_node *fork, size_t index, const branch *added,
+                              size_t count) {
+    size_t width = fork ? fork->width : 0;
+    fork = memory_resize(sequence->meter, fork, fork_size(width), fork_size(width + count));
+    memmove(fork->branches + index + count, fork->branches + index, (width - index) * sizeof(branch));
+    memcpy(fork->branches + index, added, count * sizeof(branch));
+    fork->width = width + count;
+    return fork;
+}
+
+/* Returns NULL if that leaves none. */
+static fork_node *fork_remove(const sequence *sequence, fork_node *fork, size_t index, size_t count) {
+    size_t width = fork->width - count;
+    if (!width) {
+        memory_free(sequence->meter, fork, fork_size(count));
+        return NULL;
+    }
+    memmove(fork->branches + index, fork->branches + index + count, (width - index) * sizeof(branch));
+    fork->width = width;
+    return memory_resize(sequence->meter, fork, fork_size(width + count), fork_size(width));
+}
+
+static void note_first_score(const sequence *sequence, branch *branch, int height) {
+    if (sequence->type != TYPE_SORTED_SET || !branch->child) return;
+    branch->first_score = height ? ((fork_node *)branch->child)->branches[0].first_score
+                                 : cell_score(cell_end(((block *)branch->child)->items));
+}
+
+static branch branch_to(const sequence *sequence, void *child, int height) {
+    branch made = {child, height ? 0 : ((block *)child)->count};
+    for (size_t i = 0; height && i < ((fork_node *)child)->width; i++)
+        made.count += ((fork_node *)child)->branches[i].count;
+    note_first_score(sequence, &made, height);
+    return made;
+}
+
+static void free_under(const sequence *sequence, void *child, int height) {
+    if (!height) {
+        if (sequence->type == TYPE_LIST) run_release(block_run(child, sequence->type), sequence->meter);
+        block_free(child, sequence->meter);
+        return;
+    }
+    fork_node *fork = child;
+    for (size_t i = 0; i < fork->width; i++) free_under(sequence, fork->branches[i].child, height - 1);
+    fork_remove(sequence, fork, 0, fork->width);
+}
+
+void sequence_free(sequence *sequence) { free_under(sequence, sequence->root.child, sequence->height); }
+
+/* The branch that holds a position, which becomes the position within it. The end belongs to the last one. */
+static size_t branch_holding(const fork_node *fork, size_t *position) {
+    size_t index = 0;
+    for (; index + 1 < fork->width && *position >= fork->branches[index].count; index++)
+        *position -= fork->branches[index].count;
+    return index;
+}
+
+run sequence_leaf(const sequence *sequence, size_t *position) {
+    const void *child = sequence->root.child;
+    for (int height = sequence->height; height; height--) {
+        const fork_node *fork = child;
+        child = fork->branches[branch_holding(fork, position)].child;
+    }
+    return block_run(child, sequence->type);
+}
+
+static bool starts_before(const branch *branch, int height, const bound *bound) {
+    if (bound->has_score && branch->first_score != bound->score) return branch->first_score < bound->score;
+    const void *child = branch->child;
+    for (; height; height--) child = ((const fork_node *)child)->branches[0].child;
+    return item_is_before(((const block *)child)->items, bound);
+}
+
+size_t sequence_rank(const sequence *sequence, const bound *bound) {
+    const void *child = sequence->root.child;
+    size_t rank = 0;
+    for (int height = sequence->height; height; height--) {
+        const fork_node *fork = child;
+        size_t low = 0;
+        for (size_t high = fork->width; high - low > 1;) {
+            size_t middle = (low + high) / 2;
+            *(starts_before(&fork->branches[middle], height - 1, bound) ? &low : &high) = middle;
+        }
+        for (size_t i = 0; i < low; i++) rank += fork->branches[i].count;
+        child = fork->branches[low].child;
+    }
+    block_prefetch(child);
+    return rank + run_seek(block_run(child, sequence->type), bound).index;
+}
+
+/* At either end of the sequence only the new item is split off, so that pushing leaves full leaves behind. */
+static block *split_leaf(const sequence *sequence, block **leaf, size_t inserted, bool is_at_end) {
+    run whole = block_run(*leaf, sequence->type);
+    size_t kept = !is_at_end ? whole.count / 2 : MAX(inserted, 1);
+    spot rest = run_span(whole, kept, SIZE_MAX);
+    block *split = NULL;
+    block_append(&split, (run){whole.items + rest.offset, rest.bytes, whole.count - kept}, sequence->meter);
+    block_splice(leaf, rest, whole.count - kept, NULL, sequence->meter);
+    return split;
+}
+
+static fork_node *split_fork(const sequence *sequence, fork_node **fork) {
+    size_t kept = (*fork)->width / 2, moved = (*fork)->width - kept;
+    fork_node *split = fork_insert(sequence, NULL, 0, (*fork)->branches + kept, moved);
+    *fork = fork_remove(sequence, *fork, kept, moved);
+    return split;
+}
+
+/* Returns the node that had to be split off behind this one, if any. */
+static void *insert_under(const sequence *sequence, branch *at, int height, size_t position, const item *item,
+                          bool is_at_end) {
+    void *split = NULL;
+    if (height) {
+        fork_node *fork = at->child;
+        size_t index = branch_holding(fork, &position);
+        void *below = insert_under(sequence, &fork->branches[index], height - 1, position, item, is_at_end);
+        if (below) {
+            branch added = branch_to(sequence, below, height - 1);
+            fork = fork_insert(sequence, fork, index + 1, &added, 1);
+        }
+        if (fork->width > FORK_LIMIT) split = split_fork(sequence, &fork);
+        at->child = fork;
+    } else {
+        block *leaf = at->child;
+        block_splice(&leaf, run_span(block_run(leaf, sequence->type), position, 0), 0, item, sequence->meter);
+        if (!leaf_fits(sequence, leaf->count, leaf->bytes)) split = split_leaf(sequence, &leaf, position, is_at_end);
+        at->child = leaf;
+    }
+    at->count++;
+    note_first_score(sequence, at, height);
+    if (split) *at = branch_to(sequence, at->child, height);
+    return split;
+}
+
+void sequence_insert(sequence *sequence, size_t position, const item *item) {
+    bool is_at_end = position == 0 || position == sequence->root.count;
+    void *split = insert_under(sequence, &sequence->root, sequence->height, position, item, is_at_end);
+    if (!split) return;
+    branch halves[] = {sequence->root, branch_to(sequence, split, sequence->height)};
+    sequence->root = branch_to(sequence, fork_insert(sequence, NULL, 0, halves, 2), ++sequence->height);
+}
+
+/* Empties the second of two neighbouring leaves into the first if together they are at most half full. */
+static bool merge_leaves(const sequence *sequence, branch *first, branch *second) {
+    if (!leaf_fits(sequence, 2 * (first->count + second->count), 0)) return false;
+    block *kept = first->child, *emptied = second->child;
+    if (!leaf_fits(sequence, 0, 2 * ((size_t)kept->bytes + emptied->bytes))) return false;
+    block_append(&kept, block_run(emptied, sequence->type), sequence->meter);
+    block_free(emptied, sequence->meter);
+    *first = branch_to(sequence, kept, 0);
+    return true;
+}
+
+/* Removes no more than one leaf holds, and returns how many that was. */
+static size_t remove_under(const sequence *sequence, branch *at, int height, size_t position, size_t count) {
+    if (height) {
+        fork_node *fork = at->child;
+        size_t index = branch_holding(fork, &position), neighbour = MAX(index, 1);
+        count = remove_under(sequence, &fork->branches[index], height - 1, position, count);
+        if (!fork->branches[index].count)
+            at->child = fork_remove(sequence, fork, index, 1);
+        else if (height == 1 && fork->width > 1 &&
+                 merge_leaves(sequence, &fork->branches[neighbour - 1], &fork->branches[neighbour]))
+            at->child = fork_remove(sequence, fork, neighbour, 1);
+    } else {
+        block *leaf = at->child;
+        count = MIN(count, at->count - position);
+        spot removed = run_span(block_run(leaf, sequence->type), position, count);
+        if (sequence->type == TYPE_LIST)
+            run_release((run){leaf->items + removed.offset, removed.bytes}, sequence->meter);
+        block_splice(&leaf, removed, count, NULL, sequence->meter);
+        at->child = leaf;
+    }
+    at->count -= count;
+    note_first_score(sequence, at, height);
+    return count;
+}
+
+void sequence_remove(sequence *sequence, size_t position, size_t count) {
+    while (count) {
+        count -= remove_under(sequence, &sequence->root, sequence->height, position, count);
+        for (; sequence->height; sequence->height--) {
+            fork_node *fork = sequence->root.child;
+            INVARIANT(fork); /* it had two branches, and a step empties at most one */
+            if (fork->width > 1) break;
+            sequence->root = fork->branches[0];
+            fork_remove(sequence, fork, 0, 1);
+        }
+    }
+}
+
+size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover) {
+    branch *at = &sequence->root;
+    size_t within = position;
+    for (int height = sequence->height; height; height--) {
+        fork_node *fork = at->child;
+        /* Changes between calls shift the positions, so one that is near a fork's start counts as its start. */
+        if (within < LIST_LEAF_LIMIT) at->child = fork = memory_move(mover, fork, fork_size(fork->width));
+        at = &fork->branches[branch_holding(fork, &within)];
+    }
+    at->child = block_move(at->child, sequence->type == TYPE_LIST, mover);
+    return position - within + at->count;
+}

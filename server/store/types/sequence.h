@@ -1,0 +1,31 @@
+/* Items by position: a B+tree whose leaves are blocks, and whose branches count the items under them.
+ * It is all of a large list, and the order of a large sorted set. Nodes are only as large as what they hold. */
+#pragma once
+
+#include "server/store/types/run.h"
+
+typedef struct branch {
+    void *child; /* a block at height 0, and else a fork */
+    size_t count;
+    double first_score; /* in a sorted set: the lowest under it */
+} branch;
+
+typedef struct sequence {
+    branch root;
+    int height;
+    value_type type; /* a list owns the strings that its items point to; a sorted set only borrows them */
+    meter *meter;
+} sequence;
+
+void sequence_free(sequence *sequence);
+
+/* The leaf that holds the item at a position, which becomes its index there. */
+run sequence_leaf(const sequence *sequence, size_t *position);
+
+size_t sequence_rank(const sequence *sequence, const bound *bound);
+
+void sequence_insert(sequence *sequence, size_t position, const item *item);
+void sequence_remove(sequence *sequence, size_t position, size_t count);
+
+/* Offers the leaf that holds a position, and the forks that start with it. Returns the position after the leaf. */
+size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover);
