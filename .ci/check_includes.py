@@ -1,28 +1,33 @@
-"""Checks that includes point only down the layers, and that the core cannot reach libuv or a socket."""
+"""Checks that includes point only down the layers, that only the daemon reaches libuv or a socket, and that
+only the wiring sees the whole node."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# A file may include from its own layer, and from those after it.
+# A file may include from its own layer, and from those after it. The folders of one layer may include each other.
 LAYERS = [
-    "server/main.c",
-    "server/node/",
-    "server/monitor/",
-    "server/persist/",
-    "server/clients/",
-    "server/script/",
-    "server/commands/",
-    "server/store/",
-    "server/config/",
-    "replication/",
-    "proto/",
-    "common/",
+    ("server/main.c",),
+    ("server/daemon/",),
+    ("server/node/",),
+    ("server/monitor/",),
+    ("server/persist/",),
+    ("server/rdb/",),
+    ("server/clients/", "server/pubsub/", "server/acl/"),
+    ("server/script/",),
+    ("server/commands/",),
+    ("server/dispatch/",),
+    ("server/store/",),
+    ("server/config/",),
+    ("replication/",),
+    ("proto/",),
+    ("common/",),
 ]
 
-# These run under the simulator, where bytes come in as arguments and go out through callbacks.
-WITHOUT_IO = ("server/commands/", "server/store/", "replication/")
+# Everything else runs under the simulator too, where bytes come in as arguments and go out through callbacks.
+WITH_IO = ("server/main.c", "server/daemon/")
+WITH_NODE = (*WITH_IO, *(f"server/node/{name}." for name in ["node", "turn", "server_info", "reference"]))
 IO_HEADER = re.compile(r"(uv|netdb|poll|sys/(socket|un|epoll|select|poll))\.h|(uv|arpa|net|netinet)/.*")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.MULTILINE)
@@ -65,13 +70,15 @@ def faults_of(root: Path, path: str) -> Iterator[str]:
             yield f"includes {name}, which is not a path from the root to a layer"
         elif included_layer < layer:
             yield f"includes {name}, from a layer above it"
-    if path.startswith(WITHOUT_IO) and (route := route_to_io(root, path, set())):
+        elif name == "server/node/node.h" and not path.startswith(WITH_NODE):
+            yield "includes the whole node; give it only the modules that it needs"
+    if not path.startswith(WITH_IO) and (route := route_to_io(root, path, set())):
         yield "must do no I/O, but includes " + " -> ".join(route[1:])
 
 
 def main() -> int:
     root = Path(__file__).resolve().parents[1]
-    folders = {layer.split("/")[0] for layer in LAYERS}
+    folders = {layer[0].split("/")[0] for layer in LAYERS}
     paths = sorted(str(file.relative_to(root)) for folder in folders for file in (root / folder).rglob("*.[ch]"))
     faults = [f"{path}: {fault}" for path in paths for fault in faults_of(root, path)]
     print("\n".join(faults) or f"{len(paths)} files keep the order")

@@ -24,7 +24,9 @@ typedef struct memory_account {
     meter scripts; /* sources, the Lua heap and undo logs */
     meter tls;     /* all that OpenSSL holds, and ciphertext that is waiting */
 
-    size_t allowance_bytes; /* the bound on all buffers, on top of `maxmemory`. The node keeps it up to date. */
+    /* The node keeps these two up to date. */
+    size_t machine_bytes;   /* the container's limit, or else the machine's memory */
+    size_t allowance_bytes; /* the bound on all buffers, on top of `maxmemory` */
 
     list_node shared_values; /* the blobs that keys hold; blob.h keeps it */
 } memory_account;

@@ -6,6 +6,8 @@
 
 enum { SAME_KEY = 128 };
 
+const char TOO_NEW[] = "it holds something that only a newer release knows";
+
 /* Far beyond any real clock or count of uses, and far from overflowing. */
 #define USAGE_LIMIT_MS (INT64_C(1) << 50)
 #define USAGE_SEQUENCE_LIMIT (UINT64_C(1) << 62)
@@ -250,6 +252,8 @@ static void take_record(batch_reader *reader, record *record) {
         .event = reader->columns.events.data[reader->at.records++],
         .database = reader->database,
     };
+    /* An event of a newer release is not announced. */
+    if (record->event >= EVENT_COUNT) record->event = record->kind == RECORD_DELETE ? EVENT_DEL : EVENT_NONE;
     const struct shape *shape = &shapes[record->kind];
     if (shape->key && !(head & SAME_KEY)) reader->key = take_string(reader);
     if (shape->key) record->key = reader->key;
@@ -301,8 +305,7 @@ static const char *check_columns(const Wire__Batch *message) {
     bool has_key = false;
     for (size_t i = 0; i < message->kinds.len; i++) {
         unsigned head = message->kinds.data[i], kind = head & ~SAME_KEY;
-        if (kind >= RECORD_KIND_COUNT) return "a record is of an unknown kind";
-        if (message->events.data[i] >= EVENT_COUNT) return "a record has an unknown event";
+        if (kind >= RECORD_KIND_COUNT) return TOO_NEW;
         if (head & SAME_KEY && !has_key) return "a record repeats a key that has not come";
         const struct shape *shape = &shapes[kind];
         has_key |= shape->key;
@@ -334,8 +337,9 @@ const char *batch_check(const Wire__Batch *message, int database_count) {
             return "a record holds a number that is out of range";
         if (record.kind == RECORD_SCRIPT_PUT && record.key.length != SHA_TEXT_BYTES)
             return "a script's name is no SHA-1";
-        if (record.kind == RECORD_CREATE && (record.count == TYPE_STRING || record.count >= TYPE_COUNT))
-            return "a record creates a collection of an unknown type";
+        if (record.kind == RECORD_CREATE && record.count >= TYPE_COUNT) return TOO_NEW;
+        if (record.kind == RECORD_CREATE && record.count == TYPE_STRING)
+            return "a record creates a string as a collection";
         if (record.kind == RECORD_SPLICE && (uint64_t)record.number + record.value.length > STRING_LIMIT_BYTES)
             return "a record grows a string to over 512 MB";
     }

@@ -101,5 +101,8 @@ usage_reading batch_usage_reading(const batch_reader *reader);
 /* For the next Put or Create, in a batch that has a usage reading. It does not depend on how far batch_next has got. */
 key_usage batch_next_usage(batch_reader *reader);
 
+/* The problem with anything that is not damaged, but unknown to this release. Callers compare its address. */
+extern const char TOO_NEW[];
+
 /* Returns NULL if every record of a received message is well-formed, or else what is wrong. */
 const char *batch_check(const Wire__Batch *message, int database_count);

@@ -23,6 +23,10 @@ typedef enum read_interest {
 typedef struct dataset_operations {
     dataset_size (*size)(const dataset *dataset);
     size_t (*count_keys)(const dataset *dataset, int database);
+    /* Grows with every change to the data. */
+    uint64_t (*count_changes)(const dataset *dataset);
+    /* Removes all keys. */
+    void (*clear)(dataset *dataset);
 
     /* From now on, the data's changes append their records here; or nowhere, for NULL. */
     void (*set_journal)(dataset *dataset, batch *records);

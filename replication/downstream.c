@@ -1,5 +1,8 @@
 #include "replication/downstream.h"
 
+#include "replication/acknowledgement.h"
+#include "replication/feature_level.h"
+
 #define GROUP_LIMIT_BYTES (8 * GIB)
 
 /* Some thousands of years: sums of such times do not overflow. */
@@ -29,7 +32,7 @@ static bool read_clock(receiver *receiver, const Wire__Clock *message, clock_rea
         !is_time(message->vouched_us) || !is_time(message->doubt_us) || !is_time(message->overshoot_us) ||
         message->unix_offset_ms < -TIME_LIMIT_US / 1000 || message->unix_offset_ms > TIME_LIMIT_US / 1000)
         return false;
-    if (receiver->is_for_file) return read_bookmark(receiver, message, reading);
+    if (receiver->source == FROM_FILE) return read_bookmark(receiver, message, reading);
     *reading = (clock_reading){
         .least_lead_us = message->now_us - receiver->stream->host.clock->local_us,
         .most_lead_us = message->stamp_received_us - message->stamp_us,
@@ -47,31 +50,24 @@ static void start_following(receiver *receiver, const char *how) {
     receiver->state = FOLLOWING;
     receiver->has_followed = receiver->owes_acknowledgement = true;
     receiver->problem[0] = '\0';
-    receiver->stream->has_guessed_clock = receiver->is_for_file;
-    if (receiver->is_for_file || receiver->is_for_vote_link) return;
-    receiver->stream->vote_state.may_seed_primary = true;
+    receiver->stream->has_guessed_clock = receiver->source == FROM_FILE;
+    if (receiver->source != FROM_PRIMARY) return;
+    vote_state_set_may_seed(&receiver->stream->vote_state, true);
     log_write(receiver->stream->host.logger, LOG_NOTICE, "Following the primary from offset %" PRIu64 ", %s",
               repl_stream_offset(receiver->stream), how);
 }
 
-/* A node that knows of no voters has promised nothing that counts, and takes its primary's term even if it is older. */
 static bool take_voter_set(const receiver *receiver, const Wire__VoterSet *message) {
-    vote_state *vote_state = &receiver->stream->vote_state;
     voter_set voter_set;
     if (!voter_set_read(&voter_set, message)) return false;
-    if (receiver->is_for_file || receiver->is_for_vote_link) return true;
-    if (!vote_state->voter_set.count && vote_state->voted_term > voter_set.term) {
-        vote_state->voter_set = voter_set;
-        vote_state->voted_term = voter_set.term;
-        vote_state->is_saved = false;
-    }
-    vote_state_learn(vote_state, &voter_set);
+    if (receiver->source == FROM_PRIMARY) vote_state_learn_from_primary(&receiver->stream->vote_state, &voter_set);
     return true;
 }
 
 static void expect_keys(receiver *receiver, const Wire__Welcome *welcome) {
     size_t databases = (size_t)dataset_of(receiver)->operations->size(dataset_of(receiver)).databases;
-    uint64_t keys_left = receiver->is_for_file ? receiver->most_keys : welcome->data_bytes / SMALLEST_ENTRY_BYTES;
+    uint64_t keys_left =
+        receiver->source == FROM_FILE ? receiver->most_keys : welcome->data_bytes / SMALLEST_ENTRY_BYTES;
     receiver->load.unsized_databases = (int)MIN(welcome->n_key_counts, MIN(databases, COUNTED_DATABASES));
     for (int i = 0; i < receiver->load.unsized_databases; i++) {
         receiver->load.expected_keys[i] = MIN(welcome->key_counts[i], keys_left);
@@ -92,21 +88,23 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     repl_stream *stream = receiver->stream;
     dataset *dataset = dataset_of(receiver);
     lineage *lineage = &receiver->load.lineage;
+    if (welcome->data_level > stream->feature_level) return TOO_NEW;
     if (!lineage_read(lineage, welcome->lineage, welcome->n_lineage) ||
         !read_clock(receiver, welcome->clock, &receiver->load.clock) || !take_voter_set(receiver, welcome->voter_set))
         return "its welcome is malformed";
     receiver->leader_offset =
-        welcome->is_leader && !receiver->is_for_vote_link ? lineage->histories[0].end : UINT64_MAX;
+        welcome->is_leader && receiver->source != FROM_VOTER ? lineage->histories[0].end : UINT64_MAX;
     expired_reports_forget(&receiver->expired_reports);
     int64_t most_lead_us = most_lead_of_primary_us(receiver->load.clock, welcome->clock);
 
     if (welcome->full_sync) {
         receiver->load.freshness.vouched_us = welcome->clock->vouched_us;
         freshness_set_lead(&receiver->load.freshness, stream->host.clock, most_lead_us);
-        if (!receiver->is_for_file)
+        if (receiver->source != FROM_FILE)
             log_write(stream->host.logger, LOG_NOTICE, "Starting a full sync of %" PRIu64 " bytes",
                       welcome->data_bytes);
         receiver->state = LOADING_SNAPSHOT;
+        receiver->load.data_level = welcome->data_level;
         receiver->load.offset = lineage->histories[0].end;
         dataset->operations->begin_load(dataset, welcome->data_bytes);
         expect_keys(receiver, welcome);
@@ -155,13 +153,13 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     freshness *freshness = receiver->state == FOLLOWING ? &receiver->stream->freshness : &receiver->load.freshness;
     int64_t least_lead_us = reading.least_lead_us - heartbeat->clock->overshoot_us;
     int64_t most_lead_us = most_lead_of_primary_us(reading, heartbeat->clock);
-    if (receiver->is_for_file)
+    if (receiver->source == FROM_FILE)
         freshness_set_lead(freshness, receiver->stream->host.clock, most_lead_us);
     else
         freshness_refine_lead(freshness, receiver->stream->host.clock, least_lead_us, most_lead_us);
     bool is_news = heartbeat->clock->vouched_us > freshness->vouched_us;
     note_vouched(receiver, heartbeat->clock->vouched_us);
-    if (receiver->is_for_file) {
+    if (receiver->source == FROM_FILE) {
         receiver->load.clock = reading;
         clock_adopt(receiver->stream->host.clock, reading);
         return NULL;
@@ -177,19 +175,20 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     compare_limits(receiver, heartbeat->maxmemory_bytes);
     receiver->stream->reads_wanted = (reads_wanted){heartbeat->reads_bytes_per_second, heartbeat->reads_with_repeats};
     read_reports_steer(&receiver->read_reports, receiver->stream->reads_wanted, heartbeat->reads_taken_bytes);
-    receiver->owes_acknowledgement |= !heartbeat->is_routine || !receiver_is_bystander(receiver);
+    receiver->owes_acknowledgement |= !heartbeat->is_routine || !acknowledgement_can_wait(receiver);
     return NULL;
 }
 
 static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done) {
     if (done->offset != receiver->load.offset) return "its snapshot ends at another offset than its records";
     if (dataset_of(receiver)->is_mid_change) return "its snapshot holds an empty collection";
-    receiver->stream->vote_state.may_lack_acknowledged_writes |= !dataset_of(receiver)->is_whole;
+    if (!dataset_of(receiver)->is_whole) vote_state_note_data_lost(&receiver->stream->vote_state);
     /* First, as the data sets its usage clock by this one. */
     clock_adopt(receiver->stream->host.clock, receiver->load.clock);
     dataset_of(receiver)->operations->end_load(dataset_of(receiver), true);
     repl_stream_restart(receiver->stream, &receiver->load.lineage, done->offset);
     receiver->stream->freshness = receiver->load.freshness;
+    receiver->stream->data_level = receiver->load.data_level;
     start_following(receiver, "after a full sync");
     return NULL;
 }
@@ -216,6 +215,7 @@ static void apply(void *context, const records_frame *frame) {
     dataset *dataset = dataset_of(receiver);
     dataset->is_whole = dataset->is_whole && dataset->operations->apply(dataset, records_frame_read(frame)) &&
                         (frame->records->continued || !dataset->is_mid_change);
+    feature_level_raise_data(receiver->stream, frame->records->data_level);
     if (dataset->is_whole) repl_stream_forward(receiver->stream, frame);
 }
 
@@ -223,7 +223,9 @@ static void apply(void *context, const records_frame *frame) {
 static const char *take_checked_records(receiver *receiver, records_frame *frame) {
     int64_t vouched_us = frame->records->vouched_us;
     if (!is_time(vouched_us)) return "a batch has a time that is out of range";
+    if (frame->records->data_level > receiver->stream->feature_level) return TOO_NEW;
     if (receiver->state == LOADING_SNAPSHOT) {
+        receiver->load.data_level = MAX(receiver->load.data_level, frame->records->data_level);
         receiver->load.offset += records_frame_bytes(frame);
         note_vouched(receiver, vouched_us);
         return load(receiver, records_frame_read(frame));
@@ -239,8 +241,8 @@ static const char *take_checked_records(receiver *receiver, records_frame *frame
     dataset_of(receiver)->operations->commit(dataset_of(receiver));
     note_vouched(receiver, vouched_us);
     if (dataset_of(receiver)->is_whole) return NULL;
-    return receiver->is_for_file ? "a record does not fit the data"
-                                 : "a record does not fit the data, which will be synced anew";
+    return receiver->source == FROM_FILE ? "a record does not fit the data"
+                                         : "a record does not fit the data, which will be synced anew";
 }
 
 static const char *take_records(receiver *receiver, Wire__Batch *records, slice frame) {
@@ -260,20 +262,20 @@ static const char *take_vote_reply(receiver *receiver, const Wire__VoteReply *me
 }
 
 static const char *take_recall(receiver *receiver) {
-    if (receiver->state != AWAITING_WELCOME || receiver->is_for_file || receiver->is_for_vote_link) return misplaced;
+    if (receiver->state != AWAITING_WELCOME || receiver->source != FROM_PRIMARY) return misplaced;
     repl_stream_accept_recall(receiver->stream, &receiver->link);
     return "it is recovering, and has asked what this node holds";
 }
 
 static const char *take_invitation(receiver *receiver) {
-    if (receiver->state != FOLLOWING || receiver->is_for_file || receiver->is_for_vote_link) return misplaced;
+    if (receiver->state != FOLLOWING || receiver->source != FROM_PRIMARY) return misplaced;
     receiver->is_invited = true;
     return NULL;
 }
 
 const char *downstream_message(receiver *receiver, const Wire__Down *message, slice frame) {
     if (message->message_case == WIRE__DOWN__MESSAGE_VOTE_REPLY)
-        return receiver->is_for_vote_link ? take_vote_reply(receiver, message->vote_reply) : misplaced;
+        return receiver->source == FROM_VOTER ? take_vote_reply(receiver, message->vote_reply) : misplaced;
     if (receiver->state == ELECTING && message->message_case != WIRE__DOWN__MESSAGE_REFUSAL) return NULL;
     bool is_welcomed = receiver->state != AWAITING_WELCOME, is_loading = receiver->state == LOADING_SNAPSHOT;
     switch (message->message_case) {
@@ -281,13 +283,13 @@ const char *downstream_message(receiver *receiver, const Wire__Down *message, sl
     case WIRE__DOWN__MESSAGE_RECALL: return take_recall(receiver);
     case WIRE__DOWN__MESSAGE_INVITATION: return take_invitation(receiver);
     case WIRE__DOWN__MESSAGE_WELCOME:
-        if (receiver->is_for_file) return take_file_welcome(receiver, message->welcome);
+        if (receiver->source == FROM_FILE) return take_file_welcome(receiver, message->welcome);
         return is_welcomed ? misplaced : take_welcome(receiver, message->welcome);
     case WIRE__DOWN__MESSAGE_HEARTBEAT: return is_welcomed ? take_heartbeat(receiver, message->heartbeat) : misplaced;
     case WIRE__DOWN__MESSAGE_RECORDS: return is_welcomed ? take_records(receiver, message->records, frame) : misplaced;
     case WIRE__DOWN__MESSAGE_CHUNK: return is_loading ? take_chunk(receiver, message->chunk) : misplaced;
     case WIRE__DOWN__MESSAGE_SYNC_DONE: return is_loading ? take_sync_done(receiver, message->sync_done) : misplaced;
-    default: return "a frame holds an unknown message";
+    default: return receiver->source == FROM_FILE ? TOO_NEW : NULL;
     }
 }
 

@@ -1,13 +1,20 @@
-/* A replica's link up to its primary: it opens the link, loads a snapshot if it has to, applies the stream, keeps the
- * clock, and sends acknowledgements and reports. The node brings it a new connection whenever it has none.
- *
- * A file is loaded by a receiver of its own, which has no link: its owner hands the frames to the intake.
- * A candidate has one for each node that it asks for a promise. */
+/* The receiving end of a link: a replica's link up to its primary. handshake.h opens it, downstream.h handles each
+ * message that comes down, and acknowledgement.h says how far it is. Its owner brings a new connection whenever it has
+ * none. */
 #pragma once
 
 #include "replication/held_frames.h"
 #include "replication/reports/expired_reports.h"
 #include "replication/stream.h"
+
+/* A frame is cut at a megabyte, but its last record may hold three strings of the largest size. */
+#define DOWN_FRAME_LIMIT_BYTES (3 * STRING_LIMIT_BYTES + 2 * MIB)
+
+typedef enum receiver_source {
+    FROM_PRIMARY,
+    FROM_VOTER, /* a candidate has such a receiver for each node that it asks for a vote */
+    FROM_FILE,  /* it has no link: its owner hands the frames to downstream_message */
+} receiver_source;
 
 typedef enum receiver_state {
     DISCONNECTED,
@@ -29,6 +36,7 @@ typedef struct vote_reply {
 
 typedef struct receiver {
     repl_stream *stream; /* which has the host, and the node's history and offset */
+    receiver_source source;
     frame_link link;
     receiver_state state;
     int port;            /* this node's own */
@@ -40,10 +48,8 @@ typedef struct receiver {
 
     bool is_invited; /* to take over; the node clears it */
 
-    bool is_for_vote_link;
     vote_reply vote_reply; /* the latest on this link */
 
-    bool is_for_file;
     uint64_t most_keys;      /* that the file can hold, whatever it claims */
     clock_bookmark bookmark; /* the latest in the file */
 
@@ -51,6 +57,7 @@ typedef struct receiver {
     struct {
         lineage lineage;
         uint64_t offset;
+        unsigned data_level;
         clock_reading clock; /* the old data keeps its own clock for as long as it is served */
         freshness freshness;
         size_t expected_keys[COUNTED_DATABASES];
@@ -71,29 +78,23 @@ typedef struct receiver {
     int64_t down_since_ms; /* NEVER if the link has not been up yet */
 } receiver;
 
-receiver *receiver_create(repl_stream *stream);
-receiver *receiver_create_for_file(repl_stream *stream);
-receiver *receiver_create_for_vote_link(repl_stream *stream);
+receiver *receiver_create(repl_stream *stream, receiver_source source);
 void receiver_destroy(receiver *receiver);
 
-/* `port` is the one that this node listens on. */
-void receiver_connect(receiver *receiver, transport *transport, int port);
 void receiver_disconnect(receiver *receiver, const char *reason);
 
 /* For a ballot: takes over the link of a sender that has recalled its replica. */
 void receiver_turn_around(receiver *receiver, frame_link *link);
-
-/* Asks for the other end's stream. A replica's receiver does so by itself, and a ballot's when it has to catch up. */
-void receiver_say_hello(receiver *receiver);
 
 /* For a ballot that has caught up: from now on it ignores the stream, and hears only promises. */
 void receiver_stop_listening(receiver *receiver);
 
 void receiver_queue(receiver *receiver, Wire__Up message);
 
-/* Whether nothing depends on its routine answers: it follows, and has no vote, no replicas and no staleness bound. It
- * then answers every third heartbeat, which spares an idle primary most of its wake-ups. */
-bool receiver_is_bystander(const receiver *receiver);
+/* The offset that it has applied, also while a snapshot is loading. */
+static inline uint64_t receiver_offset(const receiver *receiver) {
+    return receiver->state == FOLLOWING ? repl_stream_offset(receiver->stream) : receiver->load.offset;
+}
 
 /* Takes in frames for a slice of time: a millisecond, or while it is behind as long as the rest of the turn took, so
  * that no load of reads starves it. Not inside a group. */

@@ -1,14 +1,10 @@
 /* One link down to a replica, or to a file.
  *
- * It sends the shared backlog from its own offset on, and in between frames of its own: the welcome, heartbeats and
- * snapshot chunks. Each of those is due at the offset where it was made.
+ * It sends the shared backlog from its own offset on, and in between frames of its own: the welcome and heartbeats
+ * (heartbeat.h), and snapshot chunks (full_sync.h). Each of those is due at the offset where it was made. What comes
+ * back up the link goes to upstream.h.
  *
- * A snapshot carries the records of its time too, so it has to outpace them to end. It cuts two bytes of chunks for
- * every three of records, even if they have to wait in memory, and more whenever the link has written everything. That
- * keeps it within 2.5 times the size of its chunks. Chunks that wait count as lag.
- *
- * A file says nothing: it needs no hello, and gets heartbeats only when they have news. A primary never drops it for
- * being behind, since it can hold its writes back instead. */
+ * A file sends nothing back: it needs no hello, and gets heartbeats only when they have news. */
 #pragma once
 
 #include "replication/stream.h"
@@ -29,6 +25,7 @@ typedef struct sender {
     frame_link link;
     sender_state state;
     bool is_file;
+    unsigned feature_level;
     endpoint replica;           /* where its clients reach it */
     replica_record *registered; /* once a replica has been welcomed */
     progress progress;          /* the replica registry's */
@@ -87,6 +84,7 @@ void sender_change_lineage(sender *sender);
 
 /* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */
 void sender_drop(sender *sender, const char *reason);
+void sender_drop_at_level(sender *sender, log_level level, const char *reason);
 
 /* Logs why, and tells the other end if it can. The sender lives on until that is written. */
 void sender_refuse(sender *sender, log_level level, const char *reason);
@@ -97,8 +95,8 @@ void sender_log(const sender *sender, log_level level, const char *what, const c
 /* Queues the welcome, and sends the stream from this offset on. With a full sync, that has to be the stream's. */
 void sender_start_replicating(sender *sender, bool full_sync, uint64_t offset);
 
-/* The message goes out at the current offset. */
-void sender_queue(sender *sender, Wire__Down message);
+/* The message goes out at the current offset. Returns the size of its frame. */
+size_t sender_queue(sender *sender, Wire__Down message);
 
 /* In place of a welcome: tells the replica that the two ends swap parts. The caller has to move the link away. */
 frame_link *sender_recall(sender *sender);
@@ -114,16 +112,6 @@ void sender_ask_for_reads(sender *sender, reads_wanted wanted);
 
 /* These records have just gone into the backlog. */
 void sender_follow(sender *sender, const Wire__Batch *records);
-
-/* How much of the snapshot has been sent. It is 100 only once the replica holds it. */
-uint32_t sender_sync_percent(const sender *sender);
-
-/* The lag at which a replica would be dropped, if it stayed there. */
-size_t sender_lag_limit_bytes(const sender *sender);
-
-/* Whether the records since its snapshot began have come so close to twice the size of the data that any more could
- * take the whole past three times. */
-bool sender_is_oversized(const sender *sender);
 
 /* Of a sender that is fed: its lag, which is the records and the queued frames that it has yet to write. */
 static inline size_t sender_unsent_bytes(const sender *sender) {

@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/option.h"
 #include "replication/dataset.h"
+#include "replication/failover/role.h"
 
 enum { PROTOCOL_VERSION = 1 };
 
@@ -18,6 +19,8 @@ typedef struct replication_options {
     int64_t backlog_bytes, timeout_seconds, reads_bytes_per_second, max_staleness_ms;
     buffer user, password, announced_host;
     int64_t announced_port;
+    bool serves_stale_data, is_announced;
+    int64_t min_replicas, min_replicas_lag_seconds;
 } replication_options;
 
 extern const option replication_option_table[];
@@ -28,5 +31,6 @@ typedef struct replication_host {
     cluster_clock *clock;
     const logger *logger;
     meter *meter;
+    const role *role;
     memory_account *account; /* whose `links` that meter is; NULL where only files are read */
 } replication_host;

@@ -1,6 +1,8 @@
 #include "replication/stream.h"
 
 #include "common/time_slice.h"
+#include "replication/feature_level.h"
+#include "replication/lag/lag_limit.h"
 #include "replication/sender.h"
 
 /* A replica answers at least three heartbeats a second. */
@@ -19,14 +21,12 @@ enum { BULKY_RECORD_BYTES = 512 };
 
 repl_stream *repl_stream_create(replication_host host, generator *generator) {
     repl_stream *created = memory_allocate(NULL, sizeof *created);
-    *created = (repl_stream){.host = host,
-                             .backlog = backlog_make(host.meter),
-                             .is_primary = true,
-                             .slice_us = SHORTEST_SLICE_US,
-                             .frames.meter = host.meter};
+    *created = (repl_stream){
+        .host = host, .backlog = backlog_make(host.meter), .slice_us = SHORTEST_SLICE_US, .frames.meter = host.meter};
     lineage_branch(&created->lineage, 0, generator);
     created->generator = generator;
-    created->vote_state.id = random_next(generator) | 1;
+    created->feature_level = FEATURE_LEVEL;
+    vote_state_reset(&created->vote_state, generator);
     created->timeline.marks.meter = host.meter;
     created->created_us = host.clock->local_us;
     list_init(&created->senders);
@@ -51,7 +51,8 @@ void repl_stream_destroy(repl_stream *stream) {
 
 static void record_changes(repl_stream *stream) {
     stream->is_recording = true;
-    stream->host.dataset->operations->set_journal(stream->host.dataset, stream->is_primary ? &stream->unsealed : NULL);
+    stream->host.dataset->operations->set_journal(stream->host.dataset,
+                                                  repl_stream_is_primary(stream) ? &stream->unsealed : NULL);
 }
 
 void repl_stream_start_recording(repl_stream *stream) {
@@ -89,7 +90,6 @@ void repl_stream_promote(repl_stream *stream) {
     repl_stream_drop_links(stream, "this node has been promoted");
     if (!stream->host.dataset->is_whole) repl_stream_restart(stream, &(lineage){0}, 0);
     lineage_branch(&stream->lineage, repl_stream_offset(stream), stream->generator);
-    stream->is_primary = true;
     stream->has_guessed_clock = false;
     clock_run_on(stream->host.clock);
     stream->keeps_all_until_ms = stream->host.clock->local_ms + 1000 * stream->host.options->timeout_seconds;
@@ -98,9 +98,7 @@ void repl_stream_promote(repl_stream *stream) {
 }
 
 void repl_stream_demote(repl_stream *stream) {
-    repl_stream_seal(stream);
-    repl_stream_vouch(stream);
-    stream->is_primary = stream->is_current = false;
+    stream->is_current = false;
     stream->is_unvouched = true;
     repl_stream_start_recording(stream);
 }
@@ -130,7 +128,7 @@ void repl_stream_restart(repl_stream *stream, const lineage *lineage, uint64_t o
 /* The frame that holds them lies in the backlog, from `offset` on. */
 static void note_records(repl_stream *stream, uint64_t offset, const Wire__Batch *records) {
     stream->recorded_ms = stream->host.clock->local_ms;
-    bool has_stamp = !stream->is_primary && records->vouched_us;
+    bool has_stamp = !repl_stream_is_primary(stream) && records->vouched_us;
     timeline_mark(&stream->timeline, offset, has_stamp ? records->vouched_us : repl_stream_now_us(stream));
     list_each (each, &stream->senders, sender, node) sender_follow(each, records);
     list_each (each, &stream->files, sender, node) sender_follow(each, records);
@@ -160,6 +158,7 @@ void repl_stream_seal(repl_stream *stream) {
     if (batch_is_empty(&stream->unsealed)) return;
     for (size_t i = 0; i < batch_frame_count(&stream->unsealed); i++) {
         Wire__Batch records = batch_frame(&stream->unsealed, i);
+        records.data_level = stream->data_level;
         records.vouched_us = repl_stream_vouch(stream);
         uint64_t offset = repl_stream_offset(stream);
         append_records(stream, &records, batch_frame_value(&stream->unsealed, i));
@@ -211,7 +210,7 @@ static reads_wanted own_reads_wanted(const repl_stream *stream) {
 
 static void share_reads_budget(repl_stream *stream) {
     if (list_is_empty(&stream->senders)) return;
-    reads_wanted share = stream->is_primary ? own_reads_wanted(stream) : stream->reads_wanted;
+    reads_wanted share = repl_stream_is_primary(stream) ? own_reads_wanted(stream) : stream->reads_wanted;
     uint32_t links = 0;
     list_each (each, &stream->senders, sender, node) links += sender_is_replicating(each);
     if (share.bytes_per_second && links) share.bytes_per_second = MAX(share.bytes_per_second / links, 1);
@@ -255,7 +254,8 @@ int64_t repl_stream_send(repl_stream *stream) {
         next_ms = MIN(next_ms, wanted_ms);
     }
     trim_backlog(stream);
-    replica_registry_forget(stream, stream->host.clock->local_ms - REMEMBERED_FOR_MS);
+    replica_registry_forget(stream, stream->host.clock->local_ms -
+                                        MAX(REMEMBERED_FOR_MS, 1000 * stream->host.options->timeout_seconds));
     return next_ms;
 }
 
@@ -281,7 +281,15 @@ bool repl_stream_has_live_replica_behind(const repl_stream *stream, size_t bytes
 bool repl_stream_has_reader_past(const repl_stream *stream, size_t percent) {
     list_each (each, &stream->senders, sender, node)
         if (sender_is_replicating(each) && stream->turn_began_us / 1000 - each->heard_ms < READING_FOR_MS &&
-            sender_unsent_bytes(each) > sender_lag_limit_bytes(each) / 100 * percent)
+            sender_unsent_bytes(each) > lag_limit_bytes(each) / 100 * percent)
             return true;
     return false;
+}
+
+int64_t repl_stream_count_good_replicas(const repl_stream *stream) {
+    int64_t count = 0, now_ms = stream->host.clock->local_ms;
+    list_each (each, &stream->senders, sender, node)
+        count += each->is_synced && sender_is_replicating(each) &&
+                 (now_ms - each->heard_ms) / 1000 <= stream->host.options->min_replicas_lag_seconds;
+    return count;
 }

@@ -5,7 +5,7 @@
 #include "common/containers/list.h"
 #include "common/metric.h"
 #include "replication/backlog.h"
-#include "replication/failover/voter_set.h"
+#include "replication/failover/vote_state.h"
 #include "replication/history.h"
 #include "replication/lag/freshness.h"
 #include "replication/lag/replica_registry.h"
@@ -38,10 +38,9 @@ typedef struct repl_stream {
     freshness freshness;
     histogram staleness_peaks_us; /* its staleness each time that news came from the primary */
     int64_t created_us;           /* on the local clock */
-    bool is_primary;
-    bool is_current;            /* a primary that no other can have replaced. The node sets it. */
-    bool is_unvouched;          /* it was a primary, and may hold writes that the new one lacks */
-    bool has_guessed_clock;     /* it was set by a file's age, so the next welcome may set it back */
+    bool is_current;              /* a primary that no other can have replaced. The node sets it. */
+    bool is_unvouched;            /* it was a primary, and may hold writes that the new one lacks */
+    bool has_guessed_clock;       /* it was set by a file's age, so the next welcome may set it back */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */
     int64_t keeps_all_until_ms; /* the backlog is not trimmed after a promotion, so that replicas can resume */
@@ -49,6 +48,8 @@ typedef struct repl_stream {
     int64_t turn_began_us;      /* on the local clock, as of repl_stream_receive */
     int64_t slice_us;           /* for each snapshot in this turn, as of repl_stream_send */
     batch unsealed;
+    unsigned feature_level, data_level; /* this node's, and what its data needs: see feature_level.h */
+    int64_t old_replica_warning_due_ms;
     vote_state vote_state;
     vote_handler vote_handler; /* it must be set before a link is read */
 
@@ -78,9 +79,14 @@ typedef struct repl_stream {
 
 extern const metric repl_stream_metrics[];
 
-/* It starts as a primary's. The generator outlives it. */
+/* The generator outlives it. */
 repl_stream *repl_stream_create(replication_host host, generator *generator);
 void repl_stream_destroy(repl_stream *stream);
+
+/* Whether this node makes the records, rather than passing on another's. */
+static inline bool repl_stream_is_primary(const repl_stream *stream) {
+    return !role_applies_records(*stream->host.role);
+}
 
 static inline uint64_t repl_stream_offset(const repl_stream *stream) { return stream->backlog.end; }
 
@@ -105,7 +111,8 @@ static inline void repl_stream_set_term(repl_stream *stream, uint64_t term) {
 
 /* The latest that it can be on the primary's clock. */
 static inline int64_t repl_stream_now_us(const repl_stream *stream) {
-    return stream->is_primary ? stream->host.clock->now.us : freshness_now_us(&stream->freshness, stream->host.clock);
+    return repl_stream_is_primary(stream) ? stream->host.clock->now.us
+                                          : freshness_now_us(&stream->freshness, stream->host.clock);
 }
 
 /* When the record that starts at this offset was written, or NEVER if there is none yet. */
@@ -130,8 +137,8 @@ void repl_stream_start_recording(repl_stream *stream);
 /* On a primary that has restarted: stops recording again unless a replica comes back within `repl-timeout`. */
 void repl_stream_record_for_a_while(repl_stream *stream);
 
-/* Promoting begins a new history at the current offset. After demoting, the stream grows only by repl_stream_forward.
- */
+/* To be called just after the role has changed. Promoting begins a new history at the current offset. After demoting,
+ * the stream grows only by repl_stream_forward; the last records must have been sealed before. */
 void repl_stream_promote(repl_stream *stream);
 void repl_stream_demote(repl_stream *stream);
 
@@ -180,3 +187,10 @@ bool repl_stream_has_live_replica_behind(const repl_stream *stream, size_t bytes
 
 /* Whether a replica that is still reading has used more than this much of the lag at which it would be dropped. */
 bool repl_stream_has_reader_past(const repl_stream *stream, size_t percent);
+
+/* Whether `min-replicas-to-write` is in force, and the replicas that count for it. */
+static inline bool repl_stream_requires_good_replicas(const repl_stream *stream) {
+    return stream->host.options->min_replicas && stream->host.options->min_replicas_lag_seconds;
+}
+
+int64_t repl_stream_count_good_replicas(const repl_stream *stream);

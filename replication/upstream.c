@@ -1,5 +1,6 @@
 #include "replication/upstream.h"
 
+#include "replication/feature_level.h"
 #include <stdio.h>
 
 #include "replication/reports/expired_reports.h"
@@ -36,14 +37,15 @@ static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     if (*hello->host) snprintf(sender->replica.host, sizeof sender->replica.host, "%s", hello->host);
     sender->replica.port = (int)hello->port;
     sender->vote.id = hello->id;
+    sender->feature_level = hello->feature_level;
     note_stamp(sender, hello->stamp_us);
 
     repl_stream_seal(stream);
     turn_away(sender, stream->vote_handler.admit(stream->vote_handler.context, sender, hello));
-    if (sender->state == REFUSING) return NULL;
+    if (sender->state == REFUSING || feature_level_refuse_old(sender)) return NULL;
     /* Writes from before the first replica made no records. Starting at offset 1 puts a replica that holds them ahead
      * of this node, should it restart empty. */
-    if (stream->is_primary && !repl_stream_offset(stream) && list_is_empty(&stream->files))
+    if (repl_stream_is_primary(stream) && !repl_stream_offset(stream) && list_is_empty(&stream->files))
         backlog_restart(&stream->backlog, 1);
     bool resumes = stream->is_recording && hello->history && hello->history->end >= stream->backlog.start &&
                    lineage_holds(&stream->lineage, repl_stream_offset(stream), hello->history);
@@ -124,6 +126,6 @@ const char *upstream_message(sender *sender, const Wire__Up *message) {
     case WIRE__UP__MESSAGE_ACKNOWLEDGEMENT: return take_acknowledgement(sender, message->acknowledgement);
     case WIRE__UP__MESSAGE_EXPIRED: return take_report(sender, message->expired);
     case WIRE__UP__MESSAGE_READS: return take_reads(sender, message->reads);
-    default: return "a frame holds an unknown message";
+    default: return NULL; /* of a newer release */
     }
 }

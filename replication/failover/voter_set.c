@@ -33,6 +33,7 @@ Wire__VoterSet *voter_set_describe(const voter_set *voter_set, voter_set_message
         voter->id = voter_set->voters[i].id;
         voter->host = (char *)voter_set->voters[i].address.host;
         voter->port = (uint32_t)voter_set->voters[i].address.port;
+        voter->feature_level = voter_set->voters[i].feature_level;
     }
     wire__voter_set__init(&room->voter_set);
     room->voter_set.term = voter_set->term;
@@ -54,15 +55,8 @@ bool voter_set_read(voter_set *voter_set, const Wire__VoterSet *message) {
         if (!is_host_name(slice_of(read->host)) || read->port > UINT16_MAX || voter_set_includes(voter_set, read->id))
             return false;
         voter *voter = &voter_set->voters[voter_set->count];
-        *voter = (struct voter){read->id, {.port = (int)read->port}};
+        *voter = (struct voter){read->id, {.port = (int)read->port}, read->feature_level};
         snprintf(voter->address.host, sizeof voter->address.host, "%s", read->host);
     }
     return true;
-}
-
-void vote_state_learn(vote_state *vote_state, const voter_set *voter_set) {
-    if (!voter_set_is_newer(voter_set, &vote_state->voter_set)) return;
-    vote_state->voter_set = *voter_set;
-    vote_state->voted_term = MAX(vote_state->voted_term, voter_set->term);
-    vote_state->is_saved = false;
 }

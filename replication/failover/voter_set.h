@@ -14,6 +14,7 @@ enum { VOTER_COUNT = 3, JOINING = 2, LEAVING = 3, VOTER_SET_LIMIT = 4 };
 typedef struct voter {
     uint64_t id;
     endpoint address;
+    unsigned feature_level; /* when the leader last had a link to it */
 } voter;
 
 /* Only the leader of a term makes its voter sets, so the term and the revision name one. */
@@ -51,19 +52,3 @@ bool voter_set_read(voter_set *voter_set, const Wire__VoterSet *message);
 
 /* Far more terms than there will be, and far from overflowing. */
 #define TERM_LIMIT (UINT64_C(1) << 62)
-
-/* A node's own part in it. */
-typedef struct vote_state {
-    uint64_t id;
-    voter_set voter_set; /* the newest that it has heard of */
-    uint64_t voted_term; /* it neither writes nor acknowledges in an older term */
-    uint64_t voted_for;  /* a candidate's id, or 0 */
-    bool is_saved;       /* the first three are in its state file */
-
-    bool may_lack_acknowledged_writes; /* it has restarted or lost its data, and not caught up with a leader since */
-    bool may_seed_primary;             /* its primary is no stranger, and may take its data */
-    bool can_vote;                     /* it has a state file, may be promoted, and is not stopping */
-} vote_state;
-
-/* Takes a voter set that is newer than its own. */
-void vote_state_learn(vote_state *vote_state, const voter_set *voter_set);

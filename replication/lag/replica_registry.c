@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "replication/full_sync.h"
 #include "replication/sender.h"
 
 /* Heartbeats keep a replica fresher than this, unless something is wrong above it. */
@@ -20,13 +21,13 @@ static int64_t lag_of(const repl_stream *stream, progress progress) {
 
 int64_t replica_lag_us(const sender *sender) { return lag_of(sender->stream, sender->progress); }
 
-static void remove_follower(repl_stream *stream, replica_record *registered) {
+static void remove_record(repl_stream *stream, replica_record *registered) {
     list_remove(&registered->node);
     buffer_free(&registered->below);
     memory_free(stream->host.meter, registered, sizeof *registered);
 }
 
-static replica_record *enrol(repl_stream *stream, const char name[static REPLICA_NAME_BYTES]) {
+static replica_record *find_or_add(repl_stream *stream, const char name[static REPLICA_NAME_BYTES]) {
     size_t count = 0;
     replica_record *first_to_leave = NULL;
     list_each (each, &stream->registry, replica_record, node) {
@@ -34,7 +35,7 @@ static replica_record *enrol(repl_stream *stream, const char name[static REPLICA
         if (!each->links && (!first_to_leave || each->left_ms < first_to_leave->left_ms)) first_to_leave = each;
         count++;
     }
-    if (count >= REPLICA_REGISTRY_LIMIT && first_to_leave) remove_follower(stream, first_to_leave);
+    if (count >= REPLICA_REGISTRY_LIMIT && first_to_leave) remove_record(stream, first_to_leave);
 
     replica_record *added = memory_allocate(stream->host.meter, sizeof *added);
     *added = (replica_record){.below.meter = stream->host.meter, .progress = {repl_stream_offset(stream), NEVER}};
@@ -55,12 +56,13 @@ static progress earlier_progress(const sender *newest) {
 /* A replica that needs a full sync has been behind since it first lacked a write, however often it starts over. */
 void replica_registry_join(sender *sender) {
     repl_stream *stream = sender->stream;
-    replica_record *registered = sender->registered = enrol(stream, endpoint_named(&sender->replica).text);
+    replica_record *registered = sender->registered = find_or_add(stream, endpoint_named(&sender->replica).text);
     sender->progress = (progress){sender->acknowledged_offset, NEVER};
     if (!sender->is_synced)
         sender->progress.unsynced_since_us = repl_stream_now_us(stream) - lag_of(stream, earlier_progress(sender));
     registered->below.length = 0;
     registered->links++;
+    registered->feature_level = sender->feature_level;
     registered->resumes += sender->is_synced;
     registered->full_syncs += !sender->is_synced;
 }
@@ -74,7 +76,7 @@ void replica_registry_leave(sender *sender) {
 
 void replica_registry_forget(repl_stream *stream, int64_t before_ms) {
     list_each (each, &stream->registry, replica_record, node)
-        if (!each->links && each->left_ms < before_ms) remove_follower(stream, each);
+        if (!each->links && each->left_ms < before_ms) remove_record(stream, each);
 }
 
 static bool copy_name(char name[static REPLICA_NAME_BYTES], const char *text) {
@@ -86,7 +88,7 @@ static bool copy_name(char name[static REPLICA_NAME_BYTES], const char *text) {
 }
 
 /* What cannot be shown is left out: a link must not break over it. */
-static void take_roll(replica_record *registered, const Wire__ReplicaList *report) {
+static void take_replica_list(replica_record *registered, const Wire__ReplicaList *report) {
     registered->below.length = 0;
     for (size_t i = 0; i < MIN(report->n_replicas, REPLICA_REGISTRY_LIMIT); i++) {
         const Wire__ReplicaStatus *message = report->replicas[i];
@@ -97,6 +99,8 @@ static void take_roll(replica_record *registered, const Wire__ReplicaList *repor
             .sync_percent = MIN(message->sync_percent, 100),
             .resumes = message->resumes,
             .full_syncs = message->full_syncs,
+            .feature_level = message->feature_level,
+            .is_long_gone = message->is_long_gone,
         };
         if (copy_name(status.name, message->name) &&
             copy_name(status.via, *message->via ? message->via : registered->name))
@@ -115,7 +119,7 @@ void replica_registry_note_acknowledgement(sender *sender, const Wire__Acknowled
     }
     progress->offset = acknowledgement->offset;
     if (acknowledgement->synced) progress->unsynced_since_us = NEVER;
-    if (acknowledgement->replicas) take_roll(sender->registered, acknowledgement->replicas);
+    if (acknowledgement->replicas) take_replica_list(sender->registered, acknowledgement->replicas);
 }
 
 /* Those below a replica are at least as far behind as it is. */
@@ -128,9 +132,12 @@ static void add_statuses(const repl_stream *stream, const replica_record *regist
                                    : REPLICA_SYNCS,
         .lag_us = lag_of(stream, progress),
         .behind_bytes = repl_stream_offset(stream) - MIN(progress.offset, repl_stream_offset(stream)),
-        .sync_percent = link ? sender_sync_percent(link) : 0,
+        .sync_percent = link ? full_sync_percent(link) : 0,
         .resumes = registered->resumes,
         .full_syncs = registered->full_syncs,
+        .feature_level = link ? link->feature_level : registered->feature_level,
+        .is_long_gone =
+            !link && stream->host.clock->local_ms - registered->left_ms > 1000 * stream->host.options->timeout_seconds,
         .delays_us = &registered->delays_us,
     };
     memcpy(own.name, registered->name, sizeof own.name);
@@ -138,6 +145,7 @@ static void add_statuses(const repl_stream *stream, const replica_record *regist
     for (size_t i = 0; i < BUFFER_COUNT(&registered->below, replica_status); i++) {
         replica_status below = BUFFER_ITEMS(&registered->below, replica_status)[i];
         if (!link) below.state = REPLICA_HAS_LEFT;
+        below.is_long_gone |= own.is_long_gone;
         below.lag_us = MAX(below.lag_us, own.lag_us);
         below.behind_bytes = MAX(below.behind_bytes, own.behind_bytes);
         *BUFFER_PUSH(statuses, replica_status) = below;
@@ -155,7 +163,7 @@ static int compare_statuses(const void *one_status, const void *other_status) {
 }
 
 /* A replica that has moved is listed only where it is now. Of several that share an address and a primary, only the
- * one with the most lag is listed. */
+ * one with the most lag is listed, with the lowest feature level. */
 void replica_registry_list(const repl_stream *stream, buffer *statuses) {
     list_each (each, &stream->senders, sender, node)
         if (each->registered) add_statuses(stream, each->registered, each, statuses);
@@ -166,9 +174,15 @@ void replica_registry_list(const repl_stream *stream, buffer *statuses) {
 
     replica_status *all = BUFFER_ITEMS(statuses, replica_status), *kept = all;
     qsort(all, count, sizeof *all, compare_statuses);
-    for (const replica_status *each = all + 1; each < all + count; each++)
-        if (strcmp(each->name, kept->name) != 0 || (!has_left(each) && strcmp(each->via, kept->via) != 0))
+    for (const replica_status *each = all + 1; each < all + count; each++) {
+        if (strcmp(each->name, kept->name) != 0 || (!has_left(each) && strcmp(each->via, kept->via) != 0)) {
             *++kept = *each;
+        } else if (has_left(each) == has_left(kept) && !each->is_long_gone) {
+            kept->feature_level =
+                kept->is_long_gone ? each->feature_level : MIN(kept->feature_level, each->feature_level);
+            kept->is_long_gone = false;
+        }
+    }
     statuses->length = (size_t)(kept + 1 - all) * sizeof *all;
 }
 
@@ -189,6 +203,8 @@ Wire__ReplicaList *replica_registry_describe(const repl_stream *stream, replica_
         message->sync_percent = status->sync_percent;
         message->resumes = status->resumes;
         message->full_syncs = status->full_syncs;
+        message->feature_level = status->feature_level;
+        message->is_long_gone = status->is_long_gone;
         *BUFFER_PUSH(&room->pointers, Wire__ReplicaStatus *) = message;
     }
     room->list.replicas = BUFFER_ITEMS(&room->pointers, Wire__ReplicaStatus *);

@@ -26,6 +26,8 @@ typedef struct replica_status {
     uint64_t behind_bytes;
     uint32_t sync_percent; /* of the keys; 100 once it streams */
     uint64_t resumes, full_syncs;
+    unsigned feature_level;
+    bool is_long_gone; /* it left more than `repl-timeout` ago */
     /* A sample for each acknowledgement: how long the oldest write in it took to be applied there, with the way back.
      * NULL unless `via` is empty. */
     const histogram *delays_us;
@@ -44,6 +46,7 @@ typedef struct replica_record {
     char name[REPLICA_NAME_BYTES];
     size_t links; /* more than one if replicas share an address */
     uint64_t resumes, full_syncs;
+    unsigned feature_level; /* of its latest link */
     histogram delays_us;
     buffer below; /* replica_status, as it last reported them */
 

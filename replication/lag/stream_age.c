@@ -10,7 +10,7 @@ int64_t repl_stream_written_us(const repl_stream *stream, uint64_t offset) {
 }
 
 int64_t repl_stream_vouch(repl_stream *stream) {
-    if (!stream->is_primary) return stream->freshness.vouched_us;
+    if (!repl_stream_is_primary(stream)) return stream->freshness.vouched_us;
     const cluster_clock *clock = stream->host.clock;
     freshness_set_lead(&stream->freshness, clock, clock->now.us - clock->local_us);
     if (stream->is_current) stream->freshness.vouched_us = clock->now.us;
@@ -25,7 +25,7 @@ void repl_stream_note_vouched(repl_stream *stream, int64_t vouched_us) {
 }
 
 int64_t repl_stream_staleness_us(const repl_stream *stream) {
-    if (stream->is_primary) return 0;
+    if (repl_stream_is_primary(stream)) return 0;
     if (!stream->freshness.vouched_us) return stream->host.clock->local_us - stream->created_us;
     return MAX(0, repl_stream_now_us(stream) - stream->freshness.vouched_us);
 }

@@ -97,7 +97,7 @@ static void review(clients *clients, const user *changed, const users *successor
 
 static void note_default_user(clients *clients) {
     const user *user = clients->access.default_user = users_find(&clients->access.users, DEFAULT_USER_NAME);
-    clients->host.dispatcher->needs_password = !user->is_enabled || !user->takes_any_password;
+    clients->access.acl.needs_password = !user->is_enabled || !user->takes_any_password;
 }
 
 static rule_context context_of(const clients *clients) {
@@ -220,7 +220,7 @@ void access_delete_user(clients *clients, user *deleted) {
 
 void access_reset_client(client *client) {
     assign(client, client->clients->access.default_user);
-    client->session.is_authenticated = !client->clients->host.dispatcher->needs_password;
+    client->session.is_authenticated = !client->clients->access.acl.needs_password;
 }
 
 /* A name that is nobody's costs the same digest, and stays out of the log: it may be a password in the wrong place. */

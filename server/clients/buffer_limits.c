@@ -61,7 +61,7 @@ static bool may_be_served(const clients *clients, size_t whole_bytes, size_t all
     if (whole_bytes <= account->allowance_bytes) return true;
     size_t used_bytes = account->data.bytes + account->clients.bytes + account->links.bytes + account->scripts.bytes +
                         account->tls.bytes;
-    size_t machine_bytes = clients->limits.machine_bytes;
+    size_t machine_bytes = account->machine_bytes;
     return used_bytes + allocated_bytes <= machine_bytes - machine_bytes / MACHINE_RESERVE_PART;
 }
 

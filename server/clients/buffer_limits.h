@@ -19,7 +19,6 @@ typedef struct buffer_limits {
     /* The node keeps these up to date. */
     size_t room_bytes;   /* what the rest of the node leaves of the allowance */
     size_t budget_bytes; /* the same, but without giving way to replication beyond its share */
-    size_t machine_bytes;
 
     size_t review_above_bytes; /* a review looks at every client, so one that did not help is not repeated at once */
     list_node lagging;         /* clients with many messages unsent */

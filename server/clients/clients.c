@@ -12,7 +12,7 @@ enum {
 clients *clients_create(clients_host host) {
     clients *created = memory_allocate(NULL, sizeof *created);
     *created = (clients){.host = host,
-                         .limits = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX},
+                         .limits = {SIZE_MAX, SIZE_MAX, SIZE_MAX},
                          .arena.meter = host.meter,
                          .timeouts.heap.meter = host.meter};
     list_init(&created->all);
@@ -52,7 +52,7 @@ void clients_destroy(clients *clients) {
 static const char *refusal_of(const clients *clients, const transport *transport) {
     const client_options *options = clients->host.options;
     if (clients->count > (size_t)options->max_clients) return "ERR max number of clients reached";
-    if (options->protected_mode && !clients->host.dispatcher->needs_password && !transport->is_local)
+    if (options->protected_mode && !clients->access.acl.needs_password && !transport->is_local)
         return "DENIED Lapse is in protected mode: its default user has no password, so it takes connections only from "
                "its own machine. Set one with 'requirepass'. If the network is trusted, 'protected-mode no' lets "
                "anyone in.";

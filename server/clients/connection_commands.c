@@ -86,7 +86,7 @@ static void hello(call *call) {
     reply_named_integer(reply, "proto", asked.protocol);
     reply_named_integer(reply, "id", (int64_t)client_of(call)->id);
     reply_named_text(reply, "mode", "standalone");
-    reply_named_text(reply, "role", call->store->is_replica ? "replica" : "master");
+    reply_named_text(reply, "role", store_is_replica(call->store) ? "replica" : "master");
     reply_text(reply, "modules");
     reply_array(reply, 0);
 }

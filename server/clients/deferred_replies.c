@@ -6,7 +6,7 @@
 
 /* Where writes are refused, a script or transaction cannot have made one. */
 bool deferred_replies_applies(const call *call) {
-    if (!call->known || call->store->is_replica || call->dispatcher->lacks_voters) return false;
+    if (!call->known || dispatcher_write_refusal(call->dispatcher)) return false;
     const transaction *transaction = &call->session->transaction;
     if (transaction->is_open) return transaction->may_write && strcmp(call->known->name, "exec") == 0;
     return command_may_write(call->known->row) && !(call->known->row->flags & MAY_REPLICATE);

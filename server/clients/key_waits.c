@@ -131,7 +131,7 @@ static void serve_key(clients *clients, database_key ready) {
 
 void key_waits_serve(clients *clients) {
     key_waits *waits = &clients->key_waits;
-    if (clients->pauses.scope || clients->host.dispatcher->is_busy) return;
+    if (clients->pauses.scope || dispatcher_is_busy(clients->host.dispatcher)) return;
     for (subscription *first; (first = list_first(&waits->ready_queue.subscriptions, subscription, in_subscriber));) {
         serve_key(clients, key_index_key(&waits->ready, first->topic));
         subscription_remove(&waits->ready.index, first);

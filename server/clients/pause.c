@@ -35,8 +35,8 @@ static bool must_wait(const client *client, const known_command *known, const sl
     const session *session = &client->session;
     if (!known) return false;
     if (session_needs_auth(dispatcher, session) && !(known->row->flags & BEFORE_AUTH)) return false;
-    if (known->row->flags & WRITES && dispatcher->store->is_replica) return false;
-    if (dispatcher->is_loading && !(known->row->flags & WHILE_LOADING)) return false;
+    if (known->row->flags & WRITES && store_is_replica(dispatcher->store)) return false;
+    if (dispatcher_is_loading(dispatcher) && !(known->row->flags & WHILE_LOADING)) return false;
     pause_scope scope = client->clients->pauses.scope;
     if (scope != PAUSE_ALL && client_is_sentinel(client) && strcmp(known->name, "publish") == 0) return false;
     return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & (READS | RUNS_SCRIPT)) ||

@@ -1,6 +1,7 @@
 #include "server/commands/families.h"
 
 #include "server/commands/data.h"
+#include "server/dispatch/unsupported.h"
 
 void register_data_commands(dispatcher *dispatcher) {
     static const command_family *const families[] = {

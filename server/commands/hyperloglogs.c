@@ -108,7 +108,9 @@ static bool merge_all_keys(call *call, sketch_union *merged) {
 }
 
 /* Keeping the estimate is a write, which is not for a replica or for a script that may have promised only to read. */
-static bool may_keep_estimate(const call *call) { return !call->store->is_replica && call->origin != FROM_SCRIPT; }
+static bool may_keep_estimate(const call *call) {
+    return !store_is_replica(call->store) && call->origin != FROM_SCRIPT;
+}
 
 static void count_one(call *call, key_ref *key) {
     uint64_t kept;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "server/daemon/listeners.h"
-#include "server/node/routes.h"
+#include "server/daemon/routes.h"
 
 /* Others wait in the kernel's queue. */
 enum { HTTP_CONNECTION_LIMIT = 64 };

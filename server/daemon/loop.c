@@ -149,6 +149,7 @@ static node *create_node(loop *loop) {
     node_host host = {
         .clock = system_clock,
         .machine_bytes = machine_memory_bytes(),
+        .resident_bytes = machine_resident_bytes,
         .logger = &loop->logger,
         .directory = ".",
         .context = loop,
@@ -166,7 +167,7 @@ static node *create_node(loop *loop) {
 static void on_signal(uv_signal_t *handle, int number) {
     loop *loop = handle->data;
     log_write(&loop->logger, LOG_NOTICE, "Received %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
-    node_stop(loop->node, STOP_SAVING_BY_RULES);
+    shutdown_begin(&loop->node->shutdown, STOP_SAVING_BY_RULES);
 }
 
 static void watch_signals(loop *loop) {
@@ -209,15 +210,15 @@ static void announce_ready(loop *loop) {
 static bool drive(loop *loop, buffer *problem) {
     uv_timer_init(&loop->uv, &loop->timer);
     for (bool is_ready = false;;) {
-        if (!is_ready && loop->node->startup.is_over) {
+        if (!is_ready && loop->node->failover.has_started) {
             is_ready = true;
             announce_ready(loop);
         }
         size_t measured_bytes = loop->measured_bytes;
         if (measured_bytes) node_set_machine_bytes(loop->node, measured_bytes);
         int64_t wait_ms = node_turn(loop->node);
-        if (loop->node->is_stopping) service_stopping(&loop->service);
-        if (node_has_stopped(loop->node)) break;
+        if (loop->node->shutdown.is_stopping) service_stopping(&loop->service);
+        if (shutdown_is_complete(&loop->node->shutdown)) break;
         uv_update_time(&loop->uv);
         int64_t http_wait_ms = http_serve(&loop->http, loop->node);
         uv_timer_start(&loop->timer, on_timer, (uint64_t)MIN(wait_ms, http_wait_ms), 0);
@@ -247,7 +248,7 @@ bool loop_run(settings *settings, buffer *problem) {
         check_allocator(&loop);
         config_log_ignored(settings->config, &loop.logger);
         loop.node = create_node(&loop);
-        tls_charge(loop.tls, &loop.node->account.tls, &loop.node->tls_limit_bytes);
+        tls_charge(loop.tls, &loop.node->account.tls, &loop.node->allowance.tls_limit_bytes);
         has_started = access_load(loop.node->clients, problem);
     }
     if (has_started) {

@@ -97,6 +97,12 @@ size_t machine_memory_bytes(void) {
     return MIN(total_bytes, limit_bytes);
 }
 
+size_t machine_resident_bytes(void) {
+    size_t bytes = 0;
+    uv_resident_set_memory(&bytes);
+    return bytes;
+}
+
 uint64_t machine_boot_id(void) {
     char text[64];
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");

@@ -12,5 +12,7 @@ size_t machine_cgroup_limit_bytes(const char *root);
 /* That, or the machine's memory if it is less. Any thread may call it. */
 size_t machine_memory_bytes(void);
 
+size_t machine_resident_bytes(void);
+
 /* Changes when the machine boots. It is 0 if the kernel does not say. */
 uint64_t machine_boot_id(void);

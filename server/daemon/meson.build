@@ -4,6 +4,7 @@ server_sources += files(
   'listeners.c',
   'loop.c',
   'machine.c',
+  'routes.c',
   'service.c',
   'socket.c',
   'tls.c',

@@ -56,6 +56,9 @@ typedef struct command {
     /* Chosen by the second word. They get HELP without a row, and `run` is only for the command on its own. */
     const struct command *subcommands;
     const char *summary;
+
+    /* What replicas need to apply its records, if that is not 0: see replication/feature_level.h. */
+    unsigned feature_level;
 } command;
 
 /* The position of an argument that is most likely a key, or 0. */

@@ -10,37 +10,22 @@ const metric dispatcher_metrics[] = {
     {0},
 };
 
-const char *dispatcher_refusal_to_writes(const dispatcher *dispatcher) {
-    if (dispatcher->store->is_replica) return "READONLY You can't write against a read only replica.";
-    if (dispatcher->disk_error) return dispatcher->disk_error;
-    if (dispatcher->lacks_good_replicas) return "NOREPLICAS Not enough good replicas to write.";
-    if (dispatcher->lacks_voters)
-        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
-    return NULL;
-}
-
 const char *dispatcher_refusal(const call *call) {
     const dispatcher *dispatcher = call->dispatcher;
     unsigned flags = call->known->row->flags;
-    const char *refusal = flags & WRITES ? dispatcher_refusal_to_writes(dispatcher) : NULL;
-    if (refusal) return refusal;
-    if (dispatcher->is_loading && !(flags & WHILE_LOADING)) return "LOADING Redis is loading the dataset in memory";
-    if (dispatcher->is_primary_down && !(flags & WHILE_LOADING))
-        return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
-    if (dispatcher->is_busy && call->origin == FROM_CLIENT && !(flags & WHILE_BUSY))
-        return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
-    if (dispatcher_is_stale(dispatcher) && flags & (READS | RUNS_SCRIPT))
-        return "MASTERDOWN This replica is staler than replica-max-staleness-ms allows.";
-    return NULL;
+    const char *refusal = dispatcher->availability->refusal(dispatcher->availability, flags);
+    if (!refusal && call->known->row->feature_level)
+        refusal = dispatcher->availability->feature_refusal(dispatcher->availability, call->known->row->feature_level);
+    if (refusal || dispatcher->depth <= 1 || call->origin != FROM_CLIENT || flags & WHILE_BUSY) return refusal;
+    return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
 }
 
 bool dispatcher_admits_interests(call *call) {
     const dispatcher *dispatcher = call->dispatcher;
-    size_t bytes = dispatcher->interests.bytes;
+    size_t bytes = dispatcher->interests.bytes, limit_bytes = call->store->host.account->allowance_bytes / 3;
     for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + sizeof(topic) + sizeof(subscription);
-    if (bytes <= dispatcher->interest_limit_bytes) return true;
-    reply_error(call->reply, "OOM subscriptions and watched keys would take more than their %zu bytes",
-                dispatcher->interest_limit_bytes);
+    if (bytes <= limit_bytes) return true;
+    reply_error(call->reply, "OOM subscriptions and watched keys would take more than their %zu bytes", limit_bytes);
     return false;
 }
 
@@ -52,6 +37,7 @@ static void note_error(const call *call, size_t mark) {
 void dispatcher_run(call *call) {
     const buffer *replies = &call->reply->bytes;
     size_t mark = replies->length;
+    uint64_t changes = call->store->counters.changes;
     if (call->known->tally.unseen_calls_left-- <= 0) {
         call->dispatcher->stats->run(call->dispatcher->stats, call);
     } else {
@@ -59,6 +45,8 @@ void dispatcher_run(call *call) {
         if (replies->length - mark >= BULKY_BYTES)
             call->dispatcher->stats->note_bulky_reply(call->dispatcher->stats, call);
     }
+    if (call->known->row->feature_level && call->store->counters.changes != changes)
+        call->dispatcher->availability->note_feature(call->dispatcher->availability, call->known->row->feature_level);
     if (replies->length == mark || replies->data[mark] != '-') return;
     call->known->tally.failed++;
     note_error(call, mark);
@@ -174,12 +162,14 @@ void dispatcher_handle(call *call) {
     call->is_skipped = session->reply_mode == REPLY_SKIP_NEXT;
     if (call->is_skipped) session->reply_mode = REPLY_ON;
 
+    call->dispatcher->depth++;
     if (is_well_formed(call) && is_admitted(call)) {
         if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
             transaction_queue(call);
         else
             run_for_client(call);
     }
+    call->dispatcher->depth--;
     if (call->is_skipped || session->reply_mode != REPLY_ON) reply_truncate(call->reply, mark);
     store_commit(call->store);
 }

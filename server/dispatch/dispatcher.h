@@ -14,7 +14,6 @@ typedef struct known_command {
     const command *row;
     const command_family *family;
     void *context;
-    bool has_overdrawn; /* it has made a reply that there was no room for, and that could not be taken back */
     command_tally tally;
     slice request_name; /* of a command, not a subcommand: what clients call it by. Empty if it is disabled. */
     char name[48];      /* "get", or "client|list" */
@@ -46,7 +45,19 @@ typedef struct acl_hooks {
     bool (*allows)(const call *call);
     /* Whether the call may also read keys that it does not name. */
     bool (*allows_any_key)(const call *call);
+    bool needs_password; /* the default user does, so a new session has to authenticate */
 } acl_hooks;
+
+/* Asks the node whether its state allows a command. They must be set before the first command runs. */
+typedef struct availability_hooks {
+    /* The error reply for a command with these flags, or NULL. */
+    const char *(*refusal)(const struct availability_hooks *hooks, unsigned flags);
+    bool (*is_loading)(const struct availability_hooks *hooks);
+    /* For a command whose row has a feature level: the error reply if some node lacks that, or NULL; and that the
+     * command has changed something. */
+    const char *(*feature_refusal)(struct availability_hooks *hooks, unsigned level);
+    void (*note_feature)(struct availability_hooks *hooks, unsigned level);
+} availability_hooks;
 
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
@@ -59,10 +70,8 @@ typedef struct wanted_keys {
 typedef struct dispatcher {
     store *store;
 
-    /* What commands are refused for. The node, the clients and the script engine keep these up to date. */
-    bool needs_password, is_loading, is_primary_down, is_busy, lacks_voters, lacks_good_replicas;
-    int64_t fresh_until_ms; /* on the cluster clock */
-    const char *disk_error; /* the reply to writes, or NULL */
+    availability_hooks *availability;
+    int depth; /* of the clients' commands that are running: a slow script lets others in */
 
     /* FLUSHALL has emptied the databases. Returns whether it will send the reply. */
     bool (*after_flush)(void *context, call *call);
@@ -85,7 +94,6 @@ typedef struct dispatcher {
     } slots[COMMAND_SLOTS];
 
     meter interests; /* subscriptions and watches */
-    size_t interest_limit_bytes;
     key_index watches;
     observer watcher;
 
@@ -138,7 +146,7 @@ static inline bool dispatcher_may_write(const dispatcher *dispatcher, const know
 
 /* Whether the session has yet to say who it is. */
 static inline bool session_needs_auth(const dispatcher *dispatcher, const session *session) {
-    return !session->is_authenticated && dispatcher->needs_password;
+    return !session->is_authenticated && dispatcher->acl && dispatcher->acl->needs_password;
 }
 
 /* Everything for a client's request: it is refused, queued in a transaction, or run and committed. */
@@ -157,16 +165,20 @@ static inline const char *dispatcher_denial(const call *call) {
     return call->session->is_restricted ? call->dispatcher->acl->check(call) : NULL;
 }
 
-/* Whether a replica is past its staleness bound. A script or transaction is judged by its start. */
-static inline bool dispatcher_is_stale(const dispatcher *dispatcher) {
-    return dispatcher->store->now->ms > dispatcher->fresh_until_ms;
-}
-
 /* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */
 const char *dispatcher_refusal(const call *call);
 
 /* The part of that which is about writes. */
-const char *dispatcher_refusal_to_writes(const dispatcher *dispatcher);
+static inline const char *dispatcher_write_refusal(const dispatcher *dispatcher) {
+    return dispatcher->availability->refusal(dispatcher->availability, WRITES | WHILE_LOADING);
+}
+
+static inline bool dispatcher_is_loading(const dispatcher *dispatcher) {
+    return dispatcher->availability->is_loading(dispatcher->availability);
+}
+
+/* Outside of any command: whether a slow script is waiting for the caller to return. */
+static inline bool dispatcher_is_busy(const dispatcher *dispatcher) { return dispatcher->depth > 0; }
 
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);

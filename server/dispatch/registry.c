@@ -155,8 +155,6 @@ dispatcher *dispatcher_create(store *store, meter *meter) {
     dispatcher *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->store = store;
     created->interests.parent = meter;
-    created->fresh_until_ms = NEVER;
-    created->interest_limit_bytes = SIZE_MAX;
     created->watches = key_index_make(store->host.secret, &created->interests);
     created->watcher.tell = transaction_notice;
     dispatcher_register(created, &transaction_commands, NULL);

@@ -1,6 +1,6 @@
 #include "server/dispatch/unsupported.h"
 
-#include "server/commands/data.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/dispatch/traits.h"
 
 #define FUNCTIONS_ERROR "ERR Functions are not supported yet. Use EVAL"

@@ -1,7 +1,5 @@
 #include "server/monitor/memory.h"
 
-#include <uv.h>
-
 #include "server/dispatch/call.h"
 
 /* Less waste than this is not worth a word. */
@@ -66,13 +64,13 @@ static int64_t read_allowance(const void *module) {
     return (int64_t)((const memory_report *)module)->account->allowance_bytes;
 }
 
-static int64_t read_machine(const void *module) { return (int64_t)((const memory_report *)module)->machine_bytes; }
+static int64_t read_machine(const void *module) {
+    return (int64_t)((const memory_report *)module)->account->machine_bytes;
+}
 
 static int64_t read_resident(const void *module) {
-    (void)module;
-    size_t bytes = 0;
-    uv_resident_set_memory(&bytes);
-    return (int64_t)bytes;
+    const memory_report *report = module;
+    return report->resident_bytes ? (int64_t)report->resident_bytes() : 0;
 }
 
 static int64_t read_excess(const void *module) { return read_resident(module) - read_used(module); }
@@ -201,9 +199,9 @@ static void doctor(call *call) {
         bool is_found;
         const char *text;
     } findings[] = {
-        {!limit_bytes && (size_t)read_used(report) > report->machine_bytes / 2,
+        {!limit_bytes && (size_t)read_used(report) > report->account->machine_bytes / 2,
          "Over half of the memory at hand is in use, and there is no limit. Set one, such as 'maxmemory 75%'."},
-        {limit_bytes + report->account->allowance_bytes > report->machine_bytes,
+        {limit_bytes + report->account->allowance_bytes > report->account->machine_bytes,
          "maxmemory and the allowance for buffers are more than the memory at hand. Lower maxmemory."},
         {limit_bytes && report->store->used.bytes > limit_bytes,
          "The data is over maxmemory. It stays so on a replica, or if maxmemory-policy finds nothing to evict."},

@@ -9,7 +9,7 @@ typedef struct memory_report {
     const store *store;
     const clients *clients;
     const repl_stream *stream;
-    size_t machine_bytes; /* the node keeps it up to date */
+    size_t (*resident_bytes)(void); /* of the process; NULL in a simulation */
     size_t peak_bytes;
 } memory_report;
 

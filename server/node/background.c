@@ -2,7 +2,6 @@
 
 #include "common/number.h"
 #include "common/time_slice.h"
-#include "server/node/node.h"
 #include "server/store/eviction/use_order.h"
 
 enum {
@@ -17,78 +16,79 @@ enum {
 };
 
 /* Commits the step that was just taken, and returns whether the slice has time for another. */
-static bool has_time(node *node, int64_t until_us) {
-    store_commit(node->store);
-    clock_tick(&node->clock);
-    return node->clock.local_us < until_us;
+static bool has_time(background *background, int64_t until_us) {
+    store_commit(background->store);
+    clock_tick(background->clock);
+    return background->clock->local_us < until_us;
 }
 
-static int64_t reclaim_due_keys(node *node, int64_t until_us) {
-    background *background = &node->background;
-    while (expiry_next_ms(node->store) <= node->clock.now.ms) {
-        removal_pace pace = throttle_removals(node);
+static int64_t reclaim_due_keys(background *background, int64_t until_us) {
+    while (expiry_next_ms(background->store) <= background->clock->now.ms) {
+        removal_pace pace = throttle_removals(&background->throttle);
         if (pace != REMOVE_FREELY) {
-            if (node->clock.local_ms < background->storm_resumes_ms) return background->storm_resumes_ms;
-            background->storm_resumes_ms = node->clock.local_ms + THROTTLE_STEP_MS;
+            if (background->clock->local_ms < background->storm_resumes_ms) return background->storm_resumes_ms;
+            background->storm_resumes_ms = background->clock->local_ms + THROTTLE_STEP_MS;
             if (pace == REMOVE_NOTHING) return background->storm_resumes_ms;
         }
-        expiry_reclaim(node->store, pace == REMOVE_FREELY ? STEP_BUCKETS : THROTTLED_STEP_BUCKETS);
-        if (!has_time(node, until_us)) return 0;
+        expiry_reclaim(background->store, pace == REMOVE_FREELY ? STEP_BUCKETS : THROTTLED_STEP_BUCKETS);
+        if (!has_time(background, until_us)) return 0;
     }
-    return saturating_add(node->clock.local_ms, expiry_next_ms(node->store) - node->clock.now.ms);
+    return saturating_add(background->clock->local_ms, expiry_next_ms(background->store) - background->clock->now.ms);
 }
 
-static int64_t sample_keys(node *node, int64_t until_us) {
-    int64_t *budget_us = &node->background.sampling_budget_us;
+static int64_t sample_keys(background *background, int64_t until_us) {
+    int64_t *budget_us = &background->sampling_budget_us;
     while (*budget_us > 0) {
-        if (throttle_removals(node) != REMOVE_FREELY) return node->clock.local_ms + THROTTLE_STEP_MS;
-        int64_t started_us = node->clock.local_us;
-        if (!expiry_sample(node->store)) *budget_us = 0;
-        bool goes_on = has_time(node, until_us);
-        *budget_us -= node->clock.local_us - started_us;
+        if (throttle_removals(&background->throttle) != REMOVE_FREELY)
+            return background->clock->local_ms + THROTTLE_STEP_MS;
+        int64_t started_us = background->clock->local_us;
+        if (!expiry_sample(background->store)) *budget_us = 0;
+        bool goes_on = has_time(background, until_us);
+        *budget_us -= background->clock->local_us - started_us;
         if (!goes_on) return 0;
     }
     return NEVER;
 }
 
-static int64_t expire(node *node, int64_t until_us) {
-    if (node->store->is_replica || node->store->is_paused) return NEVER;
-    switch (node->settings->store.active_expire) {
-    case EXPIRE_BY_DEADLINE: return reclaim_due_keys(node, until_us);
-    case EXPIRE_SAMPLED: return sample_keys(node, until_us);
+static int64_t expire(background *background, int64_t until_us) {
+    if (store_is_replica(background->store) || background->store->is_paused) return NEVER;
+    switch (background->settings->store.active_expire) {
+    case EXPIRE_BY_DEADLINE: return reclaim_due_keys(background, until_us);
+    case EXPIRE_SAMPLED: return sample_keys(background, until_us);
     default: return NEVER;
     }
 }
 
-static int64_t come_down_to_limit(node *node, int64_t until_us) {
-    while (eviction_is_behind(node->store)) {
-        if (throttle_removals(node) != REMOVE_FREELY) return node->clock.local_ms + THROTTLE_STEP_MS;
-        bool has_more = eviction_catch_up(node->store), goes_on = has_time(node, until_us);
+static int64_t come_down_to_limit(background *background, int64_t until_us) {
+    while (eviction_is_behind(background->store)) {
+        if (throttle_removals(&background->throttle) != REMOVE_FREELY)
+            return background->clock->local_ms + THROTTLE_STEP_MS;
+        bool has_more = eviction_catch_up(background->store), goes_on = has_time(background, until_us);
         if (!has_more) break;
         if (!goes_on) return 0;
     }
     return NEVER;
 }
 
-static int64_t shrink_tables(node *node, int64_t until_us) {
-    while (node->background.is_shrinking) {
-        node->background.is_shrinking = store_shrink_tables(node->store);
-        if (!has_time(node, until_us)) return 0;
+static int64_t shrink_tables(background *background, int64_t until_us) {
+    while (background->is_shrinking) {
+        background->is_shrinking = store_shrink_tables(background->store);
+        if (!has_time(background, until_us)) return 0;
     }
     return NEVER;
 }
 
-static int64_t sort_by_use(node *node, int64_t until_us) {
-    while (use_order_sort(node->store))
-        if (!has_time(node, until_us)) return 0;
+static int64_t sort_by_use(background *background, int64_t until_us) {
+    while (use_order_sort(background->store))
+        if (!has_time(background, until_us)) return 0;
     return NEVER;
 }
 
-static int64_t defragment(node *node, int64_t until_us) {
-    defrag *defrag = &node->background.defrag;
-    int64_t share_us = repl_stream_turn_us(node->stream) * defrag->cpu_percent / (100 - defrag->cpu_percent);
-    until_us = MIN(until_us, node->clock.local_us + MAX(share_us, SHORTEST_SLICE_US));
-    return defrag_run(defrag, &node->settings->defrag, node->store, &node->clock, until_us);
+static int64_t defragment(background *background, int64_t until_us) {
+    defrag *defrag = &background->defrag;
+    int64_t share_us = repl_stream_turn_us(background->stream) * defrag->cpu_percent / (100 - defrag->cpu_percent);
+    until_us = MIN(until_us, background->clock->local_us + MAX(share_us, SHORTEST_SLICE_US));
+    return defrag_run(defrag, &background->settings->defrag, background->store, background->clock, until_us);
 }
 
 static void measure_rate(background *background, uint64_t commands, int64_t now_ms) {
@@ -100,47 +100,47 @@ static void measure_rate(background *background, uint64_t commands, int64_t now_
     background->counted_at_ms = now_ms;
 }
 
-static void tick(node *node) {
-    background *background = &node->background;
-    int64_t hz = node->settings->node.hz;
-    background->tick_due_ms = node->clock.local_ms + 1000 / hz;
+static void tick(background *background) {
+    int64_t hz = background->settings->node.hz;
+    background->tick_due_ms = background->clock->local_ms + 1000 / hz;
     background->sampling_budget_us = 1000000 / hz * SAMPLING_PERCENT / 100;
     background->is_shrinking = true;
-    clients_patrol(node->clients, hz);
-    usage_cap_idle_times(node->store, &background->usage_hand, (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
-    measure_rate(background, node->dispatcher->commands_run, node->clock.local_ms);
+    clients_patrol(background->clients, hz);
+    usage_cap_idle_times(background->store, &background->usage_hand,
+                         (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
+    measure_rate(background, background->clients->host.dispatcher->commands_run, background->clock->local_ms);
 }
 
 /* Changes can earn as much time as the turn has taken, but no more: one FLUSHDB counts as millions of them. */
-static int64_t slice_us(const node *node) {
-    uint64_t changes = node->store->counters.changes;
-    int64_t earned_us = US_PER_CHANGE * (int64_t)(changes - MIN(changes, node->background.seen_changes));
-    int64_t turn_us = repl_stream_turn_us(node->stream);
+static int64_t slice_us(const background *background) {
+    uint64_t changes = background->store->counters.changes;
+    int64_t earned_us = US_PER_CHANGE * (int64_t)(changes - MIN(changes, background->seen_changes));
+    int64_t turn_us = repl_stream_turn_us(background->stream);
     return MAX(time_slice_us(turn_us), MIN(earned_us, turn_us));
 }
 
 /* Each job leaves an equal part of the remaining time to every later one that is behind. */
-static int64_t run_jobs(node *node) {
-    static int64_t (*const jobs[])(struct node *, int64_t) = {expire, come_down_to_limit, shrink_tables, sort_by_use,
-                                                              defragment};
-    background *background = &node->background;
-    int64_t end_us = node->clock.local_us + slice_us(node), next_ms = NEVER;
+static int64_t run_jobs(background *background) {
+    static int64_t (*const jobs[])(struct background *, int64_t) = {expire, come_down_to_limit, shrink_tables,
+                                                                    sort_by_use, defragment};
+    int64_t end_us = background->clock->local_us + slice_us(background), next_ms = NEVER;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         background->jobs_behind &= ~(1U << i);
         int sharers = 1 + __builtin_popcount(background->jobs_behind >> i);
-        int64_t wanted_ms = jobs[i](node, node->clock.local_us + (end_us - node->clock.local_us) / sharers);
-        if (wanted_ms <= node->clock.local_ms || (jobs[i] == defragment && wanted_ms != NEVER))
+        int64_t wanted_ms =
+            jobs[i](background, background->clock->local_us + (end_us - background->clock->local_us) / sharers);
+        if (wanted_ms <= background->clock->local_ms || (jobs[i] == defragment && wanted_ms != NEVER))
             background->jobs_behind |= 1U << i;
         next_ms = MIN(next_ms, wanted_ms);
     }
-    background->seen_changes = node->store->counters.changes;
+    background->seen_changes = background->store->counters.changes;
     return next_ms;
 }
 
-int64_t background_run(node *node) {
-    if (node->clock.local_ms >= node->background.tick_due_ms) tick(node);
-    int64_t sample_ms = page_sample(node), throttle_ms = throttle_run(node);
-    int64_t jobs_ms = run_jobs(node);
-    throttle_end_turn(node);
-    return MIN(MIN(node->background.tick_due_ms, sample_ms), MIN(throttle_ms, jobs_ms));
+int64_t background_run(background *background) {
+    if (background->clock->local_ms >= background->tick_due_ms) tick(background);
+    int64_t throttle_ms = throttle_run(&background->throttle);
+    int64_t jobs_ms = run_jobs(background);
+    throttle_end_turn(&background->throttle);
+    return MIN(background->tick_due_ms, MIN(throttle_ms, jobs_ms));
 }

@@ -5,13 +5,18 @@
  * made in it, so no load starves it. The kinds of work that are behind share it equally. */
 #pragma once
 
+#include "server/node/settings.h"
 #include "server/node/throttle.h"
 #include "server/store/defrag.h"
 #include "server/store/eviction/usage.h"
 
-struct node;
-
 typedef struct background {
+    const settings *settings;
+    cluster_clock *clock;
+    store *store;
+    clients *clients;
+    const repl_stream *stream;
+
     int64_t tick_due_ms; /* this and the others on the local clock */
     int64_t storm_resumes_ms;
     int64_t sampling_budget_us; /* what is left of this tick's */
@@ -28,4 +33,4 @@ typedef struct background {
 } background;
 
 /* Returns when there is more to do, on the local clock. */
-int64_t background_run(struct node *node);
+int64_t background_run(background *background);

@@ -2,24 +2,28 @@
  * drives several. The driver lets transports deliver their bytes, calls node_turn, and waits as long as that says. */
 #pragma once
 
-#include "replication/receiver.h"
-#include "server/clients/clients.h"
+#include "server/monitor/info.h"
+#include "server/monitor/lag_page.h"
 #include "server/monitor/memory.h"
 #include "server/monitor/profiler.h"
+#include "server/node/allowance.h"
+#include "server/node/availability.h"
 #include "server/node/background.h"
-#include "server/node/failover.h"
-#include "server/node/page.h"
-#include "server/node/role.h"
+#include "server/node/position_wait.h"
+#include "server/node/role_commands.h"
 #include "server/node/settings.h"
 #include "server/node/shutdown.h"
 #include "server/node/startup.h"
+#include "server/node/wait.h"
+#include "server/script/engine.h"
 #include "server/store/store_dataset.h"
 
 typedef struct node_host {
     clock_source clock;
     hash_secret secret;
     uint64_t seed;
-    size_t machine_bytes; /* the memory that the process may use */
+    size_t machine_bytes;           /* the memory that the process may use, at first */
+    size_t (*resident_bytes)(void); /* and what it does use; it may be NULL */
     const logger *logger;
     const char *directory; /* of the data files; NULL for a node that has none */
 
@@ -33,38 +37,44 @@ typedef struct node_host {
     bool (*reconfigure)(void *context, buffer *problem);
 } node_host;
 
+/* Only this folder's wiring and the daemon see the whole node. Each module is given the few others that it needs. */
 typedef struct node {
     node_host host;
     settings *settings;
     cluster_clock clock;
     memory_account account;
-    size_t tls_limit_bytes; /* for the host, which has the connections */
     generator generator;
     char run_id[HISTORY_ID_BYTES + 1];
     int64_t started_ms; /* on the local clock */
 
-    store *store;
-    store_dataset dataset;
-    dispatcher *dispatcher;
-    script_engine *scripts;
+    /* The path of a command. */
     clients *clients;
+    dispatcher *dispatcher;
+    availability availability;
+    script_engine *scripts;
+    store *store;
+
+    /* Where its records go, and the node's role. */
+    store_dataset dataset;
+    repl_stream *stream;
+    persist *persist;
+    failover failover;
+    role_control role_control;
+    replica_waits replica_waits;
+    position_waits position_waits;
+    bool has_new_link; /* that came too late in this turn to be answered */
+
+    /* Upkeep. */
+    startup startup;
+    shutdown_state shutdown;
+    allowance allowance;
+    background background;
+
+    /* What it shows of itself. */
     info info;
     memory_report memory;
     profiler *profiler;
-    repl_stream *stream;
-    persist *persist;
-    role role;
-    failover failover;
-    background background;
     lag_page page;
-    files files;
-    bool has_files;
-    startup startup;
-
-    size_t earlier_lag_limit_bytes; /* from before the allowance was lowered, while replicas still need it */
-    bool has_new_link;              /* that came too late in this turn to be answered */
-    bool is_stopping;
-    shutdown_state shutdown;
 } node;
 
 /* The settings outlive the node. */
@@ -82,7 +92,3 @@ int64_t node_turn(node *node);
 
 /* The container's limit may have changed. */
 void node_set_machine_bytes(node *node, size_t bytes);
-
-/* Seals what has been written in this turn, unless a group is open, so that the offset can be shown.
- * The context is the node. */
-void node_refresh(void *context);

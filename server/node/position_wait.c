@@ -1,43 +1,45 @@
+/* A replica whose data is this much newer than a position, and that still lacks its history, will never get it. */
 #include "server/node/position_wait.h"
 
 #include "common/number.h"
+#include "server/clients/clients.h"
 #include "server/commands/arguments.h"
-#include "server/node/node.h"
 
-/* A replica whose data is this much newer than a position, and that still lacks its history, will never get it. */
 enum { NEWS_TRAVEL_MS = 3000 };
 
-typedef struct awaited {
+typedef struct awaited_position {
     char history[HISTORY_ID_BYTES];
     int64_t offset, time_ms;
-} awaited;
+} awaited_position;
 
 typedef struct waiter {
-    const node *owner;
-    awaited position;
+    const position_waits *owner;
+    awaited_position position;
 } waiter;
 
-typedef enum outlook { REACHED, COMING, UNKNOWN, DISCARDED } outlook;
+typedef enum position_status { REACHED, COMING, UNKNOWN, DISCARDED } position_status;
 
-static outlook outlook_of(const node *node, const awaited *position) {
-    const repl_stream *stream = node->stream;
+static position_status check_position(const position_waits *waits, const awaited_position *position) {
+    const repl_stream *stream = waits->failover->stream;
     for (size_t i = 0; i < stream->lineage.count; i++) {
         const history *history = &stream->lineage.histories[i];
         if (memcmp(history->id, position->history, HISTORY_ID_BYTES) != 0) continue;
         if (i && (uint64_t)position->offset > history->end) return DISCARDED;
-        return !node->dispatcher->is_loading && (uint64_t)position->offset <= repl_stream_offset(stream) ? REACHED
-                                                                                                         : COMING;
+        return !failover_is_loading(waits->failover) && (uint64_t)position->offset <= repl_stream_offset(stream)
+                   ? REACHED
+                   : COMING;
     }
-    bool would_know = stream->is_primary ? stream->is_current
-                                         : stream->freshness.vouched_us / 1000 - NEWS_TRAVEL_MS > position->time_ms;
-    return would_know && !node->dispatcher->is_loading ? DISCARDED : UNKNOWN;
+    bool would_know = repl_stream_is_primary(stream)
+                          ? stream->is_current
+                          : stream->freshness.vouched_us / 1000 - NEWS_TRAVEL_MS > position->time_ms;
+    return would_know && !failover_is_loading(waits->failover) ? DISCARDED : UNKNOWN;
 }
 
-static bool is_settled(outlook outlook) { return outlook == REACHED || outlook == DISCARDED; }
+static bool is_settled(position_status status) { return status == REACHED || status == DISCARDED; }
 
-static void reply_outlook(reply *reply, outlook outlook) {
-    if (outlook == REACHED || outlook == COMING)
-        reply_integer(reply, outlook == REACHED);
+static void reply_status_of(reply *reply, position_status status) {
+    if (status == REACHED || status == COMING)
+        reply_integer(reply, status == REACHED);
     else
         reply_error(reply, "NOPOSITION This node's history does not lead through that position. "
                            "A failover or restart may have discarded it.");
@@ -45,32 +47,32 @@ static void reply_outlook(reply *reply, outlook outlook) {
 
 static void answer(client *client) {
     const waiter *waiter = client->wait.context;
-    reply_outlook(&client->session.reply, outlook_of(waiter->owner, &waiter->position));
+    reply_status_of(&client->session.reply, check_position(waiter->owner, &waiter->position));
 }
 
 static void release(client *client) { memory_free(client->clients->host.meter, client->wait.context, sizeof(waiter)); }
 
 static const wait_kind for_position = {answer, release};
 
-void position_wait_serve(node *node) {
-    list_each (each, &node->role.position_waiters, client, wait.node)
-        if (is_settled(outlook_of(node, &((const waiter *)each->wait.context)->position)))
+void position_waits_serve(position_waits *waits) {
+    list_each (each, &waits->clients, client, wait.node)
+        if (is_settled(check_position(waits, &((const waiter *)each->wait.context)->position)))
             blocking_interrupt(each, NULL);
 }
 
 /* A primary without replicas would begin a fresh line after its next snapshot, unless it goes on recording. */
 static void show_position(call *call) {
-    const node *node = call->context;
-    if (node->stream->is_primary) repl_stream_start_recording(node->stream);
-    repl_stream_seal(node->stream);
+    const position_waits *waits = call->context;
+    if (repl_stream_is_primary(waits->failover->stream)) repl_stream_start_recording(waits->failover->stream);
+    repl_stream_seal(waits->failover->stream);
     buffer text = {0};
-    buffer_print(&text, "%s-%" PRIu64 "-%" PRId64, node->stream->lineage.histories[0].id,
-                 repl_stream_offset(node->stream), node->clock.now.ms);
+    buffer_print(&text, "%s-%" PRIu64 "-%" PRId64, waits->failover->stream->lineage.histories[0].id,
+                 repl_stream_offset(waits->failover->stream), waits->failover->clock->now.ms);
     reply_bulk(call->reply, buffer_slice(&text));
     buffer_free(&text);
 }
 
-static bool parse_position(slice text, awaited *position) {
+static bool parse_position(slice text, awaited_position *position) {
     if (text.length <= HISTORY_ID_BYTES || text.data[HISTORY_ID_BYTES] != '-') return false;
     memcpy(position->history, text.data, HISTORY_ID_BYTES);
     slice numbers = slice_after(text, HISTORY_ID_BYTES + 1);
@@ -82,24 +84,24 @@ static bool parse_position(slice text, awaited *position) {
 }
 
 static void await_position(call *call) {
-    node *node = call->context;
-    awaited position;
+    position_waits *waits = call->context;
+    awaited_position position;
     int64_t timeout_ms;
     if (!parse_position(call->args[2], &position)) {
         reply_error(call->reply, "ERR that is no position that LAPSE POSITION gave");
         return;
     }
     if (!call_timeout_ms(call, call->args[3], &timeout_ms)) return;
-    outlook outlook = outlook_of(node, &position);
-    if (is_settled(outlook) || call->origin != FROM_CLIENT) {
-        reply_outlook(call->reply, outlook);
+    position_status status = check_position(waits, &position);
+    if (is_settled(status) || call->origin != FROM_CLIENT) {
+        reply_status_of(call->reply, status);
         return;
     }
     client *client = client_of(call);
-    waiter *added = memory_allocate(node->clients->host.meter, sizeof *added);
-    *added = (waiter){node, position};
+    waiter *added = memory_allocate(client->clients->host.meter, sizeof *added);
+    *added = (waiter){waits, position};
     blocking_begin(client, &for_position, added, timeout_ms);
-    list_append(&node->role.position_waiters, &client->wait.node);
+    list_append(&waits->clients, &client->wait.node);
 }
 
 static const command subcommands[] = {

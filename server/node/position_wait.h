@@ -1,16 +1,20 @@
 /* LAPSE POSITION and LAPSE AWAIT, with which a client reads its own writes on a replica.
  *
- * A position is a history and an offset, so a node's line tells whether a failover has kept it. A history that the node
- * does not know may be lost, or so new that word of it is still on its way. To tell which, a position also has the time
- * at which it was taken. */
+ * A position is a history and an offset, so a node's lineage tells whether a failover has kept it. A history that the
+ * node does not know may be lost, or so new that word of it is still on its way. To tell which, a position also has the
+ * time at which it was taken. */
 #pragma once
 
+#include "replication/failover/failover.h"
 #include "server/dispatch/command.h"
 
-struct node;
+typedef struct position_waits {
+    const failover *failover;
+    list_node clients; /* in LAPSE AWAIT */
+} position_waits;
 
-/* Their context is the node. */
+/* Their context is the position_waits. */
 extern const command_family position_wait_commands;
 
 /* Answers the clients whose positions have been reached, or turn out to be lost. */
-void position_wait_serve(struct node *node);
+void position_waits_serve(position_waits *waits);

@@ -1,23 +1,5 @@
 #include "server/node/settings.h"
 
-#include "common/net/endpoint.h"
-
-static const char *parse_primary(void *value, slice text) {
-    const char *space = memchr(text.data, ' ', text.length);
-    if (!text.length || slice_is(text, "no one")) {
-        *(endpoint *)value = (endpoint){0};
-        return NULL;
-    }
-    if (!space) return "it takes a host and a port";
-    slice host = {text.data, (size_t)(space - text.data)};
-    return endpoint_parse(value, host, slice_after(text, host.length + 1));
-}
-
-static void format_primary(const void *value, buffer *text) {
-    const endpoint *primary = value;
-    if (primary->port) buffer_print(text, "%s %d", primary->host, primary->port);
-}
-
 static const char *parse_mode(void *value, slice text) {
     int64_t mode = 0;
     for (size_t i = 0; i < text.length && mode <= 0777; i++)
@@ -90,28 +72,9 @@ static const option process_option_table[] = {
 #undef AT
 #define AT(field) offsetof(node_options, field)
 
-static const char *const write_acks_names[] = {[WRITE_ACKS_AUTO] = "auto", [WRITE_ACKS_OFF] = "off", NULL};
-
 static const option node_option_table[] = {
     {"hz", OPTION_INTEGER, AT(hz), "10", 1, 500, .flags = OPTION_IS_CLAMPED,
      .help = "How many times a second the periodic tasks run: sampled expiry, idle clients, table upkeep, statistics."},
-    {"replicaof", OPTION_CUSTOM, AT(primary), "", .aliases = "slaveof", .unset = "no one",
-     .flags = OPTION_MANY_WORDS | OPTION_AT_START_ONLY, .parse = parse_primary, .format = format_primary,
-     .help = "The host and port of the primary to follow. REPLICAOF changes it."},
-    {"replica-serve-stale-data", OPTION_BOOLEAN, AT(serves_stale_data), "yes", .aliases = "slave-serve-stale-data",
-     .help = "Whether a replica answers reads while its link is down or syncing. If not, it answers MASTERDOWN."},
-    {"replica-priority", OPTION_INTEGER, AT(priority), "100", 0, INT32_MAX, .aliases = "slave-priority",
-     .help = "What a replica tells Sentinel, which promotes the lowest first, and never one of 0."},
-    {"replica-announced", OPTION_BOOLEAN, AT(is_announced), "yes",
-     .help = "Whether Sentinel names this replica to its clients. It may promote it either way."},
-    {"min-replicas-to-write", OPTION_INTEGER, AT(min_replicas), "0", 0, INT32_MAX,
-     .help = "A primary with fewer good replicas refuses writes with NOREPLICAS."},
-    {"min-replicas-max-lag", OPTION_INTEGER, AT(min_replicas_lag_seconds), "10", 0, INT32_MAX,
-     .help = "A good replica has synced, and has answered within this many seconds. 0 turns the check off."},
-    {"write-acks", OPTION_CHOICE, AT(write_acks), "auto", .choices = write_acks_names,
-     .help = "With auto, the reply to a write waits for a second voter, once there are Sentinel and two replicas."},
-    {"recover-from-replicas", OPTION_BOOLEAN, AT(recovers_from_replicas), "yes",
-     .help = "Whether a primary that starts behind its replicas takes their data. Set it to no to restore a backup."},
     {0},
 };
 
@@ -124,6 +87,7 @@ settings *settings_create(void) {
     config_register(created->config, store_option_table, &created->store);
     config_register(created->config, defrag_option_table, &created->defrag);
     config_register(created->config, node_option_table, &created->node);
+    config_register(created->config, failover_option_table, &created->failover);
     config_register(created->config, replication_option_table, &created->replication);
     config_register(created->config, file_option_table, &created->files);
     config_register(created->config, persist_option_table, &created->persist);

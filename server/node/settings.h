@@ -3,7 +3,7 @@
 
 #include "common/net/endpoint.h"
 #include "common/net/tls_context.h"
-#include "replication/settings.h"
+#include "replication/failover/failover.h"
 #include "server/clients/settings.h"
 #include "server/config/config.h"
 #include "server/monitor/settings.h"
@@ -27,17 +27,8 @@ typedef struct process_options {
     supervisor supervisor;
 } process_options;
 
-typedef enum write_acks { WRITE_ACKS_AUTO, WRITE_ACKS_OFF } write_acks;
-
 typedef struct node_options {
     int64_t hz;
-    endpoint primary; /* its port is 0 on a primary */
-    bool serves_stale_data;
-    int64_t priority;
-    bool is_announced;
-    int64_t min_replicas, min_replicas_lag_seconds;
-    write_acks write_acks;
-    bool recovers_from_replicas;
 } node_options;
 
 typedef struct settings {
@@ -50,6 +41,7 @@ typedef struct settings {
     defrag_options defrag;
     script_options script;
     monitor_options monitor;
+    failover_options failover;
     replication_options replication;
     persist_options persist;
     file_options files;

@@ -1,38 +1,39 @@
 #include "server/node/shutdown.h"
 
-#include "server/node/node.h"
+#include "server/dispatch/call.h"
 
 enum { STOP_GRACE_MS = 5000 };
 
-void node_stop(node *node, stop_mode mode) {
-    if (node->is_stopping) return;
-    node->is_stopping = true;
-    node->shutdown.by_ms = node->clock.local_ms + STOP_GRACE_MS;
-    node->shutdown.is_forced = mode == STOP_WITHOUT_SAVING;
-    repl_stream_ask_for_acknowledgements(node->stream);
-    persist_stop(node->persist, mode);
+void shutdown_begin(shutdown_state *shutdown, stop_mode mode) {
+    if (shutdown->is_stopping) return;
+    shutdown->is_stopping = true;
+    shutdown->by_ms = shutdown->stream->host.clock->local_ms + STOP_GRACE_MS;
+    shutdown->is_forced = mode == STOP_WITHOUT_SAVING;
+    repl_stream_ask_for_acknowledgements(shutdown->stream);
+    persist_stop(shutdown->persist, mode);
 }
 
-void shutdown_watch(node *node) {
-    if (!node->persist->has_failed_to_stop || node->shutdown.is_forced) return;
-    log_write(node->host.logger, LOG_WARNING,
+void shutdown_watch(shutdown_state *shutdown) {
+    if (!shutdown->persist->has_failed_to_stop || shutdown->is_forced) return;
+    log_write(shutdown->stream->host.logger, LOG_WARNING,
               "Not stopping, because the data has not been saved. SHUTDOWN NOSAVE stops without it");
-    node->is_stopping = false;
-    persist_cancel_stop(node->persist);
-    list_each (each, &node->shutdown.waiting, client, wait.node)
+    shutdown->is_stopping = false;
+    persist_cancel_stop(shutdown->persist);
+    list_each (each, &shutdown->waiting, client, wait.node)
         blocking_interrupt(each, "ERR Errors trying to SHUTDOWN. Check logs.");
 }
 
-bool node_has_stopped(const node *node) {
-    if (!node->is_stopping || !persist_has_stopped(node->persist)) return false;
-    return node->clock.local_ms >= node->shutdown.by_ms ||
-           (!repl_stream_has_live_replica_behind(node->stream, 0) && list_is_empty(&node->clients->deferred.held));
+bool shutdown_is_complete(const shutdown_state *shutdown) {
+    if (!shutdown->is_stopping || !persist_has_stopped(shutdown->persist)) return false;
+    return shutdown->stream->host.clock->local_ms >= shutdown->by_ms ||
+           (!repl_stream_has_live_replica_behind(shutdown->stream, 0) &&
+            list_is_empty(&shutdown->clients->deferred.held));
 }
 
 static const wait_kind for_the_end = {0};
 
 static void shut_down(call *call) {
-    node *node = call->context;
+    shutdown_state *shutdown = call->context;
     bool is_now = false, is_forced = false;
     stop_mode mode = STOP_SAVING_BY_RULES;
     for (size_t i = 1; i < call->count; i++) {
@@ -53,11 +54,11 @@ static void shut_down(call *call) {
             return;
         }
     }
-    blocking_begin(client_of(call), &for_the_end, node, 0);
-    list_append(&node->shutdown.waiting, &client_of(call)->wait.node);
-    node_stop(node, mode);
-    node->shutdown.is_forced |= is_forced;
-    if (is_now) node->shutdown.by_ms = 0;
+    blocking_begin(client_of(call), &for_the_end, shutdown, 0);
+    list_append(&shutdown->waiting, &client_of(call)->wait.node);
+    shutdown_begin(shutdown, mode);
+    shutdown->is_forced |= is_forced;
+    if (is_now) shutdown->by_ms = 0;
 }
 
 static const command rows[] = {

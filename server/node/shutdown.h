@@ -4,20 +4,23 @@
 
 #include "server/persist/persist.h"
 
-struct node;
-
 typedef struct shutdown_state {
-    int64_t by_ms;     /* until then, it goes on feeding the replicas that are behind */
+    repl_stream *stream;
+    persist *persist;
+    const clients *clients;
+
+    bool is_stopping;
+    int64_t by_ms;     /* until then, it waits for replicas that are behind */
     bool is_forced;    /* it stops even if a file cannot be written */
     list_node waiting; /* the clients that have asked */
 } shutdown_state;
 
-/* The context is the node. */
+/* Their context is the shutdown_state. */
 extern const command_family shutdown_commands;
 
-void node_stop(struct node *node, stop_mode mode);
+void shutdown_begin(shutdown_state *shutdown, stop_mode mode);
 
-/* Calls the stop off if it has failed. */
-void shutdown_watch(struct node *node);
+/* In each turn: calls the stop off if a file could not be written. */
+void shutdown_watch(shutdown_state *shutdown);
 
-bool node_has_stopped(const struct node *node);
+bool shutdown_is_complete(const shutdown_state *shutdown);

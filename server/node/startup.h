@@ -1,28 +1,31 @@
-/* The time from a node's creation until its data is back. Meanwhile it answers LOADING, opens no link, expires and
- * evicts nothing, and must save nothing. */
+/* The time from a node's creation until its files have been loaded. Meanwhile it answers LOADING, opens no link,
+ * expires and evicts nothing, and must save nothing. */
 #pragma once
 
-#include "server/node/role.h"
-#include "server/persist/recovery.h"
-
-struct node;
+#include "replication/failover/failover.h"
+#include "server/persist/persist.h"
 
 typedef struct startup {
-    bool is_over; /* never, if it fails or the node is stopped first */
-    recovery recovery;
-    store_counters counters; /* as they were before */
-    bool has_order;
-    role_order order;
+    failover *failover;
+    persist *persist;
+    store *store;
+
+    files files;
+    bool has_files;
+    recovery recovery;       /* its `state` says how far the start is, and its `problem` why it failed */
+    store_counters counters; /* as they were before loading */
 } startup;
 
-/* Gives the node its role. With no file to load, it is over at once. */
-void startup_begin(struct node *node);
+/* Claims the files in the directory, which is NULL for a node without any, and gives the node its role. */
+void startup_begin(startup *startup, const file_options *options, const char *directory);
 
-/* Loads for a slice of time. A failure stops the node. */
-void startup_run(struct node *node);
+/* Loads for a slice of time. */
+void startup_step(startup *startup);
 
-/* The order is carried out once the data is back. CONFIG REWRITE sees it at once. */
-void startup_defer(struct node *node, const role_order *order);
+/* Once the recovery is done. */
+void startup_finish(startup *startup);
+
+void startup_free(startup *startup);
 
 /* Why the node could not start, or NULL. */
 const char *startup_problem(startup *startup);

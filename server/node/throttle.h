@@ -5,9 +5,8 @@
  * All of that takes at most one second in any ten, and nothing waits for a reader that has stalled. */
 #pragma once
 
-#include "common/basics.h"
-
-struct node;
+#include "replication/stream.h"
+#include "server/clients/clients.h"
 
 enum { THROTTLE_WINDOW_SECONDS = 10 };
 
@@ -16,8 +15,11 @@ enum { THROTTLE_STEP_MS = 5 };
 
 typedef enum removal_pace { REMOVE_FREELY, REMOVE_SLOWLY, REMOVE_NOTHING } removal_pace;
 
-/* Zeroed, it is at rest. Times are on the local clock. */
+/* With its first two fields set, it is at rest. Times are on the local clock. */
 typedef struct throttle {
+    const repl_stream *stream;
+    clients *clients;
+
     int64_t run_ms;
     bool is_engaged; /* something has been slowed since then */
     int64_t holds_writes_until_ms;
@@ -31,10 +33,10 @@ typedef struct throttle {
 
 /* To be called in each turn once the clients have been served: begins or ends the hold on writes. Returns when it
  * wants to run again. */
-int64_t throttle_run(struct node *node);
+int64_t throttle_run(throttle *throttle);
 
 /* To be called before each step of removing keys. Any answer but REMOVE_FREELY is charged until the next turn. */
-removal_pace throttle_removals(struct node *node);
+removal_pace throttle_removals(throttle *throttle);
 
 /* To be called after the turn's removals, so that their records are not taken for the clients'. */
-void throttle_end_turn(struct node *node);
+void throttle_end_turn(throttle *throttle);

@@ -1,12 +1,16 @@
-/* WAIT, which blocks a client until enough replicas have acknowledged all that the primary had written by then. */
+/* WAIT: a client waits until some replicas have acknowledged all writes so far. */
 #pragma once
 
+#include "replication/failover/failover.h"
 #include "server/dispatch/command.h"
 
-struct node;
+typedef struct replica_waits {
+    const failover *failover;
+    list_node clients;
+} replica_waits;
 
-/* Its context is the node. */
+/* Their context is the replica_waits. */
 extern const command_family wait_commands;
 
-/* Answers the clients that have their replicas. It costs nothing unless an acknowledgement has come. */
-void wait_serve(struct node *node);
+/* Answers the clients that have enough acknowledgements. */
+void replica_waits_serve(replica_waits *waits);

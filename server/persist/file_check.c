@@ -50,12 +50,14 @@ static const dataset_operations operations = {
 };
 
 file_check *file_check_create(scanner scanner, const char *path, clock_source clock) {
+    static const role reader = ROLE_REPLICA;
     static const logger silent;
     file_check *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->dataset.operations = &operations;
     clock_start(&created->clock, clock);
     created->stream = repl_stream_create(
-        (replication_host){&created->options, &created->dataset, &created->clock, &silent}, &(generator){0});
+        (replication_host){&created->options, &created->dataset, &created->clock, &silent, .role = &reader},
+        &(generator){0});
     repl_stream_demote(created->stream);
     created->loader = loader_create(created->stream, scanner, path);
     return created;

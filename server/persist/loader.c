@@ -14,7 +14,7 @@ enum { SMALLEST_KEY_BYTES = 5 };
 
 loader *loader_create(repl_stream *stream, scanner scanner, const char *path) {
     loader *created = memory_allocate(NULL, sizeof *created);
-    *created = (loader){.path = path, .scanner = scanner, .receiver = receiver_create_for_file(stream)};
+    *created = (loader){.path = path, .scanner = scanner, .receiver = receiver_create(stream, FROM_FILE)};
     created->receiver->most_keys = scanner.file_bytes / SMALLEST_KEY_BYTES;
     return created;
 }
@@ -82,7 +82,7 @@ static void take_message(loader *loader, const Wire__Down *message, slice frame)
     const char *problem = downstream_message(receiver, message, frame);
     if (!problem) {
         loader->keeps_block |= receiver->state == FOLLOWING && !receiver->group.bytes;
-    } else if (message->message_case == WIRE__DOWN__MESSAGE__NOT_SET) {
+    } else if (problem == TOO_NEW) {
         fail_as_too_new(loader, problem);
     } else if (needs_more_databases(loader, message)) {
         fail(loader, problem, "Set 'databases' as high as it was when the file was written");

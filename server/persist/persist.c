@@ -1,5 +1,6 @@
 #include "server/persist/persist.h"
 
+#include "replication/full_sync.h"
 #include <stdio.h>
 
 #include "server/persist/parts.h"
@@ -9,7 +10,8 @@
 enum { FILE_LAG_LIMIT_BYTES = 64 * MIB };
 
 static bool has_data(const persist *persist) {
-    return persist->files && !dispatcher_of(persist)->is_loading && stream_of(persist)->host.dataset->is_whole;
+    return persist->files && !dispatcher_is_loading(dispatcher_of(persist)) &&
+           stream_of(persist)->host.dataset->is_whole;
 }
 
 void persist_note_saved(persist *persist, uint64_t changes) {
@@ -106,7 +108,7 @@ static bool has_file_behind(const repl_stream *stream, bool is_holding) {
 /* A draft ends only when it has caught up, which it never does on a disk that is just as fast as the writes. */
 static bool is_draft_overdue(const struct draft *draft) {
     const writer *writer = draft->writer;
-    return writer && writer->sender && draft->stage != DRAFT_PUBLISHING && sender_is_oversized(writer->sender);
+    return writer && writer->sender && draft->stage != DRAFT_PUBLISHING && full_sync_is_oversized(writer->sender);
 }
 
 /* Refuses writes while a file has failed, and holds them back while one is far behind. */
@@ -119,12 +121,13 @@ static void guard_writes(persist *persist) {
         snprintf(persist->refusal, sizeof persist->refusal,
                  "MISCONF Writes are refused until the %s can be written again: %s",
                  file_title(*persist->log_problem ? LOG_FILE : SNAPSHOT_FILE), problem);
-    dispatcher_of(persist)->disk_error = *problem ? persist->refusal : NULL;
+    else
+        persist->refusal[0] = '\0';
 
     const repl_stream *stream = stream_of(persist);
     bool awaits_log = persist_holds_replies(persist) && !persist->log && !*problem;
-    bool holds = stream->is_primary && (awaits_log || has_file_behind(stream, persist->is_holding_writes) ||
-                                        is_draft_overdue(&persist->draft));
+    bool holds = repl_stream_is_primary(stream) && (awaits_log || has_file_behind(stream, persist->is_holding_writes) ||
+                                                    is_draft_overdue(&persist->draft));
     if (holds && !persist->is_holding_writes) pause_begin(persist->host.clients, PAUSED_BY_DISK, PAUSE_WRITES, NEVER);
     if (!holds && persist->is_holding_writes) pause_end(persist->host.clients, PAUSED_BY_DISK);
     persist->is_holding_writes = holds;

@@ -55,7 +55,7 @@ typedef struct persist {
     bool was_keeping_log;  /* the option, when it was last looked at */
     char log_problem[256]; /* why there is no log although there should be, or "" */
 
-    char refusal[384]; /* the dispatcher's `disk_error` */
+    char refusal[384]; /* the error reply to writes, or "" */
     bool is_holding_writes;
     bool is_stopping, has_failed_to_stop;
 } persist;

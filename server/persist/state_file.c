@@ -23,7 +23,7 @@ static bool read_endpoint(endpoint *read, const char *host, uint32_t port) {
 }
 
 /* Returns NULL, or what is wrong. */
-static const char *decode(slice bytes, vote_state *vote_state, saved_roles *roles) {
+static const char *decode(slice bytes, saved_state *saved) {
     uint32_t version;
     file_position position;
     const char *problem = format_scan_header(bytes, &version, &position);
@@ -35,24 +35,23 @@ static const char *decode(slice bytes, vote_state *vote_state, saved_roles *role
         return "it is damaged";
 
     Wire__State *state = frame_unpack(&wire__state__descriptor, frame);
-    bool is_sound = state && state->voted_term <= TERM_LIMIT &&
-                    voter_set_read(&vote_state->voter_set, state->voter_set) &&
-                    read_endpoint(&roles->followed, state->followed_host, state->followed_port) &&
-                    read_endpoint(&roles->configured, state->configured_host, state->configured_port);
+    bool is_sound = state && state->voted_term <= TERM_LIMIT && voter_set_read(&saved->voter_set, state->voter_set) &&
+                    read_endpoint(&saved->followed, state->followed_host, state->followed_port) &&
+                    read_endpoint(&saved->configured, state->configured_host, state->configured_port);
     if (is_sound) {
-        vote_state->id = state->id;
-        vote_state->voted_term = state->voted_term;
+        saved->id = state->id;
+        saved->voted_term = state->voted_term;
     }
     frame_release(state);
     return is_sound ? NULL : "it is damaged";
 }
 
-bool state_file_read(files *files, vote_state *vote_state, saved_roles *roles, buffer *problem) {
+bool state_file_read(files *files, saved_state *saved, buffer *problem) {
     if (!files_claim(files, SNAPSHOT_FILE, problem)) return false;
     char path[PATH_BYTES], bytes[FILE_LIMIT_BYTES];
     FILE *file = fopen(path_of(files, path), "re");
     size_t length = file ? fread(bytes, 1, sizeof bytes, file) : 0;
-    const char *cause = !file || ferror(file) ? strerror(errno) : decode((slice){bytes, length}, vote_state, roles);
+    const char *cause = !file || ferror(file) ? strerror(errno) : decode((slice){bytes, length}, saved);
     if (file) fclose(file);
     if (cause)
         buffer_print(problem, "cannot read %s: %s. Without the file, this node starts as one that is new to its group",
@@ -60,17 +59,17 @@ bool state_file_read(files *files, vote_state *vote_state, saved_roles *roles, b
     return !cause;
 }
 
-bool state_file_write(files *files, const vote_state *vote_state, const saved_roles *roles, buffer *problem) {
+bool state_file_write(files *files, const saved_state *saved, buffer *problem) {
     if (!files_lock(files, SNAPSHOT_FILE, problem)) return false;
     voter_set_message voter_set;
     Wire__State state = WIRE__STATE__INIT;
-    state.id = vote_state->id;
-    state.voted_term = vote_state->voted_term;
-    state.voter_set = voter_set_describe(&vote_state->voter_set, &voter_set);
-    state.followed_host = (char *)roles->followed.host;
-    state.followed_port = (uint32_t)roles->followed.port;
-    state.configured_host = (char *)roles->configured.host;
-    state.configured_port = (uint32_t)roles->configured.port;
+    state.id = saved->id;
+    state.voted_term = saved->voted_term;
+    state.voter_set = voter_set_describe(&saved->voter_set, &voter_set);
+    state.followed_host = (char *)saved->followed.host;
+    state.followed_port = (uint32_t)saved->followed.port;
+    state.configured_host = (char *)saved->configured.host;
+    state.configured_port = (uint32_t)saved->configured.port;
 
     buffer frame = {0}, contents = {0};
     frame_append(&frame, &state.base);

@@ -2,16 +2,11 @@
  * format.h, with a State message, and is written in the node's turn: rarely, and before anything that rests on it. */
 #pragma once
 
-#include "replication/failover/voter_set.h"
+#include "replication/failover/vote_state.h"
 #include "server/persist/files.h"
-
-typedef struct saved_roles {
-    endpoint followed;   /* the node's primary; its port is 0 if it had none */
-    endpoint configured; /* `replicaof` when the node started */
-} saved_roles;
 
 bool state_file_exists(const files *files);
 
 /* These say in `problem` why they fail. The file is as much the node's own as its snapshot, and has the same lock. */
-bool state_file_read(files *files, vote_state *vote_state, saved_roles *roles, buffer *problem);
-bool state_file_write(files *files, const vote_state *vote_state, const saved_roles *roles, buffer *problem);
+bool state_file_read(files *files, saved_state *saved, buffer *problem);
+bool state_file_write(files *files, const saved_state *saved, buffer *problem);

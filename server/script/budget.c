@@ -184,9 +184,7 @@ static void serve_others(budget *budget) {
                   host->clock->local_ms - budget->started_ms);
     budget->served_ms = host->clock->local_ms;
 
-    host->dispatcher->is_busy = true;
     bool goes_on = host->serve_others(host->context);
-    host->dispatcher->is_busy = false;
 
     if (!goes_on) stop(budget, SHUTTING_DOWN);
     if (budget->verdict == KILLED) stop(budget, KILLED);

@@ -77,8 +77,8 @@ static bool parse_key_count(call *call, size_t *key_count) {
 static const char *refusal_to_flags(const call *call, unsigned flags, bool is_read_only) {
     store *store = call->store;
     if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
-    if (store->is_replica) return "READONLY Can not run script with write flag on readonly replica";
-    const char *refusal = dispatcher_refusal_to_writes(call->dispatcher);
+    if (store_is_replica(store)) return "READONLY Can not run script with write flag on readonly replica";
+    const char *refusal = dispatcher_write_refusal(call->dispatcher);
     if (refusal) return refusal;
     if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
     return flags & SCRIPT_ALLOWS_OOM || script_room_admits_start(store) ? NULL : OOM_ERROR;

@@ -104,7 +104,7 @@ void expiry_check_report(store *store, int database, slice key) {
 void expiry_meet_dead(key_ref *ref, bool can_delete) {
     store *store = ref->store;
     int database = ref->keyspace->database;
-    if (store->is_replica) {
+    if (store_is_replica(store)) {
         store->counters.hidden_reads++;
         store->host.report_dead(store->host.context, database, ref->key, entry_deadline_ms(ref->entry));
     } else if (can_delete) {
@@ -118,7 +118,7 @@ void expiry_meet_dead(key_ref *ref, bool can_delete) {
 
 void expiry_reclaim_hidden(store *store) {
     batch_reader reader = batch_read(&store->journal.hidden);
-    for (record hidden; !store->is_replica && !store->is_paused && batch_next(&reader, &hidden);)
+    for (record hidden; !store_is_replica(store) && !store->is_paused && batch_next(&reader, &hidden);)
         store->counters.expired_lazy += delete_if_dead(store, hidden.database, hidden.key);
     batch_clear(&store->journal.hidden);
 }

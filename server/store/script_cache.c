@@ -33,7 +33,7 @@ static void release(script_cache *scripts, cached_script *cached) {
 /* A replica has twice the room, so that what its own clients send does not push out what the primary still has. */
 static void drop_least_used(store *store, size_t added_bytes) {
     script_cache *scripts = &store->scripts;
-    size_t factor = store->is_replica ? 2 : 1;
+    size_t factor = store_is_replica(store) ? 2 : 1;
     while (scripts->droppable_count && (scripts->droppable_count >= factor * EVAL_SCRIPT_LIMIT ||
                                         scripts->droppable_bytes + added_bytes > factor * EVAL_SCRIPTS_LIMIT_BYTES))
         store_drop_script(store,
@@ -66,7 +66,7 @@ static void undo_drop(store *store, const record *saved, void *object, bool roll
 cached_script *store_load_script(store *store, slice sha, slice text, bool keep) {
     cached_script *loaded = store_find_script(store, sha);
     if (loaded && (loaded->is_kept || !keep)) return loaded;
-    size_t limit_bytes = (store->is_replica ? 2 : 1) * (size_t)SCRIPT_CACHE_LIMIT_BYTES;
+    size_t limit_bytes = (store_is_replica(store) ? 2 : 1) * (size_t)SCRIPT_CACHE_LIMIT_BYTES;
     if (!loaded && store->scripts.meter.bytes + text.length > limit_bytes) return NULL;
 
     if (!loaded) {

@@ -8,6 +8,7 @@
 #include "common/option.h"
 #include "common/random.h"
 #include "proto/request.h"
+#include "replication/failover/role.h"
 #include "server/store/eviction/density.h"
 #include "server/store/eviction/eviction.h"
 #include "server/store/expiry.h"
@@ -35,6 +36,7 @@ extern const metric store_metrics[];
 typedef struct store_host {
     const store_options *options;
     const moment *now;
+    const role *role;
     const hash_secret *secret;
     memory_account *account;
     uint64_t seed;
@@ -62,7 +64,6 @@ typedef struct read_listener {
 typedef struct store {
     store_host host;
     const moment *now;   /* the host's, or the one that a group of commands is pinned to */
-    bool is_replica;     /* then only records change it */
     bool is_paused;      /* then nothing is evicted, and dead keys are only hidden */
     read_listener reads; /* is told of each lookup that is not for writing, whether or not it finds the key */
     read_listener uses;  /* is told of each lookup that counts as a use of a live key */
@@ -87,6 +88,9 @@ typedef struct store {
 
 store *store_create(store_host host);
 void store_destroy(store *store);
+
+/* Whether only records change the data. */
+static inline bool store_is_replica(const store *store) { return role_applies_records(*store->host.role); }
 
 /* Makes the keyspace this database. The one that it replaces is the caller's. */
 void store_set_keyspace(store *store, int database, keyspace *keyspace);

@@ -18,6 +18,13 @@ static size_t count_keys(const dataset *dataset, int database) {
     return store_key_count(own(dataset)->store, database);
 }
 
+static uint64_t count_changes(const dataset *dataset) { return own(dataset)->store->counters.changes; }
+
+static void clear(dataset *dataset) {
+    store *store = own(dataset)->store;
+    for (int i = 0; i < store->database_count; i++) store_flush(store, i);
+}
+
 static void set_journal(dataset *dataset, batch *records) { own(dataset)->store->journal.records = records; }
 
 static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(own(dataset)->store); }
@@ -36,7 +43,7 @@ static void count_as_buffer(store_dataset *data, size_t excess_bytes) {
 static size_t room_for_both_bytes(const store_dataset *data) {
     const memory_account *account = data->store->host.account;
     size_t limit_bytes = size(&data->dataset).limit_bytes;
-    if (!limit_bytes) return data->machine_bytes / 4 * 3;
+    if (!limit_bytes) return data->store->host.account->machine_bytes / 4 * 3;
     size_t others_bytes = account->clients.bytes + account->scripts.bytes + account->links.bytes - data->excess_bytes;
     return limit_bytes + account->allowance_bytes - MIN(account->allowance_bytes, others_bytes);
 }
@@ -62,14 +69,13 @@ static void begin_load(dataset *dataset, size_t expected_bytes) {
     store_dataset *data = own(dataset);
     drop_old_unless_both_fit(data, expected_bytes);
     data->loading = store_create(data->store->host);
-    data->loading->is_replica = true;
     dataset->is_mid_change = false;
 }
 
 /* Tables take less than a quarter of any data that fits the machine. */
 static bool reserve(dataset *dataset, int database, size_t key_count) {
     const store *loading = own(dataset)->loading;
-    return loading->used.bytes < own(dataset)->machine_bytes / 4 &&
+    return loading->used.bytes < own(dataset)->store->host.account->machine_bytes / 4 &&
            table_reserve(&loading->keyspaces[database]->table, key_count);
 }
 
@@ -115,7 +121,7 @@ static void commit(dataset *dataset) { store_commit(own(dataset)->store); }
 
 static void take_report(dataset *dataset, int database, slice key) {
     store *store = own(dataset)->store;
-    if (store->is_replica)
+    if (store_is_replica(store))
         store->host.report_dead(store->host.context, database, key, NEVER);
     else
         expiry_check_report(store, database, key);
@@ -156,6 +162,8 @@ static void take_reads(dataset *dataset, const Wire__ReadsReport *report) {
 static const dataset_operations operations = {
     .size = size,
     .count_keys = count_keys,
+    .count_changes = count_changes,
+    .clear = clear,
     .set_journal = set_journal,
     .open_snapshot = open_snapshot,
     .cut_snapshot = snapshot_cut,
@@ -172,6 +180,4 @@ static const dataset_operations operations = {
     .take_reads = take_reads,
 };
 
-store_dataset store_dataset_make(store *store, size_t machine_bytes) {
-    return (store_dataset){{&operations, .is_whole = true}, store, .machine_bytes = machine_bytes};
-}
+store_dataset store_dataset_make(store *store) { return (store_dataset){{&operations, .is_whole = true}, store}; }

@@ -7,9 +7,8 @@
 typedef struct store_dataset {
     dataset dataset;
     store *store;
-    store *loading;       /* the new data, during a full sync */
-    size_t excess_bytes;  /* of old and new data over `maxmemory`: on the account they are a buffer, and not data */
-    size_t machine_bytes; /* what old and new data have to fit in where there is no `maxmemory` */
+    store *loading;      /* the new data, during a full sync */
+    size_t excess_bytes; /* of old and new data over `maxmemory`: on the account they are a buffer, and not data */
 } store_dataset;
 
-store_dataset store_dataset_make(store *store, size_t machine_bytes);
+store_dataset store_dataset_make(store *store);

@@ -59,7 +59,7 @@ static void look_at_lag(node *node) {
 static void step_down(cluster *cluster, step step, slice *input) {
     const node *replica = cluster_node(cluster, MIDDLE);
     Wire__SyncDone done = WIRE__SYNC_DONE__INIT;
-    done.offset = replica->role.receiver->load.offset;
+    done.offset = replica->failover.receiver->load.offset;
     buffer bytes = {0};
     switch (step) {
     case SEND_BYTES: buffer_append(&bytes, take_string(input)); break;

@@ -51,8 +51,8 @@ static void after_turn(void *context, int number) {
     if (known) {
         if (known->digest != cluster_digest(audit->cluster, number))
             ck_abort_msg("Node %d differs from its primary at offset %" PRIu64, number, repl_stream_offset(stream));
-        audit->comparisons += !stream->is_primary;
-    } else if (stream->is_primary) {
+        audit->comparisons += !repl_stream_is_primary(stream);
+    } else if (repl_stream_is_primary(stream)) {
         state *added = BUFFER_PUSH(&audit->states, state);
         *added = (state){stream->lineage.histories[0], cluster_digest(audit->cluster, number)};
         added->position.end = repl_stream_offset(stream);

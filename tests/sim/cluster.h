@@ -129,7 +129,7 @@ static inline node *cluster_node(const cluster *cluster, int node) { return clus
 
 /* NULL on a primary. */
 static inline const receiver *cluster_receiver(const cluster *cluster, int node) {
-    return cluster_node(cluster, node)->role.receiver;
+    return cluster_node(cluster, node)->failover.receiver;
 }
 
 /* In all databases, with the dead ones. */

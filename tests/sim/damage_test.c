@@ -1,4 +1,5 @@
 /* Whatever is done to a file's bytes, loading it gives a state that the node went through, or a refusal. */
+#include "replication/feature_level.h"
 #include "server/persist/loader.h"
 #include "tests/sim/recorder.h"
 #include "tests/unit/server/store/fixture.h"
@@ -11,14 +12,14 @@ typedef struct outcome {
 
 static outcome load(slice file) {
     fixture *data = fixture_create(&(generator){1}, (store_options){0});
-    data->store->is_replica = true;
-    store_dataset dataset = store_dataset_make(data->store, GIB);
+    data->role = ROLE_REPLICA;
+    store_dataset dataset = store_dataset_make(data->store);
     cluster_clock clock;
     clock_start(&clock, system_clock);
     replication_options options = {0};
     logger logger = {0};
-    repl_stream *stream =
-        repl_stream_create((replication_host){&options, &dataset.dataset, &clock, &logger}, &(generator){1});
+    repl_stream *stream = repl_stream_create(
+        (replication_host){&options, &dataset.dataset, &clock, &logger, .role = &data->role}, &(generator){1});
     repl_stream_demote(stream);
 
     loader *loader = loader_create(stream, scanner_of_bytes(file), "the-file");
@@ -129,5 +130,39 @@ START_TEST(unknown_kind_of_message_is_refused_as_newer) {
 }
 END_TEST
 
-SUITE("cluster/damage", log_torn_at_any_byte_gives_every_whole_block, any_flipped_bit_is_refused,
-      missing_block_is_refused_and_the_advice_keeps_what_is_before_it, unknown_kind_of_message_is_refused_as_newer)
+/* Loads the sample's log with one more batch, of a Flush that the argument has changed. */
+static outcome load_with_changed_batch(void (*change)(Wire__Batch *records)) {
+    sample sample = record_sample();
+    batch batch;
+    batch_init(&batch, NULL);
+    batch_append(&batch, &(record){RECORD_FLUSH});
+    Wire__Batch records = batch_frame(&batch, 0);
+    change(&records);
+    buffer frame = {0};
+    frame_append(&frame, &((Wire__Down)DOWN(RECORDS, records, &records)).base);
+    format_append_block(&sample.log->file, &sample.log->position, buffer_slice(&frame));
+    outcome result = load(buffer_slice(&sample.log->file));
+    buffer_free(&frame);
+    batch_free(&batch);
+    free_sample(&sample);
+    return result;
+}
+
+static void give_new_kind(Wire__Batch *records) { records->kinds.data[1] = RECORD_KIND_COUNT; }
+
+static void give_new_level(Wire__Batch *records) { records->data_level = FEATURE_LEVEL + 1; }
+
+static void give_new_event(Wire__Batch *records) { records->events.data[1] = EVENT_COUNT; }
+
+START_TEST(newer_records_are_called_that_and_not_damage) {
+    outcome results[] = {load_with_changed_batch(give_new_kind), load_with_changed_batch(give_new_level)};
+    for (const outcome *each = results; each < results + COUNT_OF(results); each++)
+        ck_assert(!each->is_loaded && strstr(each->problem, "A newer Lapse wrote it") &&
+                  !strstr(each->problem, "truncate"));
+    ck_assert(load_with_changed_batch(give_new_event).is_loaded);
+}
+END_TEST
+
+SUITE("cluster/damage", newer_records_are_called_that_and_not_damage, log_torn_at_any_byte_gives_every_whole_block,
+      any_flipped_bit_is_refused, missing_block_is_refused_and_the_advice_keeps_what_is_before_it,
+      unknown_kind_of_message_is_refused_as_newer)

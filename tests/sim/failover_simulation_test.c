@@ -83,7 +83,7 @@ static void shut_down(simulation *simulation, int node) {
     if (is_another_behind(simulation, node) && !simulation->is_reckless) return;
     caller_queue(cluster_connect(cluster, node), SLICE("SHUTDOWN"));
     for (int64_t until_ms = now_ms(simulation) + 1000; now_ms(simulation) < until_ms; step(simulation))
-        if (node_has_stopped(cluster_node(cluster, node))) break;
+        if (shutdown_is_complete(&cluster_node(cluster, node)->shutdown)) break;
     simulation->is_reckless |= is_another_behind(simulation, node);
     crash(simulation, node);
 }
@@ -208,7 +208,7 @@ static bool is_healthy(const simulation *simulation, int64_t since_ms) {
             node->stream->vote_state.voted_term != leader->vote_state.voter_set.term ||
             repl_stream_offset(node->stream) != repl_stream_offset(leader))
             return false;
-        if (i != primary && (followed_by(cluster, i) != primary || node->role.receiver->state != FOLLOWING))
+        if (i != primary && (followed_by(cluster, i) != primary || node->failover.receiver->state != FOLLOWING))
             return false;
     }
     return true;

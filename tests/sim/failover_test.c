@@ -34,7 +34,7 @@ START_TEST(primary_that_restarts_empty_recovers_from_its_replica) {
     cluster_run(c, PRIMARY, "SET kept 1");
     cluster_settle(c);
     cluster_boot(c, PRIMARY, NOBODY);
-    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->failover.is_leading);
+    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->failover.role == ROLE_LEADER);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "GET kept"), "1");
     cluster_expect_same_data(c);
     cluster_stop(c);
@@ -134,9 +134,9 @@ START_TEST(voter_that_has_not_heard_of_its_seat_still_votes) {
     sentinel_start(c, 0);
     CLUSTER_AWAIT(c, cluster_node(c, REPLICA(1))->stream->vote_state.can_vote);
     cluster_route(c, PRIMARY, REPLICA(1))->deaf_machines = 1U << REPLICA(1);
-    CLUSTER_AWAIT(c, failover_has_voters(cluster_node(c, PRIMARY)));
+    CLUSTER_AWAIT(c, failover_has_voters(&cluster_node(c, PRIMARY)->failover));
     ck_assert_str_eq(cluster_run(c, PRIMARY, "SET first 1"), "OK");
-    ck_assert(!failover_has_voters(cluster_node(c, REPLICA(1))));
+    ck_assert(!failover_has_voters(&cluster_node(c, REPLICA(1))->failover));
 
     cluster_boot(c, REPLICA(1), PRIMARY);
     cluster_boot(c, PRIMARY, NOBODY);
@@ -211,7 +211,7 @@ START_TEST(vote_reply_begins_only_when_every_replica_knows_of_the_voters) {
         ck_assert_ptr_nonnull(strstr(cluster_run(c, PRIMARY, "INFO replication"), "write_acks:forming"));
         cluster_heal(c);
         CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
-        ck_assert(failover_has_voters(cluster_node(c, deaf)));
+        ck_assert(failover_has_voters(&cluster_node(c, deaf)->failover));
         cluster_stop(c);
     }
 }

@@ -318,7 +318,7 @@ START_TEST(a_sync_that_starts_over_keeps_its_lag_though_the_old_link_seems_alive
     CLUSTER_AWAIT(c, lag_ms(c, PRIMARY, REPLICA(0)) >= 1000);
 
     /* Its end of the link is left open, so the primary hears of nothing but the new one. */
-    frame_link *link = &cluster_node(c, REPLICA(0))->role.receiver->link, abandoned;
+    frame_link *link = &cluster_node(c, REPLICA(0))->failover.receiver->link, abandoned;
     link_move(&abandoned, link, MIB);
     CLUSTER_AWAIT(c, status_of(c, PRIMARY, REPLICA(0)).full_syncs == 2);
     cluster_advance_ms(c, 200);

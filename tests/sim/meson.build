@@ -9,6 +9,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'expiry_test.c',
   'failover_simulation_test.c',
   'failover_test.c',
+  'feature_level_test.c',
   'lag_test.c',
   'limit_test.c',
   'pieces_test.c',

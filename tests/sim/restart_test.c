@@ -45,7 +45,7 @@ static void finish(cluster *c, disk *disk, recorder *recorder) {
 
 static void restart(cluster *c, int node, int followed) {
     cluster_boot(c, node, followed);
-    CLUSTER_AWAIT(c, cluster_node(c, node)->startup.is_over);
+    CLUSTER_AWAIT(c, cluster_node(c, node)->failover.has_started);
 }
 
 static void expect_ttl(cluster *c, int node, const char *key, int64_t seconds) {
@@ -221,7 +221,7 @@ START_TEST(loading_node_shows_progress_and_replays_no_message) {
     ck_assert(starts_with(cluster_run(c, PRIMARY, "GET key"), "-LOADING"));
     ck_assert_str_eq(cluster_run(c, PRIMARY, "REPLICAOF 127.0.0.1 7001"), "OK");
     ck_assert(strstr(cluster_run(c, PRIMARY, "INFO persistence"), "loading_loaded_perc:"));
-    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->startup.is_over);
+    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->failover.has_started);
     ck_assert(!strstr(cluster_run(c, PRIMARY, "INFO persistence"), "loading_loaded_perc:"));
     ck_assert(strstr(cluster_run(c, PRIMARY, "INFO replication"), "master_port:7001"));
     cluster_run(c, PRIMARY, "PUBLISH news new");
@@ -242,8 +242,8 @@ START_TEST(node_that_is_stopped_while_loading_saves_nothing) {
 
     cluster_boot(c, PRIMARY, NOBODY);
     caller_queue(c->machines[PRIMARY].caller, SLICE("SHUTDOWN SAVE"));
-    CLUSTER_AWAIT(c, node_has_stopped(cluster_node(c, PRIMARY)));
-    ck_assert(!cluster_node(c, PRIMARY)->startup.is_over);
+    CLUSTER_AWAIT(c, shutdown_is_complete(&cluster_node(c, PRIMARY)->shutdown));
+    ck_assert(!cluster_node(c, PRIMARY)->failover.has_started);
     ck_assert_uint_eq(size_of(disk, snapshot_name), file->file.length);
     finish(c, disk, file);
 }

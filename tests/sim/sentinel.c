@@ -11,12 +11,13 @@ static int64_t below(sentinel *sentinel, int bound) {
 static int node_count(const sentinel *sentinel) { return sentinel->cluster->plan.replicas + 1; }
 
 int followed_by(const cluster *cluster, int node) {
-    return cluster_receiver(cluster, node) ? cluster_node(cluster, node)->role.primary.port - FIRST_PORT : NOBODY;
+    return cluster_receiver(cluster, node) ? cluster_node(cluster, node)->failover.primary.port - FIRST_PORT : NOBODY;
 }
 
 bool leads_voters(const cluster *cluster, int node) {
     const struct node *leader = cluster_node(cluster, node);
-    return leader && leader->failover.is_leading && failover_has_voters(leader) && leader->failover.voters.is_in_force;
+    return leader && leader->failover.role == ROLE_LEADER && failover_has_voters(&leader->failover) &&
+           leader->failover.membership.is_in_force;
 }
 
 /* Returns false if there is no connection. A node that is frozen finds the commands when it wakes. */
@@ -71,8 +72,9 @@ static void look_at(sentinel *sentinel, int node) {
     watched->followed = followed;
     watched->seen_ms = now_ms(sentinel);
     /* A primary shows no priority, so Sentinel goes by the last one. */
-    watched->is_promotable = followed == NOBODY ? watched->is_promotable || node == sentinel->primary
-                                                : role_priority(cluster_node(sentinel->cluster, node)) > 0;
+    watched->is_promotable = followed == NOBODY
+                                 ? watched->is_promotable || node == sentinel->primary
+                                 : failover_priority(&cluster_node(sentinel->cluster, node)->failover) > 0;
 }
 
 static bool is_down(const sentinel *sentinel, int node) {

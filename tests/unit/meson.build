@@ -13,6 +13,7 @@ unit_sources = files(
   'replication/backlog_test.c',
   'replication/history_test.c',
   'replication/timeline_test.c',
+  'replication/voter_set_test.c',
   'server/config/load_test.c',
   'server/config/rewrite_test.c',
   'server/config/runtime_test.c',

@@ -55,6 +55,7 @@ typedef struct rig {
     fixture *fixture;
     dispatcher *dispatcher;
     stats_hooks stats;
+    availability_hooks availability;
     script_options options;
     cluster_clock clock;
     logger silent;
@@ -66,6 +67,11 @@ typedef struct rig {
 
 /* The step must be small: the cluster clock reads again for as long as two readings lie far apart. */
 static int64_t read_time(void *context) { return ((rig *)context)->time_us += 200; }
+
+static const char *refuse_nothing(const availability_hooks *hooks, unsigned flags) {
+    (void)hooks, (void)flags;
+    return NULL;
+}
 
 static void run_unmeasured(stats_hooks *stats, call *call) {
     (void)stats;
@@ -110,6 +116,8 @@ static void start(rig *rig, generator *random) {
     *rig = (struct rig){fixture_create(random, (store_options){0}), .options.busy_after_ms = 1};
     rig->stats = (stats_hooks){run_unmeasured, .note_error = ignore_error};
     rig->dispatcher = dispatcher_create(rig->fixture->store, NULL);
+    rig->availability.refusal = refuse_nothing;
+    rig->dispatcher->availability = &rig->availability;
     rig->dispatcher->stats = &rig->stats;
     register_data_commands(rig->dispatcher);
     session_init(&rig->caller, NULL);

@@ -12,9 +12,10 @@ fixture *fixture_create(generator *random, store_options options) {
     options.databases = FIXTURE_DATABASES;
     if (!options.samples) options.samples = 5;
     fixture *created = memory_allocate(NULL, sizeof *created);
-    *created = (fixture){options, {.ms = 1000}, random_secret(random)};
-    created->store = store_create((store_host){&created->options, &created->now, &created->secret, &created->account,
-                                               random_next(random), .offload = run_at_once});
+    *created =
+        (fixture){options, {.ms = 1000}, random_secret(random), {.machine_bytes = GIB, .allowance_bytes = 16 * MIB}};
+    created->store = store_create((store_host){&created->options, &created->now, &created->role, &created->secret,
+                                               &created->account, random_next(random), .offload = run_at_once});
     return created;
 }
 

@@ -12,6 +12,7 @@ typedef struct fixture {
     hash_secret secret;
     memory_account account;
     store *store;
+    role role;
 } fixture;
 
 /* Fills in the options that are left at 0 and may not be. */

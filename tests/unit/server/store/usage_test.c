@@ -35,7 +35,7 @@ static fixture *create_used(generator *random, eviction_policy policy, bool exac
 
 /* The receiver's clock has nothing to do with the sender's, and is set again at the end, as a replica's may be. */
 static void full_sync(generator *random, fixture *sender, fixture *receiver) {
-    store_dataset data = store_dataset_make(receiver->store, GIB);
+    store_dataset data = store_dataset_make(receiver->store);
     const dataset_operations *operations = data.dataset.operations;
     receiver->now.ms = (int64_t)random_below(random, 1000 * (uint64_t)DAY_MS);
     operations->begin_load(&data.dataset, 0);

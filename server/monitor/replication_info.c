@@ -1,67 +1,34 @@
-/* How a node shows its role and its links, in ROLE and in INFO. Sentinel parses both. */
-#include "replication/sender.h"
-#include "server/node/node.h"
+#include "server/monitor/replication_info.h"
 
-static const repl_stream *stream_of(const void *module) { return ((const node *)module)->stream; }
+#include "replication/failover/failover.h"
 
-static const receiver *receiver_of(const void *module) { return ((const node *)module)->role.receiver; }
+static const repl_stream *stream_of(const void *module) { return ((const failover *)module)->stream; }
+
+static const receiver *receiver_of(const void *module) { return ((const failover *)module)->receiver; }
 
 static int64_t seconds_since(const void *module, int64_t then_ms) {
-    return (((const node *)module)->clock.local_ms - then_ms) / 1000;
+    return (((const failover *)module)->clock->local_ms - then_ms) / 1000;
 }
 
-static void describe_primary(const node *node, reply *reply) {
-    reply_array(reply, 3);
-    reply_text(reply, "master");
-    reply_integer(reply, (int64_t)repl_stream_offset(node->stream));
-    reply_array(reply, repl_stream_count_acknowledged(node->stream, 0));
-    list_each (each, &node->stream->senders, sender, node) {
-        if (!each->is_synced) continue;
-        reply_array(reply, 3);
-        reply_text(reply, each->replica.host);
-        reply_bulk_integer(reply, each->replica.port);
-        reply_bulk_integer(reply, (int64_t)each->acknowledged_offset);
-    }
-}
-
-static void describe_replica(const node *node, reply *reply) {
-    static const char *const states[] = {
-        [DISCONNECTED] = "connect",       [UPGRADING] = "connecting",  [ELECTING] = "handshake",
-        [AWAITING_WELCOME] = "handshake", [LOADING_SNAPSHOT] = "sync", [FOLLOWING] = "connected",
-    };
-    receiver_state state = node->role.receiver->state;
-    reply_array(reply, 5);
-    reply_text(reply, "slave");
-    reply_text(reply, node->role.primary.host);
-    reply_integer(reply, node->role.primary.port);
-    reply_text(reply, states[state]);
-    reply_integer(reply, state == FOLLOWING ? (int64_t)repl_stream_offset(node->stream) : -1);
-}
-
-void role_describe(call *call) {
-    node_refresh(call->context);
-    (receiver_of(call->context) ? describe_replica : describe_primary)(call->context, call->reply);
-}
-
-bool role_is_replica(const void *module) { return receiver_of(module); }
+bool applies_to_replica(const void *module) { return receiver_of(module); }
 
 static bool is_link_down(const void *module) {
-    return role_is_replica(module) && receiver_of(module)->state != FOLLOWING;
+    return applies_to_replica(module) && receiver_of(module)->state != FOLLOWING;
 }
 
-static int64_t read_is_primary(const void *module) { return !role_is_replica(module); }
+static int64_t read_is_primary(const void *module) { return !applies_to_replica(module); }
 
 static int64_t read_link_up(const void *module) { return !is_link_down(module); }
 
 static void write_role(const void *module, buffer *text) {
-    buffer_print(text, role_is_replica(module) ? "slave" : "master");
+    buffer_print(text, applies_to_replica(module) ? "slave" : "master");
 }
 
 static void write_primary_host(const void *module, buffer *text) {
-    buffer_print(text, "%s", ((const node *)module)->role.primary.host);
+    buffer_print(text, "%s", ((const failover *)module)->primary.host);
 }
 
-static int64_t read_primary_port(const void *module) { return ((const node *)module)->role.primary.port; }
+static int64_t read_primary_port(const void *module) { return ((const failover *)module)->primary.port; }
 
 static void write_link_status(const void *module, buffer *text) {
     buffer_print(text, is_link_down(module) ? "down" : "up");
@@ -78,21 +45,19 @@ static int64_t read_down_since(const void *module) {
     return since_ms == NEVER ? -1 : seconds_since(module, since_ms);
 }
 
-static int64_t read_loading(const void *module) { return ((const node *)module)->dispatcher->is_loading; }
+static int64_t read_loading(const void *module) { return failover_is_loading(module); }
 
-/* A voter without data comes last, but is not ruled out: it catches up before it leads, and Sentinel may be left with
- * nobody else, as when the nodes have come to follow each other in a ring. */
-int64_t role_priority(const node *node) {
-    const vote_state *vote_state = &node->stream->vote_state;
-    int64_t priority = node->settings->node.priority;
-    if (!node->dispatcher->is_loading || !priority) return priority;
-    bool is_voter = failover_has_voters(node) && voter_set_includes(&vote_state->voter_set, vote_state->id);
-    return is_voter && node->startup.is_over ? INT32_MAX : 0;
-}
+static int64_t read_priority(const void *module) { return failover_priority(module); }
 
-static int64_t read_priority(const void *module) { return role_priority(module); }
+static int64_t read_announced(const void *module) { return stream_of(module)->host.options->is_announced; }
 
-static int64_t read_announced(const void *module) { return ((const node *)module)->settings->node.is_announced; }
+static bool requires_good_replicas(const void *module) { return repl_stream_requires_good_replicas(stream_of(module)); }
+
+static int64_t read_good_replicas(const void *module) { return repl_stream_count_good_replicas(stream_of(module)); }
+
+static int64_t read_feature_level(const void *module) { return stream_of(module)->feature_level; }
+
+static int64_t read_data_level(const void *module) { return stream_of(module)->data_level; }
 
 static int64_t read_offset(const void *module) { return (int64_t)repl_stream_offset(stream_of(module)); }
 
@@ -140,7 +105,7 @@ static int64_t read_backlog_length(const void *module) {
     return read_offset(module) - (int64_t)stream_of(module)->backlog.start;
 }
 
-#define ON_REPLICA(kind) kind, .applies = role_is_replica
+#define ON_REPLICA(kind) kind, .applies = applies_to_replica
 
 const metric role_metrics[] = {
     {"Persistence", "loading", METRIC_GAUGE, .read = read_loading, .help = "1 while the node answers `LOADING`."},
@@ -167,12 +132,16 @@ const metric role_metrics[] = {
      .help = "`replica-announced`, as 1 or 0."},
     {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count, .series = "connected_replicas",
      .help = "The replicas that follow this node."},
-    {"Replication", "min_slaves_good_slaves", METRIC_GAUGE, .applies = role_counts_good_replicas,
-     .read = role_good_replica_count, .series = "good_replicas",
+    {"Replication", "min_slaves_good_slaves", METRIC_GAUGE, .applies = requires_good_replicas,
+     .read = read_good_replicas, .series = "good_replicas",
      .help = "With `min-replicas-to-write`: the replicas that count for it."},
     {"Replication", "slaveN", METRIC_LINES, .write = write_replicas,
      .help = "For each: its address, its state, the offset that it has acknowledged, the seconds since it did, "
              "and as `lag_ms` the age of the oldest write that it has not."},
+    {"Replication", "feature_level", METRIC_GAUGE, .read = read_feature_level,
+     .help = "The newest kind of data that this release can hold."},
+    {"Replication", "data_feature_level", METRIC_GAUGE, .read = read_data_level,
+     .help = "The level that a replica needs for this node's data."},
     {"Replication", "master_replid", METRIC_TEXT, .write = write_history, .help = "The id of the current history."},
     {"Replication", "master_replid2", METRIC_TEXT, .write = write_parent_history,
      .help = "The history that it branched from."},

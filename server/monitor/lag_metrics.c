@@ -1,23 +1,17 @@
-#include "server/node/lag.h"
+/* The metrics of how stale this node is, and how far behind its replicas are. */
+#include "server/monitor/replication_info.h"
 
-#include "server/node/node.h"
-
-int64_t lag_fresh_until_ms(const node *node) {
-    int64_t bound_ms = node->settings->replication.max_staleness_ms;
-    if (!bound_ms || !node->role.receiver) return NEVER;
-    if (!node->stream->freshness.vouched_us) return 0;
-    return (node->clock.now.us - repl_stream_staleness_us(node->stream)) / 1000 + bound_ms;
-}
+#include "replication/failover/failover.h"
 
 static int64_t read_staleness(const void *module) {
-    return repl_stream_staleness_us(((const node *)module)->stream) / 1000;
+    return repl_stream_staleness_us(((const failover *)module)->stream) / 1000;
 }
 
 typedef void replica_sampler(series *series, const char *const *labels, const replica_status *replica);
 
-static void sample_replicas(const node *node, series *series, replica_sampler *sample) {
+static void sample_replicas(const failover *failover, series *series, replica_sampler *sample) {
     buffer statuses = {0};
-    replica_registry_list(node->stream, &statuses);
+    replica_registry_list(failover->stream, &statuses);
     for (size_t i = 0; i < BUFFER_COUNT(&statuses, replica_status); i++) {
         const replica_status *replica = &BUFFER_ITEMS(&statuses, replica_status)[i];
         sample(series, LABEL_VALUES(replica->name, replica->via), replica);
@@ -47,17 +41,17 @@ static void sample_delays(series *series, const char *const *labels, const repli
 static void collect_delays(const void *module, series *series) { sample_replicas(module, series, sample_delays); }
 
 static void collect_peaks(const void *module, series *series) {
-    series_add_histogram(series, NULL, &((const node *)module)->stream->staleness_peaks_us);
+    series_add_histogram(series, NULL, &((const failover *)module)->stream->staleness_peaks_us);
 }
 
 #define PER_REPLICA(name, collector)                                                                                   \
     "Replication", NULL, METRIC_FAMILY, .series = (name), .labels = "replica,via", .collect = (collector)
 
 const metric lag_metrics[] = {
-    {"Replication", "staleness_ms", METRIC_GAUGE, .applies = role_is_replica, .read = read_staleness,
+    {"Replication", "staleness_ms", METRIC_GAUGE, .applies = applies_to_replica, .read = read_staleness,
      .series = "staleness_seconds", .per_unit = 1000,
      .help = "On a replica: the age of the newest state that it can vouch for."},
-    {"Replication", NULL, METRIC_FAMILY, .applies = role_is_replica, .series = "staleness_peak_seconds",
+    {"Replication", NULL, METRIC_FAMILY, .applies = applies_to_replica, .series = "staleness_peak_seconds",
      .collect = collect_peaks, .bounds_us = DELAY_BOUNDS_US,
      .help = "On a replica: its staleness each time that news came from the primary."},
     {PER_REPLICA("replica_lag_seconds", collect_lag), .per_unit = 1000000,

@@ -1,4 +1,4 @@
-#include "server/node/routes.h"
+#include "server/daemon/routes.h"
 
 #include "server/monitor/exposition.h"
 #include "server/monitor/page_files.h"
@@ -21,30 +21,19 @@ static bool fill_health(const node *node, buffer *body) {
     return true;
 }
 
-/* Why a read would not be answered now, or NULL. */
-static const char *obstacle(const node *node) {
-    const dispatcher *dispatcher = node->dispatcher;
-    if (node->is_stopping) return "stopping";
-    if (dispatcher->is_loading) return "loading";
-    if (dispatcher->is_busy) return "busy in a script";
-    if (dispatcher->is_primary_down) return "the link to the primary is down";
-    if (dispatcher_is_stale(dispatcher)) return "staler than replica-max-staleness-ms";
-    return NULL;
-}
-
 static bool fill_readiness(const node *node, buffer *body) {
-    const char *reason = obstacle(node);
+    const char *reason = node->shutdown.is_stopping ? "stopping" : availability_read_problem(&node->availability);
     buffer_print(body, "%s\n", reason ? reason : "ready");
     return !reason;
 }
 
 static bool fill_lag(const node *node, buffer *body) {
-    page_write(node, LAG_HISTORY_SECONDS, body);
+    lag_page_write(&node->page, settings_port(node->settings, false), LAG_HISTORY_SECONDS, body);
     return true;
 }
 
 static bool fill_recent_lag(const node *node, buffer *body) {
-    page_write(node, RECENT_SECONDS, body);
+    lag_page_write(&node->page, settings_port(node->settings, false), RECENT_SECONDS, body);
     return true;
 }
 

@@ -10,17 +10,30 @@
  *     lags      name (empty for the node's own staleness), first second, each second's highest lag in ms or nothing */
 #pragma once
 
+#include "replication/failover/failover.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/monitor/lag_history.h"
 
-struct node;
+typedef struct lag_page_host {
+    const failover *failover;
+    const dispatcher *dispatcher; /* for its count of commands, and its store */
+    const char *run_id;
+} lag_page_host;
 
 typedef struct lag_page {
+    lag_page_host host;
     lag_history history;
     int64_t sample_due_ms;
 } lag_page;
 
-/* Keeps the history while `http-port` is set. Returns when the next sample is due, on the local clock. */
-int64_t page_sample(struct node *node);
+static inline lag_page lag_page_make(lag_page_host host, meter *meter) {
+    return (lag_page){host, lag_history_make(meter)};
+}
 
-/* The present, and so many seconds of the history. */
-void page_write(const struct node *node, int64_t seconds, buffer *text);
+static inline void lag_page_free(lag_page *page) { lag_history_free(&page->history); }
+
+/* Keeps the history only while the page is served. Returns when the next sample is due, on the local clock. */
+int64_t lag_page_sample(lag_page *page, bool is_served);
+
+/* The present, and so many seconds of the history. `port` is the one that clients use. */
+void lag_page_write(const lag_page *page, int port, int64_t seconds, buffer *text);

@@ -1,0 +1,76 @@
+#include "replication/handshake.h"
+
+#include "proto/reply.h"
+
+enum { REPLY_LIMIT_BYTES = 4 * KIB };
+
+static void queue_command(receiver *receiver, const slice *words, size_t count) {
+    reply request = {receiver->link.output, 2};
+    reply_array(&request, count);
+    for (size_t i = 0; i < count; i++) reply_bulk(&request, words[i]);
+    receiver->link.output = request.bytes;
+    receiver->awaited_replies++;
+}
+
+void handshake_begin(receiver *receiver, transport *transport, int port) {
+    const replication_host *host = &receiver->stream->host;
+    link_open(&receiver->link, transport, DOWN_FRAME_LIMIT_BYTES, host->meter);
+    receiver->state = UPGRADING;
+    receiver->port = port;
+    receiver->awaited_replies = 0;
+    receiver->heard_ms = host->clock->local_ms;
+    slice user = buffer_slice(&host->options->user), password = buffer_slice(&host->options->password);
+    if (user.length)
+        queue_command(receiver, (slice[]){SLICE("AUTH"), user, password}, 3);
+    else if (password.length)
+        queue_command(receiver, (slice[]){SLICE("AUTH"), password}, 2);
+    queue_command(receiver, &SLICE("REPLICATE"), 1);
+}
+
+void handshake_say_hello(receiver *receiver) {
+    const repl_stream *stream = receiver->stream;
+    const replication_options *options = stream->host.options;
+    Wire__History position = lineage_describe(&stream->lineage, 0, repl_stream_offset(stream));
+    position.term = repl_stream_position(stream).term;
+    voter_set_message voter_set;
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.id = stream->vote_state.id;
+    hello.voted_term = stream->vote_state.voted_term;
+    hello.voter_set = voter_set_describe(&stream->vote_state.voter_set, &voter_set);
+    hello.may_seed_primary = stream->vote_state.may_seed_primary;
+    hello.feature_level = stream->feature_level;
+    hello.version = PROTOCOL_VERSION;
+    hello.history = stream->host.dataset->is_whole && (receiver->has_followed || position.end) ? &position : NULL;
+    hello.stamp_us = stream->host.clock->local_us;
+    if (options->announced_host.length) hello.host = options->announced_host.data;
+    hello.port = (uint32_t)(options->announced_port ? options->announced_port : receiver->port);
+    hello.databases = (uint32_t)stream->host.dataset->operations->size(stream->host.dataset).databases;
+    receiver_queue(receiver, (Wire__Up)UP(HELLO, hello, &hello));
+    receiver->state = AWAITING_WELCOME;
+}
+
+/* A primary that has no password objects to AUTH with a plain ERR, and still takes the replica. */
+void handshake_take_replies(receiver *receiver) {
+    while (receiver->state == UPGRADING) {
+        slice unread = link_unread(&receiver->link);
+        const char *end = memmem(unread.data, unread.length, "\r\n", 2);
+        if (!end) {
+            if (unread.length > REPLY_LIMIT_BYTES) receiver_disconnect(receiver, "it does not answer as Lapse does");
+            return;
+        }
+        slice line = {unread.data, (size_t)(end - unread.data)};
+        receiver->link.taken += line.length + 2;
+        bool is_last = --receiver->awaited_replies == 0;
+        if (slice_equals(line, SLICE("+OK"))) {
+            if (is_last) receiver->state = ELECTING;
+            if (is_last && receiver->source != FROM_VOTER) handshake_say_hello(receiver);
+        } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
+            char reason[sizeof receiver->problem];
+            /* A server that does not know AUTH quotes its arguments. */
+            const char *quote = is_last ? NULL : memchr(line.data, '\'', line.length);
+            if (quote) line.length = (size_t)(quote - line.data);
+            snprintf(reason, sizeof reason, "it answered %.*s", SLICE_QUOTE(line));
+            receiver_disconnect(receiver, reason);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+/* How a receiver opens a link. It sends AUTH and REPLICATE as any client would, and once those have been answered the
+ * connection carries frames. A replica's first frame is its hello, which says how far it is. */
+#pragma once
+
+#include "replication/receiver.h"
+
+/* `port` is the one that this node listens on. */
+void handshake_begin(receiver *receiver, transport *transport, int port);
+
+/* Reads the answers to the two commands. It may disconnect the receiver. */
+void handshake_take_replies(receiver *receiver);
+
+/* Asks for the other end's stream. A replica does so by itself, and a candidate when it has to catch up. */
+void handshake_say_hello(receiver *receiver);

@@ -1,0 +1,72 @@
+/* Whatever `hz` is, so that a peak is missed by no more than this. */
+#include "server/monitor/lag_page.h"
+
+enum { SAMPLE_PERIOD_MS = 100 };
+
+static const char *const link_names[] = {
+    [REPLICA_STREAMS] = "streaming", [REPLICA_SYNCS] = "syncing", [REPLICA_HAS_LEFT] = "disconnected"};
+
+static replica_state link_state(const receiver *receiver) {
+    if (receiver->state == FOLLOWING) return REPLICA_STREAMS;
+    return receiver->state == LOADING_SNAPSHOT ? REPLICA_SYNCS : REPLICA_HAS_LEFT;
+}
+
+static void take_sample(lag_page *page) {
+    const failover *failover = page->host.failover;
+    const store_counters *counters = &page->host.dispatcher->store->counters;
+    const receiver *receiver = failover->receiver;
+    buffer replicas = {0};
+    replica_registry_list(failover->stream, &replicas);
+    lag_sample sample = {
+        .ms = failover->clock->local_ms,
+        .is_primary = !receiver,
+        .history_id = !receiver || receiver->state == FOLLOWING ? failover->stream->lineage.histories[0].id : NULL,
+        .staleness_us = repl_stream_staleness_us(failover->stream),
+        .replicas = &replicas,
+        .figures = {page->host.dispatcher->store->used.bytes, page->host.dispatcher->commands_run, counters->hits,
+                    counters->misses, counters->expired_active + counters->expired_lazy + counters->expired_reported,
+                    counters->evicted},
+    };
+    lag_history_add(&page->history, &sample);
+    buffer_free(&replicas);
+}
+
+int64_t lag_page_sample(lag_page *page, bool is_served) {
+    int64_t now_ms = page->host.failover->clock->local_ms;
+    if (!is_served) {
+        if (page->sample_due_ms) lag_history_free(&page->history);
+        page->sample_due_ms = 0;
+        return NEVER;
+    }
+    if (now_ms >= page->sample_due_ms) {
+        take_sample(page);
+        page->sample_due_ms = now_ms + SAMPLE_PERIOD_MS;
+    }
+    return page->sample_due_ms;
+}
+
+static void write_replicas(const repl_stream *stream, buffer *text) {
+    buffer replicas = {0};
+    replica_registry_list(stream, &replicas);
+    for (size_t i = 0; i < BUFFER_COUNT(&replicas, replica_status); i++) {
+        const replica_status *each = &BUFFER_ITEMS(&replicas, replica_status)[i];
+        buffer_print(text, "replica\t%s\t%s\t%s\t%" PRId64 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu64 "\n",
+                     each->name, each->via, link_names[each->state], each->lag_us / 1000, each->behind_bytes,
+                     each->sync_percent, each->resumes, each->full_syncs);
+    }
+    buffer_free(&replicas);
+}
+
+void lag_page_write(const lag_page *page, int port, int64_t seconds, buffer *text) {
+    const failover *failover = page->host.failover;
+    int64_t now_ms = failover->clock->local_ms;
+    buffer_print(text, "node\t%s\t%" PRId64 "\t%d\t%" PRIu64 "\t%" PRId64 "\n", page->host.run_id, now_ms, port,
+                 failover->stream->lineage.histories[0].term,
+                 page->host.dispatcher->store->host.options->maxmemory_bytes);
+    if (!failover->has_started) buffer_append(text, SLICE("starting\n"));
+    if (failover->receiver)
+        buffer_print(text, "follows\t%s\t%s\t%" PRId64 "\n", endpoint_named(&failover->primary).text,
+                     link_names[link_state(failover->receiver)], repl_stream_staleness_us(failover->stream) / 1000);
+    write_replicas(failover->stream, text);
+    lag_history_write(&page->history, now_ms / 1000 - seconds + 1, now_ms, text);
+}

@@ -1,0 +1,84 @@
+#include "server/node/availability.h"
+
+#include "replication/feature_level.h"
+
+static const availability *availability_of(const availability_hooks *hooks) {
+    return CONTAINER_OF(hooks, availability, hooks);
+}
+
+static const char *write_refusal(const availability *availability) {
+    const failover *failover = availability->failover;
+    if (role_applies_records(failover->role)) return "READONLY You can't write against a read only replica.";
+    if (*availability->persist->refusal) return availability->persist->refusal;
+    if (availability->lacks_good_replicas) return "NOREPLICAS Not enough good replicas to write.";
+    if (failover->membership.lacks_quorum)
+        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
+    return NULL;
+}
+
+static bool is_primary_down(const failover *failover) {
+    return failover->receiver && failover->receiver->state != FOLLOWING &&
+           !failover->stream->host.options->serves_stale_data;
+}
+
+/* The store's time stands still in a script or transaction, so those are judged by their start. */
+static bool is_too_stale(const availability *availability) {
+    const failover *failover = availability->failover;
+    int64_t bound_ms = failover->stream->host.options->max_staleness_ms;
+    if (!bound_ms || failover->role != ROLE_REPLICA) return false;
+    if (!failover->stream->freshness.vouched_us) return true;
+    int64_t fresh_at_ms = (failover->clock->now.us - repl_stream_staleness_us(failover->stream)) / 1000;
+    return availability->dispatcher->store->now->ms > fresh_at_ms + bound_ms;
+}
+
+static const char *refusal(const availability_hooks *hooks, unsigned flags) {
+    const availability *availability = availability_of(hooks);
+    const failover *failover = availability->failover;
+    const char *error = flags & WRITES ? write_refusal(availability) : NULL;
+    if (error || failover->role == ROLE_LEADER) return error;
+    if (!(flags & WHILE_LOADING) && failover_is_loading(failover))
+        return "LOADING Redis is loading the dataset in memory";
+    if (!(flags & WHILE_LOADING) && is_primary_down(failover))
+        return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
+    if (flags & (READS | RUNS_SCRIPT) && is_too_stale(availability))
+        return "MASTERDOWN This replica is staler than replica-max-staleness-ms allows.";
+    return NULL;
+}
+
+static bool is_loading(const availability_hooks *hooks) {
+    return failover_is_loading(availability_of(hooks)->failover);
+}
+
+static const char *feature_refusal(availability_hooks *hooks, unsigned level) {
+    availability *availability = CONTAINER_OF(hooks, struct availability, hooks);
+    const repl_stream *stream = availability->failover->stream;
+    char name[REPLICA_NAME_BYTES];
+    if (level <= stream->data_level || !feature_level_find_older(stream, level, name)) return NULL;
+    snprintf(availability->error, sizeof availability->error,
+             "ERR The node at %s runs an older release of Lapse, which could not apply this command. Upgrade it first",
+             name);
+    return availability->error;
+}
+
+static void note_feature(availability_hooks *hooks, unsigned level) {
+    feature_level_raise_data(availability_of(hooks)->failover->stream, level);
+}
+
+availability availability_make(const failover *failover, const persist *persist, const dispatcher *dispatcher) {
+    return (availability){{refusal, is_loading, feature_refusal, note_feature}, failover, persist, dispatcher};
+}
+
+/* A transaction is judged by its start, even if it sets these options itself. */
+void availability_count_replicas(availability *availability) {
+    const repl_stream *stream = availability->failover->stream;
+    if (availability->dispatcher->store->journal.group_depth) return;
+    availability->lacks_good_replicas = repl_stream_requires_good_replicas(stream) &&
+                                        repl_stream_count_good_replicas(stream) < stream->host.options->min_replicas;
+}
+
+const char *availability_read_problem(const availability *availability) {
+    if (failover_is_loading(availability->failover)) return "loading";
+    if (dispatcher_is_busy(availability->dispatcher)) return "busy in a script";
+    if (is_primary_down(availability->failover)) return "the link to the primary is down";
+    return is_too_stale(availability) ? "staler than replica-max-staleness-ms" : NULL;
+}

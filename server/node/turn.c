@@ -1,0 +1,79 @@
+/* One turn of a node: the order in which its modules run. */
+#include "server/node/turn.h"
+
+/* How long the reply to a write may wait: for a disk or a slow voter, and if there is no second voter at all. */
+enum { DEFERRED_REPLY_LIMIT_MS = 10000, WITHOUT_QUORUM_LIMIT_MS = 2000 };
+
+/* The offset up to which writes may be acknowledged. */
+static uint64_t safe_offset(const node *node) {
+    uint64_t quorum_offset = membership_safe_offset(&node->failover);
+    return persist_holds_replies(node->persist) ? MIN(quorum_offset, persist_synced_offset(node->persist))
+                                                : quorum_offset;
+}
+
+/* No reply is released here, since this turn's writes may not be sealed yet. */
+void turn_prepare_commands(node *node) {
+    availability_count_replicas(&node->availability);
+    node->clients->deferred.safe_offset = safe_offset(node);
+}
+
+static void receive(node *node) {
+    failover_receive(&node->failover);
+    role_control_hold_commands(&node->role_control);
+    position_waits_serve(&node->position_waits);
+    replica_waits_serve(&node->replica_waits);
+}
+
+void turn_follow_startup(node *node) {
+    if (node->startup.recovery.state == LOAD_FAILED) shutdown_begin(&node->shutdown, STOP_WITHOUT_SAVING);
+    if (node->startup.recovery.state != LOAD_DONE) return;
+    startup_finish(&node->startup);
+    role_control_start(&node->role_control);
+    receive(node);
+}
+
+static int64_t starting_turn(node *node) {
+    if (!node->shutdown.is_stopping) {
+        startup_step(&node->startup);
+        turn_follow_startup(node);
+    }
+    if (!node->shutdown.is_stopping && !node->failover.has_started) clients_serve(node->clients);
+    clients_flush(node->clients);
+    return 0;
+}
+
+static int64_t run_background(node *node) {
+    if (node->shutdown.is_stopping) return node->clock.local_ms + 1;
+    int64_t sample_ms = lag_page_sample(&node->page, node->settings->process.http_port != 0);
+    int64_t background_ms = background_run(&node->background);
+    return MIN(sample_ms, background_ms);
+}
+
+static void release_replies(node *node) {
+    int64_t limit_ms = node->failover.membership.lacks_quorum ? WITHOUT_QUORUM_LIMIT_MS : DEFERRED_REPLY_LIMIT_MS;
+    deferred_replies_advance(node->clients, repl_stream_offset(node->stream), safe_offset(node), limit_ms);
+}
+
+/* Records go out before replies, so a replica has a head start on a client that reads its own write there. */
+int64_t node_turn(node *node) {
+    clock_watch_wall(&node->clock, !store_is_replica(node->store));
+    clock_tick(&node->clock);
+    allowance_share(&node->allowance);
+    if (!node->failover.has_started) return starting_turn(node);
+
+    receive(node);
+    turn_prepare_commands(node);
+    if (!node->shutdown.is_stopping) clients_serve(node->clients);
+    int64_t background_ms = run_background(node);
+    memory_report_note_peak(&node->memory);
+    buffers_review(node->clients);
+
+    int64_t links_ms = failover_send(&node->failover);
+    int64_t files_ms = persist_run(node->persist);
+    shutdown_watch(&node->shutdown);
+    release_replies(node);
+    node->has_new_link = false;
+    int64_t clients_ms = clients_flush(node->clients);
+    if (node->has_new_link) return 0;
+    return MAX(0, MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms)) - node->clock.local_ms);
+}
