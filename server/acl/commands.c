@@ -189,7 +189,8 @@ static void save(call *call) {
 enum { HARMLESS = NOT_IN_SCRIPT | WHILE_LOADING, MANAGING = HARMLESS | ADMIN };
 
 static const command subcommands[] = {
-    {"setuser", setuser, .arity = -3, .flags = MANAGING, .summary = "Make or change a user: by all rules, or none."},
+    {"setuser", setuser, .arity = -3, .flags = MANAGING, .secret_from = 2,
+     .summary = "Make or change a user: by all rules, or none."},
     {"getuser", getuser, .arity = 3, .flags = MANAGING, .summary = "Describe a user."},
     {"deluser", deluser, .arity = -3, .flags = MANAGING, .summary = "Delete users, and close their connections."},
     {"list", list, .arity = 2, .flags = MANAGING, .summary = "List the users with their rules."},
@@ -198,7 +199,8 @@ static const command subcommands[] = {
     {"cat", cat, .arity = -2, .flags = HARMLESS, .summary = "List the categories, or the commands in one."},
     {"genpass", genpass, .arity = -2, .flags = HARMLESS, .summary = "Make a random password."},
     {"log", acl_log_command, .arity = -2, .flags = MANAGING, .summary = "Get or empty the log of what was refused."},
-    {"dryrun", dryrun, .arity = -4, .flags = MANAGING, .summary = "Tell whether a user may make a request."},
+    {"dryrun", dryrun, .arity = -4, .flags = MANAGING, .secret_from = 4,
+     .summary = "Tell whether a user may make a request."},
     {"load", load, .arity = 2, .flags = MANAGING, .summary = "Replace all users with those of `aclfile`, or none."},
     {"save", save, .arity = 2, .flags = MANAGING, .summary = "Write the users to `aclfile`."},
     {0},
@@ -209,4 +211,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family acl_commands = {"server", rows};
+const command_family acl_commands = {GROUP_SERVER, rows};

@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "common/glob.h"
-#include "server/dispatch/traits.h"
 
 bool selector_is_unrestricted(const selector *selector) {
     for (size_t i = 0; i < BUFFER_COUNT(&selector->commands, grant); i++)
@@ -67,13 +66,11 @@ static size_t denied_key(const selector *selector, const known_command *known, c
 }
 
 static size_t denied_channel(const selector *selector, const known_command *known, const slice *args, size_t count) {
-    if (selector->has_all_channels || command_first_key(known->row)) return 0;
-    slice name = slice_of(known->name);
-    size_t end = name_is_among(name, "subscribe psubscribe ssubscribe") ? count
-                 : name_is_among(name, "publish spublish")              ? 2
-                                                                        : 0;
+    channel_arguments channels = known->row->channels;
+    if (selector->has_all_channels || channels == CHANNELS_NONE) return 0;
+    size_t end = channels == CHANNELS_FIRST ? 2 : count;
     for (size_t at = 1; at < end; at++)
-        if (!selector_allows_channel(selector, args[at], slice_is(name, "psubscribe"))) return at;
+        if (!selector_allows_channel(selector, args[at], channels == CHANNELS_PATTERNS)) return at;
     return 0;
 }
 

@@ -1,19 +1,15 @@
 /* Selectors from rules, and back. */
 #include <ctype.h>
 
+#include "common/word_list.h"
 #include "server/acl/selector.h"
 #include "server/dispatch/traits.h"
 #include "server/dispatch/unsupported.h"
 
 static const char syntax_error[] = "Syntax error", unknown_name[] = "Unknown command or category name in ACL";
 
-/* What only servers after Redis 7.2 have. A module's commands are known by the dot in their names. */
+/* Categories that only servers after Redis 7.2 have. */
 static const char later_categories[] = "array bloom cms cuckoo json search tdigest timeseries topk";
-static const char later_commands[] =
-    "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
-    "arring arscan arseek arset client|capa client|import-source clusterscan commandlog delex delifeq digest hgetdel "
-    "hotkeys increx msetex script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
-    "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
 
 static grant *grants_in(const buffer *list) { return BUFFER_ITEMS(list, grant); }
 
@@ -87,7 +83,7 @@ static const char *add_key_pattern(selector *selector, slice rule) {
     const char *tilde = memchr(rule.data, '~', rule.length);
     if (!tilde) return syntax_error;
     slice sign = {rule.data, (size_t)(tilde - rule.data)};
-    if (sign.length && !name_is_among(sign, "%r %w %rw %wr")) return syntax_error;
+    if (sign.length && !word_list_has("%r %w %rw %wr", sign)) return syntax_error;
     unsigned rights = slice_is(sign, "%r") ? MAY_READ : slice_is(sign, "%w") ? MAY_WRITE : MAY_READ | MAY_WRITE;
     slice pattern = slice_after(rule, sign.length + 1);
     return add_pattern(&selector->keys, pattern, rights);
@@ -115,7 +111,7 @@ static const char *resolve_command(dispatcher *dispatcher, slice name, grant *ru
     }
     if (bar && memchr(words[1].data, '|', words[1].length))
         return known && known->subcommands ? "Allowing first-arg of a subcommand is not supported" : unknown_name;
-    bool is_later = name_is_among(name, later_commands) || name_is_among(words[0], later_commands);
+    bool is_later = unsupported_is_later(name) || unsupported_is_later(words[0]);
     if (is_later || unsupported_error(words, count) || memchr(words[0].data, '.', words[0].length)) return NULL;
     if (!known || known->subcommands || !rule->allows) return unknown_name;
     rule->command = known;
@@ -146,7 +142,7 @@ static const char *add_command_rule(selector *selector, dispatcher *dispatcher, 
     grant rule = {.allows = allows};
     if (folded[0] == '@') {
         rule.category = category_named(slice_after(name, 1));
-        if (!rule.category && !name_is_among(slice_after(name, 1), later_categories)) return unknown_name;
+        if (!rule.category && !word_list_has(later_categories, slice_after(name, 1))) return unknown_name;
     } else {
         const char *problem = resolve_command(dispatcher, name, &rule);
         if (problem) return problem;
@@ -158,12 +154,12 @@ static const char *add_command_rule(selector *selector, dispatcher *dispatcher, 
 
 const char *selector_apply(selector *selector, dispatcher *dispatcher, slice rule) {
     if (!rule.length || !is_one_rule_word(rule)) return syntax_error;
-    if (name_is_among(rule, "allkeys ~* resetkeys"))
+    if (word_list_has("allkeys ~* resetkeys", rule))
         return start_over(&selector->keys, &selector->has_all_keys, !slice_is(rule, "resetkeys"));
-    if (name_is_among(rule, "allchannels &* resetchannels"))
+    if (word_list_has("allchannels &* resetchannels", rule))
         return start_over(&selector->channels, &selector->has_all_channels, !slice_is(rule, "resetchannels"));
-    if (name_is_among(rule, "allcommands +@all nocommands -@all"))
-        return start_over(&selector->commands, &selector->has_all_commands, name_is_among(rule, "allcommands +@all"));
+    if (word_list_has("allcommands +@all nocommands -@all", rule))
+        return start_over(&selector->commands, &selector->has_all_commands, word_list_has("allcommands +@all", rule));
     if (slice_is(rule, "alldbs")) return NULL; /* Valkey writes it */
     switch (rule.data[0]) {
     case '~':

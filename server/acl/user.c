@@ -3,7 +3,8 @@
 #include <openssl/crypto.h>
 
 #include "common/number.h"
-#include "server/dispatch/traits.h"
+#include "common/word_list.h"
+#include "server/dispatch/dispatcher.h"
 
 const char *user_name_problem(slice name) {
     if (!is_one_rule_word(name)) return "Usernames can't contain spaces or null characters";
@@ -121,12 +122,12 @@ static const char *apply_rule(user *user, rule_context context, slice rule) {
     if (!rule.length) return NULL;
     if (is_about_password(rule)) return change_password(user, rule.data[0], slice_after(rule, 1));
     if (rule.data[0] == '(') return apply_selector(user, context, (slice){rule.data + 1, rule.length - 2});
-    if (name_is_among(rule, "on off")) {
+    if (word_list_has("on off", rule)) {
         user->is_enabled = slice_is(rule, "on");
-    } else if (name_is_among(rule, "nopass resetpass")) {
+    } else if (word_list_has("nopass resetpass", rule)) {
         user->passwords.length = 0;
         user->takes_any_password = slice_is(rule, "nopass");
-    } else if (name_is_among(rule, "sanitize-payload skip-sanitize-payload")) {
+    } else if (word_list_has("sanitize-payload skip-sanitize-payload", rule)) {
         user->skips_sanitizing = !slice_is(rule, "sanitize-payload");
     } else if (slice_is(rule, "clearselectors")) {
         keep_selectors(user, 1);

@@ -126,8 +126,9 @@ static const command client_rows[] = {
 };
 
 static const command rows[] = {
-    {"client", .arity = -2, .subcommands = client_rows, .summary = "Inspect and control connections."},
+    {"client", .arity = -2, .flags = KEEPS_CACHING_CHOICE, .subcommands = client_rows,
+     .summary = "Inspect and control connections."},
     {0},
 };
 
-const command_family client_commands = {"connection", rows};
+const command_family client_commands = {GROUP_CONNECTION, rows};

@@ -111,12 +111,12 @@ static const command rows[] = {
     {"ping", ping, .arity = -1, .flags = FAST | WHILE_SUBSCRIBED, .summary = "Answer PONG, or with a message."},
     {"echo", echo, .arity = 2, .flags = FAST | WHILE_LOADING, .summary = "Answer with a message."},
     {"quit", quit, .arity = -1, .flags = ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED, .summary = "Close the connection."},
-    {"auth", auth, .arity = -2, .flags = ANY_TIME, .summary = "Become a user, by its password."},
-    {"hello", hello, .arity = -1, .flags = ANY_TIME,
+    {"auth", auth, .arity = -2, .flags = ANY_TIME, .secret_from = 1, .summary = "Become a user, by its password."},
+    {"hello", hello, .arity = -1, .flags = ANY_TIME, .is_secret = follows_auth_option,
      .summary = "Choose the protocol, and perhaps authenticate and name the connection."},
     {"reset", reset, .arity = 1, .flags = ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED,
      .summary = "Make the connection as good as new."},
     {0},
 };
 
-const command_family connection_commands = {"connection", rows};
+const command_family connection_commands = {GROUP_CONNECTION, rows};

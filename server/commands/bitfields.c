@@ -159,12 +159,23 @@ static size_t growth_bytes(const call *call) {
     return check_operations(call, &length) || !length ? 0 : string_growth_bytes(call, call->args[1], length);
 }
 
+/* A BITFIELD with nothing but GET and OVERFLOW only reads. */
+static unsigned bitfield_key_flags(const slice *args, size_t count) {
+    for (size_t at = 2; at < count;) {
+        size_t length = slice_is(args[at], "get") ? 3 : slice_is(args[at], "overflow") ? 2 : 0;
+        if (!length || at + length > count) return KEY_READ_AND_UPDATED;
+        at += length;
+    }
+    return KEY_READ;
+}
+
 static const command rows[] = {
-    {"bitfield", bitfield, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS | GROWS_TO_SIZE,
-     .growth_bytes = growth_bytes, .summary = "Get, set and increment integers of any width inside a string."},
+    {"bitfield", bitfield, .arity = -2, .keys = KEY_AT(1), .key_use = {.narrow = bitfield_key_flags},
+     .flags = WRITES | GROWS | GROWS_TO_SIZE, .growth_bytes = growth_bytes,
+     .summary = "Get, set and increment integers of any width inside a string."},
     {"bitfield_ro", bitfield, .arity = -2, .keys = KEY_AT(1), .flags = READS | FAST,
      .summary = "Get integers of any width from a string."},
     {0},
 };
 
-const command_family bitfield_commands = {"bitmap", rows};
+const command_family bitfield_commands = {GROUP_BITMAP, rows};

@@ -210,9 +210,9 @@ static const command rows[] = {
      .summary = "Count the set bits in a string, or in part of it."},
     {"bitpos", bitpos, .arity = -3, .keys = KEY_AT(1), .flags = READS,
      .summary = "Find the first set or clear bit of a string."},
-    {"bitop", bitop, .arity = -4, .keys = KEYS_FROM(2), .flags = WRITES | GROWS, .event = EVENT_SET,
-     .growth_bytes = bitop_growth_bytes, .summary = "Store the AND, OR, XOR or NOT of strings."},
+    {"bitop", bitop, .arity = -4, .keys = KEYS_FROM(2), .key_use = {KEY_REPLACED, KEY_READ}, .flags = WRITES | GROWS,
+     .event = EVENT_SET, .growth_bytes = bitop_growth_bytes, .summary = "Store the AND, OR, XOR or NOT of strings."},
     {0},
 };
 
-const command_family bitmap_commands = {"bitmap", rows};
+const command_family bitmap_commands = {GROUP_BITMAP, rows};

@@ -83,28 +83,29 @@ static void blmove(call *call) {
 static void brpoplpush(call *call) { move(call, true, false); }
 
 static const command list_rows[] = {
-    {"blpop", blpop, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .flags = WRITES | BLOCKS,
+    {"blpop", blpop, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .key_use = {KEY_POPPED}, .flags = WRITES | BLOCKS,
      .summary = "Wait for one of several lists, and pop its first element."},
-    {"brpop", brpop, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .flags = WRITES | BLOCKS,
+    {"brpop", brpop, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .key_use = {KEY_POPPED}, .flags = WRITES | BLOCKS,
      .summary = "Wait for one of several lists, and pop its last element."},
-    {"blmpop", blmpop, .arity = -5, .keys = KEYS_COUNTED_AT(2), .flags = WRITES | BLOCKS,
+    {"blmpop", blmpop, .arity = -5, .keys = KEYS_COUNTED_AT(2), .key_use = {KEY_POPPED}, .flags = WRITES | BLOCKS,
      .summary = "Wait for one of several lists, and pop elements from it."},
-    {"blmove", blmove, .arity = 6, .keys = KEYS_BETWEEN(1, 2), .flags = WRITES | GROWS | BLOCKS,
-     .summary = "Wait for a list, and move an element from it to another."},
-    {"brpoplpush", brpoplpush, .arity = 4, .keys = KEYS_BETWEEN(1, 2), .flags = WRITES | GROWS | BLOCKS,
+    {"blmove", blmove, .arity = 6, .keys = KEYS_BETWEEN(1, 2), .key_use = {KEY_POPPED, KEY_ADDED_TO},
+     .flags = WRITES | GROWS | BLOCKS, .summary = "Wait for a list, and move an element from it to another."},
+    {"brpoplpush", brpoplpush, .arity = 4, .keys = KEYS_BETWEEN(1, 2), .key_use = {KEY_POPPED, KEY_ADDED_TO},
+     .flags = WRITES | GROWS | BLOCKS,
      .summary = "Wait for a list, and move its last element to the start of another."},
     {0},
 };
 
 static const command sorted_set_rows[] = {
-    {"bzpopmin", bzpopmin, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .flags = WRITES | BLOCKS | FAST,
-     .summary = "Wait for one of several sorted sets, and pop its lowest member."},
-    {"bzpopmax", bzpopmax, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .flags = WRITES | BLOCKS | FAST,
-     .summary = "Wait for one of several sorted sets, and pop its highest member."},
-    {"bzmpop", bzmpop, .arity = -5, .keys = KEYS_COUNTED_AT(2), .flags = WRITES | BLOCKS,
+    {"bzpopmin", bzpopmin, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .key_use = {KEY_POPPED},
+     .flags = WRITES | BLOCKS | FAST, .summary = "Wait for one of several sorted sets, and pop its lowest member."},
+    {"bzpopmax", bzpopmax, .arity = -3, .keys = KEYS_BETWEEN(1, -2), .key_use = {KEY_POPPED},
+     .flags = WRITES | BLOCKS | FAST, .summary = "Wait for one of several sorted sets, and pop its highest member."},
+    {"bzmpop", bzmpop, .arity = -5, .keys = KEYS_COUNTED_AT(2), .key_use = {KEY_POPPED}, .flags = WRITES | BLOCKS,
      .summary = "Wait for one of several sorted sets, and pop members from it."},
     {0},
 };
 
-const command_family blocking_list_commands = {"list", list_rows};
-const command_family blocking_sorted_set_commands = {"sorted-set", sorted_set_rows};
+const command_family blocking_list_commands = {GROUP_LIST, list_rows};
+const command_family blocking_sorted_set_commands = {GROUP_SORTED_SET, sorted_set_rows};

@@ -6,9 +6,41 @@
 #include "server/commands/families.h"
 #include "server/dispatch/traits.h"
 
-static void reply_traits(reply *reply, traits traits) {
-    reply_set(reply, traits.count);
-    for (size_t i = 0; i < traits.count; i++) reply_status(reply, slice_of(traits.names[i]));
+/* Replies with a set of the names of the bits that are set. */
+static void reply_bit_names(reply *reply, unsigned bits, const char *const *names) {
+    reply_set(reply, (size_t)__builtin_popcount(bits));
+    for (; bits; bits >>= 1, names++)
+        if (bits & 1) reply_status(reply, slice_of(*names));
+}
+
+/* The row's flags, under Redis's names and in Redis's order. */
+static void reply_command_flags(reply *reply, const known_command *known) {
+    const command *row = known->row;
+    const struct {
+        const char *name;
+        bool applies;
+    } flags[] = {
+        {"write", row->flags & WRITES},
+        {"readonly", row->flags & READS},
+        {"denyoom", row->flags & GROWS},
+        {"admin", row->flags & ADMIN},
+        {"pubsub", row->run && known->family->group == GROUP_PUBSUB},
+        {"noscript", row->flags & NOT_IN_SCRIPT},
+        {"blocking", row->flags & BLOCKS},
+        {"loading", row->flags & WHILE_LOADING},
+        {"stale", row->flags & WHILE_LOADING},
+        {"fast", known->categories & ACL_FAST},
+        {"no_auth", row->flags & BEFORE_AUTH},
+        {"no_mandatory_keys", row->flags & RUNS_SCRIPT},
+        {"no_multi", row->flags & NOT_IN_MULTI},
+        {"movablekeys", row->keys.counted_at || row->flags & READS_UNNAMED_KEYS},
+        {"allow_busy", row->flags & WHILE_BUSY},
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(flags); i++) count += flags[i].applies;
+    reply_set(reply, count);
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        if (flags[i].applies) reply_status(reply, slice_of(flags[i].name));
 }
 
 /* One step of a key specification. Its `field_count` named integers follow. */
@@ -20,7 +52,7 @@ static void reply_step(reply *reply, const char *step, const char *type, size_t 
     reply_map(reply, field_count);
 }
 
-static void reply_key_flags(reply *reply, unsigned flags) { reply_traits(reply, traits_named(flags, key_flag_names)); }
+static void reply_key_flags(reply *reply, unsigned flags) { reply_bit_names(reply, flags, key_flag_names); }
 
 /* A key specification, up to the three fields that say how its keys are found. They cannot be without a position. */
 static void reply_specification(reply *reply, unsigned flags, int position, const char *type) {
@@ -42,14 +74,15 @@ static void reply_range(reply *reply, unsigned flags, int first, int last, int s
 static void reply_key_specifications(reply *reply, const known_command *known) {
     key_positions keys = known->row->keys;
     key_use use = known->key_use;
-    reply_set(reply, (size_t)(command_first_key(known->row) != 0) + (use.others != 0) + use.is_sort);
+    bool has_unnamed_keys = known->row->flags & READS_UNNAMED_KEYS;
+    reply_set(reply, (size_t)(command_first_key(known->row) != 0) + (use.others != 0) + has_unnamed_keys);
     if (keys.first) reply_range(reply, use.first, keys.first, use.others ? keys.first : keys.last, keys.step);
     if (keys.counted_at) {
         reply_specification(reply, use.others ? use.others : use.first, keys.counted_at, "keynum");
         reply_named_integer(reply, "keynumidx", 0);
         reply_named_integer(reply, "firstkey", 1);
         reply_named_integer(reply, "keystep", 1);
-    } else if (use.is_sort) {
+    } else if (has_unnamed_keys) {
         reply_specification(reply, use.first, 0, "unknown");
         if (use.others) reply_specification(reply, use.others, 0, "unknown");
     } else if (use.others) {
@@ -62,14 +95,17 @@ static void reply_info(reply *reply, const known_command *known) {
     reply_array(reply, 10);
     reply_text(reply, known->name);
     reply_integer(reply, row->arity);
-    reply_traits(reply, command_flags(known));
+    reply_command_flags(reply, known);
     reply_integer(reply, row->keys.first);
     reply_integer(reply, row->keys.last);
     reply_integer(reply, row->keys.step);
-    reply_traits(reply, traits_named(known->categories, category_names));
+    reply_bit_names(reply, known->categories, category_names);
     reply_set(reply, 0); /* tips, which are for clusters */
     reply_key_specifications(reply, known);
-    (known->subcommand_count ? reply_array : reply_set)(reply, known->subcommand_count);
+    if (known->subcommand_count)
+        reply_array(reply, known->subcommand_count);
+    else
+        reply_set(reply, 0);
     for (size_t i = 0; i < known->subcommand_count; i++) reply_info(reply, &known->subcommands[i]);
 }
 
@@ -78,7 +114,7 @@ static void reply_docs(reply *reply, const known_command *known) {
     reply_text(reply, known->name);
     reply_map(reply, known->subcommand_count ? 3 : 2);
     reply_named_text(reply, "summary", known->row->summary);
-    reply_named_text(reply, "group", known->family->name);
+    reply_named_text(reply, "group", command_group_of(known)->name);
     if (!known->subcommand_count) return;
     reply_text(reply, "subcommands");
     reply_map(reply, known->subcommand_count);
@@ -239,12 +275,12 @@ static const command subcommands[] = {
 };
 
 static const command rows[] = {
-    {"command", info, .arity = -1, .flags = WHILE_LOADING, .subcommands = subcommands,
+    {"command", info, .arity = -1, .flags = WHILE_LOADING, .subcommands = subcommands, .categories = ACL_CONNECTION,
      .summary = "Describe all commands."},
     {0},
 };
 
-const command_family catalogue_commands = {"server", rows};
+const command_family catalogue_commands = {GROUP_SERVER, rows};
 
 static void print_row(const known_command *known, buffer *text) {
     if (known->row->run) {
@@ -256,18 +292,19 @@ static void print_row(const known_command *known, buffer *text) {
     for (size_t i = 0; i < known->subcommand_count; i++) print_row(&known->subcommands[i], text);
 }
 
-/* Several families may share a name, and then a table. */
-static size_t next_in_group(const dispatcher *dispatcher, const char *group, size_t index) {
-    while (index < dispatcher->command_count && strcmp(dispatcher->commands[index].family->name, group) != 0) index++;
+/* The page has a table for each group, which may hold several families. */
+static size_t next_in_group(const dispatcher *dispatcher, command_group group, size_t index) {
+    while (index < dispatcher->command_count && dispatcher->commands[index].family->group != group) index++;
     return index;
 }
 
 void commands_print_reference(const dispatcher *dispatcher, buffer *text) {
     for (size_t first = 0; first < dispatcher->command_count; first++) {
-        const char *group = dispatcher->commands[first].family->name;
+        command_group group = dispatcher->commands[first].family->group;
+        const char *name = command_groups[group].name;
         if (next_in_group(dispatcher, group, 0) != first) continue;
-        buffer_print(text, "%s## %c%s\n\n| Command | Summary |\n|---|---|\n", first ? "\n" : "", toupper(*group),
-                     group + 1);
+        buffer_print(text, "%s## %c%s\n\n| Command | Summary |\n|---|---|\n", first ? "\n" : "", toupper(*name),
+                     name + 1);
         for (size_t i = first; i < dispatcher->command_count; i = next_in_group(dispatcher, group, i + 1))
             print_row(&dispatcher->commands[i], text);
     }

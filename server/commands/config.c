@@ -49,12 +49,16 @@ static void resetstat(call *call) {
     reply_ok(call->reply);
 }
 
+static bool is_secret_value(const call *call, size_t index) {
+    return index > 2 && config_is_secret(call->context, call->args[index - 1]);
+}
+
 static const command subcommands[] = {
     {"get", get, .arity = -3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Get the options that match the patterns."},
     {"rewrite", rewrite, .arity = 2, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Write the running options to the configuration file."},
-    {"set", set, .arity = -4, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+    {"set", set, .arity = -4, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING, .is_secret = is_secret_value,
      .summary = "Set options: all of them, or none."},
     {"resetstat", resetstat, .arity = 2, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "Set the counters of INFO to zero."},
@@ -66,4 +70,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family config_commands = {"server", rows};
+const command_family config_commands = {GROUP_SERVER, rows};

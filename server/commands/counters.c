@@ -67,4 +67,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family counter_commands = {"string", rows};
+const command_family counter_commands = {GROUP_STRING, rows};

@@ -58,11 +58,14 @@ static void current_time(call *call) {
 }
 
 static const command server_rows[] = {
-    {"swapdb", swapdb, .arity = 3, .flags = WRITES | FAST, .summary = "Exchange the contents of two databases."},
-    {"dbsize", dbsize, .arity = 1, .flags = READS | FAST,
+    {"swapdb", swapdb, .arity = 3, .flags = WRITES | FAST, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
+     .summary = "Exchange the contents of two databases."},
+    {"dbsize", dbsize, .arity = 1, .flags = READS | FAST, .categories = ACL_KEYSPACE,
      .summary = "Count the keys held, with dead ones that are not yet reclaimed."},
-    {"flushdb", flushdb, .arity = -1, .flags = WRITES, .summary = "Delete all keys of the selected database."},
-    {"flushall", flushall, .arity = -1, .flags = WRITES, .summary = "Delete all keys of all databases."},
+    {"flushdb", flushdb, .arity = -1, .flags = WRITES, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
+     .summary = "Delete all keys of the selected database."},
+    {"flushall", flushall, .arity = -1, .flags = WRITES, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
+     .summary = "Delete all keys of all databases."},
     {"time", current_time, .arity = 1, .flags = FAST | WHILE_LOADING,
      .summary = "Get the Unix time, by the primary's clock."},
     {0},
@@ -74,5 +77,5 @@ static const command connection_rows[] = {
     {0},
 };
 
-const command_family database_commands = {"server", server_rows};
-const command_family select_commands = {"connection", connection_rows};
+const command_family database_commands = {GROUP_SERVER, server_rows};
+const command_family select_commands = {GROUP_CONNECTION, connection_rows};

@@ -144,26 +144,27 @@ static void hscan(call *call) { members_scan(call, TYPE_HASH); }
 static void hrandfield(call *call) { members_random(call, TYPE_HASH); }
 
 static const command rows[] = {
-    {"hset", hset, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HSET,
-     .summary = "Set fields of a hash."},
-    {"hmset", hmset, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HSET,
-     .summary = "The same as HSET, but it answers OK."},
-    {"hsetnx", hsetnx, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HSET,
-     .summary = "Set a field unless it exists."},
+    {"hset", hset, .arity = -4, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_HSET, .summary = "Set fields of a hash."},
+    {"hmset", hmset, .arity = -4, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_HSET, .summary = "The same as HSET, but it answers OK."},
+    {"hsetnx", hsetnx, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_HSET, .summary = "Set a field unless it exists."},
     {"hincrby", hincrby, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_HINCRBY,
      .summary = "Add to a field that holds an integer."},
     {"hincrbyfloat", hincrbyfloat, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
      .event = EVENT_HINCRBYFLOAT, .summary = "Add to a field that holds a decimal number."},
-    {"hdel", hdel, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .event = EVENT_HDEL,
-     .summary = "Remove fields from a hash."},
+    {"hdel", hdel, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES | FAST,
+     .event = EVENT_HDEL, .summary = "Remove fields from a hash."},
     {"hget", hget, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a field's value."},
     {"hmget", hmget, .arity = -3, .keys = KEY_AT(1), .flags = READS | FAST,
      .summary = "Get the values of several fields."},
-    {"hexists", hexists, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST,
+    {"hexists", hexists, .arity = 3, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
      .summary = "Tell whether a field exists."},
-    {"hstrlen", hstrlen, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST,
+    {"hstrlen", hstrlen, .arity = 3, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
      .summary = "Get the length of a field's value."},
-    {"hlen", hlen, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Count a hash's fields."},
+    {"hlen", hlen, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
+     .summary = "Count a hash's fields."},
     {"hgetall", hgetall, .arity = 2, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get all fields of a hash, with their values."},
     {"hkeys", hkeys, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get the names of all fields."},
@@ -174,4 +175,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family hash_commands = {"hash", rows};
+const command_family hash_commands = {GROUP_HASH, rows};

@@ -158,13 +158,14 @@ static size_t pfmerge_growth_bytes(const call *call) {
 }
 
 static const command rows[] = {
-    {"pfadd", pfadd, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_PFADD,
-     .growth_bytes = pfadd_growth_bytes, .summary = "Add elements to a HyperLogLog."},
-    {"pfcount", pfcount, .arity = -2, .keys = KEYS_FROM(1), .flags = READS | MAY_REPLICATE,
-     .summary = "Estimate the number of distinct elements in HyperLogLogs."},
-    {"pfmerge", pfmerge, .arity = -2, .keys = KEYS_FROM(1), .flags = WRITES | GROWS | GROWS_TO_SIZE,
-     .event = EVENT_PFADD, .growth_bytes = pfmerge_growth_bytes, .summary = "Merge HyperLogLogs into the first."},
+    {"pfadd", pfadd, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_PFADD, .growth_bytes = pfadd_growth_bytes, .summary = "Add elements to a HyperLogLog."},
+    {"pfcount", pfcount, .arity = -2, .keys = KEYS_FROM(1), .key_use = {KEY_RW | KEY_ACCESS},
+     .flags = READS | MAY_REPLICATE, .summary = "Estimate the number of distinct elements in HyperLogLogs."},
+    {"pfmerge", pfmerge, .arity = -2, .keys = KEYS_FROM(1), .key_use = {KEY_ADDED_TO | KEY_ACCESS, KEY_READ},
+     .flags = WRITES | GROWS | GROWS_TO_SIZE, .event = EVENT_PFADD, .growth_bytes = pfmerge_growth_bytes,
+     .summary = "Merge HyperLogLogs into the first."},
     {0},
 };
 
-const command_family hyperloglog_commands = {"hyperloglog", rows};
+const command_family hyperloglog_commands = {GROUP_HYPERLOGLOG, rows};

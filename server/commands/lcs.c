@@ -163,4 +163,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family lcs_commands = {"string", rows};
+const command_family lcs_commands = {GROUP_STRING, rows};

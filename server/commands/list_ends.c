@@ -153,25 +153,27 @@ static void lmove(call *call) {
 static void rpoplpush(call *call) { move(call, true, false); }
 
 static const command rows[] = {
-    {"lpush", lpush, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_LPUSH,
-     .summary = "Add elements at the start of a list."},
-    {"rpush", rpush, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_RPUSH,
-     .summary = "Add elements at the end of a list."},
-    {"lpushx", lpushx, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_LPUSH,
-     .is_declined = first_key_is_absent, .summary = "Add elements at the start of a list, if it exists."},
-    {"rpushx", rpushx, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_RPUSH,
-     .is_declined = first_key_is_absent, .summary = "Add elements at the end of a list, if it exists."},
-    {"lpop", lpop, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"lpush", lpush, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_LPUSH, .summary = "Add elements at the start of a list."},
+    {"rpush", rpush, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_RPUSH, .summary = "Add elements at the end of a list."},
+    {"lpushx", lpushx, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_LPUSH, .is_declined = first_key_is_absent,
+     .summary = "Add elements at the start of a list, if it exists."},
+    {"rpushx", rpushx, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_RPUSH, .is_declined = first_key_is_absent,
+     .summary = "Add elements at the end of a list, if it exists."},
+    {"lpop", lpop, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES | FAST,
      .summary = "Remove and get the first elements of a list."},
-    {"rpop", rpop, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"rpop", rpop, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES | FAST,
      .summary = "Remove and get the last elements of a list."},
-    {"lmpop", lmpop, .arity = -4, .keys = KEYS_COUNTED_AT(1), .flags = WRITES,
+    {"lmpop", lmpop, .arity = -4, .keys = KEYS_COUNTED_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES,
      .summary = "Pop elements from the first of several lists that exists."},
-    {"lmove", lmove, .arity = 5, .keys = KEYS_BETWEEN(1, 2), .flags = WRITES | GROWS,
-     .summary = "Move an element from an end of one list to an end of another."},
-    {"rpoplpush", rpoplpush, .arity = 3, .keys = KEYS_BETWEEN(1, 2), .flags = WRITES | GROWS,
-     .summary = "Move the last element of one list to the start of another."},
+    {"lmove", lmove, .arity = 5, .keys = KEYS_BETWEEN(1, 2), .key_use = {KEY_POPPED, KEY_ADDED_TO},
+     .flags = WRITES | GROWS, .summary = "Move an element from an end of one list to an end of another."},
+    {"rpoplpush", rpoplpush, .arity = 3, .keys = KEYS_BETWEEN(1, 2), .key_use = {KEY_POPPED, KEY_ADDED_TO},
+     .flags = WRITES | GROWS, .summary = "Move the last element of one list to the start of another."},
     {0},
 };
 
-const command_family list_end_commands = {"list", rows};
+const command_family list_end_commands = {GROUP_LIST, rows};

@@ -195,21 +195,22 @@ static void lpos(call *call) {
 }
 
 static const command rows[] = {
-    {"llen", llen, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get the length of a list."},
+    {"llen", llen, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
+     .summary = "Get the length of a list."},
     {"lindex", lindex, .arity = 3, .keys = KEY_AT(1), .flags = READS, .summary = "Get the element at a position."},
-    {"lset", lset, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_LSET,
-     .is_declined = first_key_is_absent, .summary = "Replace the element at a position."},
+    {"lset", lset, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | GROWS,
+     .event = EVENT_LSET, .is_declined = first_key_is_absent, .summary = "Replace the element at a position."},
     {"lrange", lrange, .arity = 4, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get the elements between two positions."},
-    {"ltrim", ltrim, .arity = 4, .keys = KEY_AT(1), .flags = WRITES, .event = EVENT_LTRIM,
-     .summary = "Keep only the elements between two positions."},
-    {"linsert", linsert, .arity = 5, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_LINSERT,
-     .is_declined = first_key_is_absent, .summary = "Add an element before or after another."},
-    {"lrem", lrem, .arity = 4, .keys = KEY_AT(1), .flags = WRITES, .event = EVENT_LREM,
+    {"ltrim", ltrim, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES,
+     .event = EVENT_LTRIM, .summary = "Keep only the elements between two positions."},
+    {"linsert", linsert, .arity = 5, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS,
+     .event = EVENT_LINSERT, .is_declined = first_key_is_absent, .summary = "Add an element before or after another."},
+    {"lrem", lrem, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES, .event = EVENT_LREM,
      .summary = "Remove elements that equal a value."},
     {"lpos", lpos, .arity = -3, .keys = KEY_AT(1), .flags = READS,
      .summary = "Find the positions of elements that equal a value."},
     {0},
 };
 
-const command_family list_commands = {"list", rows};
+const command_family list_commands = {GROUP_LIST, rows};

@@ -180,13 +180,16 @@ static const command rows[] = {
      .summary = "Get the members that only the first of the sets has."},
     {"sintercard", sintercard, .arity = -3, .keys = KEYS_COUNTED_AT(1), .flags = READS,
      .summary = "Count the members that are in all of the sets."},
-    {"sinterstore", sinterstore, .arity = -3, .keys = KEYS_FROM(1), .flags = WRITES | GROWS, .event = EVENT_SINTERSTORE,
-     .growth_bytes = intersection_bytes, .summary = "Store the result of SINTER."},
-    {"sunionstore", sunionstore, .arity = -3, .keys = KEYS_FROM(1), .flags = WRITES | GROWS, .event = EVENT_SUNIONSTORE,
-     .growth_bytes = union_bytes, .summary = "Store the result of SUNION."},
-    {"sdiffstore", sdiffstore, .arity = -3, .keys = KEYS_FROM(1), .flags = WRITES | GROWS, .event = EVENT_SDIFFSTORE,
-     .growth_bytes = difference_bytes, .summary = "Store the result of SDIFF."},
+    {"sinterstore", sinterstore, .arity = -3, .keys = KEYS_FROM(1), .key_use = {KEY_UPDATED, KEY_READ},
+     .flags = WRITES | GROWS, .event = EVENT_SINTERSTORE, .growth_bytes = intersection_bytes,
+     .summary = "Store the result of SINTER."},
+    {"sunionstore", sunionstore, .arity = -3, .keys = KEYS_FROM(1), .key_use = {KEY_REPLACED, KEY_READ},
+     .flags = WRITES | GROWS, .event = EVENT_SUNIONSTORE, .growth_bytes = union_bytes,
+     .summary = "Store the result of SUNION."},
+    {"sdiffstore", sdiffstore, .arity = -3, .keys = KEYS_FROM(1), .key_use = {KEY_REPLACED, KEY_READ},
+     .flags = WRITES | GROWS, .event = EVENT_SDIFFSTORE, .growth_bytes = difference_bytes,
+     .summary = "Store the result of SDIFF."},
     {0},
 };
 
-const command_family set_algebra_commands = {"set", rows};
+const command_family set_algebra_commands = {GROUP_SET, rows};

@@ -110,20 +110,21 @@ static void sscan(call *call) { members_scan(call, TYPE_SET); }
 static void srandmember(call *call) { members_random(call, TYPE_SET); }
 
 static const command rows[] = {
-    {"sadd", sadd, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SADD,
-     .summary = "Add members to a set."},
-    {"srem", srem, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .event = EVENT_SREM,
-     .summary = "Remove members from a set."},
-    {"smove", smove, .arity = 4, .keys = KEYS_BETWEEN(1, 2), .flags = WRITES | FAST, .event = EVENT_SREM,
-     .summary = "Move a member from one set to another."},
-    {"spop", spop, .arity = -2, .keys = KEY_AT(1), .flags = WRITES, .event = EVENT_SPOP,
-     .summary = "Remove random members, and get them."},
+    {"sadd", sadd, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_SADD, .summary = "Add members to a set."},
+    {"srem", srem, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES | FAST,
+     .event = EVENT_SREM, .summary = "Remove members from a set."},
+    {"smove", smove, .arity = 4, .keys = KEYS_BETWEEN(1, 2), .key_use = {KEY_POPPED, KEY_ADDED_TO},
+     .flags = WRITES | FAST, .event = EVENT_SREM, .summary = "Move a member from one set to another."},
+    {"spop", spop, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES, .event = EVENT_SPOP,
+     .categories = ACL_FAST, .summary = "Remove random members, and get them."},
     {"smembers", smembers, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get all members of a set."},
-    {"sismember", sismember, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST,
+    {"sismember", sismember, .arity = 3, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
      .summary = "Tell whether a set has a member."},
     {"smismember", smismember, .arity = -3, .keys = KEY_AT(1), .flags = READS | FAST,
      .summary = "Tell which of several members a set has."},
-    {"scard", scard, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Count a set's members."},
+    {"scard", scard, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
+     .summary = "Count a set's members."},
     {"sscan", sscan, .arity = -3, .keys = KEY_AT(1), .flags = READS,
      .summary = "List a set's members, a few at a time."},
     {"srandmember", srandmember, .arity = -2, .keys = KEY_AT(1), .flags = READS,
@@ -131,4 +132,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family set_commands = {"set", rows};
+const command_family set_commands = {GROUP_SET, rows};

@@ -248,13 +248,31 @@ static size_t sort_growth_bytes(const call *real) {
     return sorting.stored_bytes ? sorting.stored_bytes + memory_footprint(sorting.target->length) : 0;
 }
 
+/* The position of the key after the last STORE, or 0. */
+static size_t find_store_key(const slice *args, size_t count) {
+    size_t target = 0;
+    for (size_t at = 2; at + 1 < count; at++) {
+        if (slice_is(args[at], "store"))
+            target = ++at;
+        else if (slice_is(args[at], "limit"))
+            at += 2;
+        else if (slice_is(args[at], "by") || slice_is(args[at], "get"))
+            at++;
+    }
+    return target;
+}
+
+enum { SORT_CATEGORIES = ACL_SET | ACL_SORTEDSET | ACL_LIST | ACL_DANGEROUS };
+
 static const command rows[] = {
-    {"sort", sort, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_SORTSTORE,
-     .growth_bytes = sort_growth_bytes,
+    {"sort", sort, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_READ, KEY_REPLACED, .find_other = find_store_key},
+     .flags = WRITES | GROWS | READS_UNNAMED_KEYS, .event = EVENT_SORTSTORE, .growth_bytes = sort_growth_bytes,
+     .categories = SORT_CATEGORIES, .not_categories = ACL_KEYSPACE,
      .summary = "Sort a list, a set or a sorted set, by its members or by other keys, and get or store the result."},
-    {"sort_ro", sort, .arity = -2, .keys = KEY_AT(1), .flags = READS,
+    {"sort_ro", sort, .arity = -2, .keys = KEY_AT(1), .flags = READS | READS_UNNAMED_KEYS,
+     .categories = SORT_CATEGORIES, .not_categories = ACL_KEYSPACE,
      .summary = "The same as SORT without STORE, so that it works on a replica."},
     {0},
 };
 
-const command_family sort_commands = {"generic", rows};
+const command_family sort_commands = {GROUP_GENERIC, rows};

@@ -272,15 +272,16 @@ static const command rows[] = {
      .summary = "Get the members that are only in the first of several sorted sets."},
     {"zintercard", zintercard, .arity = -3, .keys = KEYS_COUNTED_AT(1), .flags = READS,
      .summary = "Count the members that are in all of several sorted sets."},
-    {"zunionstore", zunionstore, .arity = -4, .keys = TARGET_AND_SOURCES, .flags = WRITES | GROWS,
-     .event = EVENT_ZUNIONSTORE, .growth_bytes = union_growth_bytes, .summary = "Store the union of sorted sets."},
-    {"zinterstore", zinterstore, .arity = -4, .keys = TARGET_AND_SOURCES, .flags = WRITES | GROWS,
-     .event = EVENT_ZINTERSTORE, .growth_bytes = intersection_growth_bytes,
+    {"zunionstore", zunionstore, .arity = -4, .keys = TARGET_AND_SOURCES, .key_use = {KEY_REPLACED, KEY_READ},
+     .flags = WRITES | GROWS, .event = EVENT_ZUNIONSTORE, .growth_bytes = union_growth_bytes,
+     .summary = "Store the union of sorted sets."},
+    {"zinterstore", zinterstore, .arity = -4, .keys = TARGET_AND_SOURCES, .key_use = {KEY_REPLACED, KEY_READ},
+     .flags = WRITES | GROWS, .event = EVENT_ZINTERSTORE, .growth_bytes = intersection_growth_bytes,
      .summary = "Store the intersection of sorted sets."},
-    {"zdiffstore", zdiffstore, .arity = -4, .keys = TARGET_AND_SOURCES, .flags = WRITES | GROWS,
-     .event = EVENT_ZDIFFSTORE, .growth_bytes = difference_growth_bytes,
+    {"zdiffstore", zdiffstore, .arity = -4, .keys = TARGET_AND_SOURCES, .key_use = {KEY_REPLACED, KEY_READ},
+     .flags = WRITES | GROWS, .event = EVENT_ZDIFFSTORE, .growth_bytes = difference_growth_bytes,
      .summary = "Store the difference of sorted sets."},
     {0},
 };
 
-const command_family sorted_combining_commands = {"sorted-set", rows};
+const command_family sorted_combining_commands = {GROUP_SORTED_SET, rows};

@@ -68,13 +68,13 @@ static void zmpop(call *call) {
 }
 
 static const command rows[] = {
-    {"zpopmin", zpopmin, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"zpopmin", zpopmin, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES | FAST,
      .summary = "Remove and get the members with the lowest scores."},
-    {"zpopmax", zpopmax, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"zpopmax", zpopmax, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES | FAST,
      .summary = "Remove and get the members with the highest scores."},
-    {"zmpop", zmpop, .arity = -4, .keys = KEYS_COUNTED_AT(1), .flags = WRITES,
+    {"zmpop", zmpop, .arity = -4, .keys = KEYS_COUNTED_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES,
      .summary = "Pop members from the first of several sorted sets that exists."},
     {0},
 };
 
-const command_family sorted_pop_commands = {"sorted-set", rows};
+const command_family sorted_pop_commands = {GROUP_SORTED_SET, rows};

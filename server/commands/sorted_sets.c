@@ -158,13 +158,14 @@ static size_t zadd_growth_bytes(const call *call) {
 }
 
 static const command rows[] = {
-    {"zadd", zadd, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_ZADD,
-     .growth_bytes = zadd_growth_bytes, .summary = "Add members to a sorted set, or change their scores."},
+    {"zadd", zadd, .arity = -4, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_ZADD, .growth_bytes = zadd_growth_bytes,
+     .summary = "Add members to a sorted set, or change their scores."},
     {"zincrby", zincrby, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
      .summary = "Add to a member's score."},
-    {"zrem", zrem, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .event = EVENT_ZREM,
-     .summary = "Remove members from a sorted set."},
-    {"zcard", zcard, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST,
+    {"zrem", zrem, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES | FAST,
+     .event = EVENT_ZREM, .summary = "Remove members from a sorted set."},
+    {"zcard", zcard, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
      .summary = "Count the members of a sorted set."},
     {"zscore", zscore, .arity = 3, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a member's score."},
     {"zmscore", zmscore, .arity = -3, .keys = KEY_AT(1), .flags = READS | FAST,
@@ -180,4 +181,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family sorted_set_commands = {"sorted-set", rows};
+const command_family sorted_set_commands = {GROUP_SORTED_SET, rows};

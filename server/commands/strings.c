@@ -193,27 +193,37 @@ static void msetnx(call *call) {
     reply_integer(call->reply, all_absent);
 }
 
+/* Only with GET does SET reveal the old value. */
+static unsigned set_key_flags(const slice *args, size_t count) {
+    for (size_t at = 3; at < count; at++)
+        if (slice_is(args[at], "get")) return KEY_READ_AND_UPDATED;
+    return KEY_REPLACED;
+}
+
 static const command rows[] = {
     {"get", get, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a string."},
-    {"getdel", getdel, .arity = 2, .keys = KEY_AT(1), .flags = WRITES | FAST, .summary = "Get a string and delete it."},
+    {"getdel", getdel, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES | FAST,
+     .summary = "Get a string and delete it."},
     {"getex", getex, .arity = -2, .keys = KEY_AT(1), .flags = WRITES | FAST,
      .summary = "Get a string and set or remove its TTL."},
-    {"mget", mget, .arity = -2, .keys = KEYS_FROM(1), .flags = READS, .summary = "Get several strings."},
-    {"set", set, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
-     .is_declined = set_is_declined, .summary = "Set a string, optionally with a TTL or on a condition."},
-    {"setex", setex, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
-     .summary = "Set a string with a TTL in seconds."},
-    {"psetex", psetex, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST,
-     .summary = "Set a string with a TTL in milliseconds."},
+    {"mget", mget, .arity = -2, .keys = KEYS_FROM(1), .flags = READS, .categories = ACL_FAST,
+     .summary = "Get several strings."},
+    {"set", set, .arity = -3, .keys = KEY_AT(1), .key_use = {.narrow = set_key_flags}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_SET, .is_declined = set_is_declined, .not_categories = ACL_FAST,
+     .summary = "Set a string, optionally with a TTL or on a condition."},
+    {"setex", setex, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS | FAST,
+     .not_categories = ACL_FAST, .summary = "Set a string with a TTL in seconds."},
+    {"psetex", psetex, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS | FAST,
+     .not_categories = ACL_FAST, .summary = "Set a string with a TTL in milliseconds."},
     {"getset", getset, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
      .summary = "Set a string and get the old one."},
-    {"setnx", setnx, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_SET,
-     .summary = "Set a string unless the key exists."},
-    {"mset", mset, .arity = -3, .keys = KEYS_IN_PAIRS_FROM(1), .flags = WRITES | GROWS,
+    {"setnx", setnx, .arity = 3, .keys = KEY_AT(1), .key_use = {KEY_CREATED}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_SET, .summary = "Set a string unless the key exists."},
+    {"mset", mset, .arity = -3, .keys = KEYS_IN_PAIRS_FROM(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS,
      .summary = "Set several strings."},
-    {"msetnx", msetnx, .arity = -3, .keys = KEYS_IN_PAIRS_FROM(1), .flags = WRITES | GROWS,
+    {"msetnx", msetnx, .arity = -3, .keys = KEYS_IN_PAIRS_FROM(1), .key_use = {KEY_CREATED}, .flags = WRITES | GROWS,
      .summary = "Set several strings unless one of the keys exists."},
     {0},
 };
 
-const command_family string_commands = {"string", rows};
+const command_family string_commands = {GROUP_STRING, rows};

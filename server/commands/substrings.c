@@ -88,16 +88,16 @@ static size_t setrange_growth_bytes(const call *call) {
 }
 
 static const command rows[] = {
-    {"strlen", string_length, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST,
+    {"strlen", string_length, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
      .summary = "Get the length of a string."},
     {"getrange", getrange, .arity = 4, .keys = KEY_AT(1), .flags = READS, .summary = "Get part of a string."},
     {"substr", getrange, .arity = 4, .keys = KEY_AT(1), .flags = READS, .summary = "An older name for GETRANGE."},
-    {"append", append, .arity = 3, .keys = KEY_AT(1), .flags = WRITES | GROWS | FAST, .event = EVENT_APPEND,
-     .growth_bytes = append_growth_bytes, .summary = "Add bytes to the end of a string."},
-    {"setrange", setrange, .arity = 4, .keys = KEY_AT(1), .flags = WRITES | GROWS | GROWS_TO_SIZE,
-     .event = EVENT_SETRANGE, .growth_bytes = setrange_growth_bytes,
+    {"append", append, .arity = 3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
+     .event = EVENT_APPEND, .growth_bytes = append_growth_bytes, .summary = "Add bytes to the end of a string."},
+    {"setrange", setrange, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_UPDATED},
+     .flags = WRITES | GROWS | GROWS_TO_SIZE, .event = EVENT_SETRANGE, .growth_bytes = setrange_growth_bytes,
      .summary = "Write over part of a string, padding it with zeros."},
     {0},
 };
 
-const command_family substring_commands = {"string", rows};
+const command_family substring_commands = {GROUP_STRING, rows};

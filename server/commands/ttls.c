@@ -80,14 +80,16 @@ static void expiretime(call *call) { get_deadline(call, AT_UNIX_SECONDS); }
 static void pexpiretime(call *call) { get_deadline(call, AT_UNIX_MILLISECONDS); }
 
 static const command rows[] = {
-    {"expire", expire, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST, .summary = "Set a TTL in seconds."},
-    {"pexpire", pexpire, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"expire", expire, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | FAST,
+     .summary = "Set a TTL in seconds."},
+    {"pexpire", pexpire, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | FAST,
      .summary = "Set a TTL in milliseconds."},
-    {"expireat", expireat, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"expireat", expireat, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | FAST,
      .summary = "Set a deadline as a Unix time in seconds."},
-    {"pexpireat", pexpireat, .arity = -3, .keys = KEY_AT(1), .flags = WRITES | FAST,
+    {"pexpireat", pexpireat, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | FAST,
      .summary = "Set a deadline as a Unix time in milliseconds."},
-    {"persist", persist, .arity = 2, .keys = KEY_AT(1), .flags = WRITES | FAST, .summary = "Remove a TTL."},
+    {"persist", persist, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | FAST,
+     .summary = "Remove a TTL."},
     {"ttl", ttl, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a TTL in seconds."},
     {"pttl", pttl, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST, .summary = "Get a TTL in milliseconds."},
     {"expiretime", expiretime, .arity = 2, .keys = KEY_AT(1), .flags = READS | FAST,
@@ -97,4 +99,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family ttl_commands = {"generic", rows};
+const command_family ttl_commands = {GROUP_GENERIC, rows};

@@ -98,6 +98,15 @@ bool call_reply_fits(call *call, size_t mark) {
 
 const char *call_name(const call *call) { return call->known->name; }
 
+bool call_argument_is_secret(const call *call, size_t index) {
+    const command *row = call->known->row;
+    return (row->secret_from && index >= row->secret_from) || (row->is_secret && row->is_secret(call, index));
+}
+
+bool follows_auth_option(const call *call, size_t index) {
+    return index > 1 && (slice_is(call->args[index - 1], "auth") || slice_is(call->args[index - 2], "auth"));
+}
+
 void call_syntax_error(call *call) { reply_error(call->reply, "ERR syntax error"); }
 
 void call_type_error(call *call) {

@@ -62,6 +62,12 @@ bool call_reply_fits(call *call, size_t mark);
 /* As errors name it: "get", or "client|list". */
 const char *call_name(const call *call);
 
+/* Whether MONITOR and the slow log must hide the argument at `index`. */
+bool call_argument_is_secret(const call *call, size_t index);
+
+/* For `is_secret` in the row of a command with the option `AUTH username password`. */
+bool follows_auth_option(const call *call, size_t index);
+
 void call_syntax_error(call *call);
 void call_type_error(call *call);
 void call_arity_error(call *call);

@@ -1,32 +1,64 @@
-/* One row per command. Arity checks, admission, prefetching, COMMAND and the reference page all come from it. */
+/* A command's row: the only place that describes the command. Arity checks, admission, ACL checks, eviction,
+ * prefetching, the slow log, COMMAND and the reference page all read it. */
 #pragma once
 
 #include "common/basics.h"
 #include "proto/event.h"
+#include "server/dispatch/key_use.h"
 
 typedef struct call call;
 
 enum {
     WRITES = 1 << 0,
-    READS = 1 << 1, /* it reads keys, and writes none */
-    GROWS = 1 << 2, /* room is made before it runs, or it is refused with OOM */
-    FAST = 1 << 3,  /* it takes constant time, so the clock is not read again after it */
+    READS = 1 << 1, /* reads keys, and writes none */
+    GROWS = 1 << 2, /* may add data: keys are evicted before it runs, or it is refused with OOM */
+    FAST = 1 << 3,  /* takes constant time, so the clock is not read again after it */
     ADMIN = 1 << 4,
     BLOCKS = 1 << 5,
     RUNS_SCRIPT = 1 << 6,
     NOT_IN_SCRIPT = 1 << 7,
     NOT_IN_MULTI = 1 << 8,
-    NOT_QUEUED = 1 << 9, /* it runs at once inside MULTI */
+    NOT_QUEUED = 1 << 9, /* runs at once inside MULTI */
     BEFORE_AUTH = 1 << 10,
-    WHILE_LOADING = 1 << 11,    /* it needs no data */
-    WHILE_BUSY = 1 << 12,       /* it runs while a script is over its time, so it must leave the store alone */
-    WHILE_SUBSCRIBED = 1 << 13, /* in RESP2 */
-    MAY_REPLICATE = 1 << 14,    /* it changes no key's meaning, but may make a record */
-    GROWS_TO_SIZE = 1 << 15,    /* it makes its key's string reach some length, so several such do not add up */
+    WHILE_LOADING = 1 << 11,      /* needs no data */
+    WHILE_BUSY = 1 << 12,         /* runs while a script is past busy-reply-threshold, so it must not touch the store */
+    WHILE_SUBSCRIBED = 1 << 13,   /* allowed on a RESP2 connection that has subscriptions */
+    MAY_REPLICATE = 1 << 14,      /* changes nothing that a read can see, but may send a record to replicas */
+    GROWS_TO_SIZE = 1 << 15,      /* extends a string to a given length, so the growth of several does not add up */
+    RUNS_TRANSACTION = 1 << 16,   /* runs the commands that were queued since MULTI */
+    UNDOABLE = 1 << 17,           /* a transaction can be undone after it, although it has NOT_IN_SCRIPT or ADMIN */
+    READS_UNNAMED_KEYS = 1 << 18, /* may read keys that are not among its arguments, as SORT BY does */
+    SENTINEL_HEARTBEAT = 1 << 19, /* Sentinels send it regularly, and only CLIENT PAUSE ALL delays theirs */
+    KEEPS_CACHING_CHOICE = 1 << 20, /* neither it nor its subcommands are the "next command" of CLIENT CACHING */
 };
 
-/* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`; and then, if
- * `counted_at` is set, as many as that argument says, right behind it. */
+/* The ACL categories, in Redis's order. */
+enum {
+    ACL_KEYSPACE = 1 << 0,
+    ACL_READ = 1 << 1,
+    ACL_WRITE = 1 << 2,
+    ACL_SET = 1 << 3,
+    ACL_SORTEDSET = 1 << 4,
+    ACL_LIST = 1 << 5,
+    ACL_HASH = 1 << 6,
+    ACL_STRING = 1 << 7,
+    ACL_BITMAP = 1 << 8,
+    ACL_HYPERLOGLOG = 1 << 9,
+    ACL_GEO = 1 << 10,
+    ACL_STREAM = 1 << 11,
+    ACL_PUBSUB = 1 << 12,
+    ACL_ADMIN = 1 << 13,
+    ACL_FAST = 1 << 14,
+    ACL_SLOW = 1 << 15,
+    ACL_BLOCKING = 1 << 16,
+    ACL_DANGEROUS = 1 << 17,
+    ACL_CONNECTION = 1 << 18,
+    ACL_TRANSACTION = 1 << 19,
+    ACL_SCRIPTING = 1 << 20,
+};
+
+/* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`. If
+ * `counted_at` is set, it is the position of a `numkeys` argument, and that many keys follow it. */
 typedef struct key_positions {
     int8_t first, last, step, counted_at;
 } key_positions;
@@ -39,41 +71,74 @@ typedef struct key_positions {
 #define KEYS_COUNTED_AT(position) {.counted_at = (position)}
 /* clang-format on */
 
+/* Which arguments ACL checks as pub/sub channels: none, the first, all, or all as patterns. */
+typedef enum channel_arguments { CHANNELS_NONE, CHANNELS_FIRST, CHANNELS_ALL, CHANNELS_PATTERNS } channel_arguments;
+
 typedef struct command {
     const char *name; /* in lower case */
     void (*run)(call *call);
-    int arity; /* the number of words, with the name; if negative, the least number */
+    int arity; /* the number of words, including the name; -N means at least N */
     key_positions keys;
     unsigned flags;
-    event event; /* what its first change is announced as; call_label says otherwise */
+    event event; /* the keyspace event of its first change, unless the handler sets another with call_label */
 
-    /* With GROWS, for a command that can add much more than the size of its arguments: how much. It must not reply. */
+    /* The feature level that replicas need to apply its records, or 0: see replication/feature_level.h. */
+    unsigned feature_level;
+
+    key_use key_use; /* decides which rights a user needs to the keys */
+    channel_arguments channels;
+
+    /* ACL categories to add to, and remove from, those that follow from the group and the flags. Subcommands inherit
+     * both. For example, FAST says how Lapse runs a command, while ACL_FAST has to be what Redis says. */
+    unsigned categories, not_categories;
+
+    /* Arguments that MONITOR and the slow log hide: all from position `secret_from` on, unless that is 0, and those for
+     * which `is_secret` is true. It must not assume valid syntax: a mistyped command must not reveal a password. */
+    unsigned secret_from;
+    bool (*is_secret)(const call *call, size_t index);
+
+    /* With GROWS, if the command can add much more than the size of its arguments: how much. It must not reply. */
     size_t (*growth_bytes)(const call *call);
 
-    /* With GROWS, for one that writes only on a condition: whether that fails. It must not reply either. */
+    /* With GROWS, if the command writes only on a condition: whether the condition fails. It must not reply. */
     bool (*is_declined)(const call *call);
 
-    /* Chosen by the second word. They get HELP without a row, and `run` is only for the command on its own. */
+    /* Chosen by the second word; HELP is added automatically. `run` is then only for the name on its own. */
     const struct command *subcommands;
     const char *summary;
-
-    /* What replicas need to apply its records, if that is not 0: see replication/feature_level.h. */
-    unsigned feature_level;
 } command;
 
-/* The position of an argument that is most likely a key, or 0. */
+/* The position of the first key, if the request has any keys. It is 0 for a command that takes none. */
 static inline size_t command_first_key(const command *row) {
     return (size_t)(row->keys.first ? row->keys.first : row->keys.counted_at ? row->keys.counted_at + 1 : 0);
 }
 
 static inline bool command_only_reads(const command *row) { return (row->flags & (READS | RUNS_SCRIPT)) == READS; }
 
-/* Whether a pause of writes holds it back. */
+/* Whether CLIENT PAUSE WRITE delays the command. */
 static inline bool command_may_write(const command *row) {
     return row->flags & (WRITES | MAY_REPLICATE) || (row->flags & (RUNS_SCRIPT | READS)) == RUNS_SCRIPT;
 }
 
+/* The groups of COMMAND DOCS. Each has a row in `command_groups`. */
+typedef enum command_group {
+    GROUP_GENERIC,
+    GROUP_STRING,
+    GROUP_BITMAP,
+    GROUP_HYPERLOGLOG,
+    GROUP_HASH,
+    GROUP_LIST,
+    GROUP_SET,
+    GROUP_SORTED_SET,
+    GROUP_PUBSUB,
+    GROUP_CONNECTION,
+    GROUP_TRANSACTIONS,
+    GROUP_SCRIPTING,
+    GROUP_SERVER,
+} command_group;
+
+/* The rows of one file, which are registered together. Several families may be in one group. */
 typedef struct command_family {
-    const char *name;    /* as COMMAND DOCS groups them: "string", "generic", "pubsub"… */
-    const command *rows; /* ends in an empty one, as subcommands do */
+    command_group group;
+    const command *rows; /* ends with an empty row, as `subcommands` does */
 } command_family;

@@ -62,7 +62,7 @@ static void refuse(call *call, const char *format, ...) {
     va_end(arguments);
 
     size_t mark = reply_mark(call->reply);
-    if (call->known && strcmp(call->known->name, "exec") == 0) {
+    if (call->known && call->known->row->flags & RUNS_TRANSACTION) {
         const char *reason = buffer_text(&error);
         reply_error(call->reply, "EXECABORT Transaction discarded because of: %s",
                     strncmp(reason, "ERR ", 4) == 0 ? reason + 4 : reason);

@@ -4,6 +4,7 @@
 
 #include "common/containers/slice.h"
 
+struct command;
 struct known_command;
 
 enum {
@@ -19,18 +20,39 @@ enum {
     KEY_VARIES = 1 << 8, /* a request's options may narrow it */
 };
 
+/* The combinations that rows use. */
+enum {
+    KEY_INSPECTED = KEY_RO, /* only its existence, type or size is revealed: EXISTS, LLEN */
+    KEY_READ = KEY_RO | KEY_ACCESS,
+    KEY_READ_AND_UPDATED = KEY_RW | KEY_ACCESS | KEY_UPDATE, /* INCR */
+    KEY_UPDATED = KEY_RW | KEY_UPDATE,                       /* HSET */
+    KEY_ADDED_TO = KEY_RW | KEY_INSERT,                      /* LPUSH */
+    KEY_REMOVED_FROM = KEY_RW | KEY_DELETE,                  /* HDEL */
+    KEY_POPPED = KEY_RW | KEY_ACCESS | KEY_DELETE,           /* LPOP: the user gets what is removed */
+    KEY_CREATED = KEY_OW | KEY_INSERT,                       /* SETNX */
+    KEY_REPLACED = KEY_OW | KEY_UPDATE,                      /* MSET */
+    KEY_DELETED = KEY_RM | KEY_DELETE,                       /* DEL */
+};
+
+/* Indexed by the number of a flag's bit. */
 extern const char *const key_flag_names[];
 
+/* What a command does with its keys. A row that leaves `first` out gets the most that its flags allow: KEY_READ with
+ * READS, and otherwise KEY_READ_AND_UPDATED. */
 typedef struct key_use {
-    unsigned first, others; /* `others` is 0 if all keys are used alike */
+    unsigned first, others; /* for the first key and for the rest; `others` is 0 if all are used alike */
+
+    /* Optional: the flags of the first key in one request, if they depend on its options. */
     unsigned (*narrow)(const slice *args, size_t count);
-    bool is_sort; /* it reads keys that it does not name, and `others` is for the one behind STORE */
+
+    /* Optional: the position of the one key that `others` is for, if an option names it, or 0 if none does. */
+    size_t (*find_other)(const slice *args, size_t count);
 } key_use;
 
-/* For `known_command.key_use`. */
-key_use command_key_use(const struct known_command *known);
+/* The row's `key_use`, with the defaults filled in. */
+key_use command_key_use(const struct command *row);
 
-/* The arguments from `first` to before `end`. */
+/* Keys with the same flags: every `step`th argument from `first` to before `end`. */
 typedef struct key_run {
     size_t first, end, step;
     unsigned flags;
@@ -41,5 +63,5 @@ typedef struct request_keys {
     size_t run_count; /* none is empty */
 } request_keys;
 
-/* For a request of the right arity. A count of keys that is wrong gives none. */
+/* The request must have the right arity. If its `numkeys` argument is invalid, the keys that it counts are left out. */
 request_keys request_find_keys(const struct known_command *known, const slice *args, size_t count);

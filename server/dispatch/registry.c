@@ -114,12 +114,13 @@ static void help(call *call) {
     buffer_free(&line);
 }
 
-static const command help_row = {"help", help, .arity = 2, .flags = WHILE_LOADING, .summary = "List the subcommands."};
+/* The HELP of every command that has subcommands. Redis leaves PUBSUB HELP out of @pubsub. */
+static const command help_row = {
+    "help", help, .arity = 2, .flags = WHILE_LOADING, .not_categories = ACL_PUBSUB, .summary = "List the subcommands."};
 
-/* Once it has its name. */
 static void classify(known_command *known) {
-    known->categories = command_classify(known);
-    known->key_use = command_key_use(known);
+    known->categories = command_categories(known);
+    known->key_use = command_key_use(known->row);
 }
 
 static void add_subcommands(known_command *parent) {

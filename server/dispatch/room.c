@@ -1,6 +1,6 @@
 #include "server/dispatch/room.h"
 
-#include "server/dispatch/dispatcher.h"
+#include "server/dispatch/traits.h"
 
 /* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
 enum { ARGUMENT_OVERHEAD_BYTES = 16 };
@@ -8,18 +8,9 @@ enum { ARGUMENT_OVERHEAD_BYTES = 16 };
 /* Less room than this is made without a look at the key: if the write leaves it unused, the next one takes it. */
 enum { TRIFLING_BYTES = KIB };
 
-static const struct {
-    const char *family;
-    value_type type;
-} family_types[] = {
-    {"string", TYPE_STRING}, {"bitmap", TYPE_STRING}, {"hyperloglog", TYPE_STRING},    {"hash", TYPE_HASH},
-    {"list", TYPE_LIST},     {"set", TYPE_SET},       {"sorted-set", TYPE_SORTED_SET},
-};
-
-static bool is_foreign_to(const command_family *family, const entry *found) {
-    for (size_t i = 0; i < COUNT_OF(family_types); i++)
-        if (strcmp(family->name, family_types[i].family) == 0) return found->type != family_types[i].type;
-    return false;
+static bool has_wrong_type(const known_command *known, const entry *found) {
+    const command_group_info *group = command_group_of(known);
+    return group->has_type && found->type != group->type;
 }
 
 bool first_key_is_absent(const call *call) { return !call_foresee(call, call->args[1]); }
@@ -33,11 +24,11 @@ static bool is_futile(const call *call, const request_keys *keys) {
     /* A second run means a source and a target, whose types need not agree. */
     if (keys->run_count != 1) return false;
     key_run run = keys->runs[0];
-    bool only_creates = run.flags == (KEY_OW | KEY_INSERT);
+    bool only_creates = run.flags == KEY_CREATED;
     if (!only_creates && !(run.flags & KEY_RW)) return false;
     for (size_t at = run.first; at < run.end; at += run.step) {
         const entry *found = call_foresee(call, call->args[at]);
-        if (found && (only_creates || is_foreign_to(known->family, found))) return true;
+        if (found && (only_creates || has_wrong_type(known, found))) return true;
     }
     return false;
 }
@@ -47,7 +38,7 @@ static replaced_key largest_replaced(const call *call, const request_keys *keys)
     const keyspace *keyspace = call->store->keyspaces[call->session->database];
     replaced_key largest = {0};
     for (const key_run *run = keys->runs; run < keys->runs + keys->run_count; run++) {
-        if (run->flags != (KEY_OW | KEY_UPDATE)) continue;
+        if (run->flags != KEY_REPLACED) continue;
         for (size_t at = run->first; at < run->end; at += run->step) {
             const entry *found = call_foresee(call, call->args[at]);
             size_t bytes = found ? keyspace_entry_bytes(keyspace, found) : 0;

@@ -1,31 +1,30 @@
-/* What Redis calls a command's flags and its ACL categories. Both follow from its row and its family, but for a few
- * categories that are a matter of judgement. Users' rules rely on those being Redis's. */
+/* ACL categories, and the groups that commands belong to. A command's categories follow from its group and its flags,
+ * adjusted by `categories` and `not_categories` in its row. Users' ACL rules rely on the result being Redis's. */
 #pragma once
 
 #include "server/dispatch/dispatcher.h"
 
-enum { TRAIT_LIMIT = 24 };
-
-typedef struct traits {
-    const char *names[TRAIT_LIMIT];
-    size_t count;
-} traits;
-
-/* A set of categories has a bit for each of these. */
 enum { CATEGORY_COUNT = 21 };
-extern const char *const category_names[CATEGORY_COUNT]; /* "@keyspace", "@read"… */
 
-/* The bit of a name without its "@", in any letter case, or 0. */
+/* "@keyspace", "@read"…, indexed by the number of the category's bit. */
+extern const char *const category_names[CATEGORY_COUNT];
+
+/* The bit of the category with this name, which has no "@" and may be in any letter case, or 0. */
 unsigned category_named(slice name);
 
-/* For `known_command.categories`. */
-unsigned command_classify(const known_command *known);
+/* What the commands of a group have in common. */
+typedef struct command_group_info {
+    const char *name;  /* as COMMAND DOCS gives it */
+    unsigned category; /* or 0 */
+    bool has_type;     /* its commands update only keys of `type` */
+    value_type type;
+} command_group_info;
 
-/* "write", "fast"… */
-traits command_flags(const known_command *known);
+extern const command_group_info command_groups[];
 
-/* The names of the bits that are set. */
-traits traits_named(unsigned bits, const char *const *names);
+static inline const command_group_info *command_group_of(const known_command *known) {
+    return &command_groups[known->family->group];
+}
 
-/* Whether the name, in any letter case, is one of a list of lower-case ones with a space between each two. */
-bool name_is_among(slice name, const char *list);
+/* Computes `known_command.categories`. */
+unsigned command_categories(const known_command *known);

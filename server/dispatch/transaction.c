@@ -183,6 +183,7 @@ static void watch(call *call) {
     reply_ok(call->reply);
 }
 
+/* It is UNDOABLE because EXEC has dropped the watches before it runs the queue. */
 static void unwatch(call *call) {
     stop_watching(call->dispatcher, &call->session->transaction);
     reply_ok(call->reply);
@@ -192,13 +193,16 @@ enum { CONTROL = NOT_IN_SCRIPT | WHILE_LOADING };
 
 static const command rows[] = {
     {"multi", multi, .arity = 1, .flags = CONTROL | NOT_QUEUED | FAST | WHILE_BUSY, .summary = "Start a transaction."},
-    {"exec", exec, .arity = 1, .flags = CONTROL | NOT_QUEUED, .summary = "Run the commands of a transaction."},
+    {"exec", exec, .arity = 1, .flags = CONTROL | NOT_QUEUED | RUNS_TRANSACTION,
+     .summary = "Run the commands of a transaction."},
     {"discard", discard, .arity = 1, .flags = CONTROL | NOT_QUEUED | FAST | WHILE_BUSY,
      .summary = "Drop a transaction."},
-    {"watch", watch, .arity = -2, .keys = KEYS_FROM(1), .flags = CONTROL | NOT_QUEUED | FAST,
+    {"watch", watch, .arity = -2, .keys = KEYS_FROM(1), .key_use = {KEY_INSPECTED},
+     .flags = CONTROL | NOT_QUEUED | FAST,
      .summary = "Make the next transaction fail if one of these keys changes first."},
-    {"unwatch", unwatch, .arity = 1, .flags = CONTROL | FAST | WHILE_BUSY, .summary = "Stop watching all keys."},
+    {"unwatch", unwatch, .arity = 1, .flags = CONTROL | FAST | WHILE_BUSY | UNDOABLE,
+     .summary = "Stop watching all keys."},
     {0},
 };
 
-const command_family transaction_commands = {"transactions", rows};
+const command_family transaction_commands = {GROUP_TRANSACTIONS, rows};

@@ -16,9 +16,9 @@ static bool may_grow(const command *row) {
     return row->flags & GROWS || (row->flags & (RUNS_SCRIPT | READS)) == RUNS_SCRIPT;
 }
 
-/* What a script may call can be undone, since a script can. UNWATCH has nothing left to do inside EXEC. */
+/* What a script may call can be undone, since a script can. */
 static bool can_be_undone(const command *row) {
-    return !(row->flags & (NOT_IN_SCRIPT | ADMIN)) || row->flags & RUNS_SCRIPT || strcmp(row->name, "unwatch") == 0;
+    return !(row->flags & (NOT_IN_SCRIPT | ADMIN)) || row->flags & (RUNS_SCRIPT | UNDOABLE);
 }
 
 void transaction_room_expect(transaction_room *room, const call *call) {

@@ -1,7 +1,7 @@
 #include "server/dispatch/unsupported.h"
 
+#include "common/word_list.h"
 #include "server/dispatch/dispatcher.h"
-#include "server/dispatch/traits.h"
 
 #define FUNCTIONS_ERROR "ERR Functions are not supported yet. Use EVAL"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -51,7 +51,7 @@ static const char later_commands[] =
     "hotkeys increx msetex script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
     "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
 
-bool unsupported_is_later(slice name) { return name_is_among(name, later_commands); }
+bool unsupported_is_later(slice name) { return word_list_has(later_commands, name); }
 
 /* What follows are the few commands of those features that tools send as a matter of course. */
 
@@ -91,7 +91,7 @@ static const command function_rows[] = {
     {0},
 };
 
-const command_family function_commands = {"scripting", function_rows};
+const command_family function_commands = {GROUP_SCRIPTING, function_rows};
 
 static void do_nothing(call *call) { reply_ok(call->reply); }
 
@@ -103,4 +103,4 @@ static const command routing_rows[] = {
     {0},
 };
 
-const command_family routing_commands = {"connection", routing_rows};
+const command_family routing_commands = {GROUP_CONNECTION, routing_rows};

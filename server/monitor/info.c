@@ -92,8 +92,9 @@ void info_print_reference(const info *info, buffer *text) {
 }
 
 static const command rows[] = {
-    {"info", show_info, .arity = -1, .flags = WHILE_LOADING, .summary = "Show the node's state and counters."},
+    {"info", show_info, .arity = -1, .flags = WHILE_LOADING, .categories = ACL_DANGEROUS,
+     .summary = "Show the node's state and counters."},
     {0},
 };
 
-const command_family info_commands = {"server", rows};
+const command_family info_commands = {GROUP_SERVER, rows};

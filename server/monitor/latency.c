@@ -173,4 +173,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family latency_commands = {"server", rows};
+const command_family latency_commands = {GROUP_SERVER, rows};

@@ -249,7 +249,7 @@ static const command subcommands[] = {
     {"doctor", doctor, .arity = 2, .flags = WHILE_LOADING, .summary = "Say what is amiss with memory."},
     {"purge", purge, .arity = 2, .flags = WHILE_LOADING,
      .summary = "Give unused pages back to the system now, not within a second."},
-    {"usage", usage, .arity = -3, .keys = KEY_AT(2), .flags = READS,
+    {"usage", usage, .arity = -3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,
      .summary = "Get the bytes that a key takes, with its value and its slot in the table."},
     {0},
 };
@@ -259,4 +259,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family memory_commands = {"server", rows};
+const command_family memory_commands = {GROUP_SERVER, rows};

@@ -103,4 +103,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family slowlog_commands = {"server", rows};
+const command_family slowlog_commands = {GROUP_SERVER, rows};

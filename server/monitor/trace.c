@@ -63,4 +63,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family trace_commands = {"server", rows};
+const command_family trace_commands = {GROUP_SERVER, rows};

@@ -117,4 +117,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family position_wait_commands = {"connection", rows};
+const command_family position_wait_commands = {GROUP_CONNECTION, rows};

@@ -127,6 +127,7 @@ static const command rows[] = {
     {"slaveof", replicaof, .arity = 3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "The old name of REPLICAOF."},
     {"role", show_role, .arity = 1, .flags = NOT_IN_SCRIPT | WHILE_LOADING | FAST,
+     .categories = ACL_ADMIN | ACL_DANGEROUS,
      .summary = "Show the node's role and offset, and its primary or replicas."},
     {"replicate", replicate, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .summary = "Turn this connection into a replication link. Replicas send it."},
@@ -135,4 +136,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family role_commands = {"server", rows};
+const command_family role_commands = {GROUP_SERVER, rows};

@@ -67,4 +67,4 @@ static const command rows[] = {
     {0},
 };
 
-const command_family shutdown_commands = {"server", rows};
+const command_family shutdown_commands = {GROUP_SERVER, rows};

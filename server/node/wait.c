@@ -46,9 +46,9 @@ static void wait_for_replicas(call *call) {
 }
 
 static const command rows[] = {
-    {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS,
-     .summary = "Wait until some replicas hold all writes so far."},
+    {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS, .categories = ACL_CONNECTION,
+     .not_categories = ACL_BLOCKING, .summary = "Wait until some replicas hold all writes so far."},
     {0},
 };
 
-const command_family wait_commands = {"server", rows};
+const command_family wait_commands = {GROUP_SERVER, rows};

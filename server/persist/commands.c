@@ -72,9 +72,9 @@ static const command rows[] = {
     {"bgsave", bgsave, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT, .summary = "Start a snapshot."},
     {"bgrewriteaof", bgrewriteaof, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT,
      .summary = "Start rewriting the append-only log."},
-    {"lastsave", lastsave, .arity = 1, .flags = FAST | WHILE_LOADING,
+    {"lastsave", lastsave, .arity = 1, .flags = FAST | WHILE_LOADING, .categories = ACL_ADMIN | ACL_DANGEROUS,
      .summary = "Get the Unix time of the last snapshot, or of the start."},
     {0},
 };
 
-const command_family persist_commands = {"server", rows};
+const command_family persist_commands = {GROUP_SERVER, rows};

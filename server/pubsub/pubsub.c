@@ -243,19 +243,22 @@ static const command pubsub_rows[] = {
 enum { SUBSCRIBING = NOT_IN_SCRIPT | WHILE_LOADING | WHILE_SUBSCRIBED };
 
 static const command rows[] = {
-    {"subscribe", subscribe, .arity = -2, .flags = SUBSCRIBING, .summary = "Listen to channels."},
-    {"psubscribe", psubscribe, .arity = -2, .flags = SUBSCRIBING,
+    {"subscribe", subscribe, .arity = -2, .flags = SUBSCRIBING, .channels = CHANNELS_ALL,
+     .summary = "Listen to channels."},
+    {"psubscribe", psubscribe, .arity = -2, .flags = SUBSCRIBING, .channels = CHANNELS_PATTERNS,
      .summary = "Listen to the channels that match patterns."},
-    {"ssubscribe", ssubscribe, .arity = -2, .flags = SUBSCRIBING, .summary = "Listen to shard channels."},
+    {"ssubscribe", ssubscribe, .arity = -2, .flags = SUBSCRIBING, .channels = CHANNELS_ALL,
+     .summary = "Listen to shard channels."},
     {"unsubscribe", unsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to channels."},
     {"punsubscribe", punsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to patterns."},
     {"sunsubscribe", sunsubscribe, .arity = -1, .flags = SUBSCRIBING, .summary = "Stop listening to shard channels."},
-    {"publish", publish, .arity = 3, .flags = MAY_REPLICATE | WHILE_LOADING,
+    {"publish", publish, .arity = 3, .flags = MAY_REPLICATE | WHILE_LOADING | SENTINEL_HEARTBEAT,
+     .categories = ACL_FAST, .channels = CHANNELS_FIRST,
      .summary = "Send a message to a channel, here and on the replicas."},
-    {"spublish", spublish, .arity = 3, .flags = MAY_REPLICATE | WHILE_LOADING,
-     .summary = "Send a message to a shard channel."},
+    {"spublish", spublish, .arity = 3, .flags = MAY_REPLICATE | WHILE_LOADING, .categories = ACL_FAST,
+     .channels = CHANNELS_FIRST, .summary = "Send a message to a shard channel."},
     {"pubsub", .arity = -2, .subcommands = pubsub_rows, .summary = "Inspect the subscriptions."},
     {0},
 };
 
-const command_family pubsub_commands = {"pubsub", rows};
+const command_family pubsub_commands = {GROUP_PUBSUB, rows};

@@ -240,10 +240,10 @@ static void restore(call *call) {
 static const command rows[] = {
     {"dump", dump, .arity = 2, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get a key's value as a payload for RESTORE, here or in Redis."},
-    {"restore", restore, .arity = -4, .keys = KEY_AT(1), .flags = WRITES | GROWS, .event = EVENT_RESTORE,
-     .growth_bytes = restore_growth_bytes, .is_declined = restore_is_declined,
-     .summary = "Create a key from a payload of DUMP."},
+    {"restore", restore, .arity = -4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS,
+     .event = EVENT_RESTORE, .growth_bytes = restore_growth_bytes, .is_declined = restore_is_declined,
+     .categories = ACL_DANGEROUS, .summary = "Create a key from a payload of DUMP."},
     {0},
 };
 
-const command_family dump_commands = {"generic", rows};
+const command_family dump_commands = {GROUP_GENERIC, rows};

@@ -213,7 +213,7 @@ static const command script_rows[] = {
     {0},
 };
 
-static const command_family script_commands = {"scripting", script_rows};
+static const command_family script_commands = {GROUP_SCRIPTING, script_rows};
 
 const option script_option_table[] = {
     {"busy-reply-threshold", OPTION_INTEGER, offsetof(script_options, busy_after_ms), "5000",

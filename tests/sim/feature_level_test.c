@@ -17,7 +17,7 @@ static const command rows[] = {
     {0},
 };
 
-static const command_family new_commands = {"string", rows};
+static const command_family new_commands = {GROUP_STRING, rows};
 
 static void downgrade(cluster *c, int node) {
     cluster_node(c, node)->stream->feature_level = 0;
