@@ -116,7 +116,10 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
         return "it resumes a history that this node does not have";
     if (repl_stream_follow_lineage(stream, lineage)) freshness_change_primary(&stream->freshness, most_lead_us);
     freshness_set_lead(&stream->freshness, stream->host.clock, most_lead_us);
-    (stream->has_guessed_clock ? clock_adopt : clock_steer)(stream->host.clock, receiver->load.clock);
+    if (stream->has_guessed_clock)
+        clock_adopt(stream->host.clock, receiver->load.clock);
+    else
+        clock_steer(stream->host.clock, receiver->load.clock);
     start_following(receiver, "out of its backlog");
     return NULL;
 }
@@ -255,7 +258,7 @@ static const char *take_vote_reply(receiver *receiver, const Wire__VoteReply *me
                        message->voter, message->voted_term, {message->last_term, message->offset}};
     if (read.voted_term > TERM_LIMIT || !voter_set_read(&read.voter_set, message->voter_set) ||
         !is_time(message->now_us))
-        return "a promise is malformed";
+        return "a vote reply is malformed";
     if (message->now_us) read.clock_lead_us = message->now_us - receiver->stream->host.clock->local_us;
     receiver->vote_reply = read;
     return NULL;

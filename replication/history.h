@@ -1,7 +1,8 @@
-/* Which stream a node's offset counts in. Every start as primary and every promotion begins a new history, and a node
- * remembers where the last few branched off each other. Offsets run on across a branch.
+/* A history is a run of the replication stream under one primary: what Redis names by a replication id. Every start as
+ * primary and every promotion begins a new one. A node's lineage is its last few histories, with the offsets at which
+ * they branched off each other. Offsets run on across a branch.
  *
- * A replica that resumes takes its primary's line at once, so its own offset may still be short of a branch. */
+ * A replica that resumes takes its primary's lineage at once, so its own offset may still be short of a branch. */
 #pragma once
 
 #include "common/containers/slice.h"
@@ -37,11 +38,11 @@ position lineage_position(const lineage *lineage, uint64_t offset);
 /* The new history has the term of the one that the offset lies in. */
 void lineage_branch(lineage *lineage, uint64_t offset, generator *generator);
 
-/* Whether the state at this position is one that the line went through. `end` is its current offset. */
+/* Whether the state at this position is one that the lineage went through. `end` is its current offset. */
 bool lineage_holds(const lineage *lineage, uint64_t end, const Wire__History *position);
 
-/* The message points into the line. */
+/* The message points into the lineage. */
 Wire__History lineage_describe(const lineage *lineage, size_t index, uint64_t end);
 
-/* Returns false if the messages are no line. */
+/* Returns false if the messages are no lineage. */
 bool lineage_read(lineage *lineage, Wire__History *const *messages, size_t count);

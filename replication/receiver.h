@@ -19,7 +19,7 @@ typedef enum receiver_source {
 typedef enum receiver_state {
     DISCONNECTED,
     UPGRADING, /* AUTH and REPLICATE are on their way */
-    ELECTING,  /* a candidate's link, on which it hears only promises */
+    ELECTING,  /* a candidate's link, on which it hears only vote replies */
     AWAITING_WELCOME,
     LOADING_SNAPSHOT,
     FOLLOWING,
@@ -83,10 +83,10 @@ void receiver_destroy(receiver *receiver);
 
 void receiver_disconnect(receiver *receiver, const char *reason);
 
-/* For a ballot: takes over the link of a sender that has recalled its replica. */
+/* For a candidate: takes over the link of a sender that has recalled its replica. */
 void receiver_turn_around(receiver *receiver, frame_link *link);
 
-/* For a ballot that has caught up: from now on it ignores the stream, and hears only promises. */
+/* For a candidate that has caught up: from now on the receiver ignores the stream, and takes only vote replies. */
 void receiver_stop_listening(receiver *receiver);
 
 void receiver_queue(receiver *receiver, Wire__Up message);

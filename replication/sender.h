@@ -50,14 +50,15 @@ typedef struct sender {
     uint32_t wanted_heartbeat_ms;
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 
-    /* What the replica last said of its standing (voter_set.h). */
+    /* What the replica last said of its vote state (vote_state.h). */
     struct {
         uint64_t id, voted_term, term, revision;
         bool can_vote;
     } vote;
     int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
 
-    /* The other end may be no replica but a candidate, which has called or has turned this node's own link around. */
+    /* The other end may be a candidate that asks for this node's vote. It has either dialled this node, or has turned
+     * this node's own link to it around (`is_recalled`). */
     bool is_candidate, is_recalled;
     uint64_t granted_term;
     bool is_invited; /* to take over */
@@ -79,7 +80,8 @@ sender *sender_create(repl_stream *stream, transport *transport, slice unsent, s
 sender *sender_create_for_recall(repl_stream *stream, frame_link *link);
 sender *sender_create_for_file(repl_stream *stream, transport *transport, file_content content);
 
-/* Tells a file of the stream's new line. A snapshot cannot change its line, so one that is being cut is dropped. */
+/* Tells a file of the stream's new lineage. A snapshot cannot change its lineage, so one that is being cut is dropped.
+ */
 void sender_change_lineage(sender *sender);
 
 /* Closes the link, logs why, and frees the sender. Receiving and sending may do this too. */

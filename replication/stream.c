@@ -64,7 +64,7 @@ void repl_stream_record_for_a_while(repl_stream *stream) {
     stream->records_until_ms = stream->host.clock->local_ms + 1000 * stream->host.options->timeout_seconds;
 }
 
-/* From here on the data changes while the offset stands still. A fresh line keeps a node that has loaded one of this
+/* From here on the data changes while the offset stands still. A fresh lineage keeps a node that has loaded one of this
  * one's files from resuming as if nothing had been written since. */
 static void stop_recording(repl_stream *stream) {
     stream->is_recording = false;
@@ -85,7 +85,7 @@ static void tell_files_of_lineage(repl_stream *stream) {
     list_each (each, &stream->files, sender, node) sender_change_lineage(each);
 }
 
-/* A link learns the line only when it opens, so links are dropped when the line changes. They resume. */
+/* A link learns the lineage only when it opens, so links are dropped when that changes. They resume. */
 void repl_stream_promote(repl_stream *stream) {
     repl_stream_drop_links(stream, "this node has been promoted");
     if (!stream->host.dataset->is_whole) repl_stream_restart(stream, &(lineage){0}, 0);

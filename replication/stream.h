@@ -1,5 +1,6 @@
-/* A node's stream, and the links that it goes down. A primary feeds it its own records, and a replica the frames that
- * it has applied, so that it can have replicas itself, and can be promoted without making anyone resync. */
+/* The replication stream: all changes to the data, as frames of records, and the links that carry them to replicas and
+ * files. An offset counts its bytes. A primary appends its own records. A replica appends the frames that it has
+ * applied, so that it can have replicas itself, and can be promoted without making any node resync. */
 #pragma once
 
 #include "common/containers/list.h"
@@ -19,7 +20,7 @@ typedef enum file_content { SNAPSHOT_AND_RECORDS, RECORDS_ONLY } file_content;
 
 struct sender;
 
-/* Whoever decides what the node does about those who come to it. Each returns NULL, or why the link is refused. They
+/* Callbacks into failover, for the first messages on a link. Each returns NULL, or why the link is refused. They
  * may queue messages and turn the link around, but drop no sender. */
 typedef struct vote_handler {
     void *context;
@@ -38,7 +39,7 @@ typedef struct repl_stream {
     freshness freshness;
     histogram staleness_peaks_us; /* its staleness each time that news came from the primary */
     int64_t created_us;           /* on the local clock */
-    bool is_current;              /* a primary that no other can have replaced. The node sets it. */
+    bool is_current;              /* a leader that no other can have replaced; failover sets it */
     bool is_unvouched;            /* it was a primary, and may hold writes that the new one lacks */
     bool has_guessed_clock;       /* it was set by a file's age, so the next welcome may set it back */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
@@ -54,7 +55,7 @@ typedef struct repl_stream {
     vote_handler vote_handler; /* it must be set before a link is read */
 
     list_node senders;      /* to replicas */
-    list_node registry;     /* followers */
+    list_node registry;     /* of replica_record */
     list_node files;        /* senders too, which their files drive */
     uint64_t restarts;      /* how often the data has been replaced */
     size_t lag_limit_bytes; /* the most that the backlog holds: a link further behind is dropped. The node sets it. */
@@ -148,10 +149,10 @@ void repl_stream_seal(repl_stream *stream);
 /* On a replica: passes on a frame of records that has been applied. */
 void repl_stream_forward(repl_stream *stream, const records_frame *frame);
 
-/* On a replica that resumes: takes the primary's line, and returns whether its newest history is a new one. */
+/* On a replica that resumes: takes the primary's lineage, and returns whether its newest history is a new one. */
 bool repl_stream_follow_lineage(repl_stream *stream, const lineage *lineage);
 
-/* The data has been replaced: the stream starts over at this offset of that line. */
+/* The data has been replaced: the stream starts over at this offset of that lineage. */
 void repl_stream_restart(repl_stream *stream, const lineage *lineage, uint64_t offset);
 
 /* Takes over a connection that has asked to replicate, with its bytes that are still to be written and to be read. */

@@ -4,13 +4,13 @@
 #include "replication/handshake.h"
 
 enum {
-    /* Followers retry every 100 ms, so by then all that are running have come. */
+    /* Replicas dial every 100 ms, so by then all that are running have come. */
     GATHER_MS = 250,
     /* An old primary that is silent for this long is passed over, and one that is only slow after the second. */
     PRIMARY_SILENCE_MS = 300,
     TAKE_OVER_MS = 3000,
     SOURCE_SILENCE_MS = 3000,
-    /* A successor must not open its term long after Sentinel has lost interest in it. */
+    /* A promoted replica must not open its term long after Sentinel has lost interest in it. */
     VOTE_REQUEST_MS = 5000,
     ANNOUNCE_MS = 60 * 1000,
     ASK_EVERY_MS = 200,
@@ -92,7 +92,7 @@ void election_recall(failover *failover, sender *sender) {
     receiver_turn_around(add_vote_link(failover, (voter){0})->link, sender_recall(sender));
 }
 
-/* NULL unless the node has promised the current term, and can still be reached. */
+/* NULL unless the node on this link has voted for this one in the current term, and is still connected. */
 static const vote_reply *granted_vote(failover *failover, const vote_link *vote_link) {
     const vote_reply *vote_reply = &vote_link->link->vote_reply;
     return vote_reply->is_granted && vote_reply->term == failover->election.term ? vote_reply : NULL;
@@ -105,7 +105,8 @@ static void raise_term(failover *failover, uint64_t term) {
     list_each (each, &election->vote_links, vote_link, node) each->ask_at_ms = 0;
 }
 
-/* Returns false if a rival has taken a promise away. Promises from before this campaign are simply outbid. */
+/* Returns false if a voter has gone over to another candidate. A vote that was cast before this election only makes it
+ * ask for a higher term. */
 static bool take_vote_replies(failover *failover) {
     vote_state *vote_state = &failover->stream->vote_state;
     list_each (each, &failover->election.vote_links, vote_link, node) {
@@ -125,7 +126,7 @@ static void take_over(failover *failover) {
     const vote_link *primary = failover->election.source;
     const vote_reply *vote_reply = granted_vote(failover, primary);
     if (failover->election.is_invited && !vote_reply) {
-        /* Any other refusal names a newer promise, and has been outbid. */
+        /* Any other refusal names a newer term, and this node has raised its own above that. */
         if (primary->link->vote_reply.term == failover->election.term)
             give_up(failover, "the primary has called FAILOVER off");
         return;
@@ -197,7 +198,7 @@ static void choose_source(failover *failover) {
     }
 }
 
-/* It promises itself last, so that a candidate which gets nowhere disturbs nobody. */
+/* A candidate votes for itself last, so that one which cannot win does not raise its own term. */
 static void count_votes(failover *failover) {
     election *election = &failover->election;
     vote_state *vote_state = &failover->stream->vote_state;
@@ -236,7 +237,7 @@ static void open_term(failover *failover) {
     enter(failover, ANNOUNCING);
 }
 
-/* Without voters, a successor owes Sentinel its promotion even if the old primary goes away in the middle. */
+/* Without voters, a replica completes its promotion even if the old primary goes away in the middle. */
 static void catch_up(failover *failover) {
     election *election = &failover->election;
     const receiver *link = election->source ? election->source->link : NULL;

@@ -137,7 +137,8 @@ static bool update_changed_voter(failover *failover) {
     return false;
 }
 
-/* The leader takes the seat of whoever has been away the longest. Others take only that of one who is gone. */
+/* A leader that is no voter takes the seat of the voter that has been away the longest. A replica takes only the seat
+ * of a voter that is gone. */
 static void fill_weakest_seat(failover *failover) {
     const voter_set *voter_set = voter_set_of(failover);
     const int64_t *present_ms = failover->membership.present_ms;

@@ -49,7 +49,7 @@ static void seek_successor(failover *failover) {
         call_off(failover, "no replica has taken over in time");
 }
 
-/* If the successor falls silent, it may have opened its term all the same. */
+/* If the invited replica falls silent, it may have opened its term all the same. */
 static void await_leader_announcement(failover *failover) {
     if (!failover->receiver && !failover_is_in_election(failover))
         failover_follow(failover, failover->switchover.invited.address, true);

@@ -31,7 +31,8 @@ static position position_in(const Wire__Hello *hello) {
     return hello->history ? (position){hello->history->term, hello->history->end} : (position){0};
 }
 
-/* Nobody syncs from a term older than one that it has promised. A node without voters may have lost its state file. */
+/* A replica must not sync from a term older than one that it has voted in. The same term counts as newer if this node
+ * knows of no voters, since it may have lost its state file. */
 static bool has_newer_term(const failover *failover, const Wire__Hello *hello) {
     const voter_set *own = &failover->stream->vote_state.voter_set;
     if (!hello->voter_set || !hello->voter_set->n_voters) return false;
@@ -68,7 +69,7 @@ static const char *admit(void *context, sender *sender, const Wire__Hello *hello
     if (sender->is_candidate) return sender->granted_term ? NULL : "it has not voted for this candidate";
     if (failover->receiver) return admit_to_replica(failover, hello);
     if (failover->role == ROLE_LEADER) return admit_to_leader(failover, hello);
-    /* A voter that restarts before it has heard of its seat does not know that it is loyal. */
+    /* A voter that restarts before it has heard of its seat does not know that it may seed this node. */
     bool may_vote = hello->may_seed_primary || voter_set_includes(&failover->stream->vote_state.voter_set, hello->id);
     if (may_vote && election_is_running(&failover->election)) election_recall(failover, sender);
     return "it is not ready to lead";
@@ -91,7 +92,8 @@ static bool grant_vote(failover *failover, const Wire__VoteRequest *vote_request
     return failover_save(failover) || !vote_state->voter_set.count;
 }
 
-/* A node that only claims to be this one's primary does not outbid the candidate that Sentinel has chosen. */
+/* A node that only claims to be this one's primary must not take the vote from the candidate that Sentinel has chosen.
+ */
 static const char *hear_vote_request(void *context, sender *sender, const Wire__VoteRequest *vote_request) {
     failover *failover = context;
     vote_state *vote_state = &failover->stream->vote_state;

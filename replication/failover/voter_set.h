@@ -1,7 +1,7 @@
-/* Who has a say in which writes are acknowledged and which node leads.
+/* The voters: the nodes that decide which writes are acknowledged and which node leads.
  *
  * Three nodes are voters, and any two of them are a quorum. A write is acknowledged once a quorum holds it, and a term
- * opens once a quorum has promised it. Two quorums always share a node, so a new leader hears of every acknowledged
+ * opens once a quorum has voted in it. Two quorums always share a node, so a new leader hears of every acknowledged
  * write. While one voter replaces another, both the old three and the new three have to agree. */
 #pragma once
 
@@ -30,10 +30,11 @@ static inline bool voter_set_is_newer(const voter_set *one, const voter_set *oth
 
 bool voter_set_includes(const voter_set *voter_set, uint64_t id);
 
-/* Given a number for each voter: the highest that a quorum has reached. */
+/* Given a number for each voter, such as its offset: the highest number that a quorum has reached. */
 uint64_t voter_set_reach(const voter_set *voter_set, const uint64_t numbers[static VOTER_SET_LIMIT]);
 
-/* A node that has restarted may have acknowledged writes that it no longer holds. Its promise is forgetful. */
+/* A node that has restarted may have acknowledged writes that it no longer holds. Its vote is forgetful, and counts
+ * only if all voters answer. */
 typedef enum vote { NO_VOTE, FORGETFUL_VOTE, FULL_VOTE } vote;
 
 /* Whether a quorum has given full votes, or else every voter some vote. */

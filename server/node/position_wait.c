@@ -60,7 +60,7 @@ void position_waits_serve(position_waits *waits) {
             blocking_interrupt(each, NULL);
 }
 
-/* A primary without replicas would begin a fresh line after its next snapshot, unless it goes on recording. */
+/* A primary without replicas would begin a fresh lineage after its next snapshot, unless it goes on recording. */
 static void show_position(call *call) {
     const position_waits *waits = call->context;
     if (repl_stream_is_primary(waits->failover->stream)) repl_stream_start_recording(waits->failover->stream);

@@ -1,4 +1,4 @@
-/* The small file in which a node under Sentinel keeps its promises across a restart. It is one block of the format in
+/* The small file in which a node under Sentinel keeps its vote state across a restart. It is one block of the format in
  * format.h, with a State message, and is written in the node's turn: rarely, and before anything that rests on it. */
 #pragma once
 
