@@ -1,3 +1,4 @@
+/* Parses the ready clients' requests into a batch, prefetches their keys, and runs them. */
 #include "server/clients/batching.h"
 
 #include "server/clients/clients.h"
@@ -5,7 +6,7 @@
 /* A client with more to run than this goes on in the next turn, after the others. */
 enum { COMMANDS_PER_TURN = 1024 };
 
-/* Buffers are reviewed after a reply of this size, and else at the end of the batch. */
+/* The buffer limits are checked after each reply of this size, and otherwise at the end of the batch. */
 enum { NOTABLE_REPLY_BYTES = 4 * KIB };
 
 enum { ARGUMENT_LIMIT = 64 * 1024 * 1024 };
@@ -33,8 +34,9 @@ static request_status parse_next(request_parser *parser, client *client, slice i
     return REQUEST_MALFORMED;
 }
 
-/* Returns whether the batch can take more. It cannot after a request that left something in the parser, or after one of
- * a client that has not authenticated, whose limits may be about to change. */
+/* Adds the client's whole requests to the batch, and returns whether the batch can take more. It cannot after a
+ * malformed or inline request, whose text is in the parser, or after a request of an unauthenticated client, whose
+ * limits may be about to change. */
 static bool take_requests(request_batch *batch, client *client) {
     const clients_host *host = &client->clients->host;
     request_parser *parser = &batch->parser;
@@ -128,7 +130,7 @@ static bool looks_like_http(slice name) { return slice_is(name, "post") || slice
 
 static void limit_output(client *client, size_t reply_bytes) {
     buffers_note_reply(client, reply_bytes);
-    if (client->session.reply.bytes.length >= SEALED_PILE_BYTES)
+    if (client->session.reply.bytes.length >= SEAL_BEFORE_APPEND_BYTES)
         output_seal(&client->output, &client->session.reply, client_account(client));
     buffers_review(client->clients);
 }
@@ -149,13 +151,14 @@ void request_run_command(clients *clients, client *client, call *call) {
     if (client->tracker) tracking_end_command(client->tracker, call);
     if (client_output_end(client) > start + NOTABLE_REPLY_BYTES)
         limit_output(client, client_output_end(client) - start);
-    /* The statistics hooks has ticked the clock after such a command, but telling the observers may have taken long
-     * too. */
+    /* The statistics hooks tick the clock after a command that is not FAST, but notifying the observers may have taken
+     * long too. */
     if (journal_is_observed(&call->store->journal) && call->known && !(call->known->row->flags & FAST))
         clock_tick(clients->host.clock);
 }
 
-/* Each command of a transaction makes that larger, even if it came in one read. */
+/* Checks a command that MULTI will queue against the buffer limits: it grows the transaction, even if it came in one
+ * read. */
 static bool is_admitted(client *client, const request *request) {
     bool is_queued =
         client->session.transaction.is_open && request->known && !(request->known->row->flags & NOT_QUEUED);
@@ -167,7 +170,7 @@ static void run_request(clients *clients, request request) {
     store *store = clients->host.dispatcher->store;
     const slice *args = request.count ? arguments_of(&clients->batch, &request) : NULL;
     client->input.unread = slice_after(client->input.unread, request.length);
-    clients_lend(clients, &client->session.reply.bytes);
+    clients_take_reply_buffer(clients, &client->session.reply.bytes);
     if (!request.length) {
         refuse_malformed(client, clients->batch.parser.problem);
     } else if (args && !request.known && looks_like_http(args[0])) {

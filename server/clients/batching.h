@@ -1,7 +1,7 @@
 /* Runs requests a batch at a time: parse them all, prefetch what they will look up, and only then run them in order.
  *
- * Parsing runs ahead and consumes nothing. If a client turns out to have to stop, the rest of its requests are put
- * back. */
+ * Parsing runs ahead and consumes nothing. If a client blocks or has to wait, its remaining requests are dropped from
+ * the batch and parsed again later. */
 #pragma once
 
 #include "proto/request.h"
@@ -28,15 +28,14 @@ typedef struct request_batch {
 void request_batch_init(request_batch *batch, meter *meter);
 void request_batch_free(request_batch *batch);
 
-/* Takes requests from the ready clients, but for one that is in the middle of a script. Returns whether there are any.
- */
+/* Fills the batch from the ready clients, except one whose script is running. Returns whether it has any request. */
 bool request_batch_fill(struct clients *clients);
 
 void request_batch_run(struct clients *clients);
 
-/* What every command of a client goes through, also one that is run again after waiting for a key. */
+/* Runs one command of a client. Every command goes through here, also one that runs again after blocking on a key. */
 void request_run_command(struct clients *clients, struct client *client, call *call);
 
-/* Puts back all requests that have not begun, and leaves an empty batch. The one that it returns holds the arguments of
- * the request that is running. */
+/* Makes way for other clients during a long script. Requests that have not begun go back to their clients, and `batch`
+ * is left empty. The returned batch owns the arguments of the running request. */
 request_batch request_batch_set_aside(request_batch *batch);

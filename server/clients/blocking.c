@@ -1,3 +1,4 @@
+/* Blocks and unblocks clients, and runs their timeouts. */
 #include "server/clients/blocking.h"
 
 #include "common/number.h"

@@ -1,4 +1,4 @@
-/* Clients that wait inside a command, and their timeouts. A client that waits runs nothing else. */
+/* Clients that are blocked inside a command, and their timeouts. A blocked client runs nothing else. */
 #pragma once
 
 #include "common/containers/list.h"
@@ -8,13 +8,14 @@
 struct client;
 struct clients;
 
-/* What a client can wait for. Whoever sees it happen replies, and calls blocking_end. */
+/* One reason to block, such as a key or a snapshot. The module that sees the awaited event writes the reply, and calls
+ * blocking_end. */
 typedef struct wait_kind {
     /* Replies that the time is up. NULL if the wait has no timeout, and CLIENT UNBLOCK may not end it. */
     void (*time_out)(struct client *client);
     /* Frees what the kind keeps for the client, however the wait ended. It may be NULL. */
     void (*release)(struct client *client);
-    bool outlasts_input; /* a client that has stopped sending is not taken to have gone */
+    bool outlasts_input; /* the wait goes on after the client has shut down its sending side */
 } wait_kind;
 
 typedef struct wait {
@@ -28,10 +29,10 @@ typedef struct wait {
     int64_t count;
 } wait;
 
-/* A timeout of 0 is none. */
+/* Blocks the client. A timeout of 0 means none. */
 void blocking_begin(struct client *client, const wait_kind *kind, void *context, int64_t timeout_ms);
 
-/* Lets the client go on, if it was waiting. */
+/* Unblocks the client, if it is blocked. Writes no reply. */
 void blocking_end(struct client *client);
 
 /* Ends a wait with this error, or with NULL as if its time were up. */

@@ -1,3 +1,4 @@
+/* Measures each client's buffers, and chooses which clients to close when a limit is passed. */
 #include "server/clients/buffer_limits.h"
 
 #include <stdlib.h>
@@ -7,12 +8,12 @@
 enum {
     NEGLIGIBLE_BYTES = 4 * KIB,
     STALLED_LEAST_BYTES = MIB,
-    /* A slow reader's socket tells of room only now and then. So the first is for choosing whom to close when somebody
-     * has to be, and the second for closing a client that harms nobody yet. */
+    /* A slow reader's socket becomes writable only now and then. So STALLED_MS only ranks clients when one has to be
+     * closed, and it takes LONG_STALLED_MS to close a client while the clients are still within their budget. */
     STALLED_MS = 1000,
     LONG_STALLED_MS = 5000,
     READING_WITHIN_MS = 500,
-    /* Of the machine, this part is left for the program itself and for gaps in the heap. */
+    /* One sixteenth of the machine's memory is left for the program itself and for fragmentation. */
     MACHINE_RESERVE_PART = 16,
     REVIEW_STEP_PART = 16,
 };
@@ -117,30 +118,32 @@ void buffers_check_output(client *client) {
     close_client(client, (size_t)bytes, "is past the limit of its class", "client-output-buffer-limit");
 }
 
-/* For how long it has not taken any of its replies; or, if none are stuck, has sent and run nothing. */
+/* The time since the client last read any output or, if its socket is not full, since it last sent or ran anything. */
 static int64_t stalled_ms(const client *client) {
     int64_t since_ms =
         client->transport->congested ? client->wrote_ms : MAX(client->input.received_ms, client->active_ms);
     return client->clients->host.clock->local_ms - since_ms;
 }
 
+/* A client that holds enough memory to be worth closing. */
 typedef struct holder {
     client *client;
     size_t bytes;
     bool is_stalled;
-    bool is_on_top; /* of the allowance, with one large request or reply */
+    bool is_exempt; /* it holds one huge request or reply, which does not count against the budget */
 } holder;
 
+/* One pass over all clients. The holders are sorted with the first to be closed first. */
 typedef struct review {
     buffer holders;
     size_t all_bytes;     /* on the clients' meter, without what is about to be freed */
     size_t counted_bytes; /* those of them that have to fit the budget */
-    size_t held_bytes;    /* by the holders */
+    size_t held_bytes;    /* the sum of the holders' bytes */
 } review;
 
 static int compare_holders(const void *one, const void *other) {
     const holder *a = one, *b = other;
-    if (a->client->is_spared != b->client->is_spared) return a->client->is_spared - b->client->is_spared;
+    if (a->client->is_no_evict != b->client->is_no_evict) return a->client->is_no_evict - b->client->is_no_evict;
     if (a->is_stalled != b->is_stalled) return b->is_stalled - a->is_stalled;
     if (a->bytes != b->bytes) return a->bytes > b->bytes ? -1 : 1;
     return a->client->id > b->client->id ? -1 : 1;
@@ -152,23 +155,23 @@ static size_t single_bytes(const client *client, size_t held_bytes) {
     return bytes >= held_bytes / 2 ? bytes : 0;
 }
 
-/* Closing clients does little for the rest of their meter, such as subscriptions or the notices of a long script. So
- * that rest never takes more than half of the budget from them. */
+/* The clients' meter also counts memory that closing a client hardly frees, such as subscriptions or a long script's
+ * notices. That remainder is charged as at most half of the budget. */
 static review begin_review(const clients *clients) {
     size_t allowance_bytes = account_of(clients)->allowance_bytes;
     review review = {.all_bytes = clients->host.meter->bytes};
-    bool has_one_on_top = false;
+    bool has_one_exempt = false;
     list_each (each, &clients->all, client, in_all) {
         holder found = {each, buffers_held_bytes(each)};
         if (each->fate == CLIENT_IS_KILLED) review.all_bytes -= MIN(review.all_bytes, found.bytes);
         if (each->fate == CLIENT_IS_KILLED || found.bytes <= NEGLIGIBLE_BYTES) continue;
         size_t single = single_bytes(each, found.bytes);
         found.is_stalled = found.bytes > STALLED_LEAST_BYTES && stalled_ms(each) > STALLED_MS;
-        found.is_on_top = single > allowance_bytes ||
-                          (single > clients->limits.budget_bytes / 2 && !has_one_on_top && !found.is_stalled);
-        has_one_on_top |= found.is_on_top && single <= allowance_bytes;
+        found.is_exempt = single > allowance_bytes ||
+                          (single > clients->limits.budget_bytes / 2 && !has_one_exempt && !found.is_stalled);
+        has_one_exempt |= found.is_exempt && single <= allowance_bytes;
         review.held_bytes += found.bytes;
-        review.counted_bytes += found.is_on_top ? 0 : found.bytes;
+        review.counted_bytes += found.is_exempt ? 0 : found.bytes;
         *BUFFER_PUSH(&review.holders, holder) = found;
     }
     size_t rest_bytes = review.all_bytes - MIN(review.all_bytes, review.held_bytes);
@@ -178,23 +181,23 @@ static review begin_review(const clients *clients) {
     return review;
 }
 
-static void judge_holder(clients *clients, review *review, const holder *holder) {
+static void close_if_over_limit(clients *clients, review *review, const holder *holder) {
     client *client = holder->client;
-    bool is_over_budget = !holder->is_on_top && review->counted_bytes > clients->limits.budget_bytes;
-    bool is_in_the_way = holder->is_stalled && review->all_bytes > clients->limits.room_bytes &&
-                         stalled_ms(client) > LONG_STALLED_MS && !client->is_spared;
+    bool is_over_budget = !holder->is_exempt && review->counted_bytes > clients->limits.budget_bytes;
+    bool is_stalled_past_room = holder->is_stalled && review->all_bytes > clients->limits.room_bytes &&
+                                stalled_ms(client) > LONG_STALLED_MS && !client->is_no_evict;
     const char *why = holder->is_stalled ? "has stalled while all buffers are past their limit"
                                          : "is the largest while all buffers are past their limit";
-    if (review->held_bytes > user_limit_bytes(clients) && !client->is_spared)
+    if (review->held_bytes > user_limit_bytes(clients) && !client->is_no_evict)
         close_client(client, holder->bytes, why, "maxmemory-clients");
-    else if (is_over_budget || is_in_the_way)
+    else if (is_over_budget || is_stalled_past_room)
         close_client(client, holder->bytes, why, "buffer-allowance");
     else
         return;
     clients->counters.evicted++;
     review->all_bytes -= MIN(review->all_bytes, holder->bytes);
     review->held_bytes -= holder->bytes;
-    review->counted_bytes -= holder->is_on_top ? 0 : holder->bytes;
+    review->counted_bytes -= holder->is_exempt ? 0 : holder->bytes;
 }
 
 void buffers_review(clients *clients) {
@@ -203,7 +206,7 @@ void buffers_review(clients *clients) {
         if (!each->is_running && each->fate != CLIENT_UPGRADES) client_write(each);
     review review = begin_review(clients);
     for (size_t i = 0; i < BUFFER_COUNT(&review.holders, holder); i++)
-        judge_holder(clients, &review, BUFFER_ITEMS(&review.holders, holder) + i);
+        close_if_over_limit(clients, &review, BUFFER_ITEMS(&review.holders, holder) + i);
     buffer_free(&review.holders);
     clients->limits.review_above_bytes = step_above_use(clients);
     buffers_set_limits(clients, clients->limits.room_bytes, clients->limits.budget_bytes);

@@ -1,12 +1,11 @@
-/* Keeps the clients' buffers within `buffer-allowance`, and within the user's `maxmemory-clients` and
- * `client-output-buffer-limit`.
+/* Keeps the clients' buffers within `buffer-allowance`, `maxmemory-clients` and `client-output-buffer-limit`.
  *
- * No client ever waits for memory that another holds. Buffers grow as they need to, and only past a limit is anyone
- * closed: first those that hold much and have stalled, and then the largest.
+ * No client ever waits for memory that another holds. Buffers grow as needed, and clients are closed only past a limit:
+ * first those that hold much and have stalled, and then the largest.
  *
- * One request or reply that is larger than the allowance could never be served that way. It comes on top if the
- * container has room for it, and is refused with OOM if not. So does one at a time that is larger than half of what
- * clients have of the allowance, which would otherwise fail whenever others hold a little. */
+ * A single request or reply that is larger than the allowance is exempt from it if the container has room, and is
+ * refused with OOM if not. One client at a time is also exempt for a request or reply of over half the clients' budget,
+ * which would otherwise fail whenever other clients hold a little. */
 #pragma once
 
 #include "common/containers/list.h"
@@ -18,9 +17,9 @@ struct clients;
 typedef struct buffer_limits {
     /* The node keeps these up to date. */
     size_t room_bytes;   /* what the rest of the node leaves of the allowance */
-    size_t budget_bytes; /* the same, but without giving way to replication beyond its share */
+    size_t budget_bytes; /* the same, with replication counted only up to its share */
 
-    size_t review_above_bytes; /* a review looks at every client, so one that did not help is not repeated at once */
+    size_t review_above_bytes; /* usage that triggers buffers_review; raised after each, since it visits every client */
     list_node lagging;         /* clients with many messages unsent */
 } buffer_limits;
 
@@ -31,7 +30,7 @@ typedef struct buffer_use {
     struct {
         size_t bytes;
         uint64_t end; /* its position in the output */
-    } largest_reply;  /* of those that may still be unsent */
+    } largest_reply;  /* the largest reply that may still be unsent */
 } buffer_use;
 
 void buffers_set_limits(struct clients *clients, size_t room_bytes, size_t budget_bytes);
@@ -42,14 +41,14 @@ bool buffers_have_room(const struct clients *clients, size_t bytes);
 /* The memory that closing the client would free. */
 size_t buffers_held_bytes(const struct client *client);
 
-/* Whether a request of this size may be taken in, with the transaction that it belongs to. `missing_bytes` of it are
- * yet to be allocated. If not, the client has been given the error. */
+/* Whether a request of this size, with the client's open transaction, may be read. `missing_bytes` of it are not
+ * allocated yet. On false, the client has been sent the OOM error. */
 bool buffers_admit_request(struct client *client, size_t request_bytes, size_t missing_bytes);
 
 /* A client's `reply.may_grow`, for a command that changes nothing. */
 bool buffers_admit_reply(reply *reply, size_t length);
 
-/* The client's output has just grown by one reply or message of this size. */
+/* Records that the client's output has just grown by one reply or message of this size. */
 void buffers_note_reply(struct client *client, size_t bytes);
 
 /* Closes the client if it is past `client-output-buffer-limit`. */

@@ -1,3 +1,4 @@
+/* One client's life: creation, flow control, writing, and closing. */
 #include "server/clients/client.h"
 
 #include "server/clients/clients.h"
@@ -44,13 +45,13 @@ client *client_create(clients *clients, transport *transport) {
     access_reset_client(created);
     *(client **)dictionary_add(&clients->by_id, client_id_bytes(&created->id)) = created;
     list_append(&clients->all, &created->in_all);
-    list_append(&clients->patrolled, &created->in_patrolled);
+    list_append(&clients->cron_order, &created->in_cron_order);
     clients->count++;
     transport_attach(transport, &handler, created);
     return created;
 }
 
-void client_withdraw(client *client) {
+void client_clear_modes(client *client) {
     blocking_end(client);
     pubsub_leave_all(client);
     tracking_stop(client);
@@ -59,13 +60,13 @@ void client_withdraw(client *client) {
 
 void client_destroy(client *client) {
     clients *clients = client->clients;
-    client_withdraw(client);
+    client_clear_modes(client);
     tracking_break_redirects(client);
     transaction_reset(clients->host.dispatcher, &client->session);
     if (client->transport) transport_close(client->transport);
     dictionary_remove(&clients->by_id, dictionary_find(&clients->by_id, client_id_bytes(&client->id)));
     list_remove(&client->in_all);
-    list_remove(&client->in_patrolled);
+    list_remove(&client->in_cron_order);
     list_remove(&client->in_ready);
     list_remove(&client->in_touched);
     list_remove(&client->deferral.in_deferred);
@@ -80,7 +81,7 @@ void client_destroy(client *client) {
 }
 
 /* Many clients write a whole pipeline before they read any of it. Holding their commands back would only pile those up
- * instead, so they run for as long as the replies are the smaller pile. */
+ * instead, so they run for as long as the unsent replies are smaller than the unread requests. */
 bool client_may_run(const client *client) {
     if (client->fate != CLIENT_LIVES || client->wait.kind) return false;
     size_t unsent = client_unsent_bytes(client), unread = client->input.unread.length;
@@ -113,7 +114,7 @@ void client_dismiss(client *client) {
         return;
     }
     client_kill(client, NULL);
-    client_withdraw(client);
+    client_clear_modes(client);
 }
 
 void client_write(client *client) {
@@ -123,7 +124,7 @@ void client_write(client *client) {
     if (!client->transport->congested) client->wrote_ms = clients->host.clock->local_ms;
     clients->counters.output_bytes +=
         output_write(&client->output, reply, client_account(client), client->transport, released);
-    if (!reply->bytes.length) clients_take_back(clients, &reply->bytes);
+    if (!reply->bytes.length) clients_return_reply_buffer(clients, &reply->bytes);
     if (client_unsent_bytes(client) < REPLY_WINDOW_BYTES) list_remove(&client->use.in_lagging);
 }
 
@@ -133,7 +134,7 @@ reply *client_push(client *client) {
     buffers_check_output(client);
     buffers_review(clients);
     if (client->fate != CLIENT_LIVES) return NULL;
-    if (reply->bytes.length >= SEALED_PILE_BYTES && !client->is_running)
+    if (reply->bytes.length >= SEAL_BEFORE_APPEND_BYTES && !client->is_running)
         output_seal(&client->output, reply, client_account(client));
     if (client_unsent_bytes(client) >= REPLY_WINDOW_BYTES)
         list_append(&clients->limits.lagging, &client->use.in_lagging);
@@ -141,7 +142,7 @@ reply *client_push(client *client) {
     return reply;
 }
 
-/* A link takes over only plain bytes that are free to go. */
+/* A replication link can take over only plain bytes: no shared values, and no deferred replies. */
 static bool can_upgrade(const client *client) {
     return client->fate == CLIENT_UPGRADES && !client->deferral.count &&
            client_unsent_bytes(client) == client->session.reply.bytes.length;
@@ -163,7 +164,7 @@ static bool is_finished(const client *client) {
     return is_flushed && (client->fate == CLIENT_QUITS || (client->input.has_ended && client->input.is_exhausted));
 }
 
-void client_settle(client *client) {
+void client_end_turn(client *client) {
     buffers_check_output(client);
     if (!can_upgrade(client)) client_write(client);
     if (can_upgrade(client)) upgrade(client);
@@ -172,6 +173,6 @@ void client_settle(client *client) {
         return;
     }
     client->commands_this_turn = 0;
-    input_settle(client);
+    input_end_turn(client);
     if (!client->input.is_exhausted && client_may_run(client)) list_append(&client->clients->ready, &client->in_ready);
 }

@@ -12,19 +12,19 @@
 #include "server/pubsub/pubsub.h"
 #include "server/pubsub/tracking.h"
 
-typedef enum client_fate {
+typedef enum client_state {
     CLIENT_LIVES,
     CLIENT_QUITS,     /* it is closed once its replies are written */
     CLIENT_IS_KILLED, /* it is closed at the end of the turn */
     CLIENT_UPGRADES,  /* its connection becomes a replication link */
-} client_fate;
+} client_state;
 
 typedef struct client {
     session session;
     struct clients *clients;
     transport *transport;
-    client_fate fate;
-    list_node in_all, in_ready, in_touched, in_patrolled, in_monitors;
+    client_state fate;
+    list_node in_all, in_ready, in_touched, in_cron_order, in_monitors;
 
     input input;
     output output;
@@ -40,11 +40,11 @@ typedef struct client {
     uint64_t id;
     buffer name, library_name, library_version;
     const known_command *last_command;
-    bool is_spared;              /* CLIENT NO-EVICT */
+    bool is_no_evict;            /* set by CLIENT NO-EVICT */
     int64_t active_ms, wrote_ms; /* on the local clock */
 } client;
 
-/* For a command that scripts cannot call. */
+/* The client that sent the command. Only for commands that scripts cannot call. */
 static inline client *client_of(const call *call) { return CONTAINER_OF(call->session, client, session); }
 
 client *client_create(struct clients *clients, transport *transport);
@@ -73,26 +73,27 @@ static inline bool client_is_sentinel(const client *client) {
 
 bool client_may_run(const client *client);
 
-/* Has the client settled at the end of this turn. Whatever adds to its replies or changes its fate calls this. */
+/* Schedules client_end_turn for the client. Call it after adding to the client's replies or changing its state. */
 void client_touch(client *client);
 
-/* The same, and if it has requests that may run, they do. */
+/* client_touch, and also queues the client's requests to run, if they may. */
 void client_wake(client *client);
 
-/* The reason, if there is one, goes to the log. */
+/* Closes the client at the end of the turn, without sending its replies. The reason is logged unless it is NULL. */
 void client_kill(client *client, const char *reason);
 
-/* Closes it, and sends it no more messages. If its own command asks for this, it still gets the reply. */
+/* Closes the client for a command such as CLIENT KILL, and sends it no more messages. A client that closes itself still
+ * gets the reply. */
 void client_dismiss(client *client);
 
-/* Ends all that has the client wait for something or be sent messages. */
-void client_withdraw(client *client);
+/* Ends the client's blocking, subscriptions, tracking and MONITOR. */
+void client_clear_modes(client *client);
 
-/* Where to write a message that the client has not asked for. NULL if it is being closed. */
+/* Returns where to write a push message, such as a published one. NULL if the client is being closed. */
 reply *client_push(client *client);
 
-/* Writes what the socket takes of the replies that are not held. Not while it is running. */
+/* Writes as much as the socket takes, up to the first deferred reply. The client must not be running a command. */
 void client_write(client *client);
 
-/* Writes what it can, gives back the buffers that are empty, and closes the client if its time has come. */
-void client_settle(client *client);
+/* Writes the client's output, frees its empty buffers, and destroys the client if it is finished. */
+void client_end_turn(client *client);

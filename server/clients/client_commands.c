@@ -1,3 +1,4 @@
+/* CLIENT: its table of subcommands, and the simple ones. */
 #include "server/clients/client_list.h"
 #include "server/clients/clients.h"
 #include "server/clients/connection_commands.h"
@@ -73,7 +74,7 @@ static void set_switch(call *call, bool *value) {
     reply_ok(call->reply);
 }
 
-static void no_evict(call *call) { set_switch(call, &client_of(call)->is_spared); }
+static void no_evict(call *call) { set_switch(call, &client_of(call)->is_no_evict); }
 
 static void no_touch(call *call) { set_switch(call, &call->session->leaves_usage_alone); }
 

@@ -1,3 +1,4 @@
+/* CLIENT INFO, CLIENT LIST and CLIENT KILL. */
 #include "server/clients/client_list.h"
 
 #include "common/number.h"
@@ -18,7 +19,7 @@ static void print_flags(buffer *text, const client *client, connection_type type
     if (session->transaction.is_spoiled) buffer_append_byte(text, 'd');
     if (client->fate == CLIENT_QUITS) buffer_append_byte(text, 'c');
     if (!client->transport->peer.port) buffer_append_byte(text, 'U');
-    if (client->is_spared) buffer_append_byte(text, 'e');
+    if (client->is_no_evict) buffer_append_byte(text, 'e');
     if (session->leaves_usage_alone) buffer_append_byte(text, 'T');
     if (text->length == start) buffer_append_byte(text, 'N');
 }
@@ -79,24 +80,24 @@ static connection_type type_of(const client *client) {
 
 void client_describe(const client *client, buffer *text) { print_client(text, client, type_of(client)); }
 
-/* Of `connection`. The caller frees it. */
+/* Returns an array of `connection`, with the clients and the replication links. The caller frees it. */
 static buffer list_connections(const clients *clients) {
-    buffer client_list = {0};
+    buffer connections = {0};
     list_each (each, &clients->all, client, in_all)
         if (each->fate != CLIENT_IS_KILLED)
-            *BUFFER_PUSH(&client_list, connection) =
+            *BUFFER_PUSH(&connections, connection) =
                 (connection){type_of(each), each->transport, each->active_ms, each};
-    clients->host.list_links(clients->host.context, &client_list);
-    return client_list;
+    clients->host.list_links(clients->host.context, &connections);
+    return connections;
 }
 
-/* What is zeroed or NULL matches all. */
+/* Selects connections. A field that is zero or NULL matches all. */
 typedef struct filter {
     connection_type type;
     uint64_t id;
     const slice *peer, *local;
     const user *user;
-    const client *spared;
+    const client *skipped;
 } filter;
 
 static bool has_address(const endpoint *address, const slice *wanted) {
@@ -107,8 +108,9 @@ static bool matches(const filter *filter, const connection *connection) {
     const transport *transport = connection->transport;
     const user *user = connection->client ? connection->client->session.user : transport->user;
     return (!filter->user || filter->user == user) && (!filter->type || filter->type == connection->type) &&
-           (!filter->id || filter->id == transport->id) && (!filter->spared || filter->spared != connection->client) &&
-           has_address(&transport->peer, filter->peer) && has_address(&transport->local, filter->local);
+           (!filter->id || filter->id == transport->id) &&
+           (!filter->skipped || filter->skipped != connection->client) && has_address(&transport->peer, filter->peer) &&
+           has_address(&transport->local, filter->local);
 }
 
 static bool parse_type(call *call, slice word, connection_type *type) {
@@ -133,14 +135,14 @@ void client_info_command(call *call) {
     buffer_free(&text);
 }
 
-static void print_matches(buffer *text, clients *clients, const buffer *client_list, filter filter) {
-    for (size_t i = 0; i < BUFFER_COUNT(client_list, connection); i++) {
-        const connection *each = &BUFFER_ITEMS(client_list, connection)[i];
+static void print_matches(buffer *text, clients *clients, const buffer *connections, filter filter) {
+    for (size_t i = 0; i < BUFFER_COUNT(connections, connection); i++) {
+        const connection *each = &BUFFER_ITEMS(connections, connection)[i];
         if (matches(&filter, each)) print_connection(text, clients, each);
     }
 }
 
-static bool print_list(call *call, const buffer *client_list, buffer *text) {
+static bool print_list(call *call, const buffer *connections, buffer *text) {
     if (call->count > 3 && slice_is(call->args[2], "id")) {
         for (size_t i = 3; i < call->count; i++) {
             int64_t id;
@@ -148,7 +150,7 @@ static bool print_list(call *call, const buffer *client_list, buffer *text) {
                 reply_error(call->reply, "ERR Invalid client ID");
                 return false;
             }
-            if (id > 0) print_matches(text, call->context, client_list, (filter){.id = (uint64_t)id});
+            if (id > 0) print_matches(text, call->context, connections, (filter){.id = (uint64_t)id});
         }
         return true;
     }
@@ -158,18 +160,18 @@ static bool print_list(call *call, const buffer *client_list, buffer *text) {
         return false;
     }
     if (call->count == 4 && !parse_type(call, call->args[3], &filter.type)) return false;
-    print_matches(text, call->context, client_list, filter);
+    print_matches(text, call->context, connections, filter);
     return true;
 }
 
 void client_list_command(call *call) {
-    buffer client_list = list_connections(call->context), text = {0};
-    if (print_list(call, &client_list, &text)) reply_verbatim(call->reply, buffer_slice(&text));
-    buffer_free(&client_list);
+    buffer connections = list_connections(call->context), text = {0};
+    if (print_list(call, &connections, &text)) reply_verbatim(call->reply, buffer_slice(&text));
+    buffer_free(&connections);
     buffer_free(&text);
 }
 
-/* Takes a name and the value behind it. */
+/* Parses one filter of CLIENT KILL: `pair` is its name and its value. */
 static bool parse_filter(call *call, const slice *pair, filter *filter) {
     slice name = pair[0], value = pair[1];
     int64_t id;
@@ -191,7 +193,7 @@ static bool parse_filter(call *call, const slice *pair, filter *filter) {
     } else if (slice_is(name, "laddr")) {
         filter->local = &pair[1];
     } else if (slice_is(name, "skipme") && (slice_is(value, "yes") || slice_is(value, "no"))) {
-        filter->spared = slice_is(value, "yes") ? client_of(call) : NULL;
+        filter->skipped = slice_is(value, "yes") ? client_of(call) : NULL;
     } else {
         call_syntax_error(call);
         return false;
@@ -201,10 +203,10 @@ static bool parse_filter(call *call, const slice *pair, filter *filter) {
 
 static int64_t kill_matches(const call *call, filter filter) {
     const clients *clients = call->context;
-    buffer client_list = list_connections(clients);
+    buffer connections = list_connections(clients);
     int64_t count = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&client_list, connection); i++) {
-        const connection *each = &BUFFER_ITEMS(&client_list, connection)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(&connections, connection); i++) {
+        const connection *each = &BUFFER_ITEMS(&connections, connection)[i];
         if (!matches(&filter, each)) continue;
         count++;
         if (each->client)
@@ -212,7 +214,7 @@ static int64_t kill_matches(const call *call, filter filter) {
         else
             clients->host.drop_link(clients->host.context, each->transport, "CLIENT KILL has closed the link");
     }
-    buffer_free(&client_list);
+    buffer_free(&connections);
     return count;
 }
 
@@ -224,7 +226,7 @@ void client_kill_command(call *call) {
             reply_error(call->reply, "ERR No such client");
         return;
     }
-    filter filter = {.spared = client_of(call)};
+    filter filter = {.skipped = client_of(call)};
     for (size_t i = 2; i + 1 < call->count; i += 2)
         if (!parse_filter(call, &call->args[i], &filter)) return;
     if (call->count % 2)

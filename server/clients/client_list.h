@@ -1,4 +1,4 @@
-/* Describing and closing connections: the clients', and the replication links, which the node knows. */
+/* Lists and closes connections: those of clients, and the replication links, which the node supplies. */
 #pragma once
 
 #include "common/net/transport.h"
@@ -21,7 +21,7 @@ typedef struct connection {
     struct client *client; /* NULL for a link */
 } connection;
 
-/* Appends its line of CLIENT LIST, without the ending. */
+/* Appends the client's line of CLIENT LIST, without the newline. */
 void client_describe(const struct client *client, buffer *text);
 
 /* CLIENT INFO, LIST and KILL. */

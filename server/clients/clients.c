@@ -1,3 +1,4 @@
+/* Accepts clients, serves and flushes them each turn, and checks them periodically. */
 #include "server/clients/clients.h"
 
 #include "server/clients/connection_commands.h"
@@ -21,7 +22,7 @@ clients *clients_create(clients_host host) {
     created->deferred.safe_offset = ALL_IS_SAFE;
     list_init(&created->ready);
     list_init(&created->touched);
-    list_init(&created->patrolled);
+    list_init(&created->cron_order);
     list_init(&created->monitors);
     list_init(&created->pauses.held);
     list_init(&created->limits.lagging);
@@ -99,7 +100,7 @@ void clients_serve_others(clients *clients) {
 }
 
 int64_t clients_flush(clients *clients) {
-    int64_t tracking_ms = clients->running ? NEVER : tracking_settle(clients);
+    int64_t tracking_ms = clients->running ? NEVER : tracking_end_turn(clients);
     list_node touched;
     list_take_all(&touched, &clients->touched);
     for (client *each; (each = list_first(&touched, client, in_touched));) {
@@ -107,7 +108,7 @@ int64_t clients_flush(clients *clients) {
         if (each == clients->running)
             client_touch(each);
         else
-            client_settle(each);
+            client_end_turn(each);
     }
     if (!clients->running) clients->arena.length = 0;
     if (!list_is_empty(&clients->ready) || !list_is_empty(&clients->touched)) return 0;
@@ -131,18 +132,18 @@ void clients_patrol(clients *clients, int64_t hz) {
     clients->limits.review_above_bytes = 0;
     buffers_set_limits(clients, clients->limits.room_bytes, clients->limits.budget_bytes);
     for (size_t left = (clients->count + (size_t)hz - 1) / (size_t)hz; left; left--) {
-        client *next = list_first(&clients->patrolled, client, in_patrolled);
-        list_remove(&next->in_patrolled);
-        list_append(&clients->patrolled, &next->in_patrolled);
+        client *next = list_first(&clients->cron_order, client, in_cron_order);
+        list_remove(&next->in_cron_order);
+        list_append(&clients->cron_order, &next->in_cron_order);
         inspect(clients, next);
     }
 }
 
-void clients_lend(clients *clients, buffer *replies) {
+void clients_take_reply_buffer(clients *clients, buffer *replies) {
     if (!replies->data && clients->spare_count) *replies = clients->spares[--clients->spare_count];
 }
 
-void clients_take_back(clients *clients, buffer *replies) {
+void clients_return_reply_buffer(clients *clients, buffer *replies) {
     replies->length = 0;
     if (!replies->data || replies->capacity > SPARE_LIMIT_BYTES || clients->spare_count == SPARE_REPLY_BUFFERS) {
         buffer_free(replies);

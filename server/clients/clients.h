@@ -35,17 +35,17 @@ enum { SPARE_REPLY_BUFFERS = 64 };
 
 typedef struct clients {
     clients_host host;
-    list_node all;       /* oldest first */
-    list_node ready;     /* those with requests that may run */
-    list_node touched;   /* those to be settled at the end of the turn */
-    list_node patrolled; /* all again, the one that was inspected longest ago first */
-    list_node monitors;  /* those that have sent MONITOR */
-    dictionary by_id;    /* of client * */
+    list_node all;        /* oldest first */
+    list_node ready;      /* those with requests that may run */
+    list_node touched;    /* those that need client_end_turn */
+    list_node cron_order; /* all clients, in the order in which clients_cron will check them */
+    list_node monitors;   /* those that have sent MONITOR */
+    dictionary by_id;     /* of client * */
     size_t count;
     uint64_t last_id;
     buffer_limits limits;
     buffer arena;
-    buffer spares[SPARE_REPLY_BUFFERS]; /* reply buffers that are between clients */
+    buffer spares[SPARE_REPLY_BUFFERS]; /* empty reply buffers, for reuse */
     size_t spare_count;
     request_batch batch;
     client *running;
@@ -69,7 +69,7 @@ extern const metric client_metrics[];
 clients *clients_create(clients_host host);
 void clients_destroy(clients *clients);
 
-/* Takes the transport over, even if only to refuse it. */
+/* Makes a client of a new connection. It owns the transport from now on, even if it refuses the client. */
 void clients_accept(clients *clients, transport *transport);
 
 /* Gives a new connection its id, and returns that. */
@@ -77,7 +77,7 @@ uint64_t clients_number(clients *clients, transport *transport);
 
 static inline slice client_id_bytes(const uint64_t *id) { return (slice){(const char *)id, sizeof *id}; }
 
-/* NULL if there is none. */
+/* The client with this id, or NULL if there is none or it has been killed. */
 client *clients_find(const clients *clients, int64_t id);
 
 /* Runs the commands that have come. */
@@ -86,16 +86,17 @@ void clients_serve(clients *clients);
 /* From inside a script: serves and flushes all clients but the one that runs it. */
 void clients_serve_others(clients *clients);
 
-/* Ends the turn. Returns when there is more to do, on the local clock. */
+/* Writes the replies at the end of the turn. Returns when there is more to do, on the local clock. */
 int64_t clients_flush(clients *clients);
 
-/* Closes some of the clients that are idle, or past a limit on buffers. Called `hz` times a second, it gets to each
- * once a second. */
+/* Checks a share of the clients, and closes those that are idle or past a buffer limit. Call it `hz` times a second,
+ * and each client is checked once a second. */
 void clients_patrol(clients *clients, int64_t hz);
 
-/* Gives a reply buffer that has no memory a spare one's, and takes the memory of one that has been written back. */
-void clients_lend(clients *clients, buffer *replies);
-void clients_take_back(clients *clients, buffer *replies);
+/* A pool of reply buffers. The first gives `replies` a spare's memory if it has none. The second returns the memory to
+ * the pool once the replies are written. */
+void clients_take_reply_buffer(clients *clients, buffer *replies);
+void clients_return_reply_buffer(clients *clients, buffer *replies);
 
 static inline memory_account *client_account(const client *client) {
     return client->clients->host.dispatcher->store->host.account;

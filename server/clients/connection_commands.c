@@ -1,3 +1,4 @@
+/* PING, ECHO, QUIT, AUTH, HELLO and RESET. */
 #include "server/clients/connection_commands.h"
 
 #include "common/number.h"
@@ -37,27 +38,27 @@ static void auth(call *call) {
         reply_ok(call->reply);
 }
 
-typedef struct greeting {
+typedef struct hello_options {
     int64_t protocol;
     const slice *credentials, *name;
-} greeting;
+} hello_options;
 
-static bool parse_greeting(call *call, greeting *greeting) {
-    if (call->count > 1 && !parse_integer(call->args[1], &greeting->protocol)) {
+static bool parse_hello_options(call *call, hello_options *hello_options) {
+    if (call->count > 1 && !parse_integer(call->args[1], &hello_options->protocol)) {
         reply_error(call->reply, "ERR Protocol version is not an integer or out of range");
         return false;
     }
-    if (greeting->protocol != 2 && greeting->protocol != 3) {
+    if (hello_options->protocol != 2 && hello_options->protocol != 3) {
         reply_error(call->reply, "NOPROTO unsupported protocol version");
         return false;
     }
     for (size_t i = 2; i < call->count; i++) {
         if (slice_is(call->args[i], "auth") && i + 2 < call->count) {
-            greeting->credentials = &call->args[i + 1];
+            hello_options->credentials = &call->args[i + 1];
             i += 2;
         } else if (slice_is(call->args[i], "setname") && i + 1 < call->count) {
-            greeting->name = &call->args[++i];
-            if (!client_name_is_valid(call, *greeting->name)) return false;
+            hello_options->name = &call->args[++i];
+            if (!client_name_is_valid(call, *hello_options->name)) return false;
         } else {
             reply_error(call->reply, "ERR Syntax error in HELLO option '%.*s'", SLICE_QUOTE(call->args[i]));
             return false;
@@ -67,8 +68,8 @@ static bool parse_greeting(call *call, greeting *greeting) {
 }
 
 static void hello(call *call) {
-    greeting asked = {.protocol = call->reply->protocol};
-    if (!parse_greeting(call, &asked)) return;
+    hello_options asked = {.protocol = call->reply->protocol};
+    if (!parse_hello_options(call, &asked)) return;
     if (asked.credentials && !access_authenticate(call, asked.credentials[0], asked.credentials[1])) return;
     if (session_needs_auth(call->dispatcher, call->session)) {
         reply_error(call->reply, "NOAUTH HELLO must be called with the client already authenticated, otherwise the "
@@ -94,10 +95,10 @@ static void hello(call *call) {
 static void reset(call *call) {
     client *client = client_of(call);
     transaction_reset(call->dispatcher, call->session);
-    client_withdraw(client);
+    client_clear_modes(client);
     buffer_free(&client->name);
     call->session->reply_mode = REPLY_ON;
-    client->is_spared = false;
+    client->is_no_evict = false;
     call->session->database = 0;
     access_reset_client(client);
     call->session->leaves_usage_alone = false;

@@ -9,7 +9,7 @@ extern const command_family connection_commands;
 /* CLIENT. */
 extern const command_family client_commands;
 
-/* Replies with the error if the name cannot stand in CLIENT LIST. */
+/* Whether the name can be shown in CLIENT LIST. If not, it replies with the error. */
 bool client_name_is_valid(call *call, slice name);
 
 void client_set_name(client *client, slice name);

@@ -1,3 +1,4 @@
+/* Chooses where a client's next bytes are read to, and when to stop reading. */
 #include "server/clients/input.h"
 
 #include "server/clients/clients.h"
@@ -7,7 +8,7 @@ enum {
     SHORT_READ_BYTES = 4 * KIB, /* while buffers are short */
     LONGEST_READ_BYTES = MIB,   /* within one long request */
     CARRIED_BYTES = 16 * KIB,   /* the start of a request moves back into the arena if it is no longer than this */
-    BELIEVABLE_PART = 32, /* a huge argument gets the memory that its header claims once this part of it has come */
+    ARRIVED_PART = 32,          /* a huge argument is allocated in full only once 1/32 of it has arrived */
 };
 
 void input_init(input *input, meter *meter, int64_t now_ms) {
@@ -34,7 +35,7 @@ static char *reserve_in_arena(input *input, buffer *arena) {
     return arena->data + arena->length;
 }
 
-/* Makes the unread bytes the client's own, with room for more. */
+/* Moves the unread bytes from the arena to the client's own buffer, and reserves `room` after them. */
 static void keep_unread(input *input, size_t room) {
     buffer *kept = &input->kept;
     size_t length = input->unread.length;
@@ -50,8 +51,9 @@ static size_t read_bytes(const client *client) {
     return buffers_are_short(client->clients) ? SHORT_READ_BYTES : READ_BYTES;
 }
 
-/* A client whose requests cannot run is still read, since many write a whole pipeline before they read or wait for
- * anything. One that is blocked or paused will go on by itself, so it is not read until it has to be closed. */
+/* Whether to read more. A client whose requests cannot run is still read, since many write a whole pipeline before they
+ * read anything. A blocked or paused client will resume by itself, so reading stops before its input would get it
+ * closed. */
 static bool may_read(const client *client) {
     const clients *clients = client->clients;
     size_t length = client->input.unread.length;
@@ -105,7 +107,7 @@ void input_received(void *owner, size_t count) {
     client_wake(client);
 }
 
-/* Moves what has come of the argument that the request stops in to a blob, where the rest will be read. */
+/* Moves the large argument that is arriving to a blob, into which the rest of it will be read. */
 static void detach_argument(client *client) {
     input *input = &client->input;
     size_t length = input->progress.argument_bytes, start = input->progress.needed_bytes - 2 - length;
@@ -131,8 +133,9 @@ static void drop_request(input *input) {
     input_end_request(input);
 }
 
-/* All earlier requests have run by now, so a refusal is in its place among the replies. */
-static void judge_incomplete_request(client *client) {
+/* Checks a partly read request against the buffer limits. All earlier requests have run by now, so an error is in the
+ * right order among the replies. */
+static void admit_incomplete_request(client *client) {
     input *input = &client->input;
     size_t missing_bytes = input->progress.needed_bytes - MIN(input->progress.needed_bytes, input->unread.length);
     size_t request_bytes = input->arguments.bytes + input->unread.length + missing_bytes;
@@ -142,11 +145,11 @@ static void judge_incomplete_request(client *client) {
     }
     input->request_bytes = MAX(input->request_bytes, request_bytes);
     size_t length = input->progress.argument_bytes;
-    bool is_believable = length <= MIB || length + 2 - missing_bytes >= length / BELIEVABLE_PART;
-    if (length >= DETACHED_ARGUMENT_BYTES && missing_bytes > 2 && is_believable) detach_argument(client);
+    bool may_allocate = length <= MIB || length + 2 - missing_bytes >= length / ARRIVED_PART;
+    if (length >= DETACHED_ARGUMENT_BYTES && missing_bytes > 2 && may_allocate) detach_argument(client);
 }
 
-/* A long request or pipeline leaves a large buffer behind. */
+/* Shrinks the large buffer that a long request or pipeline leaves behind. */
 static void trim_kept(input *input, size_t read_bytes) {
     buffer *kept = &input->kept;
     if (kept->capacity <= 3 * (input->unread.length + read_bytes)) return;
@@ -155,10 +158,10 @@ static void trim_kept(input *input, size_t read_bytes) {
     input->unread.data = kept->data;
 }
 
-void input_settle(client *client) {
+void input_end_turn(client *client) {
     input *input = &client->input;
     if (input->is_exhausted && input->progress.missing_arguments && client_may_run(client))
-        judge_incomplete_request(client);
+        admit_incomplete_request(client);
     if (input->unread.length) {
         keep_unread(input, 0);
         trim_kept(input, read_bytes(client));

@@ -17,8 +17,8 @@ typedef struct input {
 
     /* The first of the unread requests, once it has been found incomplete. */
     request_progress progress;
-    segment_list arguments;      /* its large ones, which are not among the unread bytes */
-    size_t unfilled_bytes;       /* of the last of those */
+    segment_list arguments;      /* its large arguments, which are in blobs and not in `unread` */
+    size_t unfilled_bytes;       /* the bytes that the last of those blobs still lacks */
     size_t request_bytes;        /* its size as far as that is known */
     request_remainder remainder; /* if it has been refused: what is still to be dropped */
 } input;
@@ -26,16 +26,16 @@ typedef struct input {
 void input_init(input *input, meter *meter, int64_t now_ms);
 void input_free(input *input);
 
-/* The first request has run, or has been refused. */
+/* Call it when the first request has run, or has been refused. */
 static inline void input_end_request(input *input) {
     segments_clear(&input->arguments);
     input->request_bytes = 0;
 }
 
-/* As a transport_handler has them, for a client. */
+/* The `reserve` and `received` of a client's transport_handler. */
 char *input_reserve(void *owner, size_t *capacity);
 void input_received(void *owner, size_t count);
 
-/* At the end of the turn: keeps what is unread, judges a request that is still coming in, and decides whether to go on
- * reading. */
-void input_settle(struct client *client);
+/* At the end of the turn: copies the unread bytes out of the arena, checks a partly read request against the limits,
+ * and decides whether to go on reading. */
+void input_end_turn(struct client *client);

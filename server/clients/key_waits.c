@@ -1,8 +1,9 @@
+/* Blocks clients on keys, and runs their commands again when a key gets a value. */
 #include "server/clients/key_waits.h"
 
 #include "server/clients/clients.h"
 
-/* The context of a client's wait. The arguments' bytes follow it. */
+/* A copy of a blocked client's command. The arguments' bytes follow the struct. */
 typedef struct waiter {
     client *client;
     subscriber keys;
@@ -42,7 +43,7 @@ static void release(client *client) {
 
 static const wait_kind for_keys = {time_out, release};
 
-/* A woken command finds nothing if making room for it has evicted the key. It waits for the rest of its time. */
+/* The timeout of a woken command that blocks again, which happens if making room for it has evicted the key. */
 static int64_t time_left_ms(const waiter *woken) {
     return woken->until_ms == NEVER ? 0 : MAX(1, woken->until_ms - woken->client->clients->host.clock->local_ms);
 }
@@ -106,7 +107,7 @@ static void wake(clients *clients, waiter *waiter) {
     client *client = waiter->client;
     clients->key_waits.woken = waiter;
     blocking_end(client);
-    clients_lend(clients, &client->session.reply.bytes);
+    clients_take_reply_buffer(clients, &client->session.reply.bytes);
     call call = dispatcher_prepare(clients->host.dispatcher, &client->session, waiter->known, waiter->args,
                                    waiter->count, FROM_CLIENT);
     request_run_command(clients, client, &call);

@@ -13,9 +13,9 @@ struct clients;
 typedef struct key_waits {
     list_node waiting; /* clients */
     key_index wanted;
-    observer observer; /* while anybody waits */
+    observer observer; /* observes the store only while a client is blocked */
 
-    /* The ready keys. As the enrolments of one subscriber they are a queue without duplicates. */
+    /* The ready keys. As the subscriptions of one subscriber they are a queue without duplicates. */
     key_index ready;
     subscriber ready_queue;
 
@@ -25,7 +25,7 @@ typedef struct key_waits {
 /* Lets the dispatcher's commands block. */
 void key_waits_init(key_waits *waits, dispatcher *dispatcher, meter *meter);
 
-/* Once nobody waits. */
+/* No client may still be blocked. */
 void key_waits_free(key_waits *waits);
 
 static inline bool key_waits_are_ready(const key_waits *waits) { return waits->ready_queue.count != 0; }

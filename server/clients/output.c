@@ -1,3 +1,4 @@
+/* Queues a client's replies as segments, and writes them to its transport. */
 #include "server/clients/output.h"
 
 void output_seal(output *output, reply *reply, memory_account *account) {

@@ -14,19 +14,20 @@ typedef struct output {
 } output;
 
 enum {
-    SEALED_REPLY_BYTES = 64 * KIB, /* from this size on, a reply is sealed when it is written */
-    SEALED_PILE_BYTES = 256 * KIB, /* and from this size on, before more is added to it */
+    SEALED_REPLY_BYTES = 64 * KIB,        /* from this size on, a reply is sealed when it is written */
+    SEAL_BEFORE_APPEND_BYTES = 256 * KIB, /* and from this size on, before more is added to it */
 };
 
 static inline size_t output_unsent_bytes(const output *output, const reply *reply) {
     return output->queue.bytes + reply_length(reply);
 }
 
-/* Neither of these may be called while a command has a mark in the reply. */
+/* Moves the reply's contents to the queue. Neither this nor output_write may be called while a command holds a
+ * reply_mark. */
 
 void output_seal(output *output, reply *reply, memory_account *account);
 
-/* Writes what the transport takes, up to that position, and returns how many bytes that was. */
+/* Writes what the transport takes, up to position `until`, and returns how many bytes that was. */
 size_t output_write(output *output, reply *reply, memory_account *account, transport *transport, uint64_t until);
 
 /* Frees all that is unsent. */

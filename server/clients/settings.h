@@ -1,4 +1,4 @@
-/* The options of connections and notifications. */
+/* The options of connections, users and notifications. */
 #pragma once
 
 #include "common/option.h"

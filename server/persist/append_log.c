@@ -1,4 +1,4 @@
-/* When the current log is written and synced, and how far it can be relied on. */
+/* Writes and syncs the append-only log as `appendfsync` says, and reports how much of it is safely on disk. */
 #include <stdio.h>
 
 #include "server/persist/parts.h"
@@ -18,7 +18,7 @@ static void give_up_log(persist *persist) {
         buffer_free(&problem);
     }
     persist->of[LOG_FILE].is_wanted = true;
-    persist_retire(persist, &persist->log);
+    persist_close_writer(persist, &persist->log);
 }
 
 static int64_t sync_due_ms(const persist *persist) {
@@ -55,9 +55,10 @@ bool persist_holds_replies(const persist *persist) {
     return persist->host.options->keeps_log && persist->host.options->sync == SYNC_ALWAYS;
 }
 
-/* While a new log takes its place, what only the old one has may be gone at any moment. */
+/* While a rewritten log is being renamed into place, records that only the old log has may be lost at any moment, so
+ * they do not count as synced. */
 uint64_t persist_synced_offset(const persist *persist) {
     if (!persist->log) return 0;
-    bool is_being_replaced = draft_is_of(persist, LOG_FILE) && persist->draft.stage == DRAFT_PUBLISHING;
-    return MIN(persist->log->synced_offset, is_being_replaced ? persist->draft.writer->job.offset : UINT64_MAX);
+    bool is_being_replaced = rewrite_is_of(persist, LOG_FILE) && persist->rewrite.stage == REWRITE_RENAMING;
+    return MIN(persist->log->synced_offset, is_being_replaced ? persist->rewrite.writer->job.offset : UINT64_MAX);
 }

@@ -1,9 +1,10 @@
-/* The commands only ask. What they ask for begins at the end of the turn, and other clients never wait for it. */
+/* SAVE, BGSAVE, BGREWRITEAOF and LASTSAVE. A command only requests a file: the writing begins at the end of the turn,
+ * and other clients never wait for it. */
 #include "server/persist/parts.h"
 
 static const wait_kind for_save = {0}, for_flush = {0};
 
-/* Returns whether the client now waits for its reply. */
+/* Requests a snapshot, and blocks the client until it is written. Returns false if this caller cannot be blocked. */
 static bool ask_and_wait(persist *persist, call *call, const wait_kind *kind) {
     persist->of[SNAPSHOT_FILE].is_wanted = true;
     if (call->origin != FROM_CLIENT || call->is_skipped || call->session->reply_mode != REPLY_ON) return false;
@@ -12,7 +13,7 @@ static bool ask_and_wait(persist *persist, call *call, const wait_kind *kind) {
     return true;
 }
 
-void persist_answer(list_node *waiting, const char *problem) {
+void persist_reply_to_waiting(list_node *waiting, const char *problem) {
     list_each (each, waiting, client, wait.node) {
         if (problem && each->wait.kind == &for_save)
             reply_error(&each->session.reply, "ERR %s", problem);
@@ -26,12 +27,12 @@ void persist_answer(list_node *waiting, const char *problem) {
 bool persist_after_flush(void *context, call *call) {
     persist *persist = context;
     if (!persist->files || !persist->host.options->save.count) return false;
-    persist->owes_save = true;
+    persist->must_save = true;
     return ask_and_wait(persist, call, &for_flush);
 }
 
 static bool refuse_second_save(call *call) {
-    bool is_saving = draft_is_in_progress(call->context, SNAPSHOT_FILE);
+    bool is_saving = rewrite_is_in_progress(call->context, SNAPSHOT_FILE);
     if (is_saving) reply_error(call->reply, "ERR Background save already in progress");
     return is_saving;
 }
@@ -45,20 +46,20 @@ static void bgsave(call *call) {
     if (call->count > 2 || (call->count == 2 && !slice_is(call->args[1], "schedule"))) {
         call_syntax_error(call);
     } else if (!refuse_second_save(call)) {
-        bool is_later = draft_is_behind_another(persist, SNAPSHOT_FILE) || call->origin != FROM_CLIENT;
+        bool is_later = rewrite_is_behind_another(persist, SNAPSHOT_FILE) || call->origin != FROM_CLIENT;
         persist->of[SNAPSHOT_FILE].is_wanted = true;
         reply_status(call->reply, slice_of(is_later ? "Background saving scheduled" : "Background saving started"));
     }
 }
 
-/* A log that nobody keeps up would be stale at once, so without `appendonly` it writes the snapshot. */
+/* Without `appendonly` a new log would be stale at once, so the command writes a snapshot instead. */
 static void bgrewriteaof(call *call) {
     persist *persist = call->context;
-    if (draft_is_in_progress(persist, LOG_FILE)) {
+    if (rewrite_is_in_progress(persist, LOG_FILE)) {
         reply_error(call->reply, "ERR Background append only file rewriting already in progress");
         return;
     }
-    bool is_later = draft_is_behind_another(persist, LOG_FILE) || call->origin != FROM_CLIENT;
+    bool is_later = rewrite_is_behind_another(persist, LOG_FILE) || call->origin != FROM_CLIENT;
     persist->of[persist->host.options->keeps_log ? LOG_FILE : SNAPSHOT_FILE].is_wanted = true;
     reply_status(call->reply, slice_of(is_later ? "Background append only file rewriting scheduled"
                                                 : "Background append only file rewriting started"));

@@ -1,3 +1,4 @@
+/* The blocking system calls that create, append to, sync and rename a data file. */
 #include "server/persist/disk.h"
 
 #include <errno.h>
@@ -24,9 +25,9 @@ static bool write_parts(disk_file *file, struct iovec *parts, int count, uint64_
     return true;
 }
 
-/* What a crash has left under the name is not reused: it may have other permissions, or be a link. */
-static bool create_draft(disk_file *file) {
-    const char *name = file->files->of[file->kind].draft_name;
+/* A temporary file left by a crash is removed, not reused: it may have other permissions, or be a link. */
+static bool create_temp_file(disk_file *file) {
+    const char *name = file->files->of[file->kind].temp_name;
     unlinkat(file->files->directory, name, 0);
     file->descriptor = openat(file->files->directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file->descriptor < 0) return fail(file, "create");
@@ -39,7 +40,7 @@ static bool create_draft(disk_file *file) {
 
 static bool open_file(disk_file *file) {
     if (file->descriptor >= 0) return true;
-    if (file->is_draft) return create_draft(file);
+    if (file->is_temp) return create_temp_file(file);
     file->descriptor = openat(file->files->directory, file->files->of[file->kind].name, O_WRONLY | O_CLOEXEC);
     return file->descriptor >= 0 || fail(file, "open");
 }
@@ -58,8 +59,8 @@ static bool append(disk_file *file, const segment *parts, size_t count) {
     buffer_free(&vectors);
     if (!is_written) return false;
     file->position = end;
-    /* Starts the disk on a draft's blocks, so that the last sync has little left to do. */
-    if (file->is_draft)
+    /* Starts writeback of a temporary file's blocks now, so that the final sync has little left to do. */
+    if (file->is_temp)
         sync_file_range(file->descriptor, (off_t)start.bytes, (off_t)(end.bytes - start.bytes), SYNC_FILE_RANGE_WRITE);
     return true;
 }
@@ -70,11 +71,11 @@ static bool sync_directory(disk_file *file) {
     return fsync(file->files->directory) == 0 || fail(file, "sync the directory of");
 }
 
-static bool publish(disk_file *file) {
+static bool rename_into_place(disk_file *file) {
     const data_file *names = &file->files->of[file->kind];
     int directory = file->files->directory;
-    if (renameat(directory, names->draft_name, directory, names->name) != 0) return fail(file, "replace");
-    file->is_draft = false;
+    if (renameat(directory, names->temp_name, directory, names->name) != 0) return fail(file, "replace");
+    file->is_temp = false;
     return sync_directory(file);
 }
 
@@ -85,7 +86,7 @@ static bool remove_log(disk_file *file) {
 
 static void close_file(disk_file *file) {
     if (file->descriptor < 0) return;
-    if (file->is_draft) unlinkat(file->files->directory, file->files->of[file->kind].draft_name, 0);
+    if (file->is_temp) unlinkat(file->files->directory, file->files->of[file->kind].temp_name, 0);
     close(file->descriptor);
     file->descriptor = -1;
 }
@@ -94,7 +95,7 @@ void disk_run(disk_file *file, const segment *parts, size_t count, unsigned step
     bool only_closes = steps == DISK_CLOSE && !count;
     bool goes_on = !only_closes && open_file(file) && append(file, parts, count);
     if (goes_on && steps & DISK_SYNC) goes_on = sync_file(file);
-    if (goes_on && steps & DISK_PUBLISH) goes_on = publish(file);
+    if (goes_on && steps & DISK_RENAME) goes_on = rename_into_place(file);
     if (goes_on && steps & DISK_REMOVE_LOG) goes_on = remove_log(file);
     if (!goes_on || steps & DISK_CLOSE) close_file(file);
 }

@@ -1,6 +1,7 @@
-/* The system calls that write a data file. They block, so a job runs on another thread, and owns its struct meanwhile.
+/* The system calls that write a data file. They block, so they run as a job on another thread, which owns the disk_file
+ * until the job ends.
  *
- * A file is written under its draft name, and takes the place of the old one only when it is whole and synced. */
+ * A new file is written under a temporary name, and renamed over the old one only when it is complete and synced. */
 #pragma once
 
 #include "server/persist/files.h"
@@ -9,15 +10,15 @@
 /* What a job does after it has appended its frames, in this order. */
 enum {
     DISK_SYNC = 1 << 0,
-    DISK_PUBLISH = 1 << 1,    /* the draft becomes the file */
-    DISK_REMOVE_LOG = 1 << 2, /* which the file has outdated */
-    DISK_CLOSE = 1 << 3,      /* and remove it if it is still a draft */
+    DISK_RENAME = 1 << 1,     /* rename the temporary file over the old one */
+    DISK_REMOVE_LOG = 1 << 2, /* delete the log, which this snapshot has made stale */
+    DISK_CLOSE = 1 << 3,      /* close the file, and delete it if it is still temporary */
 };
 
 typedef struct disk_file {
     const files *files;
     file_kind kind;
-    bool is_draft;
+    bool is_temp;
     int descriptor;         /* -1 before the first job, and once it is closed */
     file_position position; /* where the next block goes */
 
@@ -25,8 +26,9 @@ typedef struct disk_file {
     int error;
 } disk_file;
 
-/* The parts, if there are any, are whole frames together, and become one block. */
+/* Runs one job: appends the parts as one block, and then takes the DISK_ steps. Together the parts must be whole
+ * frames. There may be none. */
 void disk_run(disk_file *file, const segment *parts, size_t count, unsigned steps);
 
-/* For a file that has failed. */
+/* Appends the error message of a file whose `failed_to` is set. */
 void disk_describe_failure(const disk_file *file, buffer *problem);

@@ -1,3 +1,4 @@
+/* A dataset that only counts records, and the report of `lapsed --check`. */
 #include "server/persist/file_check.h"
 
 #include <fcntl.h>
@@ -5,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static file_check *own(dataset *dataset) { return CONTAINER_OF(dataset, file_check, dataset); }
+static file_check *check_of(dataset *dataset) { return CONTAINER_OF(dataset, file_check, dataset); }
 
 static dataset_size size(const dataset *dataset) {
     (void)dataset;
@@ -16,7 +17,7 @@ static void set_journal(dataset *dataset, batch *records) { (void)dataset, (void
 
 static void begin_load(dataset *dataset, size_t expected_bytes) {
     (void)expected_bytes;
-    own(dataset)->is_in_snapshot = true;
+    check_of(dataset)->is_in_snapshot = true;
 }
 
 static bool reserve(dataset *dataset, int database, size_t key_count) {
@@ -25,12 +26,12 @@ static bool reserve(dataset *dataset, int database, size_t key_count) {
 }
 
 static void end_load(dataset *dataset, bool is_complete) {
-    own(dataset)->is_in_snapshot = false;
+    check_of(dataset)->is_in_snapshot = false;
     dataset->is_whole = is_complete;
 }
 
 static bool apply(dataset *dataset, batch_reader records) {
-    file_check *check = own(dataset);
+    file_check *check = check_of(dataset);
     for (record record; batch_next(&records, &record);)
         ++*(check->is_in_snapshot ? &check->snapshot_records : &check->log_records);
     return true;
@@ -38,7 +39,7 @@ static bool apply(dataset *dataset, batch_reader records) {
 
 static void commit(dataset *dataset) { (void)dataset; }
 
-/* All that loading uses. */
+/* Only the operations that the loader calls. */
 static const dataset_operations operations = {
     .size = size,
     .set_journal = set_journal,

@@ -1,12 +1,12 @@
-/* Reads a data file as a start would, but only counts its records, so it needs no memory for the data. For the same
- * reason it cannot tell whether a record fits the data before it. */
+/* Checks a data file by reading it as a start would. Records are counted and not applied, so the check needs no memory
+ * for the data, but cannot tell whether a record is consistent with those before it. */
 #pragma once
 
 #include "server/persist/loader.h"
 
 typedef struct file_check {
-    loader *loader;      /* step it as any other */
-    repl_stream *stream; /* ends up with the file's line and offset */
+    loader *loader;      /* advance it with loader_step */
+    repl_stream *stream; /* ends up with the file's lineage and offset */
     uint64_t snapshot_records, log_records;
 
     dataset dataset;
@@ -18,5 +18,5 @@ typedef struct file_check {
 file_check *file_check_create(scanner scanner, const char *path, clock_source clock);
 void file_check_destroy(file_check *check);
 
-/* `lapsed --check`. What is left in `text` is the summary if the file passes, and else the problem. */
+/* Runs `lapsed --check`. Appends a summary to `text` if the file passes, and the problem if not. */
 bool file_check_run(const char *path, buffer *text);

@@ -1,3 +1,4 @@
+/* The options that name the data files, and the locks that keep two nodes from sharing one. */
 #include "server/persist/files.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Leaves room for the endings. */
+/* Leaves room for suffixes such as `.lapse.lock`. */
 enum { NAME_LIMIT_BYTES = 240 };
 
 static const char *parse_name(void *value, slice text) {
@@ -37,7 +38,7 @@ const option file_option_table[] = {
 
 static void name_file(data_file *file, const file_name *prefix) {
     snprintf(file->name, sizeof file->name, "%.*s.lapse", NAME_LIMIT_BYTES, prefix->text);
-    snprintf(file->draft_name, sizeof file->draft_name, "%.*s.lapse.new", NAME_LIMIT_BYTES, prefix->text);
+    snprintf(file->temp_name, sizeof file->temp_name, "%.*s.lapse.new", NAME_LIMIT_BYTES, prefix->text);
     snprintf(file->lock_name, sizeof file->lock_name, "%.*s.lapse.lock", NAME_LIMIT_BYTES, prefix->text);
     file->lock = -1;
 }
@@ -64,8 +65,8 @@ void files_close(files *files) {
     close(files->directory);
 }
 
-/* The data file is replaced at each save, so the lock has a file of its own. That one is never removed, or two nodes
- * could each hold one. */
+/* Each save replaces the data file, so the lock is on a separate file. That file is never removed, or two nodes could
+ * each lock a different one. */
 bool files_lock(files *files, file_kind kind, buffer *problem) {
     data_file *file = &files->of[kind];
     if (file->lock >= 0) return true;

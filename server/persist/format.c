@@ -1,3 +1,4 @@
+/* Encodes and verifies the header and the checksummed blocks of a data file. */
 #include "server/persist/format.h"
 
 #include <endian.h>
@@ -6,7 +7,7 @@
 
 #include "common/invariant.h"
 
-/* A transfer that mangles text, by its high bits or its line ends, mangles this. */
+/* Its high bit and line ending reveal a file that was transferred as text. */
 #define MAGIC SLICE("\x89LAPSE\r\n")
 
 enum { VERSION_AT = 8, HEADER_CHECKSUM_AT = 12, END_MARK = '\n' };

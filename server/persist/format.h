@@ -2,7 +2,7 @@
  *
  * A file is what a replica would be sent: a Welcome to a full sync, chunks interleaved with records, and a SyncDone.
  * There a snapshot ends. A log goes on with records, now and then a Heartbeat, and a Welcome without `full_sync`
- * wherever the line of histories changes. A log may stop after any block.
+ * wherever the lineage changes. A log may stop after any block.
  *
  * After the header come blocks, each of whole `Down` frames. Every checksum is seeded with the one before, so a block
  * is valid only in its place. A block's length has a check of its own, and its last byte is never zero. So a write that
@@ -11,14 +11,15 @@
 
 #include "common/containers/segments.h"
 
-/* A release that adds what older ones must not skip raises the version. A new kind of message needs none: they refuse
- * it anyway. */
+/* A release raises the version when it adds something that older releases would skip but must not. A new kind of
+ * message needs no new version, since older releases refuse it anyway. */
 enum { FORMAT_VERSION = 1, FILE_HEADER_BYTES = 20, BLOCK_HEAD_BYTES = 8, BLOCK_TAIL_BYTES = 9 };
 
-/* Of a block's frames together. The largest frame fits, but a block is read whole: about a megabyte is best. */
+/* The most bytes of frames in one block. The largest frame fits, but a block is read whole, so about a megabyte is
+ * best. */
 #define BLOCK_LIMIT_BYTES (2 * GIB)
 
-/* A place between blocks: all that it takes to write or read the next. */
+/* A boundary between blocks: its offset in the file, and the checksum that seeds the next block's. */
 typedef struct file_position {
     uint64_t bytes, checksum;
 } file_position;
@@ -26,8 +27,8 @@ typedef struct file_position {
 /* Returns the position of the first block. */
 file_position format_append_header(buffer *output);
 
-/* These move the position past the block. The second is for frames that are not to be copied: the block is the head,
- * the frames in their parts, and the tail. They keep no state, so any thread may call them. */
+/* Both encode one block, and move the position past it. format_wrap_block does not copy the frames: the caller writes
+ * the head, the parts and the tail. Neither keeps state, so any thread may call them. */
 void format_append_block(buffer *output, file_position *position, slice frames);
 void format_wrap_block(file_position *position, const segment *parts, size_t count, char head[static BLOCK_HEAD_BYTES],
                        char tail[static BLOCK_TAIL_BYTES]);

@@ -1,3 +1,4 @@
+/* Reads the frames of a data file, and applies them as a replica would. */
 #include "server/persist/loader.h"
 
 #include <errno.h>
@@ -8,8 +9,8 @@
 
 #include "replication/downstream.h"
 
-/* No key takes less of a file. That bounds the stated key counts, so a false one cannot reserve much more memory than
- * the file has bytes. */
+/* The fewest bytes that a key takes in a file. This bounds the key counts that a file may state, so a false count
+ * cannot reserve much more memory than the file's size. */
 enum { SMALLEST_KEY_BYTES = 5 };
 
 loader *loader_create(repl_stream *stream, scanner scanner, const char *path) {

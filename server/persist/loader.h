@@ -1,5 +1,6 @@
-/* Loads one data file into a stream and its data, through the intake that a replica uses. It sets the stream's clock to
- * where it would be had the writer never stopped. It changes no file, and writes nothing to the log. */
+/* Loads one data file into a replication stream and its dataset, with the code that handles a primary's messages on a
+ * replica. It sets the cluster clock to where it would be had the node that wrote the file never stopped. It changes no
+ * file, and logs nothing. */
 #pragma once
 
 #include "replication/receiver.h"
@@ -12,7 +13,7 @@ typedef struct loader {
     buffer problem; /* after a failure: the file, the offset, what is wrong and what to do */
 
     /* The end of the last block that added to the data. What follows is a torn write, or part of an unfinished group.
-     * A log continues here, and with a Welcome. Its `bytes` are 0 until the snapshot is whole. */
+     * A log is continued here, starting with a Welcome. `bytes` is 0 until the snapshot is whole. */
     file_position kept;
     uint64_t snapshot_bytes; /* up to the end of the block with the SyncDone */
 
@@ -30,7 +31,7 @@ loader *loader_create(repl_stream *stream, scanner scanner, const char *path);
 /* A snapshot that is not yet whole is dropped. */
 void loader_destroy(loader *loader);
 
-/* Works until then on the local clock, or with NEVER to the end. After a failure, the data must not be served. */
+/* Loads until `until_us` on the local clock, or to the end with NEVER. After a failure, the data must not be served. */
 load_state loader_step(loader *loader, int64_t until_us);
 
 /* Opens a regular file for a scanner. Returns false, with the problem, if it cannot. The caller closes it. */

@@ -1,11 +1,11 @@
-/* The figures of snapshots and the log. Those of loading are in recovery.c. */
+/* The INFO fields and metrics of snapshots and the log. Those of loading are in recovery.c. */
 #include "server/persist/parts.h"
 
 static const persist *as_persist(const void *module) { return module; }
 
 static int64_t running_seconds(const persist *persist, file_kind kind) {
-    if (!draft_is_of(persist, kind)) return -1;
-    return (now_ms(persist) - persist->draft.started_ms) / 1000;
+    if (!rewrite_is_of(persist, kind)) return -1;
+    return (now_ms(persist) - persist->rewrite.started_ms) / 1000;
 }
 
 static int64_t last_seconds(const persist *persist, file_kind kind) {
@@ -14,7 +14,7 @@ static int64_t last_seconds(const persist *persist, file_kind kind) {
 
 static int64_t read_changes(const void *module) { return (int64_t)unsaved_changes(module); }
 
-static int64_t read_saving(const void *module) { return draft_is_in_progress(module, SNAPSHOT_FILE); }
+static int64_t read_saving(const void *module) { return rewrite_is_in_progress(module, SNAPSHOT_FILE); }
 
 static int64_t read_save_time(const void *module) { return as_persist(module)->saved_unix_seconds; }
 
@@ -26,10 +26,10 @@ static int64_t read_save_seconds(const void *module) { return running_seconds(mo
 
 static int64_t read_log_enabled(const void *module) { return as_persist(module)->host.options->keeps_log; }
 
-static int64_t read_rewriting(const void *module) { return draft_is_in_progress(module, LOG_FILE); }
+static int64_t read_rewriting(const void *module) { return rewrite_is_in_progress(module, LOG_FILE); }
 
 static int64_t read_scheduled(const void *module) {
-    return draft_is_asked_for(module, LOG_FILE) && !draft_is_in_progress(module, LOG_FILE);
+    return rewrite_is_requested(module, LOG_FILE) && !rewrite_is_in_progress(module, LOG_FILE);
 }
 
 static int64_t read_last_rewrite_seconds(const void *module) { return last_seconds(module, LOG_FILE); }

@@ -1,5 +1,5 @@
-/* What the files behind persist.h share. persist.c runs the turn, draft.c writes new files, and append_log.c keeps the
- * log up. commands.c asks them for files, and metrics.c reports on them. */
+/* Internals shared by the files that implement persist.h. persist.c runs each turn's work, rewrite.c writes new files,
+ * append_log.c writes the current log, commands.c requests files, and metrics.c reports on them. */
 #pragma once
 
 #include "server/persist/persist.h"
@@ -17,33 +17,37 @@ static inline const char *file_title(file_kind kind) { return kind == LOG_FILE ?
 /* A node locks a log that it has loaded or written. Any other log in the directory may be another node's. */
 static inline bool owns_log(const persist *persist) { return persist->files->of[LOG_FILE].lock >= 0; }
 
-/* The snapshot on disk now holds this many of the store's changes. */
+/* Records that the snapshot on disk now holds this many of the store's changes. */
 void persist_note_saved(persist *persist, uint64_t changes);
 
-/* Takes the writer, if there is one, and closes it by a job: closing a file can take as long as deleting it. */
-void persist_retire(persist *persist, writer **writer);
+/* Queues `*writer`, if any, to be closed on another thread, and sets it to NULL. Closing a file can take as long as
+ * deleting it. */
+void persist_close_writer(persist *persist, writer **writer);
 
-/* Answers the clients of one of the two lists. `problem` is NULL if the snapshot has been saved. */
-void persist_answer(list_node *waiting, const char *problem);
+/* Replies to the clients in `waiting` or `waiting_for_rewrite`, and unblocks them. `problem` is NULL if the snapshot
+ * has been saved. */
+void persist_reply_to_waiting(list_node *waiting, const char *problem);
 
 /* The dispatcher's `after_flush`. */
 bool persist_after_flush(void *context, call *call);
 
-static inline bool draft_is_of(const persist *persist, file_kind kind) {
-    return persist->draft.writer && persist->draft.kind == kind;
+static inline bool rewrite_is_of(const persist *persist, file_kind kind) {
+    return persist->rewrite.writer && persist->rewrite.kind == kind;
 }
 
-/* A file that has been asked for is in progress, even before the turn ends, unless it is behind the other one. */
-bool draft_is_asked_for(const persist *persist, file_kind kind);
-bool draft_is_behind_another(const persist *persist, file_kind kind);
-bool draft_is_in_progress(const persist *persist, file_kind kind);
+/* The state of a file's rewrite, as commands and INFO report it. A requested rewrite counts as in progress even before
+ * the turn ends, unless it has to wait for the other file's. */
+bool rewrite_is_requested(const persist *persist, file_kind kind);
+bool rewrite_is_behind_another(const persist *persist, file_kind kind);
+bool rewrite_is_in_progress(const persist *persist, file_kind kind);
 
-/* While there is no draft: begins one, if one is wanted or due. */
-void draft_choose(persist *persist);
+/* Begins a rewrite if one is requested or due. None may be running. */
+void rewrite_begin_if_due(persist *persist);
 
-/* Stops wanting the file, and drops its draft unless that is already taking the old file's place. */
-void draft_abandon(persist *persist, file_kind kind);
+/* Cancels the request for this file, and its running rewrite unless that is already being renamed into place. */
+void rewrite_abandon(persist *persist, file_kind kind);
 
-/* Each needs its writer, and returns when it next has something to do, on the local clock. */
-int64_t draft_advance(persist *persist);
+/* One turn's work on the running rewrite, and on the current log, which must exist. Both return when they next have
+ * work, on the local clock. */
+int64_t rewrite_advance(persist *persist);
 int64_t append_log_advance(persist *persist);

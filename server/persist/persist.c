@@ -1,3 +1,4 @@
+/* Each turn's work on the data files, holding writes back for a slow disk, and the last save at shutdown. */
 #include "server/persist/persist.h"
 
 #include "replication/full_sync.h"
@@ -25,7 +26,7 @@ persist *persist_create(persist_host host) {
     *created = (persist){host, .of = {{.last_duration_ms = -1}, {.last_duration_ms = -1}}};
     list_init(&created->closing);
     list_init(&created->waiting);
-    list_init(&created->waiting_for_draft);
+    list_init(&created->waiting_for_rewrite);
     persist_note_saved(created, 0);
     dispatcher_of(created)->after_flush = persist_after_flush;
     dispatcher_of(created)->flush_context = created;
@@ -33,13 +34,14 @@ persist *persist_create(persist_host host) {
 }
 
 void persist_destroy(persist *persist) {
-    if (persist->draft.writer) writer_destroy(persist->draft.writer);
+    if (persist->rewrite.writer) writer_destroy(persist->rewrite.writer);
     if (persist->log) writer_destroy(persist->log);
     list_each (each, &persist->closing, writer, node) writer_destroy(each);
     memory_free(NULL, persist, sizeof *persist);
 }
 
-/* A held reply waits for its write's offset to be synced, and the offset moves only while the stream records. */
+/* A deferred reply waits for its write's offset to be synced, and the offset moves only while the stream is
+ * recording. */
 void persist_reconsider(persist *persist) {
     if (persist->files && persist_holds_replies(persist)) repl_stream_start_recording(stream_of(persist));
 }
@@ -61,42 +63,43 @@ void persist_start(persist *persist, const recovery *recovery) {
     persist->log_base_bytes = recovery->log_snapshot_bytes;
 }
 
-void persist_retire(persist *persist, writer **writer) {
+void persist_close_writer(persist *persist, writer **writer) {
     if (!*writer) return;
     writer_stop_gathering(*writer);
     list_append(&persist->closing, &(*writer)->node);
     *writer = NULL;
 }
 
-static void close_retired(persist *persist) {
+static void close_writers(persist *persist) {
     list_each (each, &persist->closing, writer, node) {
         if (!each->is_busy && !each->file.failed_to && !(each->job.steps & DISK_CLOSE)) {
-            if (each->file.is_draft) writer_discard(each);
+            if (each->file.is_temp) writer_discard(each);
             writer_submit(each, each->whole_bytes ? DISK_SYNC | DISK_CLOSE : DISK_CLOSE);
         }
         if (!each->is_busy) writer_destroy(each);
     }
 }
 
-static void owe_save(persist *persist) { persist->owes_save = persist->of[SNAPSHOT_FILE].is_wanted = true; }
+static void require_save(persist *persist) { persist->must_save = persist->of[SNAPSHOT_FILE].is_wanted = true; }
 
-/* The files go stale when the log is switched off, and when a full sync replaces the data. */
+/* Requires a new snapshot when the files go stale: when the log is switched off, or a full sync replaces the data. */
 static void follow_options_and_resyncs(persist *persist) {
     const persist_options *options = persist->host.options;
     if (!options->keeps_log) {
-        if (persist->was_keeping_log || persist->log) owe_save(persist);
-        draft_abandon(persist, LOG_FILE);
-        persist_retire(persist, &persist->log);
+        if (persist->was_keeping_log || persist->log) require_save(persist);
+        rewrite_abandon(persist, LOG_FILE);
+        persist_close_writer(persist, &persist->log);
         persist->log_problem[0] = persist->of[LOG_FILE].problem[0] = '\0';
         persist->of[LOG_FILE].retry_at_ms = 0;
     }
     persist->was_keeping_log = options->keeps_log;
     if (persist->seen_restarts != stream_of(persist)->restarts && options->save.count && !persist->is_stopping)
-        owe_save(persist);
+        require_save(persist);
     persist->seen_restarts = stream_of(persist)->restarts;
 }
 
-/* A hold ends only an eighth below the limit, which moves a little with what clients hold. */
+/* Whether a file lags so far that writes must wait. They resume only an eighth below the limit, because the limit
+ * varies a little with the clients' buffers. */
 static bool has_file_behind(const repl_stream *stream, bool is_holding) {
     size_t limit_bytes = MIN(FILE_LAG_LIMIT_BYTES, stream->lag_limit_bytes / 4);
     if (is_holding) limit_bytes -= limit_bytes / 8;
@@ -105,10 +108,11 @@ static bool has_file_behind(const repl_stream *stream, bool is_holding) {
     return false;
 }
 
-/* A draft ends only when it has caught up, which it never does on a disk that is just as fast as the writes. */
-static bool is_draft_overdue(const struct draft *draft) {
-    const writer *writer = draft->writer;
-    return writer && writer->sender && draft->stage != DRAFT_PUBLISHING && full_sync_is_oversized(writer->sender);
+/* Whether writes must wait so that the rewrite can end. It ends only by catching up with the stream, which it never
+ * would on a disk that is just as fast as the writes. */
+static bool is_rewrite_overdue(const struct rewrite *rewrite) {
+    const writer *writer = rewrite->writer;
+    return writer && writer->sender && rewrite->stage != REWRITE_RENAMING && full_sync_is_oversized(writer->sender);
 }
 
 /* Refuses writes while a file has failed, and holds them back while one is far behind. */
@@ -127,7 +131,7 @@ static void guard_writes(persist *persist) {
     const repl_stream *stream = stream_of(persist);
     bool awaits_log = persist_holds_replies(persist) && !persist->log && !*problem;
     bool holds = repl_stream_is_primary(stream) && (awaits_log || has_file_behind(stream, persist->is_holding_writes) ||
-                                                    is_draft_overdue(&persist->draft));
+                                                    is_rewrite_overdue(&persist->rewrite));
     if (holds && !persist->is_holding_writes) pause_begin(persist->host.clients, PAUSED_BY_DISK, PAUSE_WRITES, NEVER);
     if (!holds && persist->is_holding_writes) pause_end(persist->host.clients, PAUSED_BY_DISK);
     persist->is_holding_writes = holds;
@@ -137,25 +141,25 @@ int64_t persist_run(persist *persist) {
     if (!persist->files) return NEVER;
     follow_options_and_resyncs(persist);
     int64_t log_ms = persist->log ? append_log_advance(persist) : NEVER;
-    close_retired(persist);
-    if (!persist->draft.writer && has_data(persist))
-        draft_choose(persist);
-    else if (!persist->draft.writer)
-        persist_answer(&persist->waiting, "the node is loading");
-    int64_t draft_ms = persist->draft.writer ? draft_advance(persist) : NEVER;
+    close_writers(persist);
+    if (!persist->rewrite.writer && has_data(persist))
+        rewrite_begin_if_due(persist);
+    else if (!persist->rewrite.writer)
+        persist_reply_to_waiting(&persist->waiting, "the node is loading");
+    int64_t rewrite_ms = persist->rewrite.writer ? rewrite_advance(persist) : NEVER;
     guard_writes(persist);
-    return MIN(log_ms, draft_ms);
+    return MIN(log_ms, rewrite_ms);
 }
 
 void persist_stop(persist *persist, stop_mode mode) {
     const persist_options *options = persist->host.options;
     persist->is_stopping = true;
-    if (mode == STOP_SAVING || (mode == STOP_SAVING_BY_RULES && (options->save.count || persist->owes_save)))
+    if (mode == STOP_SAVING || (mode == STOP_SAVING_BY_RULES && (options->save.count || persist->must_save)))
         persist->of[SNAPSHOT_FILE].is_wanted = true;
     else if (mode == STOP_WITHOUT_SAVING)
-        draft_abandon(persist, SNAPSHOT_FILE);
+        rewrite_abandon(persist, SNAPSHOT_FILE);
     if (persist->log)
-        draft_abandon(persist, LOG_FILE);
+        rewrite_abandon(persist, LOG_FILE);
     else
         persist->of[LOG_FILE].is_wanted = options->keeps_log && mode != STOP_WITHOUT_SAVING;
 }
@@ -163,7 +167,7 @@ void persist_stop(persist *persist, stop_mode mode) {
 bool persist_has_stopped(const persist *persist) {
     bool has_more = has_data(persist) && (persist->of[SNAPSHOT_FILE].is_wanted || persist->of[LOG_FILE].is_wanted);
     const writer *log = persist->log;
-    return !has_more && !persist->draft.writer && list_is_empty(&persist->closing) &&
+    return !has_more && !persist->rewrite.writer && list_is_empty(&persist->closing) &&
            (!log || (!log->is_busy && log->is_synced && !log->whole_bytes && writer_has_caught_up(log)));
 }
 

@@ -1,11 +1,12 @@
-/* Decides when a node's files are written: snapshots by rule and on demand, the log and its rewriting.
+/* Decides when a node's files are written: snapshots by rule and on demand, and the append-only log.
  *
- * One draft is written at a time, of either file. A snapshot is consistent as of the end of its scan, so it answers
- * every request that came before then, and none after.
+ * A rewrite writes a new snapshot or a new log to a temporary file, and renames it over the old one. One rewrite runs
+ * at a time. A snapshot is consistent as of the end of its scan, so it satisfies every request to save that came before
+ * then, and none after.
  *
- * A log is kept up or given up, never mended: after a failed sync nobody knows what the file holds. Its successor is a
- * rewrite. A log that has been given up or switched off stays until a newer file is whole, and no longer, so that a
- * start cannot prefer it to a newer snapshot. */
+ * A log that fails is never repaired, because after a failed sync its contents are unknown: a rewrite replaces it. A
+ * log that has failed or been switched off is deleted as soon as a newer file is complete, so that a restart cannot
+ * prefer it to a newer snapshot. */
 #pragma once
 
 #include "server/clients/clients.h"
@@ -19,7 +20,7 @@ typedef struct persist_host {
     writer_host writers;
 } persist_host;
 
-/* The drafts of one of the two files. */
+/* The requests and results of one file's rewrites. */
 typedef struct attempts {
     bool is_wanted;    /* another is to start as soon as it can */
     char problem[256]; /* why the last one failed, or "" */
@@ -34,25 +35,25 @@ typedef struct persist {
     files *files; /* NULL until it has started */
     attempts of[FILE_KIND_COUNT];
 
-    struct draft {
+    struct rewrite {
         writer *writer; /* NULL if there is none */
         file_kind kind;
-        enum { DRAFT_GROWING, DRAFT_COMPLETE, DRAFT_PUBLISHING } stage;
+        enum { REWRITE_GROWING, REWRITE_COMPLETE, REWRITE_RENAMING } stage;
         int64_t started_ms;
-        uint64_t changes;  /* that a complete snapshot holds */
-        bool outdates_log; /* which was not being kept up when the snapshot was complete */
-    } draft;
-    list_node closing; /* writers */
+        uint64_t changes;  /* how many of the store's changes a complete snapshot holds */
+        bool outdates_log; /* the log on disk was no longer being written when the snapshot was complete */
+    } rewrite;
+    list_node closing; /* writers that are waiting to be closed */
 
     uint64_t saved_changes, seen_restarts;
     int64_t saved_ms, saved_unix_seconds;
-    bool owes_save; /* the files hold data that must not come back: it is tried until it succeeds */
-    list_node waiting, waiting_for_draft; /* clients: for the next snapshot, and for the complete one */
+    bool must_save; /* the files hold data that must not come back, so saving is retried until it succeeds */
+    list_node waiting, waiting_for_rewrite; /* blocked clients: for the next snapshot, and for the one being synced */
 
-    writer *log; /* NULL while none is kept up */
+    writer *log; /* NULL while no log is being written */
     uint64_t log_base_bytes;
     int64_t log_written_ms, log_synced_ms;
-    bool was_keeping_log;  /* the option, when it was last looked at */
+    bool was_keeping_log;  /* `appendonly` as of the previous turn */
     char log_problem[256]; /* why there is no log although there should be, or "" */
 
     char refusal[384]; /* the error reply to writes, or "" */
@@ -71,13 +72,14 @@ void persist_destroy(persist *persist);
 /* Locks the files that the options say will be written. It fails only if another node has them. */
 bool persist_claim(const persist *persist, files *files, buffer *problem);
 
-/* Nothing is written before this, which comes once the files have been loaded. */
+/* Call it once the files have been loaded. Nothing is written before then. */
 void persist_start(persist *persist, const recovery *recovery);
 
-/* After CONFIG SET. */
+/* Applies the options after CONFIG SET. */
 void persist_reconsider(persist *persist);
 
-/* Comes after the turn's records have been sealed. Returns when it next has something to do, on the local clock. */
+/* Does one turn's work. Call it after the turn's records have been sealed. Returns when it next has work, on the local
+ * clock. */
 int64_t persist_run(persist *persist);
 
 /* Whether a write's reply has to wait until the synced offset has passed it. */

@@ -1,3 +1,4 @@
+/* Chooses the file to load at a start, loads it in slices, and reports the progress. */
 #include "server/persist/recovery.h"
 
 #include <fcntl.h>
@@ -29,12 +30,12 @@ static void close_loader(recovery *recovery) {
 
 static void close_all(recovery *recovery) {
     close_loader(recovery);
-    if (recovery->rival) {
-        close(recovery->rival->loader->scanner.descriptor);
-        file_check_destroy(recovery->rival);
+    if (recovery->snapshot_check) {
+        close(recovery->snapshot_check->loader->scanner.descriptor);
+        file_check_destroy(recovery->snapshot_check);
     }
     if (recovery->importer) import_close(recovery->importer);
-    recovery->rival = NULL;
+    recovery->snapshot_check = NULL;
     recovery->importer = NULL;
 }
 
@@ -87,7 +88,8 @@ static load_state begin(recovery *recovery) {
     if (exists[SNAPSHOT_FILE]) {
         scanner scanner;
         if (!open_file(recovery, SNAPSHOT_FILE, &scanner)) return LOAD_FAILED;
-        recovery->rival = file_check_create(scanner, recovery->paths[SNAPSHOT_FILE], clock_of(recovery)->source);
+        recovery->snapshot_check =
+            file_check_create(scanner, recovery->paths[SNAPSHOT_FILE], clock_of(recovery)->source);
     }
     return begin_loading(recovery, LOG_FILE);
 }
@@ -103,7 +105,7 @@ void recovery_begin(recovery *recovery, files *files, repl_stream *stream, store
     recovery->state = begin(recovery);
 }
 
-static bool has_passed(const repl_stream *later, const repl_stream *earlier) {
+static bool contains_end_of(const repl_stream *later, const repl_stream *earlier) {
     Wire__History position = lineage_describe(&earlier->lineage, 0, repl_stream_offset(earlier));
     return lineage_holds(&later->lineage, repl_stream_offset(later), &position);
 }
@@ -113,11 +115,12 @@ static bool is_later(const clock_bookmark *one, const clock_bookmark *other) {
     return one->wall_us > other->wall_us;
 }
 
-/* The log has been loaded. Only if neither file's history leads to the other's end do the clocks decide. */
+/* Compares the snapshot with the log, which has been loaded. The times of writing decide only if neither file's history
+ * contains the other's end. */
 static bool is_snapshot_newer(const recovery *recovery) {
-    const file_check *snapshot = recovery->rival;
-    if (has_passed(recovery->stream, snapshot->stream)) return false;
-    bool is_related = has_passed(snapshot->stream, recovery->stream);
+    const file_check *snapshot = recovery->snapshot_check;
+    if (contains_end_of(recovery->stream, snapshot->stream)) return false;
+    bool is_related = contains_end_of(snapshot->stream, recovery->stream);
     bool is_newer =
         is_related || is_later(&snapshot->loader->receiver->bookmark, &recovery->loader->receiver->bookmark);
     log_write(logger_of(recovery), is_related ? LOG_NOTICE : LOG_WARNING, "%s is used instead of %s: %s",
@@ -127,7 +130,8 @@ static bool is_snapshot_newer(const recovery *recovery) {
     return is_newer;
 }
 
-/* Nothing is lost if it cannot be cut: a log that is not cut is not continued. */
+/* Truncates the unfinished write at the end of the log. If that fails nothing is lost: the log is then rewritten
+ * instead of continued. */
 static void cut_torn_end(recovery *recovery) {
     const loader *loader = recovery->loader;
     int file = openat(recovery->files->directory, recovery->files->of[LOG_FILE].name, O_WRONLY | O_CLOEXEC);
@@ -148,13 +152,14 @@ static load_state step_loader(recovery *recovery, loader *loader, int64_t until_
 
 static load_state step_files(recovery *recovery, int64_t until_us) {
     loader *loader = recovery->loader;
-    if (recovery->rival && recovery->rival->loader->state == LOAD_RUNS)
-        return step_loader(recovery, recovery->rival->loader, until_us) == LOAD_FAILED ? LOAD_FAILED : LOAD_RUNS;
+    if (recovery->snapshot_check && recovery->snapshot_check->loader->state == LOAD_RUNS)
+        return step_loader(recovery, recovery->snapshot_check->loader, until_us) == LOAD_FAILED ? LOAD_FAILED
+                                                                                                : LOAD_RUNS;
     if (step_loader(recovery, loader, until_us) != LOAD_DONE) return loader->state;
 
     recovery->written = loader->receiver->bookmark;
     if (recovery->source == FROM_SNAPSHOT) return LOAD_DONE;
-    if (recovery->rival && is_snapshot_newer(recovery)) {
+    if (recovery->snapshot_check && is_snapshot_newer(recovery)) {
         recovery->stream->host.dataset->is_whole = false;
         return begin_loading(recovery, SNAPSHOT_FILE);
     }
@@ -202,7 +207,8 @@ static double loaded_percent(const recovery *recovery) {
 
 static int64_t elapsed_ms(const recovery *recovery) { return clock_of(recovery)->local_ms - recovery->started_ms; }
 
-/* Subscribers may connect meanwhile, and must not hear old messages and events again. */
+/* Observers are muted, because subscribers may connect during the load and must not get old messages and events
+ * again. */
 load_state recovery_step(recovery *recovery, int64_t until_us) {
     list_node observers = journal_mute(&recovery->store->journal);
     recovery->state = recovery->importer ? step_import(recovery, until_us) : step_files(recovery, until_us);

@@ -1,5 +1,5 @@
 /* Brings a starting node's data back: from the newer of its snapshot and its log, or, if it has neither, from the RDB
- * file of the Redis that it replaces. It works in slices, and tells the log how far it is.
+ * file of the Redis that it replaces. It works in slices, and logs its progress.
  *
  * The only change that it makes to a file is to cut off the log's torn end, once the log has been loaded and chosen. */
 #pragma once
@@ -19,27 +19,27 @@ typedef struct recovery {
      * If `bytes` is 0, any log that exists is out of date: it may be replaced, but never added to. */
     file_position log_end;
     uint64_t log_snapshot_bytes; /* how much of that is the snapshot at its start */
-    clock_bookmark written;      /* the last reading in a snapshot or log */
+    clock_bookmark written;      /* the last clock reading in the snapshot or log */
 
     files *files;
     repl_stream *stream;
     store *store;
     char paths[FILE_KIND_COUNT][PATH_MAX + NAME_MAX + 1], rdb_path[PATH_MAX + NAME_MAX + 1];
-    file_check *rival; /* of the snapshot, if there is a log too */
+    file_check *snapshot_check; /* finds where the snapshot ends, if there is a log to compare it with */
     loader *loader;
     importer *importer;
     int64_t started_ms, started_unix_seconds, log_due_ms;
 } recovery;
 
-/* Their module is the recovery. */
+/* The `module` of these metrics is the recovery. */
 extern const metric recovery_metrics[];
 
 /* Finds and locks the files. If the state is then LOAD_RUNS, nothing else may touch the store or the stream until that
  * changes, and for any source but FROM_RDB the stream has to be demoted before the first step. */
 void recovery_begin(recovery *recovery, files *files, repl_stream *stream, store *store);
 
-/* Works until then on the local clock. */
+/* Loads until `until_us` on the local clock. */
 load_state recovery_step(recovery *recovery, int64_t until_us);
 
-/* In any state, also zeroed. */
+/* May be called in any state, also on a zeroed struct. */
 void recovery_free(recovery *recovery);

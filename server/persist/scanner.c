@@ -1,3 +1,4 @@
+/* Reads and verifies the blocks of a data file through a window in memory. */
 #include "server/persist/scanner.h"
 
 #include <errno.h>

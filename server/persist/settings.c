@@ -1,3 +1,4 @@
+/* The options of snapshots and the append-only log. */
 #include "server/persist/settings.h"
 
 #include "common/number.h"

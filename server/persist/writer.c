@@ -1,17 +1,19 @@
+/* Gathers a sender's frames into blocks, and hands them to a disk thread. */
 #include "server/persist/writer.h"
 
 #include "common/invariant.h"
 #include "common/time_slice.h"
 
-/* With this much gathered the sender has to wait. So it is about the size of a block, and half of a writer's memory. */
+/* The sender has to wait once this much is gathered. So this is about the size of a block, and half of a writer's
+ * memory. */
 enum { GATHERED_BYTES = 192 * KIB, LOG_GATHERED_BYTES = MIB };
 
-/* A turn starts at most one job, so a file that is behind or a long turn calls for a larger one. The extra bytes are at
- * most this many, and this part of what the backlog may hold. */
+/* A turn starts at most one job, so a lagging file or a long turn needs a larger job. The extra is at most
+ * EXTRA_LIMIT_BYTES, and at most 1/EXTRA_LIMIT_PART of what the backlog may hold. */
 enum { EXTRA_LIMIT_BYTES = 16 * MIB, EXTRA_LIMIT_PART = 32 };
 
-/* About how fast a snapshot is cut. */
-enum { CUT_BYTES_PER_US = 512 };
+/* About how fast a snapshot is encoded. */
+enum { SNAPSHOT_BYTES_PER_US = 512 };
 
 static size_t block_bytes(const writer *writer) {
     return writer->sender->state == SENDING_SNAPSHOT ? GATHERED_BYTES : LOG_GATHERED_BYTES;
@@ -29,8 +31,8 @@ static void update_congestion(writer *writer) {
 
 static void size_next_job(writer *writer) {
     const repl_stream *stream = writer->host.stream;
-    size_t wanted_bytes =
-        2 * sender_unsent_bytes(writer->sender) + CUT_BYTES_PER_US * (size_t)(stream->slice_us - SHORTEST_SLICE_US);
+    size_t wanted_bytes = 2 * sender_unsent_bytes(writer->sender) +
+                          SNAPSHOT_BYTES_PER_US * (size_t)(stream->slice_us - SHORTEST_SLICE_US);
     writer->extra_bytes = MIN(wanted_bytes, MIN(EXTRA_LIMIT_BYTES, stream->lag_limit_bytes / EXTRA_LIMIT_PART));
     update_congestion(writer);
 }
@@ -47,15 +49,16 @@ static void count_whole_frames(writer *writer) {
     update_congestion(writer);
 }
 
-/* It takes all that it is given, so the sender never has to split a frame of its own. Only one from the backlog can
- * come in parts, which is how writer_gather can subtract the unfinished bytes from the offset. */
+/* The transport's `write`. It accepts all bytes, so the sender never splits a frame that it made itself. Only a frame
+ * from the backlog can come in parts, which is why writer_gather can subtract the unfinished bytes from the offset. */
 static size_t take_bytes(transport *transport, slice bytes) {
     buffer_append(&writer_of(transport)->gathered, bytes);
     count_whole_frames(writer_of(transport));
     return bytes.length;
 }
 
-/* Only a whole frame makes the writer congested, so the rest of this one follows at once. */
+/* The transport's `write_shared`: takes a reference to a large value. Only a whole frame makes the writer congested, so
+ * the rest of the value's frame follows at once. */
 static void take_shared(transport *transport, segment value) {
     writer *writer = writer_of(transport);
     value.position = writer->gathered.length;
@@ -85,8 +88,8 @@ static writer *writer_create(writer_host host, disk_file file, file_content cont
     return created;
 }
 
-writer *writer_create_draft(writer_host host, const files *files, file_kind kind) {
-    return writer_create(host, (disk_file){files, kind, .is_draft = true, .descriptor = -1}, SNAPSHOT_AND_RECORDS);
+writer *writer_create_temp(writer_host host, const files *files, file_kind kind) {
+    return writer_create(host, (disk_file){files, kind, .is_temp = true, .descriptor = -1}, SNAPSHOT_AND_RECORDS);
 }
 
 writer *writer_continue_log(writer_host host, const files *files, file_position end) {

@@ -1,5 +1,6 @@
-/* A data file as the far end of a replication link. To its sender it is a transport. It gathers the frames, and hands
- * them to the disk in one job at a time: what comes during a job shares the next one, and that one's sync. */
+/* Writes the replication stream to a data file. A sender treats the writer as the transport to a replica. The writer
+ * gathers the frames, and hands them to a disk thread one job at a time: all frames that come during a job share the
+ * next job, and its sync. */
 #pragma once
 
 #include "replication/sender.h"
@@ -22,11 +23,11 @@ typedef struct writer {
     sender *sender; /* NULL once no more will come */
 
     buffer gathered;
-    segment_list shared;            /* the large values that are missing from those bytes, by where they belong */
+    segment_list shared;            /* large values, by reference, each with its position in `gathered` */
     size_t unfinished_shared_bytes; /* of the value in the frame that is not yet whole */
-    size_t extra_bytes;             /* that it may gather in this turn, beyond the usual amount */
-    size_t whole_bytes;             /* of `gathered`, the ones in whole frames */
-    uint64_t whole_offset;          /* which the stream reaches with them */
+    size_t extra_bytes;             /* how much more than a usual block may be gathered in this turn */
+    size_t whole_bytes;             /* how much of `gathered` is whole frames */
+    uint64_t whole_offset;          /* the stream's offset at the end of those frames */
 
     bool is_busy; /* `file` and `job` are another thread's */
     disk_file file;
@@ -42,13 +43,13 @@ typedef struct writer {
     bool is_synced;
 } writer;
 
-/* A draft starts with a snapshot. */
-writer *writer_create_draft(writer_host host, const files *files, file_kind kind);
+/* A writer for a new temporary file, which starts with a snapshot. */
+writer *writer_create_temp(writer_host host, const files *files, file_kind kind);
 
-/* For a log that holds the node's data as it is now, and ends at this position. */
+/* A writer that appends to the existing log, which must hold the node's current data and end at `end`. */
 writer *writer_continue_log(writer_host host, const files *files, file_position end);
 
-/* It must not be busy. */
+/* No job may be running. */
 void writer_destroy(writer *writer);
 
 /* Takes what the sender has, as far as there is room. Returns when it next has something to do. */
@@ -67,5 +68,5 @@ bool writer_has_full_block(const writer *writer);
 
 static inline bool writer_has_failed(const writer *writer) { return !writer->is_busy && writer->file.failed_to; }
 
-/* Whether all of the stream so far has been gathered, and no snapshot is left to be cut. */
+/* Whether the snapshot, if any, and all of the stream so far have been gathered. */
 bool writer_has_caught_up(const writer *writer);

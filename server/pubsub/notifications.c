@@ -1,3 +1,4 @@
+/* Parses `notify-keyspace-events`, and publishes the events that it selects. */
 #include "server/pubsub/notifications.h"
 
 #include "common/number.h"

@@ -1,4 +1,4 @@
-/* Keyspace notifications: the events of changed keys, as messages. */
+/* Keyspace notifications: publishes the event of each changed key on the __keyspace and __keyevent channels. */
 #pragma once
 
 #include "server/pubsub/pubsub.h"

@@ -1,18 +1,19 @@
+/* Indexes patterns and prefixes by their literal start, and searches that index. */
 #include "server/pubsub/prefix_index.h"
 
-typedef struct stemmed_topic {
+typedef struct prefixed_topic {
     topic topic;
     subscriber prefix;
     size_t prefix_bytes;
-} stemmed_topic;
+} prefixed_topic;
 
 subscription_index prefixed_index_make(const hash_secret *secret, meter *meter) {
-    return (subscription_index){dictionary_make(sizeof(stemmed_topic), secret, meter)};
+    return (subscription_index){dictionary_make(sizeof(prefixed_topic), secret, meter)};
 }
 
 void prefix_index_add(prefix_index *prefix_index, const subscription *subscription, slice prefix) {
     if (subscription->topic->count > 1) return;
-    stemmed_topic *added = CONTAINER_OF(subscription->topic, stemmed_topic, topic);
+    prefixed_topic *added = CONTAINER_OF(subscription->topic, prefixed_topic, topic);
     added->prefix_bytes = MIN(prefix.length, INDEXED_PREFIX_BYTES);
     subscriber_init(&added->prefix);
     subscription_add(&prefix_index->index, &added->prefix, slice_first(prefix, added->prefix_bytes));
@@ -22,7 +23,7 @@ void prefix_index_add(prefix_index *prefix_index, const subscription *subscripti
 
 void prefix_index_remove(prefix_index *prefix_index, const subscription *subscription) {
     if (subscription->topic->count > 1) return;
-    stemmed_topic *ending = CONTAINER_OF(subscription->topic, stemmed_topic, topic);
+    prefixed_topic *ending = CONTAINER_OF(subscription->topic, prefixed_topic, topic);
     subscription_remove_all(&prefix_index->index, &ending->prefix);
     if (--prefix_index->counts[ending->prefix_bytes] == 0) prefix_index->lengths ^= UINT64_C(1) << ending->prefix_bytes;
 }
@@ -39,5 +40,5 @@ const topic *prefix_index_next(prefix_search *search) {
     const subscription *found = CONTAINER_OF(search->next, subscription, in_topic);
     search->next = search->next->next;
     search->left--;
-    return &CONTAINER_OF(found->subscriber, stemmed_topic, prefix)->topic;
+    return &CONTAINER_OF(found->subscriber, prefixed_topic, prefix)->topic;
 }

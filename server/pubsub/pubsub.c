@@ -1,3 +1,4 @@
+/* The pub/sub commands, and the delivery of messages to subscribers. */
 #include "server/pubsub/pubsub.h"
 
 #include "common/glob.h"
@@ -15,7 +16,7 @@ static const struct vocabulary {
 typedef struct delivery {
     clients *clients;
     slice channel, message;
-    blob *shared; /* holds the message, once a subscriber has needed that */
+    blob *shared; /* the message as a blob, made when the first subscriber needs it */
 } delivery;
 
 /* A large message is kept once for all subscribers. */
@@ -65,7 +66,7 @@ void pubsub_deliver(pubsub *pubsub, subscription_kind kind, slice channel, slice
     if (delivery.shared != shared) blob_release(delivery.shared, delivery.clients->host.meter);
 }
 
-static void hear(observer *listener, const record *record) {
+static void deliver_record(observer *listener, const record *record) {
     clients *clients = CONTAINER_OF(listener, struct clients, pubsub.listener);
     if (record->kind == RECORD_PUBLISH)
         pubsub_deliver(&clients->pubsub, TO_CHANNEL, record->key, record->value, record->blob);
@@ -77,10 +78,12 @@ static void hear(observer *listener, const record *record) {
 
 void pubsub_init(pubsub *pubsub, const store *store, meter *meter) {
     *pubsub = (struct pubsub){.pattern_prefixes.index = subscription_index_make(store->host.secret, meter),
-                              .listener.tell = hear};
+                              .listener.tell = deliver_record};
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
-        pubsub->indexes[kind] =
-            (kind == TO_PATTERN ? prefixed_index_make : subscription_index_make)(store->host.secret, meter);
+        if (kind == TO_PATTERN)
+            pubsub->indexes[kind] = prefixed_index_make(store->host.secret, meter);
+        else
+            pubsub->indexes[kind] = subscription_index_make(store->host.secret, meter);
 }
 
 static void begin_subscription(client *client, subscription_kind kind, slice name) {
@@ -132,8 +135,8 @@ static void subscribe_to(call *call, subscription_kind kind) {
     note_subscriptions(client);
 }
 
-/* Either of the name and the subscription may be missing. */
-static void leave(client *client, subscription_kind kind, const slice *name, subscription *subscription) {
+/* Ends one subscription, and writes the reply for it. `name` and `subscription` may each be NULL. */
+static void unsubscribe_one(client *client, subscription_kind kind, const slice *name, subscription *subscription) {
     reply *reply = &client->session.reply;
     reply_push(reply, 3);
     reply_text(reply, words[kind].unsubscribe);
@@ -151,14 +154,14 @@ static void unsubscribe_from(call *call, subscription_kind kind) {
     subscriber *subscriber = &client->subscriptions[kind];
     if (call->count > 1) {
         for (size_t i = 1; i < call->count; i++)
-            leave(client, kind, &call->args[i], subscription_find(index, subscriber, call->args[i]));
+            unsubscribe_one(client, kind, &call->args[i], subscription_find(index, subscriber, call->args[i]));
     } else if (subscriber->count) {
         list_each (each, &subscriber->subscriptions, subscription, in_subscriber) {
             slice name = topic_name(index, each->topic);
-            leave(client, kind, &name, each);
+            unsubscribe_one(client, kind, &name, each);
         }
     } else {
-        leave(client, kind, NULL, NULL);
+        unsubscribe_one(client, kind, NULL, NULL);
     }
     note_subscriptions(client);
 }
@@ -181,7 +184,8 @@ static void publish(call *call) {
     int64_t count = subscriber_count(call, TO_CHANNEL, call->args[1]);
     prefix_search search = prefix_index_search(&pubsub_of(call)->pattern_prefixes, call->args[1]);
     for (const topic *topic; (topic = next_matching_pattern(pubsub_of(call), &search));) count += (int64_t)topic->count;
-    /* Sentinels greet each other on every node, also on one whose stream has to stand still. */
+    /* Sentinels publish their hello on every node, also on one that must not add to its replication stream, so it is
+     * delivered only locally. */
     if (slice_equals(call->args[1], SLICE("__sentinel__:hello"))) {
         ((clients *)call->context)->pubsub.has_heard_sentinel = true;
         journal_tell(&call->store->journal, &(record){RECORD_PUBLISH, .key = call->args[1], .value = call->args[2]});

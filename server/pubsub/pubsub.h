@@ -20,8 +20,8 @@ extern const command_family pubsub_commands;
 
 void pubsub_init(pubsub *pubsub, const store *store, meter *meter);
 
-/* To the subscribers of the channel and, unless it is a shard's, of the patterns that match it. `shared` is the blob
- * that the message lies in, or NULL. */
+/* Delivers a message to the channel's subscribers and, unless it is a shard channel, to those of matching patterns.
+ * `shared` is the blob that holds the message, or NULL. */
 void pubsub_deliver(pubsub *pubsub, subscription_kind kind, slice channel, slice message, blob *shared);
 
 void pubsub_leave_all(struct client *client);

@@ -1,3 +1,4 @@
+/* The table of tracked keys, and the invalidation messages of client-side caching. */
 #include "server/pubsub/tracking.h"
 
 #include "common/number.h"
@@ -5,12 +6,13 @@
 
 enum { STEPS_PER_TURN = 1024, MESSAGE_BYTES = 64 * KIB };
 
-/* It is apart from its tracker, so that a client can drop a million keys in constant time. */
-typedef struct reading {
+/* The keys that one client has read. The set is allocated apart from its tracker, so that a client can abandon a
+ * million keys in constant time. */
+typedef struct read_set {
     subscriber subscriber;
     tracker *tracker; /* NULL once it is abandoned */
     list_node in_abandoned;
-} reading;
+} read_set;
 
 typedef struct tracked_key {
     topic topic;
@@ -48,58 +50,59 @@ static void send_key(const tracker *tracker, slice key) {
     reply_bulk(push, key);
 }
 
-static void send_owed(tracker *tracker) {
+static void send_pending(tracker *tracker) {
     reply *push;
-    if (tracker->owed_count && (push = begin_message(tracker))) {
-        reply_array(push, tracker->owed_count);
-        buffer_append(&push->bytes, buffer_slice(&tracker->owed_keys.bytes));
+    if (tracker->pending_count && (push = begin_message(tracker))) {
+        reply_array(push, tracker->pending_count);
+        buffer_append(&push->bytes, buffer_slice(&tracker->pending_keys.bytes));
     }
-    if (tracker->is_owed_flush && (push = begin_message(tracker))) reply_null(push);
-    buffer_free(&tracker->owed_keys.bytes);
-    tracker->owed_count = tracker->last_owed_mark = 0;
-    tracker->is_owed_flush = false;
-    list_remove(&tracker->in_owed);
+    if (tracker->has_pending_flush && (push = begin_message(tracker))) reply_null(push);
+    buffer_free(&tracker->pending_keys.bytes);
+    tracker->pending_count = tracker->last_pending_mark = 0;
+    tracker->has_pending_flush = false;
+    list_remove(&tracker->in_pending);
 }
 
-/* One command often changes a key twice, as SET with EX does. */
-static void owe_key(tracker *tracker, slice key) {
-    buffer *owed = &tracker->owed_keys.bytes;
-    size_t mark = owed->length;
-    reply_bulk(&tracker->owed_keys, key);
-    slice last = {owed->data + tracker->last_owed_mark, mark - tracker->last_owed_mark};
-    if (slice_equals(last, slice_after(buffer_slice(owed), mark))) {
-        owed->length = mark;
+/* Queues a key's invalidation for the end of the turn. A repeat of the last key is dropped, since one command often
+ * changes a key twice, as SET with EX does. */
+static void queue_invalidation(tracker *tracker, slice key) {
+    buffer *pending = &tracker->pending_keys.bytes;
+    size_t mark = pending->length;
+    reply_bulk(&tracker->pending_keys, key);
+    slice last = {pending->data + tracker->last_pending_mark, mark - tracker->last_pending_mark};
+    if (slice_equals(last, slice_after(buffer_slice(pending), mark))) {
+        pending->length = mark;
         return;
     }
-    tracker->last_owed_mark = mark;
-    tracker->owed_count++;
-    list_append(&tracking_of(tracker)->owed, &tracker->in_owed);
-    if (owed->length >= MESSAGE_BYTES) send_owed(tracker);
+    tracker->last_pending_mark = mark;
+    tracker->pending_count++;
+    list_append(&tracking_of(tracker)->pending, &tracker->in_pending);
+    if (pending->length >= MESSAGE_BYTES) send_pending(tracker);
 }
 
-static reading *reading_of(tracker *tracker) {
-    if (!tracker->reading) {
-        tracker->reading = memory_allocate(&tracking_of(tracker)->meter, sizeof(reading));
-        *tracker->reading = (reading){.tracker = tracker};
-        subscriber_init(&tracker->reading->subscriber);
+static read_set *read_set_of(tracker *tracker) {
+    if (!tracker->read_set) {
+        tracker->read_set = memory_allocate(&tracking_of(tracker)->meter, sizeof(read_set));
+        *tracker->read_set = (read_set){.tracker = tracker};
+        subscriber_init(&tracker->read_set->subscriber);
     }
-    return tracker->reading;
+    return tracker->read_set;
 }
 
-static void abandon_reading(tracker *tracker) {
-    if (!tracker->reading) return;
-    tracker->reading->tracker = NULL;
-    list_append(&tracking_of(tracker)->abandoned, &tracker->reading->in_abandoned);
-    tracker->reading = NULL;
+static void abandon_read_set(tracker *tracker) {
+    if (!tracker->read_set) return;
+    tracker->read_set->tracker = NULL;
+    list_append(&tracking_of(tracker)->abandoned, &tracker->read_set->in_abandoned);
+    tracker->read_set = NULL;
 }
 
 void tracking_flush(tracker *tracker) {
-    abandon_reading(tracker);
-    tracker->is_owed_flush = true;
-    list_append(&tracking_of(tracker)->owed, &tracker->in_owed);
+    abandon_read_set(tracker);
+    tracker->has_pending_flush = true;
+    list_append(&tracking_of(tracker)->pending, &tracker->in_pending);
 }
 
-static void leave(tracking *tracking, subscription *subscription) {
+static void remove_reader(tracking *tracking, subscription *subscription) {
     if (subscription->topic->count == 1) timers_cancel(&tracking->deadlines, &key_of(subscription->topic)->deadline);
     subscription_remove(&tracking->keys, subscription);
     tracking->subscription_count--;
@@ -110,38 +113,39 @@ static void note_deadline(tracking *tracking, tracked_key *key, const entry *ent
         timers_set(&tracking->deadlines, &key->deadline, entry_deadline_ms(entry));
 }
 
-/* Tells and forgets the key's readers, and returns how many it had. `spared` is not told, so it may still hold the key,
- * and stays. A reader that tracks by prefix is left to the broadcast, if there is one. */
-static size_t invalidate(tracking *tracking, tracked_key *key, const tracker *spared, bool is_broadcast) {
+/* Sends an invalidation to each reader of the key, removes it from the table, and returns how many readers there were.
+ * `skipped` gets no message, so it may still cache the key, and stays in the table. With `is_broadcast`, BCAST readers
+ * get no message here, since broadcast() has queued theirs. */
+static size_t invalidate(tracking *tracking, tracked_key *key, const tracker *skipped, bool is_broadcast) {
     size_t count = key->topic.count;
     list_node *next = key->topic.subscriptions.next;
     for (size_t i = 0; i < count; i++) { /* the key goes with its last reader */
         subscription *each = CONTAINER_OF(next, subscription, in_topic);
         next = next->next;
-        const tracker *reader = CONTAINER_OF(each->subscriber, reading, subscriber)->tracker;
-        if (reader && reader == spared) continue;
+        const tracker *reader = CONTAINER_OF(each->subscriber, read_set, subscriber)->tracker;
+        if (reader && reader == skipped) continue;
         if (reader && !(is_broadcast && reader->mode & TRACKS_BY_PREFIX))
             send_key(reader, topic_name(&tracking->keys, &key->topic));
-        leave(tracking, each);
+        remove_reader(tracking, each);
     }
     return count;
 }
 
-static void broadcast(tracking *tracking, slice key, const tracker *spared) {
-    prefix_search search = prefix_index_search(&tracking->prefix_prefix_index, key);
+static void broadcast(tracking *tracking, slice key, const tracker *skipped) {
+    prefix_search search = prefix_index_search(&tracking->prefix_index, key);
     for (const topic *prefix; (prefix = prefix_index_next(&search));) {
         if (!slice_starts_with(key, topic_name(&tracking->prefixes, prefix))) continue;
         list_each (each, &prefix->subscriptions, subscription, in_topic) {
             tracker *listener = CONTAINER_OF(each->subscriber, tracker, prefixes);
             const session *session = &listener->client->session;
             if (session->is_restricted && !user_allows_key(session->user, key, MAY_READ)) continue;
-            if (listener != spared) owe_key(listener, key);
+            if (listener != skipped) queue_invalidation(listener, key);
         }
     }
 }
 
-/* The client whose own change this is, if it has asked not to hear of those. */
-static const tracker *spared_by(const clients *clients, const record *notice) {
+/* The tracker of the client that made this change, if it has NOLOOP. Otherwise NULL. */
+static const tracker *noloop_writer(const clients *clients, const record *notice) {
     const tracker *writer = clients->running ? clients->running->tracker : NULL;
     bool is_own = notice->event != EVENT_EXPIRED && notice->event != EVENT_EVICTED;
     return writer && is_own && writer->mode & TRACKS_NO_LOOP ? writer : NULL;
@@ -154,17 +158,18 @@ static void notice_change(observer *observer, const record *notice) {
         list_each (each, &tracking->trackers, tracker, in_all) tracking_flush(each);
     if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
 
-    const tracker *spared = spared_by(clients, notice);
-    broadcast(tracking, notice->key, spared);
+    const tracker *skipped = noloop_writer(clients, notice);
+    broadcast(tracking, notice->key, skipped);
     topic *topic = topic_named(&tracking->keys, notice->key);
     if (!topic) return;
     store *store = clients->host.dispatcher->store;
-    if (spared) note_deadline(tracking, key_of(topic), store_locate(store, notice->database, notice->key).entry);
-    invalidate(tracking, key_of(topic), spared, true);
+    if (skipped) note_deadline(tracking, key_of(topic), store_locate(store, notice->database, notice->key).entry);
+    invalidate(tracking, key_of(topic), skipped, true);
 }
 
-/* A client that tracks by prefix is in the table only for the deadlines of what it has read. */
-static bool wants(const tracker *tracker, const key_ref *found) {
+/* Whether a read goes into the table. A BCAST client is in the table only for the deadlines of the keys that it has
+ * read. */
+static bool tracks_read(const tracker *tracker, const key_ref *found) {
     if (tracker->mode & TRACKS_OPT_IN) return tracker->has_opted;
     if (tracker->mode & TRACKS_OPT_OUT) return !tracker->has_opted;
     if (!(tracker->mode & TRACKS_BY_PREFIX)) return true;
@@ -178,13 +183,13 @@ static void note_read(void *context, const key_ref *found) {
     clients *clients = context;
     tracking *tracking = &clients->tracking;
     tracker *reader = clients->running ? clients->running->tracker : NULL;
-    if (!reader || !wants(reader, found)) return;
+    if (!reader || !tracks_read(reader, found)) return;
     /* The table is trimmed between turns, and one script can read a lot. */
     if (tracking->meter.bytes > clients->limits.budget_bytes) {
         tracking_flush(reader);
         return;
     }
-    subscription *added = subscription_add(&tracking->keys, &reading_of(reader)->subscriber, found->key);
+    subscription *added = subscription_add(&tracking->keys, &read_set_of(reader)->subscriber, found->key);
     tracking->subscription_count += added != NULL;
     tracking->recent_count += added != NULL;
     if (found->entry && found->entry->has_deadline)
@@ -202,7 +207,7 @@ void tracking_start(client *client, unsigned mode, struct client *redirect) {
     tracking *tracking = &client->clients->tracking;
     if (!client->tracker) {
         client->tracker = memory_allocate(&tracking->meter, sizeof(tracker));
-        *client->tracker = (tracker){client, .owed_keys.bytes.meter = &tracking->meter};
+        *client->tracker = (tracker){client, .pending_keys.bytes.meter = &tracking->meter};
         subscriber_init(&client->tracker->prefixes);
         list_append(&tracking->trackers, &client->tracker->in_all);
         count_trackers(client->clients, tracking->tracker_count + 1);
@@ -217,21 +222,21 @@ void tracking_start(client *client, unsigned mode, struct client *redirect) {
 void tracking_add_prefix(tracker *tracker, slice prefix) {
     tracking *tracking = tracking_of(tracker);
     subscription *added = subscription_add(&tracking->prefixes, &tracker->prefixes, prefix);
-    if (added) prefix_index_add(&tracking->prefix_prefix_index, added, prefix);
+    if (added) prefix_index_add(&tracking->prefix_index, added, prefix);
 }
 
 void tracking_stop(client *client) {
     tracking *tracking = &client->clients->tracking;
     tracker *tracker = client->tracker;
     if (!tracker) return;
-    abandon_reading(tracker);
+    abandon_read_set(tracker);
     list_each (each, &tracker->prefixes.subscriptions, subscription, in_subscriber)
-        prefix_index_remove(&tracking->prefix_prefix_index, each);
+        prefix_index_remove(&tracking->prefix_index, each);
     subscription_remove_all(&tracking->prefixes, &tracker->prefixes);
-    buffer_free(&tracker->owed_keys.bytes);
+    buffer_free(&tracker->pending_keys.bytes);
     list_remove(&tracker->in_all);
     list_remove(&tracker->in_recipient);
-    list_remove(&tracker->in_owed);
+    list_remove(&tracker->in_pending);
     memory_free(&tracking->meter, tracker, sizeof *tracker);
     client->tracker = NULL;
     count_trackers(client->clients, tracking->tracker_count - 1);
@@ -247,7 +252,7 @@ void tracking_break_redirects(client *client) {
 void tracking_end_command(tracker *tracker, const call *call) {
     bool is_about_client = call->known && strcmp(call->known->title, "CLIENT") == 0;
     if (!is_about_client && !call->session->transaction.is_open) tracker->has_opted = false;
-    if (tracker->is_owed_flush) send_owed(tracker);
+    if (tracker->has_pending_flush) send_pending(tracker);
 }
 
 /* Each of these three does a little, and returns how many readers it has dealt with: none if it has nothing to do. */
@@ -259,10 +264,10 @@ static size_t invalidate_dead_key(clients *clients) {
 }
 
 static size_t clear_abandoned(tracking *tracking) {
-    reading *first = list_first(&tracking->abandoned, reading, in_abandoned);
+    read_set *first = list_first(&tracking->abandoned, read_set, in_abandoned);
     if (!first) return 0;
     if (first->subscriber.count) {
-        leave(tracking, CONTAINER_OF(first->subscriber.subscriptions.next, subscription, in_subscriber));
+        remove_reader(tracking, CONTAINER_OF(first->subscriber.subscriptions.next, subscription, in_subscriber));
     } else {
         list_remove(&first->in_abandoned);
         memory_free(&tracking->meter, first, sizeof *first);
@@ -276,13 +281,14 @@ static size_t trim(clients *clients) {
     bool is_full = (limit && count > limit) || tracking->meter.bytes > clients->limits.budget_bytes / 2;
     if (!count || !is_full) return 0;
     topic *topic;
-    while (!(topic = dictionary_next(&tracking->keys.topics, &tracking->hand))) tracking->hand = (dictionary_walk){0};
+    while (!(topic = dictionary_next(&tracking->keys.topics, &tracking->trim_cursor)))
+        tracking->trim_cursor = (dictionary_walk){0};
     return invalidate(tracking, key_of(topic), NULL, false);
 }
 
-int64_t tracking_settle(clients *clients) {
+int64_t tracking_end_turn(clients *clients) {
     tracking *tracking = &clients->tracking;
-    list_each (each, &tracking->owed, tracker, in_owed) send_owed(each);
+    list_each (each, &tracking->pending, tracker, in_pending) send_pending(each);
 
     size_t allowed = STEPS_PER_TURN + tracking->recent_count;
     tracking->recent_count = 0;
@@ -301,11 +307,11 @@ void tracking_init(tracking *tracking, const store *store, meter *meter) {
         .observer.tell = notice_change,
         .keys = {dictionary_make(sizeof(tracked_key), store->host.secret, &tracking->meter)},
         .prefixes = prefixed_index_make(store->host.secret, &tracking->meter),
-        .prefix_prefix_index.index = subscription_index_make(store->host.secret, &tracking->meter),
+        .prefix_index.index = subscription_index_make(store->host.secret, &tracking->meter),
         .deadlines.heap.meter = &tracking->meter,
     };
     list_init(&tracking->trackers);
-    list_init(&tracking->owed);
+    list_init(&tracking->pending);
     list_init(&tracking->abandoned);
 }
 

@@ -1,3 +1,4 @@
+/* CLIENT TRACKING, CACHING, GETREDIR and TRACKINGINFO. */
 #include "server/clients/clients.h"
 
 enum { PREFIX_LIMIT = 1024, PREFIX_LIMIT_BYTES = 4 * KIB };
@@ -77,7 +78,7 @@ static const char *refusal_to_mode(const tracker *current, const tracking_reques
     return NULL;
 }
 
-static bool are_apart(call *call, slice prefix, slice other, const char *whose) {
+static bool check_no_overlap(call *call, slice prefix, slice other, const char *whose) {
     if (!slice_equals(slice_first(prefix, other.length), slice_first(other, prefix.length))) return true;
     reply_error(call->reply,
                 "ERR Prefix '%.*s' overlaps with %s prefix '%.*s'. Prefixes for a single client must not overlap.",
@@ -89,13 +90,13 @@ static slice prefix_of(const call *call, const subscription *subscription) {
     return topic_name(&((const clients *)call->context)->tracking.prefixes, subscription->topic);
 }
 
-static bool are_all_apart(call *call, const tracker *current, const tracking_request *asked) {
+static bool check_no_overlaps(call *call, const tracker *current, const tracking_request *asked) {
     for (size_t i = 0; i < asked->prefix_count; i++) {
         if (current)
             list_each (each, &current->prefixes.subscriptions, subscription, in_subscriber)
-                if (!are_apart(call, asked->prefixes[i], prefix_of(call, each), "an existing")) return false;
+                if (!check_no_overlap(call, asked->prefixes[i], prefix_of(call, each), "an existing")) return false;
         for (size_t j = i + 1; j < asked->prefix_count; j++)
-            if (!are_apart(call, asked->prefixes[i], asked->prefixes[j], "another provided")) return false;
+            if (!check_no_overlap(call, asked->prefixes[i], asked->prefixes[j], "another provided")) return false;
     }
     return true;
 }
@@ -107,7 +108,7 @@ static void turn_on(call *call, tracking_request *asked) {
         reply_error(call->reply, "ERR %s", refusal);
         return;
     }
-    if (!are_all_apart(call, client->tracker, asked)) return;
+    if (!check_no_overlaps(call, client->tracker, asked)) return;
     if (asked->mode & TRACKS_BY_PREFIX && !asked->prefix_count) asked->prefixes[asked->prefix_count++] = SLICE("");
     tracking_start(client, asked->mode, asked->redirect);
     for (size_t i = 0; i < asked->prefix_count; i++) tracking_add_prefix(client->tracker, asked->prefixes[i]);
