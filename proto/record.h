@@ -6,14 +6,13 @@
 
 #include "common/containers/slice.h"
 #include "proto/event.h"
+#include "proto/value_types.h"
 
 /* The largest key, value or argument. */
 #define STRING_LIMIT_BYTES (512 * MIB)
 
 /* A script is named by its SHA-1, in hex. */
 enum { SHA_TEXT_BYTES = 40 };
-
-typedef enum value_type { TYPE_STRING, TYPE_LIST, TYPE_SET, TYPE_SORTED_SET, TYPE_HASH, TYPE_COUNT } value_type;
 
 /* The numbers are on the wire: add at the end. Each kind takes its strings, then its numbers, in the order given. */
 typedef enum record_kind {

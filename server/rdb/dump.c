@@ -11,56 +11,17 @@
 enum { WRITTEN_VERSION = 9 };
 enum { VERSION_BYTES = 2, FOOTER_BYTES = VERSION_BYTES + RDB_CHECKSUM_BYTES };
 
-/* For making room: what a string may cost in the store beyond its bytes, and a large collection beyond its members. */
-enum { STRING_OVERHEAD_BYTES = 16, COLLECTION_OVERHEAD_BYTES = SORTED_SET_BYTES, SHORT_BYTES = 32 };
-
 /* A compressed string up to this size is inflated without asking whether there is room. */
 enum { FREELY_INFLATED_BYTES = MIB };
 
-static void write_length(buffer *payload, uint64_t length) {
-    size_t more_bytes = length < 1 << 6 ? 0 : length < 1 << 14 ? 1 : length <= UINT32_MAX ? 4 : 8;
-    uint64_t first = more_bytes == 0   ? length
-                     : more_bytes == 1 ? RDB_LENGTH_14_BITS | length >> 8
-                     : more_bytes == 4 ? RDB_LENGTH_32_BITS
-                                       : RDB_LENGTH_64_BITS;
-    buffer_append_byte(payload, (char)first);
-    binary_append(payload, length, more_bytes, HIGH_BYTE_FIRST);
-}
-
-static void write_string(buffer *payload, slice string) {
-    write_length(payload, string.length);
-    buffer_append(payload, string);
-}
-
-static void write_collection(buffer *payload, const entry *collection) {
-    write_length(payload, collection_count(collection));
-    walker walker;
-    walker_start(&walker, collection, 0, false);
-    for (member each; walker_next(&walker, &each);) {
-        write_string(payload, each.name);
-        if (collection->type == TYPE_HASH) write_string(payload, each.value);
-        if (collection->type == TYPE_SORTED_SET)
-            binary_append(payload, (uint64_t)number_of_score(each.score), 8, LOW_BYTE_FIRST);
-    }
-}
-
 static void dump(call *call) {
-    static const rdb_kind kinds[TYPE_COUNT] = {[TYPE_STRING] = RDB_STRING,
-                                               [TYPE_LIST] = RDB_LIST,
-                                               [TYPE_SET] = RDB_SET,
-                                               [TYPE_SORTED_SET] = RDB_SORTED_SET,
-                                               [TYPE_HASH] = RDB_HASH};
     const entry *found = call_find_any(call, call->args[1]).entry;
     if (!found) {
         reply_null(call->reply);
         return;
     }
     buffer payload = {.meter = call->reply->bytes.meter};
-    buffer_append_byte(&payload, (char)kinds[found->type]);
-    if (found->type == TYPE_STRING)
-        write_string(&payload, entry_string(found));
-    else
-        write_collection(&payload, found);
+    rdb_value_write(&payload, found, call->store->now);
     binary_append(&payload, WRITTEN_VERSION, VERSION_BYTES, LOW_BYTE_FIRST);
     binary_append(&payload, crc64(0, buffer_slice(&payload)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
     reply_bulk(call->reply, buffer_slice(&payload));
@@ -87,11 +48,11 @@ static bool payload_open(payload *payload, const call *call) {
     payload->value = rdb_value_reader(&payload->input, &call->store->host.account->clients);
     uint8_t kind = rdb_read_byte(&payload->input);
     payload->unsupported = rdb_unsupported_kind(kind, version);
-    if (!payload->unsupported) rdb_value_begin(&payload->value, kind);
+    if (!payload->unsupported) rdb_value_begin(&payload->value, kind, version);
     return true;
 }
 
-/* Once all members have been read. */
+/* Once all parts have been read. */
 static bool payload_is_sound(const payload *payload) {
     return !payload->input.fault && payload->input.offset == payload->input.size_bytes;
 }
@@ -109,28 +70,14 @@ static bool has_room_to_inflate(void *context, size_t bytes) {
     return !forecast->is_hopeless;
 }
 
-static size_t string_bytes(slice string) { return memory_footprint(string.length + STRING_OVERHEAD_BYTES); }
-
-/* A short string is packed among others. A long one may have a block of its own. */
-static size_t cell_bytes(slice string) {
-    return string.length < SHORT_BYTES ? string.length * 3 / 2 + 4 : string.length * 5 / 4 + 2 * STRING_OVERHEAD_BYTES;
-}
-
-static size_t member_bytes(value_type type, const member *member) {
-    if (type == TYPE_STRING) return string_bytes(member->name);
-    if (type == TYPE_SORTED_SET) return collection_scored_bytes(member->name, member->score);
-    return cell_bytes(member->name) + (type == TYPE_HASH ? cell_bytes(member->value) : 0);
-}
-
 /* A payload can stand for far more than its size, so this reads it through. A damaged one needs no room. */
 static size_t restore_growth_bytes(const call *call) {
     payload payload;
     if (!payload_open(&payload, call)) return 0;
-    forecast forecast = {call->store, string_bytes(call->args[1])};
+    forecast forecast = {call->store, rdb_string_footprint(call->args[1])};
     payload.input.may_inflate = has_room_to_inflate;
     payload.input.context = &forecast;
-    if (payload.value.type != TYPE_STRING) forecast.bytes += COLLECTION_OVERHEAD_BYTES;
-    for (member each; rdb_value_next(&payload.value, &each);) forecast.bytes += member_bytes(payload.value.type, &each);
+    while (rdb_value_next(&payload.value)) forecast.bytes += rdb_value_part_bytes(&payload.value);
     rdb_value_free(&payload.value);
     if (forecast.is_hopeless) return (size_t)call->store->host.options->maxmemory_bytes + 1;
     return payload_is_sound(&payload) && !payload.unsupported ? forecast.bytes : 0;
@@ -195,7 +142,7 @@ static bool unpack(call *call, key_ref *draft, int64_t deadline_ms) {
         reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
         return false;
     }
-    for (member each; rdb_value_next(&payload.value, &each);) rdb_value_put(&payload.value, &each, draft, deadline_ms);
+    while (rdb_value_next(&payload.value)) rdb_value_put(&payload.value, draft, deadline_ms);
     rdb_value_free(&payload.value);
     if (payload.unsupported)
         reply_error(call->reply, "ERR Bad data format: it is %s, which Lapse does not support", payload.unsupported);
@@ -206,7 +153,7 @@ static bool unpack(call *call, key_ref *draft, int64_t deadline_ms) {
     return false;
 }
 
-/* A fault may show only at the last member. So the value is built in a store of its own, and copied once it is whole.
+/* A fault may show only at the last part. So the value is built in a store of its own, and copied once it is whole.
  */
 static void restore_into(call *call, key_ref *target, const restore_options *options) {
     memory_account account = {.data.parent = &call->store->host.account->clients};

@@ -51,7 +51,7 @@ struct importer {
     uint64_t item_offset;
 
     key_notes notes;
-    bool is_in_value, has_members;
+    bool is_in_value, has_parts;
     key_ref ref; /* of the key whose value is being read */
     buffer key, scratch;
     rdb_value value;
@@ -195,14 +195,14 @@ static void begin_key(importer *importer, uint8_t kind) {
     if (importer->input.fault) return;
     importer->ref = store_locate(importer->store, importer->database, key);
     importer->is_in_value = true;
-    importer->has_members = false;
+    importer->has_parts = false;
     const char *unsupported = rdb_unsupported_kind(kind, importer->version);
     if (unsupported)
         stop(importer, "it is %s, which Lapse does not support. Delete the key from Redis, " SAVE_AGAIN, unsupported);
     else if (importer->ref.entry)
         rdb_fail(&importer->input, "the key occurs twice");
     else
-        rdb_value_begin(&importer->value, kind);
+        rdb_value_begin(&importer->value, kind, importer->version);
 }
 
 static void skip_lengths(rdb_input *input, int count) {
@@ -243,7 +243,7 @@ static void end_key(importer *importer) {
     if (importer->ref.entry) {
         usage_adopt(importer->store, importer->ref.entry, importer->notes.usage);
         importer->progress.keys++;
-    } else if (importer->has_members) {
+    } else if (importer->has_parts) {
         importer->progress.dead_keys++;
     } else {
         importer->progress.empty_keys++;
@@ -253,16 +253,15 @@ static void end_key(importer *importer) {
 }
 
 /* A key that dies while it is being filled is deleted, if expiry has not done that, and the rest is passed over. */
-static void read_member(importer *importer) {
+static void read_part(importer *importer) {
     store *store = importer->store;
-    member each;
-    if (!rdb_value_next(&importer->value, &each)) {
+    if (!rdb_value_next(&importer->value)) {
         if (!importer->input.fault) end_key(importer);
         return;
     }
-    importer->has_members = true;
+    importer->has_parts = true;
     if (importer->notes.deadline_ms > store->now->ms)
-        rdb_value_put(&importer->value, &each, &importer->ref, importer->notes.deadline_ms);
+        rdb_value_put(&importer->value, &importer->ref, importer->notes.deadline_ms);
     else if (importer->ref.entry)
         store_delete(&importer->ref, DELETED_BY_EXPIRY);
 
@@ -279,7 +278,12 @@ import_state import_step(importer *importer) {
     if (importer->is_in_value) importer->ref = store_locate(importer->store, importer->database, importer->ref.key);
     uint64_t end = importer->input.offset + STEP_BYTES;
     for (int i = 0; i < STEP_ITEMS && importer->input.offset < end && importer->state == IMPORT_RUNNING; i++) {
-        (importer->is_in_value ? read_member : importer->version ? read_item : read_header)(importer);
+        if (importer->is_in_value)
+            read_part(importer);
+        else if (importer->version)
+            read_item(importer);
+        else
+            read_header(importer);
         if (importer->input.fault && importer->state == IMPORT_RUNNING) stop_at_fault(importer);
     }
     store_commit(importer->store);

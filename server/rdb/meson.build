@@ -3,6 +3,9 @@ server_sources += files(
   'dump.c',
   'import.c',
   'input.c',
+  'output.c',
   'pack.c',
+  'types/collection_codec.c',
+  'types/string_codec.c',
   'value.c',
 )

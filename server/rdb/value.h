@@ -1,30 +1,70 @@
-/* Reads one value in any of its RDB encodings, a member at a time. A string is one member. Faults go to the input. */
+/* Reads and writes one value in the RDB format, through the codec of its type.
+ *
+ * A value is read a part at a time, such as a member, so that a large one does not hold up the loop. A fault is noted
+ * in the input. The codecs are in types/, apart from the types' other operations, so that the store knows nothing of
+ * RDB. */
 #pragma once
 
-#include "server/rdb/pack.h"
+#include "server/rdb/input.h"
 #include "server/store/change.h"
 
+/* A reader. It serves for any number of values in turn. */
 typedef struct rdb_value {
     rdb_input *input;
-    rdb_kind kind;
-    value_type type;
-    uint64_t parts_left; /* members, or packs of them */
-    rdb_pack pack;
-    buffer name, scratch;
+    const struct rdb_codec *codec; /* NULL before the first value */
+    uint8_t kind;
+    uint64_t parts_read;
+    void *state;          /* the codec's own, with the part that was read last; zeroed before each value */
+    buffer name, scratch; /* for the codec to read strings into */
+    buffer state_memory;
 } rdb_value;
 
-/* A reader serves for any number of values in turn. */
+/* What a value type provides. proto/value_types.h names each type's codec. */
+typedef struct rdb_codec {
+    /* Whether a value that starts with this kind, in this RDB version, is of `type`, which is the codec's own. */
+    bool (*reads)(value_type type, uint8_t kind, unsigned version);
+
+    size_t state_bytes;
+
+    /* Reads the next part into the state. Returns false at the end of the value. */
+    bool (*read_part)(rdb_value *value);
+
+    /* About what that part will take in the store, erring high. RESTORE makes room by it. */
+    size_t (*part_bytes)(const rdb_value *value);
+
+    /* Adds that part to the key through the change layer. The first part creates the key, with the deadline. */
+    void (*put_part)(rdb_value *value, key_ref *ref, int64_t deadline_ms);
+
+    /* Writes the kind and the value, as a client sees it at `now`. */
+    void (*write)(buffer *payload, const entry *entry, const moment *now);
+} rdb_codec;
+
+#define DECLARE_CODEC(constant, operations, codec) extern const rdb_codec codec;
+VALUE_TYPES(DECLARE_CODEC)
+#undef DECLARE_CODEC
+
 rdb_value rdb_value_reader(rdb_input *input, meter *meter);
 void rdb_value_free(rdb_value *value);
 
-/* NULL for a kind that can be read. For any other, what it is, such as "a stream". */
+/* NULL for a kind that some codec reads. For any other, a description for an error, such as "a module's value". */
 const char *rdb_unsupported_kind(uint8_t kind, unsigned version);
 
-/* For a kind that can be read, with the input at the value's first byte. */
-void rdb_value_begin(rdb_value *value, rdb_kind kind);
+/* Starts on a value of a supported kind. The input must be at the value's first byte. */
+void rdb_value_begin(rdb_value *value, uint8_t kind, unsigned version);
 
-/* Returns false at the end or at a fault. The member is valid until the next call. */
-bool rdb_value_next(rdb_value *value, member *member);
+/* Reads the next part, which the two functions below then refer to. Returns false at the end or at a fault. */
+bool rdb_value_next(rdb_value *value);
 
-/* Adds a member that has been read to a key, which the first one creates. One that is there already is a fault. */
-void rdb_value_put(rdb_value *value, const member *member, key_ref *ref, int64_t deadline_ms);
+static inline size_t rdb_value_part_bytes(const rdb_value *value) { return value->codec->part_bytes(value); }
+
+static inline void rdb_value_put(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
+    value->codec->put_part(value, ref, deadline_ms);
+}
+
+void rdb_value_write(buffer *payload, const entry *entry, const moment *now);
+
+/* For making room: what a key or a string may cost in the store beyond its bytes, and with them. */
+enum { STRING_OVERHEAD_BYTES = 16 };
+static inline size_t rdb_string_footprint(slice string) {
+    return memory_footprint(string.length + STRING_OVERHEAD_BYTES);
+}

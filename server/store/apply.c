@@ -4,56 +4,31 @@
 #include "server/store/eviction/usage.h"
 #include "server/store/prefetch.h"
 
-/* The record says how long the string was on the primary. A shorter one here is the start of a string that a snapshot
- * is still sending, and takes only the part of the splice that falls inside it. */
-static bool apply_splice(key_ref *ref, const record *splice, bool is_loading) {
-    if (ref->entry->type != TYPE_STRING) return false;
-    size_t held = entry_string(ref->entry).length, offset = (size_t)splice->number;
-    if (held >= (size_t)splice->count) {
-        store_splice_string(ref, offset, splice->value);
-        return true;
-    }
-    if (is_loading && offset < held) store_splice_string(ref, offset, slice_first(splice->value, held - offset));
-    return is_loading;
+static inline bool is_incomplete(const key_ref *ref) {
+    if (!ref->entry) return false;
+    const type_operations *operations = operations_of(ref->entry->type);
+    return operations->is_incomplete && operations->is_incomplete(ref->entry);
 }
 
-/* Likewise, a list that is still coming takes only what concerns the start that it has. */
-static bool apply_to_list(key_ref *ref, const record *record, bool is_loading) {
-    if (ref->entry->type != TYPE_LIST) return false;
-    size_t held = collection_count(ref->entry), position = (size_t)record->number, count = (size_t)record->count;
-    if (position > held || (count > held - position && !is_loading)) return is_loading;
-    if (record->kind == RECORD_INSERT)
-        store_insert_element(ref, position, record->member);
-    else
-        edit_remove_elements(ref, position, MIN(count, held - position));
-    return true;
+/* These two go before and after each change to a key, and keep the count of incomplete values right. */
+static inline void uncount_incomplete(const key_ref *ref) {
+    if (ref->keyspace->incomplete_count) ref->keyspace->incomplete_count -= is_incomplete(ref);
 }
 
-static bool apply_put_member(key_ref *ref, const record *put, value_type type) {
-    if (ref->entry->type != type) return false;
-    store_put_member(ref, type, &(member){put->member, put->value, score_of_number(put->number)});
-    return true;
-}
-
-static bool apply_remove_member(key_ref *ref, const record *removal, bool is_loading) {
-    if (ref->entry->type == TYPE_STRING || ref->entry->type == TYPE_LIST) return false;
-    return edit_remove_member(ref, removal->member) || is_loading;
-}
-
-static bool is_empty(const key_ref *ref) {
-    return ref->entry && ref->entry->type != TYPE_STRING && !collection_count(ref->entry);
+static inline void count_incomplete(const key_ref *ref) {
+    if (is_incomplete(ref)) ref->keyspace->incomplete_count++;
 }
 
 static bool apply_rename(key_ref *from, const record *rename, bool is_loading) {
     key_ref to = store_locate(from->store, (int)rename->number, rename->value);
     if (from->entry && from->entry == to.entry) return false;
     bool was_there = from->entry;
-    to.keyspace->empty_count -= is_empty(&to);
+    uncount_incomplete(&to);
     if (was_there)
         store_rename(from, &to);
     else if (is_loading && to.entry)
         store_delete(&to, DELETED_BY_COMMAND);
-    to.keyspace->empty_count += is_empty(&to);
+    count_incomplete(&to);
     return was_there || is_loading;
 }
 
@@ -71,18 +46,11 @@ static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
     }
     if (!ref->entry) return is_loading;
     switch (record->kind) {
-    case RECORD_SPLICE: return apply_splice(ref, record, is_loading);
-    case RECORD_PUT_FIELD: return apply_put_member(ref, record, TYPE_HASH);
-    case RECORD_PUT_MEMBER: return apply_put_member(ref, record, TYPE_SET);
-    case RECORD_PUT_SCORE: return apply_put_member(ref, record, TYPE_SORTED_SET);
-    case RECORD_REMOVE_MEMBER: return apply_remove_member(ref, record, is_loading);
-    case RECORD_INSERT:
-    case RECORD_REMOVE_RANGE: return apply_to_list(ref, record, is_loading);
     case RECORD_DEADLINE: store_set_deadline(ref, record->number); return true;
     case RECORD_DELETE:
         if (is_delete_reason(record->event)) store_delete(ref, (delete_reason)record->event);
         return is_delete_reason(record->event);
-    default: return false;
+    default: return operations_of(ref->entry->type)->apply(ref, record, is_loading);
     }
 }
 
@@ -93,9 +61,9 @@ static bool apply_to_key(store *store, const record *record, bool is_loading, bo
     if (ref.entry && begins_run && !usages && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
         usage_note(store, ref.keyspace, ref.entry);
     journal_label(&store->journal, record->event);
-    ref.keyspace->empty_count -= is_empty(&ref);
+    uncount_incomplete(&ref);
     bool fits = apply_at(&ref, record, is_loading);
-    ref.keyspace->empty_count += is_empty(&ref);
+    count_incomplete(&ref);
     if (usages && (record->kind == RECORD_PUT || record->kind == RECORD_CREATE)) usage_receive(&ref, usages);
     return fits;
 }
@@ -143,8 +111,8 @@ bool store_apply(store *store, batch_reader records, struct store *serving) {
     return fits;
 }
 
-bool store_has_empty_collection(const store *store) {
+bool store_has_incomplete_value(const store *store) {
     for (int i = 0; i < store->occupancy.count; i++)
-        if (store_occupied(store, i)->empty_count) return true;
+        if (store_occupied(store, i)->incomplete_count) return true;
     return false;
 }

@@ -10,5 +10,6 @@
  * the snapshot will bring the rest as it is by then. */
 bool store_apply(store *store, batch_reader records, struct store *serving);
 
-/* Commands rely on no collection being empty. One may be empty between two records, but not after a batch's last. */
-bool store_has_empty_collection(const store *store);
+/* Whether some value is one that commands must not see, such as an empty list. That may be so between two records, but
+ * not after the last record of a batch. */
+bool store_has_incomplete_value(const store *store);

@@ -53,6 +53,11 @@ void edit_install(key_ref *ref, entry *replacement) {
         store_discard_entry(store, old);
 }
 
+void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms) {
+    edit_install(ref, operations_of(type)->create(ref, type, deadline_ms));
+    edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = type});
+}
+
 /* The record goes first: when a key expires or is evicted, the place borrows the entry's own key. */
 void store_delete(key_ref *ref, delete_reason reason) {
     edit_record(ref, &(record){RECORD_DELETE, (event)reason});
@@ -103,10 +108,7 @@ void store_rename(key_ref *from, key_ref *to) {
 
 void store_copy(const key_ref *from, key_ref *to) {
     if (to->entry) edit_record(to, &(record){RECORD_NOTICE, EVENT_NEW});
-    if (from->entry->type == TYPE_STRING)
-        store_put_string(to, entry_string(from->entry), entry_deadline_ms(from->entry));
-    else
-        edit_copy_collection(from->entry, to);
+    operations_of(from->entry->type)->copy(from->entry, to);
 }
 
 static void record_whole_database(store *store, const record *record) {

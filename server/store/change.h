@@ -7,7 +7,9 @@
 #pragma once
 
 #include "server/store/store.h"
+#include "server/store/type_operations.h"
 #include "server/store/types/collection.h"
+#include "server/store/types/large_string.h"
 
 /* Replaces whatever the key held. */
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms);

@@ -15,6 +15,12 @@ static inline record *edit_about(const key_ref *ref, record *record) {
 /* Writes the record of a change to the place's key, and queues its notice. */
 void edit_record(const key_ref *ref, record *record);
 
+/* The same, with the event that the running command or record has set with journal_label. */
+static inline void edit_record_labelled(const key_ref *ref, record *record) {
+    record->event = journal_take_label(&ref->store->journal);
+    edit_record(ref, record);
+}
+
 /* Notes how to undo a change to the place's key, if the undo log is open. */
 static inline void edit_save(const key_ref *ref, undo_function *undo, record *saved) {
     if (edit_is_undoable(ref)) journal_save(&ref->store->journal, undo, edit_about(ref, saved), NULL, 0);
@@ -22,9 +28,3 @@ static inline void edit_save(const key_ref *ref, undo_function *undo, record *sa
 
 /* Puts a new entry, or none, in the place. The old one is freed, or kept for undoing. */
 void edit_install(key_ref *ref, entry *replacement);
-
-/* As in change.h, but an empty collection stays: a replica waits for the Delete. */
-bool edit_remove_member(key_ref *ref, slice name);
-void edit_remove_elements(key_ref *ref, size_t position, size_t count);
-
-void edit_copy_collection(const entry *from, key_ref *to);

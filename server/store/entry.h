@@ -13,10 +13,13 @@ enum {
     LARGE_VALUE = (1 << 13) - 1, /* as a value_length: a pointer follows. Shorter values lie in the entry. */
 };
 
+enum { TYPE_BITS = 3 };
+_Static_assert(TYPE_COUNT <= 1 << TYPE_BITS, "an entry has room for its type");
+
 typedef struct entry {
     uint32_t used_at; /* this and the next belong to usage.c */
     uint32_t frequency : 8;
-    uint32_t type : 3, has_deadline : 1, key_length : 7, value_length : 13;
+    uint32_t type : TYPE_BITS, has_deadline : 1, key_length : 7, value_length : 13;
     char body[];
 } entry;
 
@@ -86,37 +89,3 @@ static inline size_t entry_size(const entry *entry) {
 
 /* Lays out an entry in memory of the right size, all but its payload. */
 void entry_init(entry *entry, slice key, value_type type, int64_t deadline_ms, size_t value_length);
-
-/* Whether each member has a value or a score beside its name. */
-static inline bool type_has_pairs(value_type type) { return type == TYPE_HASH || type == TYPE_SORTED_SET; }
-
-/* As TYPE names it. */
-const char *value_type_name(value_type type);
-
-/* The bytes are the caller's to fill. */
-large_string *large_string_create(size_t length);
-void large_string_resize(large_string *string, size_t length);
-
-/* A string whose bytes are those of an adoptable blob. */
-large_string *large_string_adopt(blob *blob);
-
-/* The string's bytes as a blob. The caller must take a reference at once. */
-blob *large_string_share(large_string *string, memory_account *account);
-
-/* Before a change: if the bytes are shared, the string gets a copy of its own. */
-void large_string_unshare(large_string *string);
-
-/* For a string that is about to be freed: leaves its shared bytes to those who refer to them. */
-void large_string_abandon(blob *shared);
-
-/* Offers all of a string, but only the head of a collection. Returns where the value is now. */
-large_value *large_value_move(large_value *value, mover *mover);
-
-/* How much of the rest of a collection has been offered. Starts zeroed, and outlasts changes to it.
- */
-typedef struct large_progress {
-    size_t bucket, position;
-} large_progress;
-
-/* Any thread may call it, once the value's meter has no parent. */
-void large_value_free(large_value *value);

@@ -1,6 +1,7 @@
 #include "server/store/keyspace.h"
 
 #include "server/store/eviction/use_order.h"
+#include "server/store/type_operations.h"
 
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
 
@@ -29,7 +30,7 @@ void keyspace_destroy(keyspace *keyspace) {
             large_value *large = entry_large(entry);
             if (large) {
                 meter_move(&large->meter, NULL);
-                large_value_free(large);
+                operations_of(large->type)->free(large);
             }
             keyspace_free_entry(keyspace, entry);
         }
@@ -185,7 +186,7 @@ static entry *move_entry(const keyspace *keyspace, entry *old, mover *mover) {
     if (keyspace->link_bytes) list_relink(&use_link_of(moved)->node);
     large_value *large = entry_large(moved);
     if (!large) return moved;
-    large = large_value_move(large, mover);
+    large = operations_of(large->type)->defragment(large, mover);
     memcpy(entry_payload(moved), &large, sizeof(large_value *));
     return moved;
 }

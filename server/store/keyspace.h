@@ -22,7 +22,7 @@ typedef struct keyspace {
     deadlines deadlines;
     size_t expiring_count;
     __int128 deadline_sum_ms;
-    size_t empty_count; /* collections that records have yet to fill or to delete; apply.c counts them */
+    size_t incomplete_count; /* values that records have yet to fill or to delete; apply.c counts them */
 
     meter total;
     meter lasting, expiring, overhead; /* entries without and with a deadline; the table and the index */
@@ -76,7 +76,7 @@ entry *keyspace_rekey(keyspace *keyspace, entry *entry, uint64_t hash, slice key
 /* Takes one step towards a smaller table, if the load calls for one. */
 bool keyspace_shrink(keyspace *keyspace);
 
-/* Offers a bucket's share of the table and the index, and its entries, with their values as large_value_move does. */
+/* Defragments a bucket's share of the table and the index, its entries, and the first block of each large value. */
 void keyspace_move_bucket(keyspace *keyspace, size_t bucket, mover *mover);
 
 static inline use_link *use_link_of(const entry *entry) { return (use_link *)entry - 1; }

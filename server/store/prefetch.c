@@ -1,6 +1,7 @@
 #include "server/store/prefetch.h"
 
-#include "server/store/types/large.h"
+#include "server/store/type_operations.h"
+#include "server/store/types/run.h"
 
 /* The processor finds the rest of a longer entry by itself, as it is read in order. */
 enum { CACHE_LINE_BYTES = 64, ENTRY_PREFETCH_BYTES = KIB };
@@ -12,12 +13,11 @@ static void prefetch_rest(const entry *entry) {
         memory_prefetch((const char *)entry + MIN(offset + CACHE_LINE_BYTES, bytes) - 1);
 }
 
-/* NULL unless the entry is a large collection in which a member will be looked up. */
+/* NULL unless the entry has a large value in which something will be looked up. */
 static block **bucket_of_member(const entry *entry, const coming_lookup *lookup) {
-    if (entry->value_length != LARGE_VALUE || entry->type == TYPE_STRING || entry->type == TYPE_LIST) return NULL;
-    const slice *name = entry->type == TYPE_SORTED_SET ? lookup->scored_member : lookup->member;
-    const large_collection *large = (const large_collection *)entry_large(entry);
-    return name ? large_bucket(large, buckets_index_of(&large->by_name, hash_of(large->secret, *name))) : NULL;
+    if (entry->value_length != LARGE_VALUE) return NULL;
+    const type_operations *operations = operations_of(entry->type);
+    return operations->locate_block ? operations->locate_block(entry_large(entry), lookup) : NULL;
 }
 
 /* A prefetch that misses the TLB holds the processor up until its page is found, which in a virtual machine is slow.

@@ -1,16 +1,13 @@
 #include "server/store/snapshot.h"
 
 #include "server/store/eviction/usage.h"
-#include "server/store/types/pieces.h"
+#include "server/store/type_operations.h"
 
 /* A chunk is cut at this size, or after this many buckets if they are nearly empty. */
 enum { CHUNK_BYTES = 96 * KIB, CHUNK_BUCKETS = 2048 };
 
 /* How many buckets ahead of the scan their entries are prefetched; the buckets themselves are twice as far. */
 enum { LOOK_AHEAD = 2 };
-
-/* About what a list's element takes in a chunk, beside its own bytes. */
-enum { RECORD_OVERHEAD_BYTES = 8 };
 
 typedef struct database_scan {
     uint64_t cursor;
@@ -61,6 +58,14 @@ static void cut_scripts(snapshot *snapshot, batch *chunk) {
     }
 }
 
+/* Returns whether the whole value has now been sent. */
+static bool cut_piece(const piece_writer *writer, transfer *transfer) {
+    transfer->type = writer->entry->type;
+    bool is_whole = operations_of(transfer->type)->append_piece(writer, transfer);
+    transfer->has_begun = true;
+    return is_whole;
+}
+
 static void cut_bucket(const store *store, database_scan *scan, const keyspace *keyspace, batch *chunk) {
     size_t bucket = table_bucket_of(&keyspace->table, scan->cursor);
     for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0; scan->keys_met++) {
@@ -70,7 +75,7 @@ static void cut_bucket(const store *store, database_scan *scan, const keyspace *
             dictionary_add(&scan->owed, entry_key(entry));
         } else if (!dictionary_find(&scan->owed, entry_key(entry))) {
             usage_send(store, entry, chunk);
-            pieces_append(chunk, keyspace->database, entry, &(transfer){0}, SIZE_MAX);
+            cut_piece(&(piece_writer){chunk, keyspace->database, entry, SIZE_MAX}, &(transfer){0});
         }
     }
 }
@@ -99,7 +104,8 @@ static void cut_owed(snapshot *snapshot, int database, batch *chunk) {
     for (transfer *next; batch_bytes(chunk) < until_bytes && (next = dictionary_next(owed, &walk)); walk.position = 0) {
         const entry *entry = store_locate(snapshot->store, database, dictionary_name(owed, next)).entry;
         if (entry && !next->has_begun) usage_send(snapshot->store, entry, chunk);
-        if (!entry || pieces_append(chunk, database, entry, next, until_bytes)) dictionary_remove(owed, next);
+        if (!entry || cut_piece(&(piece_writer){chunk, database, entry, until_bytes}, next))
+            dictionary_remove(owed, next);
     }
 }
 
@@ -148,13 +154,12 @@ static void follow_rename(snapshot *snapshot, const record *rename) {
     if (!is_sent) *(transfer *)dictionary_add(&to->owed, rename->value) = progress;
 }
 
-/* Returns the bytes that the record adds to what is still to be cut of a list that has been begun. */
-static size_t follow_list(database_scan *scan, const record *record) {
+/* Returns the bytes that the record adds to what is still to be sent of a partly sent value. */
+static size_t follow_change(database_scan *scan, const record *record) {
     transfer *owed = dictionary_find(&scan->owed, record->key);
-    if (!owed) return 0;
-    bool adds = owed->has_begun && record->kind == RECORD_INSERT && (uint64_t)record->number > owed->position;
-    pieces_follow(owed, record);
-    return adds ? record->member.length + RECORD_OVERHEAD_BYTES : 0;
+    if (!owed || !owed->has_begun) return 0;
+    const type_operations *operations = operations_of(owed->type);
+    return operations->follow_record ? operations->follow_record(&owed->cursor, record) : 0;
 }
 
 static void swap_scans(database_scan *one, database_scan *other) {
@@ -171,15 +176,13 @@ size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
         case RECORD_PUT:
         case RECORD_CREATE:
         case RECORD_DELETE: settle(scan, record.key); break;
-        case RECORD_INSERT:
-        case RECORD_REMOVE_RANGE: added_bytes += follow_list(scan, &record); break;
         case RECORD_RENAME: follow_rename(snapshot, &record); break;
         case RECORD_SWAP: swap_scans(scan, &snapshot->scans[record.number]); break;
         case RECORD_FLUSH:
             dictionary_clear(&scan->owed);
             scan->is_done = true;
             break;
-        default: break;
+        default: added_bytes += follow_change(scan, &record);
         }
     }
     return added_bytes;

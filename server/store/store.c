@@ -1,6 +1,8 @@
 #include "server/store/store.h"
 
 #include "server/store/eviction/usage.h"
+#include "server/store/type_operations.h"
+#include "server/store/types/large_string.h"
 
 /* Freeing more than this could hold up the loop. */
 enum { FREED_IN_PLACE_BYTES = 256 * KIB };
@@ -123,16 +125,14 @@ static void discard(store *store, const meter *size, void (*free_it)(void *), vo
         free_it(garbage);
 }
 
-static void free_large_value(void *value) { large_value_free(value); }
+static void free_large_value(void *value) { operations_of(((large_value *)value)->type)->free(value); }
 
 static void free_keyspace(void *keyspace) { keyspace_destroy(keyspace); }
 
 void store_discard_entry(store *store, entry *entry) {
     large_value *large = entry_large(entry);
-    blob *shared = large && large->type == TYPE_STRING ? ((large_string *)large)->shared : NULL;
-    if (shared) large_string_abandon(shared);
-    if (large && large->type == TYPE_STRING)
-        large_value_free(large); /* one block, which must not wait behind a whole database */
+    if (large && operations_of(large->type)->free_at_once)
+        operations_of(large->type)->free_at_once(large);
     else if (large)
         discard(store, &large->meter, free_large_value, large);
     keyspace_free_entry(store->keyspaces[0], entry);
@@ -153,7 +153,7 @@ bool store_shrink_tables(store *store) {
         keyspace *keyspace = store_occupied(store, i);
         while (keyspace_shrink(keyspace))
             if (++steps == SHRINK_STEPS) return true;
-        if (!keyspace->table.count && !keyspace->empty_count) occupancy_remove_at(&store->occupancy, i);
+        if (!keyspace->table.count && !keyspace->incomplete_count) occupancy_remove_at(&store->occupancy, i);
     }
     return false;
 }

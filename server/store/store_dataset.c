@@ -109,7 +109,7 @@ static bool apply(dataset *dataset, batch_reader records) {
     store_dataset *data = own(dataset);
     store *changed = data->loading ? data->loading : data->store;
     bool fits = store_apply(changed, records, data->loading ? data->store : NULL);
-    dataset->is_mid_change = store_has_empty_collection(changed);
+    dataset->is_mid_change = store_has_incomplete_value(changed);
     if (data->loading && dataset->is_whole) {
         drop_old_unless_both_fit(data, data->loading->used.bytes);
         count_as_buffer(data, dataset->is_whole ? excess_of_both_bytes(data) : 0);

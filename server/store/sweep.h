@@ -6,16 +6,17 @@
 #pragma once
 
 #include "server/store/store.h"
+#include "server/store/type_operations.h"
 
 /* Zeroed, it is at the start. */
 typedef struct sweep {
     int database;
     size_t bucket;
 
-    /* After the bucket's entries come the contents of its large collections, in the order of their keys' hashes. */
-    bool is_in_collections;
+    /* After the bucket's entries come the parts of their large values, in the order of their keys' hashes. */
+    bool is_in_values;
     uint64_t hash;
-    large_progress progress;
+    value_cursor cursor;
 } sweep;
 
 /* Does some microseconds' worth, and returns whether there is more. No entry, member or place may be held across it,

@@ -1,19 +1,8 @@
-/* The changes to hashes, lists, sets and sorted sets. */
-#include "server/store/edit.h"
+#include "server/store/types/change_collection.h"
+
 #include "server/store/types/contents.h"
-#include "server/store/types/pieces.h"
 
 enum { SAVED_RUN_BYTES = 4 * KIB };
-
-static void record_labelled(const key_ref *ref, record *record) {
-    record->event = journal_take_label(&ref->store->journal);
-    edit_record(ref, record);
-}
-
-void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms) {
-    edit_install(ref, contents_create(ref, type, deadline_ms));
-    edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = type});
-}
 
 static void undo_add(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
@@ -37,7 +26,7 @@ bool store_put_member(key_ref *ref, value_type type, const member *member) {
     if (!ref->entry) store_create_collection(ref, type, NEVER);
     put_result result = contents_put(ref, member, edit_is_undoable(ref) ? save_member : NULL);
     record put = member_record(type, member);
-    if (result != PUT_NOTHING) record_labelled(ref, &put);
+    if (result != PUT_NOTHING) edit_record_labelled(ref, &put);
     return result == PUT_ADDED;
 }
 
@@ -46,7 +35,7 @@ bool edit_remove_member(key_ref *ref, slice name) {
     member old;
     if (!collection_find(ref->entry, name, edit_is_undoable(ref) ? &old : NULL)) return false;
     if (edit_is_undoable(ref)) save_member(ref, name, &old);
-    record_labelled(ref, &(record){RECORD_REMOVE_MEMBER, .member = name});
+    edit_record_labelled(ref, &(record){RECORD_REMOVE_MEMBER, .member = name});
     ref->store->journal.removals++;
     return contents_remove(ref, name);
 }
@@ -71,7 +60,7 @@ void store_insert_element(key_ref *ref, size_t position, slice element) {
     if (!ref->entry) store_create_collection(ref, TYPE_LIST, NEVER);
     edit_save(ref, undo_insert, &(record){.number = (int64_t)position});
     contents_insert(ref, position, element);
-    record_labelled(ref, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});
+    edit_record_labelled(ref, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});
 }
 
 /* The saved value has the elements, each behind its length. */
@@ -109,7 +98,7 @@ void edit_remove_elements(key_ref *ref, size_t position, size_t count) {
     if (edit_is_undoable(ref)) save_elements(ref, position, count);
     contents_remove_range(ref, position, count);
     ref->store->journal.removals++;
-    record_labelled(ref, &(record){RECORD_REMOVE_RANGE, .number = (int64_t)position, .count = (int64_t)count});
+    edit_record_labelled(ref, &(record){RECORD_REMOVE_RANGE, .number = (int64_t)position, .count = (int64_t)count});
 }
 
 /* A list that goes as a whole is not taken apart first, so that a long one is freed off the loop. */
@@ -119,17 +108,5 @@ void store_remove_elements(key_ref *ref, size_t position, size_t count) {
     } else if (count) {
         store_announce(ref);
         store_delete(ref, DELETED_BY_COMMAND);
-    }
-}
-
-void edit_copy_collection(const entry *from, key_ref *to) {
-    store_create_collection(to, from->type, entry_deadline_ms(from));
-    walker walker;
-    walker_start(&walker, from, 0, false);
-    for (member each; walker_next(&walker, &each);) {
-        if (from->type == TYPE_LIST)
-            store_insert_element(to, collection_count(to->entry), each.name);
-        else
-            store_put_member(to, from->type, &each);
     }
 }

@@ -108,7 +108,12 @@ static void enter_next_leaf(walker *walker) {
 
 bool walker_next(walker *walker, member *member) {
     if (!walker->left) return false;
-    while (!walker->left_in_run) (is_in_buckets(walker->collection) ? enter_next_bucket : enter_next_leaf)(walker);
+    while (!walker->left_in_run) {
+        if (is_in_buckets(walker->collection))
+            enter_next_bucket(walker);
+        else
+            enter_next_leaf(walker);
+    }
     walker->left--;
     walker->left_in_run--;
     if (walker->is_backwards)

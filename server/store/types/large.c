@@ -32,7 +32,8 @@ large_collection *large_collection_create(value_type type, const hash_secret *se
     return created;
 }
 
-void large_collection_free(large_collection *collection) {
+void large_collection_free(large_value *value) {
+    large_collection *collection = (large_collection *)value;
     meter *meter = &collection->base.meter;
     sequence_free(&collection->in_order);
     for (size_t i = 0; i < collection->by_name.count; i++) {
@@ -153,10 +154,10 @@ void large_remove_range(large_collection *collection, size_t position, size_t co
     collection->count -= count;
 }
 
-large_collection *large_collection_move(large_collection *collection, mover *mover) {
-    collection = memory_move(mover, collection, sizeof *collection);
+large_value *large_collection_move(large_value *value, mover *mover) {
+    large_collection *collection = memory_move(mover, value, sizeof *collection);
     collection->in_order.meter = &collection->base.meter;
-    return collection;
+    return &collection->base;
 }
 
 /* A leaf points to the same string, and must be found before the move, since the search reads the string through it. */
@@ -178,11 +179,12 @@ static void move_bucket(large_collection *collection, size_t index, mover *mover
         if (mover_wants(mover, cell_outside_block(item))) relocate_scored_name(collection, (char *)item);
 }
 
-bool large_move_part(large_collection *collection, large_progress *progress, mover *mover) {
-    if (progress->bucket < collection->by_name.count)
-        move_bucket(collection, progress->bucket++, mover);
-    else if (progress->position < collection->in_order.root.count)
-        progress->position = sequence_move_leaf(&collection->in_order, progress->position, mover);
+bool large_move_part(large_value *value, value_cursor *cursor, mover *mover) {
+    large_collection *collection = (large_collection *)value;
+    if (cursor->part < collection->by_name.count)
+        move_bucket(collection, cursor->part++, mover);
+    else if (cursor->position < collection->in_order.root.count)
+        cursor->position = sequence_move_leaf(&collection->in_order, cursor->position, mover);
     else
         return false;
     return true;

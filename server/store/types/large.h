@@ -6,6 +6,7 @@
 
 #include "server/store/buckets.h"
 #include "server/store/table.h"
+#include "server/store/type_operations.h"
 #include "server/store/types/sequence.h"
 
 typedef struct large_collection {
@@ -17,7 +18,7 @@ typedef struct large_collection {
 } large_collection;
 
 large_collection *large_collection_create(value_type type, const hash_secret *secret);
-void large_collection_free(large_collection *collection);
+void large_collection_free(large_value *value);
 
 static inline block **large_bucket(const large_collection *collection, size_t index) {
     return buckets_at(&collection->by_name, index, sizeof(block *));
@@ -42,8 +43,6 @@ size_t large_scored_bytes(slice name, double score);
 void large_insert(large_collection *collection, size_t position, slice element);
 void large_remove_range(large_collection *collection, size_t position, size_t count);
 
-/* Offers the collection's head, and returns where it is now. */
-large_collection *large_collection_move(large_collection *collection, mover *mover);
-
-/* Offers the next bucket or leaf, with its strings. Returns false if none was left. */
-bool large_move_part(large_collection *collection, large_progress *progress, mover *mover);
+/* The `defragment` and `defragment_part` of type_operations.h. A part is a bucket or a leaf, with its strings. */
+large_value *large_collection_move(large_value *value, mover *mover);
+bool large_move_part(large_value *value, value_cursor *cursor, mover *mover);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/number.h"
+#include "proto/value_types.h"
 
 /* An element of a list has only a name. A member that has been read may point into itself, so it is not to be copied.
  */
@@ -11,7 +12,10 @@ typedef struct member {
     char digits[2][INTEGER_TEXT_BYTES];
 } member;
 
-/* A place in the order of a sorted set: by score, by name (where all scores are equal), or by both. */
+/* Whether each member has a value or a score beside its name. */
+static inline bool type_has_pairs(value_type type) { return type == TYPE_HASH || type == TYPE_SORTED_SET; }
+
+/* A position in the order of a sorted set: by score, by name (where all scores are equal), or by both. */
 typedef struct bound {
     bool has_score, has_name;
     double score;

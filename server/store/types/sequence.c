@@ -99,7 +99,10 @@ size_t sequence_rank(const sequence *sequence, const bound *bound) {
         size_t low = 0;
         for (size_t high = fork->width; high - low > 1;) {
             size_t middle = (low + high) / 2;
-            *(starts_before(&fork->branches[middle], height - 1, bound) ? &low : &high) = middle;
+            if (starts_before(&fork->branches[middle], height - 1, bound))
+                low = middle;
+            else
+                high = middle;
         }
         for (size_t i = 0; i < low; i++) rank += fork->branches[i].count;
         child = fork->branches[low].child;

@@ -1,0 +1,158 @@
+/* Hashes, lists, sets and sorted sets in the RDB format. A part is one member. */
+#include <math.h>
+
+#include "server/rdb/output.h"
+#include "server/rdb/pack.h"
+#include "server/rdb/value.h"
+
+/* A pack may hold one member of the largest size. Redis lets none grow past this. */
+#define PACK_LIMIT_BYTES GIB
+
+/* A node of a list is one element or a listpack. */
+enum { PLAIN_NODE = 1, PACKED_NODE = 2 };
+
+/* In place of the length of a score's text. */
+enum { SCORE_NAN = 253, SCORE_INFINITY = 254, SCORE_MINUS_INFINITY = 255 };
+
+/* For making room: what a large collection may cost beyond its members, and the length below which a string is packed
+ * among others. A longer one may have a block of its own. */
+enum { COLLECTION_OVERHEAD_BYTES = SORTED_SET_BYTES, SHORT_BYTES = 32 };
+
+static const struct encoding {
+    value_type type;
+    pack_form form;
+    enum { UNKNOWN, ONE_ITEM, COUNTED_ITEMS } items; /* an item is a member, or a pack of members */
+} encodings[] = {
+    [RDB_LIST] = {TYPE_LIST, NOT_PACKED, COUNTED_ITEMS},
+    [RDB_LIST_ZIPLIST] = {TYPE_LIST, ZIPLIST, ONE_ITEM},
+    [RDB_LIST_OF_ZIPLISTS] = {TYPE_LIST, ZIPLIST, COUNTED_ITEMS},
+    [RDB_LIST_OF_NODES] = {TYPE_LIST, LISTPACK, COUNTED_ITEMS},
+    [RDB_SET] = {TYPE_SET, NOT_PACKED, COUNTED_ITEMS},
+    [RDB_SET_INTSET] = {TYPE_SET, INTSET, ONE_ITEM},
+    [RDB_SET_LISTPACK] = {TYPE_SET, LISTPACK, ONE_ITEM},
+    [RDB_SORTED_SET] = {TYPE_SORTED_SET, NOT_PACKED, COUNTED_ITEMS},
+    [RDB_SORTED_SET_TEXT] = {TYPE_SORTED_SET, NOT_PACKED, COUNTED_ITEMS},
+    [RDB_SORTED_SET_ZIPLIST] = {TYPE_SORTED_SET, ZIPLIST, ONE_ITEM},
+    [RDB_SORTED_SET_LISTPACK] = {TYPE_SORTED_SET, LISTPACK, ONE_ITEM},
+    [RDB_HASH] = {TYPE_HASH, NOT_PACKED, COUNTED_ITEMS},
+    [RDB_HASH_ZIPMAP] = {TYPE_HASH, ZIPMAP, ONE_ITEM},
+    [RDB_HASH_ZIPLIST] = {TYPE_HASH, ZIPLIST, ONE_ITEM},
+    [RDB_HASH_LISTPACK] = {TYPE_HASH, LISTPACK, ONE_ITEM},
+};
+
+typedef struct reading {
+    uint64_t items_left;
+    rdb_pack pack;
+    member member;
+} reading;
+
+static bool reads(value_type type, uint8_t kind, unsigned version) {
+    (void)version;
+    return kind < COUNT_OF(encodings) && encodings[kind].items != UNKNOWN && encodings[kind].type == type;
+}
+
+static value_type type_of(const rdb_value *value) { return encodings[value->kind].type; }
+
+static double score_of_text(slice text) {
+    double score;
+    return parse_double(text, &score) ? score : NAN;
+}
+
+static double read_score(rdb_value *value) {
+    if (value->kind == RDB_SORTED_SET) return score_of_number(rdb_read_signed(value->input, 8));
+    uint8_t length = rdb_read_byte(value->input);
+    switch (length) {
+    case SCORE_NAN: return NAN;
+    case SCORE_INFINITY: return INFINITY;
+    case SCORE_MINUS_INFINITY: return -INFINITY;
+    default: return score_of_text(rdb_read_bytes(value->input, length));
+    }
+}
+
+static void read_plain_member(rdb_value *value, member *member) {
+    member->name = type_has_pairs(type_of(value)) ? rdb_keep_string(value->input, &value->name)
+                                                  : rdb_read_string(value->input, &value->name, STRING_LIMIT_BYTES);
+    if (type_of(value) == TYPE_HASH) member->value = rdb_read_string(value->input, &value->scratch, STRING_LIMIT_BYTES);
+    if (type_of(value) == TYPE_SORTED_SET) member->score = read_score(value);
+}
+
+static bool read_packed_member(rdb_value *value, rdb_pack *pack, member *member) {
+    slice second = {0};
+    bool has_name = rdb_pack_next(pack, &member->name, member->digits[0]);
+    bool is_whole = has_name && (!type_has_pairs(type_of(value)) || rdb_pack_next(pack, &second, member->digits[1]));
+    if (pack->input.fault) return rdb_fail(value->input, pack->input.fault);
+    if (!is_whole) return has_name && rdb_fail(value->input, "a packed collection ends in half a pair");
+    if (type_of(value) == TYPE_HASH) member->value = second;
+    if (type_of(value) == TYPE_SORTED_SET) member->score = score_of_text(second);
+    return true;
+}
+
+static pack_form read_item_form(rdb_value *value) {
+    if (value->kind != RDB_LIST_OF_NODES) return encodings[value->kind].form;
+    uint64_t node = rdb_read_length(value->input);
+    if (node != PLAIN_NODE && node != PACKED_NODE) rdb_fail(value->input, "a list has a node of an unknown form");
+    return node == PACKED_NODE ? LISTPACK : NOT_PACKED;
+}
+
+static bool read_part(rdb_value *value) {
+    reading *state = value->state;
+    if (!value->parts_read)
+        state->items_left = encodings[value->kind].items == COUNTED_ITEMS ? rdb_read_length(value->input) : 1;
+    member *member = &state->member;
+    while (!read_packed_member(value, &state->pack, member)) {
+        if (value->input->fault || !state->items_left) return false;
+        state->items_left--;
+        pack_form form = read_item_form(value);
+        if (form == NOT_PACKED) {
+            read_plain_member(value, member);
+            break;
+        }
+        rdb_pack_open(&state->pack, form, rdb_read_string(value->input, &value->scratch, PACK_LIMIT_BYTES));
+    }
+    if (isnan(member->score)) rdb_fail(value->input, "a score is not a number");
+    if (member->score == 0) member->score = 0; /* not -0 */
+    return true;
+}
+
+static size_t cell_bytes(slice string) {
+    return string.length < SHORT_BYTES ? string.length * 3 / 2 + 4 : string.length * 5 / 4 + 2 * STRING_OVERHEAD_BYTES;
+}
+
+static size_t part_bytes(const rdb_value *value) {
+    const member *member = &((const reading *)value->state)->member;
+    size_t bytes = value->parts_read == 1 ? COLLECTION_OVERHEAD_BYTES : 0;
+    if (type_of(value) == TYPE_SORTED_SET) return bytes + collection_scored_bytes(member->name, member->score);
+    return bytes + cell_bytes(member->name) + (type_of(value) == TYPE_HASH ? cell_bytes(member->value) : 0);
+}
+
+static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
+    const member *member = &((const reading *)value->state)->member;
+    if (!ref->entry) store_create_collection(ref, type_of(value), deadline_ms);
+    if (type_of(value) == TYPE_LIST)
+        store_insert_element(ref, collection_count(ref->entry), member->name);
+    else if (!store_put_member(ref, type_of(value), member))
+        rdb_fail(value->input, "a member occurs twice");
+}
+
+static void write_value(buffer *payload, const entry *collection, const moment *now) {
+    static const rdb_kind kinds[] = {
+        [TYPE_LIST] = RDB_LIST, [TYPE_SET] = RDB_SET, [TYPE_SORTED_SET] = RDB_SORTED_SET, [TYPE_HASH] = RDB_HASH};
+    (void)now;
+    buffer_append_byte(payload, (char)kinds[collection->type]);
+    rdb_write_length(payload, collection_count(collection));
+    walker walker;
+    walker_start(&walker, collection, 0, false);
+    for (member each; walker_next(&walker, &each);) {
+        rdb_write_string(payload, each.name);
+        if (collection->type == TYPE_HASH) rdb_write_string(payload, each.value);
+        if (collection->type == TYPE_SORTED_SET)
+            binary_append(payload, (uint64_t)number_of_score(each.score), 8, LOW_BYTE_FIRST);
+    }
+}
+
+#define COLLECTION_CODEC reads, sizeof(reading), read_part, part_bytes, put_part, write_value
+
+const rdb_codec list_codec = {COLLECTION_CODEC};
+const rdb_codec set_codec = {COLLECTION_CODEC};
+const rdb_codec sorted_set_codec = {COLLECTION_CODEC};
+const rdb_codec hash_codec = {COLLECTION_CODEC};

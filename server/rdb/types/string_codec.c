@@ -1,0 +1,28 @@
+/* Strings in the RDB format. A string is a single part, and the reader's state is its slice. */
+#include "server/rdb/output.h"
+#include "server/rdb/value.h"
+
+static bool reads(value_type type, uint8_t kind, unsigned version) {
+    (void)type, (void)version;
+    return kind == RDB_STRING;
+}
+
+static bool read_part(rdb_value *value) {
+    if (value->parts_read) return false;
+    *(slice *)value->state = rdb_read_string(value->input, &value->name, STRING_LIMIT_BYTES);
+    return true;
+}
+
+static size_t part_bytes(const rdb_value *value) { return rdb_string_footprint(*(const slice *)value->state); }
+
+static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
+    store_put_string(ref, *(const slice *)value->state, deadline_ms);
+}
+
+static void write_value(buffer *payload, const entry *string, const moment *now) {
+    (void)now;
+    buffer_append_byte(payload, RDB_STRING);
+    rdb_write_string(payload, entry_string(string));
+}
+
+const rdb_codec string_codec = {reads, sizeof(slice), read_part, part_bytes, put_part, write_value};
