@@ -14,13 +14,13 @@ static bool allows_any_key(const call *call) {
     const user *user = call->session->user;
     for (size_t i = 0; i < user_selector_count(user); i++) {
         const selector *each = user_selector(user, i);
-        if (selector_reads_all_keys(each) && !selector_judge(each, call->known, call->args, call->count).reason)
+        if (selector_reads_all_keys(each) && !selector_check(each, call->known, call->args, call->count).reason)
             return true;
     }
     return false;
 }
 
-static void explain(const call *call, denial_reason reason, buffer *text) {
+static void describe_denial(const call *call, denial_reason reason, buffer *text) {
     static const char *const at_exec[] = {[DENIED_COMMAND] = "execute the command or subcommand",
                                           [DENIED_KEY] = "touch the specified keys",
                                           [DENIED_CHANNEL] = "access one of the channels used as arguments"};
@@ -45,7 +45,7 @@ static const char *check(const call *call) {
     denial_log_add(clients, call, denial.reason, denial.at ? call->args[denial.at] : slice_of(call_name(call)),
                    buffer_slice(&user->name));
     buffer_clear(&clients->access.refusal);
-    explain(call, denial.reason, &clients->access.refusal);
+    describe_denial(call, denial.reason, &clients->access.refusal);
     return buffer_text(&clients->access.refusal);
 }
 
@@ -53,7 +53,7 @@ static bool may_run(const clients *clients, const user *user, slice name) {
     return !user_judge(user, dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1).reason;
 }
 
-static bool may_go_on(const client *client) {
+static bool may_stay_connected(const client *client) {
     const clients *clients = client->clients;
     const user *user = client->session.user;
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++)
@@ -69,14 +69,15 @@ static void assign(client *client, const user *user) {
     client->session.user = user;
     client->session.is_restricted = !user_is_unrestricted(user);
     if (!client->session.is_restricted) return;
-    if (!may_go_on(client))
+    if (!may_stay_connected(client))
         client_dismiss(client);
     else if (client->tracker)
-        tracking_flush(client->tracker); /* it may have cached keys that it will hear no more of */
+        tracking_flush(client->tracker); /* it may have cached keys whose invalidations it will no longer get */
 }
 
-/* Gives the connections of one user, or with NULL of all, to the user of the same name in `successors`. */
-static void review(clients *clients, const user *changed, const users *successors) {
+/* Moves the clients and replication links of `changed`, or of all users if that is NULL, to the user of the same name
+ * in `successors`. Those that lose a right they are using are closed. */
+static void reassign_connections(clients *clients, const user *changed, const users *successors) {
     access_control *access = &clients->access;
     list_each (each, &clients->all, client, in_all) {
         if (changed && each->session.user != changed) continue;
@@ -106,18 +107,18 @@ static rule_context context_of(const clients *clients) {
 
 static slice required_password(const clients *clients) { return buffer_slice(&clients->host.options->password); }
 
-static void follow_options(void *context) {
+static void apply_options(void *context) {
     clients *clients = context;
     access_control *access = &clients->access;
     denial_log_trim(&access->log, (size_t)clients->host.options->denial_log_length);
-    if (slice_equals(required_password(clients), buffer_slice(&access->followed_password))) return;
-    buffer_clear(&access->followed_password);
-    buffer_append(&access->followed_password, required_password(clients));
+    if (slice_equals(required_password(clients), buffer_slice(&access->applied_password))) return;
+    buffer_clear(&access->applied_password);
+    buffer_append(&access->applied_password, required_password(clients));
     user_set_password(access->default_user, required_password(clients));
     note_default_user(clients);
 }
 
-static bool revise(void *context, user_lines *lines, buffer *additions, buffer *problem) {
+static bool rewrite_user_lines(void *context, user_lines *lines, buffer *additions, buffer *problem) {
     const clients *clients = context;
     if (clients->host.options->user_file.length) return true;
     users filed = {0};
@@ -136,16 +137,16 @@ void access_init(clients *clients) {
     user_lines_init(&none);
     users_load(&access->users, context_of(clients), &none, false, SLICE(""), NULL);
     note_default_user(clients);
-    follow_options(clients);
+    apply_options(clients);
     clients->host.dispatcher->acl = &access->acl;
-    config_on_commit(clients->host.config, follow_options, clients);
-    config_on_user_rewrite(clients->host.config, revise, clients);
+    config_on_commit(clients->host.config, apply_options, clients);
+    config_on_user_rewrite(clients->host.config, rewrite_user_lines, clients);
 }
 
 void access_free(access_control *access) {
     users_free(&access->users);
     user_free(&access->nobody);
-    buffer_free(&access->followed_password);
+    buffer_free(&access->applied_password);
     buffer_free(&access->refusal);
     denial_log_trim(&access->log, 0);
 }
@@ -175,7 +176,7 @@ bool access_load(clients *clients, buffer *problem) {
         users_free(&loaded);
         return false;
     }
-    review(clients, NULL, &loaded);
+    reassign_connections(clients, NULL, &loaded);
     users_free(&clients->access.users);
     clients->access.users = loaded;
     note_default_user(clients);
@@ -203,18 +204,18 @@ bool access_set_user(clients *clients, const slice *words, size_t count, buffer 
     access_control *access = &clients->access;
     const user *changed = users_set(&access->users, context_of(clients), words, count, problem);
     if (!changed) return false;
-    review(clients, changed, &access->users);
+    reassign_connections(clients, changed, &access->users);
     note_default_user(clients);
     /* Otherwise a start from the rewritten configuration would bring the password back. */
     if (changed == access->default_user && changed->takes_any_password && !clients->host.options->user_file.length) {
         config_reset(clients->host.config, "requirepass");
-        follow_options(clients);
+        apply_options(clients);
     }
     return true;
 }
 
 void access_delete_user(clients *clients, user *deleted) {
-    review(clients, deleted, &(users){0});
+    reassign_connections(clients, deleted, &(users){0});
     users_remove(&clients->access.users, deleted);
 }
 
@@ -223,7 +224,8 @@ void access_reset_client(client *client) {
     client->session.is_authenticated = !client->clients->access.acl.needs_password;
 }
 
-/* A name that is nobody's costs the same digest, and stays out of the log: it may be a password in the wrong place. */
+/* An unknown name costs the same hashing as a known one, so timing does not reveal which users exist. It is not logged,
+ * because it may be a password in the wrong argument. */
 bool access_authenticate(call *call, slice name, slice password) {
     clients *clients = clients_of(call);
     const user *found = users_find(&clients->access.users, name);

@@ -1,8 +1,8 @@
-/* Who each connection is, and holding it to that user's rights.
+/* Authenticates connections, and enforces their users' rights through the dispatcher's ACL hooks.
  *
- * A session notes whether its user is restricted at all, and only then does the dispatcher ask the ACL hooks. So
- * whatever changes a user goes through all connections. That also ends what a connection began earlier and may no
- * longer do: a subscription, MONITOR, or a replication link. */
+ * For speed, each session caches whether its user is restricted at all, and the hooks are skipped if not. So every
+ * change to a user must visit all connections. That visit also closes those that are doing something no longer allowed:
+ * a subscription, MONITOR, or replication. */
 #pragma once
 
 #include "server/acl/denial_log.h"
@@ -15,9 +15,9 @@ typedef struct access_control {
     acl_hooks acl;
     users users;
     user *default_user;
-    user nobody;              /* for a connection whose user has gone, until it is closed */
-    buffer followed_password; /* `requirepass`, as it was last seen */
-    buffer refusal;           /* the ACL hooks's latest */
+    user nobody;             /* has no rights; a deleted user's connections have it until they close */
+    buffer applied_password; /* the value of `requirepass` that was last applied */
+    buffer refusal;          /* the latest error reply of acl_hooks.check */
     denial_log log;
 } access_control;
 
@@ -25,24 +25,24 @@ typedef struct access_control {
 void access_init(struct clients *clients);
 void access_free(access_control *access);
 
-/* Replaces all users with those of `aclfile`, or else of the `user` lines. A connection goes on as the user of the same
- * name. If it fails, nothing has changed, and `problem` says where and why. */
+/* Replaces all users with those of `aclfile`, or else of the `user` lines. Each connection continues as the new user of
+ * the same name. If it fails, nothing has changed, and `problem` says where and why. */
 bool access_load(struct clients *clients, buffer *problem);
 
 /* Writes `aclfile`. */
 bool access_save(const struct clients *clients, buffer *problem);
 
-/* As users_set. */
+/* Like users_set, and applies the change to the user's connections. */
 bool access_set_user(struct clients *clients, const slice *words, size_t count, buffer *problem);
 
-/* Closes its connections too. */
+/* Deletes the user and closes its connections. */
 void access_delete_user(struct clients *clients, user *deleted);
 
-/* Makes a client the default user, and authenticated if that takes no password. */
+/* Makes a client the default user. The client is authenticated if that user needs no password. */
 void access_reset_client(struct client *client);
 
 /* For AUTH and HELLO. If it fails, it has replied. */
 bool access_authenticate(call *call, slice name, slice password);
 
-/* Its context is the clients. */
+/* The ACL command. Register it with the `clients` as its context. */
 extern const command_family acl_commands;

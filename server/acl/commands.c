@@ -1,4 +1,4 @@
-/* ACL. */
+/* The ACL command and its subcommands. */
 #include <openssl/rand.h>
 
 #include "common/invariant.h"
@@ -129,7 +129,7 @@ static void genpass(call *call) {
     reply_bulk(call->reply, slice_first(format_hex(hex, (slice){bytes, sizeof bytes}), (size_t)(bits + 3) / 4));
 }
 
-static void reply_verdict(reply *reply, const user *user, const known_command *known, const slice *args, size_t count) {
+static void reply_dryrun(reply *reply, const user *user, const known_command *known, const slice *args, size_t count) {
     denial denial = user_judge(user, known, args, count);
     if (!denial.reason) {
         reply_ok(reply);
@@ -156,7 +156,7 @@ static void dryrun(call *call) {
     else if (!command_takes(known->row, count))
         reply_error(call->reply, "ERR " ARITY_PROBLEM, known->name);
     else
-        reply_verdict(call->reply, found, known, args, count);
+        reply_dryrun(call->reply, found, known, args, count);
 }
 
 static bool has_file(call *call) {

@@ -1,4 +1,4 @@
-/* What users have been refused: the entries of ACL LOG, and the counts in INFO. */
+/* Denied commands and failed logins: the entries of ACL LOG, and the counts in INFO. */
 #pragma once
 
 #include "server/acl/selector.h"
@@ -6,7 +6,7 @@
 struct clients;
 
 typedef struct denial_log {
-    meter meter;       /* a part of the clients' */
+    meter meter;       /* counts towards the clients' memory */
     list_node entries; /* oldest first */
     size_t count;
     int64_t next_id;
@@ -15,10 +15,10 @@ typedef struct denial_log {
 
 void denial_log_init(denial_log *log, meter *meter);
 
-/* Leaves the newest entries. */
+/* Drops all but the newest `count` entries. */
 void denial_log_trim(denial_log *log, size_t count);
 
-/* `object` is the command, key or channel. A repeat of a recent entry only counts in that. */
+/* `object` is the denied command, key or channel. A repeat of a recent entry only raises that entry's count. */
 void denial_log_add(struct clients *clients, const call *call, denial_reason reason, slice object, slice user_name);
 
 /* ACL LOG. */

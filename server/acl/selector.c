@@ -1,4 +1,4 @@
-/* What a selector allows. */
+/* Checks requests against a selector. selector_rules.c builds and prints selectors. */
 #include "server/acl/selector.h"
 
 #include <strings.h>
@@ -74,7 +74,7 @@ static size_t denied_channel(const selector *selector, const known_command *know
     return 0;
 }
 
-denial selector_judge(const selector *selector, const known_command *known, const slice *args, size_t count) {
+denial selector_check(const selector *selector, const known_command *known, const slice *args, size_t count) {
     if (!allows_command(selector, known, args, count)) return (denial){DENIED_COMMAND};
     size_t at = denied_key(selector, known, args, count);
     if (at) return (denial){DENIED_KEY, at};

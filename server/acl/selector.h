@@ -1,5 +1,5 @@
-/* A set of rights: commands, and the keys and channels that they may be used on. A user has one or more of these, and a
- * request must be within one of them as a whole. */
+/* An ACL selector: a set of commands, and the keys and channels that they may be used on. A user has one or more
+ * selectors, and a single one of them must allow the whole request. */
 #pragma once
 
 #include "server/dispatch/dispatcher.h"
@@ -7,31 +7,31 @@
 enum { GRANT_LIMIT_BYTES = 4 * KIB };
 enum { MAY_READ = 1, MAY_WRITE = 2 };
 
-/* A pattern, or a rule about commands. */
+/* One entry of a selector: a key pattern, a channel pattern, or a command rule such as "+get" or "-@admin". */
 typedef struct grant {
     buffer text;     /* without its sign; a command rule's is in lower case */
-    unsigned rights; /* to a key pattern */
+    unsigned rights; /* of a key pattern: MAY_READ, MAY_WRITE or both */
 
-    /* What a command rule is about. It has neither for a command that Lapse lacks. */
+    /* A command rule has a `command` or a `category`, or neither if it names something that Lapse lacks. */
     const known_command *command;
     unsigned category;
-    size_t argument_at; /* in "select|1": where the only first argument that it allows begins */
+    size_t argument_at; /* in "select|1", the offset in `text` of the allowed first argument; else 0 */
     bool allows;
 } grant;
 
 /* Zeroed, it allows nothing. */
 typedef struct selector {
     bool has_all_keys, has_all_channels;
-    bool has_all_commands;           /* before its command rules, of which the last that applies decides */
+    bool has_all_commands;           /* the default; the last matching command rule overrides it */
     buffer keys, channels, commands; /* of `grant` */
 } selector;
 
-/* In the order of how far a request has come. */
+/* In the order of the checks, so a higher reason means that the request passed more of them. */
 typedef enum denial_reason { NOT_DENIED, DENIED_COMMAND, DENIED_KEY, DENIED_CHANNEL, DENIED_AUTH } denial_reason;
 
 typedef struct denial {
     denial_reason reason;
-    size_t at; /* the argument that is the key or the channel */
+    size_t at; /* the position of the denied key or channel */
 } denial;
 
 selector selector_copy(const selector *original);
@@ -42,8 +42,7 @@ const char *selector_apply(selector *selector, dispatcher *dispatcher, slice rul
 
 size_t selector_grant_count(const selector *selector);
 
-/* Each appends rules, with a space in front of each. The last gives all the rules that it takes to make the selector.
- */
+/* Each appends rules, with a space before each rule. selector_print gives all the rules that recreate the selector. */
 void selector_print_keys(const selector *selector, buffer *text);
 void selector_print_channels(const selector *selector, buffer *text);
 void selector_print_commands(const selector *selector, buffer *text);
@@ -55,11 +54,11 @@ bool is_one_rule_word(slice text);
 bool selector_is_unrestricted(const selector *selector);
 bool selector_reads_all_keys(const selector *selector);
 
-/* With no rights asked for, any will do. */
+/* If `rights` is 0, any matching pattern allows the key. */
 bool selector_allows_key(const selector *selector, slice key, unsigned rights);
 
-/* A pattern must be one of the selector's own, letter for letter. */
+/* A PSUBSCRIBE pattern is allowed only if it equals one of the selector's patterns. */
 bool selector_allows_channel(const selector *selector, slice channel, bool is_pattern);
 
-/* For a request of the right arity. */
-denial selector_judge(const selector *selector, const known_command *known, const slice *args, size_t count);
+/* Checks the command, then its keys, then its channels. The request must have the right arity. */
+denial selector_check(const selector *selector, const known_command *known, const slice *args, size_t count);

@@ -1,4 +1,4 @@
-/* Selectors from rules, and back. */
+/* Builds a selector from ACL rules, and prints it as rules. */
 #include <ctype.h>
 
 #include "common/word_list.h"
@@ -95,13 +95,14 @@ static const char *add_channel_pattern(selector *selector, slice pattern) {
            "effect. Try 'resetchannels' to start with an empty list of channels";
 }
 
-/* Finds what "get", "config|get" or "select|1" is about. */
+/* Finds the command that a rule such as "get", "config|get" or "select|1" names. Commands that Lapse lacks are accepted
+ * and have no effect, and so are those of modules, which have a dot in their names. */
 static const char *resolve_command(dispatcher *dispatcher, slice name, grant *rule) {
     const char *bar = memchr(name.data, '|', name.length);
     slice words[2] = {bar ? (slice){name.data, (size_t)(bar - name.data)} : name};
     if (bar) words[1] = slice_after(name, words[0].length + 1);
     size_t count = bar ? 2 : 1;
-    /* The right to follow a Redis is the right to follow Lapse. */
+    /* Lapse's replicas send REPLICATE where Redis's send PSYNC, so a rule for PSYNC applies to it. */
     if (slice_is(name, "psync")) words[0] = SLICE("replicate");
 
     const known_command *known = dispatcher_find_original(dispatcher, words, count);
@@ -111,7 +112,7 @@ static const char *resolve_command(dispatcher *dispatcher, slice name, grant *ru
     }
     if (bar && memchr(words[1].data, '|', words[1].length))
         return known && known->subcommands ? "Allowing first-arg of a subcommand is not supported" : unknown_name;
-    bool is_later = unsupported_is_later(name) || unsupported_is_later(words[0]);
+    bool is_later = is_newer_redis_command(name) || is_newer_redis_command(words[0]);
     if (is_later || unsupported_error(words, count) || memchr(words[0].data, '.', words[0].length)) return NULL;
     if (!known || known->subcommands || !rule->allows) return unknown_name;
     rule->command = known;
@@ -119,8 +120,8 @@ static const char *resolve_command(dispatcher *dispatcher, slice name, grant *ru
     return words[1].length ? NULL : syntax_error;
 }
 
-/* A rule makes earlier ones about the same name, or about its subcommands, pointless. */
-static void drop_overruled(buffer *rules, slice name) {
+/* Removes the earlier rules for this name and its subcommands, which a new rule overrides. */
+static void drop_overridden(buffer *rules, slice name) {
     size_t kept = 0;
     for (size_t i = 0; i < BUFFER_COUNT(rules, grant); i++) {
         grant *each = &grants_in(rules)[i];
@@ -147,7 +148,7 @@ static const char *add_command_rule(selector *selector, dispatcher *dispatcher, 
         const char *problem = resolve_command(dispatcher, name, &rule);
         if (problem) return problem;
     }
-    drop_overruled(&selector->commands, name);
+    drop_overridden(&selector->commands, name);
     add(&selector->commands, rule, name);
     return NULL;
 }
@@ -160,7 +161,7 @@ const char *selector_apply(selector *selector, dispatcher *dispatcher, slice rul
         return start_over(&selector->channels, &selector->has_all_channels, !slice_is(rule, "resetchannels"));
     if (word_list_has("allcommands +@all nocommands -@all", rule))
         return start_over(&selector->commands, &selector->has_all_commands, word_list_has("allcommands +@all", rule));
-    if (slice_is(rule, "alldbs")) return NULL; /* Valkey writes it */
+    if (slice_is(rule, "alldbs")) return NULL; /* Valkey writes this rule; it changes nothing */
     switch (rule.data[0]) {
     case '~':
     case '%': return add_key_pattern(selector, rule);
@@ -176,7 +177,7 @@ static void print_grant(buffer *text, const char *sign, const grant *grant) {
     buffer_append(text, buffer_slice(&grant->text));
 }
 
-/* "~*" would be read back as `allkeys`, behind which no pattern may come. */
+/* "~*" would be read back as `allkeys`, after which a further pattern is an error. */
 void selector_print_keys(const selector *selector, buffer *text) {
     static const char *const signs[] = {[MAY_READ] = "%R~", [MAY_WRITE] = "%W~", [MAY_READ | MAY_WRITE] = "~"};
     if (selector->has_all_keys) buffer_print(text, " ~*");

@@ -101,7 +101,7 @@ static const char *change_password(user *user, char sign, slice text) {
 
 static bool ends_selector(slice word) { return word.length && word.data[word.length - 1] == ')'; }
 
-/* No rule in it may end in a parenthesis, which would end the selector when it is read back from a file. */
+/* Adds a selector. None of its rules may end in ")", which would end the selector when it is read back from a file. */
 static const char *apply_selector(user *user, rule_context context, slice rules) {
     selector *added = add_selector(user, context);
     for (size_t count = 0; rules.length; count++) {
@@ -147,15 +147,16 @@ static size_t grant_count(const user *user) {
     return count;
 }
 
-/* A word without a sign may be a password that has lost its own, and so may any word in a selector. */
-static void blame(slice rule, size_t index, const char *reason, buffer *problem) {
+/* Says which rule is wrong. Only a rule that starts with one of "+-~%&" is quoted: any other word may be a password
+ * that lacks its ">", and a selector may contain one. */
+static void describe_bad_rule(slice rule, size_t index, const char *reason, buffer *problem) {
     if (rule.length && is_one_rule_word(rule) && strchr("+-~%&", rule.data[0]))
         buffer_print(problem, "modifier '%.*s': %s", SLICE_QUOTE(rule), reason);
     else
         buffer_print(problem, "modifier number %zu: %s", index + 1, reason);
 }
 
-/* Takes the rule at `*next`, and if it opens a selector those up to its end. Returns false if that does not come. */
+/* Takes the rule at `*next`. If it opens a selector, it takes all up to the ")", and returns false if there is none. */
 static bool take_rule(const slice *rules, size_t count, size_t *next, buffer *rule) {
     rule->length = 0;
     buffer_append(rule, rules[(*next)++]);
@@ -178,7 +179,7 @@ bool user_apply(user *user, rule_context context, const slice *rules, size_t cou
                                                         : apply_rule(&changed, context, buffer_slice(&rule));
         if (!reason && grant_count(&changed) > USER_GRANT_LIMIT)
             reason = "A user may have at most 8192 passwords, patterns, command rules and selectors";
-        if (reason) blame(rules[index], index, reason, problem);
+        if (reason) describe_bad_rule(rules[index], index, reason, problem);
     }
     buffer_free(&rule);
     user_free(reason ? &changed : user);
@@ -220,7 +221,7 @@ bool user_allows_channel(const user *user, slice channel, bool is_pattern) {
 denial user_judge(const user *user, const known_command *known, const slice *args, size_t count) {
     denial furthest = {DENIED_COMMAND};
     for (size_t i = 0; i < user_selector_count(user); i++) {
-        denial each = selector_judge(user_selector(user, i), known, args, count);
+        denial each = selector_check(user_selector(user, i), known, args, count);
         if (!each.reason) return each;
         if (each.reason > furthest.reason || (each.reason == furthest.reason && each.at > furthest.at)) furthest = each;
     }

@@ -1,6 +1,6 @@
 #include "server/acl/users.h"
 
-/* Where the name is, or would go. */
+/* The index at which the name is, or would be inserted. */
 static size_t position_of(const users *users, slice name) {
     size_t low = 0, high = users_count(users);
     while (low < high) {

@@ -8,10 +8,10 @@ bool call_long_double(call *call, slice text, long double *value) {
     return false;
 }
 
-bool call_at_least(call *call, slice text, int64_t least, const char *complaint, size_t *value) {
+bool call_at_least(call *call, slice text, int64_t least, const char *error_text, size_t *value) {
     int64_t number;
     if (!parse_integer(text, &number) || number < least) {
-        reply_error(call->reply, "ERR %s", complaint);
+        reply_error(call->reply, "ERR %s", error_text);
         return false;
     }
     *value = (size_t)number;

@@ -5,18 +5,18 @@
 
 bool call_long_double(call *call, slice text, long double *value);
 
-/* An integer of `least` or more. Anything else gets the complaint as its error. */
-bool call_at_least(call *call, slice text, int64_t least, const char *complaint, size_t *value);
+/* Reads an integer of at least `least`. Anything else gets "ERR " and `error_text` as its reply. */
+bool call_at_least(call *call, slice text, int64_t least, const char *error_text, size_t *value);
 
-/* An integer whose sign is a direction, so any but the one that cannot be negated. */
+/* Reads an integer whose sign gives a direction. INT64_MIN is refused, because it cannot be negated. */
 bool call_negatable(call *call, slice text, int64_t *value);
 
-/* How many to pop. */
+/* Reads how many elements to pop. */
 static inline bool call_count(call *call, slice text, size_t *count) {
     return call_at_least(call, text, 0, "value is out of range, must be positive", count);
 }
 
-/* How long to wait, in whole milliseconds. */
+/* Reads a timeout in whole milliseconds. */
 bool call_timeout_ms(call *call, slice text, int64_t *timeout_ms);
 
 /* How a command states a time. */
@@ -28,7 +28,8 @@ static inline int64_t time_form_unit_ms(time_form form) {
     return form == IN_SECONDS || form == AT_UNIX_SECONDS ? 1000 : 1;
 }
 
-/* Reads a time as a deadline on the cluster clock, which may be past. The second takes only numbers above zero. */
+/* Reads a time as a deadline on the cluster clock, which may be in the past. call_positive_deadline refuses numbers
+ * below 1. */
 bool call_deadline(call *call, slice text, time_form form, int64_t *deadline_ms);
 bool call_positive_deadline(call *call, slice text, time_form form, int64_t *deadline_ms);
 
@@ -52,7 +53,7 @@ static inline index_span range_clip(index_range range, size_t length) {
     return first > last ? (index_span){0} : (index_span){(size_t)first, (size_t)(last - first + 1)};
 }
 
-/* The same for a string, where Redis gives the first item even for a range that ends before the start. */
+/* Like range_clip, but as for GETRANGE: a range that ends before the string's start still includes its first byte. */
 static inline index_span range_clip_in_string(index_range range, size_t length) {
     range.last = MAX(range.last, -(int64_t)length);
     return range_clip(range, length);

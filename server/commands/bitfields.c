@@ -1,10 +1,10 @@
-/* Integers of any width, at any bit of a string. */
-#include "server/commands/bits.h"
+/* BITFIELD: integers of any width, at any bit of a string. */
 #include "server/commands/data.h"
+#include "server/commands/shared/bits.h"
 #include "server/commands/substrings.h"
 #include "server/dispatch/dispatcher.h"
 
-/* Holds the bytes that a field touches, and any sum of a field and an argument. */
+/* Wide enough for the bytes that a field touches, and for any sum of a field and an argument. */
 typedef __int128 wide;
 
 enum { FIELD_LIMIT_BYTES = 9 };
@@ -18,7 +18,7 @@ typedef struct field {
     size_t offset;
 } field;
 
-/* Reads the operations in turn. They are all checked before the first is carried out. */
+/* One operation, and the parser's position. All operations are checked before the first one runs. */
 typedef struct operation {
     size_t next_argument;
     verb verb;
@@ -67,7 +67,7 @@ static const char *parse_next(const call *call, operation *operation) {
     return end_byte(operation->field) > STRING_LIMIT_BYTES ? BIT_OFFSET_ERROR : NULL;
 }
 
-/* `length` is what the string needs for the writes, and 0 if there are none. */
+/* Sets `length` to the length that the writes need the string to have, or 0 if there are no writes. */
 static const char *check_operations(const call *call, size_t *length) {
     *length = 0;
     for (operation each = {2}; each.next_argument < call->count;) {
@@ -106,10 +106,10 @@ static void write_field(key_ref *key, field field, wide value) {
 }
 
 /* Returns false if the value does not fit and the operation is to fail. */
-static bool work_out(const operation *write, wide old, wide *value) {
+static bool compute_value(const operation *write, wide old, wide *value) {
     field field = write->field;
     wide least = least_of(field), most = least + mask_of(field);
-    /* To an unsigned field, setting a negative number is setting a huge one. */
+    /* For an unsigned field, SET reads a negative number as a huge one. */
     wide wanted = write->verb == INCRBY ? old + write->number
                   : field.is_signed     ? (wide)write->number
                                         : (wide)(uint64_t)write->number;
@@ -117,12 +117,12 @@ static bool work_out(const operation *write, wide old, wide *value) {
     return *value == wanted || write->overflow != FAIL;
 }
 
-/* In a string that has just grown, a write is announced even if it changes nothing. */
-static void carry_out(call *call, key_ref *key, const operation *operation, bool has_grown) {
+/* If the string has just grown, a write raises its keyspace event even if it changes no bit. */
+static void run_operation(call *call, key_ref *key, const operation *operation, bool has_grown) {
     wide old = read_field(key_ref_string(key), operation->field), value;
     if (operation->verb == GET) {
         reply_integer(call->reply, (int64_t)old);
-    } else if (work_out(operation, old, &value)) {
+    } else if (compute_value(operation, old, &value)) {
         if (value != old || has_grown) write_field(key, operation->field, value);
         reply_integer(call->reply, (int64_t)(operation->verb == SET ? old : value));
     } else {
@@ -140,7 +140,11 @@ static void bitfield(call *call) {
         return;
     }
     key_ref key;
-    if (!(length ? call_find : call_find_to_read)(call, call->args[1], TYPE_STRING, &key)) return;
+    if (length)
+        key = call_find_any(call, call->args[1]);
+    else
+        key = call_read_any(call, call->args[1]);
+    if (!call_has_type(call, &key, TYPE_STRING)) return;
     bool grows = length > key_ref_string(&key).length;
     if (grows) store_splice_string(&key, length, SLICE(""));
 
@@ -148,7 +152,7 @@ static void bitfield(call *call) {
     size_t mark = reply_mark(call->reply), count = 0;
     for (operation each = {2}; each.next_argument < call->count;) {
         if (parse_next(call, &each) || each.verb == OVERFLOW) continue;
-        carry_out(call, &key, &each, grows);
+        run_operation(call, &key, &each, grows);
         count++;
     }
     reply_header_at(call->reply, mark, reply_array, count);

@@ -1,7 +1,7 @@
 /* Single bits of a string, counts and searches over them, and logic between strings. */
 #include "server/commands/arguments.h"
-#include "server/commands/bits.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/bits.h"
 #include "server/commands/substrings.h"
 #include "server/dispatch/room.h"
 
@@ -59,7 +59,7 @@ static size_t setbit_growth_bytes(const call *call) {
     return parse_bit_offset(call->args[2], 1, &offset) ? string_growth_bytes(call, call->args[1], offset / 8 + 1) : 0;
 }
 
-/* The bits from `start` up to, but without, `end`. */
+/* The bits from `start` to just before `end`. */
 typedef struct bit_span {
     size_t start, end;
 } bit_span;
@@ -69,7 +69,7 @@ static bit_span span_of(slice string, index_range range, size_t unit_bits) {
     return (bit_span){units.first * unit_bits, (units.first + units.count) * unit_bits};
 }
 
-/* Reads BYTE or BIT, if the command goes on as far as `position`. */
+/* Reads BYTE or BIT at `position`, if the request has that argument. */
 static bool call_unit(call *call, size_t position, size_t *unit_bits) {
     *unit_bits = position < call->count && slice_is(call->args[position], "bit") ? 1 : 8;
     if (position >= call->count || *unit_bits == 1 || slice_is(call->args[position], "byte")) return true;
@@ -104,7 +104,7 @@ static void bitcount(call *call) {
     }
 }
 
-/* The end of the span if there is none. */
+/* The position of the first such bit, or the end of the span if there is none. */
 static size_t find_bit(slice string, bit_span span, bool bit) {
     uint64_t without_it = bit ? 0 : UINT64_MAX;
     size_t at = span.start;

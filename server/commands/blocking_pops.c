@@ -5,7 +5,7 @@
 #include "common/number.h"
 #include "server/commands/data.h"
 #include "server/commands/list_ends.h"
-#include "server/commands/multi_pop.h"
+#include "server/commands/shared/multi_pop.h"
 #include "server/commands/sorted_pops.h"
 #include "server/dispatch/dispatcher.h"
 
@@ -25,8 +25,8 @@ static bool read_timeout(call *call, slice text, int64_t *timeout_ms) {
     return !problem;
 }
 
-/* Returns whether one of the keys exists. If not, the call is over: it has blocked, or answered as `reply_none` does
- * where it may not block, or answered with an error. */
+/* Returns true if one of the keys exists. Otherwise the handler must return: the client is blocked, or has had an
+ * error, or, where it may not block, the reply of `reply_none`. */
 static bool find_or_wait(call *call, wanted_keys wanted, slice timeout, void (*reply_none)(reply *), key_ref *found) {
     int64_t timeout_ms;
     if (!read_timeout(call, timeout, &timeout_ms) ||
@@ -43,8 +43,11 @@ static bool find_or_wait(call *call, wanted_keys wanted, slice timeout, void (*r
 static void pop_one(call *call, value_type type, bool is_from_last) {
     key_ref key;
     wanted_keys wanted = {type, call->args + 1, call->count - 2};
-    if (find_or_wait(call, wanted, call->args[call->count - 1], reply_null_array, &key))
-        (type == TYPE_LIST ? list_pop_one : sorted_pop_one)(call, &key, is_from_last);
+    if (!find_or_wait(call, wanted, call->args[call->count - 1], reply_null_array, &key)) return;
+    if (type == TYPE_LIST)
+        list_pop_one(call, &key, is_from_last);
+    else
+        sorted_pop_one(call, &key, is_from_last);
 }
 
 static void blpop(call *call) { pop_one(call, TYPE_LIST, false); }
@@ -60,7 +63,10 @@ static void pop_many(call *call, value_type type, const char *first_end, const c
     multi_pop pop;
     if (call_multi_pop(call, 2, first_end, last_end, &pop) &&
         find_or_wait(call, (wanted_keys){type, pop.keys, pop.key_count}, call->args[1], reply_null_array, &key))
-        (type == TYPE_LIST ? list_pop_many : sorted_pop_many)(call, &key, pop.is_from_last, pop.count);
+        if (type == TYPE_LIST)
+            list_pop_many(call, &key, pop.is_from_last, pop.count);
+        else
+            sorted_pop_many(call, &key, pop.is_from_last, pop.count);
 }
 
 static void blmpop(call *call) { pop_many(call, TYPE_LIST, "left", "right"); }

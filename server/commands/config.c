@@ -1,4 +1,4 @@
-/* CONFIG. */
+/* The CONFIG command. The options themselves are in server/config. */
 #include "server/commands/families.h"
 
 typedef struct listing {

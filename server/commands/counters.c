@@ -1,4 +1,4 @@
-/* Strings that hold numbers. A counter keeps its deadline. */
+/* INCR and its relatives: strings that hold numbers. They keep the key's TTL. */
 #include <math.h>
 
 #include "common/number.h"

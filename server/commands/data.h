@@ -1,4 +1,4 @@
-/* The families behind register_data_commands, a file for each. */
+/* The families that register_data_commands registers, and helpers that their handlers share. */
 #pragma once
 
 #include "server/dispatch/call.h"
@@ -9,7 +9,8 @@ extern const command_family bitmap_commands, bitfield_commands, hyperloglog_comm
 extern const command_family hash_commands, set_commands, set_algebra_commands;
 extern const command_family key_commands, ttl_commands, sort_commands, object_commands;
 extern const command_family list_commands, list_end_commands, blocking_list_commands, blocking_sorted_set_commands;
-extern const command_family database_commands, select_commands, catalogue_commands;
+extern const command_family database_commands, select_commands, introspection_commands, function_commands,
+    routing_commands;
 
 /* The key's string, which is empty if there is no such key. */
 static inline slice key_ref_string(const key_ref *key) { return key->entry ? entry_string(key->entry) : SLICE(""); }
@@ -18,7 +19,7 @@ static inline int64_t key_ref_deadline_ms(const key_ref *key) {
     return key->entry ? entry_deadline_ms(key->entry) : NEVER;
 }
 
-/* Gives an existing key a deadline, or deletes the key if that is past. */
+/* Gives an existing key a deadline, or deletes the key if the deadline has passed. */
 static inline void key_ref_expire_at(key_ref *key, int64_t deadline_ms) {
     if (deadline_ms <= key->store->now->ms)
         store_delete(key, DELETED_BY_COMMAND);

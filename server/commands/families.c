@@ -1,7 +1,6 @@
 #include "server/commands/families.h"
 
 #include "server/commands/data.h"
-#include "server/dispatch/unsupported.h"
 
 void register_data_commands(dispatcher *dispatcher) {
     static const command_family *const families[] = {
@@ -29,7 +28,7 @@ void register_data_commands(dispatcher *dispatcher) {
         &ttl_commands,
         &select_commands,
         &database_commands,
-        &catalogue_commands,
+        &introspection_commands,
         &function_commands,
         &routing_commands,
     };

@@ -3,11 +3,11 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/members.h"
+#include "server/commands/shared/members.h"
 
 static bool find_hash(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
 
-/* An initializer would also clear the room for digits, which a put has no use for. */
+/* `field` has no initializer, which would waste time on clearing its unused `digits`. */
 static bool put_field(key_ref *key, slice name, slice value) {
     member field;
     field.name = name, field.value = value, field.score = 0;
@@ -120,7 +120,10 @@ enum { NAMES = 1 << 0, VALUES = 1 << 1 };
 static void reply_all(call *call, unsigned parts) {
     key_ref key;
     if (!find_hash(call, &key)) return;
-    (parts == (NAMES | VALUES) ? reply_map : reply_array)(call->reply, collection_count(key.entry));
+    if (parts == (NAMES | VALUES))
+        reply_map(call->reply, collection_count(key.entry));
+    else
+        reply_array(call->reply, collection_count(key.entry));
     walker walker;
     walker_start(&walker, key.entry, 0, false);
     for (member field; walker_next(&walker, &field);) {

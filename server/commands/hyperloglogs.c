@@ -1,8 +1,8 @@
-/* Counting distinct elements, in the strings that sketch.h describes. */
+/* PFADD, PFCOUNT and PFMERGE. sketch.h describes the format of their strings. */
 #include <endian.h>
 
 #include "server/commands/data.h"
-#include "server/commands/sketch.h"
+#include "server/commands/shared/sketch.h"
 #include "server/commands/substrings.h"
 
 #define CORRUPT_ERROR "INVALIDOBJ Corrupted HLL object detected"
@@ -78,7 +78,10 @@ static void add_to_sparse(call *call, key_ref *key) {
 static void pfadd(call *call) {
     key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key) || !holds_sketch_or_nothing(call, &key)) return;
-    (key.entry && sketch_is_dense(key_ref_string(&key)) ? add_to_dense : add_to_sparse)(call, &key);
+    if (key.entry && sketch_is_dense(key_ref_string(&key)))
+        add_to_dense(call, &key);
+    else
+        add_to_sparse(call, &key);
 }
 
 static size_t pfadd_growth_bytes(const call *call) {
@@ -107,21 +110,22 @@ static bool merge_all_keys(call *call, sketch_union *merged) {
     return true;
 }
 
-/* Keeping the estimate is a write, which is not for a replica or for a script that may have promised only to read. */
-static bool may_keep_estimate(const call *call) {
+/* Caching the estimate in the string is a write, so neither a replica nor a script, which may be read-only, does it. */
+static bool may_cache_estimate(const call *call) {
     return !store_is_replica(call->store) && call->origin != FROM_SCRIPT;
 }
 
 static void count_one(call *call, key_ref *key) {
-    uint64_t kept;
-    memcpy(&kept, key_ref_string(key).data + SKETCH_ESTIMATE_AT, sizeof kept);
-    int64_t estimate = (int64_t)le64toh(kept);
+    uint64_t cached;
+    memcpy(&cached, key_ref_string(key).data + SKETCH_ESTIMATE_AT, sizeof cached);
+    int64_t estimate = (int64_t)le64toh(cached);
     if (estimate < 0) {
         registers held = {0};
         if (!merge_key(call, key, &held)) return;
         estimate = registers_estimate(&held);
-        kept = htole64((uint64_t)estimate);
-        if (may_keep_estimate(call)) store_splice_string(key, SKETCH_ESTIMATE_AT, (slice){(char *)&kept, sizeof kept});
+        cached = htole64((uint64_t)estimate);
+        if (may_cache_estimate(call))
+            store_splice_string(key, SKETCH_ESTIMATE_AT, (slice){(char *)&cached, sizeof cached});
     }
     reply_integer(call->reply, estimate);
 }
@@ -139,7 +143,7 @@ static void pfcount(call *call) {
     }
 }
 
-/* The destination is among the merged keys, so it is known to be sound. */
+/* The destination is one of the merged keys, so merge_all_keys has validated it. */
 static void pfmerge(call *call) {
     sketch_union merged = {0};
     if (!merge_all_keys(call, &merged)) return;

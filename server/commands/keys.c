@@ -1,6 +1,6 @@
 /* Commands for keys of any type. */
 #include "server/commands/data.h"
-#include "server/commands/scan.h"
+#include "server/commands/shared/scan.h"
 
 static void del(call *call) {
     int64_t deleted = 0;
@@ -22,7 +22,7 @@ static void count_present(call *call, unsigned how) {
 
 static void exists(call *call) { count_present(call, FIND_COUNTED); }
 
-/* It is a use even for a client that has asked for NO-TOUCH. */
+/* TOUCH updates LRU and LFU data even under CLIENT NO-TOUCH. */
 static void touch(call *call) { count_present(call, FIND_COUNTED | FIND_USED); }
 
 static void type(call *call) {

@@ -22,7 +22,7 @@ typedef struct lcs_options {
     int64_t least_match_length;
 } lcs_options;
 
-/* Bytes in a row that the strings share, by where they start in each. */
+/* A run of bytes that both strings have, with its start in each. */
 typedef struct match {
     size_t in_first, in_second, length;
 } match;

@@ -2,7 +2,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/multi_pop.h"
+#include "server/commands/shared/multi_pop.h"
 #include "server/dispatch/room.h"
 
 bool call_list_end(call *call, slice text, bool *is_right) {
@@ -92,7 +92,10 @@ static void pop(call *call, bool is_right) {
     if (has_count && !call_count(call, call->args[2], &count)) return;
     if (!call_find(call, call->args[1], TYPE_LIST, &key)) return;
     if (!key.entry)
-        (has_count ? reply_null_array : reply_null)(call->reply);
+        if (has_count)
+            reply_null_array(call->reply);
+        else
+            reply_null(call->reply);
     else if (has_count)
         pop_elements(call, &key, is_right, count);
     else
@@ -115,7 +118,7 @@ static void lmpop(call *call) {
         reply_null_array(call->reply);
 }
 
-/* The push comes first. That is the order of Redis's events, and a list of one that is rotated keeps its key. */
+/* Pushes before it pops. That is the order of Redis's events, and it keeps the key when a list of one is rotated. */
 void list_move(call *call, key_ref *source, slice destination, bool is_from_right, bool is_to_right) {
     key_ref other;
     member moved;
@@ -131,7 +134,8 @@ void list_move(call *call, key_ref *source, slice destination, bool is_from_righ
     store_insert_element(target, is_to_right ? collection_count(target->entry) : 0,
                          is_rotation ? buffer_slice(&copy) : moved.name);
     buffer_free(&copy);
-    /* A rotation to the same end removes the copy or the original, which comes to the same. */
+    /* If both ends are the same end of one list, this removes the copy instead of the original, with the same result.
+     */
     remove_from_end(call, source, is_from_right, 1);
 }
 

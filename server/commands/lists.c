@@ -1,4 +1,4 @@
-/* The list commands that go by position or by value. Those for the ends are in list_ends.c. */
+/* The list commands that find elements by index or by value. Pushes and pops are in list_ends.c. */
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/list_ends.h"
@@ -72,7 +72,7 @@ static void ltrim(call *call) {
 typedef struct search {
     slice wanted;
     bool is_backwards;
-    size_t passed; /* how many elements lie behind it */
+    size_t passed; /* the number of elements already visited */
     walker walker;
 } search;
 
@@ -110,7 +110,7 @@ static void linsert(call *call) {
     reply_integer(call->reply, (int64_t)collection_count(key.entry));
 }
 
-/* Matches that follow each other go in one change, after which the search goes on from the gap. */
+/* Adjacent matches are removed in one change, after which the search continues from the gap. */
 static size_t remove_matches(key_ref *key, slice wanted, size_t limit, bool is_backwards) {
     search search;
     size_t removed = 0;
@@ -138,9 +138,9 @@ typedef struct lpos_options {
     bool is_backwards, has_count;
 } lpos_options;
 
-/* Zero is no limit. */
-static bool read_limit(call *call, slice text, const char *complaint, size_t *limit) {
-    if (!call_at_least(call, text, 0, complaint, limit)) return false;
+/* Reads a limit, where 0 means none. */
+static bool read_limit(call *call, slice text, const char *error_text, size_t *limit) {
+    if (!call_at_least(call, text, 0, error_text, limit)) return false;
     if (!*limit) *limit = SIZE_MAX;
     return true;
 }

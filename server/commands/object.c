@@ -1,4 +1,4 @@
-/* OBJECT. Looking at a key in this way is no use of it. */
+/* The OBJECT command. It leaves a key's LRU and LFU data unchanged. */
 #include "server/commands/data.h"
 #include "server/store/eviction/usage.h"
 
@@ -8,7 +8,7 @@ enum { EMBEDDED_BYTES = 44 };
 #define POLICY_NOTE                                                                                                    \
     "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
 
-/* Replies if there is no such key. */
+/* If the key does not exist, it replies with a null and returns NULL. */
 static const entry *find(call *call) {
     const entry *found = store_find(call->store, call->session->database, call->args[2], 0).entry;
     if (!found) reply_null(call->reply);

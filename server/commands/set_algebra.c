@@ -1,10 +1,10 @@
-/* Intersections, unions and differences of sets. Each hands the members of its result to a sink, which replies them,
- * keeps them to be stored, or only counts them. */
+/* Intersections, unions and differences of sets. Each passes the members of its result to a sink, which replies with
+ * them, keeps them to be stored, or only counts them. */
 #include <stdlib.h>
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/names.h"
+#include "server/commands/shared/names.h"
 #include "server/store/dictionary.h"
 
 /* Remembering a member costs about as much as this many lookups. */
@@ -38,7 +38,7 @@ static int by_size(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-/* Whether each set but the first has the member, or each lacks it. */
+/* Whether all sets after the first have the member, or, if `has_it` is false, all lack it. */
 static bool others_agree(const operands *operands, slice name, bool has_it) {
     for (size_t i = 1; i < operands->count; i++)
         if (collection_find(operands->sets[i], name, NULL) != has_it) return false;
@@ -54,7 +54,7 @@ static void intersect(operands *operands, sink *sink) {
 }
 
 /* Marks the set's members as seen, and emits those that were not. */
-static void see_all(operands *operands, const entry *set, sink *sink) {
+static void emit_unseen(operands *operands, const entry *set, sink *sink) {
     walker walker;
     walker_start(&walker, set, 0, false);
     for (member each; walker_next(&walker, &each);) {
@@ -65,16 +65,17 @@ static void see_all(operands *operands, const entry *set, sink *sink) {
 }
 
 static void unite(operands *operands, sink *sink) {
-    for (size_t i = 0; i < operands->count; i++) see_all(operands, operands->sets[i], sink);
+    for (size_t i = 0; i < operands->count; i++) emit_unseen(operands, operands->sets[i], sink);
 }
 
-/* Sets that are much smaller than the first are merged, or each would cost a lookup for every member of that. */
+/* Sets much smaller than the first are merged beforehand. Otherwise each would cost a lookup for every member of the
+ * first. */
 static void subtract(operands *operands, sink *sink) {
     const entry **sets = operands->sets;
     struct operands others = {sets, 1};
     for (size_t i = 1; i < operands->count; i++) {
         if (collection_count(sets[i]) < collection_count(sets[0]) / LOOKUPS_PER_COPY)
-            see_all(operands, sets[i], &(struct sink){0});
+            emit_unseen(operands, sets[i], &(struct sink){0});
         else if (sets[i])
             sets[others.count++] = sets[i];
     }
@@ -121,8 +122,8 @@ static void store_result(call *call, operation *operate) {
     buffer_free(&result.bytes);
 }
 
-/* It works the result out. The operands' sizes would bound it sooner, but often so far above that keys would be evicted
- * for nothing. */
+/* Computes the result to learn its size. An estimate from the operands' sizes would be cheaper, but often so high that
+ * keys would be evicted needlessly. */
 static size_t result_bytes(const call *call, operation *operate) {
     operands operands = operands_make(call, call->count - 2);
     sink sink = {0};

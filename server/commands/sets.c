@@ -1,8 +1,8 @@
-/* Sets, one at a time. set_algebra.c combines them. */
+/* Commands for single sets. Those that combine sets are in set_algebra.c. */
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/members.h"
-#include "server/commands/names.h"
+#include "server/commands/shared/members.h"
+#include "server/commands/shared/names.h"
 
 static bool find_set(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_SET, key); }
 
@@ -60,7 +60,7 @@ static void pop_some(call *call, key_ref *key, size_t count) {
     buffer_free(&drawn.bytes);
 }
 
-/* The set is not taken apart, so that a large one is freed off the loop. */
+/* Deletes the key instead of removing each member, so that a large set is freed in the background. */
 static void pop_all(call *call, key_ref *key) {
     reply_all(call->reply, key->entry);
     if (!key->entry) return;

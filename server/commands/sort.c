@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "server/commands/data.h"
-#include "server/commands/names.h"
+#include "server/commands/shared/names.h"
 #include "server/dispatch/dispatcher.h"
 
 /* GET can fetch one large value for any number of members. */
@@ -12,16 +12,16 @@
 
 typedef struct sorting {
     call *call;
-    bool is_rehearsal; /* it only finds out `stored_bytes`, and leaves no trace */
+    bool is_dry_run; /* only compute `stored_bytes`, with no side effects */
 
     bool is_descending, is_alphabetic, keeps_order;
     int64_t offset, limit;
     const slice *by, *target; /* NULL if not given */
     buffer gets;              /* slice */
 
-    /* Members, each with its weight: `score`, or for ALPHA `value`, whose data is NULL if BY has found nothing. */
+    /* The members, each with its sort key: `score`, or with ALPHA `value`, whose data is NULL if BY found nothing. */
     buffer elements;
-    buffer order; /* member *, into those */
+    buffer order; /* pointers into `elements` */
     buffer text;  /* for a key's name, or a number */
     size_t stored_bytes;
 } sorting;
@@ -38,13 +38,13 @@ static void sorting_free(sorting *sorting) {
     buffer_free(&sorting->text);
 }
 
-/* To Redis, the marks in a pattern count only in front of its first NUL. */
-static const char *find_mark(slice pattern, const char *mark) {
+/* Finds "*" or "->" in a pattern. As in Redis, the search stops at the first NUL. */
+static const char *find_in_pattern(slice pattern, const char *mark) {
     return memmem(pattern.data, strnlen(pattern.data, pattern.length), mark, strlen(mark));
 }
 
-/* A pattern can lead to any key. */
-static bool may_follow_patterns(call *call, const char *option) {
+/* A BY or GET pattern can name any key, so the user needs the right to read all keys. */
+static bool may_use_patterns(call *call, const char *option) {
     if (!call->session->is_restricted || call->dispatcher->acl->allows_any_key(call)) return true;
     reply_error(call->reply, "ERR %s option of SORT denied due to insufficient ACL permissions.", option);
     return false;
@@ -65,10 +65,10 @@ static bool read_options(sorting *sorting) {
             sorting->target = ++word;
         } else if (slice_is(*word, "by") && word + 1 < end) {
             sorting->by = ++word;
-            sorting->keeps_order |= !find_mark(*word, "*");
-            if (find_mark(*word, "*") && !may_follow_patterns(call, "BY")) return false;
+            sorting->keeps_order |= !find_in_pattern(*word, "*");
+            if (find_in_pattern(*word, "*") && !may_use_patterns(call, "BY")) return false;
         } else if (slice_is(*word, "get") && word + 1 < end) {
-            if (!may_follow_patterns(call, "GET")) return false;
+            if (!may_use_patterns(call, "GET")) return false;
             *BUFFER_PUSH(&sorting->gets, slice) = *++word;
         } else {
             call_syntax_error(call);
@@ -79,16 +79,17 @@ static bool read_options(sorting *sorting) {
 }
 
 static const entry *find(sorting *sorting, slice key) {
-    return sorting->is_rehearsal ? call_foresee(sorting->call, key) : call_read_any(sorting->call, key).entry;
+    return sorting->is_dry_run ? call_foresee(sorting->call, key) : call_read_any(sorting->call, key).entry;
 }
 
-/* What "#", "key:*" or "key:*->field" stands for, with no data if that is nothing. It may lie in `field`. */
-static slice follow(sorting *sorting, slice pattern, slice name, member *field) {
+/* Looks up "#", "key:*" or "key:*->field" for one member. The result's data is NULL if nothing is found, and may point
+ * into `field`. */
+static slice look_up_pattern(sorting *sorting, slice pattern, slice name, member *field) {
     if (slice_equals(pattern, SLICE("#"))) return name;
-    const char *star = find_mark(pattern, "*");
+    const char *star = find_in_pattern(pattern, "*");
     if (!star) return (slice){0};
     slice rest = slice_after(pattern, (size_t)(star + 1 - pattern.data));
-    const char *arrow = find_mark(rest, "->");
+    const char *arrow = find_in_pattern(rest, "->");
     bool has_field = arrow && arrow + 2 < rest.data + rest.length;
     slice suffix = has_field ? slice_first(rest, (size_t)(arrow - rest.data)) : rest;
 
@@ -102,7 +103,7 @@ static slice follow(sorting *sorting, slice pattern, slice name, member *field) 
     return collection_find(found, slice_after(rest, suffix.length + 2), field) ? field->value : (slice){0};
 }
 
-/* Looser than other commands: it takes leading spaces, and an empty string as zero. */
+/* Unlike other commands, SORT accepts leading spaces, and an empty string as zero. */
 static bool parse_weight(sorting *sorting, slice text, double *weight) {
     char *end;
     sorting->text.length = 0;
@@ -113,9 +114,9 @@ static bool parse_weight(sorting *sorting, slice text, double *weight) {
     return !*end && errno != ERANGE && !isnan(*weight);
 }
 
-static bool weigh(sorting *sorting, member *element) {
+static bool set_weight(sorting *sorting, member *element) {
     member field;
-    slice weight = sorting->by ? follow(sorting, *sorting->by, element->name, &field) : element->name;
+    slice weight = sorting->by ? look_up_pattern(sorting, *sorting->by, element->name, &field) : element->name;
     element->score = 0;
     if (!sorting->is_alphabetic) return !weight.data || parse_weight(sorting, weight, &element->score);
     element->value = weight;
@@ -130,7 +131,7 @@ static int compare_weights(const sorting *sorting, const member *a, const member
     return (a->value.data != NULL) - (b->value.data != NULL);
 }
 
-/* Equals stay in the collection's order. */
+/* Members that compare equal keep the collection's order. */
 static int compare(const void *first, const void *second, void *context) {
     const sorting *sorting = context;
     const member *a = *(member *const *)first, *b = *(member *const *)second;
@@ -138,7 +139,7 @@ static int compare(const void *first, const void *second, void *context) {
     return order ? order : (a > b) - (a < b);
 }
 
-/* Members cannot move, so there is room for all from the start. */
+/* A `member` may point into itself, so the buffer gets its full size at once and never moves. */
 static member **take(sorting *sorting, walker *walker, size_t count) {
     member *elements = buffer_extend(&sorting->elements, count * sizeof(member));
     member **order = (member **)buffer_extend(&sorting->order, count * sizeof(member *));
@@ -146,14 +147,15 @@ static member **take(sorting *sorting, walker *walker, size_t count) {
     return order;
 }
 
-/* These two return the members from position `first` on. This one returns NULL if a weight is no number. */
+/* take_sorted and take_unsorted return the members from position `first` on. take_sorted returns NULL if a sort key is
+ * not a number. */
 static member **take_sorted(sorting *sorting, const entry *collection, size_t first) {
     size_t count = collection_count(collection);
     walker walker;
     walker_start(&walker, collection, 0, false);
     member **order = take(sorting, &walker, count);
     bool are_numbers = true;
-    for (size_t i = 0; i < count; i++) are_numbers &= weigh(sorting, order[i]);
+    for (size_t i = 0; i < count; i++) are_numbers &= set_weight(sorting, order[i]);
     if (!are_numbers) return NULL;
     qsort_r((void *)order, count, sizeof(member *), compare, sorting);
     return order + first;
@@ -177,8 +179,8 @@ static void store_result(sorting *sorting, names *result) {
     for (slice name; names_next(result, &name);) store_insert_element(&target, position++, name);
 }
 
-/* Replies, or stores, what the GET patterns make of the members. */
-static void deliver(sorting *sorting, member **order, size_t count) {
+/* Applies the GET patterns to the members, and replies with the result or stores it. */
+static void reply_or_store(sorting *sorting, member **order, size_t count) {
     call *call = sorting->call;
     if (!sorting->gets.length) *BUFFER_PUSH(&sorting->gets, slice) = SLICE("#");
     size_t get_count = BUFFER_COUNT(&sorting->gets, slice), mark = reply_mark(call->reply);
@@ -187,9 +189,9 @@ static void deliver(sorting *sorting, member **order, size_t count) {
     bool fits = true;
     for (size_t i = 0; fits && i < count * get_count; i++) {
         member field;
-        slice value =
-            follow(sorting, BUFFER_ITEMS(&sorting->gets, slice)[i % get_count], order[i / get_count]->name, &field);
-        if (sorting->is_rehearsal)
+        slice value = look_up_pattern(sorting, BUFFER_ITEMS(&sorting->gets, slice)[i % get_count],
+                                      order[i / get_count]->name, &field);
+        if (sorting->is_dry_run)
             sorting->stored_bytes += name_stored_bytes(value);
         else if (sorting->target)
             names_add(&result, value);
@@ -201,7 +203,7 @@ static void deliver(sorting *sorting, member **order, size_t count) {
     }
     if (result.bytes.length > STORED_LIMIT_BYTES)
         reply_error(call->reply, "ERR the list would exceed %zu GiB; store less", STORED_LIMIT_BYTES / GIB);
-    else if (sorting->target && !sorting->is_rehearsal)
+    else if (sorting->target && !sorting->is_dry_run)
         store_result(sorting, &result);
     buffer_free(&result.bytes);
 }
@@ -209,11 +211,12 @@ static void deliver(sorting *sorting, member **order, size_t count) {
 static void sort_key(sorting *sorting) {
     call *call = sorting->call;
     const entry *collection = find(sorting, call->args[1]);
-    if (collection && (collection->type == TYPE_STRING || collection->type == TYPE_HASH)) {
+    if (collection && collection->type != TYPE_LIST && collection->type != TYPE_SET &&
+        collection->type != TYPE_SORTED_SET) {
         call_type_error(call);
         return;
     }
-    /* A set has no order to keep, and what is stored or scripted is to be the same every time. */
+    /* A set has no defined order, so it is sorted anyway when the result is stored or goes to a script. */
     bool is_set = collection && collection->type == TYPE_SET;
     if (is_set && sorting->keeps_order && (sorting->target || call->origin == FROM_SCRIPT)) {
         sorting->keeps_order = false;
@@ -225,7 +228,7 @@ static void sort_key(sorting *sorting) {
     member **order = sorting->keeps_order ? take_unsorted(sorting, collection, first, count)
                                           : take_sorted(sorting, collection, first);
     if (order)
-        deliver(sorting, order, count);
+        reply_or_store(sorting, order, count);
     else
         reply_error(call->reply, "ERR One or more scores can't be converted into double");
 }
@@ -237,14 +240,14 @@ static void sort(call *call) {
 }
 
 static size_t sort_growth_bytes(const call *real) {
-    call rehearsed = *real;
-    reply unheard = {.protocol = 2, .bytes.meter = real->reply->bytes.meter};
-    rehearsed.reply = &unheard;
-    sorting sorting = sorting_make(&rehearsed);
-    sorting.is_rehearsal = true;
+    call dry_run = *real;
+    reply discarded = {.protocol = 2, .bytes.meter = real->reply->bytes.meter};
+    dry_run.reply = &discarded;
+    sorting sorting = sorting_make(&dry_run);
+    sorting.is_dry_run = true;
     if (read_options(&sorting) && sorting.target) sort_key(&sorting);
     sorting_free(&sorting);
-    buffer_free(&unheard.bytes);
+    buffer_free(&discarded.bytes);
     return sorting.stored_bytes ? sorting.stored_bytes + memory_footprint(sorting.target->length) : 0;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "server/commands/data.h"
-#include "server/commands/tally.h"
+#include "server/commands/shared/sorted_result.h"
 
 typedef enum operation { UNION, INTERSECTION, DIFFERENCE } operation;
 typedef enum purpose { TO_REPLY, TO_STORE, TO_COUNT } purpose;
@@ -25,7 +25,8 @@ typedef struct combination {
     size_t source_count;
 } combination;
 
-/* Reading the arguments. These functions return an error, or NULL: room is made for a command before it may reply. */
+/* Reading the arguments. These functions return an error, or NULL, and never reply, because `growth_bytes` calls them
+ * too. */
 
 static const char syntax_error[] = "ERR syntax error";
 
@@ -84,7 +85,7 @@ static int compare_sizes(const void *left, const void *right) {
     return (a->position > b->position) - (a->position < b->position);
 }
 
-/* Rounding makes a sum depend on its order, which is this one in Redis too. */
+/* Sorts the sources by size, as Redis does. The order matters, because it affects how a sum of scores is rounded. */
 static void put_smallest_first(combination *wanted) {
     qsort(wanted->sources, wanted->source_count, sizeof(operand), compare_sizes);
 }
@@ -100,7 +101,7 @@ static double aggregated(aggregate aggregate, double so_far, double score) {
     return (aggregate == LEAST ? score < so_far : score > so_far) ? score : so_far;
 }
 
-static void unite(combination *wanted, tally *result) {
+static void unite(combination *wanted, sorted_result *result) {
     put_smallest_first(wanted);
     for (const operand *from = wanted->sources; from < wanted->sources + wanted->source_count; from++) {
         walker walker;
@@ -113,7 +114,7 @@ static void unite(combination *wanted, tally *result) {
     }
 }
 
-/* For a member of the first source. */
+/* Whether a member of the first source is in all the others too. If so, it sets the combined score. */
 static bool is_in_all(const combination *wanted, const member *candidate, double *score) {
     *score = zero_if_nan(weighted(wanted->sources, candidate));
     for (size_t i = 1; i < wanted->source_count; i++) {
@@ -125,7 +126,7 @@ static bool is_in_all(const combination *wanted, const member *candidate, double
 }
 
 /* Returns the number of members. With no `result` it only counts them. */
-static int64_t intersect(combination *wanted, tally *result) {
+static int64_t intersect(combination *wanted, sorted_result *result) {
     put_smallest_first(wanted);
     int64_t count = 0;
     walker walker;
@@ -133,13 +134,13 @@ static int64_t intersect(combination *wanted, tally *result) {
     for (member each; walker_next(&walker, &each);) {
         double score;
         if (!is_in_all(wanted, &each, &score)) continue;
-        if (result) tally_put(result, each.name, score);
+        if (result) sorted_result_put(result, each.name, score);
         if (++count == wanted->limit) break;
     }
     return count;
 }
 
-static void take_out(tally *result, const entry *set) {
+static void take_out(sorted_result *result, const entry *set) {
     walker walker;
     walker_start(&walker, set, 0, false);
     for (member each; dictionary_count(&result->scores) && walker_next(&walker, &each);) {
@@ -148,8 +149,9 @@ static void take_out(tally *result, const entry *set) {
     }
 }
 
-/* The sources that are smaller than the first are walked, and the others searched, so each costs the lesser size. */
-static void subtract(combination *wanted, tally *result) {
+/* Sources smaller than the first are iterated and larger ones are searched, so each costs the lesser of the two sizes.
+ */
+static void subtract(combination *wanted, sorted_result *result) {
     const operand *first = wanted->sources, *end = first + wanted->source_count, *large = first + 1;
     qsort(wanted->sources + 1, wanted->source_count - 1, sizeof(operand), compare_sizes);
     while (large < end && large->count < first->count) large++;
@@ -159,13 +161,13 @@ static void subtract(combination *wanted, tally *result) {
     for (member each; walker_next(&walker, &each);) {
         const operand *other = large;
         while (other < end && !collection_find(other->set, each.name, NULL)) other++;
-        if (other == end) tally_put(result, each.name, weighted(first, &each));
+        if (other == end) sorted_result_put(result, each.name, weighted(first, &each));
     }
     for (const operand *small = first + 1; small < large; small++) take_out(result, small->set);
 }
 
-static tally compute(const call *call, combination *wanted) {
-    tally result = tally_make(call);
+static sorted_result compute(const call *call, combination *wanted) {
+    sorted_result result = sorted_result_make(call);
     switch (wanted->operation) {
     case UNION: unite(wanted, &result); break;
     case INTERSECTION: intersect(wanted, &result); break;
@@ -207,11 +209,11 @@ static void deliver(call *call, combination *wanted) {
         reply_integer(call->reply, intersect(wanted, NULL));
         return;
     }
-    tally result = compute(call, wanted);
+    sorted_result result = compute(call, wanted);
     if (wanted->purpose == TO_STORE)
-        tally_store(&result, call, call->args[1]);
+        sorted_result_store(&result, call, call->args[1]);
     else
-        tally_reply(&result, call, wanted->with_scores ? layout_with_scores(call->reply) : WITHOUT_SCORES);
+        sorted_result_reply(&result, call, wanted->with_scores ? layout_with_scores(call->reply) : WITHOUT_SCORES);
 }
 
 static void combine(call *call, operation operation, purpose purpose) {
@@ -220,8 +222,8 @@ static void combine(call *call, operation operation, purpose purpose) {
     free_sources(&wanted);
 }
 
-/* It works the result out. The sizes of the sources would bound it, but often so far above that keys would be evicted,
- * or the command refused, for nothing. */
+/* Computes the result to learn its size. An estimate from the sources' sizes would often be so high that keys would be
+ * evicted, or the command refused, needlessly. */
 static size_t growth_bytes(const call *call, operation operation) {
     const slice *keys = call->args + 3, *end = call->args + call->count;
     int64_t count;
@@ -232,8 +234,8 @@ static size_t growth_bytes(const call *call, operation operation) {
     for (const entry *set; found < wanted.source_count && is_combinable(set = call_foresee(call, keys[found])); found++)
         wanted.sources[found] = operand_of(set, found);
     if (found == wanted.source_count && !read_options(&wanted, keys + count, end)) {
-        tally result = compute(call, &wanted);
-        bytes = tally_growth_bytes(&result, call->args[1]);
+        sorted_result result = compute(call, &wanted);
+        bytes = sorted_result_growth_bytes(&result, call->args[1]);
     }
     free_sources(&wanted);
     return bytes;

@@ -2,8 +2,8 @@
 #include "server/commands/arguments.h"
 
 #include "server/commands/data.h"
-#include "server/commands/multi_pop.h"
-#include "server/commands/sorted_ranks.h"
+#include "server/commands/shared/multi_pop.h"
+#include "server/commands/shared/sorted_ranks.h"
 
 static index_span span_at_end(const key_ref *key, bool is_highest, size_t count) {
     size_t total = collection_count(key->entry);

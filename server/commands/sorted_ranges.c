@@ -2,7 +2,7 @@
  * skipping into it takes no walk. */
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/tally.h"
+#include "server/commands/shared/sorted_result.h"
 
 typedef enum range_kind { BY_RANK, BY_SCORE, BY_NAME } range_kind;
 
@@ -16,7 +16,8 @@ typedef struct query {
     bound low, high;
 } query;
 
-/* Reading the arguments. These functions return an error, or NULL: room is made for a command before it may reply. */
+/* Reading the arguments. These functions return an error, or NULL, and never reply, because `growth_bytes` calls them
+ * too. */
 
 static const char not_an_integer[] = "value is not an integer or out of range";
 
@@ -26,7 +27,8 @@ static bool read_score_bound(slice text, bool is_high, bound *read) {
     return parse_double_leniently(slice_after(text, is_exclusive), &read->score);
 }
 
-/* Every member equals a bound that has no name, so that one lies before or after them all. */
+/* Reads a BYLEX bound. "-" and "+" become bounds with no name, which compare equal to every member, so
+ * `is_after_equals` puts them before or after all members. */
 static bool read_name_bound(slice text, bool is_high, bound *read) {
     char sign = text.length ? text.data[0] : '\0';
     if (sign == '[' || sign == '(') {
@@ -99,7 +101,8 @@ static index_span span_by_rank(const query *query, size_t total) {
     return (index_span){query->is_reversed ? total - span.first - span.count : span.first, span.count};
 }
 
-/* As unsigned numbers, a negative offset skips everything and a negative limit keeps it. */
+/* The ranks that the query selects. Cast to unsigned, a negative offset skips every member and a negative limit keeps
+ * them all. */
 static index_span span_of(const query *query, const entry *set) {
     if (query->kind == BY_RANK) return span_by_rank(query, collection_count(set));
     size_t start = collection_rank(set, &query->low), end = collection_rank(set, &query->high);
@@ -109,13 +112,13 @@ static index_span span_of(const query *query, const entry *set) {
     return (index_span){query->is_reversed ? end - offset - count : start + offset, count};
 }
 
-static tally gather(const call *call, const query *query, const entry *set) {
-    tally result = tally_make(call);
+static sorted_result gather(const call *call, const query *query, const entry *set) {
+    sorted_result result = sorted_result_make(call);
     index_span span = span_of(query, set);
     walker walker;
     walk_ranks(&walker, set, span, false);
     for (member each; span.count && walker_next(&walker, &each); span.count--)
-        tally_put(&result, each.name, each.score);
+        sorted_result_put(&result, each.name, each.score);
     return result;
 }
 
@@ -144,16 +147,16 @@ static void zrangestore(call *call) {
     query query = {.is_general = true, .is_stored = true};
     key_ref source;
     if (!call_query(call, &query) || !call_find_to_read(call, call->args[2], TYPE_SORTED_SET, &source)) return;
-    tally result = gather(call, &query, source.entry);
-    tally_store(&result, call, call->args[1]);
+    sorted_result result = gather(call, &query, source.entry);
+    sorted_result_store(&result, call, call->args[1]);
 }
 
 static size_t zrangestore_growth_bytes(const call *call) {
     query query = {.is_general = true, .is_stored = true};
     const entry *source = call_foresee(call, call->args[2]);
     if (!source || source->type != TYPE_SORTED_SET || read_query(call, &query)) return 0;
-    tally result = gather(call, &query, source);
-    return tally_growth_bytes(&result, call->args[1]);
+    sorted_result result = gather(call, &query, source);
+    return sorted_result_growth_bytes(&result, call->args[1]);
 }
 
 static void count_range(call *call, range_kind kind, bool removes) {

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "server/commands/data.h"
-#include "server/commands/members.h"
-#include "server/commands/sorted_ranks.h"
+#include "server/commands/shared/members.h"
+#include "server/commands/shared/sorted_ranks.h"
 #include "server/dispatch/room.h"
 
 /* The options of ZADD. */
@@ -26,7 +26,8 @@ static unsigned option_named(slice word) {
                                   : 0;
 }
 
-/* `words` are those behind the options. The first score is kept, since it is mostly the only one. */
+/* Validates the score and member pairs in `words`. It returns the first score in `first_score`, so that the usual ZADD
+ * of one member parses it only once. */
 static const char *check_pairs(unsigned options, const slice *words, size_t count, double *first_score) {
     unsigned exclusive = options & (IF_ABSENT | IF_GREATER | IF_LESS);
     if (!count || count % 2) return "syntax error";
@@ -40,7 +41,8 @@ static const char *check_pairs(unsigned options, const slice *words, size_t coun
 
 typedef enum outcome { SKIPPED, NOT_A_NUMBER, UNCHANGED, UPDATED, ADDED } outcome;
 
-/* An increment becomes the new score. Only options need the old score, and only they tell UNCHANGED from UPDATED. */
+/* With INCR, `*score` becomes the new score. Without options the old score is not looked up, so an existing member
+ * always counts as UPDATED. */
 static outcome add_member(key_ref *key, unsigned options, slice name, double *score) {
     member old;
     bool exists = options && collection_find(key->entry, name, &old);
@@ -125,7 +127,10 @@ static void zmscore(call *call) {
 static void reply_rank_of(call *call, const entry *set, bool is_reversed, bool with_score) {
     member found;
     if (!collection_find(set, call->args[2], &found)) {
-        (with_score ? reply_null_array : reply_null)(call->reply);
+        if (with_score)
+            reply_null_array(call->reply);
+        else
+            reply_null(call->reply);
         return;
     }
     bound at = bound_at(found.score, found.name);
@@ -149,8 +154,8 @@ static void zrank(call *call) { find_rank(call, false); }
 
 static void zrevrank(call *call) { find_rank(call, true); }
 
-/* A large sorted set holds short names twice, so the arguments' size would be too low. The members are every other
- * argument from the end. The scores are not parsed: pi stands in as one that has no short form. */
+/* A large sorted set stores short names twice, so the arguments' size would be too low an estimate. The members are
+ * every other argument, counting from the end. Scores are not parsed: pi stands for one that takes the most space. */
 static size_t zadd_growth_bytes(const call *call) {
     size_t bytes = new_key_bytes(call->args[1]);
     for (size_t at = call->count - 1; at > 2; at -= 2) bytes += collection_scored_bytes(call->args[at], M_PI);

@@ -38,7 +38,7 @@ static const struct option_word {
 
 typedef struct string_options {
     unsigned given;
-    time_form form; /* this and the next go with NEW_TTL */
+    time_form form; /* the TTL's unit; only with NEW_TTL, like the next field */
     slice time;
 } string_options;
 
@@ -111,7 +111,7 @@ static void mget(call *call) {
     }
 }
 
-/* A deadline that is past is set like any other, and the key then expires. */
+/* A deadline in the past is set like any other, and the key then expires. */
 static void set_with(call *call, slice value, string_options options) {
     int64_t deadline_ms = NEVER;
     if ((options.given & NEW_TTL) && !call_positive_deadline(call, options.time, options.form, &deadline_ms)) return;
@@ -141,7 +141,7 @@ static void set(call *call) {
         set_with(call, call->args[2], options);
 }
 
-static bool set_is_declined(const call *call) {
+static bool set_condition_fails(const call *call) {
     for (size_t at = 3; at < call->count; at++) {
         const struct option_word *word = find_option_word(call->args[at]);
         if (word && word->option & CONDITION)
@@ -209,7 +209,7 @@ static const command rows[] = {
     {"mget", mget, .arity = -2, .keys = KEYS_FROM(1), .flags = READS, .categories = ACL_FAST,
      .summary = "Get several strings."},
     {"set", set, .arity = -3, .keys = KEY_AT(1), .key_use = {.narrow = set_key_flags}, .flags = WRITES | GROWS | FAST,
-     .event = EVENT_SET, .is_declined = set_is_declined, .not_categories = ACL_FAST,
+     .event = EVENT_SET, .is_declined = set_condition_fails, .not_categories = ACL_FAST,
      .summary = "Set a string, optionally with a TTL or on a condition."},
     {"setex", setex, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS | FAST,
      .not_categories = ACL_FAST, .summary = "Set a string with a TTL in seconds."},

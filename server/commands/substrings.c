@@ -55,19 +55,19 @@ static void setrange(call *call) {
         reply_integer(call->reply, (int64_t)key_ref_string(&key).length);
 }
 
-static const entry *foresee_string(const call *call, slice key) {
+static const entry *inspect_string(const call *call, slice key) {
     const entry *found = call_foresee(call, key);
     return found && found->type == TYPE_STRING ? found : NULL;
 }
 
 slice string_held_at(const call *call, slice key) {
-    const entry *found = foresee_string(call, key);
+    const entry *found = inspect_string(call, key);
     return found ? entry_string(found) : SLICE("");
 }
 
 /* One more byte can take a string to the next size class, which is up to a quarter larger. */
 size_t string_growth_bytes(const call *call, slice key, size_t length) {
-    const entry *found = foresee_string(call, key);
+    const entry *found = inspect_string(call, key);
     size_t old_length = found ? entry_string(found).length : 0;
     if (length < old_length || length > STRING_LIMIT_BYTES) return 0;
     /* No eviction can make room for a string that is itself over the limit. */

@@ -1,4 +1,4 @@
-/* Setting and reading deadlines. */
+/* EXPIRE, TTL and their relatives. A TTL is stored as an absolute deadline. */
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 

@@ -78,7 +78,7 @@ bool call_database(call *call, slice text, int *database) {
     return true;
 }
 
-/* A write to a shared string has to copy all of it, so a small part of a huge one is not worth sharing. */
+/* While a reply shares a string, a write to the string must copy all of it. So a small part is copied instead. */
 void call_reply_string(call *call, const entry *entry, slice part) {
     bool is_large = part.length >= SHARED_REPLY_BYTES && call->reply->takes_blobs;
     large_string *large = is_large ? (large_string *)entry_large(entry) : NULL;

@@ -1,4 +1,5 @@
-/* A command as its handler sees it. Helpers that return false have replied with the error. */
+/* One run of a command, as its handler sees it, and the helpers that handlers share. A helper that returns false has
+ * already replied with the error. */
 #pragma once
 
 #include "server/dispatch/command.h"
@@ -11,9 +12,9 @@ struct call {
     const slice *args; /* the name comes first */
     size_t count;
     session *session;
-    reply *reply; /* the session's */
+    reply *reply; /* the session's reply */
     store *store;
-    call_origin origin; /* only a call from a client may block */
+    call_origin origin; /* only a call FROM_CLIENT may block */
     bool is_skipped;    /* CLIENT REPLY SKIP came before it */
 
     struct dispatcher *dispatcher;
@@ -21,45 +22,45 @@ struct call {
     void *context; /* what the command's family was registered with */
 };
 
-/* Looks a key up in the session's database, whatever its type. This counts as a use of the key, and in a command that
- * does not write as a hit or a miss. */
+/* Looks up a key of any type in the session's database. This updates the key's LRU or LFU data and, unless the command
+ * writes, counts as a keyspace hit or miss. */
 key_ref call_find_any(call *call, slice key);
 
-/* The same for a key that must be absent or of one type. */
+/* Like call_find_any, but replies WRONGTYPE if the key exists and has another type. */
 bool call_find(call *call, slice key, value_type type, key_ref *found);
 bool call_has_type(call *call, const key_ref *found, value_type type);
 
-/* The same again for a key that a writing command reads, so that it counts as a hit or a miss there too. */
+/* Like call_find_any and call_find, but they count a hit or a miss even in a command that writes. */
 key_ref call_read_any(call *call, slice key);
 bool call_find_to_read(call *call, slice key, value_type type, key_ref *found);
 
-/* The first of several keys that exists, which must be of this type. Its entry is NULL if there is none. */
+/* Finds the first of the keys that exists, which must have this type. `found->entry` is NULL if none exists. */
 bool call_find_first(call *call, const slice *keys, size_t count, value_type type, key_ref *found);
 
-/* A lookup for commands such as TTL, which count as a hit or a miss but not as a use. */
+/* A lookup that counts a hit or a miss, but leaves the key's LRU or LFU data alone, as TTL does. */
 key_ref call_peek(call *call, slice key);
 
-/* A lookup for `growth_bytes`, which has no effect: the live entry, or NULL. */
+/* A lookup with no side effects, for a row's callbacks. Returns NULL if the key is absent or expired. */
 const entry *call_foresee(const call *call, slice key);
 
-/* For the STORE forms: replies with the count, and gives the key an empty collection that the command must then fill
- * with that many members. With none, it deletes the key. */
+/* For commands such as SUNIONSTORE: replies with `count`, and replaces the key's value with an empty collection, to
+ * which the handler must add that many members. If `count` is 0, it deletes the key. */
 key_ref call_replace(call *call, slice key, value_type type, size_t count);
 
-/* The command's next change is announced as this event. Its first has the event of its row without this. */
+/* Sets the keyspace event of the command's next change. The first change has the row's `event` by default. */
 static inline void call_label(call *call, event event) { journal_label(&call->store->journal, event); }
 
 bool call_integer(call *call, slice text, int64_t *value);
 bool call_database(call *call, slice text, int *database);
 
-/* Replies with a part of a string key's value. A large one is sent from where it lies. */
+/* Replies with a part of a string key's value. A large part is sent from the store's memory, without a copy. */
 void call_reply_string(call *call, const entry *entry, slice part);
 
-/* For commands such as MGET, which can repeat one large value any number of times. Once what has been written since
- * `mark` is over the limit, an error takes its place. */
+/* For commands such as MGET, which can repeat one large value any number of times. If the reply written since `mark` is
+ * over 2 GiB, this replaces it with an error and returns false. */
 bool call_reply_fits(call *call, size_t mark);
 
-/* As errors name it: "get", or "client|list". */
+/* The command's name as errors give it: "get", or "client|list". */
 const char *call_name(const call *call);
 
 /* Whether MONITOR and the slow log must hide the argument at `index`. */

@@ -6,7 +6,7 @@
 typedef struct queued_command {
     known_command *known;
     size_t size, count;
-    bool is_placed; /* else the copied arguments point nowhere yet, since the queue moves while it grows */
+    bool is_placed; /* copied arguments get their pointers only at EXEC, since a growing queue moves */
     slice args[];
 } queued_command;
 

@@ -1,5 +1,5 @@
-/* The commands of a transaction, between MULTI and EXEC. Arguments are copied, but one that was read into a blob stays
- * there. Zeroed, with a meter for both parts, it is ready for use. */
+/* The commands of a transaction, between MULTI and EXEC. Arguments are copied, except large ones that were read into
+ * reference-counted blobs, which are shared. */
 #pragma once
 
 #include "common/containers/segments.h"
@@ -8,7 +8,7 @@ struct call;
 
 typedef struct command_queue {
     buffer commands;
-    segment_list arguments; /* the ones in blobs, for `store.arguments` */
+    segment_list arguments; /* the shared arguments; EXEC points `store.arguments` at them */
     size_t count;
 } command_queue;
 

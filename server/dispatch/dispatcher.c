@@ -52,7 +52,8 @@ void dispatcher_run(call *call) {
     note_error(call, mark);
 }
 
-/* A refused command spoils an open transaction, and a refused EXEC ends it. */
+/* Replies with an error instead of running the call. An open transaction will then fail at EXEC. If the call is that
+ * EXEC, the transaction is discarded. */
 static void refuse(call *call, const char *format, ...) PRINTF_LIKE(2);
 static void refuse(call *call, const char *format, ...) {
     buffer error = {0};
@@ -118,7 +119,7 @@ static bool is_admitted(call *call) {
                call_name(call));
     else if ((refusal = dispatcher_denial(call)) || (refusal = dispatcher_refusal(call)))
         refuse(call, "%s", refusal);
-    else if (!room_make(call))
+    else if (!evict_for_command(call))
         refuse(call, OOM_ERROR);
     else
         return true;
@@ -140,7 +141,8 @@ static bool changes_nothing(const call *call) {
     return command_only_reads(call->known->row);
 }
 
-/* A command that changes nothing gets an error in place of a reply that there is no room for. */
+/* If a read-only command's reply does not fit in memory, the client gets an error instead. A write's reply is never
+ * replaced, since the client has to learn that the write happened. */
 static void run_for_client(call *call) {
     reply *reply = call->reply;
     size_t mark = reply_mark(reply);

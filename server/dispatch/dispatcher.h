@@ -1,66 +1,74 @@
-/* Finds the command that a request names, decides whether it may run, runs it and commits. */
+/* Finds the command that a request names, decides whether it may run, runs it and commits its changes.
+ *
+ * A client's request goes through dispatcher_find, dispatcher_prepare and dispatcher_handle. The dispatcher knows
+ * nothing of users, statistics or the node's role: the modules that do give it hooks. */
 #pragma once
 
 #include "server/dispatch/call.h"
 #include "server/dispatch/key_use.h"
 
+/* The counts behind INFO commandstats. */
 typedef struct command_tally {
     uint64_t calls, rejected, failed;
-    int64_t unseen_calls_left; /* before the next one goes through the statistics hooks, which sets this */
-    struct timing *timing;     /* the statistics hooks's */
+    int64_t unseen_calls_left; /* calls until the next is timed; stats_hooks.run sets it */
+    struct timing *timing;     /* owned by the statistics hooks */
 } command_tally;
 
+/* A registered command or subcommand: its row, and what the dispatcher keeps about it. */
 typedef struct known_command {
     const command *row;
     const command_family *family;
     void *context;
     command_tally tally;
-    slice request_name; /* of a command, not a subcommand: what clients call it by. Empty if it is disabled. */
+    slice request_name; /* the name after `rename-command`; empty if disabled, or for a subcommand */
     char name[48];      /* "get", or "client|list" */
     char title[24];     /* "GET", or "CLIENT" */
     struct known_command *parent, *subcommands;
     size_t subcommand_count;
-    unsigned categories; /* as traits.h has them */
+    unsigned categories; /* ACL_KEYSPACE, ACL_READ… */
     key_use key_use;
 } known_command;
 
 /* A request or a reply of this size can make even a FAST command slow. */
 enum { BULKY_BYTES = 16 * KIB };
 
-/* Whoever measures the commands. There has to be one before any runs. */
+/* Callbacks that time and count commands. They must be set before the first command runs. */
 typedef struct stats_hooks {
-    /* Runs the call with dispatcher_execute, and ticks the clock after it. */
+    /* Runs the call with dispatcher_execute, times it, and updates the cached clock. */
     void (*run)(struct stats_hooks *stats, call *call);
     /* A call that did not go through `run` has made a reply of BULKY_BYTES or more. */
     void (*note_bulky_reply)(struct stats_hooks *stats, const call *call);
-    /* The error is as on the wire. The call is NULL if there was no request. */
+    /* `error` is in RESP, with its leading "-". `call` is NULL if the request could not be parsed. */
     void (*note_error)(struct stats_hooks *stats, const call *call, slice error);
     void (*reset_statistics)(struct stats_hooks *stats);
 } stats_hooks;
 
-/* Whoever knows the users' rights. It is asked only about a restricted session's calls, of the right arity. */
+/* Callbacks that check a user's rights. They are used only for restricted sessions, and calls of the right arity. */
 typedef struct acl_hooks {
-    /* An error reply, good until the next, or NULL. It logs what it refuses. */
+    /* Returns NULL if the call is allowed. Otherwise it adds to the ACL log and returns the error reply, which is valid
+     * until the next check. */
     const char *(*check)(const call *call);
+    /* The same test, without logging. */
     bool (*allows)(const call *call);
-    /* Whether the call may also read keys that it does not name. */
+    /* Whether the user may make this call and read every key, as SORT BY needs. */
     bool (*allows_any_key)(const call *call);
-    bool needs_password; /* the default user does, so a new session has to authenticate */
+    bool needs_password; /* a new session must authenticate first */
 } acl_hooks;
 
-/* Asks the node whether its state allows a command. They must be set before the first command runs. */
+/* Callbacks that ask the node whether its state allows a command. They must be set before the first command runs. */
 typedef struct availability_hooks {
     /* The error reply for a command with these flags, or NULL. */
     const char *(*refusal)(const struct availability_hooks *hooks, unsigned flags);
     bool (*is_loading)(const struct availability_hooks *hooks);
-    /* For a command whose row has a feature level: the error reply if some node lacks that, or NULL; and that the
-     * command has changed something. */
+    /* For a command whose row has a feature level. The first returns the error reply if some node lacks the level, or
+     * NULL. The second is called when such a command has changed data. */
     const char *(*feature_refusal)(struct availability_hooks *hooks, unsigned level);
     void (*note_feature)(struct availability_hooks *hooks, unsigned level);
 } availability_hooks;
 
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
+/* The keys that a blocked command waits for, and the type that it needs. */
 typedef struct wanted_keys {
     value_type type;
     const slice *keys;
@@ -71,18 +79,18 @@ typedef struct dispatcher {
     store *store;
 
     availability_hooks *availability;
-    int depth; /* of the clients' commands that are running: a slow script lets others in */
+    int depth; /* clients' commands now running: above 1 only while a slow script serves other clients */
 
-    /* FLUSHALL has emptied the databases. Returns whether it will send the reply. */
+    /* Called when FLUSHALL has emptied the databases. Returns true if it will send the reply itself. */
     bool (*after_flush)(void *context, call *call);
     void *flush_context;
 
-    /* Leaves a call from a client unanswered, to be run again once one of the keys holds that type. After the timeout,
-     * unless that is 0, the answer is a null array. The clients provide it. */
+    /* Blocks the call's client, and runs the call again once one of the keys holds the wanted type. After the timeout,
+     * unless that is 0, the reply is a null array. Set by the clients module. */
     void (*block)(call *call, wanted_keys wanted, int64_t timeout_ms);
 
-    /* Whether the script that EVAL or EVALSHA names by this argument has the flag `no-writes`. The script engine
-     * provides it. */
+    /* Whether the script that EVAL or EVALSHA names in `argument` has the flag `no-writes`. Set by the script engine.
+     */
     bool (*declares_no_writes)(const known_command *known, slice argument);
 
     size_t command_count;
@@ -93,7 +101,7 @@ typedef struct dispatcher {
         known_command *command;
     } slots[COMMAND_SLOTS];
 
-    meter interests; /* subscriptions and watches */
+    meter interests; /* the memory of subscriptions and watched keys */
     key_index watches;
     observer watcher;
 
@@ -104,21 +112,21 @@ typedef struct dispatcher {
 
 extern const metric dispatcher_metrics[];
 
-/* It knows the transaction commands from the start. */
+/* Only the transaction commands are registered at first. */
 dispatcher *dispatcher_create(store *store, meter *meter);
 void dispatcher_destroy(dispatcher *dispatcher);
 
 /* The family's handlers get `context` in their calls. */
 void dispatcher_register(dispatcher *dispatcher, const command_family *family, void *context);
 
-/* The command or subcommand that the words name. For an unknown subcommand it is the command, and else NULL. */
+/* The command or subcommand that the words name, or NULL. For an unknown subcommand it returns the parent command. */
 known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count);
 
-/* The same by the names of the rows, which renaming does not change. ACL rules use those. It is slow. */
+/* Like dispatcher_find, but by the names from before `rename-command`, which ACL rules use. It is a linear search. */
 known_command *dispatcher_find_original(dispatcher *dispatcher, const slice *args, size_t count);
 
-/* Carries out the `rename-command` lines, which outlive the dispatcher, once all commands are registered. If it fails,
- * `problem` says where and why. */
+/* Applies the `rename-command` lines, which must outlive the dispatcher. Call it once all commands are registered. If
+ * it fails, `problem` says where and why. */
 struct user_lines;
 bool dispatcher_rename(dispatcher *dispatcher, const struct user_lines *lines, buffer *problem);
 
@@ -137,38 +145,38 @@ static inline bool command_takes(const command *row, size_t count) {
     return row->arity > 0 ? count == (size_t)row->arity : count >= (size_t)-row->arity;
 }
 
-/* Whether a pause of writes holds a request back. */
+/* Whether CLIENT PAUSE WRITE delays this request. */
 static inline bool dispatcher_may_write(const dispatcher *dispatcher, const known_command *known, const slice *args,
                                         size_t count) {
     return command_may_write(known->row) &&
            !(known->row->flags & RUNS_SCRIPT && count > 1 && dispatcher->declares_no_writes(known, args[1]));
 }
 
-/* Whether the session has yet to say who it is. */
+/* Whether the session must authenticate before it may run commands. */
 static inline bool session_needs_auth(const dispatcher *dispatcher, const session *session) {
     return !session->is_authenticated && dispatcher->acl && dispatcher->acl->needs_password;
 }
 
-/* Everything for a client's request: it is refused, queued in a transaction, or run and committed. */
+/* Handles a client's request: refuses it, queues it in a transaction, or runs and commits it. */
 void dispatcher_handle(call *call);
 
 /* Answers a request that is dropped without being parsed. */
 void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const char *error);
 
-/* Whether there is room to subscribe to, or watch, all of the call's arguments. If not, it has replied. */
+/* Whether there is memory to subscribe to, or watch, all of the call's arguments. If not, it replies with OOM. */
 bool dispatcher_admits_interests(call *call);
 
-/* The parts of dispatcher_handle, for transactions and scripts, which run inside a group. */
+/* The steps of dispatcher_handle. Transactions and scripts call them directly, and commit once at their end. */
 
-/* Why the session's user may not make a call of the right arity: an error reply, or NULL. */
+/* The error reply if ACL rules forbid the call, or NULL. The call must have the right arity. */
 static inline const char *dispatcher_denial(const call *call) {
     return call->session->is_restricted ? call->dispatcher->acl->check(call) : NULL;
 }
 
-/* Why the node's state (a replica, loading, busy) forbids a known command: an error reply, or NULL. */
+/* The error reply if the node's state (a replica, loading, busy) forbids the call's command, or NULL. */
 const char *dispatcher_refusal(const call *call);
 
-/* The part of that which is about writes. */
+/* The error reply that any write would get now, or NULL. */
 static inline const char *dispatcher_write_refusal(const dispatcher *dispatcher) {
     return dispatcher->availability->refusal(dispatcher->availability, WRITES | WHILE_LOADING);
 }
@@ -177,13 +185,13 @@ static inline bool dispatcher_is_loading(const dispatcher *dispatcher) {
     return dispatcher->availability->is_loading(dispatcher->availability);
 }
 
-/* Outside of any command: whether a slow script is waiting for the caller to return. */
+/* Whether a slow script is running further up the stack. It must not be called from a command. */
 static inline bool dispatcher_is_busy(const dispatcher *dispatcher) { return dispatcher->depth > 0; }
 
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);
 
-/* The bare part of that, for the statistics hooks. */
+/* Runs the handler and counts the call. Only dispatcher_run and stats_hooks.run call it. */
 static inline void dispatcher_execute(call *call) {
     call_label(call, call->known->row->event);
     call->known->row->run(call);

@@ -8,6 +8,6 @@ server_sources += files(
   'script_room.c',
   'traits.c',
   'transaction.c',
-  'transaction_room.c',
+  'transaction_memory.c',
   'unsupported.c',
 )

@@ -1,4 +1,5 @@
-/* The dispatcher's commands, by name. */
+/* Registering, renaming and finding commands. Names are in a hash table with linear probing, whose slots hold the first
+ * eight bytes of a name, so that most lookups compare no strings. */
 #include <ctype.h>
 #include <stdio.h>
 
@@ -16,7 +17,7 @@ static uint64_t prefix_of(slice name) {
     return prefix;
 }
 
-/* Whether two names of one length are the same behind their prefixes, in any letter case. */
+/* Whether two names of equal length match after their first eight bytes, in any letter case. */
 static bool have_same_ending(slice name, slice other) {
     size_t at = sizeof(uint64_t);
     while (at < name.length && ascii_lower(name.data[at]) == ascii_lower(other.data[at])) at++;
@@ -34,25 +35,25 @@ static struct command_slot *slot_of(dispatcher *dispatcher, slice name) {
     }
 }
 
-static void give_slot(dispatcher *dispatcher, known_command *known) {
+static void add_to_table(dispatcher *dispatcher, known_command *known) {
     slice name = known->request_name;
     struct command_slot *slot = slot_of(dispatcher, name);
     INVARIANT(!slot->command);
     *slot = (struct command_slot){prefix_of(name), name.length, known};
 }
 
-/* A freed slot would hide the names that had probed past it, so all are entered anew. */
+/* Rebuilds the whole table, because with linear probing an emptied slot would hide the names after it. */
 static void set_request_name(dispatcher *dispatcher, known_command *known, slice name) {
     known->request_name = name;
     memset(dispatcher->slots, 0, sizeof dispatcher->slots);
     for (size_t i = 0; i < dispatcher->command_count; i++)
-        if (!command_is_disabled(&dispatcher->commands[i])) give_slot(dispatcher, &dispatcher->commands[i]);
+        if (!command_is_disabled(&dispatcher->commands[i])) add_to_table(dispatcher, &dispatcher->commands[i]);
 }
 
 /* A command that Lapse lacks gets an error under any name, so renaming it has no effect. */
 static const char *rename_command(dispatcher *dispatcher, slice old_name, slice new_name) {
     known_command *known = slot_of(dispatcher, old_name)->command;
-    if (!known) return unsupported_error(&old_name, 1) || unsupported_is_later(old_name) ? NULL : "no such command";
+    if (!known) return unsupported_error(&old_name, 1) || is_newer_redis_command(old_name) ? NULL : "no such command";
     const known_command *holder = slot_of(dispatcher, new_name)->command;
     if (holder && holder != known) return "another command has the new name";
     set_request_name(dispatcher, known, new_name);
@@ -70,7 +71,7 @@ bool dispatcher_rename(dispatcher *dispatcher, const user_lines *lines, buffer *
         hides_sync |= slice_is(each->words[0], "sync");
         hides_psync |= slice_is(each->words[0], "psync");
     }
-    /* No replica can follow a Redis that has neither. */
+    /* Renaming both SYNC and PSYNC is how a Redis configuration forbids replicas, so disable Lapse's equivalent. */
     if (hides_sync && hides_psync) rename_command(dispatcher, SLICE("replicate"), SLICE(""));
     return true;
 }
@@ -148,7 +149,7 @@ void dispatcher_register(dispatcher *dispatcher, const command_family *family, v
         for (size_t i = 0; i < name.length; i++) added->title[i] = (char)toupper((unsigned char)name.data[i]);
         classify(added);
         if (row->subcommands) add_subcommands(added);
-        give_slot(dispatcher, added);
+        add_to_table(dispatcher, added);
     }
 }
 
@@ -157,7 +158,7 @@ dispatcher *dispatcher_create(store *store, meter *meter) {
     created->store = store;
     created->interests.parent = meter;
     created->watches = key_index_make(store->host.secret, &created->interests);
-    created->watcher.tell = transaction_notice;
+    created->watcher.tell = transaction_on_change;
     dispatcher_register(created, &transaction_commands, NULL);
     return created;
 }

@@ -5,8 +5,9 @@
 /* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
 enum { ARGUMENT_OVERHEAD_BYTES = 16 };
 
-/* Less room than this is made without a look at the key: if the write leaves it unused, the next one takes it. */
-enum { TRIFLING_BYTES = KIB };
+/* For a write smaller than this, keys are evicted without checking that it will succeed. If it fails, the next write
+ * uses the memory. */
+enum { SMALL_WRITE_BYTES = KIB };
 
 static bool has_wrong_type(const known_command *known, const entry *found) {
     const command_group_info *group = command_group_of(known);
@@ -15,9 +16,9 @@ static bool has_wrong_type(const known_command *known, const entry *found) {
 
 bool first_key_is_absent(const call *call) { return !call_foresee(call, call->args[1]); }
 
-/* Whether its key holds another type, or its condition fails. This misses what only the handler finds, such as a
- * malformed option. */
-static bool is_futile(const call *call, const request_keys *keys) {
+/* Whether the write will do nothing, because its key holds another type or its condition fails. Errors that only the
+ * handler finds, such as a malformed option, are missed. */
+static bool will_do_nothing(const call *call, const request_keys *keys) {
     const known_command *known = call->known;
     if (known->row->is_declined && known->row->is_declined(call)) return true;
 
@@ -33,7 +34,7 @@ static bool is_futile(const call *call, const request_keys *keys) {
     return false;
 }
 
-/* Only one is counted, because a request may name a key twice. */
+/* The largest value that the command overwrites. Only one is counted, because a request may name a key twice. */
 static replaced_key largest_replaced(const call *call, const request_keys *keys) {
     const keyspace *keyspace = call->store->keyspaces[call->session->database];
     replaced_key largest = {0};
@@ -59,25 +60,25 @@ size_t room_needed_bytes(const call *call) {
     return memory_footprint(bytes);
 }
 
-size_t room_net_bytes(const call *call) {
+size_t command_net_growth_bytes(const call *call) {
     size_t bytes = room_needed_bytes(call);
-    if (bytes < TRIFLING_BYTES) return bytes;
+    if (bytes < SMALL_WRITE_BYTES) return bytes;
     request_keys keys = request_find_keys(call->known, call->args, call->count);
-    if (is_futile(call, &keys)) return 0;
+    if (will_do_nothing(call, &keys)) return 0;
     size_t replaced_bytes = largest_replaced(call, &keys).bytes;
     return bytes - MIN(bytes, replaced_bytes);
 }
 
 static bool make_room(const call *call, size_t bytes) {
-    if (bytes < TRIFLING_BYTES) return eviction_make_room(call->store, bytes);
+    if (bytes < SMALL_WRITE_BYTES) return eviction_make_room(call->store, bytes);
     request_keys keys = request_find_keys(call->known, call->args, call->count);
-    if (is_futile(call, &keys)) return eviction_can_fit(call->store, bytes);
+    if (will_do_nothing(call, &keys)) return eviction_can_fit(call->store, bytes);
     return eviction_make_room_replacing(call->store, bytes, largest_replaced(call, &keys));
 }
 
-/* A transaction is judged as it runs. A script may only read, so it is not refused for lack of room, and eviction
- * merely catches up before it. */
-bool room_make(const call *call) {
+/* Commands in a transaction are checked during EXEC instead. A script may turn out only to read, so it is never refused
+ * here, but keys are evicted before it if the data is over the limit. */
+bool evict_for_command(const call *call) {
     unsigned flags = call->known->row->flags;
     if (!(flags & (GROWS | RUNS_SCRIPT)) || call->session->transaction.is_open) return true;
     return make_room(call, room_needed_bytes(call)) || flags & RUNS_SCRIPT;

@@ -1,16 +1,19 @@
-/* Making room for a write before it runs, without evicting for what it will not store. */
+/* Enforces `maxmemory` for a single command: estimates what it will add, and evicts that much before it runs. Nothing
+ * is evicted for a large write that will do nothing, such as a failed SET NX. */
 #pragma once
 
 #include "server/dispatch/call.h"
 
-/* The most that a command adds to the data, before what it frees is taken off. It is 0 without `maxmemory`. */
+/* An upper estimate of what the command adds to the data, ignoring what it frees. It is 0 without `maxmemory`. */
 size_t room_needed_bytes(const call *call);
 
-/* The same for the data as it is now: nothing if the write is bound to fail, and less what it replaces. */
-size_t room_net_bytes(const call *call);
+/* A closer estimate, which looks at the keys: 0 if the write will fail, and otherwise less the value that it replaces.
+ */
+size_t command_net_growth_bytes(const call *call);
 
-/* For a client's command. If this is false, the command has to be refused, and nothing was evicted for it. */
-bool room_make(const call *call);
+/* Evicts keys so that a client's command fits. If it returns false, nothing was evicted and the command must get OOM.
+ */
+bool evict_for_command(const call *call);
 
 /* For `growth_bytes`: what a new key costs apart from its value. */
 size_t new_key_bytes(slice key);

@@ -15,24 +15,24 @@ bool script_room_admits_start(store *store) {
 
 static bool is_in_undoable_transaction(const store *store) { return store->journal.undo.depth > 1; }
 
-bool script_room_admits_write(script_room *room, const call *call, size_t growth_bytes) {
+bool script_room_admits_write(script_room *memory, const call *call, size_t growth_bytes) {
     store *store = call->store;
-    if (room->has_written || !store->host.options->maxmemory_bytes) return true;
-    room->start = eviction_mark(store);
-    room->removals = store->journal.removals;
-    room->lacks_room =
-        call->known->row->flags & GROWS && !room->allows_oom &&
-        (growth_bytes > eviction_limit_bytes(store) || !eviction_could_hold(store, room->start, growth_bytes, 0));
-    room->has_written = !room->lacks_room || is_in_undoable_transaction(store);
-    return room->has_written;
+    if (memory->has_written || !store->host.options->maxmemory_bytes) return true;
+    memory->start = eviction_mark(store);
+    memory->removals = store->journal.removals;
+    memory->first_write_did_not_fit =
+        call->known->row->flags & GROWS && !memory->allows_oom &&
+        (growth_bytes > eviction_limit_bytes(store) || !eviction_could_hold(store, memory->start, growth_bytes, 0));
+    memory->has_written = !memory->first_write_did_not_fit || is_in_undoable_transaction(store);
+    return memory->has_written;
 }
 
-bool script_room_admits_result(const script_room *room, store *store) {
-    if (!room->has_written || store->used.bytes <= room->start.used_bytes) return true;
-    size_t growth_bytes = store->used.bytes - room->start.used_bytes;
-    bool has_removed = store->journal.removals != room->removals;
-    size_t overdraft_bytes = store->host.account->allowance_bytes / (has_removed ? 2 : 4);
-    if (room->lacks_room || !eviction_could_hold(store, room->start, 0, overdraft_bytes))
+bool script_room_admits_result(const script_room *memory, store *store) {
+    if (!memory->has_written || store->used.bytes <= memory->start.used_bytes) return true;
+    size_t growth_bytes = store->used.bytes - memory->start.used_bytes;
+    bool has_removed = store->journal.removals != memory->removals;
+    size_t excess_bytes = store->host.account->allowance_bytes / (has_removed ? 2 : 4);
+    if (memory->first_write_did_not_fit || !eviction_could_hold(store, memory->start, 0, excess_bytes))
         return is_in_undoable_transaction(store);
     store->eviction.script_growth_bytes += growth_bytes;
     return true;

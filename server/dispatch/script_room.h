@@ -1,37 +1,37 @@
-/* The memory limit as it applies to scripts.
+/* Enforces `maxmemory` for scripts.
  *
- * A script that was refused a write half-way could lose what it had taken from another key. So only its first write can
- * be refused. After that the script runs to its end, within its budget, and is then kept or undone whole.
+ * A script that got OOM half-way could lose what it had taken from another key. So only its first write can be refused.
+ * After that the script runs to its end, within `script-max-memory`, and is then kept or undone as a whole.
  *
- * What scripts leave over the limit is their overdraft. It may reach a quarter of the buffer allowance, and half of it
- * through scripts that also remove data, so that producers cannot keep a queue from being drained.
+ * Scripts may leave the data over the limit by a quarter of `buffer-allowance`. Scripts that also remove data may use
+ * half, so that producers cannot stop a consumer from draining a queue.
  *
- * In a transaction that can be undone, a script is never refused or undone for lack of room. What it should not have
- * added counts as the transaction's, which is then undone as a whole. */
+ * Inside a transaction that can be undone, a script is never refused or undone for lack of memory. Its excess counts
+ * against the transaction, which is then undone as a whole. */
 #pragma once
 
 #include "server/dispatch/call.h"
 
 #define SCRIPT_OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'. The script's writes were undone."
 
-/* For one run of a script. It starts zeroed, but for `allows_oom`. */
+/* The state of one run of a script. Zero it, and set `allows_oom`. */
 typedef struct script_room {
-    bool allows_oom; /* the script's flag: not even its first write is refused */
+    bool allows_oom; /* the script has `allow-oom`: not even its first write is refused */
     bool has_written;
-    bool lacks_room; /* for its first write, which ran because the script is in a transaction */
-    data_mark start; /* this and the next are as of its first write */
-    uint64_t removals;
+    bool first_write_did_not_fit; /* its first write did not fit, but ran because of the transaction */
+    data_mark start;              /* the data's size at the first write */
+    uint64_t removals;            /* the journal's count at the first write */
 } script_room;
 
-/* What `script-max-memory` comes to. It also bounds what a transaction adds under `maxmemory`. */
+/* The effective value of `script-max-memory`. Under `maxmemory` it also limits what a transaction adds. */
 size_t script_budget_bytes(const store *store);
 
-/* Before its savepoint: whether a script may start whose shebang says that it writes, and lacks `allow-oom`. */
+/* Whether a script may start whose shebang has neither `no-writes` nor `allow-oom`. Call it before store_begin_undo. */
 bool script_room_admits_start(store *store);
 
-/* Before each command with WRITES, given its room_needed_bytes. If this is false, the command gets OOM_ERROR. */
-bool script_room_admits_write(script_room *room, const call *call, size_t growth_bytes);
+/* Call it before each command with WRITES, with its room_needed_bytes. If it returns false, reply with OOM_ERROR. */
+bool script_room_admits_write(script_room *memory, const call *call, size_t growth_bytes);
 
-/* When the script has ended within its budget, and still has its savepoint. If this is false, the script has to be
- * rolled back, and answered with SCRIPT_OOM_ERROR. */
-bool script_room_admits_result(const script_room *room, store *store);
+/* Call it when the script has ended within its budget and can still be undone. If it returns false, roll the script
+ * back and reply with SCRIPT_OOM_ERROR. */
+bool script_room_admits_result(const script_room *memory, store *store);

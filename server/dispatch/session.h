@@ -1,4 +1,5 @@
-/* What commands know of whoever sends them. A client has one, and so has a running script. */
+/* The state that lasts from one command to the next: database, user, transaction and reply. Each client has a session,
+ * and so has a running script. */
 #pragma once
 
 #include "proto/reply.h"
@@ -9,13 +10,13 @@ typedef struct transaction {
     bool is_open;
     bool is_refused; /* a command could not be queued */
     bool is_spoiled; /* a watched key has changed */
-    bool may_write;  /* one of the queued commands */
-    bool may_change; /* one of them does more than read keys */
+    bool may_write;  /* a queued command may write */
+    bool may_change; /* a queued command does more than read keys */
     command_queue queue;
     subscriber watches;
 } transaction;
 
-/* A command has been refused. If a transaction is open its EXEC will fail, so its queue is of no more use. */
+/* Call this when a command is refused. An open transaction will fail at EXEC, so its queue is freed at once. */
 static inline void transaction_refuse(transaction *transaction) {
     transaction->is_refused |= transaction->is_open;
     command_queue_clear(&transaction->queue);
@@ -26,11 +27,11 @@ typedef enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT } reply_mode;
 typedef struct session {
     reply reply;
     reply_mode reply_mode;
-    bool (*may_grow_reply)(reply *reply, size_t length); /* for commands that change nothing; it may be NULL */
+    bool (*may_grow_reply)(reply *reply, size_t length); /* limits read-only commands' replies; may be NULL */
     int database;
     const struct user *user;
     bool is_authenticated;
-    bool is_restricted; /* there is something that its user may not do */
+    bool is_restricted; /* the user lacks some right, so calls need ACL checks */
     bool is_subscribed;
     bool leaves_usage_alone; /* CLIENT NO-TOUCH */
     transaction transaction;

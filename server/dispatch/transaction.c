@@ -1,8 +1,8 @@
 #include "server/dispatch/transaction.h"
 
-#include "server/dispatch/transaction_room.h"
+#include "server/dispatch/transaction_memory.h"
 
-/* The note of a watch. */
+/* The `note` of a watch's subscription: the key's state at WATCH. */
 enum { KEY_WAS_ABSENT, KEY_WAS_ALIVE };
 
 static transaction *transaction_of(const subscription *watch) {
@@ -15,8 +15,9 @@ static bool is_alive(dispatcher *dispatcher, const topic *topic) {
     return entry && !entry_is_dead(entry, dispatcher->store->now->ms);
 }
 
-/* Reclaiming a key that was dead when it was watched changes nothing that the session could see. */
-static void spoil_watchers(const topic *topic, bool even_if_absent) {
+/* Makes the transactions that watch this key fail. Deleting a key that had already expired at WATCH is no visible
+ * change, so that passes false for `even_if_absent`. */
+static void mark_watchers_dirty(const topic *topic, bool even_if_absent) {
     list_each (watch, &topic->subscriptions, subscription, in_topic)
         transaction_of(watch)->is_spoiled |= even_if_absent || watch->note == KEY_WAS_ALIVE;
 }
@@ -26,16 +27,16 @@ static void notice_whole_database(dispatcher *dispatcher, const record *notice) 
     for (topic *topic; (topic = dictionary_next(&dispatcher->watches.index.topics, &walk));) {
         int database = key_index_key(&dispatcher->watches, topic).database;
         if (database == notice->database || (notice->kind == RECORD_SWAP && database == notice->number))
-            spoil_watchers(topic, is_alive(dispatcher, topic));
+            mark_watchers_dirty(topic, is_alive(dispatcher, topic));
     }
 }
 
-void transaction_notice(observer *watcher, const record *notice) {
+void transaction_on_change(observer *watcher, const record *notice) {
     dispatcher *dispatcher = CONTAINER_OF(watcher, struct dispatcher, watcher);
     if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP) notice_whole_database(dispatcher, notice);
     if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
     topic *topic = key_index_topic(&dispatcher->watches, notice->database, notice->key);
-    if (topic) spoil_watchers(topic, notice->event != EVENT_EXPIRED);
+    if (topic) mark_watchers_dirty(topic, notice->event != EVENT_EXPIRED);
 }
 
 static void stop_watching(dispatcher *dispatcher, transaction *transaction) {
@@ -59,52 +60,53 @@ void transaction_queue(call *call) {
     reply_status(call->reply, SLICE("QUEUED"));
 }
 
-/* The node's role may have changed since the commands were queued. This also shows them to the room. */
-static const char *refusal_to_queue(const call *exec, transaction_room *room) {
+/* Checks the queued commands again, since the node's role may have changed, and notes what each may add. */
+static const char *recheck_queue(const call *exec, transaction_memory *memory) {
     size_t offset = 0;
     for (call queued; command_queue_next(&exec->session->transaction.queue, exec, &offset, &queued);) {
         const char *refusal = dispatcher_refusal(&queued);
         if (refusal) return refusal;
-        transaction_room_expect(room, &queued);
+        transaction_memory_expect(memory, &queued);
     }
     return NULL;
 }
 
-static bool is_spoiled(dispatcher *dispatcher, const transaction *transaction) {
+static bool has_watched_key_changed(dispatcher *dispatcher, const transaction *transaction) {
     list_each (watch, &transaction->watches.subscriptions, subscription, in_subscriber)
         if (watch->note == KEY_WAS_ALIVE && !is_alive(dispatcher, watch->topic)) return true;
     return transaction->is_spoiled;
 }
 
-/* Judges the queued commands from this offset on by forecast. */
-static room_verdict judge_rest(const call *exec, transaction_room *room, const command_queue *queue, size_t offset) {
-    growth_forecast forecast = growth_forecast_make(exec->store);
-    for (call queued; command_queue_next(queue, exec, &offset, &queued);) growth_forecast_add(&forecast, &queued);
-    return transaction_room_commit(room, growth_forecast_finish(&forecast));
+/* Ends the undo log, if an estimate says that the queued commands from `offset` on will fit. */
+static memory_check check_rest_by_estimate(const call *exec, transaction_memory *memory, const command_queue *queue,
+                                           size_t offset) {
+    growth_estimate estimate = growth_estimate_make(exec->store);
+    for (call queued; command_queue_next(queue, exec, &offset, &queued);) growth_estimate_add(&estimate, &queued);
+    return transaction_memory_commit(memory, growth_estimate_finish(&estimate));
 }
 
-/* Returns ROOM_ENOUGH, or why all has to be undone. */
-static room_verdict run_commands(const call *exec, transaction_room *room, const command_queue *queue) {
+/* Returns MEMORY_FITS, or the reason why the whole transaction must be undone. */
+static memory_check run_commands(const call *exec, transaction_memory *memory, const command_queue *queue) {
     size_t offset = 0;
     call queued;
     for (size_t start = 0; command_queue_next(queue, exec, &offset, &queued); start = offset) {
-        room_verdict verdict = transaction_room_check(room, &queued);
-        if (verdict == ROOM_NEEDS_FORECAST) verdict = judge_rest(exec, room, queue, start);
-        if (verdict != ROOM_ENOUGH && room->is_undoable) return verdict;
+        memory_check result = transaction_memory_check(memory, &queued);
+        if (result == MEMORY_NEEDS_ESTIMATE) result = check_rest_by_estimate(exec, memory, queue, start);
+        if (result != MEMORY_FITS && memory->is_undoable) return result;
 
         /* An earlier command may have been REPLICAOF, AUTH or ACL SETUSER. */
         const char *refusal = dispatcher_denial(&queued);
         if (!refusal) refusal = dispatcher_refusal(&queued);
-        if (!refusal && verdict != ROOM_ENOUGH) refusal = OOM_ERROR;
+        if (!refusal && result != MEMORY_FITS) refusal = OOM_ERROR;
         if (refusal)
             reply_error(exec->reply, "%s", refusal);
         else
             dispatcher_run(&queued);
     }
-    return room->is_undoable ? transaction_room_commit(room, 0) : ROOM_ENOUGH;
+    return memory->is_undoable ? transaction_memory_commit(memory, 0) : MEMORY_FITS;
 }
 
-static void run_queue(call *exec, transaction_room *room) {
+static void run_queue(call *exec, transaction_memory *memory) {
     session *session = exec->session;
     int database = session->database; /* the only state of a session that an undoable command changes */
     size_t mark = reply_mark(exec->reply);
@@ -113,15 +115,15 @@ static void run_queue(call *exec, transaction_room *room) {
     session->transaction.queue = command_queue_make(queue.commands.meter);
     transaction_reset(exec->dispatcher, session);
 
-    transaction_room_begin(room);
+    transaction_memory_begin(memory);
     exec->store->arguments = &queue.arguments;
-    room_verdict verdict = run_commands(exec, room, &queue);
+    memory_check result = run_commands(exec, memory, &queue);
     exec->store->arguments = NULL;
-    transaction_room_end(room);
-    if (verdict != ROOM_ENOUGH) {
+    transaction_memory_end(memory);
+    if (result != MEMORY_FITS) {
         session->database = database;
         reply_truncate(exec->reply, mark);
-        transaction_room_reply(room, verdict, exec->reply);
+        transaction_memory_reply(memory, result, exec->reply);
     }
     command_queue_clear(&queue);
 }
@@ -132,16 +134,16 @@ static void exec(call *call) {
         reply_error(call->reply, "ERR EXEC without MULTI");
         return;
     }
-    transaction_room room = {.store = call->store};
-    const char *refusal = transaction->is_refused || transaction->is_spoiled ? NULL : refusal_to_queue(call, &room);
+    transaction_memory memory = {.store = call->store};
+    const char *refusal = transaction->is_refused || transaction->is_spoiled ? NULL : recheck_queue(call, &memory);
     if (transaction->is_refused)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
     else if (refusal)
         reply_error(call->reply, "EXECABORT Transaction discarded because of: %s", refusal);
-    else if (is_spoiled(call->dispatcher, transaction))
+    else if (has_watched_key_changed(call->dispatcher, transaction))
         reply_null_array(call->reply);
     else
-        run_queue(call, &room);
+        run_queue(call, &memory);
     transaction_reset(call->dispatcher, call->session);
 }
 

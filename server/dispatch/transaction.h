@@ -11,5 +11,5 @@ void transaction_queue(call *call);
 /* Drops the session's transaction and its watches, with their memory. */
 void transaction_reset(dispatcher *dispatcher, session *session);
 
-/* The dispatcher's observer, which spoils the transactions that watch a changed key. */
-void transaction_notice(observer *watcher, const record *notice);
+/* The store calls this for each change. It makes the transactions that watch the changed key fail at EXEC. */
+void transaction_on_change(observer *watcher, const record *notice);

@@ -6,7 +6,8 @@
  *
  *     00nnnnnn   n + 1 zeros        01nnnnnn nnnnnnnn   n + 1 zeros        1vvvvvnn   n + 1 times the value v + 1
  *
- * Any string may claim to be one. What returns false here has found that the runs do not add up. */
+ * Any string may have the header. Functions that return false have found it corrupt:
+ * its runs do not add up to the number of registers. */
 #pragma once
 
 #include "common/containers/buffer.h"
@@ -22,11 +23,11 @@ enum {
 
 #define EMPTY_SKETCH SLICE("HYLL\1\0\0\0\0\0\0\0\0\0\0\0\x7f\xff")
 
-/* Whether it has the header, and the right length if it is dense. The other functions rely on that. */
+/* Whether the string has the header and, if dense, the right length. The other functions assume so. */
 bool is_sketch(slice string);
 bool sketch_is_dense(slice sketch);
 
-/* What an element says: that this register is at least so high. */
+/* The hash of an element: register `index` must be at least `value`. */
 typedef struct observation {
     size_t index;
     uint8_t value;
@@ -48,19 +49,19 @@ typedef struct sketch_patch {
     char bytes[2];
 } sketch_patch;
 
-/* What the observation changes in a dense sketch. Its length is 0 if nothing. */
+/* The bytes that the observation changes in a dense sketch. The length is 0 if there are none. */
 sketch_patch sketch_dense_patch(slice sketch, observation observation);
 
-/* The start of a run: its place in the string, and its first register. */
+/* The start of a run: its offset in the string, and its first register. */
 typedef struct run_position {
     size_t offset, index;
 } run_position;
 
-/* A copy of a sketch that is being changed. Starts zeroed, but for its bytes. */
+/* A copy of a sketch that is being changed. Zero it, and fill `bytes`. */
 typedef struct sketch_draft {
     buffer bytes;
     bool has_changed;
-    run_position resume; /* so that observations in order take one pass */
+    run_position resume; /* where the last search ended, so that sorted observations take one pass */
 } sketch_draft;
 
 bool draft_observe(sketch_draft *draft, observation observation);

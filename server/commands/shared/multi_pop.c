@@ -1,4 +1,4 @@
-#include "server/commands/multi_pop.h"
+#include "server/commands/shared/multi_pop.h"
 
 #include "server/commands/arguments.h"
 

@@ -1,4 +1,4 @@
-/* What hashes, sets and sorted sets have in common. The handlers take their key from the first argument. */
+/* Handlers shared by hashes, sets and sorted sets. The key is the first argument. */
 #pragma once
 
 #include "server/dispatch/call.h"
@@ -15,6 +15,6 @@ void members_scan(call *call, value_type type);
 /* HRANDFIELD, SRANDMEMBER and ZRANDMEMBER. */
 void members_random(call *call, value_type type);
 
-/* Visits `count` different members, chosen at random, in time proportional to `count`. There must be as many, and
- * `visit` must not change them. */
+/* Visits `count` distinct random members, in time proportional to `count`. The collection must have that many, and
+ * `visit` must not change it. */
 void members_sample(call *call, const entry *collection, size_t count, member_visitor *visit, void *context);

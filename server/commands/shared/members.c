@@ -1,7 +1,7 @@
-#include "server/commands/members.h"
+#include "server/commands/shared/members.h"
 
 #include "server/commands/arguments.h"
-#include "server/commands/scan.h"
+#include "server/commands/shared/scan.h"
 #include "server/store/dictionary.h"
 
 /* A negative count may repeat members, so the size of the collection does not bound the work. */
@@ -28,7 +28,7 @@ typedef struct member_scan {
     value_type type;
 } member_scan;
 
-/* Here a score is a string, in RESP3 too. */
+/* In a scan's reply a score is a string, even in RESP3. */
 static void offer_member(void *context, const member *member) {
     member_scan *each = context;
     if (!scan_selects(&each->scan, member->name)) return;
@@ -50,7 +50,7 @@ void members_scan(call *call, value_type type) {
     scan_end(&each.scan);
 }
 
-/* Takes each member with the chance that it has of being among those that are still wanted. */
+/* Selection sampling: takes each member with probability (still wanted) / (still unvisited). */
 static void sample_by_walking(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
     walker walker;
     member each;
@@ -76,7 +76,10 @@ static void sample_by_drawing(call *call, const entry *collection, size_t count,
 
 void members_sample(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
     bool is_few = count < collection_count(collection) / STEPS_PER_DRAW;
-    (is_few ? sample_by_drawing : sample_by_walking)(call, collection, count, visit, context);
+    if (is_few)
+        sample_by_drawing(call, collection, count, visit, context);
+    else
+        sample_by_walking(call, collection, count, visit, context);
 }
 
 typedef struct draw {

@@ -1,4 +1,4 @@
-/* COMMAND and the reference page: the dispatcher's rows, described to clients and to people. */
+/* The COMMAND command and docs/commands.md, both generated from the registered rows. */
 #include <ctype.h>
 
 #include "common/glob.h"
@@ -43,7 +43,7 @@ static void reply_command_flags(reply *reply, const known_command *known) {
         if (flags[i].applies) reply_status(reply, slice_of(flags[i].name));
 }
 
-/* One step of a key specification. Its `field_count` named integers follow. */
+/* Begins "begin_search" or "find_keys" in a key specification. The caller adds `field_count` named integers. */
 static void reply_step(reply *reply, const char *step, const char *type, size_t field_count) {
     reply_text(reply, step);
     reply_map(reply, 2);
@@ -54,7 +54,8 @@ static void reply_step(reply *reply, const char *step, const char *type, size_t 
 
 static void reply_key_flags(reply *reply, unsigned flags) { reply_bit_names(reply, flags, key_flag_names); }
 
-/* A key specification, up to the three fields that say how its keys are found. They cannot be without a position. */
+/* Begins a key specification. The caller adds the three fields of "find_keys", unless `position` is 0, which means that
+ * the keys cannot be found from the arguments. */
 static void reply_specification(reply *reply, unsigned flags, int position, const char *type) {
     reply_map(reply, 3);
     reply_text(reply, "flags");
@@ -121,7 +122,7 @@ static void reply_docs(reply *reply, const known_command *known) {
     for (size_t i = 0; i < known->subcommand_count; i++) reply_docs(reply, &known->subcommands[i]);
 }
 
-/* By a name such as "get" or "config|get". */
+/* Finds a command by a name such as "get" or "config|get". */
 static const known_command *find_by_name(dispatcher *dispatcher, slice name) {
     const char *bar = memchr(name.data, '|', name.length);
     slice words[2] = {name};
@@ -133,7 +134,7 @@ static const known_command *find_by_name(dispatcher *dispatcher, slice name) {
     return known && (!bar || known->parent) ? known : NULL;
 }
 
-/* Describes each command that is not disabled, if there is a way to, and returns their number. */
+/* Counts the enabled commands, and calls `describe` for each unless it is NULL. */
 static size_t describe_all(call *call, void (*describe)(reply *reply, const known_command *known)) {
     size_t count = 0;
     for (size_t i = 0; i < call->dispatcher->command_count; i++) {
@@ -280,7 +281,7 @@ static const command rows[] = {
     {0},
 };
 
-const command_family catalogue_commands = {GROUP_SERVER, rows};
+const command_family introspection_commands = {GROUP_SERVER, rows};
 
 static void print_row(const known_command *known, buffer *text) {
     if (known->row->run) {

@@ -1,6 +1,7 @@
-/* The arguments and the reply of SCAN, and of the scans of a collection.
+/* The arguments and the reply of SCAN, HSCAN, SSCAN and ZSCAN.
  *
- * After the arguments, visit buckets while scan_goes_on, writing a reply for each item that scan_selects. */
+ * Call scan_begin and scan_read_options. Then visit buckets while scan_goes_on is true, write a reply for each item
+ * that scan_selects accepts, and call scan_end. */
 #pragma once
 
 #include "server/dispatch/call.h"
@@ -18,7 +19,7 @@ typedef struct scan {
 /* Reads the cursor at `position`. */
 bool scan_begin(scan *scan, call *call, size_t position);
 
-/* Reads the options from `position` on. TYPE is one only where there is no key before the cursor. */
+/* Reads the options from `position` on. TYPE is accepted only by SCAN, which has no key before its cursor. */
 bool scan_read_options(scan *scan, size_t position);
 
 bool scan_selects(scan *scan, slice name);

@@ -1,4 +1,4 @@
-#include "server/commands/sketch.h"
+#include "server/commands/shared/sketch.h"
 
 #include <endian.h>
 #include <math.h>
@@ -7,7 +7,8 @@ enum { ENCODING_AT = 4, DENSE = 0, SPARSE = 1 };
 enum { INDEX_BITS = 14, RANK_BITS = 64 - INDEX_BITS, REGISTER_BITS = 6, REGISTER_MASK = (1 << REGISTER_BITS) - 1 };
 enum { LONG_ZEROS = 0x40, VALUES = 0x80, SHORT_ZEROS_LIMIT = 64, VALUES_LIMIT = 4, SPARSE_VALUE_LIMIT = 32 };
 
-/* How many times a change looks for neighbouring runs to join. With this, equal histories give Redis's very bytes. */
+/* How many times a change looks for neighbouring runs to join. With this number, the same commands give the same bytes
+ * as in Redis. */
 enum { JOIN_STEPS = 5 };
 
 bool is_sketch(slice string) {
@@ -128,7 +129,8 @@ static double tau(double x) {
 }
 
 int64_t registers_estimate(const registers *registers) {
-    /* Neighbours are often equal, and would wait for each other at one counter. */
+    /* Several histograms are filled in turn: neighbouring registers are often equal, and increments of one counter
+     * cannot overlap in the CPU. */
     enum { LANES = 4 };
     unsigned lanes[LANES][REGISTER_MASK + 1] = {0}, counts[REGISTER_MASK + 1] = {0};
     for (size_t i = 0; i < SKETCH_REGISTERS; i++) lanes[i % LANES][registers->values[i]]++;

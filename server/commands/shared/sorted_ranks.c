@@ -1,4 +1,4 @@
-#include "server/commands/sorted_ranks.h"
+#include "server/commands/shared/sorted_ranks.h"
 
 void reply_ranks(reply *reply, score_layout layout, const entry *set, index_span span, bool is_backwards) {
     walker walker;
@@ -8,7 +8,7 @@ void reply_ranks(reply *reply, score_layout layout, const entry *set, index_span
     for (; span.count && walker_next(&walker, &each); span.count--) reply_scored(reply, layout, each.name, each.score);
 }
 
-/* A set that goes as a whole is not taken apart first, so that a large one is freed off the loop. */
+/* If all members go, the key is deleted instead, so that a large set is freed in the background. */
 void remove_ranks(key_ref *key, index_span span) {
     if (span.count && span.count == collection_count(key->entry)) {
         store_announce(key);

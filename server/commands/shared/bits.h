@@ -10,7 +10,7 @@ static inline uint8_t byte_at(slice string, size_t index) {
     return index < string.length ? (uint8_t)string.data[index] : 0;
 }
 
-/* Reads a position that is counted in units of so many bits, and that a string can reach. */
+/* Parses an offset in units of `unit_bits`, and gives it in bits. It fails beyond the largest possible string. */
 static inline bool parse_bit_offset(slice text, int unit_bits, size_t *offset) {
     int64_t units;
     return parse_integer(text, &units) && !__builtin_mul_overflow(units, unit_bits, offset) &&

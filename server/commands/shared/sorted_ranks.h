@@ -4,12 +4,12 @@
 
 #include "server/commands/arguments.h"
 
-/* A sorted set holds no negative zero. Adding zero changes only that. */
+/* A sorted set never stores -0. Adding 0.0 turns -0 into 0, and changes no other score. */
 static inline bool put_score(key_ref *key, slice name, double score) {
     return store_put_member(key, TYPE_SORTED_SET, &(member){.name = name, .score = score + 0.0});
 }
 
-/* The key goes with its last member. */
+/* Removes the members at these ranks, and deletes the key if none is left. */
 void remove_ranks(key_ref *key, index_span span);
 
 typedef enum score_layout { WITHOUT_SCORES, SCORES_INLINE, SCORES_IN_PAIRS } score_layout;
@@ -34,5 +34,5 @@ static inline void walk_ranks(walker *walker, const entry *set, index_span span,
     walker_start(walker, set, is_backwards ? span.first + span.count - 1 : span.first, is_backwards);
 }
 
-/* A whole array. */
+/* Replies with an array of the members at these ranks. */
 void reply_ranks(reply *reply, score_layout layout, const entry *set, index_span span, bool is_backwards);

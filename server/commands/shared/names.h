@@ -1,4 +1,4 @@
-/* Copies of members' names, for a command that changes a collection which they may have come from. */
+/* A list of copied member names, for a command that changes the collection they may have come from. */
 #pragma once
 
 #include "common/containers/buffer.h"
@@ -15,7 +15,7 @@ static inline void names_add(names *names, slice name) {
     names->count++;
 }
 
-/* Goes through them once, in the order in which they were added. */
+/* Returns the names one by one, in the order in which they were added. There is only one pass. */
 static inline bool names_next(names *names, slice *name) {
     if (names->read_bytes == names->bytes.length) return false;
     uint32_t length;
@@ -25,5 +25,5 @@ static inline bool names_next(names *names, slice *name) {
     return true;
 }
 
-/* About what a name takes in a list or a set, with its share of what the allocator rounds up. */
+/* An estimate of the bytes that a name takes in a list or a set, including the allocator's rounding. */
 static inline size_t name_stored_bytes(slice name) { return name.length + name.length / 4 + 4; }

@@ -1,4 +1,4 @@
-#include "server/commands/scan.h"
+#include "server/commands/shared/scan.h"
 
 #include <ctype.h>
 #include <errno.h>
