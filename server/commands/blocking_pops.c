@@ -61,12 +61,13 @@ static void bzpopmax(call *call) { pop_one(call, TYPE_SORTED_SET, true); }
 static void pop_many(call *call, value_type type, const char *first_end, const char *last_end) {
     key_ref key;
     multi_pop pop;
-    if (call_multi_pop(call, 2, first_end, last_end, &pop) &&
-        find_or_wait(call, (wanted_keys){type, pop.keys, pop.key_count}, call->args[1], reply_null_array, &key))
-        if (type == TYPE_LIST)
-            list_pop_many(call, &key, pop.is_from_last, pop.count);
-        else
-            sorted_pop_many(call, &key, pop.is_from_last, pop.count);
+    if (!call_multi_pop(call, 2, first_end, last_end, &pop)) return;
+    if (!find_or_wait(call, (wanted_keys){type, pop.keys, pop.key_count}, call->args[1], reply_null_array, &key))
+        return;
+    if (type == TYPE_LIST)
+        list_pop_many(call, &key, pop.is_from_last, pop.count);
+    else
+        sorted_pop_many(call, &key, pop.is_from_last, pop.count);
 }
 
 static void blmpop(call *call) { pop_many(call, TYPE_LIST, "left", "right"); }

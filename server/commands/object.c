@@ -2,9 +2,6 @@
 #include "server/commands/data.h"
 #include "server/store/eviction/usage.h"
 
-/* Redis calls a string of up to this length embedded. */
-enum { EMBEDDED_BYTES = 44 };
-
 #define POLICY_NOTE                                                                                                    \
     "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
 
@@ -15,16 +12,10 @@ static const entry *find(call *call) {
     return found;
 }
 
-static const char *string_encoding(slice string) {
-    int64_t integer;
-    return parse_integer(string, &integer) ? "int" : string.length <= EMBEDDED_BYTES ? "embstr" : "raw";
-}
-
 static void encoding(call *call) {
     const entry *found = find(call);
     if (!found) return;
-    reply_text(call->reply,
-               found->type == TYPE_STRING ? string_encoding(entry_string(found)) : collection_encoding(found));
+    reply_text(call->reply, operations_of(found->type)->encoding(found));
 }
 
 static void refcount(call *call) {

@@ -14,10 +14,9 @@ unsigned category_named(slice name);
 
 /* What the commands of a group have in common. */
 typedef struct command_group_info {
-    const char *name;  /* as COMMAND DOCS gives it */
-    unsigned category; /* or 0 */
-    bool has_type;     /* its commands update only keys of `type` */
-    value_type type;
+    const char *name;            /* as COMMAND DOCS gives it */
+    unsigned category;           /* or 0 */
+    const type_operations *type; /* of the keys that its commands update; NULL if they take any */
 } command_group_info;
 
 extern const command_group_info command_groups[];
