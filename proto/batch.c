@@ -4,6 +4,7 @@
 
 #include "common/invariant.h"
 
+/* Set in a record's kind if its key is that of the record before, and is left out. */
 enum { SAME_KEY = 128 };
 
 const char TOO_NEW[] = "it holds something that only a newer release knows";
@@ -14,6 +15,7 @@ const char TOO_NEW[] = "it holds something that only a newer release knows";
 
 typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE, A_SCORE } number_use;
 
+/* Which fields each kind of record has on the wire. */
 static const struct shape {
     bool key, member, value;
     number_use number;
@@ -291,11 +293,11 @@ static const char *check_usage(const Wire__Batch *message) {
     size_t keys = message->usage_ms ? count_usages(message->kinds.data, message->kinds.len) : 0;
     if (message->n_idle_times != keys || message->frequencies.len != keys ||
         (message->n_ages && message->n_ages != keys) || (message->n_later_uses && message->n_later_uses != keys))
-        return "a batch tells the usage of more or fewer keys than it has";
+        return "a batch has usage data for more or fewer keys than it holds";
     bool is_sound = message->usage_ms >= 0 && message->usage_ms < USAGE_LIMIT_MS && message->usage_tick <= UINT16_MAX &&
                     message->usage_sequence < USAGE_SEQUENCE_LIMIT;
     for (size_t i = 0; i < message->n_later_uses; i++) is_sound &= message->later_uses[i] <= message->usage_sequence;
-    return is_sound ? NULL : "a batch tells a usage that is out of range";
+    return is_sound ? NULL : "a batch has usage data that is out of range";
 }
 
 /* After this, reading cannot run off the end of a column. */
@@ -306,7 +308,7 @@ static const char *check_columns(const Wire__Batch *message) {
     for (size_t i = 0; i < message->kinds.len; i++) {
         unsigned head = message->kinds.data[i], kind = head & ~SAME_KEY;
         if (kind >= RECORD_KIND_COUNT) return TOO_NEW;
-        if (head & SAME_KEY && !has_key) return "a record repeats a key that has not come";
+        if (head & SAME_KEY && !has_key) return "a record repeats the previous key, but there is none";
         const struct shape *shape = &shapes[kind];
         has_key |= shape->key;
         lengths += (size_t)(shape->key && !(head & SAME_KEY)) + shape->member + shape->value;
@@ -336,7 +338,7 @@ const char *batch_check(const Wire__Batch *message, int database_count) {
         if (!is_in_range(shapes[record.kind].number, record.number, database_count) || record.count < 0)
             return "a record holds a number that is out of range";
         if (record.kind == RECORD_SCRIPT_PUT && record.key.length != SHA_TEXT_BYTES)
-            return "a script's name is no SHA-1";
+            return "a script's name is not a SHA-1";
         if (record.kind == RECORD_CREATE && record.count >= TYPE_COUNT) return TOO_NEW;
         if (record.kind == RECORD_CREATE && record.count == TYPE_STRING)
             return "a record creates a string as a collection";

@@ -1,4 +1,6 @@
-/* Records in columns: collecting them, framing them, and reading them back. */
+/* A batch is a list of records, stored in columns: kinds, events, string lengths, numbers and string bytes. This
+ * collects records into one, cuts it into frames for the wire, and reads them back. A *chunk* is a batch of a
+ * snapshot. */
 #pragma once
 
 #include "common/containers/segments.h"
@@ -9,21 +11,21 @@
  * in a blob; so a frame has at most one such value, at the very end of its data. */
 enum { FRAME_TARGET_BYTES = MIB };
 
-/* A place in a batch, in items of each column. */
+/* A position in a batch, as a count of the items in each column. */
 typedef struct batch_mark {
     size_t records, lengths, numbers, data, shared;
 } batch_mark;
 
-/* How a key of a snapshot was used, and the sender's clocks that this is relative to. replication.proto has the units.
- */
+/* The LRU and LFU state of a key in a chunk. replication.proto has the units. */
 typedef struct key_usage {
     uint32_t idle_time, age;
     uint8_t frequency;
     uint64_t later_uses;
 } key_usage;
 
+/* The sender's clocks when it made a chunk. Each key_usage is relative to these. */
 typedef struct usage_reading {
-    int64_t ms; /* 0 if the batch tells nothing of use */
+    int64_t ms; /* 0 if the batch carries no usage */
     uint16_t tick;
     uint64_t sequence;
     bool has_ages, has_later_uses;
@@ -58,7 +60,7 @@ static inline size_t batch_bytes(const batch *batch) {
            batch->shared.bytes;
 }
 
-/* Copies the record in, but for a value that it can share. */
+/* Copies the record into the batch. A large value that lies in a blob is shared instead. */
 void batch_append(batch *batch, const record *record);
 
 /* If the batch has a usage reading, this must be called once for each Put and Create, in their order. */
@@ -101,7 +103,7 @@ usage_reading batch_usage_reading(const batch_reader *reader);
 /* For the next Put or Create, in a batch that has a usage reading. It does not depend on how far batch_next has got. */
 key_usage batch_next_usage(batch_reader *reader);
 
-/* The problem with anything that is not damaged, but unknown to this release. Callers compare its address. */
+/* What a check returns for input that is not damaged, but comes from a newer release. Callers compare its address. */
 extern const char TOO_NEW[];
 
 /* Returns NULL if every record of a received message is well-formed, or else what is wrong. */

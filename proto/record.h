@@ -14,7 +14,8 @@
 /* A script is named by its SHA-1, in hex. */
 enum { SHA_TEXT_BYTES = 40 };
 
-/* The numbers are on the wire: add at the end. Each kind takes its strings, then its numbers, in the order given. */
+/* The numbers are on the wire: add at the end, with a row in `shapes` in batch.c. Each kind takes its strings, then its
+ * numbers, in the order given. The kinds after RECORD_CREATE, and RECORD_SPLICE, are applied by the key's type. */
 typedef enum record_kind {
     RECORD_SELECT,        /* number: the database of the records that follow. It never leaves the batch's reader. */
     RECORD_PUT,           /* key, value; number: the deadline */
@@ -30,7 +31,7 @@ typedef enum record_kind {
     RECORD_SCRIPT_DROP,   /* key */
     RECORD_SCRIPT_FLUSH,  /* nothing */
     RECORD_NOTICE,        /* key; nothing changed, but there is an event to announce */
-    RECORD_CREATE,        /* key; number: the deadline; count: the type. It is a Put of an empty collection. */
+    RECORD_CREATE,        /* key; number: the deadline; count: the type. It is a Put of an empty value. */
     RECORD_PUT_FIELD,     /* key, member, value */
     RECORD_PUT_MEMBER,    /* key, member */
     RECORD_PUT_SCORE,     /* key, member; number: the bits of the score */
@@ -47,7 +48,7 @@ typedef struct record {
     int database;
     slice key, member, value;
     int64_t number, count;
-    struct blob *blob; /* that the value lies in, or NULL */
+    struct blob *blob; /* the blob that holds `value`, or NULL */
 } record;
 
 static inline int64_t number_of_score(double score) {

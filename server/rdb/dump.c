@@ -53,34 +53,33 @@ static bool payload_open(payload *payload, const call *call) {
 }
 
 /* Once all parts have been read. */
-static bool payload_is_sound(const payload *payload) {
+static bool payload_is_valid(const payload *payload) {
     return !payload->input.fault && payload->input.offset == payload->input.size_bytes;
 }
 
-typedef struct forecast {
+typedef struct estimate {
     store *store;
     size_t bytes;
-    bool is_hopeless;
-} forecast;
+    bool cannot_fit;
+} estimate;
 
 static bool has_room_to_inflate(void *context, size_t bytes) {
-    forecast *forecast = context;
-    forecast->is_hopeless =
-        bytes > FREELY_INFLATED_BYTES && !eviction_can_fit(forecast->store, forecast->bytes + bytes);
-    return !forecast->is_hopeless;
+    estimate *estimate = context;
+    estimate->cannot_fit = bytes > FREELY_INFLATED_BYTES && !eviction_can_fit(estimate->store, estimate->bytes + bytes);
+    return !estimate->cannot_fit;
 }
 
-/* A payload can stand for far more than its size, so this reads it through. A damaged one needs no room. */
+/* A payload can expand to far more than its size, so this reads all of it. A damaged one needs no room. */
 static size_t restore_growth_bytes(const call *call) {
     payload payload;
     if (!payload_open(&payload, call)) return 0;
-    forecast forecast = {call->store, rdb_string_footprint(call->args[1])};
+    estimate estimate = {call->store, rdb_string_footprint(call->args[1])};
     payload.input.may_inflate = has_room_to_inflate;
-    payload.input.context = &forecast;
-    while (rdb_value_next(&payload.value)) forecast.bytes += rdb_value_part_bytes(&payload.value);
+    payload.input.context = &estimate;
+    while (rdb_value_next(&payload.value)) estimate.bytes += rdb_value_part_bytes(&payload.value);
     rdb_value_free(&payload.value);
-    if (forecast.is_hopeless) return (size_t)call->store->host.options->maxmemory_bytes + 1;
-    return payload_is_sound(&payload) && !payload.unsupported ? forecast.bytes : 0;
+    if (estimate.cannot_fit) return (size_t)call->store->host.options->maxmemory_bytes + 1;
+    return payload_is_valid(&payload) && !payload.unsupported ? estimate.bytes : 0;
 }
 
 static bool restore_is_declined(const call *call) {
@@ -96,10 +95,10 @@ typedef struct restore_options {
     int64_t deadline_ms;
 } restore_options;
 
-static bool read_bounded(call *call, slice text, int64_t most, const char *complaint, int64_t *value) {
+static bool read_bounded(call *call, slice text, int64_t most, const char *error, int64_t *value) {
     if (!call_integer(call, text, value)) return false;
     if (*value >= 0 && *value <= most) return true;
-    reply_error(call->reply, "ERR Invalid %s", complaint);
+    reply_error(call->reply, "ERR Invalid %s", error);
     return false;
 }
 
@@ -146,7 +145,7 @@ static bool unpack(call *call, key_ref *draft, int64_t deadline_ms) {
     rdb_value_free(&payload.value);
     if (payload.unsupported)
         reply_error(call->reply, "ERR Bad data format: it is %s, which Lapse does not support", payload.unsupported);
-    else if (!payload_is_sound(&payload) || !draft->entry)
+    else if (!payload_is_valid(&payload) || !draft->entry)
         reply_error(call->reply, "ERR Bad data format");
     else
         return true;

@@ -32,12 +32,12 @@ typedef enum opcode {
 #define SAVE_AGAIN "run SAVE there, and import the new file"
 
 /* What the items in front of a key say about it. */
-typedef struct key_notes {
+typedef struct key_attributes {
     int64_t deadline_ms;
     past_usage usage;
-} key_notes;
+} key_attributes;
 
-static const key_notes no_notes = {NEVER, {USAGE_UNKNOWN, USAGE_UNKNOWN}};
+static const key_attributes no_attributes = {NEVER, {USAGE_UNKNOWN, USAGE_UNKNOWN}};
 
 struct importer {
     store *store;
@@ -50,7 +50,7 @@ struct importer {
     int database;
     uint64_t item_offset;
 
-    key_notes notes;
+    key_attributes attributes;
     bool is_in_value, has_parts;
     key_ref ref; /* of the key whose value is being read */
     buffer key, scratch;
@@ -85,7 +85,8 @@ static void stop_at_fault(importer *importer) {
 static importer *create(store *store, const char *name, rdb_input input) {
     importer *created = memory_allocate(NULL, sizeof *created);
     meter *meter = &store->host.account->links;
-    *created = (importer){store, .input = input, .notes = no_notes, .key.meter = meter, .scratch.meter = meter};
+    *created =
+        (importer){store, .input = input, .attributes = no_attributes, .key.meter = meter, .scratch.meter = meter};
     created->value = rdb_value_reader(&created->input, meter);
     buffer_print(&created->problem, "Cannot import %s", name);
     return created;
@@ -187,7 +188,7 @@ static void refuse_module(importer *importer) {
 
 static void note_deadline(importer *importer, size_t bytes, int64_t unit_ms) {
     int64_t unix_ms = rdb_read_signed(&importer->input, bytes) * unit_ms;
-    importer->notes.deadline_ms = moment_from_unix_ms(importer->store->now, unix_ms);
+    importer->attributes.deadline_ms = moment_from_unix_ms(importer->store->now, unix_ms);
 }
 
 static void begin_key(importer *importer, uint8_t kind) {
@@ -218,8 +219,10 @@ static void read_item(importer *importer) {
     case OP_DATABASE: select_database(importer); break;
     case OP_DEADLINE_SECONDS: note_deadline(importer, 4, 1000); break;
     case OP_DEADLINE_MS: note_deadline(importer, 8, 1); break;
-    case OP_IDLE_SECONDS: importer->notes.usage.idle_seconds = (int64_t)(rdb_read_length(input) & INT64_MAX); break;
-    case OP_FREQUENCY: importer->notes.usage.frequency = rdb_read_byte(input); break;
+    case OP_IDLE_SECONDS:
+        importer->attributes.usage.idle_seconds = (int64_t)(rdb_read_length(input) & INT64_MAX);
+        break;
+    case OP_FREQUENCY: importer->attributes.usage.frequency = rdb_read_byte(input); break;
     case OP_TABLE_SIZES: skip_lengths(input, 2); break;
     case OP_SLOT_SIZES: skip_lengths(input, 3); break;
     case OP_AUXILIARY:
@@ -241,7 +244,7 @@ static void read_item(importer *importer) {
 
 static void end_key(importer *importer) {
     if (importer->ref.entry) {
-        usage_adopt(importer->store, importer->ref.entry, importer->notes.usage);
+        usage_adopt(importer->store, importer->ref.entry, importer->attributes.usage);
         importer->progress.keys++;
     } else if (importer->has_parts) {
         importer->progress.dead_keys++;
@@ -249,10 +252,10 @@ static void end_key(importer *importer) {
         importer->progress.empty_keys++;
     }
     importer->is_in_value = false;
-    importer->notes = no_notes;
+    importer->attributes = no_attributes;
 }
 
-/* A key that dies while it is being filled is deleted, if expiry has not done that, and the rest is passed over. */
+/* A key that dies while it is being filled is deleted, if expiry has not done that, and the rest is skipped. */
 static void read_part(importer *importer) {
     store *store = importer->store;
     if (!rdb_value_next(&importer->value)) {
@@ -260,8 +263,8 @@ static void read_part(importer *importer) {
         return;
     }
     importer->has_parts = true;
-    if (importer->notes.deadline_ms > store->now->ms)
-        rdb_value_put(&importer->value, &importer->ref, importer->notes.deadline_ms);
+    if (importer->attributes.deadline_ms > store->now->ms)
+        rdb_value_put(&importer->value, &importer->ref, importer->attributes.deadline_ms);
     else if (importer->ref.entry)
         store_delete(&importer->ref, DELETED_BY_EXPIRY);
 

@@ -1,7 +1,7 @@
 /* Puts the keys of an RDB file, as Redis 6 to 8 and Valkey 7 to 9 write it, into an empty store, a step at a time.
  *
  * Keys go through the change layer, with deadlines by the store's clock. Those that are dead already are skipped.
- * Whatever else cannot be taken stops the import, as does passing `maxmemory`: nothing is evicted for it.
+ * Anything else that cannot be imported stops the import, as does passing `maxmemory`: nothing is evicted for it.
  *
  * The checksum comes last. So until the import is done nobody may see the store, or change it but by expiry, and after
  * a failure its contents are to be thrown away. */

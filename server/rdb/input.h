@@ -1,6 +1,6 @@
 /* Reads the bytes, lengths and strings of the RDB format, from memory or a window on a file, and trusts none of them.
  *
- * The first fault sticks, and every read after it gives 0 or no bytes. So a caller reads a whole item, and then looks
+ * The first fault is kept, and every read after it gives 0 or no bytes. So a caller reads a whole item, and then looks
  * at `fault` once. A slice is valid until the next read. */
 #pragma once
 
@@ -23,7 +23,7 @@ typedef struct rdb_input {
     buffer file_bytes;
 } rdb_input;
 
-/* Both borrow their source. */
+/* The caller keeps the bytes alive, or the file open. */
 rdb_input rdb_input_of_bytes(slice bytes);
 rdb_input rdb_input_of_file(int file, uint64_t size_bytes, meter *meter);
 void rdb_input_free(rdb_input *input);
@@ -53,5 +53,5 @@ slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes);
 /* A key or a member, which always goes into `kept`, and so outlasts further reads. */
 slice rdb_keep_string(rdb_input *input, buffer *kept);
 
-/* Of all that has been read. */
+/* The checksum of all that has been read. */
 uint64_t rdb_checksum(rdb_input *input);

@@ -54,11 +54,11 @@ static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
     }
 }
 
-/* A write was a use on the primary, and is one here in case of a promotion. A run of records for one key counts once.
- * The records of a chunk that has `usages` are no uses. */
-static bool apply_to_key(store *store, const record *record, bool is_loading, bool begins_run, batch_reader *usages) {
+/* A write counted as a use on the primary, and counts here too, in case this node is promoted. Consecutive records for
+ * one key count once. The records of a snapshot chunk do not count: `usages` then has each key's usage. */
+static bool apply_to_key(store *store, const record *record, bool is_loading, bool is_new_key, batch_reader *usages) {
     key_ref ref = store_locate(store, record->database, record->key);
-    if (ref.entry && begins_run && !usages && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
+    if (ref.entry && is_new_key && !usages && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME)
         usage_note(store, ref.keyspace, ref.entry);
     journal_label(&store->journal, record->event);
     uncount_incomplete(&ref);
@@ -68,7 +68,7 @@ static bool apply_to_key(store *store, const record *record, bool is_loading, bo
     return fits;
 }
 
-static bool apply_record(store *store, const record *record, struct store *serving, bool begins_run,
+static bool apply_record(store *store, const record *record, struct store *serving, bool is_new_key,
                          batch_reader *usages) {
     switch (record->kind) {
     case RECORD_FLUSH: store_flush(store, record->database); break;
@@ -80,7 +80,7 @@ static bool apply_record(store *store, const record *record, struct store *servi
     case RECORD_SCRIPT_PUT: store_load_script(store, record->key, record->value, record->number); break;
     case RECORD_SCRIPT_DROP: store_drop_script(store, record->key); break;
     case RECORD_SCRIPT_FLUSH: store_flush_scripts(store); break;
-    default: return apply_to_key(store, record, serving, begins_run, usages);
+    default: return apply_to_key(store, record, serving, is_new_key, usages);
     }
     return true;
 }

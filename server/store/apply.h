@@ -5,9 +5,9 @@
 
 /* Returns false at the first record that does not fit the data, such as the Delete of a key that is not there.
  *
- * If the store is being loaded from a snapshot, `serving` is the one that clients still see, and gets the messages.
- * Then a change to a key that is not there yet is skipped, and one to a value that is not whole yet is clipped to it:
- * the snapshot will bring the rest as it is by then. */
+ * `serving` is NULL unless `store` is being loaded from a snapshot. Then it is the store that clients still see, and it
+ * gets the pub/sub messages. While loading, a change to a key that has not arrived is skipped, and a change to a partly
+ * sent value is clipped to that part: the snapshot will bring the rest with the change already in it. */
 bool store_apply(store *store, batch_reader records, struct store *serving);
 
 /* Whether some value is one that commands must not see, such as an empty list. That may be so between two records, but

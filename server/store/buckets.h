@@ -1,13 +1,13 @@
 /* The buckets of a hash table that resizes by linear hashing: one bucket at a time, each splitting off an older one.
- * They lie in small segments, so no step allocates or moves much. What a bucket is, is the owner's business, and every
- * call is told its size, a power of two. */
+ * They lie in small segments, so no step allocates or moves much. The owner defines what a bucket holds, and passes
+ * its size, a power of two, to every call. */
 #pragma once
 
 #include "common/memory.h"
 
 enum { SEGMENT_BYTES = 8 * KIB };
 
-/* Zeroed, it has none. */
+/* Zeroed, it has no buckets. */
 typedef struct buckets {
     char **segments;
     size_t count;
@@ -24,25 +24,25 @@ static inline size_t buckets_index_of(const buckets *buckets, uint64_t hash) {
     return index < buckets->count ? index : index & buckets->mask >> 1;
 }
 
-/* The bucket that the last one has split off, or is to be merged into. */
+/* The bucket from which the last one was split, and into which it would be merged. */
 static inline size_t buckets_parent_of_last(const buckets *buckets) {
     return (buckets->count - 1) & buckets->mask >> 1;
 }
 
-/* Adds a zeroed one at the end. This and the next may move the others. */
+/* Adds a zeroed bucket at the end. This and buckets_drop_last may move the other buckets. */
 void buckets_add(buckets *buckets, size_t size, meter *meter);
 
-/* Not for the only one. */
+/* At least one bucket must remain. */
 void buckets_drop_last(buckets *buckets, size_t size, meter *meter);
 
 void buckets_free(buckets *buckets, size_t size, meter *meter);
 
-/* Offers the segment that starts with this bucket, if one does, and with the first also their directory. */
+/* Defragments the segment that starts with this bucket, if one does. For bucket 0, also the array of segments. */
 void buckets_move(buckets *buckets, size_t index, size_t size, mover *mover);
 
 /* A scan starts at cursor 0, visits buckets_index_of(cursor), and moves on until the cursor is 0 again. It meets every
  * item that is present throughout, however the table resizes meanwhile, and an item twice only if the table shrank. */
 uint64_t buckets_next_cursor(const buckets *buckets, uint64_t cursor);
 
-/* Whether a scan that is under way at this cursor has been past the place of the hash. */
+/* Whether a scan that has reached this cursor has already visited the bucket of this hash. */
 bool cursor_has_passed(uint64_t cursor, uint64_t hash);

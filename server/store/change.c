@@ -13,7 +13,7 @@ void edit_record(const key_ref *ref, record *record) {
         eviction_note_written(&ref->store->eviction, ref->hash);
 }
 
-/* Returns the entry that was there. */
+/* Puts `replacement`, which may be NULL, under the key, and returns the entry that was there. */
 static entry *exchange(key_ref *ref, entry *replacement) {
     entry *old = ref->entry;
     if (old && replacement)
@@ -30,7 +30,7 @@ static void undo_install(store *store, const record *saved, void *old, bool roll
     if (rolling_back) {
         key_ref changed = store_locate(store, saved->database, saved->key);
         old = exchange(&changed, old);
-        /* Else the table would stay larger, and on a full node that would cost other keys their room. */
+        /* Undo any growth of the table too: on a full node, the extra bucket would get other keys evicted. */
         table *table = &changed.keyspace->table;
         table->has_unwanted_bucket = table->buckets.count > MAX((size_t)saved->count, 1);
         if (table->has_unwanted_bucket) keyspace_shrink(changed.keyspace);
@@ -58,7 +58,7 @@ void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms)
     edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = type});
 }
 
-/* The record goes first: when a key expires or is evicted, the place borrows the entry's own key. */
+/* The record goes first: when a key expires or is evicted, the reference borrows the entry's own key. */
 void store_delete(key_ref *ref, delete_reason reason) {
     edit_record(ref, &(record){RECORD_DELETE, (event)reason});
     edit_install(ref, NULL);

@@ -11,13 +11,14 @@
 #include "server/store/types/collection.h"
 #include "server/store/types/large_string.h"
 
-/* Replaces whatever the key held. */
+/* Replaces whatever the key held with a string. */
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms);
 
 /* Writes over the string from `offset` on, making it longer, with zeros in any gap, or creating it. */
 void store_splice_string(key_ref *ref, size_t offset, slice bytes);
 
-/* Replaces whatever the key held with an empty collection, which the same command must then put something into. */
+/* Replaces whatever the key held with an empty value of a type other than string. If the type may not be empty, the
+ * same command must then put something into it. */
 void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms);
 
 /* Sets a hash's field, a set's member or a sorted set's score, creating the key if need be. Returns whether the member
@@ -25,10 +26,11 @@ void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms)
  * put into. */
 bool store_put_member(key_ref *ref, value_type type, const member *member);
 
-/* Returns whether it was there. The key goes with its last member. */
+/* Returns whether the member was there. Removing the last one deletes the key. */
 bool store_remove_member(key_ref *ref, slice name);
 
-/* For lists, which are created and deleted likewise. The positions must exist. */
+/* For lists. The first insertion creates the key, and removing the last element deletes it. The positions must
+ * exist. */
 void store_insert_element(key_ref *ref, size_t position, slice element);
 void store_remove_elements(key_ref *ref, size_t position, size_t count);
 
@@ -43,10 +45,10 @@ typedef enum delete_reason {
 
 void store_delete(key_ref *ref, delete_reason reason);
 
-/* Moves the value and its deadline to a different place, in this database or another, replacing what that held. */
+/* Moves the value and its deadline to a different key, in this database or another, replacing what that held. */
 void store_rename(key_ref *from, key_ref *to);
 
-/* The same, but the source stays. */
+/* As store_rename, but the source stays. */
 void store_copy(const key_ref *from, key_ref *to);
 
 void store_flush(store *store, int database);
@@ -55,5 +57,5 @@ void store_swap(store *store, int database, int other);
 /* A message travels like a change: it reaches subscribers when its command commits, and replicas in order. */
 void store_publish(store *store, record_kind kind, slice channel, slice message);
 
-/* Announces the labelled event for a key that a command left as it was. */
+/* Sends the keyspace notification that journal_label has set, for a key that the command left unchanged. */
 void store_announce(const key_ref *ref);

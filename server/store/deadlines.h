@@ -2,7 +2,7 @@
  *
  * It holds no pointers to entries, so entries move freely, and it costs under two bytes a key. Only an earlier deadline
  * has to be entered. Deleting a key or extending its life leaves the bound too low, which costs one needless visit to
- * the bucket, and the visitor then sets it right. The tree has nodes only where there are bounds. */
+ * the bucket, and the visitor then corrects it. The tree has nodes only where there are bounds. */
 #pragma once
 
 #include "common/memory.h"
@@ -27,6 +27,7 @@ static inline int64_t deadlines_bound(const deadlines *index, size_t bucket) {
     return *deadlines_locate(index, bucket);
 }
 
+/* Lowers a bucket's bound to this deadline, unless it is that low already. */
 void deadlines_lower(deadlines *index, size_t bucket, int64_t deadline_ms);
 
 /* Sets the bound of a bucket whose entries have all been looked at. It must not be lower than it was. */
@@ -35,5 +36,5 @@ void deadlines_tighten(deadlines *index, size_t bucket, int64_t earliest_ms);
 /* The first bucket, from `start` on and then around from 0, whose bound is at most `limit_ms`, or NO_BUCKET. */
 size_t deadlines_find(const deadlines *index, size_t start, int64_t limit_ms);
 
-/* Offers the nodes whose first bucket this is. */
+/* Defragments the nodes whose range of buckets starts with this one. */
 void deadlines_move(deadlines *index, size_t bucket, mover *mover);

@@ -1,10 +1,10 @@
 #include "server/store/defrag.h"
 
 enum {
-    LOOK_PERIOD_MS = 250,
-    /* If a slice seems to overrun by more, the process was not running, and has no pause to make up for. */
+    CHECK_PERIOD_MS = 250,
+    /* A slice of work that overran by more than this was descheduled. That time does not lengthen the next pause. */
     LONGEST_OVERRUN_US = 500,
-    /* A pass was in vain if it emptied less than this part of the waste that it started with. */
+    /* A pass was useless if it freed less than 1/16 of the waste that it started with. */
     WORTHWHILE_PART = 16,
 };
 
@@ -53,11 +53,11 @@ static int64_t cpu_percent_for(const defrag_options *options, size_t waste_bytes
 }
 
 /* A pass never slows down as the waste falls, since most pages become empty only near its end. */
-static void look_at_waste(defrag *defrag, const defrag_options *options) {
+static void check_waste(defrag *defrag, const defrag_options *options) {
     allocator_figures figures = memory_figures();
     size_t waste_bytes = figures.active_bytes - MIN(figures.allocated_bytes, figures.active_bytes);
-    defrag->written_off_bytes = MIN(defrag->written_off_bytes, waste_bytes);
-    int64_t wanted = cpu_percent_for(options, waste_bytes - defrag->written_off_bytes, figures.allocated_bytes);
+    defrag->irreducible_bytes = MIN(defrag->irreducible_bytes, waste_bytes);
+    int64_t wanted = cpu_percent_for(options, waste_bytes - defrag->irreducible_bytes, figures.allocated_bytes);
     if (wanted && !defrag->cpu_percent) {
         defrag->first_waste_bytes = waste_bytes;
         defrag->sweep = (sweep){0};
@@ -68,8 +68,8 @@ static void look_at_waste(defrag *defrag, const defrag_options *options) {
 }
 
 static void end_pass(defrag *defrag) {
-    bool was_in_vain = defrag->mover.emptied_bytes <= defrag->first_waste_bytes / WORTHWHILE_PART;
-    defrag->written_off_bytes = was_in_vain ? defrag->first_waste_bytes : 0;
+    bool was_useless = defrag->mover.emptied_bytes <= defrag->first_waste_bytes / WORTHWHILE_PART;
+    defrag->irreducible_bytes = was_useless ? defrag->first_waste_bytes : 0;
     defrag->cpu_percent = 0;
     defrag->passes++;
 }
@@ -92,12 +92,12 @@ int64_t defrag_run(defrag *defrag, const defrag_options *options, store *store, 
         defrag->cpu_percent = 0;
         return NEVER;
     }
-    if (clock->local_ms >= defrag->look_due_ms) {
-        defrag->look_due_ms = clock->local_ms + LOOK_PERIOD_MS;
-        look_at_waste(defrag, options);
+    if (clock->local_ms >= defrag->check_due_ms) {
+        defrag->check_due_ms = clock->local_ms + CHECK_PERIOD_MS;
+        check_waste(defrag, options);
     }
     if (defrag->cpu_percent && clock->local_us >= defrag->slice_due_us) run_slice(defrag, store, clock, until_us);
     if (!defrag->cpu_percent) return NEVER;
-    /* A timer cannot make a pause as short as a large share calls for. */
+    /* Above half of the CPU, the pauses are too short for a timer, so the loop must not sleep. */
     return defrag->cpu_percent > 50 ? 0 : (defrag->slice_due_us + 999) / 1000;
 }

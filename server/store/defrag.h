@@ -1,7 +1,8 @@
-/* Defragmentation: when to sweep the data out of the allocator's half-empty pages, and how fast.
+/* Decides when to defragment, and how fast. sweep.h does the moving. *Waste* is the unused part of the allocator's
+ * pages.
  *
  * A pass starts when the waste is over both thresholds, and takes a share of the CPU that grows with the waste. Waste
- * that a pass could do nothing about is written off, and only what comes on top of it starts another. */
+ * that a pass could not reduce is ignored from then on, and only more waste on top of it starts another pass. */
 #pragma once
 
 #include "server/store/sweep.h"
@@ -16,12 +17,12 @@ typedef struct defrag_options {
 extern const option defrag_option_table[];
 extern const metric defrag_metrics[];
 
-/* Zeroed, it is at rest. */
+/* Zeroed, no pass is running. */
 typedef struct defrag {
-    int64_t look_due_ms, slice_due_us; /* on the local clock */
-    size_t written_off_bytes;
+    int64_t check_due_ms, slice_due_us; /* on the local clock */
+    size_t irreducible_bytes;
 
-    /* Of the pass. */
+    /* The running pass. */
     int64_t cpu_percent; /* 0 while there is none */
     size_t first_waste_bytes;
     sweep sweep;

@@ -1,4 +1,5 @@
-/* What the operations of change.h are made of. For the store's own files. */
+/* The steps that a change is built from: save how to undo it, make it, and write its record. Only for the files of the
+ * store and its value types. */
 #pragma once
 
 #include "server/store/change.h"
@@ -12,7 +13,7 @@ static inline record *edit_about(const key_ref *ref, record *record) {
     return record;
 }
 
-/* Writes the record of a change to the place's key, and queues its notice. */
+/* Writes the record of a change to the key, and queues its notice. */
 void edit_record(const key_ref *ref, record *record);
 
 /* The same, with the event that the running command or record has set with journal_label. */
@@ -21,10 +22,10 @@ static inline void edit_record_labelled(const key_ref *ref, record *record) {
     edit_record(ref, record);
 }
 
-/* Notes how to undo a change to the place's key, if the undo log is open. */
+/* Notes how to undo a change to the key, if the undo log is open. */
 static inline void edit_save(const key_ref *ref, undo_function *undo, record *saved) {
     if (edit_is_undoable(ref)) journal_save(&ref->store->journal, undo, edit_about(ref, saved), NULL, 0);
 }
 
-/* Puts a new entry, or none, in the place. The old one is freed, or kept for undoing. */
+/* Puts a new entry, or none, under the key. The old one is freed, or kept in the undo log. */
 void edit_install(key_ref *ref, entry *replacement);

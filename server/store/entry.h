@@ -17,13 +17,13 @@ enum { TYPE_BITS = 3 };
 _Static_assert(TYPE_COUNT <= 1 << TYPE_BITS, "an entry has room for its type");
 
 typedef struct entry {
-    uint32_t used_at; /* this and the next belong to usage.c */
+    uint32_t used_at; /* only eviction/usage.c interprets this field and the next */
     uint32_t frequency : 8;
     uint32_t type : TYPE_BITS, has_deadline : 1, key_length : 7, value_length : 13;
     char body[];
 } entry;
 
-/* What every value outside its entry starts with. Its meter counts all of its memory. */
+/* The header of every value that lies outside its entry. Its meter counts all of the value's memory. */
 typedef struct large_value {
     meter meter;
     value_type type;
@@ -42,7 +42,7 @@ static inline int64_t entry_deadline_ms(const entry *entry) {
     return deadline_ms;
 }
 
-/* The deadline of a key that was dead when it was written. One of 0 would reach a replica as none at all. */
+/* The deadline given to a key that is dead as it is written. It is not 0, which on the wire means no deadline. */
 enum { ALREADY_PAST = 1 };
 
 static inline bool entry_is_dead(const entry *entry, int64_t now_ms) { return entry_deadline_ms(entry) <= now_ms; }

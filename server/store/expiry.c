@@ -23,7 +23,7 @@ static void reclaim(key_ref *dead) {
     store_delete(dead, DELETED_BY_EXPIRY);
 }
 
-/* Deletes the bucket's dead keys and sets its bound right. */
+/* Deletes the bucket's dead keys, and raises its bound to the earliest deadline that is left. */
 static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tally *totals) {
     int64_t earliest_ms = NEVER;
     for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
@@ -55,7 +55,7 @@ static size_t reclaim_in(store *store, keyspace *keyspace, size_t bucket_count) 
     return swept;
 }
 
-/* The databases take turns, so that a storm in one does not make the others late. */
+/* The databases take turns, so that mass expiry in one does not delay the others. */
 bool expiry_reclaim(store *store, size_t bucket_count) {
     deadlines *bounds = &store->occupancy.deadlines;
     for (size_t due; (due = deadlines_find(bounds, store->expiry.next_database, store->now->ms)) != NO_BUCKET;) {
@@ -92,7 +92,7 @@ static bool delete_if_dead(store *store, int database, slice key) {
     return true;
 }
 
-/* A report of a key that has gone meanwhile is neither right nor wrong. */
+/* A report of a key that has been deleted meanwhile counts as neither accepted nor rejected. */
 void expiry_check_report(store *store, int database, slice key) {
     if (store->is_paused) return;
     if (delete_if_dead(store, database, key))

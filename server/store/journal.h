@@ -1,7 +1,9 @@
-/* What becomes of a change: its record, its notice to the observers, and its undoing.
+/* The journal takes each change to three destinations: the batch of records for replicas and the log, the observers
+ * (keyspace notifications, WATCH, tracking and blocked clients), and the undo log.
  *
- * Nothing outside the store learns of a change until store_commit, which the dispatcher calls after each command, and
- * which waits for the end of a group. Records are sealed only between commits, so a replica sees a group whole. */
+ * A *group* is a transaction or a script. Nothing outside the store learns of a change until store_commit, which the
+ * dispatcher calls after each command, and which does nothing inside a group. Batches are sealed only between commits,
+ * so a replica applies a group as a whole. */
 #pragma once
 
 #include "common/clock.h"
@@ -12,14 +14,14 @@ struct store;
 
 /* Observers are told records of these kinds: RECORD_NOTICE for any change to a key, with its event if it has one (and
  * for EVENT_KEYMISS, which is no change); RECORD_FLUSH; RECORD_SWAP; and the two kinds of message.
- * They must not change the store, and may stop no observer but themselves. */
+ * They must not change the store, and may remove no observer but themselves. */
 typedef struct observer {
     list_node node;
     void (*tell)(struct observer *observer, const record *record);
 } observer;
 
 /* Called with `rolling_back` to undo one change, and without it only to free `object`, if there is one. The saved
- * record has lost its kind and its event. */
+ * record keeps neither its kind nor its event. */
 typedef void undo_function(struct store *store, const record *saved, void *object, bool rolling_back);
 
 /* The state that a rollback returns to. */
@@ -33,15 +35,15 @@ typedef struct savepoint {
 enum { SAVEPOINT_LIMIT = 2 }; /* a transaction's, and that of a script in it */
 
 typedef struct journal {
-    batch *records; /* where they go; NULL while nobody wants them */
-    event label;
+    batch *records; /* where records are appended; NULL while there is no replica or log */
+    event label;    /* see journal_label */
 
     list_node observers;
-    batch notices;
-    batch hidden; /* dead keys that could not be deleted when they were met */
+    batch notices; /* for the observers, at the next commit */
+    batch hidden;  /* dead keys that could not be deleted when they were met */
 
     int group_depth;
-    moment pinned_at;
+    moment pinned_at;  /* the time at which the outermost group began */
     uint64_t removals; /* counts the changes by which commands have taken keys or members away */
 
     struct {
@@ -54,13 +56,14 @@ typedef struct journal {
     } undo;
 } journal;
 
-/* Starts or stops telling an observer. Changes cost less while there is none. */
+/* Adds or removes an observer. Changes cost less while there is none. */
 void store_observe(struct store *store, observer *observer, bool observing);
 
+/* Outside a group: deletes the dead keys that lookups had to leave, and tells the observers of all changes so far. */
 void store_commit(struct store *store);
 
-/* While the journal is muted, no observer is told anything, and none may start or stop. Unmuting takes the list that
- * muting returned. */
+/* While the journal is muted, no observer is told anything, and none may be added or removed. Unmuting takes the list
+ * that muting returned. */
 static inline list_node journal_mute(journal *journal) {
     list_node observers = journal->observers;
     list_init(&journal->observers);
@@ -83,7 +86,7 @@ void store_roll_back(struct store *store);
  */
 size_t store_undoable_bytes(const struct store *store);
 
-/* The next change that has no event of its own (as a delete, a deadline or a rename has) is announced as this one. */
+/* Sets the event for the next change that has none of its own. A delete, a deadline and a rename have their own. */
 static inline void journal_label(journal *journal, event event) { journal->label = event; }
 
 /* The rest is for the store itself. */

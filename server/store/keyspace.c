@@ -85,7 +85,7 @@ static void count_out(keyspace *keyspace, const entry *entry) {
     keyspace->deadline_sum_ms -= entry_deadline_ms(entry);
 }
 
-/* The bucket's bound already covers the old deadline. */
+/* Only an earlier deadline has to be entered: the bucket's lower bound already covers the old one. */
 static void index_deadline(keyspace *keyspace, uint64_t hash, int64_t old_ms, int64_t new_ms) {
     if (new_ms >= old_ms) return;
     if (new_ms < keyspace->deadlines.earliest_ms)
@@ -111,10 +111,10 @@ void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash) {
     if (keyspace->link_bytes) list_remove(&use_link_of(entry)->node);
 }
 
-static void inherit_usage(const keyspace *keyspace, entry *heir, const entry *old) {
-    heir->used_at = old->used_at;
-    heir->frequency = old->frequency;
-    if (keyspace->link_bytes) use_link_of(heir)->sequence = use_link_of(old)->sequence;
+static void inherit_usage(const keyspace *keyspace, entry *replacement, const entry *old) {
+    replacement->used_at = old->used_at;
+    replacement->frequency = old->frequency;
+    if (keyspace->link_bytes) use_link_of(replacement)->sequence = use_link_of(old)->sequence;
 }
 
 void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash) {

@@ -1,7 +1,7 @@
-/* One database: its entries, their table, deadline index and account, and under `lru-exact` their order of use.
+/* One database: its entries, their hash table, deadline index and memory meters, and under `lru-exact` their LRU list.
  *
- * These functions keep those in step, and do nothing else: no records, no observers, no clock. Whatever takes an entry
- * in the table also takes its hash, and returns it if it may have moved. */
+ * These functions keep those consistent, and do nothing else: no records, no observers, no clock. A function that takes
+ * an entry in the table also takes the hash of its key, and returns the entry if it may have moved. */
 #pragma once
 
 #include "common/containers/list.h"
@@ -9,7 +9,7 @@
 #include "server/store/occupancy.h"
 #include "server/store/table.h"
 
-/* Under `lru-exact`, this lies in front of each entry. The sequence orders the lists of different databases. */
+/* Under `lru-exact`, this lies in front of each entry. The sequence numbers uses across all databases. */
 typedef struct use_link {
     list_node node;
     uint64_t sequence;
@@ -30,7 +30,7 @@ typedef struct keyspace {
     size_t link_bytes; /* 0, or the size of a use_link */
     list_node by_use;  /* least recent first */
 
-    struct use_sorter *sorter; /* while use_order.h sorts loaded entries; else NULL */
+    struct use_sorter *sorter; /* while use_order.c sorts loaded entries; else NULL */
 
     size_t expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
 } keyspace;
@@ -41,25 +41,25 @@ keyspace *keyspace_create(const hash_secret *secret, bool exact_lru, meter *pare
 /* Frees it with all of its entries. Any thread may call it, once `total` has no parent. */
 void keyspace_destroy(keyspace *keyspace);
 
-/* The guess is nearly always right, and checking it here spares a call through the table's pointer. */
+/* The first item with a matching tag is nearly always the right one. Comparing its key here saves an indirect call. */
 static inline entry *keyspace_find(const keyspace *keyspace, slice key, uint64_t hash) {
     entry *guess = table_guess(table_first_step(&keyspace->table, hash), hash);
     return !guess || slice_equals(entry_key(guess), key) ? guess : table_find(&keyspace->table, key, hash);
 }
 
-/* An entry that is in no table and on no account yet, with a payload for the caller to fill. */
+/* An entry that is in no table and on no meter yet, with a payload for the caller to fill. */
 entry *keyspace_new_entry(const keyspace *keyspace, slice key, value_type type, int64_t deadline_ms,
                           size_t value_length);
 
 /* Frees an entry that is in no table, but not its large value. */
 void keyspace_free_entry(const keyspace *keyspace, entry *entry);
 
-/* What removing the entry gives back. */
+/* The memory that deleting the entry would free, with its large value. */
 size_t keyspace_entry_bytes(const keyspace *keyspace, const entry *entry);
 
 void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash);
 
-/* The entry that leaves is the caller's. */
+/* The caller owns the entry that is taken out. */
 void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash);
 void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash);
 

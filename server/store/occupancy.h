@@ -10,7 +10,7 @@ typedef struct occupancy {
     int database_count, count;
     int *databases;      /* the first `count` include all that have keys, in no order */
     bool *is_listed;     /* by database */
-    deadlines deadlines; /* with databases in the place of buckets */
+    deadlines deadlines; /* indexed by database, not by bucket */
 } occupancy;
 
 occupancy occupancy_make(int database_count);
@@ -19,5 +19,5 @@ void occupancy_free(occupancy *occupancy);
 /* Lists the database, unless it is listed. */
 void occupancy_add(occupancy *occupancy, int database);
 
-/* The last of `databases` takes the place of this one. */
+/* Unlists the database at this index. The last of `databases` moves into the gap. */
 void occupancy_remove_at(occupancy *occupancy, int index);

@@ -21,7 +21,7 @@ static block **bucket_of_member(const entry *entry, const coming_lookup *lookup)
 }
 
 /* A prefetch that misses the TLB holds the processor up until its page is found, which in a virtual machine is slow.
- * Such searches overlap only if the prefetches lie close together. */
+ * Those page walks overlap only if the prefetch instructions are close together. */
 static void prefetch_all(const void *const *addresses, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (addresses[i]) memory_prefetch(addresses[i]);

@@ -1,5 +1,5 @@
 /* A lookup is a chain of cache misses: the bucket, the entry, and then the rest of the value, or a large collection's
- * bucket and its run. Given the lookups that are about to come, this takes them all one step at a time, so that their
+ * bucket and its block. Given the next few lookups, this advances all of them one step at a time, so that their
  * misses overlap. It changes nothing, and a wrong guess costs only time. */
 #pragma once
 

@@ -11,9 +11,9 @@ enum { LOOK_AHEAD = 2 };
 
 typedef struct database_scan {
     uint64_t cursor;
-    size_t keys_met;
+    size_t keys_scanned;
     bool is_done;
-    dictionary owed; /* a transfer for each key that goes by name: the large and the renamed */
+    dictionary pending; /* a transfer for each large or renamed key, which is sent by name */
 } database_scan;
 
 struct snapshot {
@@ -31,7 +31,7 @@ snapshot *snapshot_open(store *store) {
     snapshot *opened = memory_allocate(meter, snapshot_size(store));
     *opened = (snapshot){store, {.meter = meter}};
     for (int i = 0; i < store->database_count; i++)
-        opened->scans[i] = (database_scan){.owed = dictionary_make(sizeof(transfer), store->host.secret, meter)};
+        opened->scans[i] = (database_scan){.pending = dictionary_make(sizeof(transfer), store->host.secret, meter)};
 
     dictionary_walk walk = {0};
     for (cached_script *each; (each = dictionary_next(&store->scripts.by_sha, &walk));)
@@ -40,7 +40,7 @@ snapshot *snapshot_open(store *store) {
 }
 
 void snapshot_close(snapshot *snapshot) {
-    for (int i = 0; i < snapshot->store->database_count; i++) dictionary_clear(&snapshot->scans[i].owed);
+    for (int i = 0; i < snapshot->store->database_count; i++) dictionary_clear(&snapshot->scans[i].pending);
     buffer_free(&snapshot->scripts);
     memory_free(&snapshot->store->host.account->links, snapshot, snapshot_size(snapshot->store));
 }
@@ -68,12 +68,12 @@ static bool cut_piece(const piece_writer *writer, transfer *transfer) {
 
 static void cut_bucket(const store *store, database_scan *scan, const keyspace *keyspace, batch *chunk) {
     size_t bucket = table_bucket_of(&keyspace->table, scan->cursor);
-    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0; scan->keys_met++) {
+    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0; scan->keys_scanned++) {
         const entry *entry = table_bucket_item(&keyspace->table, bucket, i);
         const large_value *large = entry_large(entry);
         if (large && large->meter.bytes > CHUNK_BYTES) {
-            dictionary_add(&scan->owed, entry_key(entry));
-        } else if (!dictionary_find(&scan->owed, entry_key(entry))) {
+            dictionary_add(&scan->pending, entry_key(entry));
+        } else if (!dictionary_find(&scan->pending, entry_key(entry))) {
             usage_send(store, entry, chunk);
             cut_piece(&(piece_writer){chunk, keyspace->database, entry, SIZE_MAX}, &(transfer){0});
         }
@@ -96,28 +96,29 @@ static void cut_table(const store *store, database_scan *scan, const keyspace *k
     }
 }
 
-/* Gets its own share of each chunk, so that neither the scan nor these keys can hold the other up. */
-static void cut_owed(snapshot *snapshot, int database, batch *chunk) {
-    dictionary *owed = &snapshot->scans[database].owed;
+/* Keys that are sent by name get their own share of each chunk, so that neither they nor the scan starve the other. */
+static void cut_pending(snapshot *snapshot, int database, batch *chunk) {
+    dictionary *pending = &snapshot->scans[database].pending;
     size_t until_bytes = batch_bytes(chunk) + CHUNK_BYTES;
     dictionary_walk walk = {0};
-    for (transfer *next; batch_bytes(chunk) < until_bytes && (next = dictionary_next(owed, &walk)); walk.position = 0) {
-        const entry *entry = store_locate(snapshot->store, database, dictionary_name(owed, next)).entry;
+    for (transfer *next; batch_bytes(chunk) < until_bytes && (next = dictionary_next(pending, &walk));
+         walk.position = 0) {
+        const entry *entry = store_locate(snapshot->store, database, dictionary_name(pending, next)).entry;
         if (entry && !next->has_begun) usage_send(snapshot->store, entry, chunk);
         if (!entry || cut_piece(&(piece_writer){chunk, database, entry, until_bytes}, next))
-            dictionary_remove(owed, next);
+            dictionary_remove(pending, next);
     }
 }
 
-static bool is_sent(const database_scan *scan) { return scan->is_done && !dictionary_count(&scan->owed); }
+static bool is_sent(const database_scan *scan) { return scan->is_done && !dictionary_count(&scan->pending); }
 
 uint32_t snapshot_percent(const snapshot *snapshot) {
     size_t cut = 0, held = 0;
     for (int i = 0; i < snapshot->store->database_count; i++) {
         const database_scan *scan = &snapshot->scans[i];
         size_t count = snapshot->store->keyspaces[i]->table.count;
-        size_t met = scan->is_done ? count : MIN(count, scan->keys_met);
-        cut += met - MIN(met, dictionary_count(&scan->owed));
+        size_t scanned = scan->is_done ? count : MIN(count, scan->keys_scanned);
+        cut += scanned - MIN(scanned, dictionary_count(&scan->pending));
         held += count;
     }
     return (uint32_t)(100 * cut / MAX(held, 1));
@@ -130,36 +131,36 @@ bool snapshot_cut(snapshot *snapshot, batch *chunk) {
         database_scan *scan = &snapshot->scans[i];
         if (is_sent(scan)) continue;
         cut_table(snapshot->store, scan, snapshot->store->keyspaces[i], chunk);
-        if (batch_bytes(chunk) < 2 * (size_t)CHUNK_BYTES) cut_owed(snapshot, i, chunk);
+        if (batch_bytes(chunk) < 2 * (size_t)CHUNK_BYTES) cut_pending(snapshot, i, chunk);
         if (!is_sent(scan)) return true;
     }
     return snapshot->scripts.length != 0;
 }
 
-/* A record has replaced or deleted the key on the receiver too, so no more of the old value is owed. */
-static void settle(database_scan *scan, slice key) {
-    transfer *owed = dictionary_find(&scan->owed, key);
-    if (owed) dictionary_remove(&scan->owed, owed);
+/* A record has replaced or deleted the key on the receiver too, so the rest of the old value need not be sent. */
+static void cancel_transfer(database_scan *scan, slice key) {
+    transfer *pending = dictionary_find(&scan->pending, key);
+    if (pending) dictionary_remove(&scan->pending, pending);
 }
 
 /* Whatever part of the value has been sent moves to the new name on the receiver too. */
 static void follow_rename(snapshot *snapshot, const record *rename) {
     database_scan *from = &snapshot->scans[rename->database], *to = &snapshot->scans[rename->number];
-    const transfer *owed = dictionary_find(&from->owed, rename->key);
-    transfer progress = owed ? *owed : (transfer){0};
-    bool is_sent =
-        !owed && (from->is_done || cursor_has_passed(from->cursor, hash_of(snapshot->store->host.secret, rename->key)));
-    settle(from, rename->key);
-    settle(to, rename->value);
-    if (!is_sent) *(transfer *)dictionary_add(&to->owed, rename->value) = progress;
+    const transfer *pending = dictionary_find(&from->pending, rename->key);
+    transfer progress = pending ? *pending : (transfer){0};
+    bool is_sent = !pending && (from->is_done ||
+                                cursor_has_passed(from->cursor, hash_of(snapshot->store->host.secret, rename->key)));
+    cancel_transfer(from, rename->key);
+    cancel_transfer(to, rename->value);
+    if (!is_sent) *(transfer *)dictionary_add(&to->pending, rename->value) = progress;
 }
 
 /* Returns the bytes that the record adds to what is still to be sent of a partly sent value. */
 static size_t follow_change(database_scan *scan, const record *record) {
-    transfer *owed = dictionary_find(&scan->owed, record->key);
-    if (!owed || !owed->has_begun) return 0;
-    const type_operations *operations = operations_of(owed->type);
-    return operations->follow_record ? operations->follow_record(&owed->cursor, record) : 0;
+    transfer *pending = dictionary_find(&scan->pending, record->key);
+    if (!pending || !pending->has_begun) return 0;
+    const type_operations *operations = operations_of(pending->type);
+    return operations->follow_record ? operations->follow_record(&pending->cursor, record) : 0;
 }
 
 static void swap_scans(database_scan *one, database_scan *other) {
@@ -175,11 +176,11 @@ size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
         switch (record.kind) {
         case RECORD_PUT:
         case RECORD_CREATE:
-        case RECORD_DELETE: settle(scan, record.key); break;
+        case RECORD_DELETE: cancel_transfer(scan, record.key); break;
         case RECORD_RENAME: follow_rename(snapshot, &record); break;
         case RECORD_SWAP: swap_scans(scan, &snapshot->scans[record.number]); break;
         case RECORD_FLUSH:
-            dictionary_clear(&scan->owed);
+            dictionary_clear(&scan->pending);
             scan->is_done = true;
             break;
         default: added_bytes += follow_change(scan, &record);

@@ -1,11 +1,12 @@
-/* A snapshot without a fork: a scan of the tables, cut into chunks between the batches of live records.
+/* A snapshot without a fork: a scan of the tables, sent in chunks between the batches of live records.
  *
- * A chunk holds values as they are when it is cut, and the receiver applies the live records to what it has, so all
- * that has been sent stays current. What is left is not to miss a key, and the scan's cursor sees to that, except where
- * a key moves. So the snapshot follows the records too: a key that is renamed before it has been sent is sent by name,
- * and cursors travel with SWAPDB. It follows sealed records, not changes, so a rollback is nothing to it.
+ * A chunk holds values as they are when it is made, and the receiver applies the live records to what it has, so all
+ * that has been sent stays current. The scan's cursor guarantees that no key is missed, unless the key moves. So the
+ * snapshot also reads the live records: a key that is renamed before it has been sent is then sent by name, and SWAPDB
+ * swaps the two cursors. It reads only sealed records, so a rollback does not affect it.
  *
- * Dead keys are sent like any others. Their Deletes, or on a replica perhaps their extensions, are still to come. */
+ * Dead keys are sent like any others. The records that delete them, or that extend their deadlines, are still to
+ * come. */
 #pragma once
 
 #include "replication/dataset.h"

@@ -1,5 +1,5 @@
-/* A node's data: its databases and loaded scripts. This header has the reading side, which hides dead keys.
- * Changes are in change.h, and what becomes of them in journal.h. */
+/* A node's data: its databases and its script cache. This header has the lookups, which hide dead keys (those whose
+ * deadline has passed). change.h has the changes, and journal.h their records, notifications and rollback. */
 #pragma once
 
 #include "common/clock.h"
@@ -42,9 +42,9 @@ typedef struct store_host {
     uint64_t seed;
 
     void *context;
-    /* Runs the work on another thread. */
+    /* Runs `work` on a background thread. */
     void (*offload)(void *context, void (*work)(void *argument), void *argument);
-    /* A replica has hidden this dead key. */
+    /* Called on a replica that has hidden a dead key, so that the primary can be told. */
     void (*report_dead)(void *context, int database, slice key, int64_t deadline_ms);
 } store_host;
 
@@ -56,6 +56,7 @@ typedef struct store_counters {
 
 struct key_ref;
 
+/* A callback for lookups of keys. */
 typedef struct read_listener {
     void (*note)(void *context, const struct key_ref *found); /* or NULL */
     void *context;
@@ -63,8 +64,8 @@ typedef struct read_listener {
 
 typedef struct store {
     store_host host;
-    const moment *now;   /* the host's, or the one that a group of commands is pinned to */
-    bool is_paused;      /* then nothing is evicted, and dead keys are only hidden */
+    const moment *now;   /* the host's time, or the fixed time of the running transaction or script */
+    bool is_paused;      /* writes are paused: nothing is evicted, and dead keys are only hidden */
     read_listener reads; /* is told of each lookup that is not for writing, whether or not it finds the key */
     read_listener uses;  /* is told of each lookup that counts as a use of a live key */
 
@@ -74,9 +75,10 @@ typedef struct store {
     meter used; /* what `maxmemory` bounds */
     script_cache scripts;
 
-    /* The blobs that the running command's large arguments lie in, or NULL. Keys and records share those. */
+    /* The blobs that hold the running command's large arguments, or NULL. Values and records share them instead of
+     * copying. */
     const segment_list *arguments;
-    size_t argument_hint;
+    size_t argument_hint; /* where the next search of `arguments` starts */
 
     journal journal;
     expiry expiry;
@@ -89,19 +91,20 @@ typedef struct store {
 store *store_create(store_host host);
 void store_destroy(store *store);
 
-/* Whether only records change the data. */
+/* Whether the data is changed only by applying records, and never by commands, expiry or eviction. */
 static inline bool store_is_replica(const store *store) { return role_applies_records(*store->host.role); }
 
-/* Makes the keyspace this database. The one that it replaces is the caller's. */
+/* Installs the keyspace as this database. The caller owns the keyspace that was there. */
 void store_set_keyspace(store *store, int database, keyspace *keyspace);
 
-/* With an index below `occupancy.count`: each database that has keys, and perhaps some that have none. */
+/* The database at an index below `occupancy.count`. Those are all that have keys, and perhaps some that have none. */
 static inline keyspace *store_occupied(const store *store, int index) {
     return store->keyspaces[store->occupancy.databases[index]];
 }
 
-/* A key that has been looked up. Changes go through it, and keep it up to date. A change through another place for the
- * same key makes it stale. It borrows the key's bytes, which must not be the entry's own if the entry is to change. */
+/* A key reference: the result of a lookup. Changes are made through it, and keep it up to date. A change through
+ * another reference to the same key makes it stale. It borrows the bytes of `key`, which must not lie in the entry if
+ * the entry is to change. */
 typedef struct key_ref {
     store *store;
     keyspace *keyspace;
@@ -111,21 +114,21 @@ typedef struct key_ref {
 } key_ref;
 
 enum {
-    FIND_COUNTED = 1 << 0,  /* as a hit or a miss */
-    FIND_USED = 1 << 1,     /* for eviction */
+    FIND_COUNTED = 1 << 0,  /* count the lookup as a hit or a miss */
+    FIND_USED = 1 << 1,     /* count it as a use, for the eviction policy */
     FIND_TO_WRITE = 1 << 2, /* needed before any change: a dead key in the way is deleted even inside a group */
 };
 
 /* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. */
 key_ref store_find(store *store, int database, slice key, unsigned how);
 
-/* A use of a key that has happened on a replica. It is no hit or miss, and leaves a dead key alone. */
+/* Counts a use of a key that a replica has reported. It is no hit or miss, and leaves a dead key alone. */
 void store_use(store *store, int database, slice key);
 
 /* Looks for a key, dead or alive, and has no other effect. */
 key_ref store_locate(store *store, int database, slice key);
 
-/* The place of an entry that was met in its table. It is good only for deleting the entry. */
+/* A reference to an entry that was found by walking its table. It is good only for deleting the entry. */
 static inline key_ref store_ref_of(store *store, keyspace *keyspace, entry *entry) {
     return (key_ref){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};
 }
@@ -137,7 +140,7 @@ uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *
 /* A live entry, or NULL if there is none. */
 const entry *store_random_entry(store *store, int database);
 
-/* With the dead ones that are not yet reclaimed. */
+/* Includes dead keys that have not been reclaimed yet. */
 static inline size_t store_key_count(const store *store, int database) {
     return store->keyspaces[database]->table.count;
 }
@@ -154,7 +157,7 @@ static inline blob *store_argument_blob(store *store, slice bytes) {
     return segments_find_blob(store->arguments, bytes, &store->argument_hint);
 }
 
-/* Frees what has left the store: on another thread, if it would take long. */
+/* Free an entry or a keyspace that has been taken out of the store: on a background thread, if that would take long. */
 void store_discard_entry(store *store, entry *entry);
 void store_discard_keyspace(store *store, keyspace *keyspace);
 

@@ -7,27 +7,27 @@
 #include "server/store/prefetch.h"
 #include "server/store/snapshot.h"
 
-static store_dataset *own(const dataset *dataset) { return CONTAINER_OF(dataset, store_dataset, dataset); }
+static store_dataset *owner_of(const dataset *dataset) { return CONTAINER_OF(dataset, store_dataset, dataset); }
 
 static dataset_size size(const dataset *dataset) {
-    const store *store = own(dataset)->store;
+    const store *store = owner_of(dataset)->store;
     return (dataset_size){store->used.bytes, (size_t)store->host.options->maxmemory_bytes, store->database_count};
 }
 
 static size_t count_keys(const dataset *dataset, int database) {
-    return store_key_count(own(dataset)->store, database);
+    return store_key_count(owner_of(dataset)->store, database);
 }
 
-static uint64_t count_changes(const dataset *dataset) { return own(dataset)->store->counters.changes; }
+static uint64_t count_changes(const dataset *dataset) { return owner_of(dataset)->store->counters.changes; }
 
 static void clear(dataset *dataset) {
-    store *store = own(dataset)->store;
+    store *store = owner_of(dataset)->store;
     for (int i = 0; i < store->database_count; i++) store_flush(store, i);
 }
 
-static void set_journal(dataset *dataset, batch *records) { own(dataset)->store->journal.records = records; }
+static void set_journal(dataset *dataset, batch *records) { owner_of(dataset)->store->journal.records = records; }
 
-static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(own(dataset)->store); }
+static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(owner_of(dataset)->store); }
 
 static void count_as_buffer(store_dataset *data, size_t excess_bytes) {
     memory_account *account = data->store->host.account;
@@ -38,8 +38,8 @@ static void count_as_buffer(store_dataset *data, size_t excess_bytes) {
     meter_add(&account->links, excess_bytes);
 }
 
-/* The two copies may have what other buffers leave of the allowance. Without a limit, they leave a quarter of the
- * machine to everything else. */
+/* The old and the new data together may take `maxmemory`, and what other buffers leave of the buffer allowance. Without
+ * `maxmemory`, they may take three quarters of the machine's memory. */
 static size_t room_for_both_bytes(const store_dataset *data) {
     const memory_account *account = data->store->host.account;
     size_t limit_bytes = size(&data->dataset).limit_bytes;
@@ -57,7 +57,8 @@ static void drop_old_unless_both_fit(store_dataset *data, size_t new_bytes) {
     data->dataset.is_whole = false;
 }
 
-/* What one copy alone has over the limit is data, as it is on any replica with too low a limit. */
+/* Only the excess that comes from having two copies. What one copy alone has over the limit counts as data, as on any
+ * replica whose limit is too low. */
 static size_t excess_of_both_bytes(const store_dataset *data) {
     size_t old_bytes = data->store->used.bytes, new_bytes = data->loading->used.bytes;
     size_t limit_bytes = size(&data->dataset).limit_bytes;
@@ -66,16 +67,17 @@ static size_t excess_of_both_bytes(const store_dataset *data) {
 }
 
 static void begin_load(dataset *dataset, size_t expected_bytes) {
-    store_dataset *data = own(dataset);
+    store_dataset *data = owner_of(dataset);
     drop_old_unless_both_fit(data, expected_bytes);
     data->loading = store_create(data->store->host);
     dataset->is_mid_change = false;
 }
 
-/* Tables take less than a quarter of any data that fits the machine. */
+/* The sender states the key count, so it is not trusted without bound. The tables of any data that fits the machine
+ * take less than a quarter of its memory. */
 static bool reserve(dataset *dataset, int database, size_t key_count) {
-    const store *loading = own(dataset)->loading;
-    return loading->used.bytes < own(dataset)->store->host.account->machine_bytes / 4 &&
+    const store *loading = owner_of(dataset)->loading;
+    return loading->used.bytes < owner_of(dataset)->store->host.account->machine_bytes / 4 &&
            table_reserve(&loading->keyspaces[database]->table, key_count);
 }
 
@@ -97,7 +99,7 @@ static void take_over(store *store, struct store *loaded) {
 }
 
 static void end_load(dataset *dataset, bool is_complete) {
-    store_dataset *data = own(dataset);
+    store_dataset *data = owner_of(dataset);
     count_as_buffer(data, 0);
     if (is_complete) take_over(data->store, data->loading);
     dataset->is_whole |= is_complete;
@@ -106,7 +108,7 @@ static void end_load(dataset *dataset, bool is_complete) {
 }
 
 static bool apply(dataset *dataset, batch_reader records) {
-    store_dataset *data = own(dataset);
+    store_dataset *data = owner_of(dataset);
     store *changed = data->loading ? data->loading : data->store;
     bool fits = store_apply(changed, records, data->loading ? data->store : NULL);
     dataset->is_mid_change = store_has_incomplete_value(changed);
@@ -117,10 +119,10 @@ static bool apply(dataset *dataset, batch_reader records) {
     return fits;
 }
 
-static void commit(dataset *dataset) { store_commit(own(dataset)->store); }
+static void commit(dataset *dataset) { store_commit(owner_of(dataset)->store); }
 
 static void take_report(dataset *dataset, int database, slice key) {
-    store *store = own(dataset)->store;
+    store *store = owner_of(dataset)->store;
     if (store_is_replica(store))
         store->host.report_dead(store->host.context, database, key, NEVER);
     else
@@ -128,7 +130,7 @@ static void take_report(dataset *dataset, int database, slice key) {
 }
 
 static read_interest interest(const dataset *dataset) {
-    const store_options *options = own(dataset)->store->host.options;
+    const store_options *options = owner_of(dataset)->store->host.options;
     if (!options->maxmemory_bytes) return IN_NO_READS;
     switch (options->policy) {
     case NO_EVICTION:
@@ -145,7 +147,7 @@ static read_interest interest(const dataset *dataset) {
 }
 
 static void take_reads(dataset *dataset, const Wire__ReadsReport *report) {
-    store *store = own(dataset)->store;
+    store *store = owner_of(dataset)->store;
     slice keys = slice_of_field(report->keys);
     for (size_t next = 0; next < report->n_lengths;) {
         coming_lookup lookups[PREFETCH_LIMIT];

@@ -1,4 +1,4 @@
-/* A store, as replication sees it. */
+/* Implements the interface of replication/dataset.h for a store. */
 #pragma once
 
 #include "replication/dataset.h"
@@ -8,7 +8,7 @@ typedef struct store_dataset {
     dataset dataset;
     store *store;
     store *loading;      /* the new data, during a full sync */
-    size_t excess_bytes; /* of old and new data over `maxmemory`: on the account they are a buffer, and not data */
+    size_t excess_bytes; /* what both copies take over `maxmemory`; it is counted as buffers, not as data */
 } store_dataset;
 
 store_dataset store_dataset_make(store *store);

@@ -21,13 +21,13 @@ subscription *subscription_add(subscription_index *index, subscriber *subscriber
     if (!topic->count) list_init(&topic->subscriptions);
     if (subscription_of(topic, subscriber)) return NULL;
 
-    subscription *joined = memory_allocate(index->topics.table.meter, sizeof *joined);
-    *joined = (subscription){.topic = topic, .subscriber = subscriber};
-    list_append(&topic->subscriptions, &joined->in_topic);
-    list_append(&subscriber->subscriptions, &joined->in_subscriber);
+    subscription *added = memory_allocate(index->topics.table.meter, sizeof *added);
+    *added = (subscription){.topic = topic, .subscriber = subscriber};
+    list_append(&topic->subscriptions, &added->in_topic);
+    list_append(&subscriber->subscriptions, &added->in_subscriber);
     topic->count++;
     subscriber->count++;
-    return joined;
+    return added;
 }
 
 void subscription_remove(subscription_index *index, subscription *subscription) {

@@ -1,5 +1,6 @@
-/* Who is interested in which names: subscribers in channels, or sessions in the keys that they watch.
- * Listing a name's subscribers, or a subscriber's names, takes time in proportion to the answer. */
+/* A many-to-many map between subscribers and names: clients and their channels, or sessions and the keys that they
+ * watch. A *topic* is a name that has subscribers. Listing a topic's subscribers, or a subscriber's topics, takes time
+ * in proportion to the answer. */
 #pragma once
 
 #include "common/containers/buffer.h"
@@ -21,7 +22,7 @@ typedef struct subscription {
     list_node in_topic, in_subscriber;
     topic *topic;
     subscriber *subscriber;
-    uint64_t note; /* the subscription index's owner's to use; starts as 0 */
+    uint64_t note; /* for the owner of the index to use; starts as 0 */
 } subscription;
 
 typedef struct subscription_index {
@@ -51,17 +52,17 @@ static inline slice topic_name(const subscription_index *index, const topic *top
 
 subscription *subscription_find(const subscription_index *index, const subscriber *subscriber, slice name);
 
-/* Returns NULL if the subscriber is already enrolled under that name. */
+/* Returns NULL if the subscriber already has a subscription to that name. */
 subscription *subscription_add(subscription_index *index, subscriber *subscriber, slice name);
 
-/* A subscription index that everyone has left holds no memory. */
+/* An index without subscriptions holds no memory. */
 void subscription_remove(subscription_index *index, subscription *subscription);
 void subscription_remove_all(subscription_index *index, subscriber *subscriber);
 
 /* A subscription index whose names are keys in databases. */
 typedef struct key_index {
     subscription_index index;
-    buffer name; /* for putting one together */
+    buffer name; /* scratch space for joining a database and a key into a name */
 } key_index;
 
 typedef struct database_key {
@@ -73,7 +74,7 @@ static inline key_index key_index_make(const hash_secret *secret, meter *meter) 
     return (key_index){subscription_index_make(secret, meter), {.meter = meter}};
 }
 
-/* Once everyone has left. */
+/* The index must have no subscriptions. */
 static inline void key_index_free(key_index *keys) { buffer_free(&keys->name); }
 
 subscription *key_index_subscribe(key_index *keys, subscriber *subscriber, int database, slice key);

@@ -3,7 +3,7 @@
  * A bucket is one cache line: eight one-byte tags of the hashes, matched in one compare, eight 48-bit pointers, and a
  * link to an overflow bucket. A chain has no holes, so its items have positions 0 to size - 1.
  *
- * It resizes a bucket at a time, and only when its owner says so. The owner may keep something per bucket: each step
+ * It resizes a bucket at a time, and only when its owner asks. The owner may keep data for each bucket, so each step
  * says which buckets it touched. */
 #pragma once
 
@@ -22,7 +22,7 @@ typedef slice key_reader(const void *item);
 typedef struct table {
     buckets buckets; /* none until the first insertion */
     size_t count;
-    bool has_unwanted_bucket; /* the insertion that added the last one is undone: table_shrink is to merge it */
+    bool has_unwanted_bucket; /* the insertion that added the last bucket was undone, so merge it */
 
     key_reader *key_of;
     const hash_secret *secret;
@@ -68,7 +68,7 @@ void *table_bucket_item(const table *table, size_t index, size_t position);
 /* Puts an item with the same key at the position. */
 void table_bucket_replace(table *table, size_t index, size_t position, void *replacement);
 
-/* Offers the bucket's own memory, but not its items. */
+/* Defragments the bucket's own memory, but not its items. */
 void table_move_bucket(table *table, size_t index, mover *mover);
 
 static inline uint64_t table_next_cursor(const table *table, uint64_t cursor) {
@@ -79,8 +79,8 @@ static inline uint64_t table_next_cursor(const table *table, uint64_t cursor) {
 void table_prefetch_bucket(const table *table, size_t index);
 void table_prefetch_items(const table *table, size_t index);
 
-/* The places that a lookup will read, for prefetching: its bucket, and then an item or an overflow bucket, and in the
- * end the first item that may have the hash. Each is NULL if there is none. No item is read. */
+/* The addresses that a lookup will read, for prefetching. The first step gives its bucket, and the second an item or an
+ * overflow bucket. The guess is the first item whose tag matches. Each is NULL if there is none. No item is read. */
 struct bucket;
 const struct bucket *table_first_step(const table *table, uint64_t hash);
 const void *table_second_step(const struct bucket *head, uint64_t hash);

@@ -25,7 +25,7 @@ void density_free(store *store) {
     density->ghost_count = 0;
 }
 
-/* Room for the ghosts is set aside as the keys come, or allocating them would cost many keys at once. A size class
+/* Room for the ghosts is set aside as the keys come, or allocating it would evict many keys at once. A size class
  * adds at most a quarter. */
 static void reserve_for_ghosts(density *density, size_t keys) {
     size_t wanted_bytes = keys + keys / 4, held_bytes = memory_footprint(density->ghost_count);
@@ -134,7 +134,7 @@ density_mark density_insert(const key_ref *inserted) {
     density *density = &store->density;
     density_clock *clock = &density->clock;
     if (density->usage_clock.is_senders) return (density_mark){clock->tick};
-    /* The first test nearly always spares counting the other databases. */
+    /* The first test nearly always avoids counting the other databases. */
     if (++clock->insertions >= inserted->keyspace->table.count / TICKS_PER_TURNOVER &&
         clock->insertions >= store_total_key_count(store) / TICKS_PER_TURNOVER) {
         clock->insertions = 0;
@@ -173,7 +173,7 @@ static void sample_unmarked(store *store) {
     }
 }
 
-/* Marks that are left from an earlier spell of this policy are older than any use since. */
+/* Marks that are left from an earlier period under this policy are older than any use since. */
 static void take_over(store *store) {
     density_clock *clock = &store->density.clock;
     sample_unmarked(store);

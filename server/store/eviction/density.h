@@ -1,4 +1,5 @@
-/* `allkeys-density`: evicts the key with the fewest expected hits per byte and unit of time. */
+/* `allkeys-density`: evicts the key with the fewest expected hits per byte and unit of time. The top of density.c
+ * explains ticks, levels and ghosts. */
 #pragma once
 
 #include "common/basics.h"
@@ -8,11 +9,11 @@ struct store;
 
 enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3 };
 
-/* Ticks have 16 bits. The hand cuts each age that it meets down to this, and insertions push it round the table before
- * an age can double and wrap. */
+/* Ticks have 16 bits. The eviction hand caps each age that it sees at this, and insertions move the hand round the
+ * whole table before an age can double and wrap around. */
 enum { HIGHEST_AGE = 32768 };
 
-/* What the policy knows of a key. usage.h keeps it in the entry. */
+/* A key's *mark* is what this policy knows of it. usage.c packs it into the entry. */
 typedef struct density_mark {
     uint16_t last; /* the tick of its last use */
     unsigned level;
@@ -31,8 +32,9 @@ typedef struct density_clock {
     size_t sampled_count;
 } density_clock;
 
-/* Times of use are on this clock. It runs with the cluster clock, but a snapshot sets it to its sender's. So the keys
- * keep their order however long they take to arrive, and the time that a file lies on disk is nobody's idle time. */
+/* The clock for times of use. It runs with the cluster clock, but loading a snapshot sets it to the sender's. So keys
+ * keep their LRU order however long they take to arrive, and the time that a file lies on disk does not count as idle
+ * time. */
 typedef struct usage_clock {
     int64_t lead_ms;   /* over the cluster clock */
     int64_t loaded_ms; /* while loading: its time at the latest batch, or 0 */
@@ -64,7 +66,7 @@ void density_trim(struct store *store);
 
 void density_free(struct store *store);
 
-/* Counts the insertion of the place's key, and returns its first mark. */
+/* Counts the insertion of the key, and returns its first mark. */
 density_mark density_insert(const struct key_ref *inserted);
 
 static inline density_mark density_use(const density_clock *clock, density_mark mark) {
@@ -74,5 +76,5 @@ static inline density_mark density_use(const density_clock *clock, density_mark 
 /* The tick that stands for a use before the policy took over. */
 uint16_t density_tick_at(const density_clock *clock, int64_t used_ms);
 
-/* Chooses a key, which the caller must evict, and leaves its ghost. The place has no entry if there are no keys. */
+/* Chooses a key, which the caller must evict, and leaves its ghost. The reference has no entry if there are no keys. */
 struct key_ref density_take_victim(struct store *store);

@@ -38,7 +38,7 @@ static size_t bound_bytes(const store *store) {
     return MAX(eviction_limit_bytes(store), store->eviction.ceiling_bytes);
 }
 
-/* What a group has freed may yet come back by a rollback. */
+/* Not inside a group, because a rollback may bring back what the group has freed. */
 static void lower_ceiling(store *store) {
     if (!store->journal.group_depth)
         store->eviction.ceiling_bytes = MIN(store->eviction.ceiling_bytes, store->used.bytes);
@@ -87,12 +87,12 @@ static bool evict(key_ref *victim) {
     if (!victim->entry) return false;
     store_delete(victim, DELETED_BY_EVICTION);
     victim->store->counters.evicted++;
-    /* Else a table that most of its keys have left would cost the rest their room. */
+    /* Without this, the empty buckets of a shrinking table would get more keys evicted. */
     keyspace_shrink(victim->keyspace);
     return true;
 }
 
-/* Forgets `replaced` if that is the one to go. */
+/* Clears `replaced` if that key is the victim. */
 static bool evict_one(store *store, replaced_key *replaced) {
     key_ref victim = victim_choose(store);
     if (victim.entry == replaced->entry) *replaced = (replaced_key){0};

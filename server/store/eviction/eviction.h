@@ -1,4 +1,7 @@
-/* Keeping the data within `maxmemory`: dead keys go first, then live ones by the policy. Only a primary does it. */
+/* Keeps the data within `maxmemory`: dead keys go first, then live ones by the policy. Only a primary evicts.
+ *
+ * Nothing is evicted during a script or a transaction, so a script may take the data over the limit. That excess is the
+ * *overdraft*. It is bounded, and evicted afterwards. */
 #pragma once
 
 #include <string.h>
@@ -29,7 +32,8 @@ static inline bool policy_is_lfu(eviction_policy policy) { return policy == ALLK
 /* Least recently modified: LRU, in which only a write counts as a use. */
 static inline bool policy_is_lrm(eviction_policy policy) { return policy == ALLKEYS_LRM || policy == VOLATILE_LRM; }
 
-/* A good victim from an earlier sample. It is named by its slot, as the entry may have gone since. */
+/* A good victim from an earlier sample. The entry may have been freed since, so it is looked for in its bucket before
+ * it is used. */
 typedef struct candidate {
     uint64_t rank; /* the lowest goes first */
     const void *entry;
@@ -41,8 +45,9 @@ typedef struct candidate {
 enum { CANDIDATE_LIMIT = 16, WRITTEN_BITS = 256 };
 
 typedef struct eviction {
-    /* The least that the data has taken since the limit was lowered. While the data is being brought down in slices, a
-     * write only has to keep it from rising. What is over both this and the limit is the scripts' overdraft. */
+    /* The smallest size that the data has had since the limit was lowered. While the data is being evicted down to the
+     * new limit, a write only has to keep it under this ceiling. What is over both the ceiling and the limit is the
+     * overdraft. */
     size_t ceiling_bytes;
     /* Data that is rolled back can end up packed less tightly. No key is evicted for that before the next write. */
     size_t undone_bytes;
@@ -50,13 +55,13 @@ typedef struct eviction {
     eviction_policy policy;
 
     const int64_t *script_max_memory_bytes; /* the option, or NULL; the script engine sets this */
-    size_t script_growth_bytes;             /* counts what scripts have added by right of their overdraft */
+    size_t script_growth_bytes;             /* counts the bytes that scripts have added as overdraft */
 
     uint64_t written[WRITTEN_BITS / 64]; /* a Bloom filter of the keys with large values that a group has changed */
 
     candidate candidates[CANDIDATE_LIMIT]; /* best last */
     size_t candidate_count;
-    uint64_t uses; /* the sequence of the exact LRU lists */
+    uint64_t uses; /* counts uses, to number them under `lru-exact` */
 } eviction;
 
 /* To be called on promotion. What the data takes now becomes the ceiling. */
@@ -69,13 +74,13 @@ void eviction_reconsider(struct store *store);
 /* What the data may take. It is SIZE_MAX without `maxmemory`, on a replica, and while writes are paused. */
 size_t eviction_limit_bytes(const struct store *store);
 
-/* What scripts hold over the limit just now, up to the half of the buffer allowance that they may keep. */
+/* The present overdraft, but at most half of the buffer allowance, which is all that scripts may keep. */
 size_t eviction_overdraft_bytes(const struct store *store);
 
-/* Whether the data could grow by this much if all were evicted that may be. Outside a group it reclaims dead keys. */
+/* Whether the data could grow by this much after all possible evictions. Outside a group it reclaims dead keys. */
 bool eviction_can_fit(struct store *store, size_t bytes);
 
-/* The data before a script or a transaction changes it. */
+/* The size of the data before a script or a transaction changes it. */
 typedef struct data_mark {
     size_t used_bytes, evictable_bytes;
 } data_mark;
@@ -90,7 +95,7 @@ bool eviction_could_hold(struct store *store, data_mark mark, size_t bytes, size
 /* Outside a group: makes room for the data to grow by this much, or evicts nothing and returns false. */
 bool eviction_make_room(struct store *store, size_t bytes);
 
-/* A live key and all that it holds, which a write will free. It is zeroed for none. */
+/* A live key that a write will replace, and the memory that this will free. It is zeroed for none. */
 typedef struct replaced_key {
     const struct entry *entry;
     size_t bytes;
@@ -114,5 +119,5 @@ void eviction_after_group(struct store *store);
 /* Whether the data is over the limit, as it can be after a script or when the limit has been lowered. */
 bool eviction_is_behind(const struct store *store);
 
-/* Removes a few keys if so. Returns whether it should be called again. */
+/* Evicts a few keys if the data is over the limit. Returns whether it should be called again. */
 bool eviction_catch_up(struct store *store);

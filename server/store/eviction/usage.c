@@ -88,8 +88,8 @@ static inline void note_step(store *store, keyspace *keyspace, entry *entry, uin
     make_most_recent(store, keyspace, entry);
 }
 
-/* Decay takes two divisions. A policy that only keeps the counter for a later one reckons it between the starts of
- * windows of about a minute, so that only a key's first use in a window pays. */
+/* Decaying the LFU counter takes two divisions. Other policies keep the counter only in case the policy changes, so
+ * they round both times down to windows of about a minute, and only a key's first use in a window pays. */
 static __attribute__((noinline)) void note_with_decay(store *store, keyspace *keyspace, entry *entry) {
     int64_t now_ms = usage_now_ms(store);
     int64_t mask = policy_is_lfu(store->host.options->policy) ? -1 : -(int64_t)WINDOW_STEPS * STEP_MS;
@@ -102,7 +102,7 @@ static __attribute__((noinline)) void note_mark(store *store, keyspace *keyspace
     make_most_recent(store, keyspace, entry);
 }
 
-/* The other paths are out of line, so that the last saves no registers. */
+/* The first two cases are not inlined, so that the common third one saves no registers. */
 void usage_note(store *store, keyspace *keyspace, entry *entry) {
     eviction_policy policy = store->host.options->policy;
     uint32_t step = step_of(usage_now_ms(store));

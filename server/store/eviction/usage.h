@@ -1,5 +1,5 @@
-/* What an entry remembers of being used: when, and roughly how often. Whichever policy wrote it, every policy can read
- * it, so a change of policy needs no pass over the keys. */
+/* The usage that each entry stores for eviction: when it was last used, and roughly how often. Every policy can read
+ * what any other wrote, so a change of policy needs no pass over the keys. */
 #pragma once
 
 #include "server/store/store.h"
@@ -9,9 +9,10 @@ static inline int64_t usage_now_ms(const store *store) { return store->now->ms +
 /* For an entry that has just been inserted. */
 void usage_begin(const key_ref *inserted);
 
+/* Counts one use of the entry. */
 void usage_note(store *store, keyspace *keyspace, entry *entry);
 
-/* What another server knew of a key's use. */
+/* A key's usage as RESTORE or an RDB file states it. */
 enum { USAGE_UNKNOWN = -1 };
 typedef struct past_usage {
     int64_t idle_seconds, frequency;
@@ -20,13 +21,13 @@ typedef struct past_usage {
 /* For an entry that has just been put. An LFU policy takes only the frequency, and the others only the idle time. */
 void usage_adopt(const store *store, entry *entry, past_usage past);
 
-/* A snapshot carries usage in the form of its sender's policy, and the receiver keeps it so, as after a change of
- * policy. The sender calls the first before the records of a chunk, and the second after each Put and Create. */
+/* A snapshot carries usage in the form of the sender's policy, and the receiver stores it in that form. The sender
+ * calls usage_begin_chunk before the records of a chunk, and usage_send once for each Put and Create. */
 void usage_begin_chunk(const store *store, batch *chunk);
 void usage_send(const store *store, const entry *entry, batch *chunk);
 
-/* A store that is being loaded calls the first before each batch, and the second after each Put and Create of a batch
- * that has a reading. */
+/* A store that is being loaded calls usage_follow_sender before each batch, and usage_receive after each Put and Create
+ * of a batch that carries usage. */
 void usage_follow_sender(store *loading, const usage_reading *reading);
 void usage_receive(const key_ref *put, batch_reader *chunk);
 
@@ -42,7 +43,7 @@ typedef struct usage_hand {
 /* Keeps the idle times in the next buckets from wrapping around. The hand has to go round within four days. */
 void usage_cap_idle_times(const store *store, usage_hand *hand, size_t bucket_count);
 
-/* It stops at about 60 days, or at 20 for an entry with a mark. */
+/* The time since the last use. It stops at about 60 days, or at 20 for an entry with a mark. */
 int64_t usage_idle_ms(const store *store, const entry *entry);
 
 /* A number below 2^56, which is higher for a later use. */
@@ -51,10 +52,11 @@ uint64_t usage_recency(const store *store, const entry *entry);
 /* A logarithmic count of uses, from 0 to 255, which falls by one for each `lfu-decay-time` of idleness. */
 unsigned usage_frequency(const store *store, const entry *entry);
 
+/* Whether the entry's usage is in the form of `allkeys-density` (see density_mark). */
 bool usage_has_mark(const entry *entry);
 
 /* Only under `allkeys-density`. An entry that has no mark is given one, from its time and frequency. */
 density_mark usage_mark(const store *store, entry *entry);
 
-/* For an entry that has a mark. It is no use of the entry. */
+/* Replaces the mark of an entry that has one. This does not count as a use. */
 void usage_set_mark(entry *entry, density_mark mark);

@@ -1,8 +1,9 @@
-/* Sorts the lists of `lru-exact` after a snapshot, whose keys come in the order of their hashes.
+/* Sorts the LRU lists of `lru-exact` after a snapshot has been loaded, since its keys come in the order of their
+ * hashes.
  *
- * It is a radix sort by sequence, in small steps. Meanwhile each entry is in one of the sorter's lists, from which it
- * can be removed, replaced or moved as from its keyspace's. One that is used goes back to that, and stays behind all
- * that are being sorted. */
+ * It is a radix sort by use_link.sequence, in small steps. Meanwhile each entry is in one of the sorter's lists, where
+ * it can be removed, replaced or moved as usual. An entry that is used returns to its keyspace's list, and ends up
+ * behind all the sorted ones. */
 #pragma once
 
 #include "common/basics.h"

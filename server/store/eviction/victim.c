@@ -1,19 +1,19 @@
-/* Samples are whole buckets, taken by a hand that goes round the table. Hash order is as good as random, no key is
- * passed over for long, and the next sample can be prefetched. The best candidates of earlier samples stay in the
- * running, which brings five samples close to the exact order. */
+/* Samples are whole buckets, taken by a hand that goes round the table, as in the CLOCK algorithm. Hash order is as
+ * good as random, no key is skipped for long, and the next sample can be prefetched. The best candidates of earlier
+ * samples are kept in a pool, which brings five samples close to the exact order. */
 #include "server/store/eviction/victim.h"
 
 #include "server/store/eviction/usage.h"
 #include "server/store/eviction/use_order.h"
 
-/* How many stale bounds `volatile-ttl` sets right before it settles for the best key that it has seen. */
+/* How many stale bounds in the deadline index `volatile-ttl` corrects before it takes the best key that it has seen. */
 enum { TIGHTENED_BUCKETS = 32 };
 
 static size_t evictable_count(const keyspace *keyspace, eviction_policy policy) {
     return policy_is_volatile(policy) ? keyspace->expiring_count : keyspace->table.count;
 }
 
-/* With a chance in proportion to the keys that it could give. NULL if none has any. */
+/* Picks a database, with a chance in proportion to its evictable keys. NULL if none has any. */
 static keyspace *random_keyspace(store *store, eviction_policy policy) {
     size_t total = 0;
     for (int i = 0; i < store->occupancy.count; i++) total += evictable_count(store_occupied(store, i), policy);

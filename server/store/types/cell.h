@@ -1,12 +1,12 @@
 /* A cell is a string or a score, packed. Its first byte says how:
  *
  *     0 to 223    a string of that length follows
- *     224 to 231  an integer of one to eight bytes follows: a score, or a string that is its canonical spelling
+ *     224 to 231  an integer of one to eight bytes follows: a score, or a string that is its canonical decimal form
  *     232         a double follows
  *     233         a length in two bytes follows, and then the string
  *     234         a byte of the string's hash follows, and a pointer to it; only large collections have these
  *
- * A string has just one spelling in a given collection, so a search compares bytes and decodes nothing. */
+ * A string has just one encoding in a given collection, so a search compares bytes and decodes nothing. */
 #pragma once
 
 #include "common/memory.h"
@@ -20,7 +20,8 @@ enum {
     OUTSIDE_CELL_BYTES = 2 + sizeof(void *),
 };
 
-/* A cell that is yet to be written: the head, and then the tail, which it borrows. Zeroed, it is no cell at all. */
+/* A cell that has not been written yet: its first bytes, and then a string that it borrows. Zeroed, it takes no
+ * bytes. */
 typedef struct cell {
     uint8_t head[OUTSIDE_CELL_BYTES], head_bytes;
     slice tail;
@@ -30,7 +31,7 @@ typedef struct cell {
 cell cell_of_text(slice text);
 cell cell_of_score(double score);
 
-/* Makes a copy of the text, which lives until cell_release. */
+/* A cell that points to a separate copy of the text, which lives until cell_release. */
 cell cell_outside(slice text, uint8_t fingerprint, meter *meter);
 
 static inline size_t cell_size(const cell *cell) { return cell->head_bytes + cell->tail.length; }
@@ -56,7 +57,7 @@ static inline const char *cell_end(const char *at) {
 int64_t cell_integer(const char *at);
 double cell_score(const char *at);
 
-/* An integer is spelled out in `digits`. */
+/* The string in a cell. An integer is formatted into `digits`. */
 slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]);
 
 /* Frees the string that the cell points to, if it does. */

@@ -63,7 +63,7 @@ void store_insert_element(key_ref *ref, size_t position, slice element) {
     edit_record_labelled(ref, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});
 }
 
-/* The saved value has the elements, each behind its length. */
+/* The saved record's value holds the removed elements, each preceded by its length. */
 static void undo_remove_elements(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
     key_ref changed = store_locate(store, saved->database, saved->key);
@@ -76,8 +76,8 @@ static void undo_remove_elements(store *store, const record *saved, void *object
     }
 }
 
-/* Saves them in runs: a step for each would take many times the memory of a list of short elements. The last run is
- * undone first, so all go back to the same position. */
+/* Saves many elements in each undo step, since a step for each would take many times the memory of a list of short
+ * elements. The last step is undone first, so all are inserted at the same position. */
 static void save_elements(const key_ref *ref, size_t position, size_t count) {
     buffer *run = &ref->store->journal.undo.scratch;
     walker walker;
@@ -101,7 +101,7 @@ void edit_remove_elements(key_ref *ref, size_t position, size_t count) {
     edit_record_labelled(ref, &(record){RECORD_REMOVE_RANGE, .number = (int64_t)position, .count = (int64_t)count});
 }
 
-/* A list that goes as a whole is not taken apart first, so that a long one is freed off the loop. */
+/* Removing all elements just deletes the key, so that a long list is freed on a background thread. */
 void store_remove_elements(key_ref *ref, size_t position, size_t count) {
     if (count < collection_count(ref->entry)) {
         edit_remove_elements(ref, position, count);

@@ -27,18 +27,19 @@ void collection_random(const entry *collection, generator *generator, member *ch
 typedef void member_visitor(void *context, const member *member);
 uint64_t collection_scan(const entry *collection, uint64_t cursor, member_visitor *visit, void *context);
 
-/* For making room: a sorted set takes no more than SORTED_SET_BYTES, its key, and this for each member, if the members
- * are put in order. */
+/* An upper bound for making room: a sorted set whose members are added in order takes at most SORTED_SET_BYTES, its
+ * key, and collection_scored_bytes for each member. */
 enum { SORTED_SET_BYTES = 512 };
 size_t collection_scored_bytes(slice name, double score);
 
-/* As OBJECT ENCODING names the nearest thing that Redis has. */
+/* The name of the nearest encoding that Redis has, for OBJECT ENCODING. */
 const char *collection_encoding(const entry *collection);
 
+/* An iterator over the members of a collection, which must not change meanwhile. */
 typedef struct walker {
     const entry *collection;
     bool is_backwards;
-    size_t left; /* members in all */
+    size_t left; /* members still to visit */
     size_t left_in_run;
     size_t next_run;  /* the position of its first member to visit, or its bucket */
     const char *item; /* the next one; backwards, the start of the run */

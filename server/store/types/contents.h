@@ -1,5 +1,6 @@
-/* Edits a collection in whichever form it has, and makes it large when it outgrows its entry. It never becomes small
- * again. Nothing here is recorded: these are the change layer's means. */
+/* Edits a collection, small or large, and converts it to the large form when it outgrows its entry. It never becomes
+ * small again. These functions write no records and save nothing for undoing: change_collection.c does that around
+ * them. */
 #pragma once
 
 #include "server/store/store.h"
@@ -15,7 +16,7 @@ static inline run small_run(const entry *collection) {
     return (run){value + sizeof count, collection->value_length - sizeof count, count, collection->type};
 }
 
-/* NULL for a small one. */
+/* NULL for a small collection. */
 static inline large_collection *large_of(const entry *collection) {
     return (large_collection *)entry_large(collection);
 }
@@ -23,13 +24,13 @@ static inline large_collection *large_of(const entry *collection) {
 /* An empty collection, in no table yet. */
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms);
 
-/* Is told what a member holds, or NULL if it is absent, before that changes. */
+/* Called before a member changes, with its old contents, or with NULL if it is new. */
 typedef void member_saver(const key_ref *ref, slice name, const member *old);
 
 /* `save` may be NULL. It spares the caller a search of its own, which is slow in a small collection. */
 put_result contents_put(key_ref *ref, const member *member, member_saver *save);
 
-/* Returns whether it was there. */
+/* Returns whether the member was there. */
 bool contents_remove(key_ref *ref, slice name);
 
 /* For lists. */

@@ -1,7 +1,9 @@
-/* A collection that has outgrown its entry.
+/* A collection that has outgrown its entry. Hashes, sets and sorted sets have a hash table by name. Lists and sorted
+ * sets have a B+tree by position (see sequence.h).
  *
- * By name, it is a hash table whose buckets are blocks of about a dozen members. A member then costs its bytes and one
- * or two more, where a slot and an allocation of its own would cost twenty to thirty. Long strings lie outside. */
+ * Each bucket of the hash table is a block of about a dozen packed members. A member then costs its bytes and one or
+ * two more, where a slot and an allocation of its own would cost twenty to thirty. A long string has an allocation of
+ * its own, and is said to lie *outside*. */
 #pragma once
 
 #include "server/store/buckets.h"
@@ -33,7 +35,7 @@ const char *large_find(const large_collection *collection, slice name);
 
 put_result large_put(large_collection *collection, const member *member);
 
-/* Returns whether it was there. */
+/* Returns whether the member was there. */
 bool large_remove(large_collection *collection, slice name);
 
 /* As collection_scored_bytes. */

@@ -4,8 +4,8 @@
 #include "common/number.h"
 #include "proto/value_types.h"
 
-/* An element of a list has only a name. A member that has been read may point into itself, so it is not to be copied.
- */
+/* A hash's field has a name and a value, a sorted set's member a name and a score, and the others only a name. After a
+ * read, `name` and `value` may point into `digits`, so the struct must not be copied. */
 typedef struct member {
     slice name, value;
     double score;

@@ -18,7 +18,7 @@ bool item_is_before(const char *item, const bound *bound) {
     return order ? order < 0 : bound->is_after_equals;
 }
 
-/* Names tend to differ at their ends, so the last byte turns most of them away. */
+/* Names tend to differ at their ends, so comparing the last byte first rejects most of them. */
 static bool is_same_cell(const char *at, const char *end, const cell *sought) {
     slice tail = sought->tail;
     if ((size_t)(end - at) != cell_size(sought) || (tail.length && end[-1] != tail.data[tail.length - 1])) return false;

@@ -12,7 +12,7 @@ typedef struct run {
     value_type type;
 } run;
 
-/* Where an item lies in a run. At the run's end, or between two items, it has no bytes. */
+/* A byte range in a run, and the index of its first item. At the run's end, or between two items, it has no bytes. */
 typedef struct spot {
     size_t index, offset, bytes;
 } spot;
@@ -21,7 +21,7 @@ static inline const char *item_end(const char *item, value_type type) {
     return type_has_pairs(type) ? cell_end(cell_end(item)) : cell_end(item);
 }
 
-/* Returns the item's end. */
+/* Decodes the item into `member`, and returns the item's end. */
 const char *item_read(const char *item, value_type type, member *member);
 
 /* What putting a member has done. */
@@ -43,7 +43,8 @@ static inline size_t item_size(const item *item) {
     return item ? cell_size(&item->name) + cell_size(&item->second) : 0;
 }
 
-/* The run's end if the name is not there. `fingerprint` matters only where names may lie outside. */
+/* Finds the item with this name, or else returns the run's end. `fingerprint` is the top byte of the name's hash, and
+ * matters only where names may lie outside the run. */
 spot run_find(run run, slice name, uint8_t fingerprint);
 
 /* Up to `count` items from an index on, as one spot. */
@@ -76,10 +77,10 @@ void run_release(run run, meter *meter);
 
 void block_free(block *block, meter *meter);
 
-/* Offers the block, and the strings that its items point to if it is their only user. Returns where it is now. */
+/* Defragments the block, and with `with_strings` the strings that its items point to. Returns its new address. */
 block *block_move(block *block, bool with_strings, mover *mover);
 
-/* A scan finds each item by the one before, so without this its cache misses would come one by one. */
+/* Each item is found from the length of the one before, so without this the cache misses would come one by one. */
 static inline void block_prefetch(const block *block) {
     for (size_t offset = 64; block && offset < MIN(sizeof *block + block->bytes, 2 * KIB); offset += 64)
         memory_prefetch((const char *)block + offset);

@@ -2,12 +2,12 @@
 
 #include "common/invariant.h"
 
-enum { FORK_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
+enum { BRANCH_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
 
-typedef struct fork_node {
+typedef struct inner_node {
     size_t width;
     branch branches[];
-} fork_node;
+} inner_node;
 
 /* Lists change at their ends, so large leaves cost them little and save memory. Sorted sets search theirs. */
 static bool leaf_fits(const sequence *sequence, size_t count, size_t bytes) {
@@ -15,41 +15,41 @@ static bool leaf_fits(const sequence *sequence, size_t count, size_t bytes) {
     return sequence->type == TYPE_LIST ? count <= LIST_LEAF_LIMIT && bytes <= 4 * KIB : count <= 48 && bytes <= KIB;
 }
 
-static size_t fork_size(size_t width) { return width ? sizeof(fork_node) + width * sizeof(branch) : 0; }
+static size_t inner_size(size_t width) { return width ? sizeof(inner_node) + width * sizeof(branch) : 0; }
 
-/* Adds to a fork, which may be new, `count` branches at an index. */
-static fork_node *fork_insert(const sequence *sequence, fork_node *fork, size_t index, const branch *added,
-                              size_t count) {
-    size_t width = fork ? fork->width : 0;
-    fork = memory_resize(sequence->meter, fork, fork_size(width), fork_size(width + count));
-    memmove(fork->branches + index + count, fork->branches + index, (width - index) * sizeof(branch));
-    memcpy(fork->branches + index, added, count * sizeof(branch));
-    fork->width = width + count;
-    return fork;
+/* Inserts `count` branches at an index. With NULL, it makes a new node. */
+static inner_node *inner_insert(const sequence *sequence, inner_node *inner, size_t index, const branch *added,
+                                size_t count) {
+    size_t width = inner ? inner->width : 0;
+    inner = memory_resize(sequence->meter, inner, inner_size(width), inner_size(width + count));
+    memmove(inner->branches + index + count, inner->branches + index, (width - index) * sizeof(branch));
+    memcpy(inner->branches + index, added, count * sizeof(branch));
+    inner->width = width + count;
+    return inner;
 }
 
-/* Returns NULL if that leaves none. */
-static fork_node *fork_remove(const sequence *sequence, fork_node *fork, size_t index, size_t count) {
-    size_t width = fork->width - count;
+/* Frees the node and returns NULL if no branch is left. */
+static inner_node *inner_remove(const sequence *sequence, inner_node *inner, size_t index, size_t count) {
+    size_t width = inner->width - count;
     if (!width) {
-        memory_free(sequence->meter, fork, fork_size(count));
+        memory_free(sequence->meter, inner, inner_size(count));
         return NULL;
     }
-    memmove(fork->branches + index, fork->branches + index + count, (width - index) * sizeof(branch));
-    fork->width = width;
-    return memory_resize(sequence->meter, fork, fork_size(width + count), fork_size(width));
+    memmove(inner->branches + index, inner->branches + index + count, (width - index) * sizeof(branch));
+    inner->width = width;
+    return memory_resize(sequence->meter, inner, inner_size(width + count), inner_size(width));
 }
 
 static void note_first_score(const sequence *sequence, branch *branch, int height) {
     if (sequence->type != TYPE_SORTED_SET || !branch->child) return;
-    branch->first_score = height ? ((fork_node *)branch->child)->branches[0].first_score
+    branch->first_score = height ? ((inner_node *)branch->child)->branches[0].first_score
                                  : cell_score(cell_end(((block *)branch->child)->items));
 }
 
 static branch branch_to(const sequence *sequence, void *child, int height) {
     branch made = {child, height ? 0 : ((block *)child)->count};
-    for (size_t i = 0; height && i < ((fork_node *)child)->width; i++)
-        made.count += ((fork_node *)child)->branches[i].count;
+    for (size_t i = 0; height && i < ((inner_node *)child)->width; i++)
+        made.count += ((inner_node *)child)->branches[i].count;
     note_first_score(sequence, &made, height);
     return made;
 }
@@ -60,26 +60,26 @@ static void free_under(const sequence *sequence, void *child, int height) {
         block_free(child, sequence->meter);
         return;
     }
-    fork_node *fork = child;
-    for (size_t i = 0; i < fork->width; i++) free_under(sequence, fork->branches[i].child, height - 1);
-    fork_remove(sequence, fork, 0, fork->width);
+    inner_node *inner = child;
+    for (size_t i = 0; i < inner->width; i++) free_under(sequence, inner->branches[i].child, height - 1);
+    inner_remove(sequence, inner, 0, inner->width);
 }
 
 void sequence_free(sequence *sequence) { free_under(sequence, sequence->root.child, sequence->height); }
 
 /* The branch that holds a position, which becomes the position within it. The end belongs to the last one. */
-static size_t branch_holding(const fork_node *fork, size_t *position) {
+static size_t branch_holding(const inner_node *inner, size_t *position) {
     size_t index = 0;
-    for (; index + 1 < fork->width && *position >= fork->branches[index].count; index++)
-        *position -= fork->branches[index].count;
+    for (; index + 1 < inner->width && *position >= inner->branches[index].count; index++)
+        *position -= inner->branches[index].count;
     return index;
 }
 
 run sequence_leaf(const sequence *sequence, size_t *position) {
     const void *child = sequence->root.child;
     for (int height = sequence->height; height; height--) {
-        const fork_node *fork = child;
-        child = fork->branches[branch_holding(fork, position)].child;
+        const inner_node *inner = child;
+        child = inner->branches[branch_holding(inner, position)].child;
     }
     return block_run(child, sequence->type);
 }
@@ -87,7 +87,7 @@ run sequence_leaf(const sequence *sequence, size_t *position) {
 static bool starts_before(const branch *branch, int height, const bound *bound) {
     if (bound->has_score && branch->first_score != bound->score) return branch->first_score < bound->score;
     const void *child = branch->child;
-    for (; height; height--) child = ((const fork_node *)child)->branches[0].child;
+    for (; height; height--) child = ((const inner_node *)child)->branches[0].child;
     return item_is_before(((const block *)child)->items, bound);
 }
 
@@ -95,17 +95,17 @@ size_t sequence_rank(const sequence *sequence, const bound *bound) {
     const void *child = sequence->root.child;
     size_t rank = 0;
     for (int height = sequence->height; height; height--) {
-        const fork_node *fork = child;
+        const inner_node *inner = child;
         size_t low = 0;
-        for (size_t high = fork->width; high - low > 1;) {
+        for (size_t high = inner->width; high - low > 1;) {
             size_t middle = (low + high) / 2;
-            if (starts_before(&fork->branches[middle], height - 1, bound))
+            if (starts_before(&inner->branches[middle], height - 1, bound))
                 low = middle;
             else
                 high = middle;
         }
-        for (size_t i = 0; i < low; i++) rank += fork->branches[i].count;
-        child = fork->branches[low].child;
+        for (size_t i = 0; i < low; i++) rank += inner->branches[i].count;
+        child = inner->branches[low].child;
     }
     block_prefetch(child);
     return rank + run_seek(block_run(child, sequence->type), bound).index;
@@ -122,10 +122,10 @@ static block *split_leaf(const sequence *sequence, block **leaf, size_t inserted
     return split;
 }
 
-static fork_node *split_fork(const sequence *sequence, fork_node **fork) {
-    size_t kept = (*fork)->width / 2, moved = (*fork)->width - kept;
-    fork_node *split = fork_insert(sequence, NULL, 0, (*fork)->branches + kept, moved);
-    *fork = fork_remove(sequence, *fork, kept, moved);
+static inner_node *split_inner(const sequence *sequence, inner_node **inner) {
+    size_t kept = (*inner)->width / 2, moved = (*inner)->width - kept;
+    inner_node *split = inner_insert(sequence, NULL, 0, (*inner)->branches + kept, moved);
+    *inner = inner_remove(sequence, *inner, kept, moved);
     return split;
 }
 
@@ -134,15 +134,15 @@ static void *insert_under(const sequence *sequence, branch *at, int height, size
                           bool is_at_end) {
     void *split = NULL;
     if (height) {
-        fork_node *fork = at->child;
-        size_t index = branch_holding(fork, &position);
-        void *below = insert_under(sequence, &fork->branches[index], height - 1, position, item, is_at_end);
+        inner_node *inner = at->child;
+        size_t index = branch_holding(inner, &position);
+        void *below = insert_under(sequence, &inner->branches[index], height - 1, position, item, is_at_end);
         if (below) {
             branch added = branch_to(sequence, below, height - 1);
-            fork = fork_insert(sequence, fork, index + 1, &added, 1);
+            inner = inner_insert(sequence, inner, index + 1, &added, 1);
         }
-        if (fork->width > FORK_LIMIT) split = split_fork(sequence, &fork);
-        at->child = fork;
+        if (inner->width > BRANCH_LIMIT) split = split_inner(sequence, &inner);
+        at->child = inner;
     } else {
         block *leaf = at->child;
         block_splice(&leaf, run_span(block_run(leaf, sequence->type), position, 0), 0, item, sequence->meter);
@@ -160,7 +160,7 @@ void sequence_insert(sequence *sequence, size_t position, const item *item) {
     void *split = insert_under(sequence, &sequence->root, sequence->height, position, item, is_at_end);
     if (!split) return;
     branch halves[] = {sequence->root, branch_to(sequence, split, sequence->height)};
-    sequence->root = branch_to(sequence, fork_insert(sequence, NULL, 0, halves, 2), ++sequence->height);
+    sequence->root = branch_to(sequence, inner_insert(sequence, NULL, 0, halves, 2), ++sequence->height);
 }
 
 /* Empties the second of two neighbouring leaves into the first if together they are at most half full. */
@@ -177,14 +177,14 @@ static bool merge_leaves(const sequence *sequence, branch *first, branch *second
 /* Removes no more than one leaf holds, and returns how many that was. */
 static size_t remove_under(const sequence *sequence, branch *at, int height, size_t position, size_t count) {
     if (height) {
-        fork_node *fork = at->child;
-        size_t index = branch_holding(fork, &position), neighbour = MAX(index, 1);
-        count = remove_under(sequence, &fork->branches[index], height - 1, position, count);
-        if (!fork->branches[index].count)
-            at->child = fork_remove(sequence, fork, index, 1);
-        else if (height == 1 && fork->width > 1 &&
-                 merge_leaves(sequence, &fork->branches[neighbour - 1], &fork->branches[neighbour]))
-            at->child = fork_remove(sequence, fork, neighbour, 1);
+        inner_node *inner = at->child;
+        size_t index = branch_holding(inner, &position), neighbour = MAX(index, 1);
+        count = remove_under(sequence, &inner->branches[index], height - 1, position, count);
+        if (!inner->branches[index].count)
+            at->child = inner_remove(sequence, inner, index, 1);
+        else if (height == 1 && inner->width > 1 &&
+                 merge_leaves(sequence, &inner->branches[neighbour - 1], &inner->branches[neighbour]))
+            at->child = inner_remove(sequence, inner, neighbour, 1);
     } else {
         block *leaf = at->child;
         count = MIN(count, at->count - position);
@@ -203,11 +203,11 @@ void sequence_remove(sequence *sequence, size_t position, size_t count) {
     while (count) {
         count -= remove_under(sequence, &sequence->root, sequence->height, position, count);
         for (; sequence->height; sequence->height--) {
-            fork_node *fork = sequence->root.child;
-            INVARIANT(fork); /* it had two branches, and a step empties at most one */
-            if (fork->width > 1) break;
-            sequence->root = fork->branches[0];
-            fork_remove(sequence, fork, 0, 1);
+            inner_node *inner = sequence->root.child;
+            INVARIANT(inner); /* it had two branches, and a step empties at most one */
+            if (inner->width > 1) break;
+            sequence->root = inner->branches[0];
+            inner_remove(sequence, inner, 0, 1);
         }
     }
 }
@@ -216,10 +216,10 @@ size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover) {
     branch *at = &sequence->root;
     size_t within = position;
     for (int height = sequence->height; height; height--) {
-        fork_node *fork = at->child;
-        /* Changes between calls shift the positions, so one that is near a fork's start counts as its start. */
-        if (within < LIST_LEAF_LIMIT) at->child = fork = memory_move(mover, fork, fork_size(fork->width));
-        at = &fork->branches[branch_holding(fork, &within)];
+        inner_node *inner = at->child;
+        /* Changes between calls shift the positions, so one that is near a node's start counts as its start. */
+        if (within < LIST_LEAF_LIMIT) at->child = inner = memory_move(mover, inner, inner_size(inner->width));
+        at = &inner->branches[branch_holding(inner, &within)];
     }
     at->child = block_move(at->child, sequence->type == TYPE_LIST, mover);
     return position - within + at->count;

@@ -5,7 +5,7 @@
 #include "server/store/types/run.h"
 
 typedef struct branch {
-    void *child; /* a block at height 0, and else a fork */
+    void *child; /* a block at height 0, and else an inner node */
     size_t count;
     double first_score; /* in a sorted set: the lowest under it */
 } branch;
@@ -19,13 +19,15 @@ typedef struct sequence {
 
 void sequence_free(sequence *sequence);
 
-/* The leaf that holds the item at a position, which becomes its index there. */
+/* The leaf that holds the item at `*position`, which is changed to the item's index in that leaf. */
 run sequence_leaf(const sequence *sequence, size_t *position);
 
+/* For a sorted set: how many items come before the bound. */
 size_t sequence_rank(const sequence *sequence, const bound *bound);
 
 void sequence_insert(sequence *sequence, size_t position, const item *item);
 void sequence_remove(sequence *sequence, size_t position, size_t count);
 
-/* Offers the leaf that holds a position, and the forks that start with it. Returns the position after the leaf. */
+/* Defragments the leaf that holds a position, and the inner nodes whose first leaf it is. Returns the position after
+ * the leaf. */
 size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover);
