@@ -4,8 +4,9 @@ import contextlib
 
 import pytest
 
-from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports
+from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
+from sentinels import Group, start_sentinel
 
 
 @pytest.fixture
@@ -86,3 +87,23 @@ def link(start_proxy, primary):
 def distant_replica(start_replica, link):
     """A replica that reaches the primary through `link`."""
     return start_replica(link)
+
+
+@pytest.fixture
+def watch(cleanup, tmp_path_factory):
+    """watch(primary, *replicas) starts three Sentinels. They reach the primary through `door`, if there is one."""
+
+    def start_watching(primary, *replicas, door=None, down_after_ms=1000):
+        sentinels = []
+        for _ in range(3):
+            directory = tmp_path_factory.mktemp("sentinel")
+            sentinel = start_sentinel(directory, (door or primary).address, primary.password, down_after_ms)
+            cleanup.callback(lambda each=sentinel: print(f"--- Sentinel\n{each.log()[-4000:]}"))
+            cleanup.callback(sentinel.kill)
+            sentinels.append(sentinel)
+        group = Group([primary, *replicas], sentinels)
+        if len(replicas) > 1:
+            wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+        return group
+
+    return start_watching

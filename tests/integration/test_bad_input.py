@@ -35,8 +35,9 @@ BAD_FRAMES = {
     "oversized": struct.pack("<I", 0xFFFFFFFF),
     "not protobuf": frame(b"\xff" * 40),
     "field longer than the frame": frame(b"\x0a\x7f\x01"),
-    "no message": frame(b""),
 }
+# These are bad only as a link's first frame. Later they are taken for messages of a newer release.
+UNKNOWN_FRAMES = {"no message": frame(b""), "unknown message": frame(b"\xfa\x01\0")}
 
 
 @pytest.fixture
@@ -109,12 +110,12 @@ def test_mangled_requests_never_stop_the_node(primary):
             connection.read_until_closed()
 
 
-@pytest.mark.parametrize("fault", BAD_FRAMES)
+@pytest.mark.parametrize("fault", BAD_FRAMES | UNKNOWN_FRAMES)
 def test_bad_first_frame_costs_only_that_link(primary, replica, fault):
     connection = primary.connect()
     assert connection.call("REPLICATE") == "OK"
     logged = primary.log()
-    connection.send_bytes(BAD_FRAMES[fault])
+    connection.send_bytes((BAD_FRAMES | UNKNOWN_FRAMES)[fault])
     connection.read_until_closed()
     wait_until(lambda: primary.log() != logged, "the reason in the log")
     assert (primary.info()["connected_slaves"], primary.info()["sync_full"]) == (1, 1)
@@ -126,3 +127,11 @@ def test_bad_frame_on_a_live_link_drops_it_and_the_replica_returns(primary, link
     getattr(link, f"inject_{direction}")(BAD_FRAMES[fault])
     wait_until(lambda: len(link.links) == 2, "the replica to reconnect")
     assert_same_data(primary, distant_replica)
+
+
+@pytest.mark.parametrize("direction", ["up", "down"])
+def test_unknown_message_on_a_live_link_is_skipped(primary, link, distant_replica, direction):
+    getattr(link, f"inject_{direction}")(b"".join(UNKNOWN_FRAMES.values()))
+    assert primary.pipeline([("SET", "new", 1), ("DEL", "new"), ("WAIT", 1, 0)]) == ["OK", 1, 1]
+    assert_same_data(primary, distant_replica)
+    assert len(link.links) == 1

@@ -13,6 +13,7 @@ SNAPSHOT, LOG = "dump.rdb.lapse", "appendonly.aof.lapse"
 SAMPLES = ROOT / "tests/samples/version-1"
 SAMPLES_WRITTEN_S = 1798750426
 YEAR_2200_MS = 7258118400000
+RECORD_SELECT, RECORD_FLUSH = 0, 6
 
 
 @pytest.fixture
@@ -98,13 +99,43 @@ def test_damage_in_either_file_stops_the_start(tmp_path, name):
     assert f"{tmp_path / name}, at offset 20: a block fails its checksum. Restore" in refusal(tmp_path)
 
 
+def checksum(data, seed=0):
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
+    xxh3.restype = ctypes.c_uint64
+    return xxh3(data, ctypes.c_size_t(len(data)), ctypes.c_uint64(seed))
+
+
 @pytest.mark.parametrize("name", [SNAPSHOT, f"{SNAPSHOT}.state"])
 def test_newer_version_stops_the_start(tmp_path, name):
-    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    checksum.restype = ctypes.c_uint64
     header = b"\x89LAPSE\r\n" + struct.pack("<I", 2)
-    (tmp_path / name).write_bytes(header + struct.pack("<Q", checksum(header, ctypes.c_size_t(len(header)))))
+    (tmp_path / name).write_bytes(header + struct.pack("<Q", checksum(header)))
     assert "A newer Lapse wrote it" in refusal(tmp_path)
+
+
+def log_with_record(kind, more_fields=b""):
+    """The sample log and one more block, laid out as in docs/persistence.md, with a record that has no arguments."""
+    log = (SAMPLES / LOG).read_bytes()
+    [seed] = struct.unpack("<Q", log[-9:-1])
+    batch = bytes([0x0A, 2, RECORD_SELECT, kind, 0x12, 2, 0, 0, 0x22, 1, 0]) + more_fields  # kinds, events, numbers
+    frame = struct.pack("<IBB", 2 + len(batch), 0x0A, len(batch)) + batch
+    length = struct.pack("<I", len(frame))
+    head = length + struct.pack("<I", checksum(length, seed) % 2**32)
+    return log + head + frame + struct.pack("<Q", checksum(frame, seed)) + b"\n"
+
+
+def test_log_with_one_more_record_of_a_known_kind_loads(start_in, tmp_path):
+    (tmp_path / LOG).write_bytes(log_with_record(RECORD_FLUSH))
+    assert start_in(tmp_path).call("DBSIZE") == 0
+
+
+@pytest.mark.parametrize("ending", [b"", b"\x40\0\0"], ids=["whole", "torn"])
+@pytest.mark.parametrize("record", [(127,), (RECORD_FLUSH, b"\x78\x7f")], ids=["kind", "data_level"])
+def test_log_with_a_newer_record_is_called_newer_and_left_untouched(tmp_path, record, ending):
+    (tmp_path / LOG).write_bytes(log_with_record(*record) + ending)
+    checked = run_lapsed("--check", tmp_path / LOG)
+    assert checked.returncode == 1
+    for message in [refusal(tmp_path), checked.stderr]:
+        assert "newer" in message and "truncate" not in message and "damage" not in message
 
 
 def test_too_few_databases_stop_the_start(tmp_path):
