@@ -31,7 +31,8 @@ install_packages() {
         return 1
     fi
     echo "Installing ${missing[*]}"
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive \
+    # The lock makes scripts that run side by side take turns, where apt-get would fail.
+    as_root flock --close /var/lib/apt apt-get update -qq
+    as_root flock --close /var/lib/apt env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -o Dpkg::Use-Pty=0 --no-install-recommends "${missing[@]}" >/dev/null
 }

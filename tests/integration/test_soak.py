@@ -10,6 +10,7 @@ from nodes import LAPSED, ROOT
 flatness = runpy.run_path(ROOT / "tests/soak/flatness.py")
 
 
+@pytest.mark.slow
 def test_short_soak_passes():
     command = [ROOT / "tests/soak/run", "--minutes", "0.25", "--cores", "1", "--seed", "4", LAPSED]
     result = subprocess.run(command, capture_output=True, text=True)
