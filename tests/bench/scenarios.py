@@ -7,11 +7,12 @@ import time
 from collection_scenarios import collections, huge, members
 from file_scenarios import files
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
+from http_scenarios import scrapes
 from replica_scenarios import fanout, quorum, sync, visibility
 from report_scenarios import reports
-from script_scenarios import scripts
 from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile
+from script_scenarios import scripts
 from tls_scenarios import tls
 
 
@@ -107,6 +108,7 @@ SCENARIOS = {
         shift,
         lowering,
         tls,
+        scrapes,
         files,
         fanout,
         sync,

@@ -7,7 +7,7 @@ has a class or a constant here. Errors are returned, not raised.
 import enum
 import socket
 
-TIMEOUT_S = 20
+TIMEOUT_S = 60  # only a failing test waits so long, and a loaded machine must not make one fail
 MARKER = b"that is all"
 
 

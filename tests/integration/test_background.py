@@ -1,11 +1,12 @@
-"""Background work under loads that make turns long."""
+"""Background work: it runs in slices, never forks, and keeps up with loads that make turns long."""
 
 import contextlib
 import threading
+from pathlib import Path
 
 import pytest
 
-from data import fill, names
+from data import fill, names, outlive
 from nodes import wait_until
 
 
@@ -54,3 +55,28 @@ def test_expiry_keeps_up_with_long_turns_of_writes(start):
     with repeating(node, [("EVAL", script, 0)] * 4, connections=3) as rounds:
         wait_until(lambda: len(rounds) >= 40, timeout_s=120)
     assert max(max(sizes) for sizes in rounds) < 200_000
+
+
+def test_commands_run_between_the_slices_of_a_storm(start):
+    """BLPOP's timeout spaces the questions out, so it does not matter when the test itself gets to run."""
+    node, count = start(active_expire="off"), 300_000
+    node.call("EVAL", "for i = 1, ARGV[1] do redis.call('SET', i, 'value', 'PX', 1) end", 0, count)
+    outlive(1)
+    questions = [("BLPOP", "nothing", 0.001), ("DBSIZE",)] * 10
+    sizes = node.pipeline([("CONFIG", "SET", "active-expire", "deadline"), *questions])[2::2]
+    assert any(0 < size < count for size in sizes), sizes
+
+
+def test_saves_rewrites_and_full_syncs_fork_nothing(start, start_replica):
+    node = start(appendonly="yes")
+    fill(node, names("key", 1000))
+    start_replica(node)
+    for command, counter in [("BGSAVE", "rdb_saves"), ("BGREWRITEAOF", "aof_rewrites")]:
+        wait_until(lambda: not node.info()["aof_rewrite_in_progress"])
+        before = node.info()[counter]
+        node.call(command)
+        wait_until(lambda counter=counter, before=before: node.info()[counter] > before, "the file to be whole")
+    process = Path(f"/proc/{node.process.pid}")
+    page_faults_of_ended_children = int((process / "stat").read_text().rpartition(")")[2].split()[8])
+    assert page_faults_of_ended_children == 0
+    assert not any(children.read_text() for children in process.glob("task/*/children"))

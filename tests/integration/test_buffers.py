@@ -1,6 +1,7 @@
 """No client waits for another's buffers, none is closed within the allowance, and memory stays within it."""
 
 import contextlib
+import re
 import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 
 from data import assert_same_data, fill, names
 from nodes import frozen, wait_until
-from resp import encode, error_code, pairs
+from resp import TIMEOUT_S, encode, error_code, pairs
 
 MB = 1 << 20
 GB = 1 << 30
@@ -49,7 +50,7 @@ def slow_reader(node, *command):
     connection = node.connect()
     connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
     connection.send(*command)
-    assert select.select([connection.socket], [], [], 20)[0]
+    assert select.select([connection.socket], [], [], TIMEOUT_S)[0]
     return connection
 
 
@@ -142,7 +143,7 @@ def test_stalled_client_is_closed_before_larger_ones(cache, stall):
     stalled.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
     number = stalled.call("CLIENT", "ID")
     stalled.send_bytes(STALLS[stall]())
-    wait_until(lambda: b" idle=2 " in cache.call("CLIENT", "LIST", "ID", number), "it to have stalled")
+    wait_until(lambda: int(re.search(rb" idle=(\d+)", cache.call("CLIENT", "LIST", "ID", number))[1]) >= 2, "a stall")
     assert cache.info()["evicted_clients"] == 0
 
     senders, request = [cache.connect(), cache.connect()], encode("EXISTS", b"k" * (7 * MB - 100))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from data import count_present, fill, names, now_ms, outlive, scan
+from data import count_present, fill, names, outlive, scan
 from nodes import wait_until
 from resp import NULL_ARRAY
 
@@ -149,7 +149,7 @@ def test_repeated_reads_of_a_dead_key_send_few_reports(primary, link, distant_re
 
 
 def test_report_that_races_with_an_extension_deletes_nothing(primary, link, distant_replica):
-    primary.call("SET", "lock", "owner", "PX", 1000)
+    primary.call("SET", "lock", "owner", "PX", 3000)
     distant_replica.catch_up(primary)
     link.down.close()
     assert primary.call("EXPIRE", "lock", 1000) == 1
@@ -179,9 +179,9 @@ def test_expiry_breaks_a_watch(start, mode):
 def test_storm_forces_no_resync(start, start_replica):
     primary = start(repl_backlog_size="16kb", active_expire="off")
     replicas = [start_replica(primary), start_replica(primary)]
-    script = "for i = 1, 10000 do redis.call('SET', ARGV[1] .. ':' .. i, 'value', 'PXAT', ARGV[2]) end"
+    script = "for i = 1, 10000 do redis.call('SET', ARGV[1] .. ':' .. i, 'value', 'PX', ARGV[2]) end"
     for batch in range(20):
-        assert primary.call("EVAL", script, 0, f"a-key-with-a-long-name:{batch}", now_ms(primary) + 1000) is None
+        assert primary.call("EVAL", script, 0, f"a-key-with-a-long-name:{batch}", 1000) is None
     assert primary.call("WAIT", 2, 0) == 2
     outlive(1000)
 

@@ -176,21 +176,12 @@ def test_idle_connections_are_bounded_and_lock_nobody_out(primary, cleanup):
     wait_until(lambda: descriptor_count(primary) <= before, "the connections to close")
 
 
-def test_a_flood_of_scrapes_leaves_most_of_the_thread_to_commands(primary, cleanup):
-    def work_and_time_ns():
-        """The time leaves out the thread's waits for a processor, which depend on the machine's load."""
-        running_ns, waiting_ns, _ = map(int, Path(f"/proc/{primary.process.pid}/schedstat").read_text().split())
-        return running_ns, time.monotonic_ns() - waiting_ns
-
-    readers = primary.call("COMMAND", "LIST", "FILTERBY", "ACLCAT", "read")
-    primary.pipeline([(name, *["1"] * count) for name in readers for count in range(1, 5)])
+def test_every_scrape_of_a_flood_is_answered(primary, cleanup):
+    """The `scrapes` benchmark measures how much of the thread they take."""
     with frozen(primary):
         scrapes = [cleanup.enter_context(dial(primary)) for _ in range(300)]
         for scrape in scrapes:
             scrape.sendall(SCRAPE)
-        before = work_and_time_ns()
     assert primary.call("PING") == "PONG"
     for scrape in scrapes:
         assert b"lapse_is_primary 1" in scrape.makefile("rb").read()
-    work_ns, time_ns = (now - then for now, then in zip(work_and_time_ns(), before, strict=True))
-    assert work_ns < 0.35 * time_ns

@@ -87,8 +87,13 @@ def test_replica_frozen_for_three_seconds_shows_three_seconds(visit, primary, re
 
     later = visit(primary)
     assert re.fullmatch(rf"{name(replica)} · peak ([3-9]|\d\d|2\.9)\S* s", later.text_content(".highlight text"))
-    later.locator(".highlight circle").hover(force=True)
-    expect(later.locator("#readout p").first).to_have_text(re.compile(rf"{name(replica)}\S+ s"))
+
+    def readout_beside_the_peak():
+        """The graph moves under the pointer, and the lag is 0 from the next second on."""
+        later.locator(".highlight circle").hover(force=True, position={"x": 2, "y": 3})
+        return later.locator("#readout p").first.text_content()
+
+    wait_until(lambda: re.fullmatch(rf"{name(replica)}\S+ s", readout_beside_the_peak()), "the lag in the readout")
 
 
 def test_replica_is_shown_syncing_then_in_step_then_disconnected(visit, start, primary, link):

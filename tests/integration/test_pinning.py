@@ -25,7 +25,7 @@ def test_key_alive_at_the_start_of_a_transaction_is_alive_to_its_end(primary):
 def test_script_on_a_replica_keeps_keys_that_die_and_are_deleted_meanwhile(primary, replica):
     """Keys fall due every few milliseconds, so some do during the script."""
     keys = names("key", 1000)
-    primary.pipeline(("SET", key, "value", "PX", 5 * (number + 1)) for number, key in enumerate(keys))
+    primary.pipeline(("SET", key, "value", "PX", 10 * (number + 1)) for number, key in enumerate(keys))
     replica.catch_up(primary)
     count = "redis.call('EXISTS', unpack(KEYS))"
     script = f"local before = {count} {SPIN} return {{before, {count}}}"

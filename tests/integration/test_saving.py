@@ -6,11 +6,10 @@ import resource
 import select
 import stat
 import threading
-import time
 
 import pytest
 
-from data import assert_same_data, contents, fill, names, writing
+from data import assert_same_data, contents, fill, names, now_ms, writing
 from nodes import LOOPBACK, free_port, run_lapsed, wait_until
 from resp import TIMEOUT_S, Error
 
@@ -79,7 +78,7 @@ def test_a_rule_needs_both_its_time_and_its_changes(start):
     node = start(save=(1, 3, 3600, 1))
     started = node.call("LASTSAVE")
     fill(node, names("key", 2))
-    time.sleep(1.3)
+    wait_until(lambda: now_ms(node) > 1000 * started + 2200, "the first rule's second to have passed")
     assert (status(node)["rdb_saves"], status(node)["rdb_changes_since_last_save"]) == (0, 2)
     node.call("SET", "third", 1)
     wait_for(node, rdb_saves=1, rdb_changes_since_last_save=0)
@@ -203,10 +202,10 @@ def test_with_always_no_crash_loses_an_acknowledged_write(start, seed):
         threads = [threading.Thread(target=count, args=(node.connect(), index)) for index in range(3)]
         for thread in threads:
             thread.start()
-        crash_at = time.monotonic() + chance.uniform(0.02, 0.15)
-        while time.monotonic() < crash_at:
+        for _ in range(chance.randrange(2, 12)):
             node.call(chance.choice(["BGSAVE", "BGREWRITEAOF", "BGREWRITEAOF"]))
-            time.sleep(chance.uniform(0, 0.01))
+            goal = sum(acknowledged) + chance.randrange(1, 6)
+            wait_until(lambda goal=goal: sum(acknowledged) >= goal, "writes to be acknowledged")
         node.process.kill()
         for thread in threads:
             thread.join()
@@ -222,7 +221,8 @@ def test_a_crash_during_a_save_leaves_the_old_snapshot_or_the_new(start):
     fill(node, keys, value_bytes=500)
     for round_number in range(0, 12, 2):
         node.pipeline([("SET", "round", round_number), ("SAVE",), ("INCR", "round"), ("BGSAVE",)])
-        time.sleep(chance.uniform(0, 0.015))
+        for _ in range(chance.randrange(2 + 3 * round_number)):  # each takes the save a turn further
+            node.call("PING")
         crash_and_launch(node)
         assert int(node.call("GET", "round")) - round_number in {0, 1}
         assert node.call("DBSIZE") == len(keys) + 1

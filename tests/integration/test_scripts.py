@@ -329,6 +329,7 @@ def test_no_script_outlasts_its_time(start, script):
     node = start(script_max_time_ms=30)
     node.call("SCRIPT", "LOAD", "return 1")
     assert "script-max-time-ms" in run(node, WRITE + script)
+    node.configure(script_max_time_ms=0)
     assert node.call("GET", "written") is None
     assert node.call("EVALSHA", sha1("return 1"), 0) == 1
 

@@ -354,7 +354,9 @@ def test_idle_connections_hold_no_record_buffers(node, has_spoken):
     clients = [node.connect() for _ in range(200)]
     for client in clients if has_spoken else clients[-1:]:
         assert client.call("ECHO", b"x" * 40_000) == b"x" * 40_000
-    assert (node.info()["allocator_allocated"] - before) / len(clients) < (32_000 if ssl.OPENSSL_VERSION_INFO < (3, 5) else 48_000)
+    assert (node.info()["allocator_allocated"] - before) / len(clients) < (
+        32_000 if ssl.OPENSSL_VERSION_INFO < (3, 5) else 48_000
+    )
 
 
 def test_connections_stay_within_their_share_of_memory(start_tls):

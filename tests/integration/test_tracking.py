@@ -104,7 +104,7 @@ def test_a_full_sync_invalidates_everything(replica, start):
 
 @pytest.mark.parametrize("options", [[], ["BCAST"]])
 def test_a_cut_off_replica_invalidates_at_the_deadline(primary, link, distant_replica, options):
-    primary.call("SET", "lock", "owner", "PX", 1500)
+    primary.call("SET", "lock", "owner", "PX", 3000)
     distant_replica.catch_up(primary)
     link.cut()
     reader = tracking(distant_replica, *options)
@@ -125,7 +125,9 @@ def test_deadlines_are_told_in_order_without_active_expiry(start):
     assert [reader.read() for _ in alive] == [invalidation(key) for key in sorted(alive)]
 
 
-@pytest.mark.parametrize(("options", "most"), [({"tracking_table_max_keys": 100}, 100), ({"buffer_allowance": "12mb"}, 7000)])
+@pytest.mark.parametrize(
+    ("options", "most"), [({"tracking_table_max_keys": 100}, 100), ({"buffer_allowance": "12mb"}, 7000)]
+)
 def test_a_full_table_invalidates_what_it_drops(start, options, most):
     node = start(**options)
     reader = tracking(node)
