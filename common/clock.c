@@ -1,3 +1,4 @@
+/* Reads the machine's clocks, and derives the cluster clock from them. */
 #include "common/clock.h"
 
 #include <stdlib.h>
@@ -5,7 +6,8 @@
 
 #include "common/number.h"
 
-/* NTP slews both clocks alike, so a gap that changes by more than reading them takes is a step. */
+/* NTP slews the wall clock and the boot clock alike. So if the gap between them changes by more than it takes to read
+ * them, the wall clock has been stepped. */
 enum { READING_SPREAD_US = 500, SMALLEST_STEP_US = 2000 };
 
 static int64_t read_us(clockid_t which) {
@@ -68,21 +70,21 @@ void clock_adopt(cluster_clock *clock, clock_reading reading) {
     clock_steer(clock, reading);
 }
 
-static bool is_same_boot(const cluster_clock *clock, const clock_bookmark *bookmark) {
-    return bookmark->boot_id && bookmark->boot_id == clock->source.boot_id;
+static bool is_same_boot(const cluster_clock *clock, const clock_bookmark *saved) {
+    return saved->boot_id && saved->boot_id == clock->source.boot_id;
 }
 
-bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *bookmark) {
-    return is_same_boot(clock, bookmark) || clock_wall_us(clock) > bookmark->wall_us - SMALLEST_STEP_US;
+bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *saved) {
+    return is_same_boot(clock, saved) || clock_wall_us(clock) > saved->wall_us - SMALLEST_STEP_US;
 }
 
-clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark) {
-    int64_t by_wall_us = clock_wall_us(clock) - bookmark->wall_us;
-    int64_t by_boot_us = is_same_boot(clock, bookmark) ? clock->local_us - bookmark->boot_us : 0;
+clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *saved) {
+    int64_t by_wall_us = clock_wall_us(clock) - saved->wall_us;
+    int64_t by_boot_us = is_same_boot(clock, saved) ? clock->local_us - saved->boot_us : 0;
     int64_t passed_us = MAX(0, MAX(by_wall_us, by_boot_us)), stepped_back_us = passed_us - by_wall_us;
-    int64_t lead_us = bookmark->cluster_us + passed_us - clock->local_us;
-    bool follows_step = bookmark->is_primary && stepped_back_us >= SMALLEST_STEP_US;
-    return (clock_reading){lead_us, lead_us, bookmark->unix_offset_ms - (follows_step ? stepped_back_us / 1000 : 0)};
+    int64_t lead_us = saved->cluster_us + passed_us - clock->local_us;
+    bool follows_step = saved->is_primary && stepped_back_us >= SMALLEST_STEP_US;
+    return (clock_reading){lead_us, lead_us, saved->unix_offset_ms - (follows_step ? stepped_back_us / 1000 : 0)};
 }
 
 int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms) {

@@ -35,7 +35,7 @@ typedef struct clock_reading {
     int64_t unix_offset_ms;
 } clock_reading;
 
-/* All of a node's clocks at one moment, as a file keeps them. */
+/* The values of all of a node's clocks at one moment, as a data file stores them. */
 typedef struct clock_bookmark {
     int64_t cluster_us, unix_offset_ms, wall_us, boot_us;
     uint64_t boot_id;
@@ -50,25 +50,27 @@ void clock_tick(cluster_clock *clock);
 /* Looks for a step of the wall clock. On a primary, Unix times follow the step. */
 void clock_watch_wall(cluster_clock *clock, bool is_primary);
 
-/* Moves the clock as little as agrees with the reading. Rather than go back, it stands still for that long. */
+/* Moves the clock by the least amount that agrees with the reading. It never goes back: if it is ahead, it stands still
+ * until the reading catches up. */
 void clock_steer(cluster_clock *clock, clock_reading reading);
 
-/* The same, but it does go back if it must. Only for when the data is replaced along with it. */
+/* As clock_steer, but the clock goes back if it must. Use it only when the data is replaced at the same time. */
 void clock_adopt(cluster_clock *clock, clock_reading reading);
 
-/* If the clock is standing still, it goes on from where it is. */
+/* Makes a clock that clock_steer has halted run again, from its current value. */
 static inline void clock_run_on(cluster_clock *clock) { clock->lead_us = clock->now.us - clock->local_us; }
 
-/* Where the cluster clock would be had it run on since then. Of the wall clock and, within one boot, the boot clock,
- * the one that has gone further counts. It is never earlier than the bookmark. */
-clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *bookmark);
+/* Where the cluster clock would be had it kept running since `saved`. The elapsed time is taken from the wall clock or,
+ * within one boot, from the boot clock if that says more. The result is never earlier than `saved`. */
+clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *saved);
 
-/* False if the machine has rebooted since, and its wall clock has gone back. */
-bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *bookmark);
+/* Whether the time since `saved` is known. It is not if the machine has rebooted and its wall clock has gone back. */
+bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *saved);
 
 static inline int64_t clock_wall_us(const cluster_clock *clock) { return clock->local_us + clock->wall_lead_us; }
 
-/* Both saturate. The first stops short of NEVER, so that a distant deadline is still a deadline. */
+/* Conversions between Unix and cluster time. Both saturate, and the first stops short of NEVER, so that a distant
+ * deadline is still a deadline. */
 int64_t moment_from_unix_ms(const moment *now, int64_t unix_ms);
 int64_t moment_to_unix_ms(const moment *now, int64_t cluster_ms);
 

@@ -1,3 +1,4 @@
+/* Grisu2: converts a double to decimal digits with 64-bit integer arithmetic. */
 #include "common/digits.h"
 
 #include <math.h>
@@ -64,7 +65,8 @@ static interval interval_around(double value) {
                       -(binary_exponent + binary_exponent_of(power) + 64), -power};
 }
 
-/* The digits lie `below` under the top, and their last counts in `unit`s. It goes down while that comes nearer. */
+/* Rounds towards the double: lowers the last digit while that brings the number nearer. `found` is `below` under the
+ * interval's top, and its last digit is worth `unit`. */
 static decimal nearest(decimal found, const interval *range, uint64_t below, uint64_t unit) {
     for (; below < range->to_value && range->width - below >= unit; below += unit, found.digits--)
         if (below + unit >= range->to_value && range->to_value - below <= below + unit - range->to_value) break;

@@ -1,3 +1,4 @@
+/* Matches glob patterns without recursion. */
 #include "common/glob.h"
 
 /* `*at` is just past the opening bracket, and ends up past the closing one. An unclosed class ends with the pattern. */
@@ -34,19 +35,19 @@ slice glob_prefix(slice pattern) {
     return slice_first(pattern, length);
 }
 
-/* Only the latest star is ever retried: whatever an earlier one could still swallow, the latest can too. */
+/* Only the latest star is ever retried: any text that an earlier star could still match, the latest can match too. */
 bool glob_matches(slice pattern, slice text) {
-    size_t at = 0, after_star = 0, swallowed = 0;
+    size_t at = 0, after_star = 0, star_end = 0;
     for (size_t i = 0; i < text.length;) {
         if (at < pattern.length && pattern.data[at] == '*') {
             after_star = ++at;
-            swallowed = i;
+            star_end = i;
             if (at == pattern.length) return true;
         } else if (at < pattern.length && element_matches(pattern, &at, text.data[i])) {
             i++;
         } else if (after_star) {
             at = after_star;
-            i = ++swallowed;
+            i = ++star_end;
         } else {
             return false;
         }

@@ -1,3 +1,4 @@
+/* Reports a broken invariant, and aborts. */
 #include "common/invariant.h"
 
 #include <stdio.h>

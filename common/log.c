@@ -1,3 +1,4 @@
+/* Formats log lines, and writes them to the log file and to syslog. */
 #include "common/log.h"
 
 #include <fcntl.h>
@@ -32,8 +33,8 @@ static void print_prefix(buffer *line, log_level level) {
     buffer_print(line, "%s.%03ldZ [%d] %s: ", date, now.tv_nsec / 1000000, getpid(), names[level]);
 }
 
-/* Debian's logrotate rule renames the file and sends no signal, so each line looks for it anew. If the path cannot be
- * opened, the line goes to the old file. */
+/* Reopens the log's path before each line, because Debian's logrotate rule renames the file and sends no signal. If the
+ * path cannot be opened, the line goes to the old file. */
 static void follow_path(const logger *logger) {
     int current = open(logger->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
     if (current < 0) return;

@@ -7,7 +7,7 @@
 
 typedef enum log_level { LOG_DEBUG, LOG_VERBOSE, LOG_NOTICE, LOG_WARNING, LOG_NOTHING } log_level;
 
-/* Zeroed, it writes nothing. */
+/* A zeroed logger writes nothing. */
 typedef struct logger {
     FILE *file;
     log_level level;

@@ -1,3 +1,4 @@
+/* Metered allocation on jemalloc, or on the system's malloc in a sanitizer's build. */
 #include "common/memory.h"
 
 #include <stdio.h>
@@ -9,8 +10,7 @@
 
 #include "common/pages.h"
 
-/* Huge pages spare a lookup most of its TLB misses, and are safe because nothing forks. One thread allocates, so one
- * arena does. Larger slabs for the small classes cut the allocator's own records from 3% of the data to under 1%.
+/* Huge pages save a lookup most of its TLB misses, and are safe because nothing forks. One thread allocates, so one arena is enough. Larger slabs for the small classes cut the allocator's own records from 3% of the data to under 1%.
  * Growing collections leave whole size classes empty behind them, so unused pages are kept for only half a second. That
  * goes for blocks of over 8 MB too, which jemalloc would give back at once, to have the next one zeroed anew. */
 const char *malloc_conf = "thp:always,narenas:1,dirty_decay_ms:500,oversize_threshold:0,"
@@ -98,7 +98,7 @@ static void *allocate_uncached(size_t size) { return malloc(size); }
 static void release_uncached(void *block, size_t size) { release(block, size); }
 #endif
 
-static void *granted(void *block, size_t size) {
+static void *abort_if_null(void *block, size_t size) {
     if (block) return block;
     fprintf(stderr, "lapsed: the system refused %zu bytes of memory\n", size);
     abort();
@@ -107,7 +107,7 @@ static void *granted(void *block, size_t size) {
 void *memory_allocate(meter *meter, size_t size) {
     meter_add(meter, memory_footprint(size));
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): only a size of 0 has a class of 0 */
-    return granted(malloc(memory_block_bytes(size)), size);
+    return abort_if_null(malloc(memory_block_bytes(size)), size);
 }
 
 void *memory_allocate_zeroed(meter *meter, size_t size) { return memset(memory_allocate(meter, size), 0, size); }
@@ -117,7 +117,7 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
     meter_subtract(meter, memory_footprint(old_size));
     meter_add(meter, memory_footprint(new_size));
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): likewise */
-    return granted(realloc(block, memory_block_bytes(new_size)), new_size);
+    return abort_if_null(realloc(block, memory_block_bytes(new_size)), new_size);
 }
 
 void memory_free(meter *meter, void *block, size_t size) {
@@ -134,7 +134,7 @@ bool mover_wants(mover *mover, const void *block) {
 }
 
 void *memory_relocate(void *block, size_t size) {
-    void *moved = memcpy(granted(allocate_uncached(memory_block_bytes(size)), size), block, size);
+    void *moved = memcpy(abort_if_null(allocate_uncached(memory_block_bytes(size)), size), block, size);
     release_uncached(block, memory_block_bytes(size));
     return moved;
 }

@@ -1,4 +1,4 @@
-/* Allocation, and a node's account of it.
+/* Allocation, and the accounting of a node's memory.
  *
  * Every block is charged to a meter, by what the allocator really sets aside for it. Meters form a tree, and a charge
  * counts in every meter up to the root. So a large value or a whole database knows its own size, and handing it to
@@ -21,7 +21,7 @@ typedef struct memory_account {
     meter data;    /* entries, values, tables and indexes */
     meter clients; /* connections and their buffers */
     meter links;   /* the backlog, open batches and replication links */
-    meter scripts; /* sources, the Lua heap and undo logs */
+    meter scripts; /* cached scripts, the Lua heap and undo logs */
     meter tls;     /* all that OpenSSL holds, and ciphertext that is waiting */
 
     /* The node keeps these two up to date. */
@@ -81,8 +81,8 @@ void *memory_resize(meter *meter, void *block, size_t old_size, size_t new_size)
 /* `block` may be NULL. */
 void memory_free(meter *meter, void *block, size_t size);
 
-/* For defragmenting. An owner *offers* a block by calling memory_move, and keeps the address that comes back. The mover
- * chooses which of those blocks are copied. */
+/* Defragmentation. The owner of a block passes it to memory_move, and keeps the address that comes back. The mover
+ * decides which blocks are copied to a new address. */
 typedef struct mover {
     bool (*wants)(struct mover *mover, const void *block);
     uint64_t moved, kept;
@@ -92,7 +92,7 @@ typedef struct mover {
 /* For `wants`: whether moving the block helps to empty its pages. Never, in a sanitizer's build. */
 bool memory_is_misplaced(mover *mover, const void *block);
 
-/* `block` may be NULL. If this is true, the owner has to call memory_relocate. */
+/* Whether the mover wants the block moved. If so, the owner must call memory_relocate. `block` may be NULL. */
 bool mover_wants(mover *mover, const void *block);
 void *memory_relocate(void *block, size_t size) __attribute__((returns_nonnull));
 
@@ -104,7 +104,7 @@ static inline void *memory_move(mover *mover, void *block, size_t size) {
 /* Starts the thread that gives unused pages back to the system. It would not survive a fork. */
 void memory_start_returning(void);
 
-/* Gives them back now, and waits for that. */
+/* Gives unused pages back to the system now, and waits for that. */
 void memory_purge(void);
 
 /* The allocator's own figures, for the whole process. All are 0 in a sanitizer's build. */

@@ -1,3 +1,4 @@
+/* Parses and formats integers and floating-point numbers as Redis does. */
 #include "common/number.h"
 
 #include <ctype.h>

@@ -15,8 +15,8 @@ bool parse_integer(slice text, int64_t *value);
 bool parse_double(slice text, double *value);
 bool parse_long_double(slice text, long double *value);
 
-/* All that strtod takes but NaN, as Redis reads the ends of a range of scores: also no text at all, spaces in front,
- * numbers out of range, and anything behind a NUL. */
+/* Parses the end of a score range as Redis does: anything that strtod takes except NaN. That includes empty text,
+ * leading spaces, numbers out of range, and bytes after a NUL. */
 bool parse_double_leniently(slice text, double *value);
 
 /* These write at the start of `text`, with no NUL, and return what they wrote. */

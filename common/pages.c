@@ -1,3 +1,4 @@
+/* jemalloc's extent hooks, which count the unused bytes in each 2 MB range and advise the kernel on huge pages. */
 #include "common/pages.h"
 
 #include <jemalloc/jemalloc.h>
@@ -60,7 +61,7 @@ static void *map(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignm
     return mapped;
 }
 
-/* This and the next return false for success. */
+/* As jemalloc requires, commit and decommit return false for success. */
 static bool commit(extent_hooks_t *hooks, void *extent, size_t size, size_t offset, size_t length, unsigned arena) {
     (void)hooks, (void)size, (void)arena;
     for (char *at = (char *)extent + offset, *end = at + length; at < end; at += bytes_within_range(at, end))

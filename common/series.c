@@ -1,3 +1,4 @@
+/* Formats Prometheus samples, with their labels and histogram buckets. */
 #include "common/series.h"
 
 #include <stdio.h>
@@ -11,7 +12,7 @@ static void append_escaped(buffer *text, const char *value) {
     }
 }
 
-/* Up to the value. `bound` is that of a histogram's bucket, or NULL. */
+/* Writes a sample's name and labels. `bound` is the upper bound of a histogram's bucket, or NULL. */
 static void begin_sample(const series *series, const char *suffix, const char *const *label_values, const char *bound) {
     buffer *text = series->text;
     buffer_append(text, series->name);

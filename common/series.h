@@ -13,7 +13,8 @@ typedef struct series {
     uint64_t bounds_us;
 } series;
 
-/* One for each name in `labels`. They may hold any UTF-8, and must come from a bounded set. */
+/* The label values of a sample, one for each name in `labels`. They may hold any UTF-8, and must come from a bounded
+ * set. */
 #define LABEL_VALUES(...) ((const char *const[]){__VA_ARGS__})
 
 void series_add(series *series, const char *const *label_values, int64_t value);

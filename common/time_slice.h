@@ -6,7 +6,7 @@
 
 enum { SHORTEST_SLICE_US = 500, LONGEST_SLICE_US = 10000 };
 
-/* A quarter of what the turn has taken so far, between those two. */
+/* A quarter of what the turn has taken so far, within those two bounds. */
 static inline int64_t time_slice_us(int64_t turn_us) {
     return MIN(MAX(turn_us / 4, SHORTEST_SLICE_US), LONGEST_SLICE_US);
 }

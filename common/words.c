@@ -1,3 +1,4 @@
+/* Splits a line into words, and quotes a word, in the syntax of redis.conf. */
 #include "common/words.h"
 
 #include <ctype.h>

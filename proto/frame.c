@@ -1,3 +1,4 @@
+/* Packs and unpacks the length-prefixed protobuf frames of replication links and data files. */
 #include "proto/frame.h"
 
 #include <endian.h>
@@ -63,7 +64,7 @@ static bool take_varint(slice *bytes, uint64_t *value) {
     return false;
 }
 
-/* Takes a field that has a length, as all have up to a batch's data. */
+/* Takes one length-delimited field. All fields up to a batch's `data` are of that kind. */
 static bool take_field(slice *bytes, uint64_t *number, slice *content) {
     uint64_t tag, length;
     if (!take_varint(bytes, &tag) || (tag & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) return false;

@@ -32,7 +32,7 @@ static inline ProtobufCBinaryData field_of_slice(slice bytes) {
     return (ProtobufCBinaryData){bytes.length, (uint8_t *)bytes.data};
 }
 
-/* A message of the channel around one of its alternatives, as in DOWN(WELCOME, welcome, &welcome). */
+/* Initialisers for a Down or an Up message that holds one alternative, as in DOWN(WELCOME, welcome, &welcome). */
 #define DOWN(CASE, field, value)                                                                                       \
     { PROTOBUF_C_MESSAGE_INIT(&wire__down__descriptor), WIRE__DOWN__MESSAGE_##CASE, .field = (value) }
 #define UP(CASE, field, value)                                                                                         \

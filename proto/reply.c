@@ -1,3 +1,4 @@
+/* Encodes replies in RESP2 and RESP3. */
 #include "proto/reply.h"
 
 #include "common/number.h"

@@ -11,8 +11,8 @@ typedef struct reply {
     bool takes_blobs;
     segment_list shared; /* large values that are not copied, each with the place in `bytes` where it belongs */
 
-    /* Asked before the buffer grows for a string, unless it is NULL. If it says no, the string is left out and
-     * `is_refused` is set, and whoever set this has to take the reply back. */
+    /* If set, it is asked before the buffer grows for a string. If it returns false, the string is left out and
+     * `is_refused` is set. The caller that set the callback must then truncate the reply. */
     bool (*may_grow)(struct reply *reply, size_t length);
     bool is_refused;
 } reply;
@@ -72,5 +72,5 @@ static inline void reply_truncate(reply *reply, size_t mark) {
     if (reply->shared.bytes) segments_truncate(&reply->shared, segments_count_up_to(&reply->shared, mark));
 }
 
-/* With the shared strings. */
+/* The reply's size on the wire, shared strings included. */
 static inline size_t reply_length(const reply *reply) { return reply->bytes.length + reply->shared.bytes; }

@@ -1,3 +1,4 @@
+/* Parses RESP and inline requests, and resumes one that arrives in pieces. */
 #include "proto/request.h"
 
 #include <stdio.h>

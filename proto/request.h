@@ -31,7 +31,7 @@ typedef struct request_parser {
     buffer arguments;             /* slice: each complete request adds its own, perhaps none */
     buffer words;                 /* the unquoted bytes of the latest inline request, which the next one overwrites */
     size_t length;                /* of the latest complete request */
-    char problem[64];             /* with the latest malformed one */
+    char problem[64];             /* what is wrong with the latest malformed request */
 } request_parser;
 
 static inline bool request_is_inline(slice input) { return input.length && input.data[0] != '*'; }
@@ -41,7 +41,7 @@ request_status request_parse(request_parser *parser, slice input, request_progre
 
 /* What is left of a request that is dropped as it comes in. */
 typedef struct request_remainder {
-    size_t bytes, arguments; /* of the current argument, with its line end; and those behind it */
+    size_t bytes, arguments; /* bytes of the current argument, with its CRLF; and arguments after it */
 } request_remainder;
 
 /* Takes as much of the remainder off the input as has come. */

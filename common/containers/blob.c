@@ -1,8 +1,9 @@
+/* Counts a blob's references, and charges its bytes to the right meter as its holders change. */
 #include "common/containers/blob.h"
 
 #include "common/invariant.h"
 
-/* NULL while the key counts it. */
+/* The meter that is charged for the blob. NULL while a key holds it, since the key's own meter then counts it. */
 static meter *meter_of(const blob *blob) {
     if (blob->key_pointer) return NULL;
     return blob->link_references ? &blob->account->links : &blob->account->clients;
@@ -62,7 +63,7 @@ void blob_narrow(blob *blob, slice part) {
     blob->length = blob->capacity = part.length;
 }
 
-/* An account starts zeroed. */
+/* The account's list of blobs that keys hold. It is initialised on first use, since an account starts zeroed. */
 static list_node *held_by_keys(memory_account *account) {
     if (!list_is_linked(&account->shared_values)) list_init(&account->shared_values);
     return &account->shared_values;

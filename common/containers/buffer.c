@@ -1,3 +1,4 @@
+/* Grows, shrinks and prints to buffers. */
 #include "common/containers/buffer.h"
 
 #include <stdio.h>

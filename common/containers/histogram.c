@@ -1,3 +1,4 @@
+/* Maps values to buckets, and reads counts and percentiles from them. */
 #include "common/containers/histogram.h"
 
 enum { STEPS = 8 }; /* to each doubling */

@@ -1,3 +1,4 @@
+/* Adds, finds and drops the segments of a list, and keeps their blobs' references. */
 #include "common/containers/segments.h"
 
 void segments_append(segment_list *list, segment added) {

@@ -1,5 +1,5 @@
 /* A list of references to parts of blobs, each with its position in a larger run of bytes: a reply, a request, a batch
- * of records or the backlog. Positions never decrease along the list. Zeroed, with a meter, it is ready for use. */
+ * of records or the backlog. Positions never decrease along the list. A zeroed list with a meter is ready for use. */
 #pragma once
 
 #include "common/containers/blob.h"
@@ -24,16 +24,16 @@ static inline segment *segments_at(const segment_list *list, size_t index) {
     return BUFFER_ITEMS(&list->items, segment) + list->first + index;
 }
 
-/* Takes a reference of its own. */
+/* Appends a segment, and takes a reference to its blob. */
 void segments_append(segment_list *list, segment added);
 
-/* How many segments have a position up to this one. */
+/* How many segments have a position of at most `position`. */
 size_t segments_count_up_to(const segment_list *list, uint64_t position);
 
-/* Drops so many bytes from the start. A segment that loses a part has its position raised by as much. */
+/* Drops `bytes` from the start of the list. A segment that loses a part has its position raised by as much. */
 void segments_drop_bytes(segment_list *list, size_t bytes);
 
-/* Keeps only so many segments. With none it holds no memory. */
+/* Keeps only the first `count` segments. An empty list holds no memory. */
 void segments_truncate(segment_list *list, size_t count);
 
 static inline void segments_clear(segment_list *list) {
@@ -47,6 +47,7 @@ blob *segments_find_blob(const segment_list *list, slice bytes, size_t *hint);
 /* The list's share of the memory that no key holds: each blob is divided among its references. */
 size_t segments_buffer_bytes(const segment_list *list);
 
-/* Appends a `segment` to `parts` for each piece of the bytes, with the list's segments at their positions among them.
- * None is empty, and those that lie in the bytes have no blob. It changes no blob, so any thread may call it. */
+/* Merges `bytes` with the list's segments, each at its position, and appends the pieces in order to `parts`, an array
+ * of `segment`. No piece is empty, and the pieces of `bytes` have no blob. It changes no blob, so any thread may call
+ * it. */
 void segments_interleave(const segment_list *list, slice bytes, buffer *parts);

@@ -1,3 +1,4 @@
+/* The binary heap behind timers.h. */
 #include "common/containers/timers.h"
 
 static timer *at(const timers *timers, size_t position) { return BUFFER_ITEMS(&timers->heap, timer *)[position - 1]; }
@@ -7,7 +8,7 @@ static void put(timers *timers, size_t position, timer *timer) {
     timer->position = position;
 }
 
-/* Puts the timer into the heap's gap at this position, or wherever the gap has to move for it. */
+/* Sifts the gap at this position up or down until the timer belongs there, and puts the timer into it. */
 static void sift(timers *timers, size_t gap, timer *timer) {
     size_t count = timers_count(timers);
     for (; gap > 1 && at(timers, gap / 2)->due_ms > timer->due_ms; gap /= 2) put(timers, gap, at(timers, gap / 2));

@@ -3,7 +3,7 @@
 
 #include "common/containers/buffer.h"
 
-/* Zeroed, it is not set. It must not move while it is. */
+/* A zeroed timer is not set. A timer must not move in memory while it is set. */
 typedef struct timer {
     int64_t due_ms;
     size_t position; /* in the heap, counted from 1 */
@@ -16,7 +16,7 @@ typedef struct timers {
 
 static inline size_t timers_count(const timers *timers) { return BUFFER_COUNT(&timers->heap, timer *); }
 
-/* NULL if there is none. */
+/* The earliest timer, or NULL if none is set. */
 static inline timer *timers_first(const timers *timers) {
     return timers_count(timers) ? BUFFER_ITEMS(&timers->heap, timer *)[0] : NULL;
 }

@@ -1,3 +1,4 @@
+/* Parses, compares and prints hosts with their ports. */
 #include "common/net/endpoint.h"
 
 #include <ctype.h>

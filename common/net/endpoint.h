@@ -1,4 +1,4 @@
-/* Where a node or a peer is. */
+/* The network address of a node or a client: a host and a port. */
 #pragma once
 
 #include "common/containers/slice.h"
@@ -17,11 +17,12 @@ typedef struct endpoint_name {
 
 endpoint_name endpoint_named(const endpoint *address);
 
-/* Whether it could be a host's name or address. Such text is safe in INFO, whose lines others split at commas. */
+/* Whether the text could be a host's name or address. Such text is safe in INFO, whose readers split lines at
+ * commas. */
 bool is_host_name(slice text);
 
 /* Returns NULL, or what is wrong, and then leaves the endpoint alone. */
 const char *endpoint_parse(endpoint *parsed, slice host, slice port);
 
-/* Those with a port of 0 are all equal. */
+/* Host names are compared in any letter case. All endpoints with port 0 are equal. */
 bool endpoint_equals(const endpoint *one, const endpoint *other);

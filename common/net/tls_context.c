@@ -1,3 +1,4 @@
+/* Builds OpenSSL contexts from the tls-* options, and says which file is at fault if that fails. */
 #include "common/net/tls_context.h"
 
 #include <openssl/err.h>
@@ -177,7 +178,7 @@ static bool create(SSL_CTX **created, const SSL_METHOD *method, const tls_option
                        problem);
 }
 
-/* A context has its own cache and ticket keys, so no session outlives the authorities that vouched for it. */
+/* A context has its own cache and ticket keys, so no session outlives the authorities that verified it. */
 static void set_up_sessions(SSL_CTX *context, const tls_options *options) {
     static const unsigned char name[] = "lapse"; /* without one, resuming fails if clients are checked */
     INVARIANT(SSL_CTX_set_session_id_context(context, name, sizeof name) == 1);

@@ -1,3 +1,4 @@
+/* The allocator that OpenSSL uses, which charges its blocks to a meter. */
 #include "common/net/tls_memory.h"
 
 #include <malloc.h>

@@ -1,3 +1,4 @@
+/* The table of the tls-* options. */
 #include "common/net/tls_context.h"
 
 static const char *const client_check_names[] = {
@@ -24,7 +25,7 @@ const option tls_option_table[] = {
     {"tls-client-key-file-pass", OPTION_TEXT, AT(client.key_password), "", .flags = OPTION_SECRET,
      .help = "The password of that key, if it is encrypted."},
     {"tls-ca-cert-file", OPTION_TEXT, AT(authority_path), "",
-     .help = "The authorities that are trusted to vouch for clients and primaries, in PEM."},
+     .help = "The authorities that are trusted to sign the certificates of clients and primaries, in PEM."},
     {"tls-ca-cert-dir", OPTION_TEXT, AT(authority_directory), "",
      .help = "A directory of such authorities, prepared with `openssl rehash`."},
     {"tls-auth-clients", OPTION_CHOICE, AT(client_check), "yes", .choices = client_check_names,

@@ -1,4 +1,4 @@
-/* A connection, as the logic sees it: bytes in through callbacks, bytes out without waiting.
+/* A connection, without the details of sockets or TLS: bytes in through callbacks, bytes out without waiting.
  *
  * The daemon's transports are sockets (socket.h), or TLS over those (tls.h); a simulation brings its own. The callbacks
  * only take in bytes and note what happened. They never run commands, and never call the transport. */
@@ -10,9 +10,10 @@
 typedef struct transport transport;
 
 typedef struct transport_handler {
-    /* Where the next bytes go, and how many fit. None means that they wait for the next turn. */
+    /* Returns where the next bytes are to be read to, and how many fit. With a capacity of 0 they wait for the next
+     * turn. */
     char *(*reserve)(void *owner, size_t *capacity);
-    /* `count` of them have come, perhaps none. */
+    /* `count` bytes have been read into the reserved space. It may be 0. */
     void (*received)(void *owner, size_t count);
     /* The transport is no longer congested. */
     void (*writable)(void *owner);

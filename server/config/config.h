@@ -30,10 +30,10 @@ void config_on_change(config *config, bool (*apply)(void *context, buffer *probl
 /* For `apply`: whether the CONFIG SET names an option of the table, even if only to give it the value that it had. */
 bool config_is_setting(const config *config, const option *table);
 
-/* For what could not be taken back: `follow` is called after each CONFIG SET that has succeeded. */
+/* For effects that cannot be undone: `follow` is called after each CONFIG SET that has succeeded. */
 void config_on_commit(config *config, void (*follow)(void *context), void *context);
 
-/* Gives an option its default, and tells nobody. */
+/* Resets an option to its default, without calling the listeners. */
 void config_reset(config *config, const char *name);
 
 /* Sets all of `count` pairs of name and value, or none. If it fails, `problem` holds the error reply, without "ERR ".
@@ -44,8 +44,8 @@ bool config_set(config *config, const slice *pairs, size_t count, buffer *proble
 typedef void config_visitor(void *context, slice name, slice value);
 void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context);
 
-/* Makes the file that was loaded give the running values. There must be one. If it fails, `problem` says why, and the
- * file is as replace_file leaves it. */
+/* CONFIG REWRITE: edits the loaded file, which must exist, so that it gives the running values. If it fails, `problem`
+ * says why, and the file is as replace_file leaves it. */
 bool config_rewrite(const config *running, buffer *problem);
 
 /* Whether a file of this size could be loaded again. If not, `problem` says so. */

@@ -1,3 +1,4 @@
+/* Applies one directive to the registry, and words the error if it is wrong. */
 #include "server/config/directive.h"
 
 #include <ctype.h>

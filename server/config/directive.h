@@ -1,4 +1,4 @@
-/* What one line of a file, or one flag, does to the registry, and what is said if it is wrong.
+/* What one line of a file, or one flag, does to the registry, and the error if it is wrong.
  *
  * Errors quote a value only if it is the single word of a directive that holds no secret. Anywhere else, a slip could
  * have put a password among the words. */

@@ -1,3 +1,4 @@
+/* The tables of Redis's and Valkey's directives that Lapse refuses or ignores. */
 #include "server/config/foreign.h"
 
 /* clang-format off */
@@ -176,7 +177,7 @@ const option ignored_directives[] = {
     WORDS("shutdown-on-sigterm", "default"),
     NUMBER("shutdown-timeout", "10"),
 
-    /* Retired or hidden ones, which CONFIG GET leaves out */
+    /* Obsolete or hidden ones, which CONFIG GET leaves out */
     TEXT("lua-replicate-commands", NULL),
     TEXT("list-max-listpack-entries", NULL),
     TEXT("list-max-listpack-value", NULL),

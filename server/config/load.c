@@ -21,7 +21,7 @@ typedef struct loader {
     buffer *problem;
     int depth, file_count;
     size_t text_bytes;
-    buffer *mentions;      /* only in a survey */
+    buffer *mentions;      /* only in config_reread */
     user_lines *user_file; /* only for an `aclfile`, which needs no config */
 } loader;
 
@@ -69,7 +69,11 @@ static bool include(loader *loader, const directive *directive) {
     bool is_pattern = strpbrk(buffer_text(&path) + base_length, "*?[");
     while (is_pattern && base_length--)
         if (strchr("*?[\\", path.data[base_length])) buffer_insert(&path, base_length, SLICE("\\"));
-    bool loaded = (is_pattern ? load_matches : load_file)(loader, buffer_text(&path), directive->origin);
+    bool loaded;
+if (is_pattern)
+loaded = load_matches(loader, buffer_text(&path), directive->origin);
+else
+loaded = load_file(loader, buffer_text(&path), directive->origin);
     buffer_free(&path);
     return loaded;
 }
@@ -89,7 +93,8 @@ static bool add_renaming(loader *loader, const directive *directive) {
     return true;
 }
 
-/* `words` holds at least the name. `line` is empty unless it is one of a surveyed main file. */
+/* `words` holds at least the name. `line` is the directive's text if config_reread found it in the main file, and
+ * otherwise empty. */
 static bool load_directive(loader *loader, const buffer *words, slice line, const char *origin) {
     const slice *first = BUFFER_ITEMS(words, slice);
     directive directive = {origin, *first, first + 1, BUFFER_COUNT(words, slice) - 1};
@@ -245,8 +250,9 @@ static bool load_flag(loader *loader, char ***next, char **end) {
     return loaded;
 }
 
-/* This comes last, because a later line or a flag may take a request back, as `--cluster-enabled no` does. So may the
- * rewrite that follows a survey, if there is a default to go back to. */
+/* Fails if a refused directive has a value that Lapse cannot honour. This comes last, because a later line or a flag
+ * may reset the value, as `--cluster-enabled no` does. So may CONFIG REWRITE after config_reread, if the directive has
+ * a default. */
 static bool check_support(loader *loader) {
     buffer reason = {0};
     bool is_supported = true;
@@ -295,7 +301,7 @@ bool config_text_fits(size_t bytes, buffer *problem) {
     return bytes <= TEXT_LIMIT_BYTES;
 }
 
-bool config_survey(config *blank, buffer *text, buffer *mentions, buffer *problem) {
+bool config_reread(config *blank, buffer *text, buffer *mentions, buffer *problem) {
     loader loader = {blank, problem, .mentions = mentions};
     const char *path = config_file_path(blank);
     return read_file(&loader, path, path, text) && load_lines(&loader, buffer_slice(text), path) &&

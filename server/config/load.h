@@ -1,4 +1,4 @@
-/* Reading the configuration files once more, to see what they say now and where. */
+/* Reads the configuration files again for CONFIG REWRITE, to learn what they say now and on which lines. */
 #pragma once
 
 #include "server/config/registry.h"
@@ -12,7 +12,7 @@ typedef struct mention {
 
 /* Loads the main file into `blank`, from config_create_blank, as a start in the same directory without flags would.
  * Appends the file's bytes to `text`, and each directive, in the order of reading, to `mentions`. */
-bool config_survey(config *blank, buffer *text, buffer *mentions, buffer *problem);
+bool config_reread(config *blank, buffer *text, buffer *mentions, buffer *problem);
 
 /* Takes the first line, and its LF, CRLF or CR, off `rest`. Returns it without that ending. */
 slice config_take_line(slice *rest);

@@ -1,4 +1,4 @@
-/* What the registry tells people: the log line, --help and the reference page. */
+/* Prints the registry for people: the log line about ignored directives, --help and the reference page. */
 
 #include "server/config/registry.h"
 #include "server/config/value.h"

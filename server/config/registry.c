@@ -1,3 +1,4 @@
+/* Registers options, and finds them by any of their spellings. */
 #include "server/config/registry.h"
 
 #include "common/invariant.h"
@@ -89,12 +90,12 @@ static void setting_destroy(setting *setting) {
     memory_free(NULL, setting, sizeof *setting);
 }
 
-/* A module's option takes the place of a foreign directive of the same name. */
-static void displace_foreign(config *config, const setting *newcomer) {
-    for (size_t i = 0; i < setting_spelling_count(newcomer); i++) {
-        setting *older = config_find(config, slice_of(setting_spelling(newcomer, i)));
+/* A module's option replaces an ignored or refused directive of the same name. */
+static void replace_unsupported(config *config, const setting *added_setting) {
+    for (size_t i = 0; i < setting_spelling_count(added_setting); i++) {
+        setting *older = config_find(config, slice_of(setting_spelling(added_setting, i)));
         if (!older) continue;
-        INVARIANT(newcomer->treatment == HONOURED && older->treatment != HONOURED);
+        INVARIANT(added_setting->treatment == HONOURED && older->treatment != HONOURED);
         setting_destroy(older);
     }
 }
@@ -115,7 +116,7 @@ static setting *setting_create(const option *row, void *value, treatment treatme
 static void add_table(config *config, const option *table, void *values, treatment treatment) {
     for (const option *row = table; row->name; row++) {
         setting *added = setting_create(row, values ? (char *)values + row->offset : NULL, treatment);
-        displace_foreign(config, added);
+        replace_unsupported(config, added);
         list_append(&config->settings, &added->node);
     }
 }

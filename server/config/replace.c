@@ -1,3 +1,4 @@
+/* Writes a temporary file, syncs it, and renames it over the old one. */
 #include "server/config/replace.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Reading and changing options while the node runs. */
+/* CONFIG GET and CONFIG SET: reading and changing options while the node runs. */
 #include <limits.h>
 #include <unistd.h>
 
@@ -42,7 +42,7 @@ static bool tell_listeners(const config *config, buffer *reason) {
     return applied;
 }
 
-static void blame(slice name, const char *reason, buffer *problem) {
+static void print_set_error(slice name, const char *reason, buffer *problem) {
     buffer_print(problem, "CONFIG SET failed (possibly related to argument '%.*s') - %s", SLICE_QUOTE(name), reason);
 }
 
@@ -65,7 +65,7 @@ static bool plan(const config *config, const slice *pairs, size_t count, buffer 
         }
         const char *refusal = refusal_to(setting, changes);
         if (refusal) {
-            blame(name, refusal, problem);
+            print_set_error(name, refusal, problem);
             return false;
         }
         change *planned = BUFFER_PUSH(changes, change);
@@ -75,12 +75,12 @@ static bool plan(const config *config, const slice *pairs, size_t count, buffer 
     return true;
 }
 
-static void take_back(const change *changes, size_t count) {
+static void restore_old_values(const change *changes, size_t count) {
     for (const change *each = changes; each < changes + count; each++)
         value_restore(each->setting->row, each->setting->value, buffer_slice(&each->old_value));
 }
 
-static bool carry_out(const config *config, const slice *pairs, size_t count, const change *changes, buffer *problem) {
+static bool apply_changes(const config *config, const slice *pairs, size_t count, const change *changes, buffer *problem) {
     buffer reason = {0};
     size_t done = 0;
     for (; done < count; done++) {
@@ -90,8 +90,8 @@ static bool carry_out(const config *config, const slice *pairs, size_t count, co
     }
     bool is_valid = done == count, is_applied = is_valid && tell_listeners(config, &reason);
     if (!is_applied) {
-        blame(pairs[is_valid ? 0 : 2 * done], buffer_text(&reason), problem);
-        take_back(changes, count);
+        print_set_error(pairs[is_valid ? 0 : 2 * done], buffer_text(&reason), problem);
+        restore_old_values(changes, count);
         if (is_valid) tell_listeners(config, &reason);
     }
     buffer_free(&reason);
@@ -101,7 +101,7 @@ static bool carry_out(const config *config, const slice *pairs, size_t count, co
 bool config_set(config *config, const slice *pairs, size_t count, buffer *problem) {
     buffer *changes = &config->changes;
     bool is_set = plan(config, pairs, count, changes, problem) &&
-                  carry_out(config, pairs, count, BUFFER_ITEMS(changes, change), problem);
+                  apply_changes(config, pairs, count, BUFFER_ITEMS(changes, change), problem);
     for (size_t i = 0; i < BUFFER_COUNT(changes, change); i++) buffer_free(&BUFFER_ITEMS(changes, change)[i].old_value);
     buffer_free(changes);
     for (size_t i = 0; is_set && i < BUFFER_COUNT(&config->listeners, listener); i++) {

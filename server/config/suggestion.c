@@ -1,3 +1,4 @@
+/* Finds the valid word nearest to a mistyped one, by edit distance. */
 #include "server/config/suggestion.h"
 
 enum { LONGEST_WORD_BYTES = 64 };

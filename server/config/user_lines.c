@@ -1,3 +1,4 @@
+/* Keeps the words of `user` and `rename-command` directives until the commands are known. */
 #include "server/config/user_lines.h"
 
 #include "server/config/registry.h"

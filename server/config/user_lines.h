@@ -8,7 +8,7 @@
 typedef struct user_line {
     list_node node;
     const char *origin;                                       /* "path:line", or "command line" */
-    enum { USER_UNCHANGED, USER_CHANGED, USER_DELETED } fate; /* for a user_reviser to say */
+    enum { USER_UNCHANGED, USER_CHANGED, USER_DELETED } fate; /* set by a user_reviser */
     size_t size, count;
     slice words[]; /* the user's name, and then its rules. Their bytes follow. */
 } user_line;
@@ -28,13 +28,13 @@ user_line *user_lines_add(user_lines *lines, const char *origin, const slice *wo
  */
 bool user_lines_read(user_lines *lines, const char *path, buffer *problem);
 
-/* Those that config_load has met. */
+/* The `user` directives that config_load has read. */
 const user_lines *config_user_lines(const config *config);
 
-/* The `rename-command` directives, which wait for the commands in the same form. Each has two words. */
+/* The `rename-command` directives, kept in the same form until the commands are known. Each has two words. */
 const user_lines *config_renamings(const config *config);
 
-/* CONFIG REWRITE calls this with the lines that the files have now. It sets their fates, and appends a line to
+/* CONFIG REWRITE calls this with the lines that the files have now. It marks each line as unchanged, changed or deleted, and appends a line to
  * `additions` for each user that is new or has changed: the name and the rules, separated by single spaces. */
 typedef bool user_reviser(void *context, user_lines *lines, buffer *additions, buffer *problem);
 void config_on_user_rewrite(config *config, user_reviser *revise, void *context);

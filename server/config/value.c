@@ -1,3 +1,4 @@
+/* Parses and formats the value of each kind of option. */
 #include "server/config/value.h"
 
 #include <ctype.h>

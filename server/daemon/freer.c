@@ -1,18 +1,19 @@
+/* The queue and the thread that free large values in the background. */
 #include "server/daemon/freer.h"
 
 #include "common/invariant.h"
 #include "common/memory.h"
 
-typedef struct chore {
+typedef struct free_job {
     list_node in_queue;
     void (*free_it)(void *garbage);
     void *garbage;
-} chore;
+} free_job;
 
-static chore *await_chore(freer *freer) {
+static free_job *await_job(freer *freer) {
     uv_mutex_lock(&freer->lock);
     while (list_is_empty(&freer->queue)) uv_cond_wait(&freer->has_work, &freer->lock);
-    chore *first = CONTAINER_OF(freer->queue.next, chore, in_queue);
+    free_job *first = CONTAINER_OF(freer->queue.next, free_job, in_queue);
     list_remove(&first->in_queue);
     uv_mutex_unlock(&freer->lock);
     return first;
@@ -20,7 +21,7 @@ static chore *await_chore(freer *freer) {
 
 static _Noreturn void run(void *freer) {
     for (;;) {
-        chore *next = await_chore(freer);
+        free_job *next = await_job(freer);
         next->free_it(next->garbage);
         memory_free(NULL, next, sizeof *next);
     }
@@ -33,8 +34,8 @@ void freer_start(freer *freer) {
 }
 
 void freer_add(freer *freer, void (*free_it)(void *garbage), void *garbage) {
-    chore *added = memory_allocate(NULL, sizeof *added);
-    *added = (chore){.free_it = free_it, .garbage = garbage};
+    free_job *added = memory_allocate(NULL, sizeof *added);
+    *added = (free_job){.free_it = free_it, .garbage = garbage};
     uv_mutex_lock(&freer->lock);
     list_append(&freer->queue, &added->in_queue);
     uv_mutex_unlock(&freer->lock);

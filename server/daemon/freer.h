@@ -1,6 +1,6 @@
 /* A thread that frees large values and flushed databases, one after another.
  *
- * libuv's pool takes work in the order that it came, so there the log's next write would wait for all of that. */
+ * It is separate from libuv's pool, which works in order of arrival: there, the log's next write would wait for it. */
 #pragma once
 
 #include <uv.h>

@@ -1,3 +1,4 @@
+/* Accepts HTTP connections, runs libmicrohttpd in short rounds, and closes connections that live too long. */
 #include "server/daemon/http.h"
 
 #include <fcntl.h>
@@ -8,10 +9,11 @@
 enum {
     REQUEST_LIMIT_BYTES = 32 * KIB, /* the line and the headers, and the library's notes on them */
     LIFETIME_US = 10 * 1000 * 1000,
-    /* With all places taken and others waiting. So idle connections cannot lock a health check out. */
+    /* The lifetime while all connections are in use and others wait, so that idle ones cannot lock a health check
+     * out. */
     CROWDED_LIFETIME_US = 250 * 1000,
     REST_PER_WORK = 4,
-    /* A round in which the process was stopped seems very long. */
+    /* Caps the pause after a round, since a round during which the process was stopped seems very long. */
     LONGEST_REST_US = 100 * 1000,
 };
 
@@ -98,8 +100,8 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     uv_poll_stop(poll);
 }
 
-void http_note_caller(http *http) {
-    http->has_callers = true;
+void http_note_connection(http *http) {
+    http->has_waiting = true;
     http->due_us = 0;
 }
 
@@ -133,11 +135,11 @@ static void accept_from(http *http, uv_stream_t *server) {
     uv_close((uv_handle_t *)accepted, free_handle);
 }
 
-static void accept_callers(http *http) {
+static void accept_waiting(http *http) {
     size_t i = 0;
     for (; i < http->port->count && http->connection_count < HTTP_CONNECTION_LIMIT; i++)
         accept_from(http, http->port->sockets[i]);
-    http->has_callers = i < http->port->count;
+    http->has_waiting = i < http->port->count;
 }
 
 /* The library closes a connection when it sees that it has been shut down. Returns when the next one's time is up. */
@@ -146,7 +148,7 @@ static int64_t cut_off_overdue(http *http) {
     for (size_t i = 0; i < http->connection_count; i++) {
         struct http_connection *each = &http->connections[i];
         if (each->opened_us == NEVER) continue;
-        int64_t end_us = each->opened_us + (http->has_callers && i == 0 ? CROWDED_LIFETIME_US : LIFETIME_US);
+        int64_t end_us = each->opened_us + (http->has_waiting && i == 0 ? CROWDED_LIFETIME_US : LIFETIME_US);
         if (end_us > time_us) return end_us;
         shutdown(each->socket, SHUT_RDWR);
         each->opened_us = NEVER;
@@ -156,14 +158,14 @@ static int64_t cut_off_overdue(http *http) {
 
 /* Returns when there will be work even if no descriptor says so. */
 static int64_t run_round(http *http) {
-    if (http->has_callers) accept_callers(http);
+    if (http->has_waiting) accept_waiting(http);
     if (!http->daemon) return NEVER;
     MHD_run(http->daemon);
     for (size_t i = 0; i < BUFFER_COUNT(&http->answers, answer); i++)
         MHD_destroy_response(BUFFER_ITEMS(&http->answers, answer)[i].response);
     buffer_free(&http->answers);
     uv_poll_start(&http->poll, UV_READABLE, on_readable);
-    if (http->has_callers && http->connection_count < HTTP_CONNECTION_LIMIT) return 0;
+    if (http->has_waiting && http->connection_count < HTTP_CONNECTION_LIMIT) return 0;
 
     int64_t due_us = cut_off_overdue(http);
     MHD_UNSIGNED_LONG_LONG wait_ms;

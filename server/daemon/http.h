@@ -8,14 +8,14 @@
 #include "server/daemon/listeners.h"
 #include "server/daemon/routes.h"
 
-/* Others wait in the kernel's queue. */
+/* The most open connections. Further ones wait in the kernel's queue. */
 enum { HTTP_CONNECTION_LIMIT = 64 };
 
 typedef struct http {
     const port_sockets *port;
     struct MHD_Daemon *daemon; /* NULL until somebody connects */
     uv_poll_t poll;            /* of the daemon's epoll descriptor */
-    bool has_callers;          /* that wait to be accepted */
+    bool has_waiting;          /* connections are waiting to be accepted */
     int64_t due_us, rested_us; /* when there is work, or NEVER; and when it may be done */
 
     struct http_connection {
@@ -32,7 +32,7 @@ typedef struct http {
 static inline http http_make(const port_sockets *port) { return (http){.port = port, .due_us = NEVER}; }
 
 /* One of the port's sockets has a connection waiting. */
-void http_note_caller(http *http);
+void http_note_connection(http *http);
 
 /* Does what is due. Returns the milliseconds until it wants to be called again, or NEVER. With no connection it makes
  * no system call. */

@@ -1,3 +1,4 @@
+/* Opens and closes the listening sockets as the options change, and accepts connections on them. */
 #include "server/daemon/listeners.h"
 
 #include <grp.h>
@@ -22,7 +23,7 @@ static void on_connection(uv_stream_t *server, int status) {
         return;
     }
     if (has_socket(&listeners->http, server)) {
-        listeners->called_over_http(listeners->context);
+        listeners->on_http_connection(listeners->context);
         return;
     }
     unsigned keepalive_seconds = (unsigned)listeners->options->keepalive_seconds;
@@ -36,7 +37,7 @@ static void free_server(uv_handle_t *handle) { memory_free(NULL, handle, sizeof(
 
 static void close_server(uv_stream_t *server) { uv_close((uv_handle_t *)server, free_server); }
 
-/* Given how binding went, listens or closes the socket, and returns how that went. */
+/* Listens on the socket if `status`, the result of binding, is 0. Closes it on any failure, and returns the error. */
 static int start_listening(listeners *listeners, uv_stream_t *server, int status) {
     server->data = listeners;
     if (!status) status = uv_listen(server, (int)listeners->options->tcp_backlog, on_connection);
@@ -112,7 +113,7 @@ static bool open_port(listeners *listeners, port_sockets *opened, int64_t number
     return is_open;
 }
 
-/* All close before any opens, so that one can take over another's number. */
+/* All changed ports are closed before any is opened, so that one can take over another's number. */
 static bool update_tcp(listeners *listeners, buffer *problem) {
     const process_options *options = listeners->options;
     int64_t tls_port = listeners->tls_options->port;

@@ -10,8 +10,8 @@ enum { BIND_LIMIT = 16 };
 typedef struct port_sockets {
     uv_stream_t *sockets[BIND_LIMIT];
     size_t count;
-    int64_t port;     /* that they were opened for, or 0 */
-    buffer addresses; /* likewise */
+    int64_t port;     /* the port that the sockets were opened for, or 0 */
+    buffer addresses; /* the `bind` list that they were opened for */
 } port_sockets;
 
 typedef struct listeners {
@@ -21,7 +21,7 @@ typedef struct listeners {
     const logger *logger;
     void (*accepted)(void *context, transport *stream, bool is_tls);
     /* A socket of `http` has a connection, and takes no other until that one is accepted. */
-    void (*called_over_http)(void *context);
+    void (*on_http_connection)(void *context);
     void *context;
 
     port_sockets plain, tls, http;

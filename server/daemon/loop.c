@@ -1,5 +1,7 @@
-/* libuv's callbacks only take in bytes. The node's turn runs between calls of uv_run, which is not re-entrant, so a
- * long script can call it to hear SCRIPT KILL. */
+/* The daemon's start and its event loop.
+ *
+ * libuv's callbacks only take in bytes. The node's turn runs between calls of uv_run, which is not re-entrant, so a
+ * long script can call uv_run itself to receive SCRIPT KILL. */
 #include "server/daemon/loop.h"
 
 #include <openssl/rand.h>
@@ -77,7 +79,7 @@ static void poll_once(void *context) {
     http_serve(&loop->http, loop->node);
 }
 
-static void note_http_caller(void *context) { http_note_caller(&((loop *)context)->http); }
+static void note_http_connection(void *context) { http_note_connection(&((loop *)context)->http); }
 
 static void accept_client(void *context, transport *stream, bool is_tls) {
     loop *loop = context;
@@ -229,7 +231,7 @@ static bool drive(loop *loop, buffer *problem) {
     return !failure;
 }
 
-/* The node is left to the end of the process, which frees gigabytes sooner than a walk over them could. */
+/* The node is never destroyed: the end of the process frees gigabytes sooner than a walk over them could. */
 bool loop_run(settings *settings, buffer *problem) {
     static loop loop; /* libuv's threads and signal handler use it until the process ends */
     loop.settings = settings;
@@ -240,7 +242,7 @@ bool loop_run(settings *settings, buffer *problem) {
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.tls = tls_create(&loop.uv, &settings->tls, &loop.logger);
     loop.listeners =
-        (listeners){&loop.uv, &settings->process, &settings->tls, &loop.logger, accept_client, note_http_caller, &loop};
+        (listeners){&loop.uv, &settings->process, &settings->tls, &loop.logger, accept_client, note_http_connection, &loop};
     loop.http = http_make(&loop.listeners.http);
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
     if (has_started) {

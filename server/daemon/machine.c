@@ -1,3 +1,4 @@
+/* Reads the memory limit from the cgroup files, and the boot id from /proc. */
 #include "server/daemon/machine.h"
 
 #include <errno.h>
@@ -63,7 +64,8 @@ static void unescape(char *path) {
     }
 }
 
-/* A mount shows the tree from the group `top` down. This goes up to there from the process's group. */
+/* Reads the limits under one line of mountinfo. A mount shows the cgroup tree from the group `top` down, so this visits
+ * each group from the process's own up to `top`. */
 static void note_mount(cgroup_search *search, const char *line) {
     char top[PATH_MAX], directory[2 * PATH_MAX], type[16], options[256];
     const char *tail = strstr(line, " - ");

@@ -9,7 +9,7 @@
  * if the process is out of descriptors and cannot tell. /proc and the mounts are looked for under `root`. */
 size_t machine_cgroup_limit_bytes(const char *root);
 
-/* That, or the machine's memory if it is less. Any thread may call it. */
+/* The cgroup limit, or the machine's memory if that is less. Any thread may call it. */
 size_t machine_memory_bytes(void);
 
 size_t machine_resident_bytes(void);

@@ -1,3 +1,4 @@
+/* The table of HTTP paths, and the functions that produce their bodies. */
 #include "server/daemon/routes.h"
 
 #include "server/monitor/exposition.h"

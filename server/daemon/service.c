@@ -1,3 +1,4 @@
+/* Daemonizes the process, writes the pidfile, and notifies systemd or upstart. */
 #include "server/daemon/service.h"
 
 #include <errno.h>
@@ -32,7 +33,8 @@ static supervisor find_supervisor(supervisor wanted) {
     return SUPERVISOR_NONE;
 }
 
-/* If the caller closed one, a socket would take its number, and then get the log or be replaced. */
+/* Opens /dev/null for any standard stream that is closed. Otherwise a socket could take its number, and then get the
+ * log or be replaced. */
 static void fill_standard_streams(void) {
     int null;
     do null = open("/dev/null", O_RDWR);
@@ -78,7 +80,8 @@ bool service_begin(service *service, buffer *problem) {
     return !options->daemonizes || service->supervisor != SUPERVISOR_NONE || fork_daemon(service, problem);
 }
 
-/* As in Redis, the node runs without it: stock files name a directory that only their service creates. */
+/* As in Redis, a pidfile that cannot be written is only a warning: stock configurations name a directory that only
+ * their own service creates. */
 static void write_pid(service *service, const char *path) {
     FILE *file = fopen(path, "we");
     if (file) fprintf(file, "%d\n", getpid());
@@ -88,7 +91,7 @@ static void write_pid(service *service, const char *path) {
         log_write(service->logger, LOG_WARNING, "Cannot write pidfile %s: %s", path, strerror(errno));
 }
 
-/* The log becomes standard error, so that the last words of a crash reach it too. */
+/* The log becomes standard error, so that the message of a crash reaches it too. */
 static void release_parent(service *service) {
     int null = open("/dev/null", O_RDWR);
     dup2(null, STDIN_FILENO);

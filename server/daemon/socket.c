@@ -1,3 +1,4 @@
+/* A transport on a libuv TCP or Unix socket: reading, writing without a queue, accepting and connecting. */
 #include "server/daemon/socket.h"
 
 #include <stdio.h>
@@ -9,22 +10,23 @@ typedef struct socket_transport {
     transport transport;
     union {
         uv_handle_t handle;
-        uv_stream_t uv;
+        uv_stream_t stream;
         uv_tcp_t tcp;
         uv_pipe_t pipe;
     };
     enum { LOOKING_UP, CONNECTING, RETRYING, OPEN } state;
     bool is_reading, is_closed;
-    bool is_broken; /* a write has failed, and later ones are swallowed */
+    bool is_broken; /* a write has failed, and later ones are discarded */
 
-    /* libuv tells of room in a socket only by finishing a write, so a congested stream gives it one byte to write. */
+    /* libuv reports that a socket is writable only by finishing a write. So a congested transport hands libuv its next
+     * byte, as a probe. */
     uv_write_t probe;
     char probe_byte;
 
-    struct dial *dial; /* until it is open */
+    struct connector *connector; /* the state of an outgoing connection until it is open */
 } socket_transport;
 
-typedef struct dial {
+typedef struct connector {
     uv_getaddrinfo_t lookup;
     uv_connect_t request;
     struct addrinfo *next;
@@ -33,17 +35,17 @@ typedef struct dial {
         struct sockaddr_in ip4;
         struct sockaddr_in6 ip6;
     } source;
-    int refusal; /* of a lookup that could not begin */
-} dial;
+    int lookup_error; /* set if the name lookup could not begin */
+} connector;
 
-static void end_dial(socket_transport *socket) {
-    if (socket->dial) uv_freeaddrinfo(socket->dial->lookup.addrinfo);
-    memory_free(NULL, socket->dial, sizeof(dial));
-    socket->dial = NULL;
+static void free_connector(socket_transport *socket) {
+    if (socket->connector) uv_freeaddrinfo(socket->connector->lookup.addrinfo);
+    memory_free(NULL, socket->connector, sizeof(connector));
+    socket->connector = NULL;
 }
 
 static void free_stream(uv_handle_t *handle) {
-    end_dial(handle->data);
+    free_connector(handle->data);
     memory_free(NULL, handle->data, sizeof(socket_transport));
 }
 
@@ -59,8 +61,8 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room) {
     room->base = transport->handler->reserve(transport->owner, &room->len);
 }
 
-static void on_read(uv_stream_t *uv, ssize_t count, const uv_buf_t *room) {
-    socket_transport *socket = uv->data;
+static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *room) {
+    socket_transport *socket = stream->data;
     if (room->len) socket->transport.handler->received(socket->transport.owner, count > 0 ? (size_t)count : 0);
     if (count < 0 && count != UV_ENOBUFS) report_end(socket, (int)count);
 }
@@ -70,7 +72,7 @@ static void set_reading(transport *transport, bool reading) {
     socket_transport *socket = (struct socket_transport *)transport;
     socket->is_reading = reading;
     if (socket->state != OPEN) return;
-    int status = reading ? uv_read_start(&socket->uv, on_allocate, on_read) : uv_read_stop(&socket->uv);
+    int status = reading ? uv_read_start(&socket->stream, on_allocate, on_read) : uv_read_stop(&socket->stream);
     if (status && status != UV_EALREADY) report_end(socket, status);
 }
 
@@ -96,13 +98,13 @@ static size_t write_parts(transport *transport, const slice *parts, size_t count
         total += parts[i].length;
     }
     if (socket->is_broken) return total;
-    int status = uv_try_write(&socket->uv, buffers, (unsigned)count); /* Linux takes under 2 GB in one call */
+    int status = uv_try_write(&socket->stream, buffers, (unsigned)count); /* Linux takes under 2 GB in one call */
     size_t written = status > 0 ? (size_t)status : 0, offset = written;
     if (written == total) return written;
 
     for (; offset >= parts->length; parts++) offset -= parts->length;
     socket->probe_byte = parts->data[offset];
-    status = uv_write(&socket->probe, &socket->uv, &(uv_buf_t){&socket->probe_byte, 1}, 1, on_probe_written);
+    status = uv_write(&socket->probe, &socket->stream, &(uv_buf_t){&socket->probe_byte, 1}, 1, on_probe_written);
     socket->is_broken = status < 0;
     transport->congested = !socket->is_broken;
     if (socket->is_broken) report_end(socket, status);
@@ -116,7 +118,7 @@ static size_t write_bytes(transport *transport, slice bytes) { return write_part
 static void close_stream(transport *transport) {
     socket_transport *socket = (struct socket_transport *)transport;
     socket->is_closed = true;
-    if (socket->state == LOOKING_UP) uv_cancel((uv_req_t *)&socket->dial->lookup);
+    if (socket->state == LOOKING_UP) uv_cancel((uv_req_t *)&socket->connector->lookup);
     if (socket->state == CONNECTING || socket->state == OPEN) uv_close(&socket->handle, free_stream);
 }
 
@@ -175,17 +177,17 @@ static transport *finish_accepting(socket_transport *accepted, int status, unsig
 
 transport *socket_accept(uv_stream_t *server, unsigned keepalive_seconds) {
     socket_transport *accepted = socket_create(server->loop, server->type);
-    return finish_accepting(accepted, uv_accept(server, &accepted->uv), keepalive_seconds);
+    return finish_accepting(accepted, uv_accept(server, &accepted->stream), keepalive_seconds);
 }
 
 transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds) {
     int listening;
     if (uv_fileno((uv_handle_t *)server, &listening) != 0) return NULL;
-    int uv = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (uv < 0) return NULL;
+    int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor < 0) return NULL;
     socket_transport *accepted = socket_create(server->loop, server->type);
-    int status = server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, uv) : uv_pipe_open(&accepted->pipe, uv);
-    if (status) close(uv);
+    int status = server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, descriptor) : uv_pipe_open(&accepted->pipe, descriptor);
+    if (status) close(descriptor);
     return finish_accepting(accepted, status, keepalive_seconds);
 }
 
@@ -194,17 +196,17 @@ static void try_next_address(socket_transport *socket, int status);
 static void on_closed_for_retry(uv_handle_t *handle) {
     socket_transport *socket = handle->data;
     uv_tcp_init(handle->loop, &socket->tcp);
-    try_next_address(socket, socket->dial->refusal);
+    try_next_address(socket, socket->connector->lookup_error);
 }
 
-static void go_on_later(socket_transport *socket) {
+static void retry_from_loop(socket_transport *socket) {
     socket->state = RETRYING;
     uv_close(&socket->handle, on_closed_for_retry);
 }
 
 static void give_up_address(socket_transport *socket, int status) {
-    if (socket->dial->next)
-        go_on_later(socket);
+    if (socket->connector->next)
+        retry_from_loop(socket);
     else
         report_end(socket, status);
 }
@@ -216,31 +218,31 @@ static void on_connected(uv_connect_t *request, int status) {
         give_up_address(socket, status);
         return;
     }
-    end_dial(socket);
+    free_connector(socket);
     open_stream(socket);
     set_reading(&socket->transport, socket->is_reading);
     become_writable(socket);
 }
 
 static void try_next_address(socket_transport *socket, int status) {
-    dial *dial = socket->dial;
+    connector *connector = socket->connector;
     socket->state = CONNECTING;
     if (socket->is_closed) {
         close_stream(&socket->transport);
         return;
     }
     if (!status) {
-        const struct sockaddr *address = dial->next->ai_addr;
-        dial->next = dial->next->ai_next;
-        if (dial->source.any.sa_family == address->sa_family) uv_tcp_bind(&socket->tcp, &dial->source.any, 0);
-        status = uv_tcp_connect(&dial->request, &socket->tcp, address, on_connected);
+        const struct sockaddr *address = connector->next->ai_addr;
+        connector->next = connector->next->ai_next;
+        if (connector->source.any.sa_family == address->sa_family) uv_tcp_bind(&socket->tcp, &connector->source.any, 0);
+        status = uv_tcp_connect(&connector->request, &socket->tcp, address, on_connected);
     }
     if (status) give_up_address(socket, status);
 }
 
 static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *addresses) {
     socket_transport *socket = lookup->data;
-    socket->dial->next = addresses;
+    socket->connector->next = addresses;
     try_next_address(socket, status);
 }
 
@@ -250,19 +252,19 @@ transport *socket_connect(uv_loop_t *loop, const endpoint *address, const char *
     socket_transport *created = socket_create(loop, UV_TCP);
     created->transport.congested = true;
     created->transport.peer = *address;
-    dial *dial = created->dial = memory_allocate_zeroed(NULL, sizeof *dial);
-    dial->lookup.data = created;
-    if (uv_ip4_addr(source, 0, &dial->source.ip4) != 0 && uv_ip6_addr(source, 0, &dial->source.ip6) != 0)
-        dial->source.any.sa_family = AF_UNSPEC;
+    connector *connector = created->connector = memory_allocate_zeroed(NULL, sizeof *connector);
+    connector->lookup.data = created;
+    if (uv_ip4_addr(source, 0, &connector->source.ip4) != 0 && uv_ip6_addr(source, 0, &connector->source.ip6) != 0)
+        connector->source.any.sa_family = AF_UNSPEC;
     char port[8];
     snprintf(port, sizeof port, "%d", address->port);
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
-    if (uv_getaddrinfo(loop, &dial->lookup, NULL, address->host, port, &hints) == 0) {
-        dial->next = dial->lookup.addrinfo;
+    if (uv_getaddrinfo(loop, &connector->lookup, NULL, address->host, port, &hints) == 0) {
+        connector->next = connector->lookup.addrinfo;
     } else {
         hints.ai_flags = 0;
-        dial->refusal = uv_getaddrinfo(loop, &dial->lookup, on_looked_up, address->host, port, &hints);
+        connector->lookup_error = uv_getaddrinfo(loop, &connector->lookup, on_looked_up, address->host, port, &hints);
     }
-    if (dial->next || dial->refusal) go_on_later(created);
+    if (connector->next || connector->lookup_error) retry_from_loop(created);
     return &created->transport;
 }

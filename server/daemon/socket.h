@@ -1,4 +1,4 @@
-/* Transports over TCP and Unix sockets. The reasons for which they end are static texts. */
+/* Transports over TCP and Unix sockets. The `reason` that they pass to `ended` is a static string. */
 #pragma once
 
 #include <uv.h>

@@ -1,17 +1,19 @@
-/* OpenSSL never sees a socket. It reads ciphertext from a slice that the stream has filled, and writes it to a buffer
+/* TLS as a transport on top of another transport, here called its stream.
+ *
+ * OpenSSL never sees a socket. It reads ciphertext from a slice that the stream has filled, and writes it to a buffer
  * that takes everything. So it never wants to write, no call is ever retried, and a turn makes the same system calls as
  * without TLS. Both areas are shared: a connection keeps only what its owner or its stream could not take.
  *
- * A stream is read only when the owner has room, and for no more bytes than fit there. But a record opens only when it
- * is whole, so some may be left over, which no socket event will announce. Such a connection reads no further, and is
- * `due`: it is served before each poll, for as long as its owner is reading. Read-ahead is off, so what is left over is
- * exactly our own ciphertext and what SSL_pending reports.
+ * A stream is read only when the owner has room, and for no more bytes than fit there. But a TLS record can be
+ * decrypted only when it is whole, so bytes may be left over, which no socket event will announce. Such a connection
+ * reads no further and goes on the `due` list: it is served before each poll, for as long as its owner is reading.
+ * Read-ahead is off, so what is left over is exactly our own ciphertext and what SSL_pending reports.
  *
  * Handshakes wait in a queue of their own, which gets a slice of each turn. One that has begun holds several times the
  * memory of an open connection, so it goes before those that have not.
  *
- * SSL_get_error needs OpenSSL's queue of errors to be empty before each call. Emptying it is slow, so that is done
- * after whatever may have filled it instead. */
+ * SSL_get_error needs OpenSSL's error queue to be empty before each call. Emptying it is slow, so that is done only
+ * after the calls that may have filled it. */
 #include "server/daemon/tls.h"
 
 #include <openssl/err.h>
@@ -24,7 +26,7 @@
 
 enum {
     READ_LIMIT_BYTES = 64 * KIB,
-    SEALED_AT_ONCE_BYTES = 64 * KIB,
+    ENCRYPTED_AT_ONCE_BYTES = 64 * KIB,
     HANDSHAKE_READ_BYTES = 16 * KIB,
     /* Only a peer that provokes alerts and never reads them gets this far. */
     UNSENT_LIMIT_BYTES = 256 * KIB,
@@ -139,7 +141,7 @@ static void report_end(channel *channel, const char *reason) {
     channel->has_ended = true;
 }
 
-/* Cached sessions make way first. */
+/* Whether TLS is over its memory limit even after dropping the cached sessions. */
 static bool is_full(tls *tls) {
     if (tls->meter->bytes > *tls->limit_bytes) tls_contexts_forget_sessions(&tls->contexts);
     return tls->meter->bytes > *tls->limit_bytes;
@@ -157,7 +159,7 @@ static void log_failure(const channel *channel, const char *reason) {
               endpoint_named(&channel->transport.peer).text, reason);
 }
 
-/* From here on, writes are swallowed. An alert that says why may still go out. */
+/* Fails the connection. Later writes are discarded, but an alert that says why may still go out. */
 static void fail(channel *channel, const char *what, const char *cause) {
     char reason[256];
     snprintf(reason, sizeof reason, "%s: %s", what, cause);
@@ -173,13 +175,13 @@ static void fail(channel *channel, const char *what, const char *cause) {
 
 static void fail_in_openssl(channel *channel) {
     long verdict = SSL_get_verify_result(channel->ssl);
-    bool is_foreign = channel->state == HANDSHAKING && ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER;
+    bool is_not_tls = channel->state == HANDSHAKING && ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER;
     const char *cause = tls_take_error();
     if (verdict != X509_V_OK)
         fail(channel, "its TLS certificate is refused", X509_verify_cert_error_string(verdict));
     else
         fail(channel, channel->state == HANDSHAKING ? "the TLS handshake failed" : "TLS failed",
-             is_foreign ? "it does not speak TLS" : cause);
+             is_not_tls ? "it does not speak TLS" : cause);
 }
 
 /* Reading */
@@ -188,7 +190,7 @@ static bool has_leftovers(const channel *channel) {
     return channel->state == OPEN && (channel->unread.length || SSL_pending(channel->ssl));
 }
 
-/* Opens records from `incoming` into the owner's room. After the peer's close_notify, writing can go on. */
+/* Decrypts records from `incoming` into the owner's buffer. After the peer's close_notify, writing can go on. */
 static void decrypt(channel *channel, char *room, size_t capacity) {
     tls *tls = channel->tls;
     size_t filled = 0, count = 0;
@@ -212,7 +214,7 @@ static void decrypt(channel *channel, char *room, size_t capacity) {
     keep_incoming(channel);
 }
 
-/* Hands over what the owner has room for, and the end once nothing is left before it. */
+/* Delivers as much left-over input as the owner has room for, and then the end of the connection if that has come. */
 static void deliver_leftovers(channel *channel) {
     const transport *transport = &channel->transport;
     while (channel->is_reading && has_leftovers(channel)) {
@@ -371,12 +373,12 @@ static size_t write_parts(transport *transport, const slice *parts, size_t count
     if (channel->unsent.length) send_unsent(channel);
     for (slice rest = *parts; channel->state == OPEN && taken < total && !channel->stream->congested;) {
         if (!rest.length) rest = *++parts;
-        size_t sealed = 0;
-        if (!SSL_write_ex(channel->ssl, rest.data, MIN(rest.length, SEALED_AT_ONCE_BYTES), &sealed))
+        size_t encrypted = 0;
+        if (!SSL_write_ex(channel->ssl, rest.data, MIN(rest.length, ENCRYPTED_AT_ONCE_BYTES), &encrypted))
             fail_in_openssl(channel);
-        taken += sealed;
-        rest = slice_after(rest, sealed);
-        bool is_gathering = channel->state == OPEN && taken < total && outgoing->length < SEALED_AT_ONCE_BYTES;
+        taken += encrypted;
+        rest = slice_after(rest, encrypted);
+        bool is_gathering = channel->state == OPEN && taken < total && outgoing->length < ENCRYPTED_AT_ONCE_BYTES;
         if (!is_gathering) keep_outgoing(channel, transport_write(channel->stream, buffer_slice(outgoing)));
     }
     if (channel->state == FAILED) return total;
@@ -386,7 +388,7 @@ static size_t write_parts(transport *transport, const slice *parts, size_t count
 
 static size_t write_bytes(transport *transport, slice bytes) { return write_parts(transport, &bytes, 1); }
 
-/* A handshake is read even if the owner wants no input. As on a socket, whoever starts reading hears of the end. */
+/* A handshake is read even if the owner wants no input. As on a socket, an owner that starts reading is told of an earlier end. */
 static void set_reading(transport *transport, bool reading) {
     channel *channel = (struct channel *)transport;
     channel->is_reading = reading;

@@ -1,8 +1,9 @@
+/* Counts error replies by their code, for INFO errorstats. */
 #include "server/monitor/error_stats.h"
 
 #include <ctype.h>
 
-/* The first of several words, in letters that cannot break a line of INFO. */
+/* An error's code is the first of several words, limited to characters that cannot break a line of INFO. */
 static struct error_code code_of(slice error) {
     slice start = slice_first(slice_after(error, 1), ERROR_CODE_BYTES);
     const char *space = memchr(start.data, ' ', start.length);

@@ -1,3 +1,4 @@
+/* Prints the registered metrics in Prometheus's text format. */
 #include "server/monitor/exposition.h"
 
 #define TOTAL_PREFIX "total_"
@@ -46,7 +47,7 @@ static void add_samples(series *series, const metric *row, const void *module) {
         series_add(series, NULL, row->kind == METRIC_CONSTANT ? 1 : row->read(module));
 }
 
-/* `announced` is the name of the series before, which may be the same. */
+/* Prints one row's series. `announced` is the previous series' name, so that rows which share a name get one header. */
 static void print_row(const metric *row, const void *module, buffer *announced, buffer *text) {
     buffer name = {0};
     slice fixed_labels = print_name(row, &name);

@@ -1,3 +1,4 @@
+/* The INFO command, and the reference page of its fields. */
 #include "server/monitor/info.h"
 
 #include <strings.h>

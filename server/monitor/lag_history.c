@@ -1,3 +1,4 @@
+/* Keeps five minutes of lags and figures in rings, and writes them for the lag page. */
 #include "server/monitor/lag_history.h"
 
 #include <stdio.h>
@@ -44,7 +45,7 @@ static void forget_series(lag_history *history, int64_t before_second) {
     history->series.length = kept * sizeof(lag_series *);
 }
 
-/* Returns NULL if it is new and there is no room for it. The node's own always has room. */
+/* The series with this name, added if it is new. NULL if there is no room; the node's own series always has room. */
 static lag_series *series_for(lag_history *history, const char *name, int64_t second) {
     size_t low = 0, high = count_series(history);
     while (low < high) {
@@ -79,7 +80,8 @@ static void add_mark(lag_history *history, int64_t ms, const char *kind) {
     *BUFFER_PUSH(&history->marks, failover_mark) = (failover_mark){ms, kind};
 }
 
-/* The first history that a node takes up is no failover, nor is the one that follows its demotion a second one. */
+/* Adds a mark when the node's role or history changes. Its first history is not a failover, and neither is the history
+ * that follows its own demotion. */
 static void watch_for_failover(lag_history *history, const lag_sample *sample) {
     if (sample->is_primary != history->was_primary) {
         add_mark(history, sample->ms, sample->is_primary ? "promoted" : "demoted");

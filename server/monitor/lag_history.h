@@ -35,7 +35,7 @@ lag_history lag_history_make(meter *meter);
 
 void lag_history_add(lag_history *history, const lag_sample *sample);
 
-/* Appends the lines `mark`, `figures` and `lags` (see page.h), the latter two only from `since_second` on. */
+/* Appends the lines `mark`, `figures` and `lags` (see lag_page.h), the latter two only from `since_second` on. */
 void lag_history_write(const lag_history *history, int64_t since_second, int64_t now_ms, buffer *text);
 
 /* Leaves it empty. */

@@ -1,4 +1,4 @@
-/* Whatever `hz` is, so that a peak is missed by no more than this. */
+/* Samples the node and its replicas, and writes the data that the lag page polls. */
 #include "server/monitor/lag_page.h"
 
 enum { SAMPLE_PERIOD_MS = 100 };

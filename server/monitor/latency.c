@@ -1,3 +1,4 @@
+/* The LATENCY command, and the spikes that it reports. */
 #include "server/monitor/latency.h"
 
 #include "server/monitor/profiler.h"
@@ -115,7 +116,8 @@ static void doctor(call *call) {
     buffer_free(&text);
 }
 
-/* Returns whether the command has one. Buckets double, and those that add nothing are left out. */
+/* Replies with the command's histogram, and returns false if it has none. Buckets double, and those that add nothing
+ * are left out. */
 static bool reply_histogram(reply *reply, known_command *known) {
     const histogram *durations = profiler_durations(known);
     if (!durations) return false;

@@ -1,8 +1,9 @@
+/* The MEMORY command, and the Memory section of INFO. */
 #include "server/monitor/memory.h"
 
 #include "server/dispatch/call.h"
 
-/* Less waste than this is not worth a word. */
+/* MEMORY DOCTOR does not mention less waste than this. */
 enum { NOTABLE_BYTES = 32 * MIB };
 
 /* The parts. Each byte of `used_memory` is in one of them. */

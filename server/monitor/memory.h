@@ -13,7 +13,7 @@ typedef struct memory_report {
     size_t peak_bytes;
 } memory_report;
 
-/* Their context and module is the report. */
+/* The commands' context and the metrics' module are both the memory_report. */
 extern const command_family memory_commands;
 extern const metric memory_metrics[];
 

@@ -1,3 +1,4 @@
+/* The metrics that come from the operating system. */
 #include "server/monitor/process.h"
 
 #include <sys/resource.h>

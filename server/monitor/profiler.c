@@ -1,3 +1,4 @@
+/* Times and counts commands as they run, and reports their statistics. */
 #include "server/monitor/profiler.h"
 
 #include "server/config/config.h"
@@ -62,8 +63,9 @@ static void run_again(profiler *profiler, call *call) {
     clock_tick(profiler->clock);
 }
 
-/* Each batch begins with a tick, so a client's command that follows a timed one needs no reading of its own to start
- * from. A script is traced before its commands, and all else afterwards, as in Redis. */
+/* Runs and times a command. Each batch begins with a tick of the clock, so a client's command that follows a timed one
+ * needs no reading of its own to start from. As in Redis, MONITOR shows a script before its commands, and any other
+ * command after it has run. */
 static void run(stats_hooks *stats, call *call) {
     profiler *profiler = profiler_of(stats);
     if (profiler->host.clients->key_waits.woken) {
@@ -159,7 +161,8 @@ void profiler_destroy(profiler *profiler) {
     memory_free(NULL, profiler, sizeof *profiler);
 }
 
-/* It goes by the words alone, so that a command with a mistake in it gives nothing away either. */
+/* Whether the argument may be a password. It looks only at the words, so that a malformed command reveals none
+ * either. */
 static bool is_secret(const profiler *profiler, const call *call, size_t index) {
     const char *name = call_name(call);
     if (index && strcmp(name, "auth") == 0) return true;

@@ -41,11 +41,11 @@ extern const metric profiler_metrics[];
 profiler *profiler_create(profiler_host host);
 void profiler_destroy(profiler *profiler);
 
-/* For when the options have changed, or a client begins to MONITOR: has the next call of each command timed. */
+/* Makes the next call of each command a timed one. Call it when the options change, or a client begins to MONITOR. */
 void profiler_reconsider(profiler *profiler);
 
 /* The microseconds that each of the command's calls took. NULL if it has not been called. */
 const histogram *profiler_durations(known_command *known);
 
-/* The argument as it may be shown to others, which for a password is not at all. */
+/* The argument as MONITOR and SLOWLOG may show it: a password is redacted. */
 slice profiler_shown_argument(const profiler *profiler, const call *call, size_t index);

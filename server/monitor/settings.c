@@ -1,3 +1,4 @@
+/* The options of the slow log and of latency tracking. */
 #include "server/monitor/settings.h"
 
 #include "common/number.h"

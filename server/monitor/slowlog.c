@@ -1,3 +1,4 @@
+/* The SLOWLOG command, and the entries that it shows. */
 #include "server/monitor/slowlog.h"
 
 #include "common/number.h"

@@ -1,3 +1,4 @@
+/* The MONITOR command, and the line that it sends for each command. */
 #include "server/monitor/trace.h"
 
 static void print_quoted(buffer *line, slice argument) {

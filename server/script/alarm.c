@@ -1,3 +1,4 @@
+/* A POSIX timer whose signal interrupts a running script. */
 #include "server/script/alarm.h"
 
 #include <unistd.h>

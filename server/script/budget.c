@@ -1,3 +1,4 @@
+/* Lua's allocator and hook, which enforce a script's limits on memory, time and stack. */
 #include "server/script/budget.h"
 
 #include <lauxlib.h>
@@ -8,7 +9,7 @@
 
 enum {
     ALARM_MS = 4,
-    UNCOUNTED_BYTES = 32 * KIB,        /* the heap is judged each time that it has grown by this much */
+    UNCOUNTED_BYTES = 32 * KIB,        /* the heap is checked each time that it has grown by this much */
     SLOW_ALLOCATION_BYTES = 256 * KIB, /* filling this much takes longer than STEPS_PER_CHECK instructions */
     ESTIMATE_MARGIN = 3,
 

@@ -36,7 +36,7 @@ typedef struct budget {
     volatile bool is_open;
     bool is_compiling;
     verdict verdict;
-    jmp_buf escape;        /* set by whoever opens the budget */
+    jmp_buf escape;        /* set by the caller of budget_open */
     uintptr_t stack_floor; /* 0 unless it is open */
     size_t stack_limit_bytes;
     int64_t started_ms, served_ms;
@@ -55,7 +55,7 @@ void budget_close_state(budget *budget);
 
 static inline budget *budget_of(lua_State *lua) { return shared_of(lua)->allocator_context; }
 
-/* Around each script, while the store's undo log is open. */
+/* Call these before and after each script, while the store's undo log is open. */
 void budget_open(budget *budget);
 void budget_close(budget *budget);
 
@@ -87,7 +87,7 @@ void budget_count_writes(lua_State *lua);
  * that holds memory of its own is not left half way. */
 void budget_reserve(lua_State *lua, size_t bytes);
 
-/* Lets a small amount through in the same way, without judging it before the next check. */
+/* Lets the allocator grant a small amount in the same way, and leaves the limit to the next check. */
 void budget_grant(budget *budget, size_t bytes);
 
 /* luaL_loadbuffer. If the budget stops it, the parser first frees its own memory. */

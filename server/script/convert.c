@@ -1,3 +1,4 @@
+/* Converts command replies to Lua values, and a script's result to a reply. */
 #include "server/script/convert.h"
 
 #include <stdlib.h>
@@ -151,7 +152,10 @@ static void write_map_or_set(writer *writer, bool is_map) {
     int table = lua_gettop(lua);
     size_t count = 0;
     for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) count++;
-    (is_map ? reply_map : reply_set)(writer->reply, count);
+    if (is_map)
+reply_map(writer->reply, count);
+else
+reply_set(writer->reply, count);
 
     for (lua_pushnil(lua); lua_next(lua, table); lua_settop(lua, table + 1)) {
         lua_pushvalue(lua, -2);

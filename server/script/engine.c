@@ -1,3 +1,4 @@
+/* The commands EVAL, EVALSHA and SCRIPT. */
 #include "server/script/engine.h"
 
 #include "server/script/runner.h"
@@ -13,12 +14,12 @@ struct script_engine {
     uint64_t killed_count, over_budget_count;
 };
 
-/* A source's `compiled` holds its shebang's flags in the low bits, and the reference to its function in the rest. */
+/* A cached script's `compiled` holds its shebang's flags in the low bits, and the reference to its function in the rest. */
 static int function_of(int compiled) { return compiled >> SCRIPT_FLAG_BITS; }
 
 static unsigned flags_of(int compiled) { return (unsigned)compiled & ((1U << SCRIPT_FLAG_BITS) - 1); }
 
-/* Returns 0 if it has replied with an error. */
+/* Returns the value for `compiled`, or replies with an error and returns 0. */
 static int compile(script_engine *engine, slice text, reply *reply) {
     unsigned flags;
     if (!shebang_parse(text, &flags, reply)) return 0;
@@ -32,7 +33,7 @@ static void forget_source(void *context, cached_script *cached) {
     cached->compiled = 0;
 }
 
-/* Scripts are compiled again as they are used. */
+/* Replaces the Lua state. Cached scripts are compiled again when they are next used. */
 static void renew_runner(script_engine *engine) {
     dictionary_walk walk = {0};
     for (cached_script *cached; (cached = dictionary_next(&engine->store->scripts.by_sha, &walk));)
@@ -41,10 +42,10 @@ static void renew_runner(script_engine *engine) {
 }
 
 static void renew_runner_if_spent(script_engine *engine) {
-    if (runner_is_spent(&engine->runner)) renew_runner(engine);
+    if (runner_needs_renewal(&engine->runner)) renew_runner(engine);
 }
 
-/* Returns the stored source, compiled, or replies with an error. A text that does not compile is not stored. */
+/* Returns the cached script, compiled, or replies with an error. A text that does not compile is not stored. */
 static cached_script *load(call *call, slice sha, slice text, bool keep) {
     script_engine *engine = call->context;
     cached_script *known = store_find_script(call->store, sha);
@@ -110,7 +111,7 @@ static void evaluate_text(call *call, bool is_read_only) {
     renew_runner_if_spent(call->context);
 }
 
-/* Leaves the name, in lower case, in `hex`. */
+/* Finds a cached script by its SHA-1, in any letter case, and leaves the lower-case form in `hex`. */
 static cached_script *find(store *store, slice name, char hex[static SHA_TEXT_BYTES]) {
     if (name.length != SHA_TEXT_BYTES) return NULL;
     for (size_t i = 0; i < SHA_TEXT_BYTES; i++) hex[i] = ascii_lower(name.data[i]);

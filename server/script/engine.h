@@ -1,4 +1,5 @@
-/* Runs Lua scripts: EVAL, EVALSHA and SCRIPT. A script runs in a group of the store, so its key set is pinned. */
+/* Runs Lua scripts: EVAL, EVALSHA and SCRIPT. A script's changes are one group in the store, and no key expires or is
+ * evicted while it runs. */
 #pragma once
 
 #include "common/log.h"

@@ -1,3 +1,4 @@
+/* Rewrites a script's long brackets, so that Debian's Lua accepts what Redis's does. */
 #include "server/script/long_brackets.h"
 
 #include "server/script/values.h"

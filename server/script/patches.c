@@ -1,3 +1,4 @@
+/* The functions that the linker substitutes for some of Lua's own. */
 #include "server/script/patches.h"
 
 #include <xxhash.h>
@@ -14,7 +15,7 @@
     type patched_##name parameters __asm__("__wrap_" #name);                                                           \
     __attribute__((used)) type patched_##name parameters
 
-/* Lua's own. */
+/* Functions that the Lua library defines but does not declare. */
 void luaG_runerror(lua_State *lua, const char *format, ...);
 void *luaM_realloc_(lua_State *lua, void *block, size_t old_size, size_t new_size);
 void luaS_resize(lua_State *lua, int bucket_count);

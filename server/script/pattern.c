@@ -1,3 +1,4 @@
+/* A matcher for Lua's patterns that has a depth limit and checks the budget. */
 #include "server/script/pattern.h"
 
 #include <ctype.h>
@@ -86,7 +87,7 @@ static inline item read_item(matcher *matcher, const char *start) {
     return (item){start, start + 2};
 }
 
-/* What may have to be undone. */
+/* Items that may need backtracking. */
 
 static const char *attempt(matcher *matcher, const char *at, const char *pattern) {
     if (!*pattern) return at;

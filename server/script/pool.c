@@ -1,3 +1,4 @@
+/* Allocates a Lua state's small blocks from one region, with a free list for each size. */
 #include "server/script/pool.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Compiles and runs one script, and commits or undoes its writes. */
 #include "server/script/runner.h"
 
 #include "server/script/convert.h"
@@ -72,7 +73,7 @@ static void open_state(runner *runner) {
     lua_pushliteral(lua, "KEYS");
     lua_pushliteral(lua, "ARGV");
     lua_pushcclosure(lua, invoke, ARGV_UPVALUE);
-    runner->settled_bytes = budget_count_heap(&runner->budget);
+    runner->collected_bytes = budget_count_heap(&runner->budget);
 }
 
 void runner_init(runner *runner, const script_host *host) {
@@ -94,7 +95,7 @@ void runner_free(runner *runner) {
     buffer_free(&runner->result.bytes);
 }
 
-bool runner_is_spent(const runner *runner) {
+bool runner_needs_renewal(const runner *runner) {
     const budget *budget = &runner->budget;
     return budget->verdict != WITHIN_BUDGET || budget->peak_bytes > LARGE_HEAP_BYTES;
 }
@@ -106,9 +107,9 @@ void runner_renew(runner *runner) {
 
 /* Lua collects only while it allocates, so an idle node would keep the last script's garbage. */
 static void collect_garbage(runner *runner) {
-    if (runner->budget.heap.bytes <= 2 * runner->settled_bytes + IDLE_GARBAGE_BYTES || runner_is_spent(runner)) return;
+    if (runner->budget.heap.bytes <= 2 * runner->collected_bytes + IDLE_GARBAGE_BYTES || runner_needs_renewal(runner)) return;
     lua_gc(runner->budget.lua, LUA_GCCOLLECT, 0);
-    runner->settled_bytes = budget_count_heap(&runner->budget);
+    runner->collected_bytes = budget_count_heap(&runner->budget);
 }
 
 int runner_compile(runner *runner, slice text, reply *reply) {
@@ -173,7 +174,7 @@ verdict runner_run(runner *runner, const script *script, call *call, size_t key_
     }
     store_end_group(call->store);
 
-    if (runner->has_changed_json && !runner_is_spent(runner)) restore_json_settings(budget->lua);
+    if (runner->has_changed_json && !runner_needs_renewal(runner)) restore_json_settings(budget->lua);
     runner->has_changed_json = false;
     buffer_clear(&runner->session.reply.bytes);
     buffer_clear(&runner->scratch);

@@ -18,7 +18,7 @@ typedef struct script {
 typedef struct runner {
     budget budget;
     const void *globals;  /* the table */
-    size_t settled_bytes; /* the heap after its last full collection */
+    size_t collected_bytes; /* the heap after its last full collection */
     random_state shared_random;
 
     /* The rest belongs to the running script. */
@@ -47,5 +47,5 @@ verdict runner_run(runner *runner, const script *script, call *call, size_t key_
 
 /* After compiling or running: whether the state is unfit for more, or holds much memory that only closing it would give
  * back to the system. It must then be renewed, which ends all references. */
-bool runner_is_spent(const runner *runner);
+bool runner_needs_renewal(const runner *runner);
 void runner_renew(runner *runner);

@@ -1,3 +1,4 @@
+/* Builds the globals that scripts see, and compiles their text. */
 #include "server/script/sandbox.h"
 
 #include <lualib.h>
@@ -15,7 +16,8 @@ bool sandbox_compile(lua_State *lua, slice text, const char *chunk_name) {
         lua_pushfstring(lua, "the text is longer than %d bytes", SCRIPT_LIMIT_BYTES);
         return false;
     }
-    /* The parser does not keep the name from the collector. Equal strings are one object, so this copy does. */
+    /* The parser does not protect the chunk's name from the collector. Equal strings are one object, so pushing this
+     * copy does. */
     lua_pushstring(lua, chunk_name);
     int status = budget_compile(lua, text, chunk_name);
     if (status == LUA_ERRSYNTAX && strstr(lua_tostring(lua, -1), NESTED_BRACKETS_ERROR)) {

@@ -1,3 +1,4 @@
+/* Parses the flags on a script's first line. */
 #include "server/script/shebang.h"
 
 static const struct {
