@@ -1,6 +1,5 @@
 server_sources += files(
   'directive.c',
-  'foreign.c',
   'load.c',
   'print.c',
   'registry.c',
@@ -8,6 +7,7 @@ server_sources += files(
   'rewrite.c',
   'runtime.c',
   'suggestion.c',
+  'unsupported.c',
   'user_lines.c',
   'value.c',
 )

@@ -2,7 +2,7 @@
 #include "server/config/registry.h"
 
 #include "common/invariant.h"
-#include "server/config/foreign.h"
+#include "server/config/unsupported.h"
 #include "server/config/suggestion.h"
 #include "server/config/value.h"
 

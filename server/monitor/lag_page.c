@@ -1,6 +1,7 @@
 /* Samples the node and its replicas, and writes the data that the lag page polls. */
 #include "server/monitor/lag_page.h"
 
+/* Independent of `hz`, so that a peak is missed by no more than this. */
 enum { SAMPLE_PERIOD_MS = 100 };
 
 static const char *const link_names[] = {

@@ -45,7 +45,7 @@ static void reply_arguments(reply *reply, const profiler *profiler, const call *
 
 /* EXEC is left out, since its commands are logged one by one. */
 void slowlog_add(profiler *profiler, const call *call, int64_t duration_us) {
-    if (strcmp(call_name(call), "exec") == 0) return;
+    if (call->known->row->flags & RUNS_TRANSACTION) return;
     slowlog *slowlog = &profiler->slowlog;
     const clients *clients = profiler->host.clients;
     const client *sender = call->origin == FROM_SCRIPT ? clients->running : client_of(call);

@@ -1,5 +1,5 @@
 /* The tables of Redis's and Valkey's directives that Lapse refuses or ignores. */
-#include "server/config/foreign.h"
+#include "server/config/unsupported.h"
 
 /* clang-format off */
 #define YES_NO(name, value) {(name), OPTION_BOOLEAN, .initial = (value)}
