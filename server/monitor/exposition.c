@@ -8,7 +8,7 @@ static bool has_series(const metric *row) {
     return row->series ? *row->series : row->kind == METRIC_COUNTER || row->kind == METRIC_GAUGE;
 }
 
-/* Appends the name, and returns the labels that the row has written behind it. */
+/* Appends the name, and returns the labels that the row has written after it. */
 static slice print_name(const metric *row, buffer *text) {
     if (row->series) {
         int length = (int)strcspn(row->series, "{");

@@ -1,7 +1,6 @@
 /* Times and counts commands as they run, and reports their statistics. */
 #include "server/monitor/profiler.h"
 
-#include "server/config/config.h"
 #include "server/monitor/trace.h"
 
 enum {
@@ -161,21 +160,8 @@ void profiler_destroy(profiler *profiler) {
     memory_free(NULL, profiler, sizeof *profiler);
 }
 
-/* Whether the argument may be a password. It looks only at the words, so that a malformed command reveals none
- * either. */
-static bool is_secret(const profiler *profiler, const call *call, size_t index) {
-    const char *name = call_name(call);
-    if (index && strcmp(name, "auth") == 0) return true;
-    if (index > 1 && strcmp(name, "acl|setuser") == 0) return true;
-    if (index > 3 && strcmp(name, "acl|dryrun") == 0) return true;
-    if (index > 1 && strcmp(name, "hello") == 0)
-        return slice_is(call->args[index - 1], "auth") || slice_is(call->args[index - 2], "auth");
-    return index > 2 && strcmp(name, "config|set") == 0 &&
-           config_is_secret(profiler->host.config, call->args[index - 1]);
-}
-
-slice profiler_shown_argument(const profiler *profiler, const call *call, size_t index) {
-    return is_secret(profiler, call, index) ? SLICE("(redacted)") : call->args[index];
+slice profiler_shown_argument(const call *call, size_t index) {
+    return call_argument_is_secret(call, index) ? SLICE("(redacted)") : call->args[index];
 }
 
 static void print_tally(const profiler *profiler, known_command *known, void *output) {

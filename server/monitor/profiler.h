@@ -48,4 +48,4 @@ void profiler_reconsider(profiler *profiler);
 const histogram *profiler_durations(known_command *known);
 
 /* The argument as MONITOR and SLOWLOG may show it: a password is redacted. */
-slice profiler_shown_argument(const profiler *profiler, const call *call, size_t index);
+slice profiler_shown_argument(const call *call, size_t index);

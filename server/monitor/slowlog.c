@@ -26,11 +26,11 @@ void slowlog_trim(slowlog *slowlog, size_t count) {
     }
 }
 
-static void reply_arguments(reply *reply, const profiler *profiler, const call *call) {
+static void reply_arguments(reply *reply, const call *call) {
     buffer text = {0};
     reply_array(reply, MIN(call->count, KEPT_ARGUMENTS));
     for (size_t i = 0; i < MIN(call->count, KEPT_ARGUMENTS); i++) {
-        slice argument = profiler_shown_argument(profiler, call, i);
+        slice argument = profiler_shown_argument(call, i);
         if (i == KEPT_ARGUMENTS - 1 && call->count > KEPT_ARGUMENTS) {
             buffer_print(&text, "... (%zu more arguments)", call->count - i);
         } else {
@@ -56,7 +56,7 @@ void slowlog_add(profiler *profiler, const call *call, int64_t duration_us) {
     reply_integer(&added->reply, slowlog->next_id++);
     reply_integer(&added->reply, moment_unix_us(&profiler->clock->now) / 1000000);
     reply_integer(&added->reply, duration_us);
-    reply_arguments(&added->reply, profiler, call);
+    reply_arguments(&added->reply, call);
     reply_bulk(&added->reply, slice_of(endpoint_named(&sender->transport->peer).text));
     reply_bulk(&added->reply, buffer_slice(&sender->name));
 

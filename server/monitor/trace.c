@@ -29,7 +29,7 @@ static void print_line(buffer *line, const profiler *profiler, const call *call)
     else
         buffer_print(line, "%s", endpoint_named(peer).text);
     buffer_append_byte(line, ']');
-    for (size_t i = 0; i < call->count; i++) print_quoted(line, profiler_shown_argument(profiler, call, i));
+    for (size_t i = 0; i < call->count; i++) print_quoted(line, profiler_shown_argument(call, i));
 }
 
 void trace_command(profiler *profiler, const call *call) {
