@@ -12,7 +12,7 @@ typedef enum option_kind {
     OPTION_BYTES,   /* int64_t, from `least` to `most`; takes a unit, as in 100mb */
     OPTION_SHARE,   /* memory_share: the same, or a percentage */
     OPTION_CHOICE,  /* an enum: the index into `choices` */
-    OPTION_TEXT,    /* buffer, owned by the registry, with a NUL behind its bytes */
+    OPTION_TEXT,    /* buffer, owned by the registry, with a NUL after its bytes */
     OPTION_CUSTOM,  /* a plain value, of at most CUSTOM_VALUE_BYTES, that `parse` and `format` know */
 } option_kind;
 

@@ -16,7 +16,7 @@ typedef struct request_limits {
 typedef struct request_progress {
     size_t checked_bytes, missing_arguments;
     size_t needed_bytes;   /* the request is at least this long */
-    size_t argument_bytes; /* the length of the argument that ends there, with its line end behind it */
+    size_t argument_bytes; /* the length of the argument that ends there, with its line end after it */
 } request_progress;
 
 typedef enum request_status {

@@ -41,7 +41,7 @@ static inline slice buffer_slice(const buffer *buffer) {
 void buffer_print(buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_print_list(buffer *buffer, const char *format, va_list arguments);
 
-/* The bytes with a NUL behind them, for a library that wants a C string. The length stays as it is. */
+/* The bytes with a NUL after them, for a library that wants a C string. The length stays as it is. */
 const char *buffer_text(buffer *buffer);
 
 void buffer_insert(buffer *buffer, size_t offset, slice bytes);

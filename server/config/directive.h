@@ -16,7 +16,7 @@ typedef struct directive {
 /* Sets the option that it names. `include`, `user` and `rename-command` are no options: load.c takes those. */
 bool directive_apply(config *config, const directive *directive, buffer *problem);
 
-/* Whether it has one value, or more if it takes many, and no comment behind them. */
+/* Whether it has one value, or more if it takes many, and no comment after them. */
 bool directive_check_count(const directive *directive, bool takes_many, buffer *problem);
 
 /* Appends the origin and the message to `problem`, and returns false. */

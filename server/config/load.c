@@ -46,7 +46,7 @@ static bool load_matches(loader *loader, const char *pattern, const char *origin
     return loaded;
 }
 
-/* Where a relative include starts from, with a slash behind it unless it is the current directory. */
+/* Where a relative include starts from, with a slash after it unless it is the current directory. */
 static void print_base(const loader *loader, buffer *base) {
     /* Redis enters `dir` as soon as it reads that line, so later paths are relative to it. */
     const setting *directory = config_find(loader->config, SLICE("dir"));
@@ -70,10 +70,10 @@ static bool include(loader *loader, const directive *directive) {
     while (is_pattern && base_length--)
         if (strchr("*?[\\", path.data[base_length])) buffer_insert(&path, base_length, SLICE("\\"));
     bool loaded;
-if (is_pattern)
-loaded = load_matches(loader, buffer_text(&path), directive->origin);
-else
-loaded = load_file(loader, buffer_text(&path), directive->origin);
+    if (is_pattern)
+        loaded = load_matches(loader, buffer_text(&path), directive->origin);
+    else
+        loaded = load_file(loader, buffer_text(&path), directive->origin);
     buffer_free(&path);
     return loaded;
 }

@@ -2,8 +2,8 @@
 #include "server/config/registry.h"
 
 #include "common/invariant.h"
-#include "server/config/unsupported.h"
 #include "server/config/suggestion.h"
+#include "server/config/unsupported.h"
 #include "server/config/value.h"
 
 /* Words that older versions of Redis, or Valkey, have in place of ours. */

@@ -92,7 +92,7 @@ static bool must_stay(const rewrite *rewrite, const setting *from_file, size_t i
 
 typedef struct findings {
     edit *last_dropped;
-    bool is_set_last_here;    /* nothing sets the option after `last_dropped` */
+    bool is_set_last_here; /* nothing sets the option after `last_dropped` */
     bool is_set_elsewhere; /* by an included file, or by a line that must stay */
 } findings;
 
@@ -159,9 +159,9 @@ static void print_user(buffer *text, slice words) {
         for (size_t i = 0; i < word.length; i++) is_plain &= is_bare(word.data[i]) || word.data[i] == '#';
         buffer_append_byte(text, ' ');
         if (is_plain)
-buffer_append(text, word);
-else
-words_quote(text, word);
+            buffer_append(text, word);
+        else
+            words_quote(text, word);
     }
 }
 

@@ -80,7 +80,8 @@ static void restore_old_values(const change *changes, size_t count) {
         value_restore(each->setting->row, each->setting->value, buffer_slice(&each->old_value));
 }
 
-static bool apply_changes(const config *config, const slice *pairs, size_t count, const change *changes, buffer *problem) {
+static bool apply_changes(const config *config, const slice *pairs, size_t count, const change *changes,
+                          buffer *problem) {
     buffer reason = {0};
     size_t done = 0;
     for (; done < count; done++) {

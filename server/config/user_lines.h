@@ -34,7 +34,8 @@ const user_lines *config_user_lines(const config *config);
 /* The `rename-command` directives, kept in the same form until the commands are known. Each has two words. */
 const user_lines *config_renamings(const config *config);
 
-/* CONFIG REWRITE calls this with the lines that the files have now. It marks each line as unchanged, changed or deleted, and appends a line to
- * `additions` for each user that is new or has changed: the name and the rules, separated by single spaces. */
+/* CONFIG REWRITE calls this with the lines that the files have now. It marks each line as unchanged, changed or
+ * deleted, and appends a line to `additions` for each user that is new or has changed: the name and the rules,
+ * separated by single spaces. */
 typedef bool user_reviser(void *context, user_lines *lines, buffer *additions, buffer *problem);
 void config_on_user_rewrite(config *config, user_reviser *revise, void *context);

@@ -153,9 +153,9 @@ static void write_map_or_set(writer *writer, bool is_map) {
     size_t count = 0;
     for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) count++;
     if (is_map)
-reply_map(writer->reply, count);
-else
-reply_set(writer->reply, count);
+        reply_map(writer->reply, count);
+    else
+        reply_set(writer->reply, count);
 
     for (lua_pushnil(lua); lua_next(lua, table); lua_settop(lua, table + 1)) {
         lua_pushvalue(lua, -2);

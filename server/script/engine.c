@@ -14,7 +14,8 @@ struct script_engine {
     uint64_t killed_count, over_budget_count;
 };
 
-/* A cached script's `compiled` holds its shebang's flags in the low bits, and the reference to its function in the rest. */
+/* A cached script's `compiled` holds its shebang's flags in the low bits, and the reference to its function in the
+ * rest. */
 static int function_of(int compiled) { return compiled >> SCRIPT_FLAG_BITS; }
 
 static unsigned flags_of(int compiled) { return (unsigned)compiled & ((1U << SCRIPT_FLAG_BITS) - 1); }

@@ -167,7 +167,7 @@ static bool is_special(const char *pattern) {
     return pattern[0] == '%' && (pattern[1] == 'b' || pattern[1] == 'f' || (pattern[1] >= '0' && pattern[1] <= '9'));
 }
 
-/* Moves `*pattern` past it. For a frontier, the subject has a NUL before and behind it. */
+/* Moves `*pattern` past it. For a frontier, the subject has a NUL before and after it. */
 static const char *match_special(matcher *matcher, const char *at, const char **pattern) {
     char kind = (*pattern)[1];
     const char *operand = *pattern += 2;

@@ -107,7 +107,8 @@ void runner_renew(runner *runner) {
 
 /* Lua collects only while it allocates, so an idle node would keep the last script's garbage. */
 static void collect_garbage(runner *runner) {
-    if (runner->budget.heap.bytes <= 2 * runner->collected_bytes + IDLE_GARBAGE_BYTES || runner_needs_renewal(runner)) return;
+    if (runner->budget.heap.bytes <= 2 * runner->collected_bytes + IDLE_GARBAGE_BYTES || runner_needs_renewal(runner))
+        return;
     lua_gc(runner->budget.lua, LUA_GCCOLLECT, 0);
     runner->collected_bytes = budget_count_heap(&runner->budget);
 }

@@ -17,7 +17,7 @@ typedef struct script {
 
 typedef struct runner {
     budget budget;
-    const void *globals;  /* the table */
+    const void *globals;    /* the table */
     size_t collected_bytes; /* the heap after its last full collection */
     random_state shared_random;
 

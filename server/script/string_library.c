@@ -99,7 +99,7 @@ static void add_slice(luaL_Buffer *output, slice text) {
     luaL_addvalue(output);
 }
 
-/* A `%` at the very end stands for the NUL behind it. */
+/* A `%` at the very end stands for the NUL after it. */
 static void add_template(const matcher *matcher, luaL_Buffer *output, slice template, slice found) {
     for (size_t i = 0; i < template.length; i++) {
         bool is_escaped = template.data[i] == '%';

@@ -156,7 +156,7 @@ static size_t unpack_field(const format *format, field field, slice data) {
     return field.size;
 }
 
-/* Returns the values, and then the position behind them. */
+/* Returns the values, and then the position after them. */
 static int struct_unpack(lua_State *lua) {
     format format = check_format(lua);
     slice data = check_slice(lua, 2);
