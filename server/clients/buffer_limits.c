@@ -57,13 +57,16 @@ size_t buffers_held_bytes(const client *client) {
            segments_buffer_bytes(&client->output.queue);
 }
 
-static bool may_be_served(const clients *clients, size_t whole_bytes, size_t allocated_bytes) {
+static bool container_has_room(const clients *clients, size_t allocated_bytes) {
     const memory_account *account = account_of(clients);
-    if (whole_bytes <= account->allowance_bytes) return true;
     size_t used_bytes = account->data.bytes + account->clients.bytes + account->links.bytes + account->scripts.bytes +
                         account->tls.bytes;
     size_t machine_bytes = account->machine_bytes;
     return used_bytes + allocated_bytes <= machine_bytes - machine_bytes / MACHINE_RESERVE_PART;
+}
+
+static bool may_be_served(const clients *clients, size_t whole_bytes, size_t allocated_bytes) {
+    return whole_bytes <= account_of(clients)->allowance_bytes || container_has_room(clients, allocated_bytes);
 }
 
 /* While a buffer grows, its old and its new memory are both in use. */
@@ -92,6 +95,11 @@ void buffers_note_reply(client *client, size_t bytes) {
     if (bytes < largest_unsent_reply_bytes(client)) return;
     client->use.largest_reply.bytes = bytes;
     client->use.largest_reply.end = client_output_end(client);
+}
+
+size_t buffers_huge_reply_bytes(const client *client) {
+    size_t bytes = largest_unsent_reply_bytes(client);
+    return bytes > client->clients->limits.budget_bytes / 4 ? bytes : 0;
 }
 
 static const output_limit *output_limit_of(const client *client) {
@@ -149,10 +157,17 @@ static int compare_holders(const void *one, const void *other) {
     return a->client->id > b->client->id ? -1 : 1;
 }
 
-/* The size of the one request or reply that most of the client's memory is for, or 0 if it is a pile of many. */
+/* The size of the one request or reply that most of the client's memory is for, or 0 if it is for many small ones.
+ *
+ * A pipeline can have a large request arrive while a large reply is still being sent. That input is not parsed until it
+ * outgrows the reply, so up to the reply's size it is taken for one request, while the container has room. */
 static size_t single_bytes(const client *client, size_t held_bytes) {
-    size_t bytes = MAX(transaction_bytes(client) + client->input.request_bytes, largest_unsent_reply_bytes(client));
-    return bytes >= held_bytes / 2 ? bytes : 0;
+    size_t request_bytes = transaction_bytes(client) + client->input.request_bytes;
+    size_t reply_bytes = largest_unsent_reply_bytes(client);
+    size_t bytes = MAX(request_bytes, reply_bytes);
+    if (bytes >= held_bytes / 2) return bytes;
+    size_t pair_bytes = reply_bytes + MAX(request_bytes, MIN(client->input.unread.length, reply_bytes));
+    return pair_bytes >= held_bytes / 2 && container_has_room(client->clients, 0) ? bytes : 0;
 }
 
 /* The clients' meter also counts memory that closing a client hardly frees, such as subscriptions or a long script's

@@ -51,6 +51,10 @@ bool buffers_admit_reply(reply *reply, size_t length);
 /* Records that the client's output has just grown by one reply or message of this size. */
 void buffers_note_reply(struct client *client, size_t bytes);
 
+/* The whole size of a partly sent reply that is over a quarter of the clients' budget, or 0. Its memory is freed only
+ * with its last byte, so flow control counts all of it: a second such reply beside it would get the client closed. */
+size_t buffers_huge_reply_bytes(const struct client *client);
+
 /* Closes the client if it is past `client-output-buffer-limit`. */
 void buffers_check_output(struct client *client);
 

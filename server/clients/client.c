@@ -85,6 +85,7 @@ void client_destroy(client *client) {
 bool client_may_run(const client *client) {
     if (client->fate != CLIENT_LIVES || client->wait.kind) return false;
     size_t unsent = client_unsent_bytes(client), unread = client->input.unread.length;
+    if (client->output.queue.bytes) unsent = MAX(unsent, buffers_huge_reply_bytes(client));
     if (unsent < SHORT_WINDOW_BYTES) return true;
     const clients *clients = client->clients;
     if (session_needs_auth(clients->host.dispatcher, &client->session)) return false;

@@ -241,8 +241,8 @@ bool loop_run(settings *settings, buffer *problem) {
     freer_start(&loop.freer);
     INVARIANT(uv_loop_init(&loop.uv) == 0);
     loop.tls = tls_create(&loop.uv, &settings->tls, &loop.logger);
-    loop.listeners =
-        (listeners){&loop.uv, &settings->process, &settings->tls, &loop.logger, accept_client, note_http_connection, &loop};
+    loop.listeners = (listeners){&loop.uv,      &settings->process,   &settings->tls, &loop.logger,
+                                 accept_client, note_http_connection, &loop};
     loop.http = http_make(&loop.listeners.http);
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
     if (has_started) {

@@ -186,7 +186,8 @@ transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds) {
     int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0) return NULL;
     socket_transport *accepted = socket_create(server->loop, server->type);
-    int status = server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, descriptor) : uv_pipe_open(&accepted->pipe, descriptor);
+    int status =
+        server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, descriptor) : uv_pipe_open(&accepted->pipe, descriptor);
     if (status) close(descriptor);
     return finish_accepting(accepted, status, keepalive_seconds);
 }

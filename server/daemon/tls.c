@@ -388,7 +388,8 @@ static size_t write_parts(transport *transport, const slice *parts, size_t count
 
 static size_t write_bytes(transport *transport, slice bytes) { return write_parts(transport, &bytes, 1); }
 
-/* A handshake is read even if the owner wants no input. As on a socket, an owner that starts reading is told of an earlier end. */
+/* A handshake is read even if the owner wants no input. As on a socket, an owner that starts reading is told of an
+ * earlier end. */
 static void set_reading(transport *transport, bool reading) {
     channel *channel = (struct channel *)transport;
     channel->is_reading = reading;

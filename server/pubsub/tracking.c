@@ -251,7 +251,7 @@ void tracking_break_redirects(client *client) {
 
 void tracking_end_command(tracker *tracker, const call *call) {
     const known_command *command = call->known && call->known->parent ? call->known->parent : call->known;
-bool keeps_choice = command && command->row->flags & KEEPS_CACHING_CHOICE;
+    bool keeps_choice = command && command->row->flags & KEEPS_CACHING_CHOICE;
     if (!keeps_choice && !call->session->transaction.is_open) tracker->has_opted = false;
     if (tracker->has_pending_flush) send_pending(tracker);
 }
