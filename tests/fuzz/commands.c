@@ -143,9 +143,10 @@ static bool is_key_position(const command *row, int position) {
 
 /* Mostly one of the family's own type. */
 static slice random_key(generator *random, const command_family *family) {
-    static const char *const families[] = {"string", "list", "set", "sorted-set", "hash", "hyperloglog"};
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        if (strcmp(family->name, families[i]) == 0 && !one_in(random, 3)) return (slice){&NODES_KEYS[i], 1};
+    static const command_group groups[] = {GROUP_STRING,     GROUP_LIST, GROUP_SET,
+                                           GROUP_SORTED_SET, GROUP_HASH, GROUP_HYPERLOGLOG};
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        if (family->group == groups[i] && !one_in(random, 3)) return (slice){&NODES_KEYS[i], 1};
     return random_word(random, "a b c d e f t x");
 }
 

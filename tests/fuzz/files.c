@@ -51,9 +51,9 @@ static void add_timed_message(author *author, step step, slice *input) {
         return;
     }
     lineage lineage = {.count = 1};
-    history_make_id(line.histories[0].id, &(generator){0});
+    history_make_id(lineage.histories[0].id, &(generator){0});
     if (step == ADD_FULL_WELCOME) author->offset = (uint64_t)take_number(input);
-    Wire__History newest = lineage_describe(&line, 0, author->offset);
+    Wire__History newest = lineage_describe(&lineage, 0, author->offset);
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.full_sync = step == ADD_FULL_WELCOME;
     welcome.n_lineage = welcome.n_key_counts = 1;

@@ -3,6 +3,7 @@
  * Down, the input plays the primary of a replica, which has a replica of its own. Whatever the first accepts, the
  * second must accept too, and commands must work on it. Up, the input plays a replica, which must not be able to change
  * a live key or to disturb a real replica. */
+#include "common/invariant.h"
 #include "server/monitor/exposition.h"
 #include "tests/fuzz/records.h"
 
@@ -37,8 +38,8 @@ static Wire__Clock read_clock(const node *node) {
 /* A full sync is of a history that has not been seen before. */
 static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
     lineage lineage = replica->stream->lineage;
-    if (is_full) history_make_id(line.histories[0].id, &(generator){(uint64_t)replica->clock.local_us});
-    Wire__History newest = lineage_describe(&line, 0, repl_stream_offset(replica->stream));
+    if (is_full) history_make_id(lineage.histories[0].id, &(generator){(uint64_t)replica->clock.local_us});
+    Wire__History newest = lineage_describe(&lineage, 0, repl_stream_offset(replica->stream));
     Wire__Clock clock = read_clock(replica);
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.full_sync = is_full;
@@ -52,7 +53,7 @@ static void append_welcome(buffer *bytes, const node *replica, bool is_full) {
 static void look_at_lag(node *node) {
     buffer text = {0};
     exposition_print(&node->info, &text);
-    page_write(node, LAG_HISTORY_SECONDS, &text);
+    lag_page_write(&node->page, settings_port(node->settings, false), LAG_HISTORY_SECONDS, &text);
     buffer_free(&text);
 }
 
