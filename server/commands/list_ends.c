@@ -91,11 +91,10 @@ static void pop(call *call, bool is_right) {
     }
     if (has_count && !call_count(call, call->args[2], &count)) return;
     if (!call_find(call, call->args[1], TYPE_LIST, &key)) return;
-    if (!key.entry)
-        if (has_count)
-            reply_null_array(call->reply);
-        else
-            reply_null(call->reply);
+    if (!key.entry && has_count)
+        reply_null_array(call->reply);
+    else if (!key.entry)
+        reply_null(call->reply);
     else if (has_count)
         pop_elements(call, &key, is_right, count);
     else
