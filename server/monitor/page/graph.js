@@ -104,7 +104,7 @@ function highlight(model, scale, name) {
     svg("text", { x: labelX, y: y - 7, "text-anchor": isLeft ? "end" : "start" }, label));
 }
 
-// The worst now or, if all is well, whoever was furthest behind, or else the node itself.
+// The worst now or, if all is well, the replica that was furthest behind, or else the node itself.
 function mostTelling(model) {
   if (model.worst) return model.worst.name;
   const peaks = [...model.lags.keys()].map((name) => [name, peakMs(model, name)]);
