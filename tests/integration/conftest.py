@@ -1,12 +1,16 @@
 """Fixtures. The daemon under test is $LAPSED, or else build/lapsed."""
 
 import contextlib
+import os
 
 import pytest
 
 from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
 from sentinels import Group, start_sentinel
+
+# An entry keeps the pointer to its value behind its key, at any address.
+os.environ.setdefault("LSAN_OPTIONS", "use_unaligned=1")
 
 
 @pytest.fixture
