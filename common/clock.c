@@ -70,15 +70,15 @@ void clock_adopt(cluster_clock *clock, clock_reading reading) {
     clock_steer(clock, reading);
 }
 
-static bool is_same_boot(const cluster_clock *clock, const clock_bookmark *saved) {
+static bool is_same_boot(const cluster_clock *clock, const saved_clock *saved) {
     return saved->boot_id && saved->boot_id == clock->source.boot_id;
 }
 
-bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *saved) {
+bool clock_can_tell_time_since(const cluster_clock *clock, const saved_clock *saved) {
     return is_same_boot(clock, saved) || clock_wall_us(clock) > saved->wall_us - SMALLEST_STEP_US;
 }
 
-clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *saved) {
+clock_reading clock_reading_since(const cluster_clock *clock, const saved_clock *saved) {
     int64_t by_wall_us = clock_wall_us(clock) - saved->wall_us;
     int64_t by_boot_us = is_same_boot(clock, saved) ? clock->local_us - saved->boot_us : 0;
     int64_t passed_us = MAX(0, MAX(by_wall_us, by_boot_us)), stepped_back_us = passed_us - by_wall_us;

@@ -36,11 +36,11 @@ typedef struct clock_reading {
 } clock_reading;
 
 /* The values of all of a node's clocks at one moment, as a data file stores them. */
-typedef struct clock_bookmark {
+typedef struct saved_clock {
     int64_t cluster_us, unix_offset_ms, wall_us, boot_us;
     uint64_t boot_id;
     bool is_primary;
-} clock_bookmark;
+} saved_clock;
 
 extern const clock_source system_clock;
 
@@ -62,10 +62,10 @@ static inline void clock_run_on(cluster_clock *clock) { clock->lead_us = clock->
 
 /* Where the cluster clock would be had it kept running since `saved`. The elapsed time is taken from the wall clock or,
  * within one boot, from the boot clock if that says more. The result is never earlier than `saved`. */
-clock_reading clock_reading_since(const cluster_clock *clock, const clock_bookmark *saved);
+clock_reading clock_reading_since(const cluster_clock *clock, const saved_clock *saved);
 
 /* Whether the time since `saved` is known. It is not if the machine has rebooted and its wall clock has gone back. */
-bool clock_can_tell_time_since(const cluster_clock *clock, const clock_bookmark *saved);
+bool clock_can_tell_time_since(const cluster_clock *clock, const saved_clock *saved);
 
 static inline int64_t clock_wall_us(const cluster_clock *clock) { return clock->local_us + clock->wall_lead_us; }
 

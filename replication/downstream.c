@@ -16,12 +16,12 @@ static dataset *dataset_of(const receiver *receiver) { return receiver->stream->
 
 static bool is_time(int64_t us) { return us >= 0 && us < TIME_LIMIT_US; }
 
-static bool read_bookmark(receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
+static bool read_saved_clock(receiver *receiver, const Wire__Clock *message, clock_reading *reading) {
     const Wire__Origin *origin = message->origin;
     if (!origin || !is_time(origin->wall_us) || !is_time(origin->boot_us)) return false;
-    receiver->bookmark = (clock_bookmark){message->now_us, message->unix_offset_ms, origin->wall_us,
+    receiver->saved_clock = (saved_clock){message->now_us, message->unix_offset_ms, origin->wall_us,
                                           origin->boot_us, origin->boot_id,         origin->is_primary};
-    *reading = clock_reading_since(receiver->stream->host.clock, &receiver->bookmark);
+    *reading = clock_reading_since(receiver->stream->host.clock, &receiver->saved_clock);
     return true;
 }
 
@@ -32,7 +32,7 @@ static bool read_clock(receiver *receiver, const Wire__Clock *message, clock_rea
         !is_time(message->vouched_us) || !is_time(message->doubt_us) || !is_time(message->overshoot_us) ||
         message->unix_offset_ms < -TIME_LIMIT_US / 1000 || message->unix_offset_ms > TIME_LIMIT_US / 1000)
         return false;
-    if (receiver->source == FROM_FILE) return read_bookmark(receiver, message, reading);
+    if (receiver->source == FROM_FILE) return read_saved_clock(receiver, message, reading);
     *reading = (clock_reading){
         .least_lead_us = message->now_us - receiver->stream->host.clock->local_us,
         .most_lead_us = message->stamp_received_us - message->stamp_us,

@@ -51,7 +51,7 @@ typedef struct receiver {
     vote_reply vote_reply; /* the latest on this link */
 
     uint64_t most_keys;      /* that the file can hold, whatever it claims */
-    clock_bookmark bookmark; /* the latest in the file */
+    saved_clock saved_clock; /* the latest in the file */
 
     /* What a full sync has brought so far. It becomes the stream's when the snapshot is whole. */
     struct {

@@ -128,7 +128,7 @@ void failover_restore(failover *failover, const saved_state *saved) {
 /* What a node saved as a primary may hold writes that were lost in a failover. As after REPLICAOF, a replica does not
  * serve that until its primary has vouched for it. Nor does it serve a file of unknown age, whose keys may have died.
  */
-void failover_finish_loading(failover *failover, const clock_bookmark *written) {
+void failover_finish_loading(failover *failover, const saved_clock *written) {
     failover->has_started = true;
     if (written && failover->role == ROLE_REPLICA) {
         failover->stream->is_unvouched = written->is_primary;

@@ -87,7 +87,7 @@ void failover_restore(failover *failover, const saved_state *saved);
 /* From here on only records change the data: those of the node's files, or later of another node. */
 void failover_begin_recovery(failover *failover);
 /* The files have been loaded. `written` is the last clock reading in them, or NULL if they held no history. */
-void failover_finish_loading(failover *failover, const clock_bookmark *written);
+void failover_finish_loading(failover *failover, const saved_clock *written);
 
 /* A turn. */
 

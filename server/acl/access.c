@@ -7,7 +7,7 @@
 static clients *clients_of(const call *call) { return CONTAINER_OF(call->dispatcher->acl, clients, access.acl); }
 
 static bool allows(const call *call) {
-    return !user_judge(call->session->user, call->known, call->args, call->count).reason;
+    return !user_check(call->session->user, call->known, call->args, call->count).reason;
 }
 
 static bool allows_any_key(const call *call) {
@@ -39,7 +39,7 @@ static void describe_denial(const call *call, denial_reason reason, buffer *text
 
 static const char *check(const call *call) {
     const user *user = call->session->user;
-    denial denial = user_judge(user, call->known, call->args, call->count);
+    denial denial = user_check(user, call->known, call->args, call->count);
     if (!denial.reason) return NULL;
     clients *clients = clients_of(call);
     denial_log_add(clients, call, denial.reason, denial.at ? call->args[denial.at] : slice_of(call_name(call)),
@@ -50,7 +50,7 @@ static const char *check(const call *call) {
 }
 
 static bool may_run(const clients *clients, const user *user, slice name) {
-    return !user_judge(user, dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1).reason;
+    return !user_check(user, dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1).reason;
 }
 
 static bool may_stay_connected(const client *client) {
@@ -61,7 +61,7 @@ static bool may_stay_connected(const client *client) {
             if (!user_allows_channel(user, topic_name(&clients->pubsub.indexes[kind], each->topic), kind == TO_PATTERN))
                 return false;
     if (list_is_linked(&client->in_monitors) && !may_run(clients, user, SLICE("monitor"))) return false;
-    if (client->fate == CLIENT_UPGRADES && !may_run(clients, user, SLICE("replicate"))) return false;
+    if (client->state == CLIENT_UPGRADES && !may_run(clients, user, SLICE("replicate"))) return false;
     return user != &clients->access.nobody;
 }
 
@@ -70,7 +70,7 @@ static void assign(client *client, const user *user) {
     client->session.is_restricted = !user_is_unrestricted(user);
     if (!client->session.is_restricted) return;
     if (!may_stay_connected(client))
-        client_dismiss(client);
+        client_close_by_command(client);
     else if (client->tracker)
         tracking_flush(client->tracker); /* it may have cached keys whose invalidations it will no longer get */
 }

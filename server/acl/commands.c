@@ -5,7 +5,7 @@
 #include "common/number.h"
 #include "server/clients/clients.h"
 #include "server/commands/families.h"
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 
 enum { PASSWORD_BITS = 256, PASSWORD_LIMIT_BITS = 4096 };
 
@@ -130,7 +130,7 @@ static void genpass(call *call) {
 }
 
 static void reply_dryrun(reply *reply, const user *user, const known_command *known, const slice *args, size_t count) {
-    denial denial = user_judge(user, known, args, count);
+    denial denial = user_check(user, known, args, count);
     if (!denial.reason) {
         reply_ok(reply);
         return;

@@ -3,7 +3,7 @@
 
 #include "common/word_list.h"
 #include "server/acl/selector.h"
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 #include "server/dispatch/unsupported.h"
 
 static const char syntax_error[] = "Syntax error", unknown_name[] = "Unknown command or category name in ACL";

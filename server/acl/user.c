@@ -218,7 +218,7 @@ bool user_allows_channel(const user *user, slice channel, bool is_pattern) {
     return false;
 }
 
-denial user_judge(const user *user, const known_command *known, const slice *args, size_t count) {
+denial user_check(const user *user, const known_command *known, const slice *args, size_t count) {
     denial furthest = {DENIED_COMMAND};
     for (size_t i = 0; i < user_selector_count(user); i++) {
         denial each = selector_check(user_selector(user, i), known, args, count);

@@ -101,7 +101,7 @@ static bool is_same(const user *one, const user *other) {
 void users_revise(const users *running, const users *filed, user_lines *lines, buffer *additions) {
     list_each (line, &lines->all, user_line, node) {
         const user *current = users_find(running, line->words[0]);
-        if (!is_same(current, users_find(filed, line->words[0]))) line->fate = current ? USER_CHANGED : USER_DELETED;
+        if (!is_same(current, users_find(filed, line->words[0]))) line->state = current ? USER_CHANGED : USER_DELETED;
     }
     for (size_t i = 0; i < users_count(running); i++) {
         const user *current = users_at(running, i);

@@ -122,7 +122,7 @@ static void refuse_malformed(client *client, const char *problem) {
     reply_error(&client->session.reply, "ERR Protocol error: %s", problem);
     stats_hooks *stats = client->clients->host.dispatcher->stats;
     stats->note_error(stats, NULL, SLICE("-ERR Protocol error"));
-    client->fate = CLIENT_QUITS;
+    client->state = CLIENT_QUITS;
 }
 
 /* A web page can make a browser send a request to this port, with commands in its body. */
@@ -176,8 +176,8 @@ static void run_request(clients *clients, request request) {
     } else if (args && !request.known && looks_like_http(args[0])) {
         client_kill(client, "it sent an HTTP request");
     } else if (args && is_admitted(client, &request)) {
-        if (request.length + client->input.arguments.bytes >= BULKY_BYTES && request.known) {
-            request.known->tally.unseen_calls_left = 0;
+        if (request.length + client->input.arguments.bytes >= LARGE_CALL_BYTES && request.known) {
+            request.known->stats.untimed_calls_left = 0;
             store->arguments = &client->input.arguments;
         }
         call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,

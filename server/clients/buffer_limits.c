@@ -116,7 +116,7 @@ static void close_client(client *client, size_t bytes, const char *why, const ch
 
 void buffers_check_output(client *client) {
     const output_limit *limit = output_limit_of(client);
-    if (!(limit->hard_bytes | limit->soft_bytes) || client->fate == CLIENT_IS_KILLED) return;
+    if (!(limit->hard_bytes | limit->soft_bytes) || client->state == CLIENT_IS_KILLED) return;
     int64_t bytes = (int64_t)client_unsent_bytes(client), now_ms = client->clients->host.clock->local_ms;
     int64_t *since_ms = &client->use.over_soft_limit_ms;
     *since_ms = limit->soft_bytes && bytes >= limit->soft_bytes ? MIN(*since_ms, now_ms) : NEVER;
@@ -178,8 +178,8 @@ static review begin_review(const clients *clients) {
     bool has_one_exempt = false;
     list_each (each, &clients->all, client, in_all) {
         holder found = {each, buffers_held_bytes(each)};
-        if (each->fate == CLIENT_IS_KILLED) review.all_bytes -= MIN(review.all_bytes, found.bytes);
-        if (each->fate == CLIENT_IS_KILLED || found.bytes <= NEGLIGIBLE_BYTES) continue;
+        if (each->state == CLIENT_IS_KILLED) review.all_bytes -= MIN(review.all_bytes, found.bytes);
+        if (each->state == CLIENT_IS_KILLED || found.bytes <= NEGLIGIBLE_BYTES) continue;
         size_t single = single_bytes(each, found.bytes);
         found.is_stalled = found.bytes > STALLED_LEAST_BYTES && stalled_ms(each) > STALLED_MS;
         found.is_exempt = single > allowance_bytes ||
@@ -218,7 +218,7 @@ static void close_if_over_limit(clients *clients, review *review, const holder *
 void buffers_review(clients *clients) {
     if (clients->host.meter->bytes <= clients->limits.review_above_bytes) return;
     list_each (each, &clients->touched, client, in_touched)
-        if (!each->is_running && each->fate != CLIENT_UPGRADES) client_write(each);
+        if (!each->is_running && each->state != CLIENT_UPGRADES) client_write(each);
     review review = begin_review(clients);
     for (size_t i = 0; i < BUFFER_COUNT(&review.holders, holder); i++)
         close_if_over_limit(clients, &review, BUFFER_ITEMS(&review.holders, holder) + i);
@@ -236,7 +236,7 @@ static bool is_near_output_limit(const client *client) {
 bool buffers_have_reader_at_risk(const clients *clients) {
     list_each (each, &clients->limits.lagging, client, use.in_lagging) {
         bool is_reading = !each->transport->congested || stalled_ms(each) < READING_WITHIN_MS;
-        if (is_reading && each->fate == CLIENT_LIVES && (buffers_are_short(clients) || is_near_output_limit(each)))
+        if (is_reading && each->state == CLIENT_OPEN && (buffers_are_short(clients) || is_near_output_limit(each)))
             return true;
     }
     return false;

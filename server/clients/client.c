@@ -29,7 +29,7 @@ client *client_create(clients *clients, transport *transport) {
         .transport = transport,
         .output.queue.items.meter = meter,
         .use.over_soft_limit_ms = NEVER,
-        .id = clients_number(clients, transport),
+        .id = clients_assign_id(clients, transport),
         .name.meter = meter,
         .library_name.meter = meter,
         .library_version.meter = meter,
@@ -83,7 +83,7 @@ void client_destroy(client *client) {
 /* Many clients write a whole pipeline before they read any of it. Holding their commands back would only pile those up
  * instead, so they run for as long as the unsent replies are smaller than the unread requests. */
 bool client_may_run(const client *client) {
-    if (client->fate != CLIENT_LIVES || client->wait.kind) return false;
+    if (client->state != CLIENT_OPEN || client->wait.kind) return false;
     size_t unsent = client_unsent_bytes(client), unread = client->input.unread.length;
     if (client->output.queue.bytes) unsent = MAX(unsent, buffers_huge_reply_bytes(client));
     if (unsent < SHORT_WINDOW_BYTES) return true;
@@ -102,16 +102,16 @@ void client_wake(client *client) {
 }
 
 void client_kill(client *client, const char *reason) {
-    if (client->fate != CLIENT_IS_KILLED && reason)
+    if (client->state != CLIENT_IS_KILLED && reason)
         log_write(client->clients->host.logger, LOG_WARNING, "Closing client %" PRIu64 " at %s: %s", client->id,
                   endpoint_named(&client->transport->peer).text, reason);
-    client->fate = CLIENT_IS_KILLED;
+    client->state = CLIENT_IS_KILLED;
     client_touch(client);
 }
 
-void client_dismiss(client *client) {
+void client_close_by_command(client *client) {
     if (client == client->clients->running) {
-        client->fate = CLIENT_QUITS;
+        client->state = CLIENT_QUITS;
         return;
     }
     client_kill(client, NULL);
@@ -134,7 +134,7 @@ reply *client_push(client *client) {
     reply *reply = &client->session.reply;
     buffers_check_output(client);
     buffers_review(clients);
-    if (client->fate != CLIENT_LIVES) return NULL;
+    if (client->state != CLIENT_OPEN) return NULL;
     if (reply->bytes.length >= SEAL_BEFORE_APPEND_BYTES && !client->is_running)
         output_seal(&client->output, reply, client_account(client));
     if (client_unsent_bytes(client) >= REPLY_WINDOW_BYTES)
@@ -145,7 +145,7 @@ reply *client_push(client *client) {
 
 /* A replication link can take over only plain bytes: no shared values, and no deferred replies. */
 static bool can_upgrade(const client *client) {
-    return client->fate == CLIENT_UPGRADES && !client->deferral.count &&
+    return client->state == CLIENT_UPGRADES && !client->deferral.count &&
            client_unsent_bytes(client) == client->session.reply.bytes.length;
 }
 
@@ -159,10 +159,10 @@ static void upgrade(client *client) {
 
 /* A client that has only stopped sending still gets the replies to what it sent. */
 static bool is_finished(const client *client) {
-    if (client->fate == CLIENT_IS_KILLED) return true;
+    if (client->state == CLIENT_IS_KILLED) return true;
     if (client->input.has_ended && client->wait.kind) return !client->wait.kind->outlasts_input;
     bool is_flushed = !client_unsent_bytes(client) && !client->transport->congested;
-    return is_flushed && (client->fate == CLIENT_QUITS || (client->input.has_ended && client->input.is_exhausted));
+    return is_flushed && (client->state == CLIENT_QUITS || (client->input.has_ended && client->input.is_exhausted));
 }
 
 void client_end_turn(client *client) {

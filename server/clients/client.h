@@ -13,7 +13,7 @@
 #include "server/pubsub/tracking.h"
 
 typedef enum client_state {
-    CLIENT_LIVES,
+    CLIENT_OPEN,
     CLIENT_QUITS,     /* it is closed once its replies are written */
     CLIENT_IS_KILLED, /* it is closed at the end of the turn */
     CLIENT_UPGRADES,  /* its connection becomes a replication link */
@@ -23,7 +23,7 @@ typedef struct client {
     session session;
     struct clients *clients;
     transport *transport;
-    client_state fate;
+    client_state state;
     list_node in_all, in_ready, in_touched, in_cron_order, in_monitors;
 
     input input;
@@ -84,7 +84,7 @@ void client_kill(client *client, const char *reason);
 
 /* Closes the client for a command such as CLIENT KILL, and sends it no more messages. A client that closes itself still
  * gets the reply. */
-void client_dismiss(client *client);
+void client_close_by_command(client *client);
 
 /* Ends the client's blocking, subscriptions, tracking and MONITOR. */
 void client_clear_modes(client *client);

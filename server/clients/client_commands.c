@@ -76,7 +76,7 @@ static void set_switch(call *call, bool *value) {
 
 static void no_evict(call *call) { set_switch(call, &client_of(call)->is_no_evict); }
 
-static void no_touch(call *call) { set_switch(call, &call->session->leaves_usage_alone); }
+static void no_touch(call *call) { set_switch(call, &call->session->is_no_touch); }
 
 static void unblock(call *call) {
     bool with_error = call->count == 4 && slice_is(call->args[3], "error");

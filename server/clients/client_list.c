@@ -16,11 +16,11 @@ static void print_flags(buffer *text, const client *client, connection_type type
     if (client->tracker) buffer_append_byte(text, 't');
     if (client->tracker && !client->tracker->recipient) buffer_append_byte(text, 'R');
     if (client->tracker && client->tracker->mode & TRACKS_BY_PREFIX) buffer_append_byte(text, 'B');
-    if (session->transaction.is_spoiled) buffer_append_byte(text, 'd');
-    if (client->fate == CLIENT_QUITS) buffer_append_byte(text, 'c');
+    if (session->transaction.is_dirty) buffer_append_byte(text, 'd');
+    if (client->state == CLIENT_QUITS) buffer_append_byte(text, 'c');
     if (!client->transport->peer.port) buffer_append_byte(text, 'U');
     if (client->is_no_evict) buffer_append_byte(text, 'e');
-    if (session->leaves_usage_alone) buffer_append_byte(text, 'T');
+    if (session->is_no_touch) buffer_append_byte(text, 'T');
     if (text->length == start) buffer_append_byte(text, 'N');
 }
 
@@ -84,7 +84,7 @@ void client_describe(const client *client, buffer *text) { print_client(text, cl
 static buffer list_connections(const clients *clients) {
     buffer connections = {0};
     list_each (each, &clients->all, client, in_all)
-        if (each->fate != CLIENT_IS_KILLED)
+        if (each->state != CLIENT_IS_KILLED)
             *BUFFER_PUSH(&connections, connection) =
                 (connection){type_of(each), each->transport, each->active_ms, each};
     clients->host.list_links(clients->host.context, &connections);
@@ -210,7 +210,7 @@ static int64_t kill_matches(const call *call, filter filter) {
         if (!matches(&filter, each)) continue;
         count++;
         if (each->client)
-            client_dismiss(each->client);
+            client_close_by_command(each->client);
         else
             clients->host.drop_link(clients->host.context, each->transport, "CLIENT KILL has closed the link");
     }

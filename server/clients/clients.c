@@ -30,7 +30,7 @@ clients *clients_create(clients_host host) {
     request_batch_init(&created->batch, host.meter);
     key_waits_init(&created->key_waits, host.dispatcher, host.meter);
     tracking_init(&created->tracking, host.dispatcher->store, host.meter);
-    pubsub_init(&created->pubsub, host.dispatcher->store, &host.dispatcher->interests);
+    pubsub_init(&created->pubsub, host.dispatcher->store, &host.dispatcher->subscription_memory);
     access_init(created);
     dispatcher_register(host.dispatcher, &acl_commands, created);
     dispatcher_register(host.dispatcher, &connection_commands, created);
@@ -68,18 +68,18 @@ void clients_accept(clients *clients, transport *transport) {
     clients->counters.rejected++;
     reply_error(&accepted->session.reply, "%s", refusal);
     bool may_linger = clients->count <= (size_t)clients->host.options->max_clients + LINGERING_REFUSALS;
-    accepted->fate = may_linger ? CLIENT_QUITS : CLIENT_IS_KILLED;
+    accepted->state = may_linger ? CLIENT_QUITS : CLIENT_IS_KILLED;
     client_touch(accepted);
 }
 
-uint64_t clients_number(clients *clients, transport *transport) {
+uint64_t clients_assign_id(clients *clients, transport *transport) {
     transport->opened_ms = clients->host.clock->local_ms;
     return transport->id = ++clients->last_id;
 }
 
 client *clients_find(const clients *clients, int64_t id) {
     client **found = dictionary_find(&clients->by_id, client_id_bytes(&(uint64_t){id}));
-    return found && (*found)->fate != CLIENT_IS_KILLED ? *found : NULL;
+    return found && (*found)->state != CLIENT_IS_KILLED ? *found : NULL;
 }
 
 void clients_serve(clients *clients) {
@@ -127,7 +127,7 @@ static void inspect(clients *clients, client *client) {
         client_touch(client); /* there may be memory for it again */
 }
 
-void clients_patrol(clients *clients, int64_t hz) {
+void clients_cron(clients *clients, int64_t hz) {
     /* Since the last review, a client may have stalled. */
     clients->limits.review_above_bytes = 0;
     buffers_set_limits(clients, clients->limits.room_bytes, clients->limits.budget_bytes);

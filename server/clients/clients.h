@@ -73,7 +73,7 @@ void clients_destroy(clients *clients);
 void clients_accept(clients *clients, transport *transport);
 
 /* Gives a new connection its id, and returns that. */
-uint64_t clients_number(clients *clients, transport *transport);
+uint64_t clients_assign_id(clients *clients, transport *transport);
 
 static inline slice client_id_bytes(const uint64_t *id) { return (slice){(const char *)id, sizeof *id}; }
 
@@ -91,7 +91,7 @@ int64_t clients_flush(clients *clients);
 
 /* Checks a share of the clients, and closes those that are idle or past a buffer limit. Call it `hz` times a second,
  * and each client is checked once a second. */
-void clients_patrol(clients *clients, int64_t hz);
+void clients_cron(clients *clients, int64_t hz);
 
 /* A pool of reply buffers. The first gives `replies` a spare's memory if it has none. The second returns the memory to
  * the pool once the replies are written. */

@@ -23,7 +23,7 @@ static void ping(call *call) {
 static void echo(call *call) { reply_bulk(call->reply, call->args[1]); }
 
 static void quit(call *call) {
-    client_of(call)->fate = CLIENT_QUITS;
+    client_of(call)->state = CLIENT_QUITS;
     reply_ok(call->reply);
 }
 
@@ -101,7 +101,7 @@ static void reset(call *call) {
     client->is_no_evict = false;
     call->session->database = 0;
     access_reset_client(client);
-    call->session->leaves_usage_alone = false;
+    call->session->is_no_touch = false;
     call->reply->protocol = 2;
     reply_status(call->reply, SLICE("RESET"));
 }

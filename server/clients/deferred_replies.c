@@ -8,7 +8,7 @@
 bool deferred_replies_applies(const call *call) {
     if (!call->known || dispatcher_write_refusal(call->dispatcher)) return false;
     const transaction *transaction = &call->session->transaction;
-    if (transaction->is_open) return transaction->may_write && strcmp(call->known->name, "exec") == 0;
+    if (transaction->is_open) return transaction->may_write && call->known->row->flags & RUNS_TRANSACTION;
     return command_may_write(call->known->row) && !(call->known->row->flags & MAY_REPLICATE);
 }
 

@@ -169,7 +169,7 @@ void input_end_turn(client *client) {
         buffer_free(&input->kept);
         input->unread = SLICE("");
     }
-    bool wants_input = client->fate == CLIENT_LIVES && !input->has_ended && may_read(client);
+    bool wants_input = client->state == CLIENT_OPEN && !input->has_ended && may_read(client);
     if (wants_input != input->is_reading) transport_set_reading(client->transport, wants_input);
     input->is_reading = wants_input;
 }

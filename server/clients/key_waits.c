@@ -125,7 +125,7 @@ static void serve_key(clients *clients, database_key ready) {
         if (!entry || entry_is_dead(entry, store->now->ms)) return;
         waiter *each = CONTAINER_OF(CONTAINER_OF(next, subscription, in_topic)->subscriber, waiter, keys);
         next = next->next;
-        bool is_leaving = each->client->fate != CLIENT_LIVES || each->client->input.has_ended;
+        bool is_leaving = each->client->state != CLIENT_OPEN || each->client->input.has_ended;
         if (each->type == entry->type && !is_leaving) wake(clients, each);
     }
 }

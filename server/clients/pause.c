@@ -2,7 +2,7 @@
 
 #include "common/number.h"
 #include "server/clients/clients.h"
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 static const wait_kind for_pause_to_end = {0};
 
@@ -38,10 +38,10 @@ static bool must_wait(const client *client, const known_command *known, const sl
     if (known->row->flags & WRITES && store_is_replica(dispatcher->store)) return false;
     if (dispatcher_is_loading(dispatcher) && !(known->row->flags & WHILE_LOADING)) return false;
     pause_scope scope = client->clients->pauses.scope;
-    if (scope != PAUSE_ALL && client_is_sentinel(client) && strcmp(known->name, "publish") == 0) return false;
+    if (scope != PAUSE_ALL && client_is_sentinel(client) && known->row->flags & SENTINEL_HEARTBEAT) return false;
     return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & (READS | RUNS_SCRIPT)) ||
            dispatcher_may_write(dispatcher, known, args, count) ||
-           (session->transaction.may_write && strcmp(known->name, "exec") == 0);
+           (session->transaction.may_write && known->row->flags & RUNS_TRANSACTION);
 }
 
 bool pause_hold(client *client, const known_command *known, const slice *args, size_t count) {

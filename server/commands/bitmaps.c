@@ -1,9 +1,9 @@
 /* Single bits of a string, counts and searches over them, and logic between strings. */
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/bits.h"
 #include "server/commands/substrings.h"
-#include "server/dispatch/room.h"
+#include "server/dispatch/command_memory.h"
 
 /* The baseline of x86-64 has no instruction that counts bits, so the loader picks one of two builds. */
 #ifdef __x86_64__

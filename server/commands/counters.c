@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "common/number.h"
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 
 static void add(call *call, int64_t increment) {
     key_ref key;

@@ -1,8 +1,8 @@
 /* Hashes. */
 #include <math.h>
 
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/members.h"
 
 static bool find_hash(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_HASH, key); }

@@ -4,7 +4,7 @@
 #include "common/glob.h"
 #include "server/commands/data.h"
 #include "server/commands/families.h"
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 
 /* Replies with a set of the names of the bits that are set. */
 static void reply_bit_names(reply *reply, unsigned bits, const char *const *names) {

@@ -90,7 +90,7 @@ static void copy(call *call) {
 }
 
 static size_t copy_growth_bytes(const call *call) {
-    const entry *source = call_foresee(call, call->args[1]);
+    const entry *source = call_inspect(call, call->args[1]);
     const keyspace *keyspace = call->store->keyspaces[call->session->database];
     return source ? keyspace_entry_bytes(keyspace, source) + memory_footprint(call->args[2].length) : 0;
 }

@@ -1,9 +1,9 @@
 #include "server/commands/list_ends.h"
 
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/multi_pop.h"
-#include "server/dispatch/room.h"
+#include "server/dispatch/command_memory.h"
 
 bool call_list_end(call *call, slice text, bool *is_right) {
     *is_right = slice_is(text, "right");
@@ -161,10 +161,10 @@ static const command rows[] = {
     {"rpush", rpush, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
      .event = EVENT_RPUSH, .summary = "Add elements at the end of a list."},
     {"lpushx", lpushx, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
-     .event = EVENT_LPUSH, .is_declined = first_key_is_absent,
+     .event = EVENT_LPUSH, .condition_fails = first_key_is_absent,
      .summary = "Add elements at the start of a list, if it exists."},
     {"rpushx", rpushx, .arity = -3, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS | FAST,
-     .event = EVENT_RPUSH, .is_declined = first_key_is_absent,
+     .event = EVENT_RPUSH, .condition_fails = first_key_is_absent,
      .summary = "Add elements at the end of a list, if it exists."},
     {"lpop", lpop, .arity = -2, .keys = KEY_AT(1), .key_use = {KEY_POPPED}, .flags = WRITES | FAST,
      .summary = "Remove and get the first elements of a list."},

@@ -1,8 +1,8 @@
 /* The list commands that find elements by index or by value. Pushes and pops are in list_ends.c. */
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/list_ends.h"
-#include "server/dispatch/room.h"
+#include "server/commands/shared/arguments.h"
+#include "server/dispatch/command_memory.h"
 
 static void llen(call *call) {
     key_ref key;
@@ -199,13 +199,14 @@ static const command rows[] = {
      .summary = "Get the length of a list."},
     {"lindex", lindex, .arity = 3, .keys = KEY_AT(1), .flags = READS, .summary = "Get the element at a position."},
     {"lset", lset, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | GROWS,
-     .event = EVENT_LSET, .is_declined = first_key_is_absent, .summary = "Replace the element at a position."},
+     .event = EVENT_LSET, .condition_fails = first_key_is_absent, .summary = "Replace the element at a position."},
     {"lrange", lrange, .arity = 4, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get the elements between two positions."},
     {"ltrim", ltrim, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES,
      .event = EVENT_LTRIM, .summary = "Keep only the elements between two positions."},
     {"linsert", linsert, .arity = 5, .keys = KEY_AT(1), .key_use = {KEY_ADDED_TO}, .flags = WRITES | GROWS,
-     .event = EVENT_LINSERT, .is_declined = first_key_is_absent, .summary = "Add an element before or after another."},
+     .event = EVENT_LINSERT, .condition_fails = first_key_is_absent,
+     .summary = "Add an element before or after another."},
     {"lrem", lrem, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REMOVED_FROM}, .flags = WRITES, .event = EVENT_LREM,
      .summary = "Remove elements that equal a value."},
     {"lpos", lpos, .arity = -3, .keys = KEY_AT(1), .flags = READS,

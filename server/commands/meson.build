@@ -1,5 +1,4 @@
 server_sources += files(
-  'arguments.c',
   'bitfields.c',
   'bitmaps.c',
   'blocking_pops.c',
@@ -17,6 +16,7 @@ server_sources += files(
   'object.c',
   'set_algebra.c',
   'sets.c',
+  'shared/arguments.c',
   'shared/members.c',
   'shared/multi_pop.c',
   'shared/scan.c',

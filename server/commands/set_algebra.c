@@ -2,8 +2,8 @@
  * them, keeps them to be stored, or only counts them. */
 #include <stdlib.h>
 
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/names.h"
 #include "server/store/dictionary.h"
 
@@ -129,7 +129,7 @@ static size_t result_bytes(const call *call, operation *operate) {
     sink sink = {0};
     bool are_sets = true;
     for (size_t i = 0; i < operands.count; i++) {
-        const entry *found = operands.sets[i] = call_foresee(call, call->args[2 + i]);
+        const entry *found = operands.sets[i] = call_inspect(call, call->args[2 + i]);
         are_sets &= !found || found->type == TYPE_SET;
     }
     if (are_sets) operate(&operands, &sink);

@@ -1,6 +1,6 @@
 /* Commands for single sets. Those that combine sets are in set_algebra.c. */
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/members.h"
 #include "server/commands/shared/names.h"
 

@@ -79,7 +79,7 @@ static bool read_options(sorting *sorting) {
 }
 
 static const entry *find(sorting *sorting, slice key) {
-    return sorting->is_dry_run ? call_foresee(sorting->call, key) : call_read_any(sorting->call, key).entry;
+    return sorting->is_dry_run ? call_inspect(sorting->call, key) : call_read_any(sorting->call, key).entry;
 }
 
 /* Looks up "#", "key:*" or "key:*->field" for one member. The result's data is NULL if nothing is found, and may point

@@ -231,7 +231,7 @@ static size_t growth_bytes(const call *call, operation operation) {
     combination wanted = {operation, TO_STORE};
     allocate_sources(&wanted, (size_t)count);
     size_t found = 0, bytes = 0;
-    for (const entry *set; found < wanted.source_count && is_combinable(set = call_foresee(call, keys[found])); found++)
+    for (const entry *set; found < wanted.source_count && is_combinable(set = call_inspect(call, keys[found])); found++)
         wanted.sources[found] = operand_of(set, found);
     if (found == wanted.source_count && !read_options(&wanted, keys + count, end)) {
         sorted_result result = compute(call, &wanted);

@@ -1,5 +1,5 @@
 #include "server/commands/sorted_pops.h"
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 #include "server/commands/data.h"
 #include "server/commands/shared/multi_pop.h"

@@ -1,7 +1,7 @@
 /* Ranges of a sorted set. Whether by rank, score or name, a range first becomes a span of ranks, so counting it or
  * skipping into it takes no walk. */
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/sorted_result.h"
 
 typedef enum range_kind { BY_RANK, BY_SCORE, BY_NAME } range_kind;
@@ -153,7 +153,7 @@ static void zrangestore(call *call) {
 
 static size_t zrangestore_growth_bytes(const call *call) {
     query query = {.is_general = true, .is_stored = true};
-    const entry *source = call_foresee(call, call->args[2]);
+    const entry *source = call_inspect(call, call->args[2]);
     if (!source || source->type != TYPE_SORTED_SET || read_query(call, &query)) return 0;
     sorted_result result = gather(call, &query, source);
     return sorted_result_growth_bytes(&result, call->args[1]);

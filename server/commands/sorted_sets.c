@@ -4,7 +4,7 @@
 #include "server/commands/data.h"
 #include "server/commands/shared/members.h"
 #include "server/commands/shared/sorted_ranks.h"
-#include "server/dispatch/room.h"
+#include "server/dispatch/command_memory.h"
 
 /* The options of ZADD. */
 enum {

@@ -1,6 +1,6 @@
 /* Getting and setting whole strings. */
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 
 /* The options of SET and GETEX. */
 enum {
@@ -145,7 +145,7 @@ static bool set_condition_fails(const call *call) {
     for (size_t at = 3; at < call->count; at++) {
         const struct option_word *word = find_option_word(call->args[at]);
         if (word && word->option & CONDITION)
-            return word->option == (call_foresee(call, call->args[1]) ? IF_ABSENT : IF_PRESENT);
+            return word->option == (call_inspect(call, call->args[1]) ? IF_ABSENT : IF_PRESENT);
     }
     return false;
 }
@@ -209,7 +209,7 @@ static const command rows[] = {
     {"mget", mget, .arity = -2, .keys = KEYS_FROM(1), .flags = READS, .categories = ACL_FAST,
      .summary = "Get several strings."},
     {"set", set, .arity = -3, .keys = KEY_AT(1), .key_use = {.narrow = set_key_flags}, .flags = WRITES | GROWS | FAST,
-     .event = EVENT_SET, .is_declined = set_condition_fails, .not_categories = ACL_FAST,
+     .event = EVENT_SET, .condition_fails = set_condition_fails, .not_categories = ACL_FAST,
      .summary = "Set a string, optionally with a TTL or on a condition."},
     {"setex", setex, .arity = 4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS | FAST,
      .not_categories = ACL_FAST, .summary = "Set a string with a TTL in seconds."},

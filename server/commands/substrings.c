@@ -2,9 +2,9 @@
 #include "server/commands/substrings.h"
 
 #include "common/number.h"
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/dispatch/room.h"
+#include "server/commands/shared/arguments.h"
+#include "server/dispatch/command_memory.h"
 
 static void string_length(call *call) {
     key_ref key;
@@ -56,7 +56,7 @@ static void setrange(call *call) {
 }
 
 static const entry *inspect_string(const call *call, slice key) {
-    const entry *found = call_foresee(call, key);
+    const entry *found = call_inspect(call, key);
     return found && found->type == TYPE_STRING ? found : NULL;
 }
 

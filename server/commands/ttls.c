@@ -1,6 +1,6 @@
 /* EXPIRE, TTL and their relatives. A TTL is stored as an absolute deadline. */
-#include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/shared/arguments.h"
 
 enum { NO_SUCH_KEY = -2, NO_DEADLINE = -1 };
 

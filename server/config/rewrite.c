@@ -177,9 +177,9 @@ static bool plan_users(rewrite *rewrite, const config *running, config *from_fil
     buffer_free(&added);
     for (size_t i = 0; is_planned && i < BUFFER_COUNT(&rewrite->mentions, mention); i++) {
         const mention *each = &BUFFER_ITEMS(&rewrite->mentions, mention)[i];
-        if (!each->user || each->user->fate == USER_UNCHANGED) continue;
+        if (!each->user || each->user->state == USER_UNCHANGED) continue;
         BUFFER_ITEMS(&rewrite->edits, edit)[i].is_dropped = each->line.length;
-        is_planned = each->line.length || each->user->fate != USER_DELETED;
+        is_planned = each->line.length || each->user->state != USER_DELETED;
         if (!is_planned)
             buffer_print(problem, "%s: this included line would bring a deleted user back; remove it",
                          each->user->origin);

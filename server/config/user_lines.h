@@ -7,8 +7,8 @@
 
 typedef struct user_line {
     list_node node;
-    const char *origin;                                       /* "path:line", or "command line" */
-    enum { USER_UNCHANGED, USER_CHANGED, USER_DELETED } fate; /* set by a user_reviser */
+    const char *origin;                                        /* "path:line", or "command line" */
+    enum { USER_UNCHANGED, USER_CHANGED, USER_DELETED } state; /* set by a user_reviser */
     size_t size, count;
     slice words[]; /* the user's name, and then its rules. Their bytes follow. */
 } user_line;

@@ -7,7 +7,7 @@
 
 static key_ref find(call *call, slice key, unsigned how) {
     if (call->known->row->flags & WRITES) how |= FIND_TO_WRITE;
-    if (call->session->leaves_usage_alone) how &= ~(unsigned)FIND_USED;
+    if (call->session->is_no_touch) how &= ~(unsigned)FIND_USED;
     return store_find(call->store, call->session->database, key, how);
 }
 
@@ -42,7 +42,7 @@ bool call_find_first(call *call, const slice *keys, size_t count, value_type typ
 
 key_ref call_peek(call *call, slice key) { return find(call, key, FIND_COUNTED); }
 
-const entry *call_foresee(const call *call, slice key) {
+const entry *call_inspect(const call *call, slice key) {
     const entry *found = store_locate(call->store, call->session->database, key).entry;
     return found && !entry_is_dead(found, call->store->now->ms) ? found : NULL;
 }
@@ -50,7 +50,7 @@ const entry *call_foresee(const call *call, slice key) {
 key_ref call_replace(call *call, slice key, value_type type, size_t count) {
     key_ref target = call_find_any(call, key);
     if (count)
-        store_create_collection(&target, type, NEVER);
+        store_create_value(&target, type, NEVER);
     else if (target.entry)
         store_delete(&target, DELETED_BY_COMMAND);
     reply_integer(call->reply, (int64_t)count);

@@ -41,7 +41,7 @@ bool call_find_first(call *call, const slice *keys, size_t count, value_type typ
 key_ref call_peek(call *call, slice key);
 
 /* A lookup with no side effects, for a row's callbacks. Returns NULL if the key is absent or expired. */
-const entry *call_foresee(const call *call, slice key);
+const entry *call_inspect(const call *call, slice key);
 
 /* For commands such as SUNIONSTORE: replies with `count`, and replaces the key's value with an empty collection, to
  * which the handler must add that many members. If `count` is 0, it deletes the key. */

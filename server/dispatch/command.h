@@ -101,7 +101,7 @@ typedef struct command {
     size_t (*growth_bytes)(const call *call);
 
     /* With GROWS, if the command writes only on a condition: whether the condition fails. It must not reply. */
-    bool (*is_declined)(const call *call);
+    bool (*condition_fails)(const call *call);
 
     /* Chosen by the second word; HELP is added automatically. `run` is then only for the name on its own. */
     const struct command *subcommands;

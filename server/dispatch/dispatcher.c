@@ -1,6 +1,6 @@
 #include "server/dispatch/dispatcher.h"
 
-#include "server/dispatch/room.h"
+#include "server/dispatch/command_memory.h"
 #include "server/dispatch/transaction.h"
 #include "server/dispatch/unsupported.h"
 
@@ -10,19 +10,18 @@ const metric dispatcher_metrics[] = {
     {0},
 };
 
-const char *dispatcher_refusal(const call *call) {
-    const dispatcher *dispatcher = call->dispatcher;
-    unsigned flags = call->known->row->flags;
-    const char *refusal = dispatcher->availability->refusal(dispatcher->availability, flags);
-    if (!refusal && call->known->row->feature_level)
-        refusal = dispatcher->availability->feature_refusal(dispatcher->availability, call->known->row->feature_level);
-    if (refusal || dispatcher->depth <= 1 || call->origin != FROM_CLIENT || flags & WHILE_BUSY) return refusal;
+const char *dispatcher_rare_refusal(const call *call) {
+    availability_hooks *availability = call->dispatcher->availability;
+    const command *row = call->known->row;
+    const char *refusal = row->feature_level ? availability->feature_refusal(availability, row->feature_level) : NULL;
+    if (refusal || call->dispatcher->depth <= 1 || call->origin != FROM_CLIENT || row->flags & WHILE_BUSY)
+        return refusal;
     return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
 }
 
-bool dispatcher_admits_interests(call *call) {
+bool dispatcher_admits_subscriptions(call *call) {
     const dispatcher *dispatcher = call->dispatcher;
-    size_t bytes = dispatcher->interests.bytes, limit_bytes = call->store->host.account->allowance_bytes / 3;
+    size_t bytes = dispatcher->subscription_memory.bytes, limit_bytes = call->store->host.account->allowance_bytes / 3;
     for (size_t i = 1; i < call->count; i++) bytes += call->args[i].length + sizeof(topic) + sizeof(subscription);
     if (bytes <= limit_bytes) return true;
     reply_error(call->reply, "OOM subscriptions and watched keys would take more than their %zu bytes", limit_bytes);
@@ -38,17 +37,17 @@ void dispatcher_run(call *call) {
     const buffer *replies = &call->reply->bytes;
     size_t mark = replies->length;
     uint64_t changes = call->store->counters.changes;
-    if (call->known->tally.unseen_calls_left-- <= 0) {
+    if (call->known->stats.untimed_calls_left-- <= 0) {
         call->dispatcher->stats->run(call->dispatcher->stats, call);
     } else {
         dispatcher_execute(call);
-        if (replies->length - mark >= BULKY_BYTES)
-            call->dispatcher->stats->note_bulky_reply(call->dispatcher->stats, call);
+        if (replies->length - mark >= LARGE_CALL_BYTES)
+            call->dispatcher->stats->note_large_reply(call->dispatcher->stats, call);
     }
     if (call->known->row->feature_level && call->store->counters.changes != changes)
         call->dispatcher->availability->note_feature(call->dispatcher->availability, call->known->row->feature_level);
     if (replies->length == mark || replies->data[mark] != '-') return;
-    call->known->tally.failed++;
+    call->known->stats.failed++;
     note_error(call, mark);
 }
 
@@ -73,7 +72,7 @@ static void refuse(call *call, const char *format, ...) {
         transaction_refuse(&call->session->transaction);
     }
     buffer_free(&error);
-    if (call->known && call->known->row->run) call->known->tally.rejected++;
+    if (call->known && call->known->row->run) call->known->stats.rejected++;
     note_error(call, mark);
 }
 
@@ -154,7 +153,7 @@ static void run_for_client(call *call) {
     reply_truncate(reply, mark);
     buffer_shrink(&reply->bytes);
     reply_error(reply, BUFFER_OOM_ERROR("reply"));
-    call->known->tally.failed++;
+    call->known->stats.failed++;
     note_error(call, mark);
 }
 

@@ -8,18 +8,18 @@
 #include "server/dispatch/key_use.h"
 
 /* The counts behind INFO commandstats. */
-typedef struct command_tally {
+typedef struct command_stats {
     uint64_t calls, rejected, failed;
-    int64_t unseen_calls_left; /* calls until the next is timed; stats_hooks.run sets it */
-    struct timing *timing;     /* owned by the statistics hooks */
-} command_tally;
+    int64_t untimed_calls_left; /* calls until the next is timed; stats_hooks.run sets it */
+    struct timing *timing;      /* owned by the statistics hooks */
+} command_stats;
 
 /* A registered command or subcommand: its row, and what the dispatcher keeps about it. */
 typedef struct known_command {
     const command *row;
     const command_family *family;
     void *context;
-    command_tally tally;
+    command_stats stats;
     slice request_name; /* the name after `rename-command`; empty if disabled, or for a subcommand */
     char name[48];      /* "get", or "client|list" */
     char title[24];     /* "GET", or "CLIENT" */
@@ -30,14 +30,14 @@ typedef struct known_command {
 } known_command;
 
 /* A request or a reply of this size can make even a FAST command slow. */
-enum { BULKY_BYTES = 16 * KIB };
+enum { LARGE_CALL_BYTES = 16 * KIB };
 
 /* Callbacks that time and count commands. They must be set before the first command runs. */
 typedef struct stats_hooks {
     /* Runs the call with dispatcher_execute, times it, and updates the cached clock. */
     void (*run)(struct stats_hooks *stats, call *call);
-    /* A call that did not go through `run` has made a reply of BULKY_BYTES or more. */
-    void (*note_bulky_reply)(struct stats_hooks *stats, const call *call);
+    /* A call that did not go through `run` has made a reply of LARGE_CALL_BYTES or more. */
+    void (*note_large_reply)(struct stats_hooks *stats, const call *call);
     /* `error` is in RESP, with its leading "-". `call` is NULL if the request could not be parsed. */
     void (*note_error)(struct stats_hooks *stats, const call *call, slice error);
     void (*reset_statistics)(struct stats_hooks *stats);
@@ -101,7 +101,7 @@ typedef struct dispatcher {
         known_command *command;
     } slots[COMMAND_SLOTS];
 
-    meter interests; /* the memory of subscriptions and watched keys */
+    meter subscription_memory; /* the memory of subscriptions and watched keys */
     key_index watches;
     observer watcher;
 
@@ -164,7 +164,7 @@ void dispatcher_handle(call *call);
 void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const char *error);
 
 /* Whether there is memory to subscribe to, or watch, all of the call's arguments. If not, it replies with OOM. */
-bool dispatcher_admits_interests(call *call);
+bool dispatcher_admits_subscriptions(call *call);
 
 /* The steps of dispatcher_handle. Transactions and scripts call them directly, and commit once at their end. */
 
@@ -173,8 +173,16 @@ static inline const char *dispatcher_denial(const call *call) {
     return call->session->is_restricted ? call->dispatcher->acl->check(call) : NULL;
 }
 
+/* The part of dispatcher_refusal that few calls need: feature levels, and a script that is running. */
+const char *dispatcher_rare_refusal(const call *call);
+
 /* The error reply if the node's state (a replica, loading, busy) forbids the call's command, or NULL. */
-const char *dispatcher_refusal(const call *call);
+static inline const char *dispatcher_refusal(const call *call) {
+    const dispatcher *dispatcher = call->dispatcher;
+    const char *refusal = dispatcher->availability->refusal(dispatcher->availability, call->known->row->flags);
+    return refusal || (!call->known->row->feature_level && dispatcher->depth <= 1) ? refusal
+                                                                                   : dispatcher_rare_refusal(call);
+}
 
 /* The error reply that any write would get now, or NULL. */
 static inline const char *dispatcher_write_refusal(const dispatcher *dispatcher) {
@@ -195,7 +203,7 @@ void dispatcher_run(call *call);
 static inline void dispatcher_execute(call *call) {
     call_label(call, call->known->row->event);
     call->known->row->run(call);
-    call->known->tally.calls++;
+    call->known->stats.calls++;
     call->dispatcher->commands_run++;
 }
 

@@ -5,7 +5,7 @@
 
 #include "common/invariant.h"
 #include "server/config/user_lines.h"
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 #include "server/dispatch/transaction.h"
 #include "server/dispatch/unsupported.h"
 
@@ -156,8 +156,8 @@ void dispatcher_register(dispatcher *dispatcher, const command_family *family, v
 dispatcher *dispatcher_create(store *store, meter *meter) {
     dispatcher *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->store = store;
-    created->interests.parent = meter;
-    created->watches = key_index_make(store->host.secret, &created->interests);
+    created->subscription_memory.parent = meter;
+    created->watches = key_index_make(store->host.secret, &created->subscription_memory);
     created->watcher.tell = transaction_on_change;
     dispatcher_register(created, &transaction_commands, NULL);
     return created;

@@ -9,7 +9,7 @@
 typedef struct transaction {
     bool is_open;
     bool is_refused; /* a command could not be queued */
-    bool is_spoiled; /* a watched key has changed */
+    bool is_dirty;   /* a watched key has changed */
     bool may_write;  /* a queued command may write */
     bool may_change; /* a queued command does more than read keys */
     command_queue queue;
@@ -33,7 +33,7 @@ typedef struct session {
     bool is_authenticated;
     bool is_restricted; /* the user lacks some right, so calls need ACL checks */
     bool is_subscribed;
-    bool leaves_usage_alone; /* CLIENT NO-TOUCH */
+    bool is_no_touch; /* CLIENT NO-TOUCH */
     transaction transaction;
 } session;
 

@@ -19,7 +19,7 @@ static bool is_alive(dispatcher *dispatcher, const topic *topic) {
  * change, so that passes false for `even_if_absent`. */
 static void mark_watchers_dirty(const topic *topic, bool even_if_absent) {
     list_each (watch, &topic->subscriptions, subscription, in_topic)
-        transaction_of(watch)->is_spoiled |= even_if_absent || watch->note == KEY_WAS_ALIVE;
+        transaction_of(watch)->is_dirty |= even_if_absent || watch->note == KEY_WAS_ALIVE;
 }
 
 static void notice_whole_database(dispatcher *dispatcher, const record *notice) {
@@ -41,7 +41,7 @@ void transaction_on_change(observer *watcher, const record *notice) {
 
 static void stop_watching(dispatcher *dispatcher, transaction *transaction) {
     subscription_remove_all(&dispatcher->watches.index, &transaction->watches);
-    transaction->is_spoiled = false;
+    transaction->is_dirty = false;
     store_observe(dispatcher->store, &dispatcher->watcher, !subscription_index_is_empty(&dispatcher->watches.index));
 }
 
@@ -74,7 +74,7 @@ static const char *recheck_queue(const call *exec, transaction_memory *memory) {
 static bool has_watched_key_changed(dispatcher *dispatcher, const transaction *transaction) {
     list_each (watch, &transaction->watches.subscriptions, subscription, in_subscriber)
         if (watch->note == KEY_WAS_ALIVE && !is_alive(dispatcher, watch->topic)) return true;
-    return transaction->is_spoiled;
+    return transaction->is_dirty;
 }
 
 /* Ends the undo log, if an estimate says that the queued commands from `offset` on will fit. */
@@ -135,7 +135,7 @@ static void exec(call *call) {
         return;
     }
     transaction_memory memory = {.store = call->store};
-    const char *refusal = transaction->is_refused || transaction->is_spoiled ? NULL : recheck_queue(call, &memory);
+    const char *refusal = transaction->is_refused || transaction->is_dirty ? NULL : recheck_queue(call, &memory);
     if (transaction->is_refused)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
     else if (refusal)
@@ -172,8 +172,8 @@ static void watch(call *call) {
         reply_error(call->reply, "ERR WATCH inside MULTI is not allowed");
         return;
     }
-    if (!dispatcher_admits_interests(call)) {
-        session->transaction.is_spoiled = true; /* the client may have sent its transaction already */
+    if (!dispatcher_admits_subscriptions(call)) {
+        session->transaction.is_dirty = true; /* the client may have sent its transaction already */
         return;
     }
     for (size_t i = 1; i < call->count; i++) {

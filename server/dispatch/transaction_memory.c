@@ -1,8 +1,8 @@
 #include "server/dispatch/transaction_memory.h"
 
+#include "server/dispatch/command_memory.h"
 #include "server/dispatch/dispatcher.h"
-#include "server/dispatch/room.h"
-#include "server/dispatch/script_room.h"
+#include "server/dispatch/script_memory.h"
 
 enum {
     /* An argument can be held in the data, in the undo log and in a record, and the allocator rounds each up. */
@@ -74,7 +74,7 @@ memory_check transaction_memory_commit(transaction_memory *memory, size_t estima
 static memory_check check_midway(const transaction_memory *memory, const call *next) {
     const command *row = next->known->row;
     size_t excess_bytes = memory->store->host.account->allowance_bytes / 2;
-    memory_check result = check_growth(memory, row->growth_bytes ? room_needed_bytes(next) : 0, excess_bytes);
+    memory_check result = check_growth(memory, row->growth_bytes ? command_growth_bytes(next) : 0, excess_bytes);
     if (result == MEMORY_FITS || !row->growth_bytes) return result;
     return check_growth(memory, command_net_growth_bytes(next), excess_bytes);
 }

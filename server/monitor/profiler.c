@@ -26,9 +26,9 @@ static void count_untimed(timing *timing, uint64_t calls) {
 }
 
 const histogram *profiler_durations(known_command *known) {
-    if (!known->tally.timing) return NULL;
-    count_untimed(known->tally.timing, known->tally.calls);
-    return &known->tally.timing->durations;
+    if (!known->stats.timing) return NULL;
+    count_untimed(known->stats.timing, known->stats.calls);
+    return &known->stats.timing->durations;
 }
 
 static void finish_timing(profiler *profiler, const call *call, int64_t started_us) {
@@ -36,11 +36,11 @@ static void finish_timing(profiler *profiler, const call *call, int64_t started_
     profiler->last_timed = profiler->dispatcher->commands_run;
     int64_t duration_us = profiler->clock->local_us - started_us;
 
-    command_tally *tally = &call->known->tally;
-    if (!tally->timing) tally->timing = memory_allocate_zeroed(NULL, sizeof(timing));
-    count_untimed(tally->timing, tally->calls - 1);
-    histogram_add(&tally->timing->durations, (uint64_t)duration_us, 1);
-    if (duration_us < TYPICAL_LIMIT_US) tally->timing->typical_us = (uint64_t)duration_us;
+    command_stats *stats = &call->known->stats;
+    if (!stats->timing) stats->timing = memory_allocate_zeroed(NULL, sizeof(timing));
+    count_untimed(stats->timing, stats->calls - 1);
+    histogram_add(&stats->timing->durations, (uint64_t)duration_us, 1);
+    if (duration_us < TYPICAL_LIMIT_US) stats->timing->typical_us = (uint64_t)duration_us;
 
     const monitor_options *options = profiler->host.options;
     if (options->slow_us >= 0 && duration_us >= options->slow_us) slowlog_add(profiler, call, duration_us);
@@ -51,14 +51,14 @@ static void finish_timing(profiler *profiler, const call *call, int64_t started_
 
 static bool may_sample(const profiler *profiler, const known_command *known) {
     int64_t slow_us = profiler->host.options->slow_us;
-    return (known->row->flags & (FAST | BLOCKS)) == FAST && known->tally.calls >= EXACT_CALLS &&
+    return (known->row->flags & (FAST | BLOCKS)) == FAST && known->stats.calls >= EXACT_CALLS &&
            (slow_us < 0 || slow_us >= UNREACHABLE_US) && list_is_empty(&profiler->host.clients->monitors);
 }
 
 /* A command that has waited for a key was counted, timed and traced when it came. */
 static void run_again(profiler *profiler, call *call) {
     dispatcher_execute(call);
-    call->known->tally.calls--;
+    call->known->stats.calls--;
     clock_tick(profiler->clock);
 }
 
@@ -83,12 +83,12 @@ static void run(stats_hooks *stats, call *call) {
     finish_timing(profiler, call, started_us);
 
     if (!(flags & RUNS_SCRIPT) && !list_is_empty(monitors)) trace_command(profiler, call);
-    call->known->tally.unseen_calls_left =
+    call->known->stats.untimed_calls_left =
         may_sample(profiler, call->known) ? (int64_t)random_below(&profiler->generator, LONGEST_GAP) : 0;
 }
 
 /* Since the last tick there have been only a few FAST commands, unless a script or a transaction is running. */
-static void note_bulky_reply(stats_hooks *stats, const call *call) {
+static void note_large_reply(stats_hooks *stats, const call *call) {
     profiler *profiler = profiler_of(stats);
     if (call->origin == FROM_CLIENT) finish_timing(profiler, call, profiler->clock->local_us);
 }
@@ -113,22 +113,22 @@ static void visit_commands(const profiler *profiler, command_visitor *visit, voi
     }
 }
 
-static void clear_tally(const profiler *profiler, known_command *known, void *output) {
+static void clear_stats(const profiler *profiler, known_command *known, void *output) {
     (void)profiler, (void)output;
-    memory_free(NULL, known->tally.timing, known->tally.timing ? sizeof(timing) : 0);
-    known->tally = (command_tally){0};
+    memory_free(NULL, known->stats.timing, known->stats.timing ? sizeof(timing) : 0);
+    known->stats = (command_stats){0};
 }
 
 static void reset_statistics(stats_hooks *stats) {
     profiler *profiler = profiler_of(stats);
     info_reset_counters(profiler->host.info);
-    visit_commands(profiler, clear_tally, NULL);
+    visit_commands(profiler, clear_stats, NULL);
     profiler->errors.code_count = 0;
 }
 
 static void see_next_call(const profiler *profiler, known_command *known, void *output) {
     (void)profiler, (void)output;
-    known->tally.unseen_calls_left = 0;
+    known->stats.untimed_calls_left = 0;
 }
 
 void profiler_reconsider(profiler *profiler) {
@@ -140,7 +140,7 @@ profiler *profiler_create(profiler_host host) {
     const clients_host *shared = &host.clients->host;
     profiler *created = memory_allocate(NULL, sizeof *created);
     *created = (profiler){
-        .stats = {run, note_bulky_reply, note_error, reset_statistics},
+        .stats = {run, note_large_reply, note_error, reset_statistics},
         .host = host,
         .dispatcher = shared->dispatcher,
         .clock = shared->clock,
@@ -155,7 +155,7 @@ profiler *profiler_create(profiler_host host) {
 }
 
 void profiler_destroy(profiler *profiler) {
-    visit_commands(profiler, clear_tally, NULL);
+    visit_commands(profiler, clear_stats, NULL);
     slowlog_trim(&profiler->slowlog, 0);
     memory_free(NULL, profiler, sizeof *profiler);
 }
@@ -164,17 +164,17 @@ slice profiler_shown_argument(const call *call, size_t index) {
     return call_argument_is_secret(call, index) ? SLICE("(redacted)") : call->args[index];
 }
 
-static void print_tally(const profiler *profiler, known_command *known, void *output) {
+static void print_stats(const profiler *profiler, known_command *known, void *output) {
     (void)profiler;
-    const command_tally *tally = &known->tally;
-    if (!tally->calls && !tally->rejected) return;
+    const command_stats *stats = &known->stats;
+    if (!stats->calls && !stats->rejected) return;
     const histogram *durations = profiler_durations(known);
     uint64_t total_us = durations ? durations->sum : 0;
     buffer_print(output,
                  "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64 ",usec_per_call=%.2f,rejected_calls=%" PRIu64
                  ",failed_calls=%" PRIu64 "\r\n",
-                 known->name, tally->calls, total_us, (double)total_us / (double)MAX(tally->calls, 1), tally->rejected,
-                 tally->failed);
+                 known->name, stats->calls, total_us, (double)total_us / (double)MAX(stats->calls, 1), stats->rejected,
+                 stats->failed);
 }
 
 static void print_percentiles(const profiler *profiler, known_command *known, void *output) {
@@ -188,7 +188,7 @@ static void print_percentiles(const profiler *profiler, known_command *known, vo
     buffer_append(output, SLICE("\r\n"));
 }
 
-static void write_tallies(const void *module, buffer *text) { visit_commands(module, print_tally, text); }
+static void write_tallies(const void *module, buffer *text) { visit_commands(module, print_stats, text); }
 
 static void write_percentiles(const void *module, buffer *text) { visit_commands(module, print_percentiles, text); }
 
@@ -198,15 +198,15 @@ static void write_errors(const void *module, buffer *text) {
 
 static void add_calls(const profiler *profiler, known_command *known, void *output) {
     (void)profiler;
-    if (known->tally.calls) series_add(output, LABEL_VALUES(known->name), (int64_t)known->tally.calls);
+    if (known->stats.calls) series_add(output, LABEL_VALUES(known->name), (int64_t)known->stats.calls);
 }
 
 static void add_errors(const profiler *profiler, known_command *known, void *output) {
     (void)profiler;
-    const command_tally *tally = &known->tally;
-    if (!tally->calls && !tally->rejected) return;
-    series_add(output, LABEL_VALUES(known->name, "rejected"), (int64_t)tally->rejected);
-    series_add(output, LABEL_VALUES(known->name, "failed"), (int64_t)tally->failed);
+    const command_stats *stats = &known->stats;
+    if (!stats->calls && !stats->rejected) return;
+    series_add(output, LABEL_VALUES(known->name, "rejected"), (int64_t)stats->rejected);
+    series_add(output, LABEL_VALUES(known->name, "failed"), (int64_t)stats->failed);
 }
 
 static void add_durations(const profiler *profiler, known_command *known, void *output) {

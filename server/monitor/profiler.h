@@ -15,7 +15,6 @@
 
 typedef struct profiler_host {
     const monitor_options *options;
-    const struct config *config;
     clients *clients;
     info *info;
     uint64_t seed;

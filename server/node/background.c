@@ -105,7 +105,7 @@ static void tick(background *background) {
     background->tick_due_ms = background->clock->local_ms + 1000 / hz;
     background->sampling_budget_us = 1000000 / hz * SAMPLING_PERCENT / 100;
     background->is_shrinking = true;
-    clients_patrol(background->clients, hz);
+    clients_cron(background->clients, hz);
     usage_cap_idle_times(background->store, &background->usage_hand,
                          (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
     measure_rate(background, background->clients->host.dispatcher->commands_run, background->clock->local_ms);

@@ -70,7 +70,7 @@ static void seal_stream(void *context) {
 static transport *dial(void *context, const endpoint *address) {
     node *node = context;
     transport *transport = node->host.connect(node->host.context, address);
-    clients_number(node->clients, transport);
+    clients_assign_id(node->clients, transport);
     return transport;
 }
 
@@ -89,7 +89,7 @@ static void unblock(list_node *clients) {
     list_each (each, clients, client, wait.node) {
         blocking_interrupt(
             each, "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)");
-        if (each->fate == CLIENT_LIVES) each->fate = CLIENT_QUITS;
+        if (each->state == CLIENT_OPEN) each->state = CLIENT_QUITS;
     }
 }
 
@@ -119,8 +119,7 @@ static void create_command_path(node *node) {
     node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
                                                   &node->account.clients, node, adopt_link, list_links, drop_link,
                                                   settings->config});
-    node->profiler = profiler_create(
-        (profiler_host){&settings->monitor, settings->config, node->clients, &node->info, node->host.seed});
+    node->profiler = profiler_create((profiler_host){&settings->monitor, node->clients, &node->info, node->host.seed});
 }
 
 static void create_replication(node *node) {

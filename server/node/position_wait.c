@@ -3,7 +3,7 @@
 
 #include "common/number.h"
 #include "server/clients/clients.h"
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 enum { NEWS_TRAVEL_MS = 3000 };
 

@@ -117,7 +117,7 @@ static void show_role(call *call) {
 }
 
 static void replicate(call *call) {
-    client_of(call)->fate = CLIENT_UPGRADES;
+    client_of(call)->state = CLIENT_UPGRADES;
     reply_ok(call->reply);
 }
 

@@ -1,7 +1,7 @@
 #include "server/node/wait.h"
 
 #include "server/clients/clients.h"
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 static void reply_acknowledged(client *client) {
     const replica_waits *waits = client->wait.context;

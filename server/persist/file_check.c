@@ -72,7 +72,7 @@ void file_check_destroy(file_check *check) {
 
 static void summarise(const file_check *check, buffer *text) {
     const loader *loader = check->loader;
-    const clock_bookmark *last = &loader->receiver->bookmark;
+    const saved_clock *last = &loader->receiver->saved_clock;
     char written[64];
     struct tm calendar;
     strftime(written, sizeof written, "%F %T UTC", gmtime_r(&(time_t){last->wall_us / 1000000}, &calendar));

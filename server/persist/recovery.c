@@ -110,7 +110,7 @@ static bool contains_end_of(const repl_stream *later, const repl_stream *earlier
     return lineage_holds(&later->lineage, repl_stream_offset(later), &position);
 }
 
-static bool is_later(const clock_bookmark *one, const clock_bookmark *other) {
+static bool is_later(const saved_clock *one, const saved_clock *other) {
     if (one->boot_id && one->boot_id == other->boot_id) return one->boot_us > other->boot_us;
     return one->wall_us > other->wall_us;
 }
@@ -122,7 +122,7 @@ static bool is_snapshot_newer(const recovery *recovery) {
     if (contains_end_of(recovery->stream, snapshot->stream)) return false;
     bool is_related = contains_end_of(snapshot->stream, recovery->stream);
     bool is_newer =
-        is_related || is_later(&snapshot->loader->receiver->bookmark, &recovery->loader->receiver->bookmark);
+        is_related || is_later(&snapshot->loader->receiver->saved_clock, &recovery->loader->receiver->saved_clock);
     log_write(logger_of(recovery), is_related ? LOG_NOTICE : LOG_WARNING, "%s is used instead of %s: %s",
               recovery->paths[is_newer ? SNAPSHOT_FILE : LOG_FILE],
               recovery->paths[is_newer ? LOG_FILE : SNAPSHOT_FILE],
@@ -157,7 +157,7 @@ static load_state step_files(recovery *recovery, int64_t until_us) {
                                                                                                 : LOAD_RUNS;
     if (step_loader(recovery, loader, until_us) != LOAD_DONE) return loader->state;
 
-    recovery->written = loader->receiver->bookmark;
+    recovery->written = loader->receiver->saved_clock;
     if (recovery->source == FROM_SNAPSHOT) return LOAD_DONE;
     if (recovery->snapshot_check && is_snapshot_newer(recovery)) {
         recovery->stream->host.dataset->is_whole = false;

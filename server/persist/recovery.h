@@ -19,7 +19,7 @@ typedef struct recovery {
      * If `bytes` is 0, any log that exists is out of date: it may be replaced, but never added to. */
     file_position log_end;
     uint64_t log_snapshot_bytes; /* how much of that is the snapshot at its start */
-    clock_bookmark written;      /* the last clock reading in the snapshot or log */
+    saved_clock written;         /* the last clock reading in the snapshot or log */
 
     files *files;
     repl_stream *stream;

@@ -124,7 +124,7 @@ static void reply_subscription_count(client *client, subscription_kind kind) {
 
 static void subscribe_to(call *call, subscription_kind kind) {
     client *client = client_of(call);
-    if (!dispatcher_admits_interests(call)) return;
+    if (!dispatcher_admits_subscriptions(call)) return;
     for (size_t i = 1; i < call->count; i++) {
         begin_subscription(client, kind, call->args[i]);
         reply_push(call->reply, 3);

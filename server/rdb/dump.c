@@ -1,7 +1,7 @@
 /* A payload is a value's kind, the value as in an RDB file, the RDB version (2) and a checksum of all that (8). */
 #include "server/rdb/dump.h"
 
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 #include "server/rdb/crc64.h"
 #include "server/rdb/value.h"
 #include "server/store/eviction/usage.h"
@@ -82,10 +82,10 @@ static size_t restore_growth_bytes(const call *call) {
     return payload_is_valid(&payload) && !payload.unsupported ? estimate.bytes : 0;
 }
 
-static bool restore_is_declined(const call *call) {
+static bool restore_condition_fails(const call *call) {
     for (size_t at = 4; at < call->count; at++)
         if (slice_is(call->args[at], "replace")) return false;
-    return call_foresee(call, call->args[1]);
+    return call_inspect(call, call->args[1]);
 }
 
 typedef struct restore_options {
@@ -187,7 +187,7 @@ static const command rows[] = {
     {"dump", dump, .arity = 2, .keys = KEY_AT(1), .flags = READS,
      .summary = "Get a key's value as a payload for RESTORE, here or in Redis."},
     {"restore", restore, .arity = -4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS,
-     .event = EVENT_RESTORE, .growth_bytes = restore_growth_bytes, .is_declined = restore_is_declined,
+     .event = EVENT_RESTORE, .growth_bytes = restore_growth_bytes, .condition_fails = restore_condition_fails,
      .categories = ACL_DANGEROUS, .summary = "Create a key from a payload of DUMP."},
     {0},
 };

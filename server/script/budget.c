@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "common/invariant.h"
-#include "server/dispatch/script_room.h"
+#include "server/dispatch/script_memory.h"
 
 enum {
     ALARM_MS = 4,

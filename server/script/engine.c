@@ -83,7 +83,7 @@ static const char *refusal_to_flags(const call *call, unsigned flags, bool is_re
     const char *refusal = dispatcher_write_refusal(call->dispatcher);
     if (refusal) return refusal;
     if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
-    return flags & SCRIPT_ALLOWS_OOM || script_room_admits_start(store) ? NULL : OOM_ERROR;
+    return flags & SCRIPT_ALLOWS_OOM || script_memory_admits_start(store) ? NULL : OOM_ERROR;
 }
 
 static void run(call *call, slice sha, const cached_script *cached, size_t key_count, bool is_read_only) {

@@ -1,6 +1,6 @@
 /* The `redis` table: commands, and the helpers around them. */
 #include "common/number.h"
-#include "server/dispatch/room.h"
+#include "server/dispatch/command_memory.h"
 #include "server/dispatch/unsupported.h"
 #include "server/dispatch/version.h"
 #include "server/script/convert.h"
@@ -67,8 +67,8 @@ static const char *admit(lua_State *lua, runner *runner, const call *call) {
     const char *refusal = dispatcher_refusal(call);
     if (refusal || !(row->flags & WRITES)) return refusal;
 
-    size_t growth_bytes = room_needed_bytes(call);
-    if (!script_room_admits_write(&runner->room, call, growth_bytes)) return OOM_ERROR;
+    size_t growth_bytes = command_growth_bytes(call);
+    if (!script_memory_admits_write(&runner->room, call, growth_bytes)) return OOM_ERROR;
     if (growth_bytes) budget_reserve(lua, growth_bytes);
     return NULL;
 }

@@ -133,9 +133,9 @@ static void prepare(runner *runner, const script *script, const call *call, size
     runner->session.user = call->session->user;
     runner->session.is_restricted = call->session->is_restricted;
     runner->session.database = call->session->database;
-    runner->session.leaves_usage_alone = call->session->leaves_usage_alone;
+    runner->session.is_no_touch = call->session->is_no_touch;
     runner->session.reply.protocol = 2;
-    runner->room = (script_room){.allows_oom = script->flags & SCRIPT_ALLOWS_OOM};
+    runner->room = (script_memory){.allows_oom = script->flags & SCRIPT_ALLOWS_OOM};
     runner->random = &runner->shared_random;
     runner->result.protocol = call->reply->protocol;
 }
@@ -166,7 +166,7 @@ verdict runner_run(runner *runner, const script *script, call *call, size_t key_
     if (budget->verdict != WITHIN_BUDGET) {
         store_roll_back(call->store);
         budget_reply_verdict(budget, call->reply);
-    } else if (!script_room_admits_result(&runner->room, call->store)) {
+    } else if (!script_memory_admits_result(&runner->room, call->store)) {
         store_roll_back(call->store);
         reply_error(call->reply, SCRIPT_OOM_ERROR);
     } else {

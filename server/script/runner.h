@@ -1,7 +1,7 @@
 /* Runs one script at a time, in one sandboxed Lua state, inside a group of the store that can be undone. */
 #pragma once
 
-#include "server/dispatch/script_room.h"
+#include "server/dispatch/script_memory.h"
 #include "server/script/budget.h"
 
 /* The state of rand48, whose numbers Redis's math.random gives. */
@@ -26,7 +26,7 @@ typedef struct runner {
     const call *call; /* its arguments last only until the other clients are served */
     size_t key_count;
     session session;
-    script_room room;
+    script_memory room;
     bool has_changed_json; /* the settings of cjson */
     random_state *random, seeded_random;
     buffer scratch; /* for one library call */

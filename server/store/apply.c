@@ -39,7 +39,7 @@ static bool is_delete_reason(event event) {
 static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
     switch (record->kind) {
     case RECORD_PUT: store_put_string(ref, record->value, record->number); return true;
-    case RECORD_CREATE: store_create_collection(ref, (value_type)record->count, record->number); return true;
+    case RECORD_CREATE: store_create_value(ref, (value_type)record->count, record->number); return true;
     case RECORD_RENAME: return apply_rename(ref, record, is_loading);
     case RECORD_NOTICE: store_announce(ref); return true;
     default: break;

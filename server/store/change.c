@@ -53,7 +53,7 @@ void edit_install(key_ref *ref, entry *replacement) {
         store_discard_entry(store, old);
 }
 
-void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms) {
+void store_create_value(key_ref *ref, value_type type, int64_t deadline_ms) {
     edit_install(ref, operations_of(type)->create(ref, type, deadline_ms));
     edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = type});
 }

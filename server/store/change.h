@@ -19,7 +19,7 @@ void store_splice_string(key_ref *ref, size_t offset, slice bytes);
 
 /* Replaces whatever the key held with an empty value of a type other than string. If the type may not be empty, the
  * same command must then put something into it. */
-void store_create_collection(key_ref *ref, value_type type, int64_t deadline_ms);
+void store_create_value(key_ref *ref, value_type type, int64_t deadline_ms);
 
 /* Sets a hash's field, a set's member or a sorted set's score, creating the key if need be. Returns whether the member
  * is new. The same score again is no change. Here and below, what is put in must not lie in the collection that it is

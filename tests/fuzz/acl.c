@@ -3,7 +3,7 @@
  *
  * Rules that are refused must change nothing. What a user prints must make a user that prints and judges the same. */
 #include "server/acl/user.h"
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 #include "tests/fuzz/nodes.h"
 
 static dispatcher *command_table(void) {
@@ -61,8 +61,8 @@ static void expect_same_judgement(const user *one, const user *other, const line
     const known_command *known =
         request->count ? dispatcher_find(command_table(), request->first, request->count) : NULL;
     if (!known || !known->row->run || !command_takes(known->row, request->count)) return;
-    denial first = user_judge(one, known, request->first, request->count);
-    denial second = user_judge(other, known, request->first, request->count);
+    denial first = user_check(one, known, request->first, request->count);
+    denial second = user_check(other, known, request->first, request->count);
     EXPECT(first.reason == second.reason && first.at == second.at && first.at < request->count);
     EXPECT(!first.reason || !user_is_unrestricted(one));
 }

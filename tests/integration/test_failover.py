@@ -9,7 +9,7 @@ import pytest
 from data import assert_same_data, count_present, fill, names, outlive
 from nodes import LOOPBACK, ROOT, free_port, frozen, run_lapsed, wait_until, wait_until_following
 from resp import error_code
-from sentinels import Group, Reconnecting, Writer, start_sentinel
+from sentinels import Reconnecting, Writer
 
 STATE = "dump.rdb.lapse.state"
 SAMPLE_STATE = ROOT / "tests/samples/version-1" / STATE
@@ -25,26 +25,6 @@ def crash_and_restart(node):
     node.kill()
     node.launch()
     node.wait_until_listening()
-
-
-@pytest.fixture
-def watch(cleanup, tmp_path_factory):
-    """watch(primary, *replicas) starts three Sentinels. They reach the primary through `door`, if there is one."""
-
-    def start_watching(primary, *replicas, door=None, down_after_ms=1000):
-        sentinels = []
-        for _ in range(3):
-            directory = tmp_path_factory.mktemp("sentinel")
-            sentinel = start_sentinel(directory, (door or primary).address, primary.password, down_after_ms)
-            cleanup.callback(lambda each=sentinel: print(f"--- Sentinel\n{each.log()[-4000:]}"))
-            cleanup.callback(sentinel.kill)
-            sentinels.append(sentinel)
-        group = Group([primary, *replicas], sentinels)
-        if len(replicas) > 1:
-            wait_for_quorum(primary)
-        return group
-
-    return start_watching
 
 
 @pytest.fixture

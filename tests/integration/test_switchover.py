@@ -100,15 +100,15 @@ def test_invitation_that_arrives_after_an_abort_promotes_nobody(primary, link, d
     assert_called_off(primary, distant_replica)
 
 
-def test_primary_that_has_promised_never_writes_again(primary, link, distant_replica):
-    """The link is cut while the promise is on its way."""
+def test_primary_that_has_voted_never_writes_again(primary, link, distant_replica):
+    """The link is cut while the vote is on its way."""
     force(primary, link, distant_replica)
 
-    def has_promised():
+    def has_voted():
         link.down.allow(8)
-        return "Promised term" in primary.log()
+        return "Voted for another node in term" in primary.log()
 
-    wait_until(has_promised, "the promise")
+    wait_until(has_voted, "the vote")
     link.down.close()
     assert error_code(primary.call("FAILOVER", "ABORT")) == "ERR"
     link.cut()

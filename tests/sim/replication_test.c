@@ -259,7 +259,7 @@ START_TEST(records_that_leave_a_collection_empty_are_refused) {
 
     store *source = cluster_node(c, PRIMARY)->store;
     key_ref hollow = store_locate(source, 0, SLICE("new"));
-    store_create_collection(&hollow, TYPE_SET, NEVER);
+    store_create_value(&hollow, TYPE_SET, NEVER);
     CLUSTER_AWAIT(c, strcmp(receiver->problem, "its snapshot holds an empty collection") == 0);
     cluster_run(c, PRIMARY, "DEL new");
     cluster_expect_same_data(c);

@@ -1,6 +1,6 @@
 #include "server/commands/shared/members.h"
 
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 #include "server/commands/shared/scan.h"
 #include "server/store/dictionary.h"
 

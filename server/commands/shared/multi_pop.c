@@ -1,6 +1,6 @@
 #include "server/commands/shared/multi_pop.h"
 
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 bool call_multi_pop(call *call, size_t at, const char *first_end, const char *last_end, multi_pop *pop) {
     *pop = (multi_pop){.keys = call->args + at + 1, .count = 1};

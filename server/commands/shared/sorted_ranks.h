@@ -2,7 +2,7 @@
  * at its lowest rank, whichever way it is walked. */
 #pragma once
 
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 /* A sorted set never stores -0. Adding 0.0 turns -0 into 0, and changes no other score. */
 static inline bool put_score(key_ref *key, slice name, double score) {

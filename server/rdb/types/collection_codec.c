@@ -127,7 +127,7 @@ static size_t part_bytes(const rdb_value *value) {
 
 static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
     const member *member = &((const reading *)value->state)->member;
-    if (!ref->entry) store_create_collection(ref, type_of(value), deadline_ms);
+    if (!ref->entry) store_create_value(ref, type_of(value), deadline_ms);
     if (type_of(value) == TYPE_LIST)
         store_insert_element(ref, collection_count(ref->entry), member->name);
     else if (!store_put_member(ref, type_of(value), member))

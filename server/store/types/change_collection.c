@@ -23,7 +23,7 @@ static void save_member(const key_ref *ref, slice name, const member *old) {
 }
 
 bool store_put_member(key_ref *ref, value_type type, const member *member) {
-    if (!ref->entry) store_create_collection(ref, type, NEVER);
+    if (!ref->entry) store_create_value(ref, type, NEVER);
     put_result result = contents_put(ref, member, edit_is_undoable(ref) ? save_member : NULL);
     record put = member_record(type, member);
     if (result != PUT_NOTHING) edit_record_labelled(ref, &put);
@@ -57,7 +57,7 @@ static void undo_insert(store *store, const record *saved, void *object, bool ro
 }
 
 void store_insert_element(key_ref *ref, size_t position, slice element) {
-    if (!ref->entry) store_create_collection(ref, TYPE_LIST, NEVER);
+    if (!ref->entry) store_create_value(ref, TYPE_LIST, NEVER);
     edit_save(ref, undo_insert, &(record){.number = (int64_t)position});
     contents_insert(ref, position, element);
     edit_record_labelled(ref, &(record){RECORD_INSERT, .member = element, .number = (int64_t)position});

@@ -10,7 +10,7 @@ enum { RECORD_OVERHEAD_BYTES = 8 };
 static bool is_empty(const entry *collection) { return !collection_count(collection); }
 
 static void copy(const entry *from, key_ref *to) {
-    store_create_collection(to, from->type, entry_deadline_ms(from));
+    store_create_value(to, from->type, entry_deadline_ms(from));
     walker walker;
     walker_start(&walker, from, 0, false);
     for (member each; walker_next(&walker, &each);) {

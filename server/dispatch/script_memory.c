@@ -1,4 +1,4 @@
-#include "server/dispatch/script_room.h"
+#include "server/dispatch/script_memory.h"
 
 #include "server/dispatch/dispatcher.h"
 
@@ -9,13 +9,13 @@ size_t script_budget_bytes(const store *store) {
     return maxmemory_bytes ? MAX(maxmemory_bytes / 4, 64 * MIB) : GIB;
 }
 
-bool script_room_admits_start(store *store) {
+bool script_memory_admits_start(store *store) {
     return store->journal.undo.depth || eviction_could_hold(store, eviction_mark(store), 0, 0);
 }
 
 static bool is_in_undoable_transaction(const store *store) { return store->journal.undo.depth > 1; }
 
-bool script_room_admits_write(script_room *memory, const call *call, size_t growth_bytes) {
+bool script_memory_admits_write(script_memory *memory, const call *call, size_t growth_bytes) {
     store *store = call->store;
     if (memory->has_written || !store->host.options->maxmemory_bytes) return true;
     memory->start = eviction_mark(store);
@@ -27,7 +27,7 @@ bool script_room_admits_write(script_room *memory, const call *call, size_t grow
     return memory->has_written;
 }
 
-bool script_room_admits_result(const script_room *memory, store *store) {
+bool script_memory_admits_result(const script_memory *memory, store *store) {
     if (!memory->has_written || store->used.bytes <= memory->start.used_bytes) return true;
     size_t growth_bytes = store->used.bytes - memory->start.used_bytes;
     bool has_removed = store->journal.removals != memory->removals;

@@ -5,7 +5,7 @@
 #include "server/dispatch/call.h"
 
 /* An upper estimate of what the command adds to the data, ignoring what it frees. It is 0 without `maxmemory`. */
-size_t room_needed_bytes(const call *call);
+size_t command_growth_bytes(const call *call);
 
 /* A closer estimate, which looks at the keys: 0 if the write will fail, and otherwise less the value that it replaces.
  */
@@ -18,5 +18,5 @@ bool evict_for_command(const call *call);
 /* For `growth_bytes`: what a new key costs apart from its value. */
 size_t new_key_bytes(slice key);
 
-/* For `is_declined` in the row of a command that adds only to a key that exists. */
+/* For `condition_fails` in the row of a command that adds only to a key that exists. */
 bool first_key_is_absent(const call *call);

@@ -1,4 +1,4 @@
-#include "server/commands/arguments.h"
+#include "server/commands/shared/arguments.h"
 
 #include "common/number.h"
 

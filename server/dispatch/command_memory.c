@@ -1,6 +1,6 @@
-#include "server/dispatch/room.h"
+#include "server/dispatch/command_memory.h"
 
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 
 /* What an argument may cost in the store beyond its bytes: a header, a deadline, a slot. */
 enum { ARGUMENT_OVERHEAD_BYTES = 16 };
@@ -14,13 +14,13 @@ static bool has_wrong_type(const known_command *known, const entry *found) {
     return group->type && group->type != operations_of(found->type);
 }
 
-bool first_key_is_absent(const call *call) { return !call_foresee(call, call->args[1]); }
+bool first_key_is_absent(const call *call) { return !call_inspect(call, call->args[1]); }
 
 /* Whether the write will do nothing, because its key holds another type or its condition fails. Errors that only the
  * handler finds, such as a malformed option, are missed. */
 static bool will_do_nothing(const call *call, const request_keys *keys) {
     const known_command *known = call->known;
-    if (known->row->is_declined && known->row->is_declined(call)) return true;
+    if (known->row->condition_fails && known->row->condition_fails(call)) return true;
 
     /* A second run means a source and a target, whose types need not agree. */
     if (keys->run_count != 1) return false;
@@ -28,7 +28,7 @@ static bool will_do_nothing(const call *call, const request_keys *keys) {
     bool only_creates = run.flags == KEY_CREATED;
     if (!only_creates && !(run.flags & KEY_RW)) return false;
     for (size_t at = run.first; at < run.end; at += run.step) {
-        const entry *found = call_foresee(call, call->args[at]);
+        const entry *found = call_inspect(call, call->args[at]);
         if (found && (only_creates || has_wrong_type(known, found))) return true;
     }
     return false;
@@ -41,7 +41,7 @@ static replaced_key largest_replaced(const call *call, const request_keys *keys)
     for (const key_run *run = keys->runs; run < keys->runs + keys->run_count; run++) {
         if (run->flags != KEY_REPLACED) continue;
         for (size_t at = run->first; at < run->end; at += run->step) {
-            const entry *found = call_foresee(call, call->args[at]);
+            const entry *found = call_inspect(call, call->args[at]);
             size_t bytes = found ? keyspace_entry_bytes(keyspace, found) : 0;
             if (bytes > largest.bytes) largest = (replaced_key){found, bytes};
         }
@@ -51,7 +51,7 @@ static replaced_key largest_replaced(const call *call, const request_keys *keys)
 
 size_t new_key_bytes(slice key) { return memory_footprint(entry_size_for(key.length, false, LARGE_VALUE)); }
 
-size_t room_needed_bytes(const call *call) {
+size_t command_growth_bytes(const call *call) {
     const command *row = call->known->row;
     if (!(row->flags & GROWS) || !call->store->host.options->maxmemory_bytes) return 0;
     if (row->growth_bytes) return row->growth_bytes(call);
@@ -61,7 +61,7 @@ size_t room_needed_bytes(const call *call) {
 }
 
 size_t command_net_growth_bytes(const call *call) {
-    size_t bytes = room_needed_bytes(call);
+    size_t bytes = command_growth_bytes(call);
     if (bytes < SMALL_WRITE_BYTES) return bytes;
     request_keys keys = request_find_keys(call->known, call->args, call->count);
     if (will_do_nothing(call, &keys)) return 0;
@@ -81,5 +81,5 @@ static bool make_room(const call *call, size_t bytes) {
 bool evict_for_command(const call *call) {
     unsigned flags = call->known->row->flags;
     if (!(flags & (GROWS | RUNS_SCRIPT)) || call->session->transaction.is_open) return true;
-    return make_room(call, room_needed_bytes(call)) || flags & RUNS_SCRIPT;
+    return make_room(call, command_growth_bytes(call)) || flags & RUNS_SCRIPT;
 }

@@ -1,4 +1,4 @@
-#include "server/dispatch/traits.h"
+#include "server/dispatch/categories.h"
 
 const char *const category_names[CATEGORY_COUNT] = {
     "@keyspace", "@read",   "@write",       "@set",       "@sortedset",  "@list",        "@hash",

@@ -15,23 +15,23 @@
 #define SCRIPT_OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'. The script's writes were undone."
 
 /* The state of one run of a script. Zero it, and set `allows_oom`. */
-typedef struct script_room {
+typedef struct script_memory {
     bool allows_oom; /* the script has `allow-oom`: not even its first write is refused */
     bool has_written;
     bool first_write_did_not_fit; /* its first write did not fit, but ran because of the transaction */
     data_mark start;              /* the data's size at the first write */
     uint64_t removals;            /* the journal's count at the first write */
-} script_room;
+} script_memory;
 
 /* The effective value of `script-max-memory`. Under `maxmemory` it also limits what a transaction adds. */
 size_t script_budget_bytes(const store *store);
 
 /* Whether a script may start whose shebang has neither `no-writes` nor `allow-oom`. Call it before store_begin_undo. */
-bool script_room_admits_start(store *store);
+bool script_memory_admits_start(store *store);
 
-/* Call it before each command with WRITES, with its room_needed_bytes. If it returns false, reply with OOM_ERROR. */
-bool script_room_admits_write(script_room *memory, const call *call, size_t growth_bytes);
+/* Call it before each command with WRITES, with its command_growth_bytes. If it returns false, reply with OOM_ERROR. */
+bool script_memory_admits_write(script_memory *memory, const call *call, size_t growth_bytes);
 
 /* Call it when the script has ended within its budget and can still be undone. If it returns false, roll the script
  * back and reply with SCRIPT_OOM_ERROR. */
-bool script_room_admits_result(const script_room *memory, store *store);
+bool script_memory_admits_result(const script_memory *memory, store *store);
