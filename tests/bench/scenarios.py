@@ -92,6 +92,17 @@ def storm(rig):
         yield "storm, client wait, p99 (ms)", percentile(waits_ms, 0.99)
 
 
+def churn(rig):
+    """Scripts that each set 5,000 keys for a millisecond arrive twelve at a time, and make every turn long."""
+    script = """
+        local first = redis.call('INCRBY', 'count', 5000)
+        for i = first, first + 4999 do redis.call('SET', i, 'value', 'PX', 1) end
+        return redis.call('DBSIZE')"""
+    with rig.server() as server:
+        sizes = [max(server.pipeline([("EVAL", script, 0)] * 12)) for _ in range(rig.scaled(15))]
+    yield "dead keys held under long turns of writes, most", max(sizes)
+
+
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in [
@@ -99,6 +110,7 @@ SCENARIOS = {
         memory,
         lateness,
         storm,
+        churn,
         collections,
         scripts,
         members,

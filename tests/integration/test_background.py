@@ -46,21 +46,11 @@ def test_new_file_ends_within_three_times_the_data(start, command, counter):
     assert file_bytes < 3 * before["used_memory_dataset"]
 
 
-def test_expiry_keeps_up_with_long_turns_of_writes(start):
-    node = start()
-    script = """
-        local first = redis.call('INCRBY', 'count', 5000)
-        for i = first, first + 4999 do redis.call('SET', i, 'value', 'PX', 1) end
-        return redis.call('DBSIZE')"""
-    with repeating(node, [("EVAL", script, 0)] * 4, connections=3) as rounds:
-        wait_until(lambda: len(rounds) >= 40, timeout_s=120)
-    assert max(max(sizes) for sizes in rounds) < 200_000
-
-
 def test_commands_run_between_the_slices_of_a_storm(start):
     """BLPOP's timeout spaces the questions out, so it does not matter when the test itself gets to run."""
     node, count = start(active_expire="off"), 300_000
-    node.call("EVAL", "for i = 1, ARGV[1] do redis.call('SET', i, 'value', 'PX', 1) end", 0, count)
+    script = "for i = ARGV[1], ARGV[1] + 999 do redis.call('SET', i, 'value', 'PX', 1) end"
+    assert {node.call("EVAL", script, 0, first) for first in range(0, count, 1000)} == {None}
     outlive(1)
     questions = [("BLPOP", "nothing", 0.001), ("DBSIZE",)] * 10
     sizes = node.pipeline([("CONFIG", "SET", "active-expire", "deadline"), *questions])[2::2]

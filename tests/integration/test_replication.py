@@ -170,9 +170,12 @@ def test_log_says_why_a_replica_is_dropped(primary, link, start, option, value, 
         replica.wait_until_synced()
         wait_until(lambda: "has finished its sync" in primary.log())
         link.down.close()
-    for key in names("key", 400):
-        fill(primary, [key], value_bytes=100_000)
-    line = next(line for line in primary.log().splitlines() if reason in line)
+
+    def write_and_look():
+        fill(primary, names("key", 10), value_bytes=100_000)
+        return next((line for line in primary.log().splitlines() if reason in line), None)
+
+    line = wait_until(write_and_look, "the replica to be dropped")
     assert f":{replica.port} " in line and line.endswith(f"raise {option}")
 
 
