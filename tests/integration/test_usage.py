@@ -61,6 +61,8 @@ def test_exact_order_passes_down_a_chain(start, start_replica):
     primary.call("MGET", *order)
     last = start_replica(start_replica(primary, **POLICIES["exact"]), **POLICIES["exact"])
     last.call("REPLICAOF", "NO", "ONE")
+    for _ in range(2000):  # Eviction samples until the keys are sorted, and every turn takes a step of that.
+        last.call("PING")
     evict_to(last, 1 / 2)
     kept = {int(key) for key in last.call("KEYS", "*")}
     assert kept == set(order[-len(kept) :])
