@@ -2,6 +2,9 @@
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "common/invariant.h"
 #include "server/store/tags.h"
@@ -45,6 +48,9 @@ static void *item_in(const bucket *bucket, unsigned index) {
 
 static void fill(slot slot, uint8_t tag, const void *item) {
     INVARIANT((uintptr_t)item >> 48 == 0);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_ignore_object(item); /* the leak detector cannot follow a pointer that is stored in two parts */
+#endif
     slot.bucket->tags[slot.index] = tag;
     slot.bucket->low[slot.index] = (uint32_t)(uintptr_t)item;
     slot.bucket->high[slot.index] = (uint16_t)((uintptr_t)item >> 32);
