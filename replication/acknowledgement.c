@@ -4,15 +4,17 @@ enum { REPORT_REPLICAS_EVERY_MS = 90, QUIET_MS = 250 };
 
 bool acknowledgement_can_wait(const receiver *receiver) {
     const repl_stream *stream = receiver->stream;
-    return receiver->state == FOLLOWING && !voter_set_includes(&stream->vote_state.voter_set, stream->vote_state.id) &&
+    return receiver->state == FOLLOWING && !vote_state_is_voter(&stream->vote_state) &&
            list_is_empty(&stream->registry) && !stream->host.options->max_staleness_ms;
 }
 
 int64_t acknowledgement_due_ms(const receiver *receiver) {
     const vote_state *vote_state = &receiver->stream->vote_state;
-    bool is_awaited = receiver_offset(receiver) != receiver->acknowledged_offset &&
-                      voter_set_includes(&vote_state->voter_set, vote_state->id);
-    if (receiver->owes_acknowledgement || is_awaited) return 0;
+    bool is_awaited = receiver_offset(receiver) != receiver->acknowledged_offset && vote_state_is_voter(vote_state);
+    bool has_vote_changed = receiver->told.term != vote_state->saved.term ||
+                            receiver->told.revision != vote_state->saved.revision ||
+                            receiver->told.can_vote != vote_state->can_vote;
+    if (receiver->owes_acknowledgement || is_awaited || has_vote_changed) return 0;
     int64_t quiet_until_ms = receiver->acknowledged_ms + (acknowledgement_can_wait(receiver) ? QUIET_MS : 0);
     bool has_news = receiver_offset(receiver) != receiver->acknowledged_offset || receiver->heard_ms > quiet_until_ms;
     return has_news ? receiver->acknowledged_ms + ACKNOWLEDGE_EVERY_MS : NEVER;
@@ -26,9 +28,9 @@ void acknowledgement_queue(receiver *receiver) {
     acknowledgement.synced = receiver->state == FOLLOWING;
     const vote_state *vote_state = &receiver->stream->vote_state;
     acknowledgement.voted_term = vote_state->voted_term;
-    acknowledgement.term = vote_state->is_saved ? vote_state->voter_set.term : 0;
-    acknowledgement.revision = vote_state->voter_set.revision;
-    acknowledgement.can_vote = vote_state->can_vote;
+    acknowledgement.term = receiver->told.term = vote_state->saved.term;
+    acknowledgement.revision = receiver->told.revision = vote_state->saved.revision;
+    acknowledgement.can_vote = receiver->told.can_vote = vote_state->can_vote;
     acknowledgement.held_us =
         (uint32_t)MIN(clock->local_us - receiver->applied_us, 1000 * (int64_t)ACKNOWLEDGE_EVERY_MS);
     acknowledgement.heartbeat_ms = repl_stream_wanted_heartbeat_ms(receiver->stream);

@@ -57,11 +57,24 @@ static void start_following(receiver *receiver, const char *how) {
               repl_stream_offset(receiver->stream), how);
 }
 
-static bool take_voter_set(const receiver *receiver, const Wire__VoterSet *message) {
+/* Returns NULL, or what is wrong. */
+static const char *take_voter_set(const receiver *receiver, const Wire__VoterSet *message) {
+    vote_state *state = &receiver->stream->vote_state;
     voter_set voter_set;
-    if (!voter_set_read(&voter_set, message)) return false;
-    if (receiver->source == FROM_PRIMARY) vote_state_learn_from_primary(&receiver->stream->vote_state, &voter_set);
-    return true;
+    if (!voter_set_read(&voter_set, message)) return "its voter set is malformed";
+    if (voter_sets_are_strangers(&voter_set, &state->voter_set)) return ANOTHER_GROUP;
+    if (receiver->source == FROM_PRIMARY) vote_state_learn_from_primary(state, &voter_set);
+    return NULL;
+}
+
+/* A node that names no group, as release 0.1.0 does, has to have a voter or a history in common with this one. */
+static bool is_from_stranger(const receiver *receiver, const Wire__Welcome *welcome) {
+    const repl_stream *stream = receiver->stream;
+    const voter_set *own = &stream->vote_state.voter_set;
+    voter_set other;
+    if (receiver->source != FROM_PRIMARY || !own->group || !own->count || !repl_stream_offset(stream)) return false;
+    return voter_set_read(&other, welcome->voter_set) && !voter_sets_share_group(own, &other) &&
+           !lineages_overlap(&stream->lineage, &receiver->load.lineage);
 }
 
 static void expect_keys(receiver *receiver, const Wire__Welcome *welcome) {
@@ -90,8 +103,13 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     lineage *lineage = &receiver->load.lineage;
     if (welcome->data_level > stream->feature_level) return TOO_NEW;
     if (!lineage_read(lineage, welcome->lineage, welcome->n_lineage) ||
-        !read_clock(receiver, welcome->clock, &receiver->load.clock) || !take_voter_set(receiver, welcome->voter_set))
+        !read_clock(receiver, welcome->clock, &receiver->load.clock))
         return "its welcome is malformed";
+    const char *problem =
+        is_from_stranger(receiver, welcome) ? ANOTHER_GROUP : take_voter_set(receiver, welcome->voter_set);
+    if (problem) return problem;
+    if (receiver->source == FROM_PRIMARY) vote_state_note_welcome(&stream->vote_state, welcome->is_leader);
+    receiver->primary_level = welcome->feature_level;
     receiver->leader_offset =
         welcome->is_leader && receiver->source != FROM_VOTER ? lineage->histories[0].end : UINT64_MAX;
     expired_reports_forget(&receiver->expired_reports);
@@ -149,8 +167,10 @@ static void note_vouched(receiver *receiver, int64_t vouched_us) {
 
 static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *heartbeat) {
     clock_reading reading;
-    if (!read_clock(receiver, heartbeat->clock, &reading) || !take_voter_set(receiver, heartbeat->voter_set))
-        return "a heartbeat is malformed";
+    if (!read_clock(receiver, heartbeat->clock, &reading)) return "a heartbeat is malformed";
+    const char *problem = take_voter_set(receiver, heartbeat->voter_set);
+    if (problem) return problem;
+    receiver->has_settled = receiver->state == FOLLOWING && !heartbeat->awaits_seat;
     receiver->load.lineage.histories[0].term = heartbeat->term;
     if (receiver->state == FOLLOWING) repl_stream_set_term(receiver->stream, heartbeat->term);
     freshness *freshness = receiver->state == FOLLOWING ? &receiver->stream->freshness : &receiver->load.freshness;
@@ -264,6 +284,20 @@ static const char *take_vote_reply(receiver *receiver, const Wire__VoteReply *me
     return NULL;
 }
 
+static const char *take_probe(receiver *receiver, const Wire__Probe *message) {
+    if (receiver->source != FROM_VOTER) return misplaced;
+    probe_report answer;
+    if (!probe_report_read(&answer, message, receiver->link.transport->peer.host)) return "a probe is malformed";
+    receiver->probe_answer = answer;
+    return "it has answered the probe";
+}
+
+static const char *take_new_id(receiver *receiver) {
+    if (receiver->state != AWAITING_WELCOME || receiver->source != FROM_PRIMARY) return misplaced;
+    vote_state_take_new_id(&receiver->stream->vote_state, receiver->stream->generator);
+    return "another running node has this node's id, as after copying a directory. This one joins with a new id";
+}
+
 static const char *take_recall(receiver *receiver) {
     if (receiver->state != AWAITING_WELCOME || receiver->source != FROM_PRIMARY) return misplaced;
     repl_stream_accept_recall(receiver->stream, &receiver->link);
@@ -279,11 +313,13 @@ static const char *take_invitation(receiver *receiver) {
 const char *downstream_message(receiver *receiver, const Wire__Down *message, slice frame) {
     if (message->message_case == WIRE__DOWN__MESSAGE_VOTE_REPLY)
         return receiver->source == FROM_VOTER ? take_vote_reply(receiver, message->vote_reply) : misplaced;
+    if (message->message_case == WIRE__DOWN__MESSAGE_PROBE) return take_probe(receiver, message->probe);
     if (receiver->state == ELECTING && message->message_case != WIRE__DOWN__MESSAGE_REFUSAL) return NULL;
     bool is_welcomed = receiver->state != AWAITING_WELCOME, is_loading = receiver->state == LOADING_SNAPSHOT;
     switch (message->message_case) {
     case WIRE__DOWN__MESSAGE_REFUSAL: return message->refusal;
     case WIRE__DOWN__MESSAGE_RECALL: return take_recall(receiver);
+    case WIRE__DOWN__MESSAGE_ID_IS_TAKEN: return take_new_id(receiver);
     case WIRE__DOWN__MESSAGE_INVITATION: return take_invitation(receiver);
     case WIRE__DOWN__MESSAGE_WELCOME:
         if (receiver->source == FROM_FILE) return take_file_welcome(receiver, message->welcome);

@@ -5,7 +5,7 @@
  * Once the command has changed something the data has that level, and a node with a lower one is refused the data.
  *
  *     0   release 0.1.0, which states no level
- *     1   skips the messages and the events that it does not know */
+ *     1   skips the messages and the events that it does not know, and answers probes */
 #pragma once
 
 #include "replication/stream.h"

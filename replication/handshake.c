@@ -4,12 +4,28 @@
 
 enum { REPLY_LIMIT_BYTES = 4 * KIB };
 
-static void queue_command(receiver *receiver, const slice *words, size_t count) {
-    reply request = {receiver->link.output, 2};
+void handshake_queue_command(frame_link *link, const slice *words, size_t count) {
+    reply request = {link->output, 2};
     reply_array(&request, count);
     for (size_t i = 0; i < count; i++) reply_bulk(&request, words[i]);
-    receiver->link.output = request.bytes;
-    receiver->awaited_replies++;
+    link->output = request.bytes;
+}
+
+bool handshake_queue_auth(frame_link *link, const buffer *user, const buffer *password) {
+    if (user->length)
+        handshake_queue_command(link, (slice[]){SLICE("AUTH"), buffer_slice(user), buffer_slice(password)}, 3);
+    else if (password->length)
+        handshake_queue_command(link, (slice[]){SLICE("AUTH"), buffer_slice(password)}, 2);
+    return user->length || password->length;
+}
+
+bool handshake_take_line(frame_link *link, slice *line) {
+    slice unread = link_unread(link);
+    const char *end = memmem(unread.data, unread.length, "\r\n", 2);
+    if (!end) return false;
+    *line = (slice){unread.data, (size_t)(end - unread.data)};
+    link->taken += line->length + 2;
+    return true;
 }
 
 void handshake_begin(receiver *receiver, transport *transport, int port) {
@@ -17,14 +33,10 @@ void handshake_begin(receiver *receiver, transport *transport, int port) {
     link_open(&receiver->link, transport, DOWN_FRAME_LIMIT_BYTES, host->meter);
     receiver->state = UPGRADING;
     receiver->port = port;
-    receiver->awaited_replies = 0;
     receiver->heard_ms = host->clock->local_ms;
-    slice user = buffer_slice(&host->options->user), password = buffer_slice(&host->options->password);
-    if (user.length)
-        queue_command(receiver, (slice[]){SLICE("AUTH"), user, password}, 3);
-    else if (password.length)
-        queue_command(receiver, (slice[]){SLICE("AUTH"), password}, 2);
-    queue_command(receiver, &SLICE("REPLICATE"), 1);
+    receiver->awaited_replies =
+        1 + handshake_queue_auth(&receiver->link, &host->options->user, &host->options->password);
+    handshake_queue_command(&receiver->link, &SLICE("REPLICATE"), 1);
 }
 
 void handshake_say_hello(receiver *receiver) {
@@ -35,6 +47,7 @@ void handshake_say_hello(receiver *receiver) {
     voter_set_message voter_set;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.id = stream->vote_state.id;
+    hello.run = stream->vote_state.run;
     hello.voted_term = stream->vote_state.voted_term;
     hello.voter_set = voter_set_describe(&stream->vote_state.voter_set, &voter_set);
     hello.may_seed_primary = stream->vote_state.may_seed_primary;
@@ -52,14 +65,12 @@ void handshake_say_hello(receiver *receiver) {
 /* A primary that has no password objects to AUTH with a plain ERR, and still takes the replica. */
 void handshake_take_replies(receiver *receiver) {
     while (receiver->state == UPGRADING) {
-        slice unread = link_unread(&receiver->link);
-        const char *end = memmem(unread.data, unread.length, "\r\n", 2);
-        if (!end) {
-            if (unread.length > REPLY_LIMIT_BYTES) receiver_disconnect(receiver, "it does not answer as Lapse does");
+        slice line;
+        if (!handshake_take_line(&receiver->link, &line)) {
+            if (link_unread(&receiver->link).length > REPLY_LIMIT_BYTES)
+                receiver_disconnect(receiver, "it does not answer as Lapse does");
             return;
         }
-        slice line = {unread.data, (size_t)(end - unread.data)};
-        receiver->link.taken += line.length + 2;
         bool is_last = --receiver->awaited_replies == 0;
         if (slice_equals(line, SLICE("+OK"))) {
             if (is_last) receiver->state = ELECTING;

@@ -12,3 +12,13 @@ void handshake_take_replies(receiver *receiver);
 
 /* Asks for the other end's stream. A replica does so by itself, and a candidate when it has to catch up. */
 void handshake_say_hello(receiver *receiver);
+
+/* The parts of that which any outgoing connection needs. */
+
+void handshake_queue_command(frame_link *link, const slice *words, size_t count);
+
+/* Returns whether there was a user or a password to send. */
+bool handshake_queue_auth(frame_link *link, const buffer *user, const buffer *password);
+
+/* Takes a reply of one line, without its end. Returns false if none has come whole. */
+bool handshake_take_line(frame_link *link, slice *line);

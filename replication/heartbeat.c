@@ -88,6 +88,7 @@ void heartbeat_queue(sender *sender) {
     heartbeat.term = sender->stream->lineage.histories[0].term;
     heartbeat.offset = repl_stream_offset(sender->stream);
     heartbeat.is_routine = !sender->is_file && !sender->wants_acknowledgement;
+    heartbeat.awaits_seat = sender->awaits_seat;
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
     heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;

@@ -32,6 +32,13 @@ bool lineage_holds(const lineage *lineage, uint64_t end, const Wire__History *po
     return false;
 }
 
+bool lineages_overlap(const lineage *one, const lineage *other) {
+    for (size_t i = 0; i < one->count; i++)
+        for (size_t j = 0; j < other->count; j++)
+            if (strcmp(one->histories[i].id, other->histories[j].id) == 0) return true;
+    return false;
+}
+
 Wire__History lineage_describe(const lineage *lineage, size_t index, uint64_t end) {
     Wire__History message = WIRE__HISTORY__INIT;
     message.id = field_of_slice(slice_of(lineage->histories[index].id));

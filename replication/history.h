@@ -41,6 +41,8 @@ void lineage_branch(lineage *lineage, uint64_t offset, generator *generator);
 /* Whether the state at this position is one that the lineage went through. `end` is its current offset. */
 bool lineage_holds(const lineage *lineage, uint64_t end, const Wire__History *position);
 
+bool lineages_overlap(const lineage *one, const lineage *other);
+
 /* The message points into the lineage. */
 Wire__History lineage_describe(const lineage *lineage, size_t index, uint64_t end);
 

@@ -47,6 +47,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     else if (is_news && receiver->source != FROM_FILE)
         log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
     receiver->vote_reply.term = 0;
+    receiver->has_settled = false;
     memcpy(receiver->problem, problem, sizeof problem);
 
     if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);

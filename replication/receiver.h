@@ -4,6 +4,7 @@
 #pragma once
 
 #include "replication/held_frames.h"
+#include "replication/probe_report.h"
 #include "replication/reports/expired_reports.h"
 #include "replication/stream.h"
 
@@ -12,14 +13,14 @@
 
 typedef enum receiver_source {
     FROM_PRIMARY,
-    FROM_VOTER, /* a candidate has such a receiver for each node that it asks for a vote */
+    FROM_VOTER, /* a candidate has such a receiver for each node that it asks for a vote, and so has a probe */
     FROM_FILE,  /* it has no link: its owner hands the frames to downstream_message */
 } receiver_source;
 
 typedef enum receiver_state {
     DISCONNECTED,
     UPGRADING, /* AUTH and REPLICATE are on their way */
-    ELECTING,  /* a candidate's link, on which it hears only vote replies */
+    ELECTING,  /* a candidate's link, on which it hears only vote replies; or a probe */
     AWAITING_WELCOME,
     LOADING_SNAPSHOT,
     FOLLOWING,
@@ -45,10 +46,13 @@ typedef struct receiver {
     bool has_followed;   /* the data has come from a primary, and is not only what this node held as one */
 
     uint64_t leader_offset; /* the leader's when it welcomed this node; UINT64_MAX if that was a replica */
+    unsigned primary_level; /* its feature level */
+    bool has_settled;       /* it has caught up on this link, and is waiting for no seat */
 
     bool is_invited; /* to take over; the node clears it */
 
-    vote_reply vote_reply; /* the latest on this link */
+    vote_reply vote_reply;     /* the latest on this link */
+    probe_report probe_answer; /* its id is 0 if there is none */
 
     uint64_t most_keys;      /* that the file can hold, whatever it claims */
     saved_clock saved_clock; /* the latest in the file */
@@ -70,6 +74,11 @@ typedef struct receiver {
     bool is_behind; /* more frames than the last slice took are most likely waiting */
     int64_t slice_ended_us;
     bool owes_acknowledgement;
+    /* What the last acknowledgement said of the vote state. */
+    struct {
+        uint64_t term, revision;
+        bool can_vote;
+    } told;
     uint64_t acknowledged_offset;
     int64_t applied_us; /* when it first went past that offset */
     int64_t registry_due_ms;

@@ -17,6 +17,7 @@ static sender *allocate(repl_stream *stream, const transport *transport) {
                         .replica = transport->peer,
                         .unanswered_since_ms = NEVER,
                         .over_soft_limit_since_ms = NEVER,
+                        .opened_ms = stream->host.clock->local_ms,
                         .heard_ms = stream->host.clock->local_ms};
     list_init(&created->queue);
     return created;
@@ -61,7 +62,7 @@ void sender_log(const sender *sender, log_level level, const char *what, const c
 }
 
 void sender_drop_at_level(sender *sender, log_level level, const char *reason) {
-    if (sender->state != REFUSING && !sender->is_file && !sender->is_candidate)
+    if (sender_is_replicating(sender) && !sender->is_file && !sender->is_candidate)
         sender_log(sender, level, "is disconnected: ", reason);
     if (sender->registered) replica_registry_leave(sender);
     stop_replicating(sender);
@@ -102,9 +103,17 @@ void sender_refuse(sender *sender, log_level level, const char *reason) {
         sender_queue(sender, (Wire__Down)DOWN(REFUSAL, refusal, (char *)reason));
 }
 
-frame_link *sender_recall(sender *sender) {
-    sender_queue(sender, (Wire__Down)DOWN(RECALL, recall, true));
+void sender_finish_with(sender *sender, Wire__Down message) {
+    sender_queue(sender, message);
     sender->state = REFUSING;
+}
+
+void sender_end(sender *sender, const char *reason) {
+    snprintf(sender->link.ended, sizeof sender->link.ended, "%s", reason);
+}
+
+frame_link *sender_recall(sender *sender) {
+    sender_finish_with(sender, (Wire__Down)DOWN(RECALL, recall, true));
     return &sender->link;
 }
 

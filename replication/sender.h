@@ -52,21 +52,25 @@ typedef struct sender {
 
     /* What the replica last said of its vote state (vote_state.h). */
     struct {
-        uint64_t id, voted_term, term, revision;
-        bool can_vote;
+        uint64_t id, run, voted_term, term, revision;
+        bool has_acknowledged, can_vote;
     } vote;
+    int64_t id_claimed_ms;       /* when another run last began to claim that id, or 0 */
+    bool awaits_seat;            /* as in the Heartbeat message */
     int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
 
     /* The other end may be a candidate that asks for this node's vote. It has either dialled this node, or has turned
      * this node's own link to it around (`is_recalled`). */
     bool is_candidate, is_recalled;
     uint64_t granted_term;
-    bool is_invited; /* to take over */
+    uint64_t asked_term; /* of a vote request that is still to be answered, or 0 */
+    bool is_granted;     /* that one */
+    bool is_invited;     /* to take over */
 
     reads_wanted reads_wanted;
     uint64_t reads_taken_bytes, reads_confirmed_bytes;
 
-    int64_t heard_ms;
+    int64_t opened_ms, heard_ms;
     int64_t stamp_us, stamp_received_us; /* the replica's latest, which heartbeats echo to time the round trip */
     int64_t stamp_lead_us;               /* of the cluster clock over the local one, when it came */
     uint64_t told_offset;                /* by the last heartbeat */
@@ -90,6 +94,12 @@ void sender_drop_at_level(sender *sender, log_level level, const char *reason);
 
 /* Logs why, and tells the other end if it can. The sender lives on until that is written. */
 void sender_refuse(sender *sender, log_level level, const char *reason);
+
+/* In place of a welcome: sends this message, and then closes the link. */
+void sender_finish_with(sender *sender, Wire__Down message);
+
+/* It is dropped when its link is next read. Unlike dropping, this is safe while another sender is being read. */
+void sender_end(sender *sender, const char *reason);
 
 /* Logs a line that names the replica, and goes on with both texts. */
 void sender_log(const sender *sender, log_level level, const char *what, const char *detail);

@@ -192,6 +192,11 @@ size_t repl_stream_drop_links(repl_stream *stream, const char *reason) {
     return count;
 }
 
+void repl_stream_drop_ended_links(repl_stream *stream) {
+    list_each (each, &stream->senders, sender, node)
+        if (*each->link.ended) sender_drop(each, each->link.ended);
+}
+
 void repl_stream_receive(repl_stream *stream) {
     stream->turn_began_us = stream->host.clock->local_us;
     if (!stream->host.dataset->is_whole) {

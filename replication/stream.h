@@ -28,6 +28,7 @@ typedef struct vote_handler {
     const char *(*hear_vote_request)(void *context, struct sender *sender, const Wire__VoteRequest *vote_request);
     const char *(*hear_leader_announcement)(void *context, struct sender *sender,
                                             const Wire__LeaderAnnouncement *leader_announcement);
+    const char *(*hear_probe)(void *context, struct sender *sender, const Wire__Probe *probe);
 } vote_handler;
 
 typedef struct repl_stream {
@@ -167,6 +168,9 @@ struct sender *repl_stream_open_file(repl_stream *stream, transport *transport, 
 
 /* Drops the links to replicas, but not those to files. Returns how many there were. */
 size_t repl_stream_drop_links(repl_stream *stream, const char *reason);
+
+/* Drops only the links that have ended, for a node that reads none yet. */
+void repl_stream_drop_ended_links(repl_stream *stream);
 
 /* Begins a turn, and handles what the replicas have sent. Their reports may change the data. */
 void repl_stream_receive(repl_stream *stream);

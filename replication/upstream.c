@@ -1,8 +1,8 @@
 #include "replication/upstream.h"
 
-#include "replication/feature_level.h"
 #include <stdio.h>
 
+#include "replication/feature_level.h"
 #include "replication/reports/expired_reports.h"
 
 static dataset *dataset_of(const sender *sender) { return sender->stream->host.dataset; }
@@ -22,8 +22,7 @@ static void note_stamp(sender *sender, int64_t stamp_us) {
 /* A link can break without this end hearing of it. */
 static void end_older_links(const sender *newest) {
     list_each (each, &newest->stream->senders, sender, node)
-        if (sender_supersedes(newest, each))
-            snprintf(each->link.ended, sizeof each->link.ended, "it has connected again");
+        if (sender_supersedes(newest, each)) sender_end(each, "it has connected again");
 }
 
 static const char *take_hello(sender *sender, const Wire__Hello *hello) {
@@ -37,6 +36,7 @@ static const char *take_hello(sender *sender, const Wire__Hello *hello) {
     if (*hello->host) snprintf(sender->replica.host, sizeof sender->replica.host, "%s", hello->host);
     sender->replica.port = (int)hello->port;
     sender->vote.id = hello->id;
+    sender->vote.run = hello->run;
     sender->feature_level = hello->feature_level;
     note_stamp(sender, hello->stamp_us);
 
@@ -76,6 +76,7 @@ static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgem
     sender->vote.voted_term = acknowledgement->voted_term;
     sender->vote.term = acknowledgement->term;
     sender->vote.revision = acknowledgement->revision;
+    sender->vote.has_acknowledged = true;
     sender->vote.can_vote = acknowledgement->can_vote;
     sender->stream->has_new_acknowledgements = true;
     note_stamp(sender, acknowledgement->stamp_us);
@@ -119,6 +120,9 @@ const char *upstream_message(sender *sender, const Wire__Up *message) {
     if (message->message_case == WIRE__UP__MESSAGE_VOTE_REQUEST ||
         message->message_case == WIRE__UP__MESSAGE_LEADER_ANNOUNCEMENT)
         return take_election_message(sender, message);
+    const vote_handler *vote_handler = &sender->stream->vote_handler;
+    if (message->message_case == WIRE__UP__MESSAGE_PROBE && sender->state == AWAITING_HELLO)
+        return vote_handler->hear_probe(vote_handler->context, sender, message->probe);
     if ((message->message_case == WIRE__UP__MESSAGE_HELLO) != (sender->state == AWAITING_HELLO))
         return "a link starts with one hello";
     switch (message->message_case) {

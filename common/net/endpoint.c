@@ -30,6 +30,15 @@ const char *endpoint_parse(endpoint *parsed, slice host, slice port) {
     return NULL;
 }
 
+bool endpoint_make(endpoint *made, const char *host, uint32_t port) {
+    *made = (endpoint){0};
+    if (!port) return true;
+    if (port > UINT16_MAX || !is_host_name(slice_of(host))) return false;
+    slice_copy(made->host, slice_of(host));
+    made->port = (int)port;
+    return true;
+}
+
 bool endpoint_equals(const endpoint *one, const endpoint *other) {
     return one->port == other->port && (!one->port || strcasecmp(one->host, other->host) == 0);
 }

@@ -24,5 +24,8 @@ bool is_host_name(slice text);
 /* Returns NULL, or what is wrong, and then leaves the endpoint alone. */
 const char *endpoint_parse(endpoint *parsed, slice host, slice port);
 
+/* From a message or a file. A port of 0 is no address, whatever the host. Returns false if it is malformed. */
+bool endpoint_make(endpoint *made, const char *host, uint32_t port);
+
 /* Host names are compared in any letter case. All endpoints with port 0 are equal. */
 bool endpoint_equals(const endpoint *one, const endpoint *other);

@@ -40,8 +40,9 @@ struct transport {
     const transport_handler *handler;
     void *owner;
 
-    bool congested; /* also while it is still connecting */
-    bool is_local;  /* the peer is on loopback or a Unix socket */
+    bool congested;     /* also while it is still connecting */
+    bool is_connecting; /* the other machine has yet to take the connection */
+    bool is_local;      /* the peer is on loopback or a Unix socket */
     endpoint peer, local;
     int descriptor;
 

@@ -22,6 +22,7 @@ typedef struct vote_link {
     voter voter; /* the id is 0 until it is known, and the port is 0 if the link was turned around */
     int64_t dial_at_ms, ask_at_ms;
     bool was_granted; /* on this link, for any term */
+    bool is_inviter;
 } vote_link;
 
 static vote_link *add_vote_link(failover *failover, voter voter) {
@@ -49,7 +50,7 @@ void election_cancel(failover *failover) {
     election *election = &failover->election;
     if (election_is_running(election) && election->candidacy == AS_REPLICA) {
         failover->host.options->replicaof = failover->primary;
-        vote_state_set_saved(&failover->stream->vote_state, false);
+        vote_state_note_change(&failover->stream->vote_state);
     }
     list_each (each, &election->vote_links, vote_link, node) remove_vote_link(failover, each);
     election->phase = NO_ELECTION;
@@ -74,7 +75,7 @@ void election_begin(failover *failover, candidacy candidacy) {
     election->is_invited = false;
     election->term = failover->stream->vote_state.voted_term + 1;
     failover->host.options->replicaof = (endpoint){0};
-    vote_state_set_saved(&failover->stream->vote_state, false);
+    vote_state_note_change(&failover->stream->vote_state);
     if (candidacy == AS_PRIMARY) failover->hold_data_until_ms = failover->clock->local_ms + GATHER_MS;
     if (hears_primary(failover)) election->source = add_vote_link(failover, (voter){.address = failover->primary});
     enter(failover, election->source ? TAKING_OVER : REQUESTING_VOTES);
@@ -85,6 +86,7 @@ void election_accept_invitation(failover *failover) {
     election_begin(failover, AS_REPLICA);
     election->is_invited = true;
     if (!election->source) election->source = add_vote_link(failover, (voter){.address = failover->primary});
+    election->source->is_inviter = true;
     enter(failover, TAKING_OVER);
 }
 
@@ -92,10 +94,17 @@ void election_recall(failover *failover, sender *sender) {
     receiver_turn_around(add_vote_link(failover, (voter){0})->link, sender_recall(sender));
 }
 
+/* The answer on this link for the current term, or NULL. A node without a group may have asked those of two. */
+static const vote_reply *answer_on(const failover *failover, const vote_link *vote_link) {
+    const vote_reply *answer = &vote_link->link->vote_reply;
+    bool is_stranger = voter_sets_are_strangers(&answer->voter_set, &failover->stream->vote_state.voter_set);
+    return answer->term == failover->election.term && !is_stranger ? answer : NULL;
+}
+
 /* NULL unless the node on this link has voted for this one in the current term, and is still connected. */
-static const vote_reply *granted_vote(failover *failover, const vote_link *vote_link) {
-    const vote_reply *vote_reply = &vote_link->link->vote_reply;
-    return vote_reply->is_granted && vote_reply->term == failover->election.term ? vote_reply : NULL;
+static const vote_reply *granted_vote(const failover *failover, const vote_link *vote_link) {
+    const vote_reply *answer = answer_on(failover, vote_link);
+    return answer && answer->is_granted ? answer : NULL;
 }
 
 static void raise_term(failover *failover, uint64_t term) {
@@ -110,8 +119,8 @@ static void raise_term(failover *failover, uint64_t term) {
 static bool take_vote_replies(failover *failover) {
     vote_state *vote_state = &failover->stream->vote_state;
     list_each (each, &failover->election.vote_links, vote_link, node) {
-        const vote_reply *answer = &each->link->vote_reply;
-        if (answer->term != failover->election.term) continue;
+        const vote_reply *answer = answer_on(failover, each);
+        if (!answer) continue;
         each->voter.id = answer->voter;
         if (answer->voter_set.count || vote_state->voter_set.count) vote_state_learn(vote_state, &answer->voter_set);
         if (!answer->is_granted && each->was_granted) return false;
@@ -148,11 +157,8 @@ static void dial_voters(failover *failover) {
     }
 }
 
-static vote vote_of(failover *failover, uint64_t id) {
-    const vote_state *vote_state = &failover->stream->vote_state;
-    if (id == vote_state->id)
-        return vote_state->may_lack_acknowledged_writes || !failover->stream->host.dataset->is_whole ? FORGETFUL_VOTE
-                                                                                                     : FULL_VOTE;
+vote election_vote_of(const failover *failover, uint64_t id) {
+    if (id == failover->stream->vote_state.id) return failover_own_vote(failover);
     list_each (each, &failover->election.vote_links, vote_link, node) {
         const vote_reply *vote_reply = granted_vote(failover, each);
         if (vote_reply && vote_reply->voter == id)
@@ -168,7 +174,7 @@ static bool is_elected(failover *failover) {
         return !must_gather || phase_ms(failover) >= GATHER_MS;
     }
     vote votes[VOTER_SET_LIMIT] = {0};
-    for (size_t i = 0; i < voter_set->count; i++) votes[i] = vote_of(failover, voter_set->voters[i].id);
+    for (size_t i = 0; i < voter_set->count; i++) votes[i] = election_vote_of(failover, voter_set->voters[i].id);
     return voter_set_elects(voter_set, votes);
 }
 
@@ -198,19 +204,25 @@ static void choose_source(failover *failover) {
     }
 }
 
+static void give_up_on_voters(failover *failover) {
+    char reason[sizeof(voter_names) + 128];
+    snprintf(
+        reason, sizeof reason,
+        "too few voters answer. Missing: %s. If they are lost for good, go on without them: REPLICAOF NO ONE FORCE",
+        missing_voters_in_election(failover).text);
+    give_up(failover, reason);
+}
+
 /* A candidate votes for itself last, so that one which cannot win does not raise its own term. */
 static void count_votes(failover *failover) {
     election *election = &failover->election;
     vote_state *vote_state = &failover->stream->vote_state;
     if (election->candidacy == AS_REPLICA) dial_voters(failover);
-    if (!is_elected(failover) || (failover_has_voters(failover) && !failover_save(failover))) {
-        if (election->candidacy == AS_REPLICA && phase_ms(failover) > VOTE_REQUEST_MS)
-            give_up(failover,
-                    "too few voters answer. If they are lost for good, REPLICAOF NO ONE goes on without them");
+    if (!is_elected(failover)) {
+        if (election->candidacy == AS_REPLICA && phase_ms(failover) > VOTE_REQUEST_MS) give_up_on_voters(failover);
         return;
     }
-    vote_state_vote(vote_state, election->term, vote_state->id);
-    if (!failover_save(failover) && failover_has_voters(failover)) return;
+    vote_state_vote(vote_state, election->term, vote_state->id, vote_state->run);
     if (failover->receiver) receiver_disconnect(failover->receiver, "this node is being promoted");
     enter(failover, CATCHING_UP);
     choose_source(failover);
@@ -237,12 +249,22 @@ static void open_term(failover *failover) {
     enter(failover, ANNOUNCING);
 }
 
+/* Its own vote may have turned out to be forgetful since it was counted. */
+static void open_term_once_saved(failover *failover) {
+    bool has_voters = failover_has_voters(failover);
+    if (has_voters && state_saver_holds_vote_back(failover)) return;
+    if (has_voters && failover->saver.has_failed && !is_elected(failover))
+        give_up(failover, "this node cannot save its vote");
+    else
+        open_term(failover);
+}
+
 /* Without voters, a replica completes its promotion even if the old primary goes away in the middle. */
 static void catch_up(failover *failover) {
     election *election = &failover->election;
     const receiver *link = election->source ? election->source->link : NULL;
     if (!position_is_after(election->goal, repl_stream_position(failover->stream))) {
-        open_term(failover);
+        open_term_once_saved(failover);
     } else if (!link || link->state < AWAITING_WELCOME ||
                failover->clock->local_ms - link->heard_ms > SOURCE_SILENCE_MS) {
         if (election->candidacy == AS_PRIMARY || failover_has_voters(failover)) {
@@ -296,7 +318,8 @@ static void ask(failover *failover, const vote_link *vote_link) {
         vote_request.candidate = vote_state->id;
         vote_request.voter = vote_link->voter.id;
         vote_request.voter_set = voter_set;
-        vote_request.is_invited = failover->election.is_invited;
+        vote_request.is_invited = vote_link->is_inviter;
+        vote_request.run = vote_state->run;
         receiver_queue(vote_link->link, (Wire__Up)UP(VOTE_REQUEST, vote_request, &vote_request));
     }
 }
@@ -307,7 +330,7 @@ int64_t election_send(failover *failover) {
         if (each->link->state == DISCONNECTED && each->voter.address.port && now_ms >= each->dial_at_ms) {
             each->dial_at_ms = now_ms + ASK_EVERY_MS;
             each->ask_at_ms = 0;
-            failover_dial(failover, each->link, &each->voter.address);
+            failover_dial(failover, each->link, discovery_address_of(failover, &each->voter));
         }
         if (each->link->state > UPGRADING && now_ms >= each->ask_at_ms && !link_has_output(&each->link->link)) {
             each->ask_at_ms = now_ms + ASK_EVERY_MS;

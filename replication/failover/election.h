@@ -50,6 +50,9 @@ void election_cancel(struct failover *failover);
 /* Turns the link of a replica that has said hello around, to ask it for its vote. */
 void election_recall(struct failover *failover, sender *sender);
 
+/* How that voter, which may be this node, has voted in this election so far. */
+vote election_vote_of(const struct failover *failover, uint64_t id);
+
 /* Reads its links, and moves on as far as it can. */
 void election_run(struct failover *failover);
 

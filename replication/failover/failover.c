@@ -1,14 +1,17 @@
 #include "replication/failover/failover.h"
 
 #include "common/invariant.h"
+#include "replication/failover/probe.h"
 #include "replication/failover/vote_handler.h"
 #include "replication/handshake.h"
 
-enum { REDIAL_MS = 100, SAVE_AGAIN_MS = 1000, ELECTION_STEP_MS = 10 };
+enum { REDIAL_MS = 100, ELECTION_STEP_MS = 10, WORKING_PRIMARY_US = 1000 * 1000 };
 
 void failover_init(failover *failover, repl_stream *stream, failover_host host) {
     *failover = (struct failover){host, stream, stream->host.clock, stream->host.logger, ROLE_CANDIDATE};
     list_init(&failover->election.vote_links);
+    list_init(&failover->silence.probes);
+    list_init(&failover->discovery.probes);
     stream->vote_handler = vote_handler_for(failover);
 }
 
@@ -19,6 +22,8 @@ static void destroy_receiver(failover *failover) {
 
 void failover_free(failover *failover) {
     election_cancel(failover);
+    probes_end(failover, &failover->silence.probes);
+    probes_end(failover, &failover->discovery.probes);
     destroy_receiver(failover);
 }
 
@@ -38,7 +43,7 @@ static void become(failover *failover, role next) {
 
 static void step_down(failover *failover) {
     election_cancel(failover);
-    vote_state_set_saved(&failover->stream->vote_state, false);
+    vote_state_note_change(&failover->stream->vote_state);
     if (failover->role == ROLE_LEADER) become(failover, ROLE_CANDIDATE);
 }
 
@@ -60,6 +65,7 @@ void failover_follow(failover *failover, endpoint primary, bool may_seed_primary
         become(failover, ROLE_REPLICA);
     }
     failover->dial_at_ms = 0;
+    failover->discovery.in_touch_ms = failover->clock->local_ms;
     log_write(failover->logger, LOG_NOTICE, "Now a replica of %s", endpoint_named(&primary).text);
 }
 
@@ -82,47 +88,83 @@ void failover_lead(failover *failover, uint64_t term) {
         log_write(failover->logger, LOG_NOTICE, "Now a primary, from offset %" PRIu64, repl_stream_offset(stream));
     }
     vote_state_open_term(&stream->vote_state, term, failover_has_voters(failover));
+    if (failover_has_voters(failover)) vote_state_name_group(&stream->vote_state, stream->generator);
     repl_stream_set_term(stream, stream->vote_state.voter_set.count ? term : 0);
     failover->has_led = true;
     failover->changes_at_start = UINT64_MAX;
     membership_restart(failover);
 }
 
-/* Sentinel's promotion has to win a term first. An operator's takes the node out of its group, with what it holds. */
-static void leave_primary(failover *failover, bool is_by_sentinel) {
-    if (failover->role != ROLE_REPLICA) return;
-    if (is_by_sentinel) {
-        const election *election = &failover->election;
-        if (!election_is_running(election) || election->is_invited) election_begin(failover, AS_REPLICA);
-        return;
-    }
+/* REPLICAOF. */
+
+const char *failover_check_order(const failover *failover, const role_order *order) {
+    if (failover->switchover.state) return "REPLICAOF not allowed while failing over.";
+    if (order->primary.port || order->is_in_transaction || order->is_forced ||
+        !failover->stream->vote_state.voter_set.count || !failover_hears_working_primary(failover))
+        return NULL;
+    return "This node's primary is working. To swap roles and lose no write, run FAILOVER on the primary, or SENTINEL "
+           "FAILOVER. To leave the group and lead at once, run REPLICAOF NO ONE FORCE";
+}
+
+/* A node that leaves voters behind starts a group of its own, so that they cannot depose it when they come back. */
+static void lead_alone(failover *failover) {
+    vote_state *state = &failover->stream->vote_state;
+    bool had_voters = state->voter_set.count != 0;
+    if (failover->role == ROLE_LEADER && !had_voters) return;
     step_down(failover);
-    vote_state_reset(&failover->stream->vote_state, failover->stream->generator);
+    vote_state_reset(state, failover->stream->generator);
+    if (had_voters) vote_state_name_group(state, failover->stream->generator);
     failover_lead(failover, 0);
 }
 
-void failover_obey(failover *failover, const role_order *order) {
-    vote_state *vote_state = &failover->stream->vote_state;
-    if (!order->primary.port) {
-        leave_primary(failover, order->is_by_sentinel);
-        return;
-    }
-    if (!order->is_by_sentinel) vote_state_reset(vote_state, failover->stream->generator);
-    failover_follow(failover, order->primary, vote_state->voter_set.count != 0);
+static void run_for_promotion(failover *failover) {
+    const election *election = &failover->election;
+    if (!election_is_running(election) || election->is_invited) election_begin(failover, AS_REPLICA);
 }
 
-/* Starting, and the state file. */
+void failover_obey(failover *failover, const role_order *order) {
+    vote_state *state = &failover->stream->vote_state;
+    bool stays_in_group = !order->is_forced && (state->voter_set.count || order->is_in_transaction);
+    if (order->primary.port) {
+        if (!stays_in_group) vote_state_reset(state, failover->stream->generator);
+        failover_follow(failover, order->primary, order->is_in_transaction && state->voter_set.count);
+    } else if (order->is_forced || (failover->role == ROLE_REPLICA && !stays_in_group)) {
+        lead_alone(failover);
+    } else if (failover->role == ROLE_REPLICA) {
+        run_for_promotion(failover);
+    }
+}
+
+/* Starting and stopping. */
 
 /* Flags, and a file that Sentinel cannot rewrite, go on naming the first primary for ever. So the role that the node
  * last had counts for more than a `replicaof` that has not changed. */
 void failover_restore(failover *failover, const saved_state *saved) {
     endpoint *primary = &failover->host.options->replicaof;
     bool had_voters = saved && saved->voter_set.count;
-    failover->configured = *primary;
-    failover->keeps_state = saved != NULL;
-    if (saved) vote_state_restore(&failover->stream->vote_state, saved);
+    failover->saver.configured = *primary;
+    if (saved) {
+        failover->saver.keeps_state = true;
+        failover->saver.clean_stop = saved->clean_stop;
+        vote_state_restore(&failover->stream->vote_state, saved);
+    }
     if (had_voters && endpoint_equals(&saved->configured, primary)) *primary = saved->followed;
     if (primary->port) failover_follow(failover, *primary, had_voters && endpoint_equals(&saved->followed, primary));
+}
+
+static history describe_end(const repl_stream *stream) {
+    history end = stream->lineage.histories[0];
+    end.end = repl_stream_offset(stream);
+    end.term = repl_stream_position(stream).term;
+    return end;
+}
+
+/* The first write of the state file erases the mark, and the node neither votes nor acknowledges before that. */
+static void use_clean_stop(failover *failover) {
+    history *mark = &failover->saver.clean_stop, loaded = describe_end(failover->stream);
+    if (strcmp(mark->id, loaded.id) == 0 && mark->end == loaded.end && mark->term == loaded.term)
+        vote_state_note_caught_up(&failover->stream->vote_state);
+    *mark = (history){0};
 }
 
 /* What a node saved as a primary may hold writes that were lost in a failover. As after REPLICAOF, a replica does not
@@ -130,6 +172,8 @@ void failover_restore(failover *failover, const saved_state *saved) {
  */
 void failover_finish_loading(failover *failover, const saved_clock *written) {
     failover->has_started = true;
+    failover->discovery.in_touch_ms = failover->clock->local_ms;
+    use_clean_stop(failover);
     if (written && failover->role == ROLE_REPLICA) {
         failover->stream->is_unvouched = written->is_primary;
         failover->receiver->has_followed = !written->is_primary && clock_can_tell_time_since(failover->clock, written);
@@ -140,25 +184,28 @@ void failover_finish_loading(failover *failover, const saved_clock *written) {
     }
 }
 
-bool failover_save(failover *failover) {
-    vote_state *state = &failover->stream->vote_state;
-    int64_t now_ms = failover->clock->local_ms;
-    failover->keeps_state |= *failover->host.has_heard_sentinel || state->voter_set.count;
-    if (state->is_saved || !failover->keeps_state || now_ms < failover->save_due_ms) return state->is_saved;
+static bool is_standing_still(const failover *failover) {
+    return *failover->host.is_stopping && failover_has_voters(failover);
+}
 
-    buffer problem = {0};
-    saved_state saved = {state->id, state->voted_term, state->voter_set, failover->host.options->replicaof,
-                         failover->configured};
-    vote_state_set_saved(state, failover->host.save_state(failover->host.context, &saved, &problem));
-    if (!state->is_saved && !failover->save_due_ms)
-        log_write(failover->logger, LOG_WARNING, "This node cannot vote, for want of a state file: %s",
-                  buffer_text(&problem));
-    failover->save_due_ms = state->is_saved ? 0 : now_ms + SAVE_AGAIN_MS;
-    buffer_free(&problem);
-    return state->is_saved;
+bool failover_finish_stopping(failover *failover) {
+    repl_stream *stream = failover->stream;
+    if (!failover->has_started) return true;
+    if (is_standing_still(failover) && !*failover->saver.clean_stop.id && stream->host.dataset->is_whole &&
+        !stream->vote_state.may_lack_acknowledged_writes) {
+        failover->saver.clean_stop = describe_end(stream);
+        vote_state_note_change(&stream->vote_state);
+        state_saver_run(failover);
+    }
+    return state_saver_is_done(failover);
 }
 
 /* Questions. */
+
+bool failover_hears_working_primary(const failover *failover) {
+    return failover->receiver && failover->receiver->state == FOLLOWING &&
+           repl_stream_staleness_us(failover->stream) < WORKING_PRIMARY_US;
+}
 
 bool failover_is_loading(const failover *failover) {
     if (!failover->has_started) return true;
@@ -171,13 +218,20 @@ bool failover_is_loading(const failover *failover) {
 }
 
 /* A voter without data comes last, but is not ruled out: it catches up before it leads, and Sentinel may be left with
- * nobody else, as when the nodes have come to follow each other in a ring. */
+ * nobody else, as when the nodes have come to follow each other in a ring. So does a node that would refuse writes. */
 int64_t failover_priority(const failover *failover) {
-    const vote_state *state = &failover->stream->vote_state;
     int64_t priority = failover->host.options->priority;
-    if (!failover_is_loading(failover) || !priority) return priority;
-    bool is_voter = failover_has_voters(failover) && voter_set_includes(&state->voter_set, state->id);
-    return is_voter && failover->has_started ? INT32_MAX : 0;
+    bool has_voters = failover_has_voters(failover);
+    if (!priority || (has_voters && failover->saver.has_failed)) return 0;
+    if (!failover_is_loading(failover)) return *failover->host.disk_refusal ? INT32_MAX : priority;
+    return has_voters && vote_state_is_voter(&failover->stream->vote_state) && failover->has_started ? INT32_MAX : 0;
+}
+
+vote failover_own_vote(const failover *failover) {
+    const repl_stream *stream = failover->stream;
+    bool may_forget = stream->vote_state.may_lack_acknowledged_writes || !stream->host.dataset->is_whole ||
+                      failover->saver.has_failed;
+    return may_forget ? FORGETFUL_VOTE : FULL_VOTE;
 }
 
 bool failover_is_in_election(const failover *failover) {
@@ -201,7 +255,8 @@ endpoint failover_own_address(const failover *failover, const transport *transpo
 
 /* Whether a node that is shown as a primary has no right to lead, and no candidate to wait for. */
 static bool needs_election(const failover *failover) {
-    if (failover->role == ROLE_REPLICA || election_is_running(&failover->election) || failover_is_in_election(failover))
+    if (failover->role == ROLE_REPLICA || election_is_running(&failover->election) ||
+        failover_is_in_election(failover) || is_standing_still(failover))
         return false;
     return failover->role != ROLE_LEADER || failover->is_challenged ||
            vote_state_awaits_leader(&failover->stream->vote_state);
@@ -216,34 +271,57 @@ static void run_for_new_term(failover *failover) {
 static void update_can_vote(failover *failover) {
     const failover_options *options = failover->host.options;
     vote_state *state = &failover->stream->vote_state;
-    bool can_vote = failover_save(failover) && options->priority > 0 && options->write_acks == WRITE_ACKS_AUTO &&
-                    !*failover->host.is_stopping;
-    if (can_vote != state->can_vote && failover->receiver) failover->receiver->owes_acknowledgement = true;
+    bool can_save = !failover->saver.has_failed && (failover->saver.has_saved || state->voter_set.count);
+    bool can_vote =
+        can_save && options->priority > 0 && options->write_acks == WRITE_ACKS_AUTO && !*failover->host.is_stopping;
     vote_state_set_can_vote(state, can_vote);
 }
 
 static failover_hold choose_hold(const failover *failover) {
     switch (failover->role) {
-    case ROLE_LEADER: return vote_state_awaits_leader(&failover->stream->vote_state) ? HOLD_WRITES : HOLD_NOTHING;
+    case ROLE_LEADER:
+        return vote_state_awaits_leader(&failover->stream->vote_state) || is_standing_still(failover) ? HOLD_WRITES
+                                                                                                      : HOLD_NOTHING;
     case ROLE_CANDIDATE: return failover->clock->local_ms < failover->hold_data_until_ms ? HOLD_DATA : HOLD_WRITES;
     case ROLE_RECOVERING: return HOLD_WRITES;
     default: return HOLD_NOTHING;
     }
 }
 
+static bool is_ready(const failover *failover) {
+    const receiver *receiver = failover->receiver;
+    if (receiver) return receiver->state == FOLLOWING && receiver->has_settled;
+    return failover->role == ROLE_LEADER && membership_is_settled(failover);
+}
+
+static void stand_still(failover *failover) {
+    if (election_is_running(&failover->election)) election_cancel(failover);
+    if (failover->receiver) receiver_disconnect(failover->receiver, "this node is stopping");
+}
+
+static void follow_what_was_heard(failover *failover) {
+    endpoint primary = failover->announced_leader.port ? failover->announced_leader : failover->discovery.found;
+    if (primary.port) failover_follow(failover, primary, true);
+    failover->announced_leader.port = failover->discovery.found.port = 0;
+}
+
 void failover_receive(failover *failover) {
+    if (is_standing_still(failover)) stand_still(failover);
     if (failover->receiver) receiver_receive(failover->receiver);
     repl_stream_receive(failover->stream);
+    int64_t silence_ms = silence_watch_run(failover), discovery_ms = discovery_run(failover);
+    failover->wake_ms = MIN(silence_ms, discovery_ms);
 
     vote_handler_drop_silent_candidates(failover);
-    if (failover->announced_leader.port) failover_follow(failover, failover->announced_leader, true);
+    follow_what_was_heard(failover);
     switchover_run(failover);
     if (needs_election(failover)) run_for_new_term(failover);
-    failover->announced_leader.port = 0;
     failover->is_challenged = false;
     election_run(failover);
     update_can_vote(failover);
     membership_run(failover);
+    missing_voters_update(failover);
+    failover->has_been_ready = failover->has_been_ready || is_ready(failover);
     failover->hold = choose_hold(failover);
     failover->stream->is_current =
         failover->role == ROLE_LEADER && !failover->hold && !failover->membership.lacks_quorum;
@@ -252,7 +330,7 @@ void failover_receive(failover *failover) {
 static int64_t send_to_primary(failover *failover) {
     if (failover->receiver->state == DISCONNECTED) {
         if (failover->clock->local_ms < failover->dial_at_ms) return failover->dial_at_ms;
-        if (failover_is_in_election(failover)) return NEVER;
+        if (failover_is_in_election(failover) || is_standing_still(failover)) return NEVER;
         failover->dial_at_ms = failover->clock->local_ms + REDIAL_MS;
         failover_dial(failover, failover->receiver, &failover->primary);
     }
@@ -260,11 +338,12 @@ static int64_t send_to_primary(failover *failover) {
 }
 
 int64_t failover_send(failover *failover) {
-    failover_save(failover);
+    int64_t saver_ms = state_saver_run(failover);
+    vote_handler_send_replies(failover);
     int64_t election_ms = election_send(failover);
     if (election_is_running(&failover->election) || failover_held_commands(failover))
         election_ms = MIN(election_ms, failover->clock->local_ms + ELECTION_STEP_MS);
     int64_t down_ms = repl_stream_send(failover->stream),
             up_ms = failover->receiver ? send_to_primary(failover) : NEVER;
-    return MIN(election_ms, MIN(down_ms, up_ms));
+    return MIN(MIN(failover->wake_ms, saver_ms), MIN(election_ms, MIN(down_ms, up_ms)));
 }

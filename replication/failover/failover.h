@@ -1,19 +1,28 @@
 /* The state machine that decides whether a node is a primary or a replica. Sentinel chooses the primary; this makes
  * its choice safe, by the rules that docs/failover.md explains.
  *
- *     role.h          the four roles, and the legal moves between them
- *     vote_state.h    the node's term and vote, and the voters that it knows of (voter_set.h)
- *     election.h      how a candidate wins a term
- *     vote_handler.h  how the other nodes answer it
- *     membership.h    how a leader forms and changes the voter set
- *     switchover.h    the FAILOVER command
+ *     role.h            the four roles, and the legal moves between them
+ *     vote_state.h      the node's term and vote, and the voters that it knows of (voter_set.h)
+ *     state_saver.h     keeps those in the state file
+ *     election.h        how a candidate wins a term
+ *     vote_handler.h    how the other nodes answer it
+ *     admission.h       which replicas may sync from a node
+ *     membership.h      how a leader forms and changes the voter set
+ *     switchover.h      the FAILOVER command
+ *     silence.h         how a replica notices that its primary has restarted
+ *     discovery.h       how nodes find each other at new addresses
+ *     missing_voters.h  what a node says while it lacks a quorum
  *
  * A node that shows itself as a primary does not lead until it has won an election: at its start, and again whenever
  * one of its replicas has voted in a newer term. */
 #pragma once
 
+#include "replication/failover/discovery.h"
 #include "replication/failover/election.h"
 #include "replication/failover/membership.h"
+#include "replication/failover/missing_voters.h"
+#include "replication/failover/silence.h"
+#include "replication/failover/state_saver.h"
 #include "replication/failover/switchover.h"
 #include "replication/receiver.h"
 
@@ -31,14 +40,16 @@ extern const option failover_option_table[];
 /* What failover needs from the server around it. */
 typedef struct failover_host {
     failover_options *options;
-    const bool *has_heard_sentinel, *is_stopping;
+    const size_t *sentinel_count; /* that have greeted this node */
+    const bool *is_stopping;
+    const char *disk_refusal; /* the error that writes would get for the sake of the node's files, or "" */
 
     void *context;
     /* Never fails at once: the transport is congested until it has connected, or else it ends. */
     transport *(*dial)(void *context, const endpoint *address);
     int (*own_port)(void *context);
-    /* Writes the state file. If it fails, `problem` says why. */
-    bool (*save_state)(void *context, const saved_state *state, buffer *problem);
+    /* Begins to write the state file or, for NULL, to check that it could. It ends with state_saver_finish_job. */
+    void (*save_state)(void *context, const saved_state *state);
     /* Called after each move. */
     void (*role_changed)(void *context, role from);
 } failover_host;
@@ -60,9 +71,15 @@ typedef struct failover {
     election election;
     membership membership;
     switchover switchover;
+    state_saver saver;
+    silence_watch silence;
+    discovery discovery;
+    missing_voters missing;
+    int64_t wake_ms; /* when those next have something to do */
 
     bool has_started;             /* the node's files have been loaded */
     bool has_led, has_led_voters; /* since then */
+    bool has_been_ready;          /* it has caught up, and any seat that it was to take is agreed */
     uint64_t changes_at_start;    /* while the data's count is this, a late replica can still bring the data back */
     int64_t hold_data_until_ms;   /* after this, a candidate answers LOADING instead of making clients wait */
     failover_hold hold;           /* as of the start of this turn */
@@ -70,10 +87,6 @@ typedef struct failover {
     /* What the vote handler has heard in this turn. */
     bool is_challenged;        /* by a replica with a newer term, or with data that this node lacks */
     endpoint announced_leader; /* its port is 0 if there is none */
-
-    bool keeps_state; /* in a file, since it has heard of Sentinel */
-    int64_t save_due_ms;
-    endpoint configured; /* `replicaof` as the node was started with it */
 } failover;
 
 /* It starts as a candidate. The stream's host must point to this struct's `role`. */
@@ -89,6 +102,11 @@ void failover_begin_recovery(failover *failover);
 /* The files have been loaded. `written` is the last clock reading in them, or NULL if they held no history. */
 void failover_finish_loading(failover *failover, const saved_clock *written);
 
+/* Stopping. While `is_stopping` is set, a node with voters neither follows nor changes its data. */
+
+/* Its files are complete, and it will not go on: marks the stop as clean. Returns whether that has been saved. */
+bool failover_finish_stopping(failover *failover);
+
 /* A turn. */
 
 /* Reads all links, and moves the state machine on. It comes before commands run. */
@@ -98,9 +116,13 @@ int64_t failover_send(failover *failover);
 
 /* What REPLICAOF asks for. */
 typedef struct role_order {
-    endpoint primary; /* its port is 0 for NO ONE */
-    bool is_by_sentinel;
+    endpoint primary;       /* its port is 0 for NO ONE */
+    bool is_in_transaction; /* as Sentinel's orders are */
+    bool is_forced;         /* the node leaves its group */
 } role_order;
+
+/* Returns NULL, or why the order is not clear. */
+const char *failover_check_order(const failover *failover, const role_order *order);
 
 void failover_obey(failover *failover, const role_order *order);
 
@@ -110,6 +132,9 @@ void failover_obey(failover *failover, const role_order *order);
 static inline bool failover_has_voters(const failover *failover) {
     return failover->stream->vote_state.voter_set.count && failover->host.options->write_acks == WRITE_ACKS_AUTO;
 }
+
+/* On a replica: whether a primary that takes writes has vouched for its data within the last second. */
+bool failover_hears_working_primary(const failover *failover);
 
 /* Whether the node has no data that it may serve. */
 bool failover_is_loading(const failover *failover);
@@ -129,8 +154,7 @@ void failover_follow(failover *failover, endpoint primary, bool may_seed_primary
 /* Becomes the leader of this term. */
 void failover_lead(failover *failover, uint64_t term);
 
-/* Returns whether the vote state is in the state file. */
-bool failover_save(failover *failover);
+vote failover_own_vote(const failover *failover);
 
 /* Whether an election keeps the node from dialling its primary. */
 bool failover_is_in_election(const failover *failover);

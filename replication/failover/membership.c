@@ -3,9 +3,8 @@
 #include "replication/failover/failover.h"
 
 enum {
-    /* A voter that leaves a heartbeat unanswered for this long is not there, and after the second it is replaced. */
+    /* A voter that leaves a heartbeat unanswered for this long is gone. */
     SILENT_MS = 1000,
-    REPLACE_AFTER_MS = 3000,
     /* For voters to connect, or connect again. Writes that come meanwhile run, and their replies wait. */
     QUORUM_GRACE_MS = 500,
     CAUGHT_UP_BYTES = MIB,
@@ -29,6 +28,17 @@ static bool is_present(const failover *failover, const sender *link) {
     return is_in_this_term(failover, link) && failover->clock->local_ms - SILENT_MS < link->unanswered_since_ms;
 }
 
+/* The leader counts as any other voter does: from when it has saved the term and this revision. */
+static bool has_saved(const vote_state *state, uint64_t revision) {
+    return state->saved.term == state->voter_set.term && state->saved.revision >= revision;
+}
+
+bool membership_is_present(const failover *failover, uint64_t id) {
+    const vote_state *state = &failover->stream->vote_state;
+    if (id == state->id) return has_saved(state, 0) || !failover->saver.has_failed;
+    return is_present(failover, membership_link_of(failover, id));
+}
+
 /* One more than the offset that a quorum of those who have saved this revision holds, or 0 if there is no quorum. */
 static uint64_t quorum_offset(const failover *failover, uint64_t revision) {
     const vote_state *vote_state = &failover->stream->vote_state;
@@ -36,7 +46,7 @@ static uint64_t quorum_offset(const failover *failover, uint64_t revision) {
     for (size_t i = 0; i < vote_state->voter_set.count; i++) {
         const sender *link = membership_link_of(failover, vote_state->voter_set.voters[i].id);
         if (vote_state->voter_set.voters[i].id == vote_state->id)
-            numbers[i] = vote_state->is_saved ? repl_stream_offset(failover->stream) + 1 : 0;
+            numbers[i] = has_saved(vote_state, revision) ? repl_stream_offset(failover->stream) + 1 : 0;
         else if (is_in_this_term(failover, link) && link->vote.revision >= revision)
             numbers[i] = link->acknowledged_offset + 1;
     }
@@ -50,8 +60,8 @@ uint64_t membership_safe_offset(const failover *failover) {
 
 void membership_restart(failover *failover) {
     membership *membership = &failover->membership;
-    *membership = (struct membership){repl_stream_offset(failover->stream), .quorum_ms = failover->clock->local_ms};
-    for (size_t i = 0; i < VOTER_SET_LIMIT; i++) membership->present_ms[i] = failover->clock->local_ms;
+    *membership = (struct membership){repl_stream_offset(failover->stream), .began_ms = failover->clock->local_ms,
+                                      .quorum_ms = failover->clock->local_ms};
     failover->has_led_voters |= voter_set_of(failover)->count != 0;
 }
 
@@ -60,11 +70,10 @@ static void change_voter_set(failover *failover, voter_set next) {
     membership *membership = &failover->membership;
     next.revision++;
     vote_state_learn(vote_state, &next);
-    failover_save(failover);
     repl_stream_seal(failover->stream);
     repl_stream_ask_for_acknowledgements(failover->stream);
     membership->changed_at_offset = repl_stream_offset(failover->stream);
-    for (size_t i = 0; i < VOTER_SET_LIMIT; i++) membership->present_ms[i] = failover->clock->local_ms;
+    membership->is_agreed = false;
 }
 
 /* A replica that could vote, and is not in this voter set. */
@@ -76,6 +85,8 @@ static const sender *find_spare(const failover *failover, const voter_set *voter
             return each;
     return NULL;
 }
+
+const sender *membership_find_successor(const failover *failover) { return find_spare(failover, &(voter_set){0}); }
 
 static voter voter_on(const sender *link) { return (voter){link->vote.id, link->replica, link->feature_level}; }
 
@@ -92,6 +103,7 @@ static void form_voter_set(failover *failover) {
     if (!spare) return;
     next.voters[next.count++] = own_voter(failover, spare);
     change_voter_set(failover, next);
+    vote_state_name_group(&failover->stream->vote_state, failover->stream->generator);
     repl_stream_set_term(failover->stream, next.term);
     membership_restart(failover);
     failover->membership.is_first_term = true;
@@ -109,25 +121,31 @@ static void replace(failover *failover, size_t leaving, voter joining) {
     change_voter_set(failover, next);
 }
 
-static void note_presence(failover *failover) {
+static bool has_quorum(const failover *failover) {
     const voter_set *voter_set = voter_set_of(failover);
-    membership *membership = &failover->membership;
     uint64_t present[VOTER_SET_LIMIT] = {0};
-    for (size_t i = 0; i < voter_set->count; i++) {
-        const sender *link = membership_link_of(failover, voter_set->voters[i].id);
-        present[i] = voter_set->voters[i].id == failover->stream->vote_state.id || is_present(failover, link);
-        if (present[i]) membership->present_ms[i] = failover->clock->local_ms;
-        if (link && is_in_this_term(failover, link) && !link->vote.can_vote) membership->present_ms[i] = INT64_MIN;
-    }
-    if (voter_set_reach(voter_set, present)) membership->quorum_ms = failover->clock->local_ms;
+    for (size_t i = 0; i < voter_set->count; i++) present[i] = membership_is_present(failover, voter_set->voters[i].id);
+    return voter_set_reach(voter_set, present);
 }
 
+static const sender *any_voter_link(const failover *failover) {
+    const sender *link = NULL;
+    for (size_t i = 0; i < VOTER_COUNT && !link; i++)
+        link = membership_link_of(failover, voter_set_of(failover)->voters[i].id);
+    return link;
+}
+
+/* The leader looks at its own address once in a term, since each link may show it another. */
 static bool update_changed_voter(failover *failover) {
+    membership *membership = &failover->membership;
     for (size_t i = 0; i < VOTER_COUNT; i++) {
         const voter *seated = &voter_set_of(failover)->voters[i];
-        const sender *link = membership_link_of(failover, seated->id);
-        voter now = link ? voter_on(link) : *seated;
-        if (seated->id == failover->stream->vote_state.id) now.feature_level = failover->stream->feature_level;
+        bool is_own = seated->id == failover->stream->vote_state.id;
+        if (is_own && membership->has_checked_address) continue;
+        const sender *link = is_own ? any_voter_link(failover) : membership_link_of(failover, seated->id);
+        if (!link) continue;
+        membership->has_checked_address |= is_own;
+        voter now = is_own ? own_voter(failover, link) : voter_on(link);
         if (endpoint_equals(&now.address, &seated->address) && now.feature_level == seated->feature_level) continue;
         voter_set next = *voter_set_of(failover);
         next.voters[i] = now;
@@ -137,22 +155,57 @@ static bool update_changed_voter(failover *failover) {
     return false;
 }
 
-/* A leader that is no voter takes the seat of the voter that has been away the longest. A replica takes only the seat
- * of a voter that is gone. */
-static void fill_weakest_seat(failover *failover) {
-    const voter_set *voter_set = voter_set_of(failover);
-    const int64_t *present_ms = failover->membership.present_ms;
-    size_t weakest = 0;
-    const sender *any_link = NULL;
+/* Returns the place of a voter that is gone, cannot vote or has not been heard from since that time; or VOTER_COUNT. */
+static size_t find_vacancy(const failover *failover, int64_t since_ms) {
+    size_t unable = VOTER_COUNT;
     for (size_t i = 0; i < VOTER_COUNT; i++) {
-        if (present_ms[i] < present_ms[weakest]) weakest = i;
-        if (!any_link) any_link = membership_link_of(failover, voter_set->voters[i].id);
+        uint64_t id = voter_set_of(failover)->voters[i].id;
+        const sender *link = membership_link_of(failover, id);
+        if (id == failover->stream->vote_state.id) {
+            if (failover->saver.has_failed) unable = i;
+        } else if (!is_present(failover, link) || link->heard_ms < since_ms) {
+            return i;
+        } else if (!link->vote.can_vote) {
+            unable = i;
+        }
     }
-    if (!voter_set_includes(voter_set, failover->stream->vote_state.id)) {
-        if (any_link) replace(failover, weakest, own_voter(failover, any_link));
-    } else if (present_ms[weakest] < failover->clock->local_ms - REPLACE_AFTER_MS) {
-        const sender *spare = find_spare(failover, voter_set);
-        if (spare) replace(failover, weakest, voter_on(spare));
+    return unable;
+}
+
+/* A leader that is no voter takes a seat in any case. A replica takes only a vacant one, once the voters have had time
+ * to connect in this term. */
+static void fill_seat(failover *failover) {
+    size_t vacancy = find_vacancy(failover, INT64_MIN);
+    if (!vote_state_is_voter(&failover->stream->vote_state) && !failover->saver.has_failed) {
+        const sender *link = any_voter_link(failover);
+        if (link) replace(failover, vacancy % VOTER_COUNT, own_voter(failover, link));
+    } else if (vacancy < VOTER_COUNT && failover->clock->local_ms - failover->membership.began_ms > QUORUM_GRACE_MS) {
+        const sender *spare = find_spare(failover, voter_set_of(failover));
+        if (spare) replace(failover, vacancy, voter_on(spare));
+    }
+}
+
+bool membership_is_settled(const failover *failover) {
+    return !failover_has_voters(failover) || failover->membership.lacks_quorum || failover->membership.is_agreed;
+}
+
+/* A voter whose machine has lost power is not missed at once, so each has to have answered since the replica came. */
+static bool may_get_seat(const failover *failover, const sender *link) {
+    if (!failover_has_voters(failover) || failover->membership.lacks_quorum) return false;
+    if (!link->is_synced || !link->vote.has_acknowledged) return true;
+    if (!link->vote.can_vote) return false;
+    const voter_set *voter_set = voter_set_of(failover);
+    if (!failover->membership.is_agreed || !is_in_this_term(failover, link) ||
+        link->vote.revision < voter_set->revision)
+        return true;
+    return !voter_set_includes(voter_set, link->vote.id) && find_vacancy(failover, link->opened_ms) < VOTER_COUNT;
+}
+
+static void tell_settled_replicas(failover *failover) {
+    list_each (each, &failover->stream->senders, sender, node) {
+        if (!each->awaits_seat || may_get_seat(failover, each)) continue;
+        each->awaits_seat = false;
+        each->wants_acknowledgement = true;
     }
 }
 
@@ -173,12 +226,13 @@ static void maintain(failover *failover) {
     membership *membership = &failover->membership;
     if (quorum_offset(failover, voter_set->revision) <= membership->changed_at_offset) return;
     membership->is_in_force = membership->is_in_force || !membership->is_first_term || have_all_heard(failover);
+    membership->is_agreed = true;
     if (voter_set->count == VOTER_SET_LIMIT) {
         struct voter_set next = *voter_set;
         next.count = VOTER_COUNT;
         change_voter_set(failover, next);
     } else if (!update_changed_voter(failover)) {
-        fill_weakest_seat(failover);
+        fill_seat(failover);
     }
 }
 
@@ -187,15 +241,16 @@ void membership_run(failover *failover) {
     failover->membership.lacks_quorum = false;
     if (failover->role != ROLE_LEADER || vote_state_awaits_leader(vote_state)) return;
     if (failover_has_voters(failover)) {
-        note_presence(failover);
+        if (has_quorum(failover)) failover->membership.quorum_ms = failover->clock->local_ms;
         maintain(failover);
         failover->membership.lacks_quorum =
             failover->clock->local_ms - failover->membership.quorum_ms > QUORUM_GRACE_MS;
     } else if (vote_state->voter_set.count) {
         change_voter_set(failover, (voter_set){vote_state->voter_set.term, vote_state->voter_set.revision});
         log_write(failover->logger, LOG_WARNING, "Replies to writes no longer wait for a second voter");
-    } else if (vote_state->is_saved && *failover->host.has_heard_sentinel &&
+    } else if (vote_state->progress == SAVED && *failover->host.sentinel_count &&
                failover->host.options->write_acks == WRITE_ACKS_AUTO) {
         form_voter_set(failover);
     }
+    tell_settled_replicas(failover);
 }

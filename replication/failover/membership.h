@@ -9,12 +9,14 @@
 struct failover;
 
 typedef struct membership {
-    uint64_t changed_at_offset;          /* the node's, when the voter set last changed */
-    bool is_first_term;                  /* in which there are voters */
-    bool is_in_force;                    /* a quorum has agreed to some voter set of this term */
-    bool lacks_quorum;                   /* so the leader refuses writes */
-    int64_t present_ms[VOTER_SET_LIMIT]; /* when each voter was last connected and answering */
-    int64_t quorum_ms;                   /* and a quorum of them */
+    uint64_t changed_at_offset; /* the node's, when the voter set last changed */
+    bool is_first_term;         /* in which there are voters */
+    bool is_in_force;           /* a quorum has agreed to some voter set of this term */
+    bool lacks_quorum;          /* so the leader refuses writes */
+    bool is_agreed;             /* a quorum has saved the current set, and no voter is being replaced */
+    bool has_checked_address;   /* the leader's own, in the voter set */
+    int64_t began_ms;           /* the term */
+    int64_t quorum_ms;          /* when a quorum was last connected and answering */
 } membership;
 
 /* For a new term. */
@@ -25,6 +27,15 @@ void membership_run(struct failover *failover);
 
 /* The offset up to which a quorum holds the writes, or UINT64_MAX if there are no voters. */
 uint64_t membership_safe_offset(const struct failover *failover);
+
+/* Whether that voter, which may be this node, is there to acknowledge writes. */
+bool membership_is_present(const struct failover *failover, uint64_t id);
+
+/* Whether no change to the voters is under way that could finish. */
+bool membership_is_settled(const struct failover *failover);
+
+/* A replica that is in sync and could take over, or NULL. */
+const sender *membership_find_successor(const struct failover *failover);
 
 /* The link on which the node with this id follows this one, or NULL. */
 const sender *membership_link_of(const struct failover *failover, uint64_t id);

@@ -2,10 +2,17 @@
 
 #include "replication/failover/failover.h"
 
+/* Sentinel may give the address of a replica that announces a name. */
+static bool is_at(const sender *replica, const endpoint *address) {
+    endpoint connected = replica->link.transport->peer;
+    connected.port = replica->replica.port;
+    return endpoint_equals(&replica->replica, address) || endpoint_equals(&connected, address);
+}
+
 bool switchover_consents(const failover *failover, uint64_t candidate) {
     const switchover *switchover = &failover->switchover;
     if (failover->stream->vote_state.voted_for == candidate && failover->receiver) return true;
-    return switchover->state >= HAS_INVITED && switchover->invited.id == candidate && !failover_has_voters(failover);
+    return switchover->state >= HAS_INVITED && switchover->invited.id == candidate;
 }
 
 static void call_off(failover *failover, const char *reason) {
@@ -19,7 +26,9 @@ static sender *find_successor(failover *failover, bool may_be_behind) {
     repl_stream_seal(failover->stream);
     list_each (each, &failover->stream->senders, sender, node) {
         if (!each->is_synced || each->is_candidate) continue;
-        if (switchover->wanted.port && !endpoint_equals(&each->replica, &switchover->wanted)) continue;
+        if (switchover->wanted.port ? !is_at(each, &switchover->wanted)
+                                    : failover_has_voters(failover) && !each->vote.can_vote)
+            continue;
         bool is_ready = each->acknowledged_offset == repl_stream_offset(failover->stream) &&
                         each->heard_ms > switchover->started_ms;
         if (is_ready || may_be_behind) return each;
@@ -49,11 +58,13 @@ static void seek_successor(failover *failover) {
         call_off(failover, "no replica has taken over in time");
 }
 
-/* If the invited replica falls silent, it may have opened its term all the same. */
+/* If the invited replica falls silent, it may have opened its term all the same. Only voters can tell: with them, this
+ * node runs for a term of its own. */
 static void await_leader_announcement(failover *failover) {
-    if (!failover->receiver && !failover_is_in_election(failover))
+    if (!failover->receiver && failover_is_in_election(failover)) return;
+    if (!failover->receiver && !failover_has_voters(failover))
         failover_follow(failover, failover->switchover.invited.address, true);
-    if (failover->receiver) failover->switchover.state = NO_SWITCHOVER;
+    failover->switchover.state = NO_SWITCHOVER;
 }
 
 void switchover_run(failover *failover) {
@@ -72,7 +83,7 @@ void switchover_run(failover *failover) {
 
     if (switchover->state == HAS_VOTED)
         await_leader_announcement(failover);
-    else if (failover->role != ROLE_LEADER || has_voted || failover_has_voters(failover))
+    else if (failover->role != ROLE_LEADER || has_voted)
         call_off(failover, "Sentinel has stepped in");
     else
         seek_successor(failover);
@@ -81,13 +92,12 @@ void switchover_run(failover *failover) {
 static const char *find_refusal(failover *failover, const switchover *plan) {
     if (failover->switchover.state != NO_SWITCHOVER) return "already in progress.";
     if (failover->receiver) return "is not valid when server is a replica.";
-    if (failover_has_voters(failover)) return "is not valid while Sentinel watches this node. Use SENTINEL FAILOVER.";
 
     const sender *any = NULL, *wanted = NULL;
     list_each (each, &failover->stream->senders, sender, node) {
         if (!sender_is_replicating(each) || each->is_candidate) continue;
         any = each;
-        if (endpoint_equals(&each->replica, &plan->wanted)) wanted = each;
+        if (is_at(each, &plan->wanted)) wanted = each;
     }
     if (!any) return "requires connected replicas.";
     if (plan->is_forced && (plan->deadline_ms == NEVER || !plan->wanted.port))

@@ -1,4 +1,4 @@
-/* FAILOVER: a planned switch where no Sentinel watches. The primary holds writes back, waits for a replica to catch up,
+/* FAILOVER: a planned switch. The primary holds writes back, waits for a replica to catch up,
  * and invites it to run an election (election.h).
  *
  * An invited replica leads only with the primary's vote. Until the primary has cast that it can call the switch off,

@@ -2,9 +2,24 @@
 
 #include <stdio.h>
 
+voter_names voters_named(const voter *voters, size_t count) {
+    voter_names names = {0};
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++)
+        length += (size_t)snprintf(names.text + length, sizeof names.text - length, "%s%s", i ? " " : "",
+                                   endpoint_named(&voters[i].address).text);
+    return names;
+}
+
 bool voter_set_includes(const voter_set *voter_set, uint64_t id) {
     for (size_t i = 0; i < voter_set->count; i++)
         if (voter_set->voters[i].id == id) return true;
+    return false;
+}
+
+bool voter_sets_overlap(const voter_set *one, const voter_set *other) {
+    for (size_t i = 0; i < one->count; i++)
+        if (voter_set_includes(other, one->voters[i].id)) return true;
     return false;
 }
 
@@ -36,6 +51,7 @@ Wire__VoterSet *voter_set_describe(const voter_set *voter_set, voter_set_message
         voter->feature_level = voter_set->voters[i].feature_level;
     }
     wire__voter_set__init(&room->voter_set);
+    room->voter_set.group = voter_set->group;
     room->voter_set.term = voter_set->term;
     room->voter_set.revision = voter_set->revision;
     room->voter_set.n_voters = voter_set->count;
@@ -48,6 +64,7 @@ bool voter_set_read(voter_set *voter_set, const Wire__VoterSet *message) {
     if (!message) return true;
     size_t count = message->n_voters;
     if (message->term > TERM_LIMIT || (count && count != VOTER_COUNT && count != VOTER_SET_LIMIT)) return false;
+    voter_set->group = message->group;
     voter_set->term = message->term;
     voter_set->revision = message->revision;
     for (; voter_set->count < count; voter_set->count++) {

@@ -22,19 +22,43 @@ typedef struct voter_set {
     uint64_t term, revision;
     size_t count; /* 0 while replication is asynchronous */
     voter voters[VOTER_SET_LIMIT];
+    uint64_t group; /* the id of the group, within which alone terms, votes and data count; 0 for none */
 } voter_set;
 
 static inline bool voter_set_is_newer(const voter_set *one, const voter_set *other) {
     return one->term != other->term ? one->term > other->term : one->revision > other->revision;
 }
 
+/* Their addresses, separated by spaces. */
+typedef struct voter_names {
+    char text[VOTER_SET_LIMIT * sizeof(endpoint_name)];
+} voter_names;
+
+voter_names voters_named(const voter *voters, size_t count);
+
 bool voter_set_includes(const voter_set *voter_set, uint64_t id);
+
+bool voter_sets_overlap(const voter_set *one, const voter_set *other);
+
+/* Whether they belong to two groups. A group that has been upgraded may have been given two ids, if its first leader
+ * failed before it had passed its own on, so sets with a voter in common never do. */
+static inline bool voter_sets_are_strangers(const voter_set *one, const voter_set *other) {
+    return one->group && other->group && one->group != other->group && !voter_sets_overlap(one, other);
+}
+
+/* Whether they are known to belong to one group. */
+static inline bool voter_sets_share_group(const voter_set *one, const voter_set *other) {
+    return (one->group && one->group == other->group) || voter_sets_overlap(one, other);
+}
+
+#define ANOTHER_GROUP                                                                                                  \
+    "it belongs to another group, so this node keeps its data. To give that up and join: REPLICAOF host port FORCE"
 
 /* Given a number for each voter, such as its offset: the highest number that a quorum has reached. */
 uint64_t voter_set_reach(const voter_set *voter_set, const uint64_t numbers[static VOTER_SET_LIMIT]);
 
-/* A node that has restarted may have acknowledged writes that it no longer holds. Its vote is forgetful, and counts
- * only if all voters answer. */
+/* A node that has crashed may have acknowledged writes that it no longer holds, and one that cannot save may forget its
+ * vote. Such a vote is forgetful, and counts only if all voters answer. */
 typedef enum vote { NO_VOTE, FORGETFUL_VOTE, FULL_VOTE } vote;
 
 /* Whether a quorum has given full votes, or else every voter some vote. */

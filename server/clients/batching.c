@@ -142,11 +142,13 @@ void request_run_command(clients *clients, client *client, call *call) {
     bool must_hold = clients->deferred.safe_offset != ALL_IS_SAFE && deferred_replies_applies(call);
     uint64_t commands_run = call->dispatcher->commands_run;
     uint64_t start = client_output_end(client);
+    if (must_hold) clients->deferred.writer = client;
     clients->running = client;
     client->is_running = true;
     dispatcher_handle(call);
     client->is_running = false;
     clients->running = NULL;
+    if (must_hold) clients->deferred.writer = NULL;
     if (must_hold && call->dispatcher->commands_run != commands_run) deferred_replies_add(client, start);
     if (client->tracker) tracking_end_command(client->tracker, call);
     if (client_output_end(client) > start + NOTABLE_REPLY_BYTES)

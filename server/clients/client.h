@@ -64,13 +64,6 @@ static inline int64_t client_redirect_id(const client *client) {
     return client->tracker ? (int64_t)client->tracker->redirect_id : -1;
 }
 
-/* Sentinel names its connection sentinel-XXXXXXXX-cmd. */
-static inline bool client_is_sentinel(const client *client) {
-    slice name = buffer_slice(&client->name);
-    return slice_equals(slice_first(name, 9), SLICE("sentinel-")) &&
-           slice_equals(slice_after(name, name.length - 4), SLICE("-cmd"));
-}
-
 bool client_may_run(const client *client);
 
 /* Schedules client_end_turn for the client. Call it after adding to the client's replies or changing its state. */

@@ -18,7 +18,7 @@ void deferred_replies_add(client *client, uint64_t position) {
         deferral->parts[1].offset = UNSEALED;
     else if (!deferral->count || deferral->parts[0].offset != UNSEALED)
         deferral->parts[deferral->count++] = (deferred_part){position, UNSEALED, client->clients->host.clock->local_ms};
-    list_append(&client->clients->deferred.held, &deferral->in_deferred);
+    if (client->state != CLIENT_IS_KILLED) list_append(&client->clients->deferred.held, &deferral->in_deferred);
 }
 
 void deferred_replies_advance(clients *clients, uint64_t offset, uint64_t safe_offset, int64_t patience_ms) {
@@ -39,6 +39,7 @@ void deferred_replies_advance(clients *clients, uint64_t offset, uint64_t safe_o
 }
 
 void deferred_replies_give_up(clients *clients, const char *reason) {
+    if (clients->deferred.writer) client_kill(clients->deferred.writer, reason);
     list_each (each, &clients->deferred.held, client, deferral.in_deferred) {
         list_remove(&each->deferral.in_deferred);
         client_kill(each, reason);

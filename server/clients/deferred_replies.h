@@ -17,7 +17,8 @@ struct clients;
 
 typedef struct deferred_replies {
     uint64_t safe_offset;
-    list_node held; /* clients */
+    list_node held;        /* clients */
+    struct client *writer; /* whose write is running, and will have to wait; or NULL */
 } deferred_replies;
 
 /* A client's replies from this position in its output on wait for `offset`. */
@@ -43,5 +44,5 @@ void deferred_replies_add(struct client *client, uint64_t position);
  * clients that have waited for longer than `patience_ms`. */
 void deferred_replies_advance(struct clients *clients, uint64_t offset, uint64_t safe_offset, int64_t patience_ms);
 
-/* Closes all clients whose replies wait. */
+/* Closes all clients whose replies wait, or are going to: a transaction can write and then change the role. */
 void deferred_replies_give_up(struct clients *clients, const char *reason);

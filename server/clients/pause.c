@@ -29,6 +29,12 @@ void pause_end(clients *clients, pause_owner owner) {
     follow_owners(clients);
 }
 
+/* Sentinel's PING is behind it on the same connection. */
+static bool is_sentinel_hello(const known_command *known, const slice *args, size_t count) {
+    sentinel_hello hello;
+    return known->row->flags & SENTINEL_HEARTBEAT && count == 3 && sentinel_hello_parse(&hello, args[1], args[2]);
+}
+
 /* What would be refused anyway is refused at once. */
 static bool must_wait(const client *client, const known_command *known, const slice *args, size_t count) {
     const dispatcher *dispatcher = client->clients->host.dispatcher;
@@ -38,7 +44,7 @@ static bool must_wait(const client *client, const known_command *known, const sl
     if (known->row->flags & WRITES && store_is_replica(dispatcher->store)) return false;
     if (dispatcher_is_loading(dispatcher) && !(known->row->flags & WHILE_LOADING)) return false;
     pause_scope scope = client->clients->pauses.scope;
-    if (scope != PAUSE_ALL && client_is_sentinel(client) && known->row->flags & SENTINEL_HEARTBEAT) return false;
+    if (is_sentinel_hello(known, args, count)) return false;
     return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & (READS | RUNS_SCRIPT)) ||
            dispatcher_may_write(dispatcher, known, args, count) ||
            (session->transaction.may_write && known->row->flags & RUNS_TRANSACTION);

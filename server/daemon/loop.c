@@ -169,7 +169,7 @@ static node *create_node(loop *loop) {
 static void on_signal(uv_signal_t *handle, int number) {
     loop *loop = handle->data;
     log_write(&loop->logger, LOG_NOTICE, "Received %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
-    shutdown_begin(&loop->node->shutdown, STOP_SAVING_BY_RULES);
+    shutdown_begin(&loop->node->shutdown, (stop_order){STOP_SAVING_BY_RULES});
 }
 
 static void watch_signals(loop *loop) {
@@ -220,7 +220,7 @@ static bool drive(loop *loop, buffer *problem) {
         if (measured_bytes) node_set_machine_bytes(loop->node, measured_bytes);
         int64_t wait_ms = node_turn(loop->node);
         if (loop->node->shutdown.is_stopping) service_stopping(&loop->service);
-        if (shutdown_is_complete(&loop->node->shutdown)) break;
+        if (loop->node->shutdown.is_complete) break;
         uv_update_time(&loop->uv);
         int64_t http_wait_ms = http_serve(&loop->http, loop->node);
         uv_timer_start(&loop->timer, on_timer, (uint64_t)MIN(wait_ms, http_wait_ms), 0);

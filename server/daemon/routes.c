@@ -23,9 +23,13 @@ static bool fill_health(const node *node, buffer *body) {
 }
 
 static bool fill_readiness(const node *node, buffer *body) {
-    const char *reason = node->shutdown.is_stopping ? "stopping" : availability_read_problem(&node->availability);
-    buffer_print(body, "%s\n", reason ? reason : "ready");
-    return !reason;
+    if (node->shutdown.is_stopping || node->shutdown.awaits_switch) {
+        buffer_append(body, SLICE("stopping\n"));
+        return false;
+    }
+    bool is_ready = availability_describe(&node->availability, body);
+    buffer_append(body, SLICE("\n"));
+    return is_ready;
 }
 
 static bool fill_lag(const node *node, buffer *body) {

@@ -153,6 +153,7 @@ static bool describe(endpoint *described, const uv_tcp_t *tcp,
 static void open_stream(socket_transport *socket) {
     transport *transport = &socket->transport;
     socket->state = OPEN;
+    transport->is_connecting = false;
     uv_fileno(&socket->handle, &transport->descriptor);
     if (socket->handle.type == UV_TCP) {
         uv_tcp_nodelay(&socket->tcp, 1);
@@ -251,7 +252,7 @@ static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *
  * once is acted on from the loop, since the transport has no owner to tell yet. */
 transport *socket_connect(uv_loop_t *loop, const endpoint *address, const char *source) {
     socket_transport *created = socket_create(loop, UV_TCP);
-    created->transport.congested = true;
+    created->transport.congested = created->transport.is_connecting = true;
     created->transport.peer = *address;
     connector *connector = created->connector = memory_allocate_zeroed(NULL, sizeof *connector);
     connector->lookup.data = created;

@@ -294,6 +294,7 @@ static void serve(channel *channel) {
 
 static void describe(channel *channel) {
     transport *transport = &channel->transport;
+    transport->is_connecting = channel->stream->is_connecting;
     transport->is_local = channel->stream->is_local;
     transport->peer = channel->stream->peer;
     transport->local = channel->stream->local;
@@ -305,13 +306,13 @@ static void step_handshake(channel *channel) {
         fail(channel, "TLS connections have used up their memory", "maxmemory leaves too little of the machine's");
         return;
     }
+    describe(channel);
     channel->tls->incoming = buffer_slice(&channel->unread);
     int error = SSL_get_error(channel->ssl, SSL_do_handshake(channel->ssl));
     keep_outgoing(channel, 0);
     if (!error) {
         channel->state = OPEN;
         list_remove(&channel->in_handshakes);
-        describe(channel);
         schedule(channel);
     } else if (error != SSL_ERROR_WANT_READ) {
         fail_in_openssl(channel);

@@ -28,7 +28,7 @@ enum {
     RUNS_TRANSACTION = 1 << 16,   /* runs the commands that were queued since MULTI */
     UNDOABLE = 1 << 17,           /* a transaction can be undone after it, although it has NOT_IN_SCRIPT or ADMIN */
     READS_UNNAMED_KEYS = 1 << 18, /* may read keys that are not among its arguments, as SORT BY does */
-    SENTINEL_HEARTBEAT = 1 << 19, /* Sentinels send it regularly, and only CLIENT PAUSE ALL delays theirs */
+    SENTINEL_HEARTBEAT = 1 << 19, /* Sentinel sends its hello with it, which no pause delays */
     KEEPS_CACHING_CHOICE = 1 << 20, /* neither it nor its subcommands are the "next command" of CLIENT CACHING */
 };
 

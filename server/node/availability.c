@@ -11,9 +11,7 @@ static const char *write_refusal(const availability *availability) {
     if (role_applies_records(failover->role)) return "READONLY You can't write against a read only replica.";
     if (*availability->persist->refusal) return availability->persist->refusal;
     if (availability->lacks_good_replicas) return "NOREPLICAS Not enough good replicas to write.";
-    if (failover->membership.lacks_quorum)
-        return "NOREPLICAS No second voter can be reached. Bring one back, or go on without: CONFIG SET write-acks off";
-    return NULL;
+    return failover->role == ROLE_LEADER && failover->missing.count ? failover->missing.error : NULL;
 }
 
 static bool is_primary_down(const failover *failover) {
@@ -34,6 +32,8 @@ static bool is_too_stale(const availability *availability) {
 static const char *refusal(const availability_hooks *hooks, unsigned flags) {
     const availability *availability = availability_of(hooks);
     const failover *failover = availability->failover;
+    if (failover->missing.count && failover->role != ROLE_LEADER && !(flags & WHILE_LOADING))
+        return failover->missing.error;
     const char *error = flags & WRITES ? write_refusal(availability) : NULL;
     if (error || failover->role == ROLE_LEADER) return error;
     if (!(flags & WHILE_LOADING) && failover_is_loading(failover))
@@ -76,9 +76,22 @@ void availability_count_replicas(availability *availability) {
                                         repl_stream_count_good_replicas(stream) < stream->host.options->min_replicas;
 }
 
-const char *availability_read_problem(const availability *availability) {
-    if (failover_is_loading(availability->failover)) return "loading";
+static const char *find_read_problem(const availability *availability) {
+    const failover *failover = availability->failover;
+    if (failover_is_loading(failover))
+        return failover->missing.count ? missing_voters_text(&failover->missing) : "loading";
     if (dispatcher_is_busy(availability->dispatcher)) return "busy in a script";
-    if (is_primary_down(availability->failover)) return "the link to the primary is down";
-    return is_too_stale(availability) ? "staler than replica-max-staleness-ms" : NULL;
+    if (is_primary_down(failover)) return "the link to the primary is down";
+    if (is_too_stale(availability)) return "staler than replica-max-staleness-ms";
+    return failover->has_been_ready ? NULL : "catching up with the group";
+}
+
+bool availability_describe(const availability *availability, buffer *text) {
+    const char *problem = find_read_problem(availability),
+               *missing = missing_voters_text(&availability->failover->missing);
+    if (!problem && missing)
+        buffer_print(text, "ready for reads. %s", missing);
+    else
+        buffer_print(text, "%s", problem ? problem : "ready");
+    return !problem;
 }

@@ -20,5 +20,5 @@ availability availability_make(const failover *failover, const persist *persist,
 /* To be called when the links have been read, and when the options have changed. */
 void availability_count_replicas(availability *availability);
 
-/* Why a read would not be answered now, in a few words; or NULL. */
-const char *availability_read_problem(const availability *availability);
+/* Returns whether the node should be sent reads, and says in a line why not, or what else it refuses. */
+bool availability_describe(const availability *availability, buffer *text);

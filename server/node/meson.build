@@ -11,6 +11,7 @@ server_sources += files(
   'settings.c',
   'shutdown.c',
   'startup.c',
+  'switch_request.c',
   'throttle.c',
   'turn.c',
   'wait.c',

@@ -8,7 +8,6 @@
 #include "server/node/link_list.h"
 #include "server/node/server_info.h"
 #include "server/node/turn.h"
-#include "server/persist/state_file.h"
 #include "server/rdb/dump.h"
 
 static void follow_options(node *node) {
@@ -79,10 +78,13 @@ static int own_port(void *context) {
     return settings_port(settings, settings->tls.secures_replication);
 }
 
-static bool save_state(void *context, const saved_state *state, buffer *problem) {
-    startup *startup = &((node *)context)->startup;
-    return startup->has_files && state_file_write(&startup->files, state, problem);
+static void save_state(void *context, const saved_state *state) {
+    node *node = context;
+    node->state_file.files = node->startup.has_files ? &node->startup.files : NULL;
+    state_file_write(&node->state_file, state);
 }
+
+static void finish_saving_state(void *failover, const char *problem) { state_saver_finish_job(failover, problem); }
 
 /* The connections are closed too, so that their clients look for the new primary. */
 static void unblock(list_node *clients) {
@@ -130,11 +132,13 @@ static void create_replication(node *node) {
         repl_stream_create((replication_host){&settings->replication, &node->dataset.dataset, &node->clock,
                                               node->host.logger, &node->account.links, &failover->role, &node->account},
                            &node->generator);
-    failover_init(failover, node->stream,
-                  (failover_host){&settings->failover, &node->clients->pubsub.has_heard_sentinel,
-                                  &node->shutdown.is_stopping, node, dial, own_port, save_state, role_changed});
     node->persist = persist_create(
         (persist_host){&settings->persist, node->clients, {node->stream, node->host.offload, node->host.context}});
+    node->state_file = (state_file){NULL, node->host.offload, node->host.context, finish_saving_state, failover};
+    failover_init(failover, node->stream,
+                  (failover_host){&settings->failover, &node->clients->pubsub.sentinels.count,
+                                  &node->shutdown.is_stopping, node->persist->refusal, node, dial, own_port, save_state,
+                                  role_changed});
     node->role_control = (role_control){failover, node->clients};
     node->replica_waits.failover = node->position_waits.failover = failover;
     list_init(&node->replica_waits.clients);
@@ -145,7 +149,11 @@ static void create_replication(node *node) {
 
 static void create_upkeep(node *node) {
     node->startup = (startup){&node->failover, node->persist, node->store};
-    node->shutdown = (shutdown_state){node->stream, node->persist, node->clients};
+    node->shutdown =
+        (shutdown_state){&node->failover,
+                         node->persist,
+                         node->clients,
+                         {&node->settings->sentinel, &node->clients->pubsub.sentinels, node->host.logger, dial, node}};
     list_init(&node->shutdown.waiting);
     node->allowance = (allowance){node->settings, &node->account, node->store, node->clients, node->stream};
     node->background = (background){node->settings, &node->clock, node->store,
@@ -211,6 +219,7 @@ void node_destroy(node *node) {
     clients_destroy(node->clients);
     persist_destroy(node->persist);
     startup_free(&node->startup);
+    switch_request_end(&node->shutdown.request);
     failover_free(&node->failover);
     repl_stream_destroy(node->stream);
     script_engine_destroy(node->scripts);

@@ -15,6 +15,7 @@
 #include "server/node/shutdown.h"
 #include "server/node/startup.h"
 #include "server/node/wait.h"
+#include "server/persist/state_file.h"
 #include "server/script/engine.h"
 #include "server/store/store_dataset.h"
 
@@ -59,6 +60,7 @@ typedef struct node {
     repl_stream *stream;
     persist *persist;
     failover failover;
+    state_file state_file;
     role_control role_control;
     replica_waits replica_waits;
     position_waits position_waits;

@@ -18,15 +18,19 @@ void role_control_hold_commands(role_control *control) {
 static void replicaof(call *call) {
     role_control *control = call->context;
     failover *failover = control->failover;
-    role_order order = {.is_by_sentinel = client_is_sentinel(client_of(call))};
+    if (call->count > 4 || (call->count == 4 && !slice_is(call->args[3], "force"))) {
+        call_arity_error(call);
+        return;
+    }
+    role_order order = {.is_in_transaction = call->origin == FROM_TRANSACTION, .is_forced = call->count == 4};
     bool is_no_one = slice_is(call->args[1], "no") && slice_is(call->args[2], "one");
     const char *problem = is_no_one ? NULL : endpoint_parse(&order.primary, call->args[1], call->args[2]);
-    if (failover->switchover.state) problem = "REPLICAOF not allowed while failing over.";
+    if (!problem) problem = failover_check_order(failover, &order);
     if (problem) {
         reply_error(call->reply, "ERR %s", problem);
         return;
     }
-    if (!is_no_one && endpoint_equals(&order.primary, &failover->host.options->replicaof)) {
+    if (!is_no_one && !order.is_forced && endpoint_equals(&order.primary, &failover->host.options->replicaof)) {
         reply_status(call->reply, SLICE("OK Already connected to specified master"));
         return;
     }
@@ -122,9 +126,9 @@ static void replicate(call *call) {
 }
 
 static const command rows[] = {
-    {"replicaof", replicaof, .arity = 3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
-     .summary = "Follow a primary, or with NO ONE become one."},
-    {"slaveof", replicaof, .arity = 3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+    {"replicaof", replicaof, .arity = -3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
+     .summary = "Follow a primary, or with NO ONE become one. With FORCE, leave the group to do so."},
+    {"slaveof", replicaof, .arity = -3, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
      .summary = "The old name of REPLICAOF."},
     {"role", show_role, .arity = 1, .flags = NOT_IN_SCRIPT | WHILE_LOADING | FAST,
      .categories = ACL_ADMIN | ACL_DANGEROUS,
@@ -132,7 +136,7 @@ static const command rows[] = {
     {"replicate", replicate, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .summary = "Turn this connection into a replication link. Replicas send it."},
     {"failover", fail_over, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT | WHILE_LOADING,
-     .summary = "Swap roles with a replica, losing no write, where no Sentinel watches."},
+     .summary = "Swap roles with a replica, losing no write."},
     {0},
 };
 

@@ -88,6 +88,7 @@ settings *settings_create(void) {
     config_register(created->config, defrag_option_table, &created->defrag);
     config_register(created->config, node_option_table, &created->node);
     config_register(created->config, failover_option_table, &created->failover);
+    config_register(created->config, sentinel_option_table, &created->sentinel);
     config_register(created->config, replication_option_table, &created->replication);
     config_register(created->config, file_option_table, &created->files);
     config_register(created->config, persist_option_table, &created->persist);

@@ -7,6 +7,7 @@
 #include "server/clients/settings.h"
 #include "server/config/config.h"
 #include "server/monitor/settings.h"
+#include "server/node/switch_request.h"
 #include "server/persist/files.h"
 #include "server/persist/settings.h"
 #include "server/script/engine.h"
@@ -42,6 +43,7 @@ typedef struct settings {
     script_options script;
     monitor_options monitor;
     failover_options failover;
+    sentinel_options sentinel;
     replication_options replication;
     persist_options persist;
     file_options files;

@@ -2,52 +2,103 @@
 
 #include "server/dispatch/call.h"
 
-enum { STOP_GRACE_MS = 5000 };
+/* Docker kills a process 10 s after it has asked it to stop. */
+enum { SWITCH_LIMIT_MS = 3000, STOP_GRACE_MS = 5000, LOOK_EVERY_MS = 10 };
 
-void shutdown_begin(shutdown_state *shutdown, stop_mode mode) {
-    if (shutdown->is_stopping) return;
-    shutdown->is_stopping = true;
-    shutdown->by_ms = shutdown->stream->host.clock->local_ms + STOP_GRACE_MS;
-    shutdown->is_forced = mode == STOP_WITHOUT_SAVING;
-    repl_stream_ask_for_acknowledgements(shutdown->stream);
-    persist_stop(shutdown->persist, mode);
+static int64_t now_ms(const shutdown_state *shutdown) { return shutdown->failover->clock->local_ms; }
+
+static bool could_switch(const failover *failover) {
+    if (failover->role != ROLE_LEADER || !failover_has_voters(failover)) return false;
+    return vote_state_awaits_leader(&failover->stream->vote_state) || membership_find_successor(failover);
 }
 
-void shutdown_watch(shutdown_state *shutdown) {
-    if (!shutdown->persist->has_failed_to_stop || shutdown->is_forced) return;
-    log_write(shutdown->stream->host.logger, LOG_WARNING,
-              "Not stopping, because the data has not been saved. SHUTDOWN NOSAVE stops without it");
+static void end_switch(shutdown_state *shutdown) {
+    switch_request_end(&shutdown->request);
+    shutdown->awaits_switch = false;
+}
+
+static void stop(shutdown_state *shutdown) {
+    end_switch(shutdown);
+    shutdown->is_stopping = true;
+    shutdown->by_ms = now_ms(shutdown) + STOP_GRACE_MS;
+    repl_stream_ask_for_acknowledgements(shutdown->failover->stream);
+    persist_stop(shutdown->persist, shutdown->order.mode);
+}
+
+void shutdown_begin(shutdown_state *shutdown, stop_order order) {
+    if (shutdown->is_stopping) return;
+    shutdown->order = order;
+    if (order.is_now || dispatcher_is_busy(shutdown->clients->host.dispatcher) || !could_switch(shutdown->failover)) {
+        stop(shutdown);
+    } else if (!shutdown->awaits_switch) {
+        shutdown->awaits_switch = true;
+        shutdown->by_ms = now_ms(shutdown) + SWITCH_LIMIT_MS;
+        switch_request_begin(&shutdown->request);
+    }
+}
+
+static void call_off(shutdown_state *shutdown) {
+    end_switch(shutdown);
     shutdown->is_stopping = false;
     persist_cancel_stop(shutdown->persist);
     list_each (each, &shutdown->waiting, client, wait.node)
         blocking_interrupt(each, "ERR Errors trying to SHUTDOWN. Check logs.");
 }
 
-bool shutdown_is_complete(const shutdown_state *shutdown) {
-    if (!shutdown->is_stopping || !persist_has_stopped(shutdown->persist)) return false;
-    return shutdown->stream->host.clock->local_ms >= shutdown->by_ms ||
-           (!repl_stream_has_live_replica_behind(shutdown->stream, 0) &&
-            list_is_empty(&shutdown->clients->deferred.held));
+static bool has_passed_writes_on(const shutdown_state *shutdown) {
+    return !repl_stream_has_live_replica_behind(shutdown->failover->stream, 0) &&
+           list_is_empty(&shutdown->clients->deferred.held);
+}
+
+int64_t shutdown_run(shutdown_state *shutdown) {
+    if (shutdown->awaits_switch) {
+        if (now_ms(shutdown) < shutdown->by_ms && could_switch(shutdown->failover) &&
+            switch_request_run(&shutdown->request, now_ms(shutdown)))
+            return now_ms(shutdown) + LOOK_EVERY_MS;
+        stop(shutdown);
+        return 0;
+    }
+    if (!shutdown->is_stopping) return NEVER;
+    const stop_order *order = &shutdown->order;
+    if (shutdown->persist->has_failed_to_stop && !order->is_forced && order->mode != STOP_WITHOUT_SAVING) {
+        log_write(shutdown->failover->logger, LOG_WARNING,
+                  "Not stopping, because the data has not been saved. SHUTDOWN NOSAVE stops without it");
+        call_off(shutdown);
+        return 0;
+    }
+    bool has_waited = order->is_now || now_ms(shutdown) >= shutdown->by_ms || has_passed_writes_on(shutdown);
+    shutdown->is_complete =
+        persist_has_stopped(shutdown->persist) && has_waited && failover_finish_stopping(shutdown->failover);
+    return now_ms(shutdown) + 1;
 }
 
 static const wait_kind for_the_end = {0};
 
+static void abort_shutdown(call *call) {
+    shutdown_state *shutdown = call->context;
+    if (!shutdown->awaits_switch) {
+        reply_error(call->reply, "ERR No shutdown in progress.");
+        return;
+    }
+    call_off(shutdown);
+    reply_ok(call->reply);
+}
+
 static void shut_down(call *call) {
     shutdown_state *shutdown = call->context;
-    bool is_now = false, is_forced = false;
-    stop_mode mode = STOP_SAVING_BY_RULES;
+    stop_order order = {STOP_SAVING_BY_RULES};
     for (size_t i = 1; i < call->count; i++) {
         slice word = call->args[i];
         if (slice_is(word, "now")) {
-            is_now = true;
+            order.is_now = true;
         } else if (slice_is(word, "force")) {
-            is_forced = true;
-        } else if (slice_is(word, "save") && mode != STOP_WITHOUT_SAVING) {
-            mode = STOP_SAVING;
-        } else if (slice_is(word, "nosave") && mode != STOP_SAVING) {
-            mode = STOP_WITHOUT_SAVING;
+            order.is_forced = true;
+        } else if (slice_is(word, "save") && order.mode != STOP_WITHOUT_SAVING) {
+            order.mode = STOP_SAVING;
+        } else if (slice_is(word, "nosave") && order.mode != STOP_SAVING) {
+            order.mode = STOP_WITHOUT_SAVING;
         } else if (slice_is(word, "abort") && call->count == 2) {
-            reply_error(call->reply, "ERR No shutdown in progress.");
+            abort_shutdown(call);
             return;
         } else {
             call_syntax_error(call);
@@ -56,14 +107,13 @@ static void shut_down(call *call) {
     }
     blocking_begin(client_of(call), &for_the_end, shutdown, 0);
     list_append(&shutdown->waiting, &client_of(call)->wait.node);
-    shutdown_begin(shutdown, mode);
-    shutdown->is_forced |= is_forced;
-    if (is_now) shutdown->by_ms = 0;
+    shutdown_begin(shutdown, order);
 }
 
 static const command rows[] = {
     {"shutdown", shut_down, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING | WHILE_BUSY,
-     .summary = "Stop the daemon, after a snapshot and a short wait for replicas that are behind."},
+     .summary =
+         "Stop the daemon, after a switch by Sentinel, a snapshot, and a short wait for replicas that are behind."},
     {0},
 };
 

@@ -1,26 +1,34 @@
-/* Stopping a node. It runs no more commands, and goes on with turns until its files are written and its replicas have
- * the last writes. If a file cannot be written it takes up its work again, rather than lose the data. */
+/* Stopping a node. A primary with voters first asks Sentinel for a switch, and serves its clients meanwhile. Then the
+ * node runs no more commands, and goes on with turns until its files are written and its replicas have the last writes.
+ * If a file cannot be written it takes up its work again, rather than lose the data. */
 #pragma once
 
+#include "replication/failover/failover.h"
+#include "server/node/switch_request.h"
 #include "server/persist/persist.h"
 
+typedef struct stop_order {
+    stop_mode mode;
+    bool is_now;    /* it waits neither for a switch nor for replicas */
+    bool is_forced; /* it stops even if a file cannot be written */
+} stop_order;
+
 typedef struct shutdown_state {
-    repl_stream *stream;
+    failover *failover;
     persist *persist;
     const clients *clients;
+    switch_request request;
 
-    bool is_stopping;
-    int64_t by_ms;     /* until then, it waits for replicas that are behind */
-    bool is_forced;    /* it stops even if a file cannot be written */
+    stop_order order;
+    bool awaits_switch, is_stopping, is_complete;
+    int64_t by_ms;     /* until then, it waits for the switch, and later for replicas that are behind */
     list_node waiting; /* the clients that have asked */
 } shutdown_state;
 
 /* Their context is the shutdown_state. */
 extern const command_family shutdown_commands;
 
-void shutdown_begin(shutdown_state *shutdown, stop_mode mode);
+void shutdown_begin(shutdown_state *shutdown, stop_order order);
 
-/* In each turn: calls the stop off if a file could not be written. */
-void shutdown_watch(shutdown_state *shutdown);
-
-bool shutdown_is_complete(const shutdown_state *shutdown);
+/* At the end of each turn. Returns when it next has something to do, on the local clock. */
+int64_t shutdown_run(shutdown_state *shutdown);

@@ -25,7 +25,7 @@ static void receive(node *node) {
 }
 
 void turn_follow_startup(node *node) {
-    if (node->startup.recovery.state == LOAD_FAILED) shutdown_begin(&node->shutdown, STOP_WITHOUT_SAVING);
+    if (node->startup.recovery.state == LOAD_FAILED) shutdown_begin(&node->shutdown, (stop_order){STOP_WITHOUT_SAVING});
     if (node->startup.recovery.state != LOAD_DONE) return;
     startup_finish(&node->startup);
     role_control_start(&node->role_control);
@@ -38,12 +38,14 @@ static int64_t starting_turn(node *node) {
         turn_follow_startup(node);
     }
     if (!node->shutdown.is_stopping && !node->failover.has_started) clients_serve(node->clients);
+    repl_stream_drop_ended_links(node->stream);
+    shutdown_run(&node->shutdown);
     clients_flush(node->clients);
     return 0;
 }
 
 static int64_t run_background(node *node) {
-    if (node->shutdown.is_stopping) return node->clock.local_ms + 1;
+    if (node->shutdown.is_stopping) return NEVER;
     int64_t sample_ms = lag_page_sample(&node->page, node->settings->process.http_port != 0);
     int64_t background_ms = background_run(&node->background);
     return MIN(sample_ms, background_ms);
@@ -70,10 +72,11 @@ int64_t node_turn(node *node) {
 
     int64_t links_ms = failover_send(&node->failover);
     int64_t files_ms = persist_run(node->persist);
-    shutdown_watch(&node->shutdown);
     release_replies(node);
+    int64_t shutdown_ms = shutdown_run(&node->shutdown);
     node->has_new_link = false;
     int64_t clients_ms = clients_flush(node->clients);
     if (node->has_new_link) return 0;
-    return MAX(0, MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms)) - node->clock.local_ms);
+    int64_t next_ms = MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms));
+    return MAX(0, MIN(next_ms, shutdown_ms) - node->clock.local_ms);
 }

@@ -186,8 +186,9 @@ static void publish(call *call) {
     for (const topic *topic; (topic = next_matching_pattern(pubsub_of(call), &search));) count += (int64_t)topic->count;
     /* Sentinels publish their hello on every node, also on one that must not add to its replication stream, so it is
      * delivered only locally. */
-    if (slice_equals(call->args[1], SLICE("__sentinel__:hello"))) {
-        ((clients *)call->context)->pubsub.has_heard_sentinel = true;
+    sentinel_hello hello;
+    if (sentinel_hello_parse(&hello, call->args[1], call->args[2])) {
+        known_sentinels_note(&((clients *)call->context)->pubsub.sentinels, &hello);
         journal_tell(&call->store->journal, &(record){RECORD_PUBLISH, .key = call->args[1], .value = call->args[2]});
     } else {
         store_publish(call->store, RECORD_PUBLISH, call->args[1], call->args[2]);

@@ -4,6 +4,7 @@
 
 #include "server/dispatch/call.h"
 #include "server/pubsub/prefix_index.h"
+#include "server/pubsub/sentinel_hello.h"
 
 struct client;
 
@@ -13,7 +14,7 @@ typedef struct pubsub {
     subscription_index indexes[SUBSCRIPTION_KINDS];
     prefix_index pattern_prefixes;
     observer listener; /* observes only while anyone is subscribed */
-    bool has_heard_sentinel;
+    known_sentinels sentinels;
 } pubsub;
 
 extern const command_family pubsub_commands;

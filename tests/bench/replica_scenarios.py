@@ -25,7 +25,7 @@ def is_lapse(server):
 
 def seat_voters(primary, replicas):
     for node in [primary, *replicas]:
-        node.call("PUBLISH", "__sentinel__:hello", "hello")
+        node.call("PUBLISH", "__sentinel__:hello", "127.0.0.1,26379,id,0,cache,127.0.0.1,6379,0")
     wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
 
 

@@ -142,7 +142,7 @@ def test_ipv6_addresses_are_named_in_brackets(primary, start_replica):
 def test_voters_and_term_agree_with_info(primary, replica, start_replica):
     nodes = [primary, replica, start_replica(primary)]
     for node in nodes:
-        node.call("PUBLISH", "__sentinel__:hello", "hello")
+        node.call("PUBLISH", "__sentinel__:hello", "127.0.0.1,26379,id,0,cache,127.0.0.1,6379,0")
     wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
     metrics = primary.metrics()
     voters = {name: value for name, value in metrics.items() if name.startswith("lapse_voter")}

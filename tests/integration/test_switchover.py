@@ -122,7 +122,7 @@ def test_primary_that_has_voted_never_writes_again(primary, link, distant_replic
 
 def test_it_is_refused_while_there_are_voters(primary, start_replica):
     for node in [primary, start_replica(primary), start_replica(primary)]:
-        node.call("PUBLISH", "__sentinel__:hello", "hello")
+        node.call("PUBLISH", "__sentinel__:hello", "127.0.0.1,26379,id,0,cache,127.0.0.1,6379,0")
     wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
     assert "Use SENTINEL FAILOVER" in primary.call("FAILOVER")
 

@@ -83,7 +83,7 @@ static void shut_down(simulation *simulation, int node) {
     if (is_another_behind(simulation, node) && !simulation->is_reckless) return;
     caller_queue(cluster_connect(cluster, node), SLICE("SHUTDOWN"));
     for (int64_t until_ms = now_ms(simulation) + 1000; now_ms(simulation) < until_ms; step(simulation))
-        if (shutdown_is_complete(&cluster_node(cluster, node)->shutdown)) break;
+        if (cluster_node(cluster, node)->shutdown.is_complete) break;
     simulation->is_reckless |= is_another_behind(simulation, node);
     crash(simulation, node);
 }

@@ -77,7 +77,7 @@ END_TEST
 
 START_TEST(a_new_command_waits_for_a_voter_however_long_it_is_away) {
     cluster *c = with_new_command(cluster_start(.replicas = 2, .has_disks = true, .flags = "--repl-timeout 5"));
-    for (int node = 0; node < 3; node++) cluster_run(c, node, "PUBLISH __sentinel__:hello hello");
+    for (int node = 0; node < 3; node++) cluster_run(c, node, SENTINEL_HELLO);
     CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
     downgrade(c, REPLICA(1));
     cluster_crash(c, REPLICA(1));

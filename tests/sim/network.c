@@ -48,9 +48,9 @@ wire *network_connect(network *network, const route *route, int from_machine, in
     wire *created = memory_allocate(NULL, sizeof *created);
     *created = (wire){.network = network, .route = route};
     for (int i = 0; i < 2; i++) {
-        transport transport = {
-            &operations,     .congested = i == 0, .is_local = true, .peer = {"127.0.0.1", 1}, .local = {"127.0.0.1", 1},
-            .descriptor = -1};
+        transport transport = {&operations,      .congested = i == 0,      .is_connecting = i == 0,
+                               .is_local = true, .peer = {"127.0.0.1", 1}, .local = {"127.0.0.1", 1},
+                               .descriptor = -1};
         created->ends[i] = (wire_end){transport, created, &created->ends[!i], i ? to_machine : from_machine, true};
     }
     list_append(&network->wires, &created->node);
@@ -102,7 +102,7 @@ static bool deliver(wire_end *end) {
     if (wire_end_is_cut_off(end)) return false;
     bool is_relieved = transport->congested && room_bytes(end);
     if (is_relieved) {
-        transport->congested = false;
+        transport->congested = transport->is_connecting = false;
         transport->handler->writable(transport->owner);
     }
     return deliver_bytes(end) || is_relieved;

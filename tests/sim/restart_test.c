@@ -242,7 +242,7 @@ START_TEST(node_that_is_stopped_while_loading_saves_nothing) {
 
     cluster_boot(c, PRIMARY, NOBODY);
     caller_queue(c->machines[PRIMARY].caller, SLICE("SHUTDOWN SAVE"));
-    CLUSTER_AWAIT(c, shutdown_is_complete(&cluster_node(c, PRIMARY)->shutdown));
+    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->shutdown.is_complete);
     ck_assert(!cluster_node(c, PRIMARY)->failover.has_started);
     ck_assert_uint_eq(size_of(disk, snapshot_name), file->file.length);
     finish(c, disk, file);

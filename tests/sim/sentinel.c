@@ -28,17 +28,14 @@ static bool connect_to(sentinel *sentinel, int node) {
         watched->caller = NULL;
     }
     if (watched->is_hidden || !cluster_node(sentinel->cluster, node)) return false;
-    if (!watched->caller) {
-        watched->caller = cluster_connect(sentinel->cluster, node);
-        caller_queue(watched->caller, SLICE("CLIENT SETNAME sentinel-0a1b2c3d-cmd"));
-    }
+    if (!watched->caller) watched->caller = cluster_connect(sentinel->cluster, node);
     watched->caller->input.length = 0;
     return true;
 }
 
 static void greet(sentinel *sentinel, int node) {
     sentinel->nodes[node].greeted_ms = now_ms(sentinel);
-    caller_queue(sentinel->nodes[node].caller, SLICE("PUBLISH __sentinel__:hello hello"));
+    caller_queue(sentinel->nodes[node].caller, SLICE(SENTINEL_HELLO));
 }
 
 void sentinel_order(sentinel *sentinel, int node, int followed) {

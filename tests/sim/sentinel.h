@@ -4,6 +4,8 @@
 
 #include "tests/sim/cluster.h"
 
+#define SENTINEL_HELLO "PUBLISH __sentinel__:hello 127.0.0.1,26379,0a1b2c3d,0,cache,127.0.0.1,7000,0"
+
 typedef struct watched {
     caller *caller;
     bool is_hidden; /* Sentinel cannot reach it */
