@@ -20,6 +20,24 @@ groups:
         annotations:
           summary: "{{ $value }} nodes of {{ $labels.group }} say that they are the primary."
 
+      - alert: LapseNoQuorum
+        expr: lapse_lacks_quorum == 1
+        for: 30s # an old primary has none until Sentinel demotes it
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} refuses commands for want of voters. Missing:
+            {{- range printf "lapse_missing_voter{job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "address" }}
+            {{ .Labels.address }}{{ end }}.
+            Bring them back or, if no other node leads, go on without them: CONFIG SET write-acks off
+
+      - alert: LapseStateFileFailing
+        expr: lapse_state_file_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its state file, and so cannot be a voter. Its log has the cause."
+
       - alert: LapseNodeDown
         expr: up{job="lapse"} == 0
         for: 1m

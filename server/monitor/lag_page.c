@@ -65,6 +65,8 @@ void lag_page_write(const lag_page *page, int port, int64_t seconds, buffer *tex
                  failover->stream->lineage.histories[0].term,
                  page->host.dispatcher->store->host.options->maxmemory_bytes);
     if (!failover->has_started) buffer_append(text, SLICE("starting\n"));
+    if (failover->missing.count) buffer_print(text, "refuses\t%s\n", missing_voters_text(&failover->missing));
+    if (failover->saver.has_failed) buffer_append(text, SLICE("unsaved\n"));
     if (failover->receiver)
         buffer_print(text, "follows\t%s\t%s\t%" PRId64 "\n", endpoint_named(&failover->primary).text,
                      link_names[link_state(failover->receiver)], repl_stream_staleness_us(failover->stream) / 1000);

@@ -3,6 +3,8 @@
  *
  *     node      run id, now in ms, port, term, maxmemory
  *     starting  (while it loads its files, and has no role yet)
+ *     refuses   the missing voters and the way out, in words (while it refuses commands for want of voters)
+ *     unsaved   (while it cannot write its state file)
  *     follows   host:port, link, staleness in ms (on a replica)
  *     replica   name, the replica that it follows if any, link, lag in ms, bytes behind, sync %, resumes, full syncs
  *     mark      ms, and `promoted`, `demoted` or `failover`

@@ -30,6 +30,8 @@ def sound(instance, group="one", **changes):
     """A primary with one replica, and nothing wrong but the changes."""
     series = {
         "is_primary": ALWAYS,
+        "lacks_quorum": NEVER,
+        "state_file_failing": NEVER,
         "replica_connected": ALWAYS,
         "replica_syncing": NEVER,
         "replica_lag_seconds": "0.5x40",
@@ -62,6 +64,17 @@ STORIES = {
     "a failover": (sound("a", is_primary="1x10 0x30") + node("b", is_primary="0x12 1x28"), {}),
     "two primaries": (sound("a") + sound("b"), {"LapseTwoPrimaries": ""}),
     "an old primary demoted late": (sound("a", is_primary="1x10 0x30") + node("b", is_primary="0x8 1x32"), {}),
+    "no quorum": (sound("a", lacks_quorum=ALWAYS), {"LapseNoQuorum": "a"}),
+    "a restarted primary without votes": (
+        node("a", is_primary=NEVER, lacks_quorum=ALWAYS),
+        {"LapseNoPrimary": "", "LapseNoQuorum": "a"},
+    ),
+    "a moment without quorum": (sound("a", lacks_quorum="0x9 1 1 0x30"), {}),
+    "a replica cannot save its state": (
+        sound("a") + node("b", is_primary=NEVER, state_file_failing=ALWAYS),
+        {"LapseStateFileFailing": "b"},
+    ),
+    "a disk stalled once": (sound("a", state_file_failing="0x9 1 0x30"), {}),
     "a node down": (sound("a") + node("b", up=NEVER), {"LapseNodeDown": "b"}),
     "a node restarted": (sound("a", replica_connected="1x9 0 0 1x30") + node("b", up="1x9 0 0 1x30"), {}),
     "a replica gone": (sound("a", replica_connected=NEVER, replica_lag_seconds="9x40"), {"LapseReplicaDown": "a"}),
@@ -101,6 +114,13 @@ def promtool(*arguments):
     return result.stdout
 
 
+def check_rules(directory, series, **checks):
+    tests = [{"interval": "15s", "input_series": series, **checks}]
+    file = directory / "test.json"
+    file.write_text(json.dumps({"rule_files": [str(ALERTS)], "evaluation_interval": "15s", "tests": tests}))
+    promtool("test", "rules", file)
+
+
 def test_the_configuration_and_its_rules_are_valid():
     assert str(ALERTS) in promtool("check", "config", DIRECTORY / "prometheus.yml")
     promtool("check", "rules", "--lint-fatal", ALERTS)
@@ -119,10 +139,22 @@ def test_alerts_fire_in(story, tmp_path):
             for name, at in alerts.items()
         ],
     }
-    tests = [{"interval": "15s", "input_series": series, "promql_expr_test": [check]}]
-    file = tmp_path / "test.json"
-    file.write_text(json.dumps({"rule_files": [str(ALERTS)], "evaluation_interval": "15s", "tests": tests}))
-    promtool("test", "rules", file)
+    check_rules(tmp_path, series, promql_expr_test=[check])
+
+
+def test_no_quorum_names_the_nodes_own_missing_voters_and_the_way_out(tmp_path):
+    series = sound("a", lacks_quorum=ALWAYS)
+    for instance, address in ("a", "c:6379"), ("a", "b:6379"), ("z", "y:6379"):
+        series += node(instance, up=None, missing_voter=(f'address="{address}"', ALWAYS))
+    alert = {
+        "exp_labels": {"job": "lapse", "group": "one", "instance": "a", "severity": "critical"},
+        "exp_annotations": {
+            "summary": "a refuses commands for want of voters. Missing: b:6379 c:6379. "
+            "Bring them back or, if no other node leads, go on without them: CONFIG SET write-acks off"
+        },
+    }
+    check = {"alertname": "LapseNoQuorum", "eval_time": "1m", "exp_alerts": [alert]}
+    check_rules(tmp_path, series, alert_rule_test=[check])
 
 
 def test_every_alert_has_a_story_and_is_documented():

@@ -11,6 +11,7 @@ import pytest
 
 from nodes import LOOPBACK, ROOT, free_port, wait_until
 from prometheus import DIRECTORY, Prometheus
+from voter_faults import seat_voters, unwritable_state_file
 
 GRAFANA = ROOT / "deploy/grafana"
 DASHBOARD = json.loads((GRAFANA / "dashboards/lapse.json").read_text())
@@ -69,7 +70,7 @@ def test_the_alerts_see_real_nodes(prometheus, primary, replicas):
         return {labels["alertname"]: labels for labels, _ in prometheus.query("ALERTS")}
 
     primary.pipeline([("SET", f"key:{i}", "x" * 10_000, "EX", 1000) for i in range(1000)])
-    for name in set(re.findall(r"lapse_\w+[a-z]\b", (DIRECTORY / "alerts.yml").read_text())):
+    for name in set(re.findall(r"lapse_\w+[a-z]\b", (DIRECTORY / "alerts.yml").read_text())) - {"lapse_missing_voter"}:
         wait_until(lambda name=name: prometheus.query(name), name)
     wait_until(lambda: prometheus.query("lapse_evicted_keys_total > 0") and not raised(), "a full cache to be fine")
 
@@ -78,6 +79,20 @@ def test_the_alerts_see_real_nodes(prometheus, primary, replicas):
     expected = {"LapseNearMemoryLimit", "LapseNodeDown", "LapseReplicaDown"}
     wait_until(lambda: raised().keys() == expected, expected)
     assert raised()["LapseReplicaDown"]["replica"] == f"{LOOPBACK}:{replicas[0].port}"
+
+
+def test_the_alerts_see_a_failing_state_file_and_missing_voters(prometheus, primary, replicas):
+    def is_raised(alert, node):
+        return prometheus.query(f'ALERTS{{alertname="{alert}",instance="{LOOPBACK}:{node.http_port}"}}')
+
+    seat_voters(primary, *replicas)
+    with unwritable_state_file(replicas[0]):
+        wait_until(lambda: is_raised("LapseStateFileFailing", replicas[0]), "the alert of the state file")
+    for replica in replicas:
+        replica.kill()
+    wait_until(lambda: is_raised("LapseNoQuorum", primary), "the alert of the quorum")
+    missing = {f"{LOOPBACK}:{replica.port}" for replica in replicas}
+    wait_until(lambda: {each["address"] for each, _ in prometheus.query("lapse_missing_voter")} == missing, missing)
 
 
 def test_the_dashboard_uses_the_provisioned_data_source():

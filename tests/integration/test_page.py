@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from data import fill, names
 from nodes import LOOPBACK, free_port, frozen, wait_until
 from resp import TIMEOUT_S
+from voter_faults import seat_voters, unwritable_state_file
 
 PHONE = {"width": 320, "height": 640}
 LONG_HOST = "cache-replica-7.cache-headless.production.svc.cluster.invalid"
@@ -160,6 +161,44 @@ def test_page_says_that_it_has_lost_the_node_and_recovers(visit, primary, replic
     expect(alert).to_be_hidden()
     expect(page.locator("h1")).to_have_text("No replicas")
     expect(page.locator("#graph .line")).to_have_count(0)
+
+
+def test_missing_voters_and_the_way_out_are_shown_until_it_is_taken(visit, primary, start_replica):
+    replicas = [start_replica(primary) for _ in range(2)]
+    seat_voters(primary, *replicas)
+    page = visit(primary, may_lose_it=True, viewport=PHONE)
+    alert = page.locator("#verdict").get_by_role("alert")
+
+    def expect_refusal(what):
+        for text in f"{what} are refused", *map(name, replicas), "CONFIG SET write-acks off":
+            expect(alert).to_contain_text(text)
+        expect(alert).to_be_in_viewport(ratio=1)
+        expect(page).to_have_title("This node has no quorum · Lapse")
+        assert overflow(page) == 0
+
+    # They lack no write, so their lag alone would say that all is well.
+    with frozen(replicas[0]), frozen(replicas[1]):
+        expect_refusal("Writes")
+    expect(page.locator("h1")).to_have_text("All 2 replicas are in step")
+    expect(alert).to_be_hidden()
+
+    for node in *replicas, primary:
+        node.kill()
+    primary.launch()
+    primary.wait_until_listening()
+    expect_refusal("Reads and writes")
+    primary.configure(write_acks="off")
+    expect(page.locator("h1")).to_have_text("No replicas")
+    expect(alert).to_be_hidden()
+
+
+def test_failing_state_file_is_shown_until_it_is_repaired(visit, primary, start_replica):
+    replicas = [start_replica(primary, http_port=free_port()) for _ in range(2)]
+    seat_voters(primary, *replicas)
+    alert = visit(replicas[0]).get_by_role("alert")
+    with unwritable_state_file(replicas[0]):
+        expect(alert).to_contain_text("cannot write its state file")
+    expect(alert).to_be_hidden()
 
 
 def test_figures_are_the_nodes_own(visit, primary):

@@ -1,4 +1,4 @@
-// What the page knows of the node, from the lines of /lag (see server/node/page.h). Times are on the node's own clock.
+// What the page knows of the node, from the lines of /lag (see ../lag_page.h). Times are on the node's own clock.
 
 export const WINDOW_S = 300;
 
@@ -30,6 +30,12 @@ const readers = {
   },
   starting(model) {
     model.role = "starting";
+  },
+  refuses(model, reason) {
+    model.refusal = reason;
+  },
+  unsaved(model) {
+    model.isUnsaved = true;
   },
   follows(model, primary, link, stalenessMs) {
     model.role = "replica";

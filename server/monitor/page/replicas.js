@@ -11,6 +11,7 @@ export const describeState = ({ state, syncPercent }) =>
 // On a replica it is about the node itself, unless only others are in trouble.
 function headline(model) {
   if (model.role === "starting") return ["This node is loading its files"];
+  if (model.refusal) return ["This node has ", html("em", {}, "no quorum")];
   const subject = model.worst ?? model.self;
   if (!subject) {
     const count = model.replicas.length;
@@ -39,10 +40,18 @@ function details(model) {
   return model.worst ? tally : [note(`The highest lag is ${duration(highestMs)}.`)];
 }
 
+const UNSAVED = "This node cannot write its state file, so it cannot be a voter, and Sentinel will not promote it. " +
+  "Its log has the cause. Repair its disk or replace the node.";
+
 export function drawVerdict(model) {
   const verdict = byId("verdict");
-  verdict.className = model.worst?.state ?? "ok";
-  show(verdict, html("h1", {}, headline(model)), html("p", {}, details(model)));
+  verdict.className = model.refusal ? "refusing" : (model.worst?.state ?? "ok");
+  const notice = (tone, text) => html("div", { class: `notice ${tone}`, role: "alert" }, text);
+  show(verdict,
+    html("h1", {}, headline(model)),
+    html("p", {}, details(model)),
+    model.refusal && notice("refusing", model.refusal),
+    model.isUnsaved && notice("unsaved", UNSAVED));
 }
 
 const bar = (share) =>
