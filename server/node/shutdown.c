@@ -28,7 +28,8 @@ static void stop(shutdown_state *shutdown) {
 void shutdown_begin(shutdown_state *shutdown, stop_order order) {
     if (shutdown->is_stopping) return;
     shutdown->order = order;
-    if (order.is_now || dispatcher_is_busy(shutdown->clients->host.dispatcher) || !could_switch(shutdown->failover)) {
+    bool is_in_script = shutdown->clients->host.dispatcher->store->journal.group_depth != 0;
+    if (order.is_now || is_in_script || !could_switch(shutdown->failover)) {
         stop(shutdown);
     } else if (!shutdown->awaits_switch) {
         shutdown->awaits_switch = true;

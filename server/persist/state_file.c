@@ -106,6 +106,10 @@ static void encode(const saved_state *saved, buffer *contents) {
     buffer_free(&frame);
 }
 
+static bool write_in_place(int descriptor, slice contents) {
+    return pwrite(descriptor, contents.data, FILE_BYTES, 0) == FILE_BYTES && fdatasync(descriptor) == 0;
+}
+
 /* A file that is missing, or has another size, is made anew. */
 static bool overwrite(state_file *file, const char *suffix) {
     char path[PATH_BYTES];
@@ -113,22 +117,20 @@ static bool overwrite(state_file *file, const char *suffix) {
     int descriptor = open(path_of(file->files, suffix, path), O_WRONLY | O_CLOEXEC);
     struct stat status;
     bool is_allocated = descriptor >= 0 && fstat(descriptor, &status) == 0 && status.st_size == FILE_BYTES;
-    bool is_written;
-    if (contents.length && !is_allocated) {
-        is_written = replace_private_file(path, contents, &file->problem);
-    } else {
-        is_written = descriptor >= 0 &&
-                     (!contents.length ||
-                      (pwrite(descriptor, contents.data, FILE_BYTES, 0) == FILE_BYTES && fdatasync(descriptor) == 0));
-        if (!is_written) buffer_print(&file->problem, "cannot write '%s': %s", path, strerror(errno));
-    }
+    if (contents.length && (!is_allocated || file->must_create))
+        file->must_create |= !replace_private_file(path, contents, &file->problem);
+    else if (descriptor < 0 || (contents.length && !write_in_place(descriptor, contents)))
+        buffer_print(&file->problem, "cannot write '%s': %s", path, strerror(errno));
     if (descriptor >= 0) close(descriptor);
-    return is_written;
+    return !file->problem.length;
 }
 
 static void do_job(void *argument) {
     state_file *file = argument;
-    if (!file->contents.length || overwrite(file, COPY)) overwrite(file, ORIGINAL);
+    if (!file->contents.length)
+        overwrite(file, ORIGINAL);
+    else if (overwrite(file, COPY) && overwrite(file, ORIGINAL))
+        file->must_create = false;
 }
 
 static void finish_job(void *argument) {

@@ -18,6 +18,7 @@ typedef struct state_file {
 
     buffer contents; /* none for a check */
     buffer problem;
+    bool must_create; /* making a file has failed, perhaps after it had its name, but before that was synced */
 } state_file;
 
 bool state_file_exists(const files *files);

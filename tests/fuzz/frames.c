@@ -214,6 +214,15 @@ static void offer_upward_seed(Wire__History *position) {
     offer(&input);
 }
 
+static void offer_probe(const node *node) {
+    probe_report report = {1, 2, {"replica", 1}, node->stream->vote_state.voter_set, .primary = {"primary", 2}};
+    probe_message room;
+    buffer input = {0};
+    buffer_append_byte(&input, UPWARDS);
+    dictate_message(&input, &((Wire__Up)UP(PROBE, probe, probe_report_describe(&report, &room))).base);
+    offer(&input);
+}
+
 /* What a real primary sends to a new replica, for the fuzzer to change byte by byte. */
 static void offer_real_stream(cluster *cluster) {
     caller *link = open_link(cluster);
@@ -270,6 +279,7 @@ void fuzz_prepare(void) {
     Wire__History position = lineage_describe(&stream->lineage, 0, stream->backlog.start);
     offer_upward_seed(NULL);
     offer_upward_seed(&position);
+    offer_probe(cluster_node(cluster, PRIMARY));
     offer_real_stream(cluster);
     nodes_stop(cluster);
 }

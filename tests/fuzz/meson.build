@@ -14,6 +14,7 @@ foreach name, replaced : {
   'config': ['fopen64', 'glob64'],
   'files': [],
   'frames': [],
+  'hello': [],
   'lua': [],
   'rdb': [],
 }

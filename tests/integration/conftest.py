@@ -7,7 +7,7 @@ import pytest
 
 from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
-from sentinels import Group, start_sentinel
+from sentinels import Group, greet, start_sentinel
 
 # An entry keeps the pointer to its value behind its key, at any address.
 os.environ.setdefault("LSAN_OPTIONS", "use_unaligned=1")
@@ -91,6 +91,25 @@ def link(start_proxy, primary):
 def distant_replica(start_replica, link):
     """A replica that reaches the primary through `link`."""
     return start_replica(link)
+
+
+@pytest.fixture
+def start_nodes(start, start_replica):
+    """start_nodes(replicas=2, **options) returns a primary and its replicas."""
+
+    def start_all(replicas=2, **options):
+        primary = start(**options)
+        return [primary, *(start_replica(primary, **options) for _ in range(replicas))]
+
+    return start_all
+
+
+@pytest.fixture
+def voters(start_nodes):
+    """A primary and two replicas, which have heard of a Sentinel that is not there to interfere."""
+    nodes = start_nodes()
+    greet(*nodes)
+    return nodes
 
 
 @pytest.fixture

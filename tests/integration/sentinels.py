@@ -15,9 +15,38 @@ from resp import pairs
 # Debian's one binary plays several parts, by the name that it is run under.
 SENTINEL = Path(os.environ.get("SENTINEL", "/usr/bin/redis-check-rdb")).absolute()
 NAME = "cache"
+HELLO = "__sentinel__:hello"
 # Milliseconds. Left alone, a Sentinel takes seconds over each step, and rests for 30 after the machine has stalled.
 # It asks for INFO once a second during a failover, and passes over a replica whose last is five ping periods old.
 PERIODS = {"info-period": 300, "ping-period": 400, "ask-period": 100, "publish-period": 300, "tilt-period": 500}
+
+
+def greeting(port):
+    """A Sentinel's hello, which says that it listens on this port."""
+    return f"{LOOPBACK},{port},{'0a' * 20},0,{NAME},{LOOPBACK},6379,0"
+
+
+# Nothing listens on port 1.
+GREETING = greeting(1)
+
+
+def greet(primary, *replicas):
+    """Makes the nodes choose voters, as if a Sentinel watched them that never interferes."""
+    for node in [primary, *replicas]:
+        node.call("PUBLISH", HELLO, GREETING)
+    wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
+    wait_until(lambda: all(node.info()["voters"] for node in replicas), "all to know the voters")
+
+
+def order(node, *arguments):
+    """REPLICAOF as a Sentinel sends it."""
+    return node.pipeline([("MULTI",), ("SLAVEOF", *arguments), ("EXEC",)])[-1][0]
+
+
+def crash_and_restart(node):
+    node.kill()
+    node.launch()
+    node.wait_until_listening()
 
 
 def start_sentinel(directory, address, password, down_after_ms):

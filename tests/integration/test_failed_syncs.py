@@ -82,7 +82,9 @@ def test_a_node_does_not_vote_on_a_state_file_that_may_not_last(start, binary, k
     node = start(binary=binary)
     with failing_syncs(node, kind):
         node.call("PUBLISH", "__sentinel__:hello", "127.0.0.1,26379,id,0,cache,127.0.0.1,6379,0")
-        wait_until(lambda: "cannot vote" in node.log() and CAUSE in node.log(), "a warning")
+        wait_until(lambda: "cannot be a voter" in node.log() and CAUSE in node.log(), "a warning")
+        assert node.info()["state_file_failing"] == 1
+    wait_until(lambda: not node.info()["state_file_failing"], "the file to be written")
 
 
 @BOTH

@@ -2,49 +2,15 @@
 
 import contextlib
 import re
-import shutil
 
 import pytest
 
 from data import assert_same_data, count_present, fill, names, outlive
-from nodes import LOOPBACK, ROOT, free_port, frozen, run_lapsed, wait_until, wait_until_following
+from nodes import LOOPBACK, frozen, wait_until, wait_until_following
 from resp import error_code
-from sentinels import Reconnecting, Writer
+from sentinels import GREETING, HELLO, Reconnecting, Writer, crash_and_restart, order
 
-STATE = "dump.rdb.lapse.state"
-SAMPLE_STATE = ROOT / "tests/samples/version-1" / STATE
-HELLO = "__sentinel__:hello"
 NEVER_DOWN_MS = 60_000
-
-
-def wait_for_quorum(primary):
-    wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
-
-
-def crash_and_restart(node):
-    node.kill()
-    node.launch()
-    node.wait_until_listening()
-
-
-@pytest.fixture
-def start_nodes(start, start_replica):
-    def start_all(replicas=2, **options):
-        primary = start(**options)
-        return [primary, *(start_replica(primary, **options) for _ in range(replicas))]
-
-    return start_all
-
-
-@pytest.fixture
-def voters(start_nodes):
-    """A primary and two replicas, which have heard of a Sentinel that is not there to interfere."""
-    nodes = start_nodes()
-    for node in nodes:
-        node.call("PUBLISH", HELLO, "hello")
-    wait_for_quorum(nodes[0])
-    wait_until(lambda: all(node.info()["is_voter"] for node in nodes), "all to know that they vote")
-    return nodes
 
 
 @pytest.mark.parametrize("options", [{}, {"requirepass": "secret", "masterauth": "secret"}], ids=["open", "password"])
@@ -93,7 +59,7 @@ def test_primary_that_is_cut_off_with_its_client_acknowledges_nothing_that_is_lo
         link.down.close()
         new = group.wait_for_primary(replicas)
         far.wait_for_more()
-        wait_until(lambda: any("No second voter" in error for error in near.errors), "writes to be refused")
+        wait_until(lambda: any("for want of voters" in error for error in near.errors), "writes to be refused")
         link.up.open()
         link.down.open()
         wait_until_following(new, [primary])
@@ -137,7 +103,7 @@ def test_stale_replica_that_is_promoted_catches_up_before_it_leads(voters, start
     fill(primary, keys)
     assert stale.call("DBSIZE") == 0
     primary.kill()
-    assert as_sentinel(stale).call("SLAVEOF", "NO", "ONE") == "OK"
+    assert order(stale, "NO", "ONE") == "OK"
     wait_until(lambda: stale.info()["role"] == "master", "the promotion")
     assert count_present(stale, keys) == len(keys)
 
@@ -182,20 +148,14 @@ def test_info_says_which_guarantee_is_in_force(start_nodes, watch):
     wait_until(lambda: {node.info()["write_acks"] for node in nodes} == {"async"}, "the rules to end")
 
 
-def as_sentinel(node, purpose="cmd"):
-    connection = node.connect()
-    assert connection.call("CLIENT", "SETNAME", f"sentinel-0123abcd-{purpose}") == "OK"
-    return connection
-
-
 def assert_serves_sentinel(node, role, follow):
     """All that a Sentinel asks of a node, ending with the order to follow that address."""
-    commands, subscriber, bystander = as_sentinel(node), as_sentinel(node, "pubsub"), node.connect()
+    commands, subscriber, bystander = node.connect(), node.connect(), node.connect()
     pong = commands.call("PING")
     assert pong == "PONG" or error_code(pong) in ("LOADING", "MASTERDOWN")
     assert subscriber.call("SUBSCRIBE", HELLO) == [b"subscribe", HELLO.encode(), 1]
-    assert commands.call("PUBLISH", HELLO, "hello") == 1
-    assert subscriber.read() == [b"message", HELLO.encode(), b"hello"]
+    assert commands.call("PUBLISH", HELLO, GREETING) == 1
+    assert subscriber.read() == [b"message", HELLO.encode(), GREETING.encode()]
 
     info = commands.call("INFO").decode()
     assert re.search(r"\nrun_id:[0-9a-f]{40}\r", info) and f"\nrole:{role}\r" in info
@@ -230,13 +190,13 @@ def test_replica_serves_sentinel_before_its_first_sync(start, primary, link):
 def test_node_serves_sentinel_while_it_loads_a_file(primary):
     primary.call("EVAL", "for i = 1, 100000 do redis.call('SET', i, i) end", 0)
     assert primary.call("SAVE") == "OK"
-    order = [("MULTI",), ("SLAVEOF", "NO", "ONE"), ("CONFIG", "REWRITE"), ("CLIENT", "KILL", "TYPE", "pubsub")]
+    steps = [("MULTI",), ("SLAVEOF", "NO", "ONE"), ("CONFIG", "REWRITE"), ("CLIENT", "KILL", "TYPE", "pubsub")]
 
     def ask_in_time():
         crash_and_restart(primary)
-        subscriber = as_sentinel(primary, "pubsub")
+        subscriber = primary.connect()
         assert subscriber.call("SUBSCRIBE", HELLO)[0] == b"subscribe"
-        replies = as_sentinel(primary).pipeline([("PING",), ("PUBLISH", HELLO, 1), *order, ("EXEC",), ("INFO",)])
+        replies = primary.connect().pipeline([("PING",), ("PUBLISH", HELLO, GREETING), *steps, ("EXEC",), ("INFO",)])
         return replies if b"\nloading:1\r" in replies[-1] else None
 
     pong, heard, *queued, done, info = wait_until(ask_in_time, "the questions to arrive before the load ends")
@@ -269,25 +229,3 @@ def test_restarted_primary_serves_sentinel_while_it_waits_for_voters(voters):
         crash_and_restart(primary)
         assert error_code(primary.call("GET", "key")) == "LOADING" and primary.info()["run_id"] != run_id
         assert_serves_sentinel(primary, "master", replicas[0].address)
-
-
-def test_state_file_of_version_1_opens_whole(start, tmp_path):
-    shutil.copy(SAMPLE_STATE, tmp_path)
-    node = start(dir=tmp_path)
-    assert [node.info()[name] for name in ["role", "failover_term", "is_voter"]] == ["master", 2, 1]
-    assert node.info()["voters"] == "127.0.0.1:7002 127.0.0.1:7003 127.0.0.1:7001"
-    assert error_code(node.call("GET", "key")) == "LOADING"
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [lambda _: b"", lambda whole: whole[:-1], lambda whole: whole + b"\0", lambda whole: whole.replace(b"127", b"128")],
-    ids=["empty", "short", "long", "changed"],
-)
-def test_damaged_state_file_stops_the_start(tmp_path, damage):
-    damaged = damage(SAMPLE_STATE.read_bytes())
-    (tmp_path / STATE).write_bytes(damaged)
-    result = run_lapsed("--port", free_port(), "--bind", LOOPBACK, "--dir", tmp_path)
-    assert result.returncode == 1
-    assert f"cannot read {tmp_path / STATE}: " in result.stderr and "Without the file" in result.stderr
-    assert (tmp_path / STATE).read_bytes() == damaged

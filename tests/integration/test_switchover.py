@@ -120,11 +120,13 @@ def test_primary_that_has_voted_never_writes_again(primary, link, distant_replic
     assert distant_replica.call("GET", "key") == b"1"
 
 
-def test_it_is_refused_while_there_are_voters(primary, start_replica):
-    for node in [primary, start_replica(primary), start_replica(primary)]:
-        node.call("PUBLISH", "__sentinel__:hello", "127.0.0.1,26379,id,0,cache,127.0.0.1,6379,0")
-    wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
-    assert "Use SENTINEL FAILOVER" in primary.call("FAILOVER")
+def test_it_moves_all_voters_to_the_new_primary(voters):
+    old, other, new = voters
+    old.call("SET", "key", 1)
+    assert old.call("FAILOVER", "TO", *new.address) == "OK"
+    wait_until_following(new, [old, other])
+    assert new.call("INCR", "key") == 2
+    wait_until(lambda: new.info()["write_acks"] == "quorum", "the voters to agree")
 
 
 def test_errors_are_those_of_redis(start, start_replica):
