@@ -22,7 +22,10 @@ static void replicaof(call *call) {
         call_arity_error(call);
         return;
     }
-    role_order order = {.is_in_transaction = call->origin == FROM_TRANSACTION, .is_forced = call->count == 4};
+    /* Where no Sentinel has ever been, a transaction is only that, and must not make the old primary hand over. */
+    bool is_watched = failover->saver.keeps_state || *failover->host.sentinel_count;
+    role_order order = {.is_in_transaction = is_watched && call->origin == FROM_TRANSACTION,
+                        .is_forced = call->count == 4};
     bool is_no_one = slice_is(call->args[1], "no") && slice_is(call->args[2], "one");
     const char *problem = is_no_one ? NULL : endpoint_parse(&order.primary, call->args[1], call->args[2]);
     if (!problem) problem = failover_check_order(failover, &order);

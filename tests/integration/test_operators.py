@@ -83,6 +83,11 @@ def test_no_one_force_leads_at_once_and_outlasts_the_old_group(voters):
     assert node.call("GET", "key") == b"alone" and node.info()["group_id"] != primary.info()["group_id"]
 
 
+def test_without_sentinel_a_transaction_only_detaches_a_replica(primary, replica):
+    assert order(replica, "NO", "ONE") == "OK"
+    assert [node.call("SET", "key", 1) for node in [replica, primary]] == ["OK", "OK"]
+
+
 def test_a_connections_name_means_nothing(voters):
     assert voters[1].call("CLIENT", "SETNAME", "sentinel-0123abcd-cmd") == "OK"
     assert error_code(voters[1].call("REPLICAOF", "NO", "ONE")) == "ERR"
