@@ -132,16 +132,26 @@ void receiver_receive(receiver *receiver) {
         receiver_disconnect(receiver, "connecting timed out");
 }
 
+/* One frame a millisecond at most, so that a report which goes round a ring of replicas keeps none of them busy.
+ * Returns when the next is due. */
+static int64_t write_expired_reports(receiver *receiver, int64_t now_ms) {
+    if (receiver->state != FOLLOWING || batch_is_empty(&receiver->expired_reports.pending)) return NEVER;
+    if (now_ms == receiver->reported_ms) return now_ms + 1;
+    receiver->reported_ms = now_ms;
+    receiver->stream->reports_sent += expired_reports_write(&receiver->expired_reports, &receiver->link.output);
+    return NEVER;
+}
+
 /* Nothing is queued behind output that is stuck, so the output stays small. */
 int64_t receiver_send(receiver *receiver) {
     if (receiver->state == DISCONNECTED) return NEVER;
-    int64_t now_ms = receiver->stream->host.clock->local_ms, reads_due_ms = NEVER;
+    int64_t now_ms = receiver->stream->host.clock->local_ms, reports_due_ms = NEVER;
     bool has_room = link_flush(&receiver->link) && receiver->state >= LOADING_SNAPSHOT;
     if (has_room) {
-        if (receiver->state == FOLLOWING)
-            receiver->stream->reports_sent += expired_reports_write(&receiver->expired_reports, &receiver->link.output);
+        reports_due_ms = write_expired_reports(receiver, now_ms);
         if (acknowledgement_due_ms(receiver) <= now_ms) acknowledgement_queue(receiver);
-        reads_due_ms = read_reports_write(&receiver->read_reports, &receiver->link.output, now_ms);
+        int64_t reads_due_ms = read_reports_write(&receiver->read_reports, &receiver->link.output, now_ms);
+        reports_due_ms = MIN(reports_due_ms, reads_due_ms);
         link_flush(&receiver->link);
     }
     if (now_ms - receiver->reports_forgotten_ms >= REPORT_AGAIN_MS) {
@@ -149,5 +159,5 @@ int64_t receiver_send(receiver *receiver) {
         receiver->reports_forgotten_ms = now_ms;
     }
     if (receiver->state > UPGRADING && link_has_frame(&receiver->link)) return 0;
-    return has_room ? MIN(acknowledgement_due_ms(receiver), reads_due_ms) : NEVER;
+    return has_room ? MIN(acknowledgement_due_ms(receiver), reports_due_ms) : NEVER;
 }

@@ -83,7 +83,7 @@ typedef struct receiver {
     int64_t applied_us; /* when it first went past that offset */
     int64_t registry_due_ms;
     bool has_warned_of_limit;
-    int64_t heard_ms, acknowledged_ms, reports_forgotten_ms;
+    int64_t heard_ms, acknowledged_ms, reported_ms, reports_forgotten_ms;
     int64_t down_since_ms; /* NEVER if the link has not been up yet */
 } receiver;
 

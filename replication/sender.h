@@ -122,7 +122,7 @@ int64_t sender_send(sender *sender);
 /* Sets the reads reports that this link is to send. If that is a change, the replica is told at once. */
 void sender_ask_for_reads(sender *sender, reads_wanted wanted);
 
-/* These records have just gone into the backlog. */
+/* Shows newly sealed records to the link's snapshot and to its lag limit. sender_send does the sending. */
 void sender_follow(sender *sender, const Wire__Batch *records);
 
 /* Of a sender that is fed: its lag, which is the records and the queued frames that it has yet to write. */

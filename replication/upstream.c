@@ -5,6 +5,8 @@
 #include "replication/feature_level.h"
 #include "replication/reports/expired_reports.h"
 
+enum { REPORT_STALENESS_LIMIT_US = 1000 * 1000 };
+
 static dataset *dataset_of(const sender *sender) { return sender->stream->host.dataset; }
 
 /* Those whom the vote handler turns away come back every moment, and log the reason themselves. */
@@ -83,10 +85,11 @@ static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgem
     return NULL;
 }
 
+/* Replicas that follow each other in a ring would pass a report round for ever. None of them is fresh for long. */
 static const char *take_report(sender *sender, const Wire__ExpiredReport *report) {
     dataset *dataset = dataset_of(sender);
     const char *problem = expired_reports_check(report, dataset->operations->size(dataset).databases);
-    if (problem) return problem;
+    if (problem || repl_stream_staleness_us(sender->stream) > REPORT_STALENESS_LIMIT_US) return problem;
     for (size_t i = 0; i < report->n_keys; i++)
         dataset->operations->take_report(dataset, (int)report->databases[i], slice_of_field(report->keys[i]));
     dataset->operations->commit(dataset);

@@ -67,7 +67,8 @@ static bool hears_primary(const failover *failover) {
            failover->clock->local_ms - receiver->heard_ms < PRIMARY_SILENCE_MS;
 }
 
-/* Sentinel has the configuration rewritten before the term is open, so the option goes first. */
+/* Sentinel sends CONFIG REWRITE before the election ends, so `replicaof` is cleared now. election_cancel restores it.
+ */
 void election_begin(failover *failover, candidacy candidacy) {
     election *election = &failover->election;
     election_cancel(failover);
@@ -276,7 +277,7 @@ static void catch_up(failover *failover) {
     }
 }
 
-static void announce(failover *failover) {
+static void drop_announced_links(failover *failover) {
     election *election = &failover->election;
     list_each (each, &election->vote_links, vote_link, node)
         if (membership_link_of(failover, each->voter.id) || phase_ms(failover) > ANNOUNCE_MS)
@@ -297,10 +298,10 @@ void election_run(failover *failover) {
     if (election->phase == TAKING_OVER) take_over(failover);
     if (election->phase == REQUESTING_VOTES) count_votes(failover);
     if (election->phase == CATCHING_UP) catch_up(failover);
-    if (election->phase == ANNOUNCING) announce(failover);
+    if (election->phase == ANNOUNCING) drop_announced_links(failover);
 }
 
-static void ask(failover *failover, const vote_link *vote_link) {
+static void send_request_or_announcement(failover *failover, const vote_link *vote_link) {
     const vote_state *vote_state = &failover->stream->vote_state;
     voter_set_message room;
     Wire__VoterSet *voter_set = voter_set_describe(&vote_state->voter_set, &room);
@@ -334,7 +335,7 @@ int64_t election_send(failover *failover) {
         }
         if (each->link->state > UPGRADING && now_ms >= each->ask_at_ms && !link_has_output(&each->link->link)) {
             each->ask_at_ms = now_ms + ASK_EVERY_MS;
-            ask(failover, each);
+            send_request_or_announcement(failover, each);
         }
         int64_t wanted_ms = receiver_send(each->link);
         next_ms = MIN(next_ms, MIN(wanted_ms, now_ms + ASK_EVERY_MS));

@@ -13,6 +13,8 @@
 
 struct failover;
 
+/* What the node shows itself as while it runs: a primary that has started or been challenged, or a replica that is
+ * being promoted. */
 typedef enum candidacy { AS_PRIMARY, AS_REPLICA } candidacy;
 
 /* In the order in which they are passed. */

@@ -290,8 +290,11 @@ static failover_hold choose_hold(const failover *failover) {
 
 static bool is_ready(const failover *failover) {
     const receiver *receiver = failover->receiver;
-    if (receiver) return receiver->state == FOLLOWING && receiver->has_settled;
-    return failover->role == ROLE_LEADER && membership_is_settled(failover);
+    if (!receiver) return failover->role == ROLE_LEADER && membership_is_settled(failover);
+    if (receiver->state != FOLLOWING) return false;
+    uint64_t welcomed_at = receiver->load.lineage.histories[0].end;
+    return receiver->has_settled ||
+           (!failover_has_voters(failover) && repl_stream_offset(failover->stream) >= welcomed_at);
 }
 
 static void stand_still(failover *failover) {

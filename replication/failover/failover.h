@@ -54,7 +54,7 @@ typedef struct failover_host {
     void (*role_changed)(void *context, role from);
 } failover_host;
 
-/* The commands that clients have to wait with. */
+/* Which commands are paused: none, writes, or all that read or write data. */
 typedef enum failover_hold { HOLD_NOTHING, HOLD_WRITES, HOLD_DATA } failover_hold;
 
 typedef struct failover {
@@ -80,9 +80,11 @@ typedef struct failover {
     bool has_started;             /* the node's files have been loaded */
     bool has_led, has_led_voters; /* since then */
     bool has_been_ready;          /* it has caught up, and any seat that it was to take is agreed */
-    uint64_t changes_at_start;    /* while the data's count is this, a late replica can still bring the data back */
-    int64_t hold_data_until_ms;   /* after this, a candidate answers LOADING instead of making clients wait */
-    failover_hold hold;           /* as of the start of this turn */
+    /* The data's count of changes when the node first led without voters, or else UINT64_MAX. Until the count moves, a
+     * replica that is ahead makes this node recover from it. */
+    uint64_t changes_at_start;
+    int64_t hold_data_until_ms; /* after this, a candidate answers LOADING instead of making clients wait */
+    failover_hold hold;         /* as of the start of this turn */
 
     /* What the vote handler has heard in this turn. */
     bool is_challenged;        /* by a replica with a newer term, or with data that this node lacks */

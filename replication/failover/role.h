@@ -1,7 +1,8 @@
 /* Whether a node is a primary or a replica. This one value decides who may change the data, what Sentinel is told and
  * which commands are refused. Only failover.h changes it; the store and the stream read it through a pointer.
  *
- * Clients and Sentinel see the first three as `master`. */
+ * Clients and Sentinel see the first three as `master`. Not every candidate in an election has ROLE_CANDIDATE: a
+ * promoted replica stays ROLE_REPLICA until it leads. */
 #pragma once
 
 #include "common/basics.h"
