@@ -26,8 +26,9 @@ static const state *state_at(const audit *audit, const repl_stream *stream) {
 
 /* A replica that finds its data wrong syncs anew, which would hide the fault. */
 static void check_link(const receiver *receiver, int number) {
-    static const char *const mishaps[] = {"the connection was", "connecting timed out", "it has ", "it is ",
-                                          "this node "};
+    static const char *const mishaps[] = {
+        "the connection was",  "connecting timed out", "it has ", "it is ", "this node ", "it belongs to another group",
+        "it still has a link", "another running node"};
     if (!receiver || !*receiver->problem) return;
     for (size_t i = 0; i < COUNT_OF(mishaps); i++)
         if (starts_with(receiver->problem, mishaps[i])) return;

@@ -1,8 +1,6 @@
 #include "tests/sim/cluster.h"
 
-#include <dirent.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tests/unit/server/store/fixture.h"
 
@@ -21,14 +19,32 @@ static int64_t read_wall_us(void *context) {
     return START_UNIX_US + machine->cluster->network.now_us + machine->wall_lead_us;
 }
 
+int cluster_node_at(const cluster *cluster, int port) {
+    for (int i = 0; i < NODE_LIMIT; i++)
+        if (cluster->machines[i].port == port) return i;
+    return NOBODY;
+}
+
+static caller *add_caller(cluster *cluster, wire_end *end) {
+    caller *created = caller_create(&end->transport, random_next(&cluster->network.generator));
+    list_append(&cluster->callers, &created->node);
+    return created;
+}
+
 static transport *connect_to(void *context, const endpoint *address) {
     cluster *cluster = ((machine *)context)->cluster;
-    int from = number_of(context), to = address->port - FIRST_PORT;
-    bool is_known = to >= 0 && to < NODE_LIMIT;
+    int from = number_of(context), to = cluster_node_at(cluster, address->port);
+    if (address->port == SENTINEL_PORT && cluster->has_sentinel) {
+        wire *wire = network_connect(&cluster->network, &cluster->callers_route, from, CALLERS_MACHINE);
+        cluster->sentinel_call = add_caller(cluster, &wire->ends[1]);
+        return &wire->ends[0].transport;
+    }
+    bool is_known = to != NOBODY;
     if (!is_known) to = from;
     wire *wire = network_connect(&cluster->network, cluster_route(cluster, from, to), from, to);
     if (!is_known || !cluster_node(cluster, to)) {
-        wire->failure = "the connection was refused";
+        wire->is_unanswered = cluster->machines[to].is_off;
+        if (!wire->is_unanswered) wire->failure = "the connection was refused";
         transport_close(&wire->ends[1].transport);
     }
     return &wire->ends[0].transport;
@@ -39,6 +55,12 @@ static void poll_transports(void *context) {
 }
 
 static void offload(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
+    machine *machine = context;
+    if (machine->node && argument == &machine->node->state_file) {
+        EXPECT(!machine->disk.job.file);
+        machine->disk.job = (disk_job){argument, work, done, machine->cluster->network.now_us};
+        return;
+    }
     run_at_once(context, work, argument);
     if (done) done(argument);
 }
@@ -48,12 +70,13 @@ static bool reconfigure(void *context, buffer *problem) {
     return true;
 }
 
-static settings *load_settings(const cluster *cluster, int node, int followed) {
+static settings *load_settings(const machine *machine) {
+    const cluster *cluster = machine->cluster;
     buffer line = {0}, problem = {0};
     /* Defragmentation follows the whole process's heap, which no seed decides. */
-    buffer_print(&line, "--port %d --save --activedefrag no --recover-from-replicas no %s", FIRST_PORT + node,
+    buffer_print(&line, "--port %d --save --activedefrag no --recover-from-replicas no %s", machine->port,
                  cluster->plan.flags ? cluster->plan.flags : "");
-    if (followed != NOBODY) buffer_print(&line, " --replicaof 127.0.0.1 %d", FIRST_PORT + followed);
+    if (machine->configured_port) buffer_print(&line, " --replicaof 127.0.0.1 %d", machine->configured_port);
     char *flags[FLAG_LIMIT], *rest = (char *)buffer_text(&line);
     int count = 0;
     while (count < FLAG_LIMIT && (flags[count] = strtok_r(rest, " ", &rest))) count++;
@@ -67,6 +90,7 @@ static settings *load_settings(const cluster *cluster, int node, int followed) {
 
 static void crash(machine *machine) {
     if (!machine->node) return;
+    if (machine->disk.job.file) disk_end_job(&machine->disk, one_in(&machine->cluster->network.generator, 2));
     caller_destroy(machine->caller);
     node_destroy(machine->node);
     settings_destroy(machine->settings);
@@ -78,23 +102,12 @@ static void crash(machine *machine) {
 
 void cluster_crash(cluster *cluster, int node) { crash(&cluster->machines[node]); }
 
-static void empty_directory(const char *path, const char *spared) {
-    DIR *directory = opendir(path);
-    EXPECT(directory);
-    for (const struct dirent *each; (each = readdir(directory));)
-        if (each->d_name[0] != '.' && strcmp(each->d_name, spared) != 0) unlinkat(dirfd(directory), each->d_name, 0);
-    closedir(directory);
-}
-
-void cluster_lose_data_files(cluster *cluster, int node) {
-    empty_directory(cluster->machines[node].directory, "dump.rdb.lapse.state");
-}
-
-static void give_disk(cluster *cluster, int node) {
-    char *path = cluster->directories[node];
-    snprintf(path, sizeof cluster->directories[node], "%s/lapse-sim-XXXXXX",
-             access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
-    EXPECT(cluster->machines[node].directory = mkdtemp(path));
+void cluster_cut_power(cluster *cluster, int node) {
+    list_each (each, &cluster->network.wires, wire, node)
+        for (const wire_end *end = each->ends; end < each->ends + 2; end++)
+            each->is_abandoned |= end->machine == node && end->peer->machine != CALLERS_MACHINE;
+    cluster_crash(cluster, node);
+    cluster->machines[node].is_off = true;
 }
 
 void cluster_trace(const cluster *cluster, const char *format, ...) {
@@ -113,14 +126,14 @@ static ssize_t trace_log_line(void *context, const char *line, size_t length) {
     return (ssize_t)length;
 }
 
-void cluster_boot(cluster *cluster, int node, int followed) {
+void cluster_restart(cluster *cluster, int node) {
     machine *machine = &cluster->machines[node];
     generator *random = &cluster->network.generator;
     crash(machine);
-    machine->followed = followed;
+    machine->is_off = false;
     machine->wake_us = 0;
     if (!machine->boot_id) machine->boot_lead_us = (int64_t)random_below(random, UINT32_MAX);
-    machine->settings = load_settings(cluster, node, followed);
+    machine->settings = load_settings(machine);
     node_host host = {.clock = {read_boot_us, read_wall_us, machine, machine->boot_id},
                       .secret = random_secret(random),
                       .machine_bytes = GIB,
@@ -136,6 +149,12 @@ void cluster_boot(cluster *cluster, int node, int followed) {
     machine->caller = cluster_connect(cluster, node);
 }
 
+void cluster_boot(cluster *cluster, int node, int followed) {
+    cluster->machines[node].followed = followed;
+    cluster->machines[node].configured_port = followed == NOBODY ? 0 : cluster->machines[followed].port;
+    cluster_restart(cluster, node);
+}
+
 cluster *cluster_create(cluster_plan plan) {
     cluster *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->plan = plan;
@@ -146,7 +165,8 @@ cluster *cluster_create(cluster_plan plan) {
     for (int i = 0; i < NODE_LIMIT; i++) {
         machine *machine = &created->machines[i];
         machine->cluster = created;
-        if (plan.has_disks && i <= plan.replicas) give_disk(created, i);
+        machine->port = FIRST_PORT + i;
+        if (plan.has_disks && i <= plan.replicas) cluster_give_disk(created, i);
         if (created->is_traced)
             machine->logger.file = fopencookie(machine, "w", (cookie_io_functions_t){.write = trace_log_line});
     }
@@ -159,9 +179,7 @@ void cluster_stop(cluster *cluster) {
     for (int i = 0; i < NODE_LIMIT; i++) {
         crash(&cluster->machines[i]);
         if (cluster->is_traced) fclose(cluster->machines[i].logger.file);
-        if (!*cluster->directories[i]) continue;
-        empty_directory(cluster->directories[i], "");
-        EXPECT(rmdir(cluster->directories[i]) == 0);
+        disk_destroy(cluster_disk(cluster, i));
     }
     list_each (each, &cluster->callers, caller, node) caller_destroy(each);
     network_sweep(&cluster->network);
@@ -188,6 +206,10 @@ static bool take_turn_if_due(machine *machine) {
     if (!is_running(machine)) return false;
     bool has_news = accept_connections(machine);
     has_news |= network_deliver(&cluster->network, number_of(machine));
+    if (disk_has_job_due(&machine->disk, cluster->network.now_us)) {
+        disk_end_job(&machine->disk, true);
+        has_news = true;
+    }
     if (!has_news && cluster->network.now_us < machine->wake_us) return false;
 
     int64_t wait_ms = node_turn(machine->node);
@@ -245,9 +267,7 @@ void cluster_settle(cluster *cluster) { CLUSTER_AWAIT(cluster, is_settled(cluste
 
 caller *cluster_connect(cluster *cluster, int node) {
     wire *wire = network_connect(&cluster->network, &cluster->callers_route, CALLERS_MACHINE, node);
-    caller *created = caller_create(&wire->ends[0].transport, random_next(&cluster->network.generator));
-    list_append(&cluster->callers, &created->node);
-    return created;
+    return add_caller(cluster, &wire->ends[0]);
 }
 
 const char *cluster_await_reply(cluster *cluster, caller *caller) {
@@ -290,7 +310,7 @@ void cluster_fill(cluster *cluster, int node, const char *prefix, int count, con
 void cluster_follow(cluster *cluster, int node, int followed) {
     const char *reply = followed == NOBODY
                             ? cluster_run(cluster, node, "REPLICAOF NO ONE")
-                            : cluster_run(cluster, node, "REPLICAOF 127.0.0.1 %d", FIRST_PORT + followed);
+                            : cluster_run(cluster, node, "REPLICAOF 127.0.0.1 %d", cluster->machines[followed].port);
     ck_assert_msg(starts_with(reply, "OK"), "REPLICAOF answered %s", reply);
     cluster->machines[node].followed = followed;
 }

@@ -7,11 +7,12 @@
 
 #include "server/node/node.h"
 #include "tests/sim/caller.h"
+#include "tests/sim/disk.h"
 #include "tests/sim/network.h"
 #include "tests/unit/runner.h"
 
 /* Nodes keep these names whatever roles they take later. */
-enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = 5, FIRST_PORT = 7000 };
+enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = 8, FIRST_PORT = 7000, SENTINEL_PORT = 26379 };
 #define REPLICA(number) (1 + (number))
 
 enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };
@@ -25,11 +26,15 @@ typedef struct machine {
     node *node; /* NULL while it is down */
     settings *settings;
     caller *caller;
-    int followed; /* the node that it has been told to follow, or NOBODY */
+    int followed;        /* the node that it has been told to follow, or NOBODY */
+    int port;            /* FIRST_PORT plus its number, until it moves */
+    int configured_port; /* in its `replicaof` flag, or 0 */
     bool is_frozen;
+    bool is_off;                        /* it has no power, and does not even refuse a connection */
     int64_t boot_lead_us, wall_lead_us; /* of its clocks over true time */
     uint64_t boot_id;                   /* unless it is 0, the boot clock runs on when the node is restarted */
     const char *directory;              /* of its data files, if it has any */
+    disk disk;
     int64_t wake_us;
     logger logger;
 } machine;
@@ -49,7 +54,9 @@ struct cluster {
     route routes[NODE_LIMIT][NODE_LIMIT], callers_route;
     list_node callers;
     bool is_traced;
-    char directories[NODE_LIMIT][48];
+    int moves;
+    bool has_sentinel;     /* so SENTINEL_PORT takes connections */
+    caller *sentinel_call; /* Sentinel's end of the latest, until it takes that */
 
     /* If set, it is called after every turn of every node. */
     void (*after_turn)(void *context, int node);
@@ -64,10 +71,34 @@ void cluster_stop(cluster *cluster);
 /* Starts a node, with no data but its files'. One that is running crashes first. */
 void cluster_boot(cluster *cluster, int node, int followed);
 
+/* The same, with the flags that it last had. */
+void cluster_restart(cluster *cluster, int node);
+
 void cluster_crash(cluster *cluster, int node);
 
-/* Removes the data files of a node that is down, and leaves its state file. */
-void cluster_lose_data_files(cluster *cluster, int node);
+/* SIGTERM. */
+static inline void cluster_terminate(cluster *cluster, int node) {
+    shutdown_begin(&cluster->machines[node].node->shutdown, (stop_order){STOP_SAVING_BY_RULES});
+    cluster->machines[node].wake_us = 0;
+}
+
+/* A crash that closes no connection to another node. */
+void cluster_cut_power(cluster *cluster, int node);
+
+/* Gives a node that is down an address that none has had. */
+static inline void cluster_move(cluster *cluster, int node) {
+    cluster->machines[node].port = FIRST_PORT + NODE_LIMIT + cluster->moves++;
+}
+
+/* The node that has this address now, or NOBODY. */
+int cluster_node_at(const cluster *cluster, int port);
+
+static inline disk *cluster_disk(cluster *cluster, int node) { return &cluster->machines[node].disk; }
+
+/* For a node beyond those of the plan. */
+static inline void cluster_give_disk(cluster *cluster, int node) {
+    cluster->machines[node].directory = disk_create(cluster_disk(cluster, node));
+}
 
 /* Adds a line to what LAPSE_TRACE shows. */
 void cluster_trace(const cluster *cluster, const char *format, ...) PRINTF_LIKE(2);

@@ -43,6 +43,8 @@ static void ask(crowd *crowd, visitor *visitor) {
     }
     if (!visitor->caller) visitor->caller = cluster_connect(cluster_of(crowd), visitor->node);
     caller_queue(visitor->caller, slice_of(line));
+    const node *asked = cluster_node(cluster_of(crowd), visitor->node);
+    visitor->is_promised = asked && failover_has_voters(&asked->failover);
     visitor->asked_ms = now_ms(crowd);
     visitor->term = term_led(crowd, visitor->node);
 }
@@ -50,7 +52,7 @@ static void ask(crowd *crowd, visitor *visitor) {
 static void note_owner(crowd *crowd, uint64_t term, int node) {
     while (crowd->owners.length <= term) buffer_append_byte(&crowd->owners, 0);
     int owner = crowd->owners.data[term] - 1;
-    if (owner != NOBODY && owner != node)
+    if (owner != NOBODY && owner != node && !crowd->may_share_terms)
         ck_abort_msg("Nodes %d and %d have both acknowledged writes in term %" PRIu64, owner, node, term);
     crowd->owners.data[term] = (char)(node + 1);
 }
@@ -66,8 +68,9 @@ static void take_reply(crowd *crowd, const visitor *visitor, const char *reply) 
         dead_at_ms[visitor->number] = now_ms(crowd) + LEASE_MS + CLOCK_LAG_MS;
     } else {
         cluster_trace(cluster_of(crowd), "node %d acknowledges write %zu", visitor->node, visitor->number);
-        BUFFER_ITEMS(&crowd->marks, bool)[visitor->number] = true;
+        BUFFER_ITEMS(&crowd->marks, bool)[visitor->number] = visitor->is_promised;
     }
+    if (!visitor->is_promised) return;
     if (visitor->term && visitor->term == term_led(crowd, visitor->node))
         note_owner(crowd, visitor->term, visitor->node);
     crowd->acknowledged_ms = MAX(crowd->acknowledged_ms, visitor->asked_ms);

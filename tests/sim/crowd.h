@@ -14,8 +14,9 @@ typedef struct visitor {
     caller *caller;
     int node;
     errand errand;
-    size_t number; /* of its write */
-    uint64_t term; /* that the node led when it was asked, or 0 */
+    size_t number;    /* of its write */
+    uint64_t term;    /* that the node led when it was asked, or 0 */
+    bool is_promised; /* the node knew of voters when it was asked */
     int64_t asked_ms, rests_until_ms;
 } visitor;
 
@@ -26,6 +27,7 @@ typedef struct crowd {
     buffer marks;            /* a bool for each write of a bit: whether it has to be there */
     buffer leases;           /* an int64_t for each write of a key that expires: when it is dead for sure */
     buffer owners;           /* a byte for each term: one more than the node that has acknowledged writes in it */
+    bool may_share_terms;    /* since a node has forgotten its votes, or has a copy that votes too */
     int64_t acknowledged_ms; /* when the latest acknowledged write was asked for */
 } crowd;
 

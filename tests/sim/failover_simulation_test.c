@@ -1,198 +1,64 @@
-/* Three to five nodes under a model of Sentinel, with clients at work, go through storms of faults. After each storm
- * the group has to heal by itself. It may have lost an acknowledged write only if a node crashed before another had
- * caught up from a restart, or if the voters were not yet in force. A failure shows its seed after the test's name:
+/* Three to five nodes under a model of Sentinel, with clients at work, go through storms of faults (faults.h). After a
+ * storm, any two voters that have forgotten nothing have to take writes by themselves, and then the whole group has to
+ * heal. It may have lost an acknowledged write only after faults that the promise does not cover. A failure shows its
+ * seed after the test's name:
  *
  *     LAPSE_SEED=17 LAPSE_TRACE=1 CK_RUN_SUITE=failover/simulation build/tests/sim/sim     replays one
  *     LAPSE_SEED=1-100000 CK_FORK=no CK_RUN_SUITE=failover/simulation build/tests/sim/sim  runs many */
 #include "tests/sim/audit.h"
-#include "tests/sim/crowd.h"
+#include "tests/sim/faults.h"
 
-enum { STORMS = 2, MOST_FAULTS = 14, LONGEST_DELAY_MS = 300 };
-
-typedef struct simulation {
-    generator random;
-    cluster *cluster;
-    int nodes;
-    sentinel sentinel;
-    crowd crowd;
-    bool is_reckless;     /* in this storm, a node may crash before another has caught up */
-    bool may_lose_writes; /* since one has */
-} simulation;
+enum { STORMS = 2 };
 
 static int below(simulation *simulation, int bound) { return (int)random_below(&simulation->random, (uint64_t)bound); }
 
-static int64_t now_ms(const simulation *simulation) { return simulation->cluster->network.now_us / 1000; }
+#define SIMULATION_AWAIT(simulation, condition, awaited)                                                               \
+    for (int64_t since_ms = simulation_now_ms(simulation); !(condition); simulation_step(simulation))                  \
+    cluster_check_patience((simulation)->cluster, 1000 * since_ms, (awaited))
 
-static void step(simulation *simulation) {
-    sentinel_run(&simulation->sentinel);
-    crowd_run(&simulation->crowd);
-    cluster_step(simulation->cluster);
-}
-
-/* Messages take no time on a quick route, so the last steps are what ends it in the middle of an exchange. */
-static void pass_time(simulation *simulation) {
-    static const int longest_ms[] = {1, 1, 50, 400, 400, 800, 800, 1500, 5000};
-    int64_t until_ms = now_ms(simulation) + below(simulation, longest_ms[below(simulation, COUNT_OF(longest_ms))]);
-    while (now_ms(simulation) < until_ms) step(simulation);
-    for (int i = below(simulation, 20); i > 0; i--) step(simulation);
-}
-
-static int other_than(simulation *simulation, int node) {
-    return (node + 1 + below(simulation, simulation->nodes - 1)) % simulation->nodes;
-}
-
-static route *route_from(simulation *simulation, int node) {
-    int other = other_than(simulation, node);
-    cluster_trace(simulation->cluster, "  on its route to node %d", other);
-    return cluster_route(simulation->cluster, node, other);
-}
-
-static bool may_lack_acknowledged_writes(const simulation *simulation, int node) {
-    const struct node *found = cluster_node(simulation->cluster, node);
-    return !found || found->stream->vote_state.may_lack_acknowledged_writes;
-}
-
-static bool is_another_behind(const simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++)
-        if (i != node && may_lack_acknowledged_writes(simulation, i)) return true;
-    return false;
-}
-
-static void crash(simulation *simulation, int node) {
-    if (is_another_behind(simulation, node) && !simulation->is_reckless) return;
-    simulation->may_lose_writes |= is_another_behind(simulation, node);
-    cluster_crash(simulation->cluster, node);
-    simulation->cluster->machines[node].is_frozen = false;
-    if (one_in(&simulation->random, 2)) cluster_lose_data_files(simulation->cluster, node);
-}
-
-static void revive(simulation *simulation, int node) {
-    cluster *cluster = simulation->cluster;
-    if (!cluster_node(cluster, node)) cluster_boot(cluster, node, node == PRIMARY ? NOBODY : PRIMARY);
-    cluster->machines[node].is_frozen = simulation->sentinel.nodes[node].is_hidden = false;
-}
-
-static void restart(simulation *simulation, int node) {
-    crash(simulation, node);
-    revive(simulation, node);
-}
-
-static void shut_down(simulation *simulation, int node) {
-    cluster *cluster = simulation->cluster;
-    if (!cluster_node(cluster, node) || cluster->machines[node].is_frozen) return;
-    if (is_another_behind(simulation, node) && !simulation->is_reckless) return;
-    caller_queue(cluster_connect(cluster, node), SLICE("SHUTDOWN"));
-    for (int64_t until_ms = now_ms(simulation) + 1000; now_ms(simulation) < until_ms; step(simulation))
-        if (cluster_node(cluster, node)->shutdown.is_complete) break;
-    simulation->is_reckless |= is_another_behind(simulation, node);
-    crash(simulation, node);
-}
-
-static void freeze(simulation *simulation, int node) { simulation->cluster->machines[node].is_frozen = true; }
-
-static void hide(simulation *simulation, int node) { simulation->sentinel.nodes[node].is_hidden = true; }
-
-static void isolate(simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++) cluster_cut(simulation->cluster, node, i);
-    if (!one_in(&simulation->random, 4)) hide(simulation, node);
-}
-
-static void lose_power(simulation *simulation, int node) {
-    isolate(simulation, node);
-    crash(simulation, node);
-}
-
-static void cut(simulation *simulation, int node) { route_from(simulation, node)->is_cut = true; }
-
-static void deafen(simulation *simulation, int node) { route_from(simulation, node)->deaf_machines = 1U << node; }
-
-static void mute(simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++) cluster_route(simulation->cluster, node, i)->deaf_machines = 1U << i;
-    if (one_in(&simulation->random, 2)) hide(simulation, node);
-}
-
-static void delay(simulation *simulation, int node) {
-    route_from(simulation, node)->delay_us = below(simulation, 1000 * LONGEST_DELAY_MS);
-}
-
-/* A sync then takes many steps. */
-static void narrow(simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++) {
-        route *route = cluster_route(simulation->cluster, node, i);
-        route->delay_us = 1000;
-        route->capacity_bytes = 150 + (size_t)below(simulation, 200);
+/* Whether the two are a quorum of the newest voter set that they know, and one can find the other. */
+static bool can_go_on_alone(const simulation *simulation, int one, int other) {
+    const cluster *cluster = simulation->cluster;
+    if (!cluster_node(cluster, one) || !cluster_node(cluster, other)) return false;
+    const vote_state *states[] = {vote_state_of(cluster, one), vote_state_of(cluster, other)};
+    const voter_set *newest = &states[voter_set_is_newer(&states[1]->voter_set, &states[0]->voter_set)]->voter_set;
+    vote votes[VOTER_SET_LIMIT] = {0};
+    for (size_t i = 0; i < newest->count; i++) {
+        if (newest->voters[i].id == states[0]->id) votes[i] = failover_own_vote(&cluster_node(cluster, one)->failover);
+        if (newest->voters[i].id == states[1]->id)
+            votes[i] = failover_own_vote(&cluster_node(cluster, other)->failover);
     }
+    return newest->count && voter_set_elects(newest, votes) &&
+           (simulation_knows_address(simulation, one, other) || simulation_knows_address(simulation, other, one));
 }
 
-/* Gives every route a new state. */
-static void scramble(simulation *simulation, int node) {
-    (void)node;
-    for (int one = 0; one < simulation->nodes; one++)
-        for (int other = 0; other < one; other++) {
-            int choice = below(simulation, 10);
-            route *route = cluster_route(simulation->cluster, one, other);
-            *route = (struct route){.is_cut = choice < 3};
-            if (choice == 3) route->deaf_machines = 1U << (one_in(&simulation->random, 2) ? one : other);
-            if (choice == 4) route->delay_us = below(simulation, 1000 * LONGEST_DELAY_MS);
-            if (choice <= 4)
-                cluster_trace(simulation->cluster, "  route %d-%d: cut %d, deaf %#x, delay %" PRId64, other, one,
-                              route->is_cut, route->deaf_machines, route->delay_us);
-        }
+/* The other nodes stay down, or are frozen. What they had sent may still end the two's quorum. */
+static void expect_writes_from_two_voters(simulation *simulation) {
+    cluster *cluster = simulation->cluster;
+    int one = below(simulation, simulation->nodes), other = (one + 1 + below(simulation, 2)) % simulation->nodes;
+    if (!can_go_on_alone(simulation, one, other)) return;
+    cluster_trace(cluster, "ONLY nodes %d and %d", one, other);
+    for (int i = 0; i < simulation->nodes; i++) cluster->machines[i].is_frozen = true;
+    simulation_mend(simulation, one);
+    simulation_mend(simulation, other);
+    SIMULATION_AWAIT(simulation,
+                     simulation->crowd.acknowledged_ms > since_ms || !can_go_on_alone(simulation, one, other),
+                     "two voters to take writes");
 }
 
-static void reset(simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++)
-        if (one_in(&simulation->random, 2)) cluster_reset(simulation->cluster, node, i);
-}
-
-static void skew(simulation *simulation, int node) {
-    cluster_step_wall_ms(simulation->cluster, node, below(simulation, 2 * HOUR_MS) - HOUR_MS);
-}
-
-static void save(simulation *simulation, int node) {
-    if (cluster_node(simulation->cluster, node))
-        caller_queue(cluster_connect(simulation->cluster, node), SLICE("BGSAVE"));
-}
-
-static void switch_over(simulation *simulation, int node) {
-    (void)node;
-    sentinel_fail_over(&simulation->sentinel);
-}
-
-/* These two are orders from a Sentinel whose view is out of date. */
-static void promote(simulation *simulation, int node) { sentinel_order(&simulation->sentinel, node, NOBODY); }
-
-static void misdirect(simulation *simulation, int node) {
-    sentinel_order(&simulation->sentinel, node, other_than(simulation, node));
-}
-
-static void heal_routes(simulation *simulation, int node) {
-    for (int i = 0; i < simulation->nodes; i++) *cluster_route(simulation->cluster, node, i) = (route){0};
-}
-
-#define FAULT(function)                                                                                                \
-    { #function, function }
-static const struct fault {
-    const char *name;
-    void (*strike)(simulation *simulation, int node);
-} faults[] = {
-    FAULT(scramble), FAULT(scramble),  FAULT(restart), FAULT(crash),   FAULT(lose_power),  FAULT(shut_down),
-    FAULT(revive),   FAULT(freeze),    FAULT(hide),    FAULT(isolate), FAULT(cut),         FAULT(deafen),
-    FAULT(mute),     FAULT(delay),     FAULT(narrow),  FAULT(reset),   FAULT(heal_routes), FAULT(switch_over),
-    FAULT(promote),  FAULT(misdirect), FAULT(skew),    FAULT(save),
-};
-
-/* The first few find the most, and get half of all turns. */
-enum { SHARPEST = 3 };
-
-static void strike(simulation *simulation) {
-    const struct fault *fault =
-        &faults[below(simulation, one_in(&simulation->random, 2) ? SHARPEST : COUNT_OF(faults))];
-    int node = one_in(&simulation->random, 3) ? simulation->sentinel.primary : below(simulation, simulation->nodes);
-    cluster_trace(simulation->cluster, "FAULT: %s node %d", fault->name, node);
-    fault->strike(simulation, node);
-    if (one_in(&simulation->random, 4)) promote(simulation, below(simulation, simulation->nodes));
-    pass_time(simulation);
+/* Every node has saved the leader's voters, which are running nodes at their own addresses. */
+static bool has_settled_voters(const simulation *simulation, const vote_state *leader) {
+    size_t seated = 0;
+    for (int i = 0; i < simulation->nodes; i++) {
+        const vote_state *state = vote_state_of(simulation->cluster, i);
+        if (state->progress != SAVED || voter_set_is_newer(&leader->voter_set, &state->voter_set) ||
+            !cluster_node(simulation->cluster, i)->failover.has_been_ready)
+            return false;
+        for (int other = 0; other < i; other++)
+            if (vote_state_of(simulation->cluster, other)->id == state->id) return false;
+        seated += simulation_knows_address(simulation, simulation->sentinel.primary, i);
+    }
+    return seated == VOTER_COUNT && leader->voter_set.count == VOTER_COUNT;
 }
 
 static bool is_healthy(const simulation *simulation, int64_t since_ms) {
@@ -211,33 +77,61 @@ static bool is_healthy(const simulation *simulation, int64_t since_ms) {
         if (i != primary && (followed_by(cluster, i) != primary || node->failover.receiver->state != FOLLOWING))
             return false;
     }
-    return true;
+    return has_settled_voters(simulation, &leader->vote_state);
 }
 
 static void heal(simulation *simulation) {
     cluster *cluster = simulation->cluster;
     cluster_trace(cluster, "HEAL");
-    for (int i = 0; i < simulation->nodes; i++) {
-        heal_routes(simulation, i);
-        revive(simulation, i);
-    }
-    for (int64_t since_ms = now_ms(simulation); !is_healthy(simulation, since_ms); step(simulation))
-        cluster_check_patience(cluster, 1000 * since_ms, "the group to heal and take writes");
+    for (int i = 0; i < simulation->nodes; i++) simulation_mend(simulation, i);
+    SIMULATION_AWAIT(simulation, is_healthy(simulation, since_ms), "the group to heal and take writes");
     cluster_trace(cluster, "HEALTHY");
 
     int primary = simulation->sentinel.primary;
     for (int i = 0; i < simulation->nodes; i++) EXPECT(cluster_digest(cluster, i) == cluster_digest(cluster, primary));
+    if (simulation->may_lose_writes) crowd_waive_writes(&simulation->crowd);
+    crowd_expect_writes(&simulation->crowd, primary);
+    simulation->may_lose_writes = simulation->has_lost_a_node = simulation->has_moved_a_node = false;
 }
 
-static void weather_a_storm(simulation *simulation, bool is_promised) {
-    simulation->may_lose_writes = !is_promised;
+static void weather_a_storm(simulation *simulation) {
     simulation->is_reckless = one_in(&simulation->random, 4);
-    if (one_in(&simulation->random, 2)) save(simulation, below(simulation, simulation->nodes));
-    pass_time(simulation);
-    for (int i = one_in(&simulation->random, 5) ? 0 : below(simulation, MOST_FAULTS); i >= 0; i--) strike(simulation);
+    simulation_storm(simulation);
+    if (one_in(&simulation->random, 2)) expect_writes_from_two_voters(simulation);
     heal(simulation);
-    if (simulation->may_lose_writes) crowd_waive_writes(&simulation->crowd);
-    crowd_expect_writes(&simulation->crowd, simulation->sentinel.primary);
+}
+
+/* A copy whose original can be reached is no fault, even in the middle of a switch. */
+static void take_in_a_copy(simulation *simulation) {
+    if (!simulation_seed_from_copy(simulation, below(simulation, simulation->nodes))) return;
+    if (one_in(&simulation->random, 2)) sentinel_fail_over(&simulation->sentinel);
+    heal(simulation);
+}
+
+static void expect_groups_apart(simulation *simulation) {
+    cluster *cluster = simulation->cluster;
+    SIMULATION_AWAIT(simulation, holds_key(cluster, simulation->stranger, "theirs"), "the second group to heal");
+    for (int i = 0; i < simulation->nodes; i++) EXPECT(!holds_key(cluster, i, "theirs"));
+    for (int i = STRANGERS; i < NODE_LIMIT; i++)
+        EXPECT(holds_key(cluster, i, "theirs") && cluster_keys_held(cluster, i) == 1);
+}
+
+static void form_group(simulation *simulation) {
+    cluster *cluster = simulation->cluster;
+    if (one_in(&simulation->random, 10)) {
+        simulation->may_lose_writes = true;
+        weather_a_storm(simulation);
+    } else {
+        CLUSTER_AWAIT(cluster, leads_voters(cluster, PRIMARY));
+    }
+    simulation->has_formed = true;
+    simulation->has_strangers = one_in(&simulation->random, 10);
+    simulation->stranger = STRANGERS + below(simulation, 2);
+    if (simulation->has_strangers) start_strangers(cluster);
+    if (!one_in(&simulation->random, 4)) return;
+    simulation->backed_up = below(simulation, simulation->nodes);
+    disk_create(&simulation->backup);
+    disk_copy(&simulation->backup, cluster_disk(cluster, simulation->backed_up), ALL_FILES);
 }
 
 START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
@@ -247,24 +141,26 @@ START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
         "--recover-from-replicas yes --hz 1 --repl-backlog-size 100",
         "--recover-from-replicas yes --hz 1 --appendonly yes",
     };
-    simulation simulation = {SEEDED_GENERATOR};
+    simulation simulation = {SEEDED_GENERATOR, .backed_up = NOBODY};
     simulation.nodes = 3 + below(&simulation, 4) % 3;
     cluster_plan plan = {simulation.nodes - 1, flags[below(&simulation, COUNT_OF(flags))], .has_disks = true};
     plan.step_ms = 10 + below(&simulation, 30);
     plan.seed = random_next(&simulation.random);
     cluster *cluster = simulation.cluster = cluster_create(plan);
-    for (int i = 0; i < simulation.nodes; i++) cluster->machines[i].boot_id = 1 + (uint64_t)i;
+    for (int i = 0; i < NODE_LIMIT; i++) cluster->machines[i].boot_id = 1 + (uint64_t)i;
     simulation.sentinel = sentinel_start(cluster, random_next(&simulation.random));
     simulation.crowd = (crowd){&simulation.sentinel, {random_next(&simulation.random)}};
     audit audit;
     audit_start(&audit, cluster);
 
-    if (one_in(&simulation.random, 10))
-        weather_a_storm(&simulation, false);
-    else
-        CLUSTER_AWAIT(cluster, leads_voters(cluster, PRIMARY));
-    for (int i = 0; i < STORMS; i++) weather_a_storm(&simulation, true);
+    form_group(&simulation);
+    for (int i = 0; i < STORMS; i++) {
+        weather_a_storm(&simulation);
+        if (one_in(&simulation.random, 3)) take_in_a_copy(&simulation);
+    }
+    if (simulation.has_strangers) expect_groups_apart(&simulation);
 
+    disk_destroy(&simulation.backup);
     EXPECT(audit.comparisons);
     audit_stop(&audit);
     crowd_free(&simulation.crowd);

@@ -1,33 +1,7 @@
 /* Failovers and restarts, one story at a time. Sentinel does only what a test tells it to. */
 #include <stdlib.h>
 
-#include "tests/sim/sentinel.h"
-
-static cluster *start_group(int replicas, sentinel *sentinel) {
-    cluster *c = cluster_start(.replicas = replicas, .flags = "--recover-from-replicas yes", .has_disks = true);
-    *sentinel = sentinel_start(c, 0);
-    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
-    ck_assert_ptr_nonnull(strstr(cluster_run(c, PRIMARY, "INFO replication"), "write_acks:quorum"));
-    ck_assert_str_eq(cluster_run(c, PRIMARY, "SET first 1"), "OK");
-    cluster_settle(c);
-    return c;
-}
-
-/* On a new connection, since Sentinel's orders close the others. */
-static const char *ask(cluster *c, int node, const char *command) {
-    caller *caller = cluster_connect(c, node);
-    caller_queue(caller, slice_of(command));
-    return cluster_await_reply(c, caller);
-}
-
-static bool follows(const cluster *c, int node, int followed) {
-    return followed_by(c, node) == followed && cluster_receiver(c, node)->state == FOLLOWING;
-}
-
-static bool is_voter(const cluster *c, int node, int leader) {
-    return voter_set_includes(&cluster_node(c, leader)->stream->vote_state.voter_set,
-                              cluster_node(c, node)->stream->vote_state.id);
-}
+#include "tests/sim/group.h"
 
 START_TEST(primary_that_restarts_empty_recovers_from_its_replica) {
     cluster *c = cluster_start(.replicas = 1, .flags = "--recover-from-replicas yes");
@@ -112,6 +86,22 @@ START_TEST(ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote) {
     sentinel_order(&sentinel, REPLICA(1), NOBODY);
     CLUSTER_AWAIT(c, leads_voters(c, REPLICA(1)));
     ck_assert_str_eq(ask(c, REPLICA(1), "INCR first"), "2");
+    cluster_stop(c);
+}
+END_TEST
+
+START_TEST(report_of_a_dead_key_does_not_go_round_a_ring_for_ever) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    ask(c, PRIMARY, "SET lease 1 PX 100");
+    cluster_settle(c);
+    cluster_crash(c, PRIMARY);
+    sentinel_order(&sentinel, REPLICA(0), REPLICA(1));
+    sentinel_order(&sentinel, REPLICA(1), REPLICA(0));
+    cluster_advance_ms(c, 200);
+    ck_assert_str_eq(ask(c, REPLICA(0), "GET lease"), "(nil)");
+    cluster_advance_ms(c, 3000);
+    ck_assert_uint_lt(cluster_node(c, REPLICA(0))->stream->reports_sent, 1500);
     cluster_stop(c);
 }
 END_TEST
@@ -223,5 +213,5 @@ SUITE("failover/stories", vote_reply_begins_only_when_every_replica_knows_of_the
       voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,
       ring_of_nodes_without_data_to_serve_leaves_sentinel_one_to_promote,
       primary_that_restarts_empty_recovers_from_its_replica, replica_newly_pointed_at_a_primary_never_seeds_it,
-      planned_switch_needs_no_full_sync, absent_voter_is_replaced,
-      writes_stop_without_a_second_voter_until_write_acks_is_off)
+      report_of_a_dead_key_does_not_go_round_a_ring_for_ever, planned_switch_needs_no_full_sync,
+      absent_voter_is_replaced, writes_stop_without_a_second_voter_until_write_acks_is_off)

@@ -1,4 +1,4 @@
-simulator = files('caller.c', 'cluster.c', 'network.c', 'workload.c')
+simulator = files('caller.c', 'cluster.c', 'disk.c', 'network.c', 'workload.c')
 
 sim = executable('sim', simulator, dependencies: runner, build_by_default: false, sources: files(
   'account_test.c',
@@ -9,9 +9,13 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'expiry_test.c',
   'failover_simulation_test.c',
   'failover_test.c',
+  'faults.c',
   'feature_level_test.c',
+  'group.c',
+  'identity_test.c',
   'lag_test.c',
   'limit_test.c',
+  'operations_test.c',
   'pieces_test.c',
   'position_test.c',
   'reads_test.c',

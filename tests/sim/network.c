@@ -88,7 +88,7 @@ static bool deliver_bytes(wire_end *end) {
 static const char *reason_to_end(const wire_end *end) {
     if (end->wire->failure) return end->wire->failure;
     bool is_drained = !end->peer->is_open && !end->incoming.length && end->is_reading;
-    return is_drained && !wire_end_is_cut_off(end) ? "the connection was closed" : NULL;
+    return is_drained && !end->wire->is_abandoned && !wire_end_is_cut_off(end) ? "the connection was closed" : NULL;
 }
 
 static bool deliver(wire_end *end) {

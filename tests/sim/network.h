@@ -39,6 +39,8 @@ struct wire {
     network *network;
     const route *route;
     const char *failure; /* why it is broken, or NULL */
+    bool is_abandoned;   /* a machine has lost power, so the other end never hears that it has closed */
+    bool is_unanswered;  /* it never connects */
     wire_end ends[2];    /* the first is the one that connected */
 };
 
@@ -49,7 +51,7 @@ wire *network_connect(network *network, const route *route, int from_machine, in
 bool network_deliver(network *network, int machine);
 
 static inline bool wire_end_is_cut_off(const wire_end *end) {
-    return end->wire->route->is_cut || end->wire->route->deaf_machines >> end->machine & 1;
+    return end->wire->is_unanswered || end->wire->route->is_cut || end->wire->route->deaf_machines >> end->machine & 1;
 }
 
 /* Whether bytes are on their way to this end, and will come without a route being healed. */

@@ -9,32 +9,32 @@
 
 static const char snapshot_name[] = "dump.rdb.lapse", log_name[] = "appendonly.aof.lapse";
 
-typedef struct disk {
+typedef struct directory {
     char path[64];
     DIR *directory;
-} disk;
+} directory;
 
-static disk *give_disk(cluster *c, int node) {
-    disk *made = memory_allocate(NULL, sizeof *made);
-    *made = (disk){"/tmp/lapse-restart-XXXXXX"};
+static directory *give_disk(cluster *c, int node) {
+    directory *made = memory_allocate(NULL, sizeof *made);
+    *made = (directory){"/tmp/lapse-restart-XXXXXX"};
     ck_assert(mkdtemp(made->path) && (made->directory = opendir(made->path)));
     c->machines[node].directory = made->path;
     return made;
 }
 
-static void put_file(disk *disk, const char *name, const recorder *from) {
+static void put_file(directory *disk, const char *name, const recorder *from) {
     int file = openat(dirfd(disk->directory), name, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     ck_assert_int_eq(write(file, from->file.data, from->file.length), from->file.length);
     close(file);
 }
 
-static size_t size_of(disk *disk, const char *name) {
+static size_t size_of(directory *disk, const char *name) {
     struct stat status;
     ck_assert_int_eq(fstatat(dirfd(disk->directory), name, &status, 0), 0);
     return (size_t)status.st_size;
 }
 
-static void finish(cluster *c, disk *disk, recorder *recorder) {
+static void finish(cluster *c, directory *disk, recorder *recorder) {
     cluster_stop(c);
     if (recorder) recorder_destroy(recorder);
     for (struct dirent *each; (each = readdir(disk->directory));) unlinkat(dirfd(disk->directory), each->d_name, 0);
@@ -68,7 +68,7 @@ START_TEST(time_spent_stopped_counts_whatever_the_wall_clock_did) {
         cluster_advance_ms(c, 400);
         cluster_run(c, PRIMARY, "SET lock x EX 100");
         recorder_add_block(log, SIZE_MAX);
-        disk *disk = give_disk(c, PRIMARY);
+        directory *disk = give_disk(c, PRIMARY);
         put_file(disk, log_name, log);
 
         c->network.now_us += 20 * INT64_C(1000000);
@@ -93,7 +93,7 @@ START_TEST(replicas_of_a_restarted_primary_resume_unless_they_are_ahead_of_its_f
     recorder_add_block(log, SIZE_MAX);
     cluster_run(c, PRIMARY, "SET lost yes");
     CLUSTER_AWAIT(c, cluster_keys_held(c, REPLICA(1)) == 1002);
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, log_name, log);
 
     cluster_reset(c, PRIMARY, REPLICA(0));
@@ -114,7 +114,7 @@ START_TEST(restarted_replica_serves_its_data_and_resumes) {
     cluster_run(c, PRIMARY, "SET lock x EX 100");
     cluster_settle(c);
     recorder *log = recorder_start(c, REPLICA(0));
-    disk *disk = give_disk(c, REPLICA(0));
+    directory *disk = give_disk(c, REPLICA(0));
     put_file(disk, log_name, log);
 
     cluster_cut(c, PRIMARY, REPLICA(0));
@@ -135,7 +135,7 @@ START_TEST(former_primary_serves_its_file_only_once_the_new_one_vouches) {
     cluster_run(c, PRIMARY, "SET key value");
     cluster_settle(c);
     recorder *file = recorder_start(c, PRIMARY);
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, snapshot_name, file);
     cluster_follow(c, REPLICA(0), NOBODY);
 
@@ -159,7 +159,7 @@ START_TEST(file_that_goes_further_is_loaded) {
     cluster_step_wall_ms(c, PRIMARY, -HOUR_MS);
     recorder *snapshot = recorder_start(c, PRIMARY);
     cluster_run(c, PRIMARY, "SET age log");
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, snapshot_name, snapshot);
     put_file(disk, log_name, log);
     restart(c, PRIMARY, NOBODY);
@@ -189,7 +189,7 @@ START_TEST(unfinished_group_is_dropped_for_good) {
     recorder_add_block(log, frames + 1);
     size_t kept_bytes = log->file.length;
     recorder_add_block(log, 1);
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, log_name, log);
     c->plan.flags = "--appendonly yes --appendfsync always";
     restart(c, PRIMARY, NOBODY);
@@ -211,7 +211,7 @@ START_TEST(loading_node_shows_progress_and_replays_no_message) {
         cluster_run(c, PRIMARY, "PUBLISH news old");
         recorder_add_block(log, SIZE_MAX);
     }
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, log_name, log);
 
     cluster_boot(c, PRIMARY, NOBODY);
@@ -237,7 +237,7 @@ START_TEST(node_that_is_stopped_while_loading_saves_nothing) {
         cluster_run(c, PRIMARY, "INCR count");
         recorder_add_block(file, SIZE_MAX);
     }
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, snapshot_name, file);
 
     cluster_boot(c, PRIMARY, NOBODY);
@@ -253,7 +253,7 @@ START_TEST(data_over_the_limit_is_loaded_and_then_evicted) {
     cluster *c = cluster_start();
     cluster_fill(c, PRIMARY, "key", 4000, "#1000");
     recorder *file = recorder_start(c, PRIMARY);
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     put_file(disk, snapshot_name, file);
 
     c->plan.flags = "--maxmemory 2mb --maxmemory-policy allkeys-lru";
@@ -280,7 +280,7 @@ static void stall(void *context, void (*work)(void *), void (*done)(void *), voi
 
 START_TEST(log_that_falls_behind_holds_writes_back_and_loses_none) {
     cluster *c = cluster_start(.flags = "--appendonly yes --buffer-allowance 16mb");
-    disk *disk = give_disk(c, PRIMARY);
+    directory *disk = give_disk(c, PRIMARY);
     restart(c, PRIMARY, NOBODY);
     persist *persist = cluster_node(c, PRIMARY)->persist;
     CLUSTER_AWAIT(c, persist->log);

@@ -11,7 +11,9 @@ static int64_t below(sentinel *sentinel, int bound) {
 static int node_count(const sentinel *sentinel) { return sentinel->cluster->plan.replicas + 1; }
 
 int followed_by(const cluster *cluster, int node) {
-    return cluster_receiver(cluster, node) ? cluster_node(cluster, node)->failover.primary.port - FIRST_PORT : NOBODY;
+    if (!cluster_receiver(cluster, node)) return NOBODY;
+    int followed = cluster_node_at(cluster, cluster_node(cluster, node)->failover.primary.port);
+    return followed == NOBODY ? VACANT_ADDRESS : followed;
 }
 
 bool leads_voters(const cluster *cluster, int node) {
@@ -41,7 +43,8 @@ static void greet(sentinel *sentinel, int node) {
 void sentinel_order(sentinel *sentinel, int node, int followed) {
     if (!connect_to(sentinel, node)) return;
     char order[64] = "SLAVEOF NO ONE";
-    if (followed != NOBODY) snprintf(order, sizeof order, "SLAVEOF 127.0.0.1 %d", FIRST_PORT + followed);
+    if (followed != NOBODY)
+        snprintf(order, sizeof order, "SLAVEOF 127.0.0.1 %d", sentinel->cluster->machines[followed].port);
     cluster_trace(sentinel->cluster, "Sentinel to node %d: %s", node, order);
     const char *lines[] = {"MULTI", order, "CONFIG REWRITE", "CLIENT KILL TYPE normal", "CLIENT KILL TYPE pubsub",
                            "EXEC"};
@@ -50,6 +53,7 @@ void sentinel_order(sentinel *sentinel, int node, int followed) {
 
 sentinel sentinel_start(cluster *cluster, uint64_t seed) {
     sentinel started = {cluster, {seed}, .primary = PRIMARY, .chosen = NOBODY, .failover_started_ms = -HOUR_MS};
+    cluster->has_sentinel = true;
     started.down_after_ms = LOOK_WITHIN_MS + 100 + below(&started, 1000);
     started.failover_timeout_ms = 1000 + below(&started, 3000);
     started.demote_after_ms = LOOK_WITHIN_MS + below(&started, 3000);
@@ -126,7 +130,19 @@ static bool has_primary_failed(const sentinel *sentinel) {
             now_ms(sentinel) - primary->followed_since_ms > sentinel->down_after_ms + SAYS_REPLICA_MS);
 }
 
+/* A primary that is stopping asks for a switch. */
+static void answer_call(sentinel *sentinel) {
+    caller *call = sentinel->cluster->sentinel_call;
+    const char *request = call ? caller_take_reply(call) : NULL;
+    if (!request) return;
+    EXPECT(strcmp(request, "[SENTINEL, FAILOVER, cache]") == 0);
+    sentinel->cluster->sentinel_call = NULL;
+    sentinel_fail_over(sentinel);
+    buffer_print(&call->output, sentinel->chosen == NOBODY ? "-NOGOODSLAVE No suitable replica\r\n" : "+OK\r\n");
+}
+
 void sentinel_run(sentinel *sentinel) {
+    answer_call(sentinel);
     if (now_ms(sentinel) < sentinel->look_at_ms) return;
     sentinel->look_at_ms = now_ms(sentinel) + below(sentinel, LOOK_WITHIN_MS);
     for (int i = 0; i < node_count(sentinel); i++) look_at(sentinel, i);

@@ -37,7 +37,9 @@ void sentinel_fail_over(sentinel *sentinel);
 /* Sends the transaction that makes a node follow another, or NOBODY. */
 void sentinel_order(sentinel *sentinel, int node, int followed);
 
-/* The node that a node's INFO names as its primary, or NOBODY. */
+enum { VACANT_ADDRESS = NODE_LIMIT };
+
+/* The node at the address that a node's INFO names as its primary's, or VACANT_ADDRESS. NOBODY for a primary. */
 int followed_by(const cluster *cluster, int node);
 
 /* Whether the node's INFO says `role:master` and `write_acks:quorum`, and it takes writes. */
