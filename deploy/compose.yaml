@@ -16,16 +16,28 @@ x-healthcheck: &healthcheck
 
 x-node: &node
   image: ${LAPSE_IMAGE:-lapse}
+  environment: *environment
   healthcheck: *healthcheck
   # The configuration is written once. From then on Sentinel has the node rewrite it, so that a restart keeps its role.
+  # A node with an empty volume follows whichever node leads, and node1 if none does. Otherwise a new node1 would lead
+  # alone beside its successor, and HAProxy would send it writes. The Sentinels learn of a switch too late to be asked.
   # While the primary is gone all replicas grow stale together, so their bound outlasts a failover, even one that
   # Sentinel has to try twice.
   entrypoint:
     - sh
     - -ec
     - |
+      find_primaries() {
+        for host in $$NET.11 $$NET.12 $$NET.13 $$NET.14; do
+          timeout 0.5 redis-cli -h $$host ROLE 2>/dev/null | grep -qx master && echo $$host &
+        done
+      }
+      role() {
+        set -- $$(find_primaries) $$NET.11
+        test $$1 = "$$(hostname -i)" || echo replicaof $$1 6379
+      }
       test -f node.conf || cat >node.conf <<END
-      $$*
+      $$(role)
       protected-mode no
       save ""
       # For LAPSE_SERVER=redis-server: sync at once and keep no data file, as Lapse does.
@@ -35,11 +47,9 @@ x-node: &node
       test ${LAPSE_SERVER:-lapsed} = lapsed || exec ${LAPSE_SERVER:-lapsed} /data/node.conf
       exec lapsed /data/node.conf --http-port 9480 --http-bind 0.0.0.0 \
         --replica-max-staleness-ms ${LAPSE_MAX_STALENESS_MS:-15000}
-    - node
 
 x-replica: &replica
   <<: *node
-  command: [replicaof, "${LAPSE_NET:-10.213.0}.11", "6379"]
   depends_on: [node1]
 
 x-tool: &tool

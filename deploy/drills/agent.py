@@ -56,6 +56,7 @@ def main() -> None:
         "add_ballast": workload.add_ballast,
         "brew_storm": workload.brew_storm,
         "info": audit.info,
+        "is_ready": audit.is_ready,
         "survey": audit.survey,
         "order_switch": audit.order_switch,
         "set_down_after": audit.set_down_after,

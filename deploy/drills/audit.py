@@ -1,12 +1,13 @@
 """Looks at a stack from inside its network: what state it is in, and what its nodes hold."""
 
 import time
+import urllib.request
 from collections.abc import Callable
 from typing import Any
 
 import redis
 
-from drills.layout import GROUP, NODE_PORT, NODES, READ_PORT, SENTINEL_PORT, SENTINELS, WRITE_PORT, Network
+from drills.layout import GROUP, HTTP_PORT, NODE_PORT, NODES, READ_PORT, SENTINEL_PORT, SENTINELS, WRITE_PORT, Network
 
 CONVERGENCE_S = 10
 BATCH_KEYS = 500
@@ -46,6 +47,14 @@ class Audit:
 
     def info(self, host: str) -> Any:
         return ask(self.network.address(host), NODE_PORT, lambda node: node.info())
+
+    def is_ready(self, host: str) -> bool:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with direct.open(f"http://{self.network.address(host)}:{HTTP_PORT}/readyz", timeout=0.5):
+                return True
+        except OSError:
+            return False
 
     def survey(self) -> dict[str, Any]:
         def role_behind(port: int) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from drills import images
 from drills.conduct import conduct
-from drills.docker import DrillError, docker, install_docker
+from drills.docker import DrillError, InapplicableError, docker, install_docker
 from drills.scenarios import SCENARIOS
 from drills.stack import SERVERS
 
@@ -47,19 +47,24 @@ def hold_drills(arguments: argparse.Namespace) -> bool:
         images.build(arguments.server == "lapse", say)
 
     names = list(SCENARIOS) if "all" in arguments.drills else arguments.drills
-    failed = []
+    failed, held = [], 0
     for name in names:
         say(f"\n== {name}: {SCENARIOS[name].__doc__}")
         report_file = arguments.reports / f"{name}-on-{arguments.server}.html"
-        verdict = conduct(name, arguments.server, report_file, arguments.logs, say)
+        try:
+            verdict = conduct(name, arguments.server, report_file, arguments.logs, say)
+        except InapplicableError as error:
+            say(f"{name} is skipped, because {error}")
+            continue
+        held += 1
         say(verdict.as_text())
         say(f"The report is {report_file}")
         if arguments.json:
             print(json.dumps(verdict.as_json()), flush=True)
         if verdict.broken_promises:
             failed.append(name)
-    if len(names) > 1:
-        say(f"\nFailed: {', '.join(failed)}" if failed else f"\nAll {len(names)} drills passed")
+    if held > 1:
+        say(f"\nFailed: {', '.join(failed)}" if failed else f"\nAll {held} drills passed")
     return not failed
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from drills import report
 from drills.docker import DrillError
 from drills.rehearsal import Rehearsal, StuckError
-from drills.scenarios import SCENARIOS
-from drills.stack import Stack
+from drills.scenarios import SCENARIOS, SETUPS
+from drills.stack import Setup, Stack
 from drills.timeline import Timeline
 from drills.trace import Trace
 from drills.verdict import Verdict
@@ -50,7 +50,7 @@ def rehearse(name: str, drill: Rehearsal, report_file: Path) -> Verdict:
 
 
 def conduct(name: str, server: str, report_file: Path, logs: Path | None, say: Callable[[str], None]) -> Verdict:
-    stack = Stack(server)
+    stack = Stack(server, SETUPS.get(name, Setup()))
     try:
         stack.up()
         timeline = Timeline(stack.network, say)

@@ -14,6 +14,10 @@ class DrillError(Exception):
     """The drill could not be held, which says nothing about the server."""
 
 
+class InapplicableError(Exception):
+    """The drill has no meaning for this server, or in this copy of the source."""
+
+
 def run(*command: str, environment: Mapping[str, str] | None = None) -> str:
     """Returns the command's output, or raises DrillError with it."""
     done = subprocess.run(

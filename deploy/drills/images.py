@@ -1,13 +1,20 @@
 """Builds the images of compose.yaml, also where no registry can be reached."""
 
 import os
+import re
+import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
-from drills.docker import DEPLOY, DrillError, docker, install_packages, run, succeeds
+from drills.docker import DEPLOY, DrillError, InapplicableError, docker, install_packages, run, succeeds
 
 LAPSE = "lapse"
 TOOLS = "lapse-tools"
+LAST_RELEASE = "lapse-last-release"
+# The exit status of tests/last_release in an archive or a shallow clone.
+NO_HISTORY = 3
 
 
 def bootstrap_base(release: str, image: str) -> None:
@@ -40,3 +47,26 @@ def build(with_lapse: bool, say: Callable[[str], None]) -> None:
     docker("build", *options, "--target=tools", f"--tag={TOOLS}", str(DEPLOY.parent))
     if with_lapse:
         docker("build", *options, "--target=lapse", f"--tag={LAPSE}", str(DEPLOY.parent))
+
+
+def build_last_release() -> None:
+    """The program is built on this host, so it takes the host's libraries and loader with it."""
+    built = subprocess.run([DEPLOY.parent / "tests/last_release"], capture_output=True, text=True)
+    if built.returncode != 0:
+        raise (InapplicableError if built.returncode == NO_HISTORY else DrillError)(built.stderr.strip())
+    program = Path(built.stdout.strip())
+    libraries = [Path(path) for path in re.findall(r"(/\S+) \(0x", run("ldd", str(program)))]
+    loader = next(library.name for library in libraries if library.name.startswith("ld-"))
+    with tempfile.TemporaryDirectory(prefix="lapse-last-release.") as name:
+        context = Path(name)
+        (context / "release").mkdir()
+        for file in program, *libraries:
+            shutil.copy(file, context / "release")
+        (context / "lapsed").write_text(
+            f'#!/bin/sh\nexec /release/{loader} --library-path /release /release/lapsed "$@"\n'
+        )
+        (context / "lapsed").chmod(0o755)
+        (context / "Dockerfile").write_text(
+            f"FROM {LAPSE}\nCOPY --chown=lapse release /release\nCOPY lapsed /usr/local/bin/\n"
+        )
+        docker("build", f"--tag={LAST_RELEASE}", name)

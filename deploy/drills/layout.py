@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 GROUP = "cache"
 NODE_PORT = 6379
+HTTP_PORT = 9480
 SENTINEL_PORT = 26379
 WRITE_PORT = 6379
 READ_PORT = 6380

@@ -12,15 +12,19 @@ def configure_together(stack: Stack, hosts: list[str], script: str) -> None:
         list(pool.map(lambda host: stack.configure_network(host, script), hosts))
 
 
-@contextmanager
-def partition(stack: Stack, island: list[str]) -> Iterator[None]:
-    """The island's hosts reach only each other. Other packets vanish on arrival and departure."""
+def cut_off(stack: Stack, island: list[str]) -> None:
+    """The island's hosts reach only each other, until they end. Other packets vanish on arrival and departure."""
     members = ", ".join(["127.0.0.1", *map(stack.network.address, island)])
     rules = f"""table ip cut {{
         chain arriving {{ type filter hook input priority 0; ip saddr != {{ {members} }} drop; }}
         chain leaving {{ type filter hook output priority 0; ip daddr != {{ {members} }} drop; }}
     }}"""
     configure_together(stack, island, f"nft '{rules}'")
+
+
+@contextmanager
+def partition(stack: Stack, island: list[str]) -> Iterator[None]:
+    cut_off(stack, island)
     yield
     configure_together(stack, island, "nft delete table ip cut")
 

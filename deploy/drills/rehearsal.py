@@ -88,6 +88,22 @@ class Rehearsal:
         term = f" in term {info['failover_term']}" if "failover_term" in info else ""
         self.tell(f"all replicas follow {self.primary}{term}")
 
+    def replace(self, host: str, keeps_volume: bool) -> None:
+        """Returns as soon as an operator may go on to the next node."""
+        self.info(host)  # its count of syncs ends with it
+        self.do("stop", host)
+        self.tell(f"start a new {host} with {'the old' if keeps_volume else 'an empty'} volume")
+        self.stack.replace(host, keeps_volume)
+        if self.stack.server == "lapse":
+            self.wait(lambda: None if self.client.ask("is_ready", host) else f"{host} is not ready")
+            self.tell(f"{host} is ready")
+        else:
+            self.wait_until_whole()
+
+    def make_sentinels_patient(self) -> None:
+        self.tell("give the Sentinels their default timeout of 30 s")
+        self.wait(lambda: None if self.client.ask("set_down_after", "30000") else "a Sentinel does not answer")
+
     def switch(self) -> None:
         old = self.primary
         self.tell("SENTINEL FAILOVER", fault=True)

@@ -4,23 +4,35 @@ import time
 from collections.abc import Callable
 
 from drills import links
+from drills.layout import NODES
 from drills.rehearsal import Rehearsal
+from drills.stack import Setup
 
 PARTITION_S = 10
 REPLICA_FAULT_S = 5
+REBOOT_S = 3
 # A small part of what the client's writes need.
 SLOW_KBIT = 32
 # Makes a full sync of the ballast last several times as long as it takes to see it begin.
 SYNC_KBIT = 2000
 
 
-def kill_primary(drill: Rehearsal) -> None:
-    """Kill the primary, and start it again once it is replaced."""
+def end_primary(drill: Rehearsal, verb: str) -> None:
     old = drill.primary
-    drill.do("kill", old)
+    drill.do(verb, old)
     drill.wait_for_successor(old)
     drill.wait_for_writes()
     drill.do("start", old)
+
+
+def kill_primary(drill: Rehearsal) -> None:
+    """Kill the primary, and start it again once it is replaced."""
+    end_primary(drill, "kill")
+
+
+def stop_primary(drill: Rehearsal) -> None:
+    """Send the primary SIGTERM, and start it again once it is replaced."""
+    end_primary(drill, "stop")
 
 
 def pause_primary(drill: Rehearsal) -> None:
@@ -50,9 +62,21 @@ def restart_empty(drill: Rehearsal) -> None:
     """Kill the primary and start it without its data, before Sentinel notices."""
     old = drill.primary
     # Docker can take longer over a restart than the stack's short timeout, and this would be kill-primary again.
-    drill.tell("give the Sentinels their default timeout of 30 s")
-    drill.wait(lambda: None if drill.client.ask("set_down_after", "30000") else "a Sentinel does not answer")
+    drill.make_sentinels_patient()
     drill.do("kill", old)
+    drill.do("start", old)
+
+
+def reboot(drill: Rehearsal) -> None:
+    """Cut the primary's power for three seconds, so that it closes no connection."""
+    old = drill.primary
+    # A failover would tell the replicas what they are to find out by themselves.
+    drill.make_sentinels_patient()
+    drill.tell(f"cut off {old}", fault=True)
+    links.cut_off(drill.stack, [old])
+    back_at = time.monotonic() + REBOOT_S
+    drill.do("kill", old)
+    time.sleep(max(0, back_at - time.monotonic()))
     drill.do("start", old)
 
 
@@ -93,6 +117,34 @@ def rolling_restart(drill: Rehearsal) -> None:
     drill.do("start", old)
 
 
+def replace_nodes(drill: Rehearsal) -> None:
+    """Replace each node in turn by one with an empty volume, the primary last."""
+    for host in *drill.replicas, drill.primary:
+        drill.replace(host, keeps_volume=False)
+
+
+def rolling_upgrade(drill: Rehearsal) -> None:
+    """Begin on the last release: upgrade each replica in turn, switch, and upgrade the old primary."""
+    old = drill.primary
+    for replica in drill.replicas:
+        drill.replace(replica, keeps_volume=True)
+    drill.switch()
+    drill.wait_for_writes()
+    drill.replace(old, keeps_volume=True)
+
+
+def full_disk(drill: Rehearsal) -> None:
+    """Fill every node's disk, switch, and free them once writes have resumed."""
+    drill.tell("fill every node's disk", fault=True)
+    for host in NODES:
+        drill.stack.fill_disk(host)
+    drill.switch()
+    drill.wait_for_writes()
+    drill.tell("free the disks")
+    for host in NODES:
+        drill.stack.free_disk(host)
+
+
 def expiry_storm(drill: Rehearsal) -> None:
     """Kill the primary while 100,000 keys die in two seconds."""
     drill.tell("write keys that die together")
@@ -119,14 +171,20 @@ SCENARIOS: dict[str, Callable[[Rehearsal], None]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         kill_primary,
+        stop_primary,
         pause_primary,
         partition,
         switch,
         restart_empty,
+        reboot,
         kill_replica,
         slow_replica,
         rolling_restart,
+        replace_nodes,
+        rolling_upgrade,
+        full_disk,
         expiry_storm,
         full_sync,
     )
 }
+SETUPS = {"rolling-upgrade": Setup(last_release=True), "full-disk": Setup(small_disks=True)}

@@ -1,16 +1,28 @@
 """One private copy of compose.yaml, and the things that can be done to its containers."""
 
 import secrets
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from drills import images
-from drills.docker import DEPLOY, DrillError, compose_command, docker, run, succeeds
+from drills.docker import DEPLOY, DrillError, InapplicableError, compose_command, docker, run, succeeds
 from drills.layout import NODES, SENTINELS, Network
 
 SERVERS = {"lapse": (images.LAPSE, "lapsed"), "redis": (images.TOOLS, "redis-server")}
 # Prometheus has no part in a drill.
 SERVICES = (*NODES, *SENTINELS, "proxy")
 SUBNET_ATTEMPTS = 20
+# More than a volume of small_disks.yaml holds.
+FILLER_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a stack differs from compose.yaml at its start."""
+
+    small_disks: bool = False
+    last_release: bool = False
 
 
 def random_network() -> Network:
@@ -18,17 +30,21 @@ def random_network() -> Network:
 
 
 class Stack:
-    def __init__(self, server: str) -> None:
+    def __init__(self, server: str, setup: Setup) -> None:
+        if setup.last_release and server != "lapse":
+            raise InapplicableError("it is about Lapse's releases")
         self.server = server
+        self.setup = setup
         self.project = f"lapse-drill-{secrets.token_hex(4)}"
         self.network = random_network()
         self.containers = {"client": f"{self.project}-client"}
+        self.removed_logs: defaultdict[str, str] = defaultdict(str)  # of each host's earlier containers
 
-    def compose(self, *arguments: str) -> str:
+    def compose(self, *arguments: str, last_release: bool = False) -> str:
         image, program = SERVERS[self.server]
         environment = {
             "LAPSE_NET": self.network.prefix,
-            "LAPSE_IMAGE": image,
+            "LAPSE_IMAGE": images.LAST_RELEASE if last_release else image,
             "LAPSE_SERVER": program,
             # Docker then picks free ones.
             "LAPSE_WRITE_PORT": "",
@@ -36,13 +52,17 @@ class Stack:
             **{f"LAPSE_{host.upper()}_PAGE_PORT": "" for host in NODES},
         }
         options = ["--file", f"{DEPLOY}/compose.yaml", "--project-name", self.project]
+        if self.setup.small_disks:
+            options += ["--file", f"{DEPLOY}/drills/small_disks.yaml"]
         return run(*compose_command(), *options, *arguments, environment=environment)
 
     def up(self) -> None:
+        if self.setup.last_release:
+            images.build_last_release()
         # Only Docker can tell without a race whether a subnet is free.
         for attempts_left in reversed(range(SUBNET_ATTEMPTS)):
             try:
-                self.compose("up", "--detach", "--no-build", *SERVICES)
+                self.compose("up", "--detach", "--no-build", *SERVICES, last_release=self.setup.last_release)
                 break
             except DrillError as error:
                 if "overlaps" not in str(error) or not attempts_left:
@@ -67,6 +87,21 @@ class Stack:
         """The verb is Docker's: kill, stop, start, pause or unpause."""
         docker(verb, self.containers[host])
 
+    def replace(self, host: str, keeps_volume: bool) -> None:
+        """Starts a new container of the current image, in place of one that has stopped."""
+        self.removed_logs[host] += docker("logs", self.containers[host])
+        docker("rm", self.containers[host])
+        if not keeps_volume:
+            docker("volume", "rm", f"{self.project}_{host}")
+        self.compose("up", "--detach", "--no-build", "--no-deps", host)
+
+    def fill_disk(self, host: str) -> None:
+        script = f"head -c {FILLER_BYTES} /dev/zero 2>&1 >filler | grep 'No space left'"
+        docker("exec", self.containers[host], "sh", "-c", script)
+
+    def free_disk(self, host: str) -> None:
+        docker("exec", self.containers[host], "rm", "filler")
+
     def configure_network(self, host: str, script: str) -> None:
         """Runs a shell script on the host's network, from another container that has the privilege to change it."""
         options = ["--rm", "--user=root", "--cap-add=NET_ADMIN", f"--network=container:{self.containers[host]}"]
@@ -75,4 +110,4 @@ class Stack:
     def save_logs(self, directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         for host in SERVICES:
-            (directory / f"{host}.log").write_text(docker("logs", self.containers[host]))
+            (directory / f"{host}.log").write_text(self.removed_logs[host] + docker("logs", self.containers[host]))

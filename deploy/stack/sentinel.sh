@@ -6,7 +6,7 @@ set -eu
 # named because Sentinel would look for them only every ten seconds.
 [ -f sentinel.conf ] || cat >sentinel.conf <<END
 sentinel monitor cache $NET.11 6379 2
-sentinel down-after-milliseconds cache 2000
+sentinel down-after-milliseconds cache 1000
 sentinel failover-timeout cache 4000
 sentinel parallel-syncs cache 3
 sentinel known-replica cache $NET.12 6379
