@@ -53,4 +53,7 @@ const event_description event_descriptions[EVENT_COUNT] = {
     [EVENT_ZDIFFSTORE] = {"zdiffstore", 'z'},
     [EVENT_ZRANGESTORE] = {"zrangestore", 'z'},
     [EVENT_RESTORE] = {"restore", 'g'},
+    [EVENT_HEXPIRE] = {"hexpire", 'h'},
+    [EVENT_HEXPIRED] = {"hexpired", 'h'},
+    [EVENT_HPERSIST] = {"hpersist", 'h'},
 };

@@ -58,6 +58,9 @@ typedef enum event {
     EVENT_ZDIFFSTORE,
     EVENT_ZRANGESTORE,
     EVENT_RESTORE,
+    EVENT_HEXPIRE,
+    EVENT_HEXPIRED,
+    EVENT_HPERSIST,
     EVENT_COUNT,
 } event;
 

@@ -5,12 +5,13 @@
  * Once the command has changed something the data has that level, and a node with a lower one is refused the data.
  *
  *     0   release 0.1.0, which states no level
- *     1   skips the messages and the events that it does not know, and answers probes */
+ *     1   skips the messages and the events that it does not know, and answers probes
+ *     2   streams, deadlines of hash fields, and functions */
 #pragma once
 
 #include "replication/stream.h"
 
-enum { FEATURE_LEVEL = 1 };
+enum { FEATURE_LEVEL = 2 };
 
 /* Whether a voter, or a replica that has been seen within `repl-timeout`, also further down a chain, has a lower
  * level. If so, it gives that node's address. */
