@@ -40,12 +40,20 @@ unpack_redis_7() {
     rm -r "$work"
 }
 
-# The differential tests compare Lapse with .cache/redis-server. Without micromamba that is Debian's redis-check-rdb:
-# one binary plays several parts, by the name that it is run under, and redis-server's package would start a service.
+# install_from_conda FOLDER PACKAGE=VERSION, into .cache/. A folder that holds any other version is made anew.
+install_from_conda() {
+    local prefix=$PWD/.cache/$1
+    ! compgen -G "$prefix/conda-meta/${2/=/-}.*.json" >/dev/null || return 0
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$2"
+}
+
+# The differential tests compare Lapse with .cache/redis-server, which is Redis 7.4. Without micromamba it is Debian's
+# 7.0, and the tests that need 7.4 are skipped. That one is run as redis-check-rdb: one binary plays several parts, by
+# the name that it is run under, and redis-server's package would start a service.
 install_oracle() {
     if command -v micromamba >/dev/null; then
-        [[ -x .cache/oracle/bin/redis-server ]] ||
-            micromamba create --yes --quiet --prefix "$PWD/.cache/oracle" --channel conda-forge redis-server=7.2
+        install_from_conda oracle redis-server=7.4
         ln -sfn oracle/bin/redis-server .cache/redis-server
     elif [[ $(redis-cli --version) == "redis-cli 7."* ]]; then
         ln -sfn /usr/bin/redis-check-rdb .cache/redis-server
@@ -56,14 +64,14 @@ install_oracle() {
     .cache/redis-server --version
 }
 
-# The other servers whose RDB data the tests read, and a newer libuv. Without micromamba those tests are skipped.
+# The oracles for newer commands, the other servers whose RDB data the tests read, and a newer libuv. Without
+# micromamba those tests are skipped.
 install_other_releases() {
     command -v micromamba >/dev/null || return 0
-    local source prefix
-    for source in libuv:libuv=1.52 redis-6:redis-server=6.2 redis-8:redis-server=8.8 \
+    local source
+    for source in libuv:libuv=1.52 redis-6:redis-server=6.2 redis-7.2:redis-server=7.2 redis-8:redis-server=8.8 \
         valkey-9.0:valkey-server=9.0 valkey-9.1:valkey-server=9.1; do
-        prefix=$PWD/.cache/${source%:*}
-        [[ -d $prefix/lib ]] || micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${source#*:}"
+        install_from_conda "${source%:*}" "${source#*:}"
     done
 }
 

@@ -8,7 +8,7 @@
 
 static const char syntax_error[] = "Syntax error", unknown_name[] = "Unknown command or category name in ACL";
 
-/* Categories that only servers after Redis 7.2 have. */
+/* Categories that only servers after Redis 7.4 have. */
 static const char later_categories[] = "array bloom cms cuckoo json search tdigest timeseries topk";
 
 static grant *grants_in(const buffer *list) { return BUFFER_ITEMS(list, grant); }

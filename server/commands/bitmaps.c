@@ -77,6 +77,11 @@ static bool call_unit(call *call, size_t position, size_t *unit_bits) {
     return false;
 }
 
+/* Reads the integer at `position`, if the request has that argument. */
+static bool call_optional_index(call *call, size_t position, int64_t *index) {
+    return position >= call->count || call_integer(call, call->args[position], index);
+}
+
 WITH_POPCOUNT static int64_t count_set_bits(slice string, bit_span span) {
     int64_t count = 0;
     size_t at = span.start;
@@ -87,21 +92,19 @@ WITH_POPCOUNT static int64_t count_set_bits(slice string, bit_span span) {
 }
 
 static void bitcount(call *call) {
-    key_ref key;
-    if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    if (call->count > 5) {
+        call_syntax_error(call);
+        return;
+    }
     index_range range = {0, -1};
     size_t unit_bits;
-    if (!key.entry) {
-        reply_integer(call->reply, 0);
-    } else if (call->count == 3 || call->count > 5) {
-        call_syntax_error(call);
-    } else if (call->count == 2 || call_range(call, &call->args[2], &range)) {
-        slice string = key_ref_string(&key);
-        if (range.first < 0 && range.first > range.last)
-            reply_integer(call->reply, 0);
-        else if (call_unit(call, 4, &unit_bits))
-            reply_integer(call->reply, count_set_bits(string, span_of(string, range, unit_bits)));
-    }
+    key_ref key;
+    if (!call_optional_index(call, 2, &range.first) || !call_optional_index(call, 3, &range.last) ||
+        !call_unit(call, 4, &unit_bits) || !call_find(call, call->args[1], TYPE_STRING, &key))
+        return;
+    slice string = key_ref_string(&key);
+    bool is_reversed = range.first < 0 && range.first > range.last;
+    reply_integer(call->reply, is_reversed ? 0 : count_set_bits(string, span_of(string, range, unit_bits)));
 }
 
 /* The position of the first such bit, or the end of the span if there is none. */
@@ -115,16 +118,10 @@ static size_t find_bit(slice string, bit_span span, bool bit) {
     return at;
 }
 
-static void reply_position(call *call, slice string, bool bit) {
-    index_range range = {0, -1};
-    size_t unit_bits;
-    bool has_end = call->count > 4;
-    if (call->count > 3 && !call_integer(call, call->args[3], &range.first)) return;
-    if (!call_unit(call, 5, &unit_bits) || (has_end && !call_integer(call, call->args[4], &range.last))) return;
-    bit_span span = span_of(string, range, unit_bits);
+static int64_t position_of(slice string, bit_span span, bool bit, bool has_end) {
     size_t found = find_bit(string, span, bit);
     bool runs_into_clear_bits = !bit && !has_end && span.start < span.end;
-    reply_integer(call->reply, found < span.end || runs_into_clear_bits ? (int64_t)found : -1);
+    return found < span.end || runs_into_clear_bits ? (int64_t)found : -1;
 }
 
 static void bitpos(call *call) {
@@ -134,14 +131,21 @@ static void bitpos(call *call) {
         reply_error(call->reply, "ERR The bit argument must be 1 or 0.");
         return;
     }
-    key_ref key;
-    if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
-    if (!key.entry)
-        reply_integer(call->reply, bit ? -1 : 0);
-    else if (call->count > 6)
+    if (call->count > 6) {
         call_syntax_error(call);
+        return;
+    }
+    index_range range = {0, -1};
+    size_t unit_bits;
+    key_ref key;
+    if (!call_optional_index(call, 3, &range.first) || !call_unit(call, 5, &unit_bits) ||
+        !call_optional_index(call, 4, &range.last) || !call_find(call, call->args[1], TYPE_STRING, &key))
+        return;
+    slice string = key_ref_string(&key);
+    if (key.entry)
+        reply_integer(call->reply, position_of(string, span_of(string, range, unit_bits), bit, call->count > 4));
     else
-        reply_position(call, key_ref_string(&key), bit);
+        reply_integer(call->reply, bit ? -1 : 0);
 }
 
 typedef enum logic { AND, OR, XOR, NOT, LOGIC_COUNT } logic;

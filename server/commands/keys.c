@@ -109,7 +109,7 @@ static void visit_bucket(scan *scan) {
 
 static void scan_keys(call *call) {
     scan scan;
-    if (!scan_begin(&scan, call, 1) || !scan_read_options(&scan, 2)) return;
+    if (!scan_begin(&scan, call, 1) || !scan_read_options(&scan, 2, NULL)) return;
     do visit_bucket(&scan);
     while (scan_goes_on(&scan));
     scan_end(&scan);

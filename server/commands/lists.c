@@ -128,8 +128,8 @@ static size_t remove_matches(key_ref *key, slice wanted, size_t limit, bool is_b
 static void lrem(call *call) {
     key_ref key;
     int64_t count;
-    if (!call_integer(call, call->args[2], &count) || !call_find(call, call->args[1], TYPE_LIST, &key)) return;
-    size_t limit = count < 0 ? -(size_t)count : count ? (size_t)count : SIZE_MAX;
+    if (!call_negatable(call, call->args[2], &count) || !call_find(call, call->args[1], TYPE_LIST, &key)) return;
+    size_t limit = count ? (size_t)imaxabs(count) : SIZE_MAX;
     reply_integer(call->reply, (int64_t)remove_matches(&key, call->args[3], limit, count < 0));
 }
 

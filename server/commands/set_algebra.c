@@ -181,7 +181,7 @@ static const command rows[] = {
      .summary = "Get the members that only the first of the sets has."},
     {"sintercard", sintercard, .arity = -3, .keys = KEYS_COUNTED_AT(1), .flags = READS,
      .summary = "Count the members that are in all of the sets."},
-    {"sinterstore", sinterstore, .arity = -3, .keys = KEYS_FROM(1), .key_use = {KEY_UPDATED, KEY_READ},
+    {"sinterstore", sinterstore, .arity = -3, .keys = KEYS_FROM(1), .key_use = {KEY_REPLACED, KEY_READ},
      .flags = WRITES | GROWS, .event = EVENT_SINTERSTORE, .growth_bytes = intersection_bytes,
      .summary = "Store the result of SINTER."},
     {"sunionstore", sunionstore, .arity = -3, .keys = KEYS_FROM(1), .key_use = {KEY_REPLACED, KEY_READ},

@@ -24,7 +24,7 @@ const option refused_directives[] = {
     {0},
 };
 
-/* The defaults are those of Redis 7.2, or else of the server that has the directive. */
+/* The defaults are those of Redis 7.4, or else of the server that has the directive. */
 const option ignored_directives[] = {
     /* Persistence */
     SIZE("aof-load-corrupt-tail-max-size", "0"),

@@ -43,7 +43,7 @@ const char *unsupported_error(const slice *args, size_t count) {
     return NULL;
 }
 
-/* Commands that only servers newer than Redis 7.2 have. */
+/* Commands that only servers newer than Redis 7.4 have. */
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
     "arring arscan arseek arset client|capa client|import-source clusterscan commandlog delex delifeq digest hgetdel "

@@ -14,7 +14,7 @@ static const struct page {
     void (*print)(const node *node, buffer *text);
 } pages[] = {
     {"commands", "Commands",
-     "Arguments and replies are those of Redis 7.2; [compatibility.md](compatibility.md) lists the differences.",
+     "Arguments and replies are those of Redis 7.4; [compatibility.md](compatibility.md) lists the differences.",
      print_commands},
     {"options", "Options",
      "Each can be set in the file, as a flag, or with `CONFIG SET`; [configuration.md](configuration.md) has the "

@@ -47,7 +47,7 @@ static void wait_for_replicas(call *call) {
 
 static const command rows[] = {
     {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS, .categories = ACL_CONNECTION,
-     .not_categories = ACL_BLOCKING, .summary = "Wait until some replicas hold all writes so far."},
+     .summary = "Wait until some replicas hold all writes so far."},
     {0},
 };
 

@@ -146,7 +146,7 @@ static int redis_log(lua_State *lua) {
     if (count < 2) return raise_error(lua, "ERR redis.log() requires two arguments or more.");
     if (!lua_isnumber(lua, 1)) return raise_error(lua, "ERR First argument must be a number (log level).");
     int64_t level = truncate_number(lua_tonumber(lua, 1));
-    if (level < LOG_DEBUG || level > LOG_WARNING) return raise_error(lua, "ERR Invalid debug level.");
+    if (level < LOG_DEBUG || level > LOG_WARNING) return raise_error(lua, "ERR Invalid log level.");
 
     runner *runner = runner_of(lua);
     buffer *message = &runner->scratch;

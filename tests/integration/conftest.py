@@ -7,6 +7,7 @@ import pytest
 
 from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
+from rdb import start_source
 from sentinels import Group, greet, start_sentinel
 
 # An entry keeps the pointer to its value behind its key, at any address.
@@ -58,6 +59,22 @@ def start_replica(start):
         return node
 
     return start_synced
+
+
+@pytest.fixture
+def start_oracle(start):
+    """start_oracle(name, **options) runs a server to compare with, or skips the test if it is not installed.
+
+    The name is "redis-7.4", "redis-8" or "valkey-9.1". With "redis-7", Redis 7.0 will do where 7.4 is missing.
+    """
+
+    def start_named(name="redis-7.4", **options):
+        node = start_source(start, "redis-7" if name == "redis-7.4" else name, **options)
+        if name == "redis-7.4" and node.is_redis_7_0:
+            pytest.skip("there is no Redis 7.4: tests/run installs it where there is micromamba")
+        return node
+
+    return start_named
 
 
 @pytest.fixture

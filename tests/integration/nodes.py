@@ -201,6 +201,11 @@ class Node:
         """Its resident memory then says nothing about Lapse's own."""
         return self.info("memory")["allocator_allocated"] == 0
 
+    @property
+    def is_redis_7_0(self):
+        """Debian's, which is the oracle where there is no micromamba."""
+        return self.info("server")["redis_version"].startswith("7.0.")
+
     def log(self):
         return self.log_path.read_text(errors="replace")
 

@@ -11,6 +11,7 @@ from resp import Error
 
 SOURCES = {
     "redis-6": ROOT / ".cache/redis-6/bin/redis-server",
+    "redis-7.2": ROOT / ".cache/redis-7.2/bin/redis-server",
     "redis-7": ORACLE,
     "redis-8": ROOT / ".cache/redis-8/bin/redis-server",
     "valkey-9.0": ROOT / ".cache/valkey-9.0/bin/valkey-server",

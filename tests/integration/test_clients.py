@@ -271,7 +271,7 @@ def test_info_has_the_shape_that_clients_parse(primary):
     text = primary.call("INFO")
     assert text.startswith(b"# Server\r\n") and b"\n" not in text.replace(b"\r\n", b"")
     info = primary.info()
-    assert (info["redis_version"], info["loading"], info["role"]) == ("7.2.4", 0, "master")
+    assert (info["redis_version"], info["loading"], info["role"]) == ("7.4.7", 0, "master")
     assert (info["process_id"], info["tcp_port"]) == (primary.process.pid, primary.port)
     assert (info["keyspace_hits"], info["keyspace_misses"]) == (1, 2)
     assert info["db0"].startswith("keys=2,expires=1,")

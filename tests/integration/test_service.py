@@ -73,7 +73,7 @@ def test_rewriting_debians_file_touches_only_the_lines_that_differ(start_daemon,
 
 
 @pytest.mark.skipif(not UPSTREAM_FILE.exists(), reason="only the oracle from conda-forge comes with this file")
-def test_the_stock_file_of_redis_7_2_starts_a_node(start, paths):
+def test_the_stock_file_of_redis_7_4_starts_a_node(start, paths):
     node = start(UPSTREAM_FILE, **paths)
     assert paths["pidfile"].read_text() == f"{node.process.pid}\n"
 

@@ -6,7 +6,6 @@ import struct
 import pytest
 
 from data import names
-from differential.test_against_redis import ORACLE
 from resp import error_code
 
 
@@ -22,10 +21,8 @@ def scores(chance):
     yield from ["inf", "-inf", "-0", "-0.0", "5.", ".5", "-.5", ".", "-", "-.", "1.2.3", "1-", "007", 2**62, 2**53 + 1]
 
 
-def test_scores_are_read_and_spelled_as_in_redis(start):
-    oracle, node = start(binary=[ORACLE], save=""), start()
-    if oracle.info()["redis_version"].startswith("7.0."):
-        pytest.skip("Redis 7.0 writes scores with %.17g")
+def test_scores_are_read_and_spelled_as_in_redis(start, start_oracle):
+    oracle, node = start_oracle(), start()
     commands = [("ZINCRBY", "scores", score, name) for name, score in enumerate(scores(random.Random(1)))]
     replies = zip(commands, oracle.pipeline(commands), node.pipeline(commands), strict=True)
     assert [(command, expected, actual) for command, expected, actual in replies if expected != actual] == []

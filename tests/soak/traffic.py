@@ -16,7 +16,7 @@ PATIENCE_S = 15
 
 # Left out is what would wipe the data, the scripts or the statistics, or leave a transaction open.
 CHOSEN = [family for name, family in FAMILIES.items() if name not in ("databases", "transactions", "control")]
-READS = [line for family in CHOSEN for line in family.reads + family.since_7_2]
+READS = [line for family in CHOSEN for line in family.reads]
 WRITES = [line for family in CHOSEN for line in family.creates * 4 + family.writes if "FLUSH" not in line]
 # The grammar asks for wrong things on purpose.
 GRAMMAR_ERRORS = {"ERR", "WRONGTYPE", "EXECABORT", "BUSYKEY", "NOSCRIPT", "INVALIDOBJ", "MINE", "WORSE"}

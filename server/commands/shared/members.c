@@ -35,16 +35,18 @@ static void offer_member(void *context, const member *member) {
     reply *reply = each->scan.call->reply;
     char score[DOUBLE_TEXT_BYTES];
     reply_bulk(reply, member->name);
-    if (each->type != TYPE_SET)
-        reply_bulk(reply, each->type == TYPE_HASH ? member->value : format_double(score, member->score));
-    each->scan.selected += each->type == TYPE_SET ? 1 : 2;
+    each->scan.selected++;
+    if (each->type == TYPE_SET || each->scan.is_names_only) return;
+    reply_bulk(reply, each->type == TYPE_HASH ? member->value : format_double(score, member->score));
+    each->scan.selected++;
 }
 
 void members_scan(call *call, value_type type) {
     member_scan each = {.type = type};
     key_ref key;
     if (!scan_begin(&each.scan, call, 2) || !call_find(call, call->args[1], type, &key)) return;
-    if (key.entry && !scan_read_options(&each.scan, 3)) return;
+    const char *names_only_option = type == TYPE_HASH ? "novalues" : type == TYPE_SET ? NULL : "noscores";
+    if (key.entry && !scan_read_options(&each.scan, 3, names_only_option)) return;
     do each.scan.cursor = collection_scan(key.entry, each.scan.cursor, offer_member, &each);
     while (scan_goes_on(&each.scan));
     scan_end(&each.scan);

@@ -1,23 +1,28 @@
 #include "server/commands/shared/scan.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/glob.h"
+#include "common/number.h"
 
 enum { DEFAULT_COUNT = 10, BUCKETS_PER_ITEM = 10, CURSOR_TEXT_BYTES = 64 };
 
-/* Cursors are unsigned, and clients that keep them in signed integers send some back with a minus sign. */
+/* Like Redis, this refuses a negative integer, and otherwise takes whatever strtoull does. */
 static bool parse_cursor(slice text, uint64_t *cursor) {
+    int64_t integer;
+    if (parse_integer(text, &integer)) {
+        *cursor = (uint64_t)integer;
+        return integer >= 0;
+    }
     char copy[CURSOR_TEXT_BYTES], *end;
-    if (text.length >= sizeof copy) return false;
+    if (!text.length || text.length >= sizeof copy) return false;
     *slice_copy(copy, text) = '\0';
     errno = 0;
     *cursor = strtoull(copy, &end, 10);
-    return end == copy + text.length && !errno && !isspace((unsigned char)copy[0]);
+    return end == copy + text.length && !errno;
 }
 
 bool scan_begin(scan *scan, call *call, size_t position) {
@@ -27,23 +32,31 @@ bool scan_begin(scan *scan, call *call, size_t position) {
     return false;
 }
 
-bool scan_read_options(scan *scan, size_t position) {
-    call *call = scan->call;
-    size_t at = position;
-    for (; at + 1 < call->count && scan->items_left > 0; at += 2) {
-        const slice *word = &call->args[at], *value = word + 1;
-        if (slice_is(*word, "match"))
-            scan->pattern = *value;
-        else if (slice_is(*word, "type") && position == 2)
-            scan->type = value;
-        else if (!slice_is(*word, "count"))
-            break;
-        else if (!call_integer(call, *value, &scan->items_left))
-            return false;
-    }
-    if (at < call->count || scan->items_left < 1) {
+static bool refuse_option(call *call, slice word) {
+    if (slice_is(word, "novalues"))
+        reply_error(call->reply, "ERR NOVALUES option can only be used in HSCAN");
+    else
         call_syntax_error(call);
-        return false;
+    return false;
+}
+
+bool scan_read_options(scan *scan, size_t position, const char *names_only_option) {
+    call *call = scan->call;
+    for (size_t at = position; at < call->count; at++) {
+        slice word = call->args[at];
+        bool has_value = at + 1 < call->count;
+        if (has_value && slice_is(word, "count")) {
+            if (!call_integer(call, call->args[++at], &scan->items_left)) return false;
+            if (scan->items_left < 1) return refuse_option(call, word);
+        } else if (has_value && slice_is(word, "match")) {
+            scan->pattern = call->args[++at];
+        } else if (has_value && position == 2 && slice_is(word, "type")) {
+            scan->type = &call->args[++at];
+        } else if (names_only_option && slice_is(word, names_only_option)) {
+            scan->is_names_only = true;
+        } else {
+            return refuse_option(call, word);
+        }
     }
     scan->buckets_left = MIN(scan->items_left, INT64_MAX / BUCKETS_PER_ITEM) * BUCKETS_PER_ITEM;
     return true;

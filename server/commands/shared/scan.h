@@ -10,7 +10,8 @@ typedef struct scan {
     call *call;
     uint64_t cursor;
     slice pattern;
-    const slice *type;     /* NULL for any */
+    const slice *type; /* NULL for any */
+    bool is_names_only;
     int64_t items_left;    /* of COUNT, which counts the items looked at */
     int64_t buckets_left;  /* bounds the work where buckets are empty */
     size_t mark, selected; /* where the items' replies start, and how many there are */
@@ -19,8 +20,9 @@ typedef struct scan {
 /* Reads the cursor at `position`. */
 bool scan_begin(scan *scan, call *call, size_t position);
 
-/* Reads the options from `position` on. TYPE is accepted only by SCAN, which has no key before its cursor. */
-bool scan_read_options(scan *scan, size_t position);
+/* Reads the options from `position` on. TYPE is accepted only by SCAN, which has no key before its cursor.
+ * `names_only_option` is the command's word for leaving values out, or NULL if it has none. */
+bool scan_read_options(scan *scan, size_t position, const char *names_only_option);
 
 bool scan_selects(scan *scan, slice name);
 

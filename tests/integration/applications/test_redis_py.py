@@ -136,6 +136,13 @@ def test_a_tracked_key_is_invalidated_when_it_changes_or_expires(primary, replic
         hear([b"changed", b"brief", b"brief"])
 
 
-def test_the_built_in_cache_refuses_the_version_as_the_docs_say(primary):
-    with pytest.raises(redis.ConnectionError, match=r"7\.4"):
-        primary.client(protocol=3, cache_config=redis.cache.CacheConfig()).get("key")
+@pytest.mark.parametrize("role", ["primary", "replica"])
+def test_the_built_in_cache_serves_a_key_until_it_changes(primary, replica, role):
+    node = primary if role == "primary" else replica
+    client = node.client(protocol=3, cache_config=redis.cache.CacheConfig())
+    primary.call("SET", "key", "old")
+    replica.catch_up(primary)
+    assert [client.get("key") for _ in range(5)] == [b"old"] * 5
+    assert node.info("stats")["keyspace_hits"] == 1
+    primary.call("SET", "key", "new")
+    wait_until(lambda: client.get("key") == b"new", "the invalidation")

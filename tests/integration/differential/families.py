@@ -1,6 +1,7 @@
 """The commands under test, in the syntax of grammar.py. A new family is one more entry in FAMILIES.
 
 Every run mixes in the lines that create each family's values, so that commands also meet keys of the wrong type.
+A run draws only on families whose oracle is its own, or is "redis-7".
 A new value type also needs its row in data.READERS, and replies that may rightly vary need one in variation.py.
 """
 
@@ -14,8 +15,11 @@ class Family:
     reads: list[str] = field(default_factory=list)  # also sent to a replica
     subscriber: list[str] = field(default_factory=list)  # sent on a connection of their own
     with_families: list[str] = field(default_factory=list)
-    since_7_2: list[str] = field(default_factory=list)  # left out when the oracle is older
+    oracle: str = "redis-7"  # a name that the fixture start_oracle takes
 
+
+# Where Redis 7.0 stands in for 7.4, the lines that contain one of these are left out.
+UNLIKE_7_0 = ["SCAN 0", "SCAN key", "BITCOUNT", "BITPOS", "LREM", "[WITHSCORE]", "SETINFO"]
 
 EXPIRY = "EX seconds | PX milliseconds | EXAT unix_seconds | PXAT unix_milliseconds"
 CONDITION = "[(NX | XX | GT | LT) [NX | XX | GT | LT]]"
@@ -23,8 +27,8 @@ BIT_FIELD = "width (bit_offset | field_number)"
 WHOLE_SCAN = "0 COUNT 100000 [MATCH field_pattern]"
 # Never damaged: Redis would try to answer a hugely negative count.
 DRAWS = "(small | -1 | -7 | 100 | 100000 | 4611686018427387904 | not_a_count)"
-# After any number that was out of range, Redis's SORT refuses good ones too, until it has read a cursor.
-AFRESH = "SSCAN NOTHING 0 ;"
+# After any number that was out of range, Redis's SORT refuses good ones too, until it has read an odd cursor.
+AFRESH = "SSCAN NOTHING 00 ;"
 SORTING = "[BY sort_pattern] [LIMIT index index] [(GET sort_pattern)...] [ASC | DESC]"
 SCORED = "[WITHSCORES]"
 LIMIT = "[LIMIT index index]"
@@ -87,8 +91,9 @@ FAMILIES = {
         ],
         reads=[
             "GETBIT key bit_offset",
-            "BITCOUNT key [index [index [BYTE | BIT]]]",
-            "BITCOUNT key bit_index bit_index BIT",
+            "BITCOUNT key [index index [BYTE | BIT]] !",  # damage could leave only a start, as Valkey allows
+            "BITCOUNT key (index | not_a_count) (index | not_a_count) [BYTE | BIT | WORD] [BIT] !",
+            "BITCOUNT key bit_index bit_index BIT !",
             "BITPOS key bit [index [index [BYTE | BIT]]]",
             "BITPOS key bit bit_index bit_index BIT",
             f"BITFIELD_RO key [(GET {BIT_FIELD})...] [OVERFLOW SAT | SET {BIT_FIELD} small]",
@@ -123,7 +128,7 @@ FAMILIES = {
             "(HGET | HEXISTS | HSTRLEN) key field",
             "HMGET key (field... | crowd)",
             "(HLEN | HGETALL | HKEYS | HVALS) key",
-            f"HSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
+            f"HSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type]) [NOVALUES]",
             f"HRANDFIELD [key [{DRAWS} [WITHVALUES | WITHVALUES | WITHSCORES]]] !",
         ],
     ),
@@ -145,7 +150,7 @@ FAMILIES = {
             "SMISMEMBER key (field... | crowd)",
             "(SINTER | SUNION | SDIFF) key...",
             "SINTERCARD (1 key | 2 key key | 3 key key key | integer key...) [LIMIT (small | integer)]",
-            f"SSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
+            f"SSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type | NOVALUES])",
             f"SRANDMEMBER [key [{DRAWS} [WITHVALUES]]] !",
         ],
     ),
@@ -202,8 +207,8 @@ FAMILIES = {
             f"ZINTERCARD {BARE_SOURCES} [LIMIT index | WITHSCORES]",
             f"ZSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type])",
             f"ZRANDMEMBER [key [{DRAWS} [WITHSCORES | WITHSCORES | WITHVALUES]]] !",
+            "(ZRANK | ZREVRANK) key ranked [WITHSCORE]",
         ],
-        since_7_2=["(ZRANK | ZREVRANK) key ranked [WITHSCORE]"],
     ),
     # A range of names has a meaning only where all scores are equal, so these have keys of their own, and no junk.
     "sorted_names": Family(
@@ -312,9 +317,8 @@ FAMILIES = {
         ],
     ),
     "connections": Family(
-        writes=["CLIENT SETNAME name", "CLIENT GETNAME", "SELECT database"],
+        writes=["CLIENT SETNAME name", "CLIENT GETNAME", "CLIENT SETINFO (LIB-NAME | LIB-VER) name", "SELECT database"],
         reads=["PING [value]", "ECHO value"],
-        since_7_2=["CLIENT SETINFO (LIB-NAME | LIB-VER) name"],
     ),
     "control": Family(
         writes=[

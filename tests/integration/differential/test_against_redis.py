@@ -7,7 +7,7 @@ import re
 import pytest
 
 from data import contents
-from differential.families import FAMILIES
+from differential.families import FAMILIES, UNLIKE_7_0
 from differential.grammar import Generator
 from differential.variation import (
     is_about_a_read,
@@ -75,15 +75,23 @@ class Side:
         return settle_contents(contents(self.node))
 
 
-def lines_of(family, oracle_is_current):
-    """(actor, syntax) for a family and those that it draws in. No actor means either ordinary client."""
-    own = family.creates + family.writes + family.reads + (family.since_7_2 if oracle_is_current else [])
-    lines = [(None, syntax) for syntax in own] + [("subscriber", syntax) for syntax in family.subscriber]
-    return lines + [line for name in family.with_families for line in lines_of(FAMILIES[name], oracle_is_current)]
+def with_those_drawn_in(family):
+    return [family, *(each for name in family.with_families for each in with_those_drawn_in(FAMILIES[name]))]
 
 
-def reads_of(family):
-    return family.reads + [syntax for name in family.with_families for syntax in reads_of(FAMILIES[name])]
+def judged_by(oracle_name, families):
+    return [family for family in families if family.oracle in ("redis-7", oracle_name)]
+
+
+def comparable(lines, oracle_name):
+    unlike = UNLIKE_7_0 if oracle_name == "redis-7" else []
+    return [syntax for syntax in lines if not any(part in syntax for part in unlike)]
+
+
+def lines_of(family, oracle_name):
+    """(actor, syntax) for each line. No actor means either ordinary client."""
+    own = comparable(family.creates + family.writes + family.reads, oracle_name)
+    return [(None, syntax) for syntax in own] + [("subscriber", syntax) for syntax in family.subscriber]
 
 
 def shorten(value):
@@ -136,18 +144,22 @@ class Comparison:
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("protocol", [2, 3])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_same_replies_events_and_data(start, start_replica, name, protocol, seed):
+def test_same_replies_events_and_data(start, start_replica, start_oracle, name, protocol, seed):
     assert ORACLE.exists(), f"there is no {ORACLE}: tests/run installs it"
-    oracle = start(binary=[ORACLE], save="", **OPTIONS)
+    oracle_name = FAMILIES[name].oracle
+    oracle = start_oracle(oracle_name, **OPTIONS)
+    if oracle_name == "redis-7" and not oracle.is_redis_7_0:
+        oracle_name = "redis-7.4"
     primary = start(**OPTIONS)
     replica = start_replica(primary, **OPTIONS)
     comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
 
     generator = Generator(f"{name} {protocol} {seed}")
     chance = generator.chance
-    lines = lines_of(FAMILIES[name], oracle_is_current=not oracle.info()["redis_version"].startswith("7.0."))
-    creating = [(None, syntax) for family in FAMILIES.values() for syntax in family.creates]
-    reads = reads_of(FAMILIES[name])
+    families = judged_by(oracle_name, with_those_drawn_in(FAMILIES[name]))
+    lines = [line for family in families for line in lines_of(family, oracle_name)]
+    creating = [(None, syntax) for family in judged_by(oracle_name, FAMILIES.values()) for syntax in family.creates]
+    reads = [syntax for family in families for syntax in comparable(family.reads, oracle_name)]
     for _ in range(ROUNDS):
         for _ in range(LINES_PER_ROUND):
             actor, syntax = chance.choice(creating if chance.random() < 0.2 else lines)

@@ -5,7 +5,6 @@ import random
 import pytest
 
 from differential.variation import typed
-from nodes import ORACLE
 
 LANGUAGE = r"""
 return #{1, nil, 3}
@@ -158,10 +157,8 @@ PATTERN_PARTS += [f"%{name}" for name in "0112acdlpsuwxzACDLPSUWXZg.%("]
 
 
 @pytest.fixture
-def compare(start, primary):
-    oracle = start(binary=[ORACLE], save="")
-    if not (7, 2, 11) <= tuple(map(int, oracle.info()["redis_version"].split("."))) < (7, 3):
-        pytest.skip("other releases of Redis patch their Lua differently")
+def compare(start_oracle, primary):
+    oracle = start_oracle()
 
     def compare(commands):
         answers = zip(commands, primary.pipeline(commands), oracle.pipeline(commands), strict=True)

@@ -5,18 +5,20 @@ import random
 
 import pytest
 
-from nodes import ORACLE
 from resp import Error, pairs
 
 SHARD_COMMANDS = {"spublish", "ssubscribe", "sunsubscribe"}  # Redis gives their channels as keys, for its cluster
 
 
 @pytest.fixture
-def oracle(start):
-    node = start(binary=[ORACLE], save="")
-    if not str(node.info("server")["redis_version"]).startswith("7.2"):
-        pytest.skip("the wording and some categories changed in Redis 7.2")
-    return node
+def oracle(start_oracle):
+    return start_oracle()
+
+
+@pytest.fixture
+def oracles(oracle, start_oracle):
+    """A command has to be as in the first of these that has it."""
+    return [oracle, start_oracle("redis-8"), start_oracle("valkey-9.1")]
 
 
 def command_names(node):
@@ -27,10 +29,11 @@ def key_specifications(description):
     return [{name: value for name, value in pairs(each).items() if name != b"notes"} for each in description[8]]
 
 
-def test_every_command_has_the_categories_and_keys_of_redis(primary, oracle):
+def test_every_command_has_the_categories_and_keys_of_redis(primary, oracle, oracles):
     differences, compared = [], 0
     for name in command_names(primary):
-        ours, theirs = (node.call("COMMAND", "INFO", name)[0] for node in (primary, oracle))
+        ours = primary.call("COMMAND", "INFO", name)[0]
+        theirs = next(filter(None, (node.call("COMMAND", "INFO", name)[0] for node in oracles)), None)
         if theirs is None:
             continue
         compared += 1
@@ -47,8 +50,8 @@ def test_every_command_has_the_categories_and_keys_of_redis(primary, oracle):
         assert set(primary.call("ACL", "CAT", category)) & shared == set(oracle.call("ACL", "CAT", category)) & shared
 
 
-def test_a_rule_may_name_any_command_of_redis(primary, oracle):
-    rules = [sign + name for name in command_names(oracle) for sign in "+-"]
+def test_a_rule_may_name_any_command_of_redis(primary, oracles):
+    rules = [sign + name for node in oracles for name in command_names(node) for sign in "+-"]
     replies = primary.pipeline(("ACL", "SETUSER", "user", rule) for rule in rules)
     assert [rule for rule, reply in zip(rules, replies, strict=True) if reply != "OK"] == []
 
@@ -98,6 +101,18 @@ def is_comparable(request, oracle):
     if request[0] == "sort" and any(a == "STORE" and b in OPTIONS for a, b in itertools.pairwise(request)):
         return False
     return oracle.call("COMMAND", "GETKEYS", *request) != Error("ERR Invalid arguments specified for command")
+
+
+def test_newer_commands_have_the_keys_that_their_servers_find(primary, oracles):
+    chance = random.Random(1)
+    left = set(command_names(primary)) - set(command_names(oracles[0]))
+    for node in oracles[1:]:
+        for name in sorted(left.intersection(command_names(node))):
+            left.remove(name)
+            arity = node.call("COMMAND", "INFO", name)[0][1]
+            requests = (random_request(chance, name, arity) for _ in range(40))
+            batch = [("COMMAND", "GETKEYSANDFLAGS", *request) for request in requests if is_comparable(request, node)]
+            assert primary.pipeline(batch) == node.pipeline(batch), name
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -3,7 +3,6 @@
 import pytest
 
 from differential.variation import typed
-from nodes import ORACLE
 
 CONVERSIONS = r"""
 return {true, false, 1.9, -1.9, 'text', '', {}, {{1}, {2, {3}}}, type, 2^53}
@@ -121,10 +120,8 @@ COMMANDS = [
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_scripts_answer_as_in_redis(start, primary, protocol):
-    oracle = start(binary=[ORACLE], save="")
-    if oracle.info()["redis_version"] < "7.2":
-        pytest.skip("scripts answered differently before Redis 7.2")
+def test_scripts_answer_as_in_redis(start_oracle, primary, protocol):
+    oracle = start_oracle()
     ours, theirs = (node.connect(protocol).pipeline(COMMANDS) for node in [primary, oracle])
     answers = zip(COMMANDS, ours, theirs, strict=True)
     differences = [

@@ -8,7 +8,7 @@ from differential.families import END
 from differential.grammar import Generator
 from differential.test_against_redis import OPTIONS, SEEDS
 from differential.variation import typed
-from nodes import ORACLE, wait_until
+from nodes import wait_until
 from resp import drain
 
 WAITERS, STEPS = 6, 400
@@ -51,10 +51,8 @@ class Side:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_same_clients_are_woken(start, protocol, seed):
-    oracle = start(binary=[ORACLE], save="", **OPTIONS)
-    if oracle.info()["redis_version"].startswith("7.0."):
-        pytest.skip("Redis 7.0 serves a woken client without running its command again")
+def test_same_clients_are_woken(start, start_oracle, protocol, seed):
+    oracle = start_oracle(**OPTIONS)
     expected, actual = sides = [Side(node, protocol) for node in (oracle, start(**OPTIONS))]
     generator = Generator(f"waiters {protocol} {seed}")
     for _ in range(STEPS):

@@ -56,7 +56,9 @@ def shape(reply, _command=None):
 def members_page(in_order):
     def settle_page(reply, command):
         is_whole = command[2:3] == [b"0"] and command[4:5] == [b"100000"]
-        return [reply[0], in_order(reply[1])] if is_whole else [type(part).__name__ for part in reply]
+        is_names_only = {b"NOVALUES", b"NOSCORES"} & {word.upper() for word in command[3:]}
+        order = unordered if is_names_only else in_order
+        return [reply[0], order(reply[1])] if is_whole else [type(part).__name__ for part in reply]
 
     return settle_page
 
