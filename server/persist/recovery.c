@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "replication/feature_level.h"
+
 enum { LOG_EVERY_MS = 2000 };
 
 static cluster_clock *clock_of(const recovery *recovery) { return recovery->stream->host.clock; }
@@ -179,6 +181,7 @@ static load_state step_import(recovery *recovery, int64_t until_us) {
         return LOAD_FAILED;
     }
     import_progress progress = import_progress_of(recovery->importer);
+    feature_level_raise_data(recovery->stream, progress.feature_level);
     log_write(logger_of(recovery), LOG_NOTICE, "The import skipped %" PRIu64 " expired and %" PRIu64 " empty keys",
               progress.dead_keys, progress.empty_keys);
     return LOAD_DONE;

@@ -2,6 +2,7 @@
 #include "server/rdb/dump.h"
 
 #include "server/commands/shared/arguments.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/rdb/crc64.h"
 #include "server/rdb/value.h"
 #include "server/store/eviction/usage.h"
@@ -57,6 +58,12 @@ static bool payload_is_valid(const payload *payload) {
     return !payload->input.fault && payload->input.offset == payload->input.size_bytes;
 }
 
+/* The error reply if a node of an older release could not hold the value, or NULL. */
+static const char *feature_refusal(const payload *payload, const call *call) {
+    availability_hooks *availability = call->dispatcher->availability;
+    return availability->feature_refusal(availability, payload->value.feature_level);
+}
+
 typedef struct estimate {
     store *store;
     size_t bytes;
@@ -79,7 +86,7 @@ static size_t restore_growth_bytes(const call *call) {
     while (rdb_value_next(&payload.value)) estimate.bytes += rdb_value_part_bytes(&payload.value);
     rdb_value_free(&payload.value);
     if (estimate.cannot_fit) return (size_t)call->store->host.options->maxmemory_bytes + 1;
-    return payload_is_valid(&payload) && !payload.unsupported ? estimate.bytes : 0;
+    return payload_is_valid(&payload) && !payload.unsupported && !feature_refusal(&payload, call) ? estimate.bytes : 0;
 }
 
 static bool restore_condition_fails(const call *call) {
@@ -134,8 +141,8 @@ static bool read_ttl(call *call, restore_options *options) {
     return !ttl || call_deadline(call, call->args[2], options->form, &options->deadline_ms);
 }
 
-/* Replies with the error if the payload is bad. */
-static bool unpack(call *call, key_ref *draft, int64_t deadline_ms) {
+/* Replies with the error if the payload is bad, or too new for some node. */
+static bool unpack(call *call, key_ref *draft, int64_t deadline_ms, unsigned *feature_level) {
     payload payload;
     if (!payload_open(&payload, call)) {
         reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
@@ -143,7 +150,11 @@ static bool unpack(call *call, key_ref *draft, int64_t deadline_ms) {
     }
     while (rdb_value_next(&payload.value)) rdb_value_put(&payload.value, draft, deadline_ms);
     rdb_value_free(&payload.value);
-    if (payload.unsupported)
+    *feature_level = payload.value.feature_level;
+    const char *refusal = feature_refusal(&payload, call);
+    if (refusal)
+        reply_error(call->reply, "%s", refusal);
+    else if (payload.unsupported)
         reply_error(call->reply, "ERR Bad data format: it is %s, which Lapse does not support", payload.unsupported);
     else if (!payload_is_valid(&payload) || !draft->entry)
         reply_error(call->reply, "ERR Bad data format");
@@ -161,10 +172,12 @@ static void restore_into(call *call, key_ref *target, const restore_options *opt
     host.account = &account;
     store *drafts = store_create(host);
     key_ref draft = store_locate(drafts, 0, SLICE(""));
-    if (unpack(call, &draft, options->deadline_ms)) {
+    unsigned feature_level;
+    if (unpack(call, &draft, options->deadline_ms, &feature_level)) {
         if (options->deadline_ms > call->store->now->ms) {
             store_copy(&draft, target);
             usage_adopt(call->store, target->entry, options->usage);
+            call->dispatcher->availability->note_feature(call->dispatcher->availability, feature_level);
         } else if (target->entry) {
             store_delete(target, DELETED_BY_COMMAND);
         }

@@ -246,6 +246,7 @@ static void end_key(importer *importer) {
     if (importer->ref.entry) {
         usage_adopt(importer->store, importer->ref.entry, importer->attributes.usage);
         importer->progress.keys++;
+        importer->progress.feature_level = MAX(importer->progress.feature_level, importer->value.feature_level);
     } else if (importer->has_parts) {
         importer->progress.dead_keys++;
     } else {

@@ -16,6 +16,7 @@ typedef enum import_state { IMPORT_RUNNING, IMPORT_DONE, IMPORT_FAILED } import_
 typedef struct import_progress {
     uint64_t read_bytes, total_bytes;
     uint64_t keys, dead_keys, empty_keys; /* the last two were skipped */
+    unsigned feature_level;               /* that the data so far needs: see replication/feature_level.h */
 } import_progress;
 
 /* Opens the file, only to read it. If that fails, so does the first step. */

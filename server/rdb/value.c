@@ -44,6 +44,7 @@ void rdb_value_free(rdb_value *value) {
 void rdb_value_begin(rdb_value *value, uint8_t kind, unsigned version) {
     value->codec = codec_of_kind(kind, version);
     value->kind = kind;
+    value->feature_level = value->codec->feature_level ? value->codec->feature_level(kind, version) : 0;
     value->parts_read = 0;
     size_t state_bytes = value->codec->state_bytes;
     value->state = memset(buffer_reserve(&value->state_memory, state_bytes), 0, state_bytes);

@@ -13,6 +13,7 @@ typedef struct rdb_value {
     rdb_input *input;
     const struct rdb_codec *codec; /* NULL before the first value */
     uint8_t kind;
+    unsigned feature_level; /* that the value needs: see replication/feature_level.h */
     uint64_t parts_read;
     void *state;          /* the codec's own, with the part that was read last; zeroed before each value */
     buffer name, scratch; /* for the codec to read strings into */
@@ -37,6 +38,9 @@ typedef struct rdb_codec {
 
     /* Writes the kind and the value, as a client sees it at `now`. */
     void (*write)(buffer *payload, const entry *entry, const moment *now);
+
+    /* Optional: the feature level that replicas need for a value of this kind. Without it, that is 0. */
+    unsigned (*feature_level)(uint8_t kind, unsigned version);
 } rdb_codec;
 
 #define DECLARE_CODEC(constant, operations, codec) extern const rdb_codec codec;
