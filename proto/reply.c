@@ -44,12 +44,16 @@ void reply_error(reply *reply, const char *format, ...) {
 
 void reply_integer(reply *reply, int64_t value) { append_header(reply, ':', value); }
 
+void reply_double_text(reply *reply, slice text) {
+    if (reply->protocol == 3)
+        append_line(reply, ',', text);
+    else
+        reply_bulk(reply, text);
+}
+
 void reply_double(reply *reply, double value) {
     char text[DOUBLE_TEXT_BYTES];
-    if (reply->protocol == 3)
-        append_line(reply, ',', format_double(text, value));
-    else
-        reply_bulk(reply, format_double(text, value));
+    reply_double_text(reply, format_double(text, value));
 }
 
 void reply_boolean(reply *reply, bool value) {

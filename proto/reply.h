@@ -30,6 +30,8 @@ void reply_error(reply *reply, const char *format, ...) PRINTF_LIKE(2);
 
 void reply_integer(reply *reply, int64_t value);
 void reply_double(reply *reply, double value);
+/* For a number that is already spelled out. */
+void reply_double_text(reply *reply, slice text);
 void reply_boolean(reply *reply, bool value);
 void reply_bulk(reply *reply, slice bytes);
 /* The bytes lie in the blob, and the reply must take blobs. */

@@ -148,7 +148,17 @@ static void bitpos(call *call) {
         reply_integer(call->reply, bit ? -1 : 0);
 }
 
-typedef enum logic { AND, OR, XOR, NOT, LOGIC_COUNT } logic;
+/* Only the first four are applied to words. The others are built from those. */
+typedef enum logic { AND, OR, XOR, NOT, ONE, ANDOR, DIFF, DIFF1, LOGIC_COUNT } logic;
+
+static const struct {
+    const char *word, *title;
+} logic_names[LOGIC_COUNT] = {
+    {"and"}, {"or"}, {"xor"}, {"not"}, {"one"}, {"andor", "ANDOR"}, {"diff", "DIFF"}, {"diff1", "DIFF1"},
+};
+
+/* Whether it sets the first source against the OR of the others. */
+static bool singles_out_first(logic logic) { return logic >= ANDOR; }
 
 static uint64_t apply_logic(logic logic, uint64_t so_far, uint64_t next) {
     return logic == AND ? so_far & next : logic == OR ? so_far | next : logic == XOR ? so_far ^ next : ~next;
@@ -168,24 +178,50 @@ static void combine(buffer *result, logic logic, slice source) {
     for (; at < source.length; at++) bytes[at] = (char)apply_logic(logic, (uint8_t)bytes[at], byte_at(source, at));
 }
 
+/* `result` collects the bits of any source, and `repeated` those of more than one. */
+static void count_bits_in(buffer *result, buffer *repeated, slice source) {
+    combine(repeated, OR, source);
+    combine(repeated, AND, buffer_slice(result));
+    combine(result, OR, source);
+}
+
+/* `result` holds the OR of the other sources. XOR with `first` turns their AND with it into what only it has, and their
+ * OR with it into what only they have. */
+static void combine_with_first(buffer *result, logic logic, slice first) {
+    combine(result, logic == DIFF1 ? OR : AND, first);
+    if (logic != ANDOR) combine(result, XOR, first);
+}
+
 static bool combine_sources(call *call, logic logic, buffer *result) {
-    for (size_t at = 3; at < call->count; at++) {
-        key_ref source;
-        if (!call_find_to_read(call, call->args[at], TYPE_STRING, &source)) return false;
-        combine(result, at == 3 && logic != NOT ? OR : logic, key_ref_string(&source));
+    buffer repeated = {.meter = result->meter};
+    slice first = {0};
+    size_t at = 3;
+    for (key_ref key; at < call->count && call_find_to_read(call, call->args[at], TYPE_STRING, &key); at++) {
+        slice source = key_ref_string(&key);
+        if (logic == ONE)
+            count_bits_in(result, &repeated, source);
+        else if (singles_out_first(logic) && at == 3)
+            first = source;
+        else
+            combine(result, singles_out_first(logic) || (at == 3 && logic != NOT) ? OR : logic, source);
     }
-    return true;
+    if (logic == ONE) combine(result, XOR, buffer_slice(&repeated));
+    if (singles_out_first(logic)) combine_with_first(result, logic, first);
+    buffer_free(&repeated);
+    return at == call->count;
 }
 
 static void bitop(call *call) {
-    static const char *const names[LOGIC_COUNT] = {"and", "or", "xor", "not"};
     logic logic = AND;
-    while (logic < LOGIC_COUNT && !slice_is(call->args[1], names[logic])) logic++;
+    while (logic < LOGIC_COUNT && !slice_is(call->args[1], logic_names[logic].word)) logic++;
     buffer result = {.meter = call->reply->bytes.meter};
     if (logic == LOGIC_COUNT) {
         call_syntax_error(call);
     } else if (logic == NOT && call->count != 4) {
         reply_error(call->reply, "ERR BITOP NOT must be called with a single source key.");
+    } else if (singles_out_first(logic) && call->count == 4) {
+        reply_error(call->reply, "ERR BITOP %s must be called with at least two source keys.",
+                    logic_names[logic].title);
     } else if (combine_sources(call, logic, &result)) {
         key_ref destination = call_find_any(call, call->args[2]);
         if (result.length)
@@ -215,7 +251,8 @@ static const command rows[] = {
     {"bitpos", bitpos, .arity = -3, .keys = KEY_AT(1), .flags = READS,
      .summary = "Find the first set or clear bit of a string."},
     {"bitop", bitop, .arity = -4, .keys = KEYS_FROM(2), .key_use = {KEY_REPLACED, KEY_READ}, .flags = WRITES | GROWS,
-     .event = EVENT_SET, .growth_bytes = bitop_growth_bytes, .summary = "Store the AND, OR, XOR or NOT of strings."},
+     .event = EVENT_SET, .growth_bytes = bitop_growth_bytes,
+     .summary = "Store a bitwise combination of strings, such as their AND."},
     {0},
 };
 

@@ -82,7 +82,7 @@ static void reply_key_specifications(reply *reply, const known_command *known) {
         reply_specification(reply, use.others ? use.others : use.first, keys.counted_at, "keynum");
         reply_named_integer(reply, "keynumidx", 0);
         reply_named_integer(reply, "firstkey", 1);
-        reply_named_integer(reply, "keystep", 1);
+        reply_named_integer(reply, "keystep", keys.counts_pairs ? 2 : 1);
     } else if (has_unnamed_keys) {
         reply_specification(reply, use.first, 0, "unknown");
         if (use.others) reply_specification(reply, use.others, 0, "unknown");

@@ -58,9 +58,11 @@ enum {
 };
 
 /* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`. If
- * `counted_at` is set, it is the position of a `numkeys` argument, and that many keys follow it. */
+ * `counted_at` is set, it is the position of a `numkeys` argument, and that many keys follow it: each with a value
+ * behind it, if `counts_pairs` is set. */
 typedef struct key_positions {
     int8_t first, last, step, counted_at;
+    bool counts_pairs;
 } key_positions;
 
 /* clang-format off */
@@ -69,6 +71,7 @@ typedef struct key_positions {
 #define KEYS_FROM(first) {(first), -1, 1}
 #define KEYS_IN_PAIRS_FROM(first) {(first), -1, 2}
 #define KEYS_COUNTED_AT(position) {.counted_at = (position)}
+#define KEYS_IN_PAIRS_COUNTED_AT(position) {.counted_at = (position), .counts_pairs = true}
 /* clang-format on */
 
 /* Which arguments ACL checks as pub/sub channels: none, the first, all, or all as patterns. */

@@ -34,12 +34,17 @@ static bool will_do_nothing(const call *call, const request_keys *keys) {
     return false;
 }
 
+/* A command that announces `set` replaces the keys that it updates, even if it reads or compares them first. */
+static bool replaces_keys(const command *row, const key_run *run) {
+    return run->flags == KEY_REPLACED || (row->event == EVENT_SET && run->flags & KEY_UPDATE);
+}
+
 /* The largest value that the command overwrites. Only one is counted, because a request may name a key twice. */
 static replaced_key largest_replaced(const call *call, const request_keys *keys) {
     const keyspace *keyspace = call->store->keyspaces[call->session->database];
     replaced_key largest = {0};
     for (const key_run *run = keys->runs; run < keys->runs + keys->run_count; run++) {
-        if (run->flags != KEY_REPLACED) continue;
+        if (!replaces_keys(call->known->row, run)) continue;
         for (size_t at = run->first; at < run->end; at += run->step) {
             const entry *found = call_inspect(call, call->args[at]);
             size_t bytes = found ? keyspace_entry_bytes(keyspace, found) : 0;

@@ -27,8 +27,9 @@ request_keys request_find_keys(const known_command *known, const slice *args, si
 
     int64_t counted;
     if (counted_at) {
-        if (parse_integer(args[counted_at], &counted) && counted > 0 && (size_t)counted < count - counted_at)
-            add_run(&keys, (key_run){counted_at + 1, counted_at + 1 + (size_t)counted, 1,
+        size_t stride = positions.counts_pairs ? 2 : 1, most = (count - counted_at + stride - 2) / stride;
+        if (parse_integer(args[counted_at], &counted) && counted > 0 && (size_t)counted <= most)
+            add_run(&keys, (key_run){counted_at + 1, counted_at + 2 + ((size_t)counted - 1) * stride, stride,
                                      use.others ? use.others : use.first});
     } else if (use.others) {
         size_t second = use.find_other ? use.find_other(args, count) : first + 1;

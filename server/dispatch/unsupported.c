@@ -30,7 +30,6 @@ static const struct {
     {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
      NAMES("psync", "replconf", "sync")},
     {"ERR The allocator's own report is not supported. See MEMORY STATS", NAMES("malloc-stats"), "memory"},
-    {"ERR LOLWUT is not supported. INFO has the version", NAMES("lolwut")},
 };
 
 const char *unsupported_error(const slice *args, size_t count) {
@@ -46,8 +45,8 @@ const char *unsupported_error(const slice *args, size_t count) {
 /* Commands that only servers newer than Redis 7.4 have. */
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
-    "arring arscan arseek arset client|capa client|import-source clusterscan commandlog delex delifeq digest hgetdel "
-    "hotkeys increx msetex script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
+    "arring arscan arseek arset client|capa client|import-source clusterscan commandlog hgetdel "
+    "hotkeys script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
     "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
 
 bool is_newer_redis_command(slice name) { return word_list_has(later_commands, name); }

@@ -52,6 +52,15 @@ def test_noeviction_refuses_writes_but_not_reads_or_deletes(start):
     assert node.call("SET", "room", VALUE) == "OK"
 
 
+def test_a_full_node_swaps_a_large_value_for_a_smaller_one_on_a_condition(start):
+    node = start(maxmemory=LIMIT_BYTES)
+    old, new = VALUE * 500, VALUE * 300
+    node.call("SET", "large", old)
+    fill_until_refused(node)
+    assert node.call("SET", "large", new, "IFDEQ", node.call("DIGEST", "large")) == "OK"
+    assert node.call("GET", "large") == new and data_bytes(node) <= LIMIT_BYTES
+
+
 @pytest.mark.parametrize("policy", ALLKEYS + VOLATILE)
 def test_policy_holds_the_limit_and_replicas_follow(start_cache, start_replica, policy):
     primary = start_cache(policy)
@@ -80,6 +89,12 @@ def test_request_that_stores_nothing_evicts_nothing(start_cache):
         ("SET", "list", large, "GET", "WRONGTYPE"),
         ("SET", "string", large, "EX", 10, "NX", None),
         ("SET", "absent", large, "XX", None),
+        ("SET", "string", large, "IFEQ", "XX", None),
+        ("SET", "string", large, "IFNE", 1, None),
+        ("SET", "string", large, "IFDEQ", "0" * 16, None),
+        ("SET", "list", large, "IFNE", 1, "WRONGTYPE"),
+        ("MSETEX", 2, "absent", large, "list", 1, "NX", 0),
+        ("MSETEX", 2, "string", large, "absent", 1, "EX", 10, "XX", 0),
         ("SETNX", "string", large, 0),
         ("MSETNX", "absent", large, "list", 1, 0),
         ("LPUSHX", "absent", large, 0),
@@ -96,6 +111,8 @@ def test_request_that_stores_nothing_evicts_nothing(start_cache):
     [
         ("SET", "list", VALUE * 1000),
         ("SET", "absent", VALUE * 1000, "NX"),
+        ("SET", "absent", VALUE * 1000, "IFNE", "XX"),
+        ("MSETEX", 2, "absent", VALUE * 1000, "XX", "XX", "NX"),
         ("RPUSHX", "list", VALUE * 1000),
         ("EVAL", "redis.call('SET', 'absent', ARGV[1])", 0, VALUE * 1000),
     ],

@@ -36,6 +36,9 @@ ARITHMETIC = "[AGGREGATE (SUM | MIN | MAX)]"
 SOURCES = "(1 key [WEIGHTS score] | 2 key key [WEIGHTS score score] | 3 key key key [WEIGHTS score score score])"
 BARE_SOURCES = "(1 key | 2 key key | 3 key key key | small key...)"
 END = "(LEFT | RIGHT)"
+COUNTED_PAIRS = "(1 key value | 2 key value key value | 3 key value key value key value)"
+COMPARISON = "((IFEQ | IFNE) compared | (IFDEQ | IFDNE) string_digest)"
+BOUNDS = "[LBOUND bound] [UBOUND bound] [SATURATE]"
 COUNTED_KEYS = "(1 key | 2 key key | 3 key key key | integer key...)"
 
 FAMILIES = {
@@ -79,6 +82,50 @@ FAMILIES = {
         creates=["SET key (integer | float) [EX seconds]"],
         writes=["(INCR | DECR) key", "(INCRBY | DECRBY) key integer", "INCRBYFLOAT key float", "DEL key"],
         reads=["GET key", "TTL key"],
+    ),
+    "conditions": Family(
+        oracle="redis-8",
+        writes=[
+            *[f"SET key compared [EX seconds] ; SET same value {COMPARISON} [GET] [{EXPIRY} | KEEPTTL]"] * 2,
+            # Never damaged: with GET, Redis answers twice to a digest of the wrong length.
+            f"SET key value ({COMPARISON} | NX | XX | GET | EX not_positive)... [IFEQ] !",
+            "SET key value (IFDEQ | IFDNE | IFNE) (string_digest | value)",
+            f"SET key compared ; DELEX same {COMPARISON}",
+            f"DELEX key [{COMPARISON}]",
+            # With a TTL, Redis announces `expire` before `set`, so that is compared with Valkey.
+            f"MSETEX {COUNTED_PAIRS} [NX | XX] [KEEPTTL]",
+            f"MSETEX ({COUNTED_PAIRS} | integer key value) (NX | XX | KEEPTTL | GET | PERSIST | EX not_positive)... !",
+            "MSET 1 stripes 2 value 3 value ; BITOP (DIFF | DIFF1 | ANDOR | ONE) key (1 | 2 | 3 | 4)... ; GET same",
+            "BITOP (DIFF | DIFF1 | ANDOR | ONE) key key...",
+            "SET key (stripes | value)",
+            "DEL key",
+        ],
+        reads=["DIGEST key"],
+    ),
+    "bounded_counters": Family(
+        oracle="redis-8",
+        writes=[
+            *[f"INCREX key [BYINT addend] {BOUNDS} [{EXPIRY} | PERSIST | PXAT past] [ENX]"] * 2,
+            *[f"SET key (small | integer) [EX seconds] ; INCREX same [BYINT addend] {BOUNDS} [{EXPIRY} | PERSIST]"] * 2,
+            f"SET key (float | bound) [EX seconds] ; INCREX same BYFLOAT (float | bound) {BOUNDS} [EX seconds [ENX]]",
+            f"INCREX key BYFLOAT float {BOUNDS} [{EXPIRY} | PERSIST]",
+            "INCREX key (BYINT float | BYFLOAT float | UBOUND bound | SATURATE | ENX | PERSIST | EX not_positive)... !",
+            "DEL key...",
+        ],
+        reads=["GET key", "TTL key"],
+    ),
+    # Never damaged: Lapse's errors are those of Redis.
+    "valkey_additions": Family(
+        oracle="valkey-9.1",
+        writes=[
+            "SET key compared ; DELIFEQ same compared",
+            "DELIFEQ key compared !",
+            f"SET key compared ; SET same value [GET] IFEQ compared [{EXPIRY} | KEEPTTL]",
+            f"MSETEX {COUNTED_PAIRS} [NX | XX] [{EXPIRY} | KEEPTTL] !",
+            "SET key stripes !",
+            "DEL key !",
+        ],
+        reads=["BITCOUNT key (index | not_a_count) !", f"ZSCAN key {WHOLE_SCAN} NOSCORES !"],
     ),
     "bitmaps": Family(
         writes=[

@@ -64,6 +64,10 @@ WORDS = {
     "index": [*range(-6, 10), 100, -100, 2**31, -(2**31), 2**63 - 1, -(2**63)],
     "offset": [0, 0, 1, 3, 20, 130, 260, 5000, -1, 2**29 + 1, 2**32],
     "small": range(5),
+    "compared": ["foo", "foo", 12, "", "GET", "NX"],
+    # Those of the first three, and others.
+    "string_digest": ["ab6e5f64077e7d8a", "AB6E5F64077E7D8A", "7ecd2e572c949f74", "2d06800538d394c2", "z" * 16],
+    "bound": [0, 1, 3, 10, -5, 100, 2**63 - 1, -(2**63)] * 2 + ["2.5", "inf", "-inf", "1e4932", "x"],
     "bit": [0, 1],
     "bit_offset": [*range(18), 63, 64, 100, 1001, 70_000, -1, 2**32],
     "bit_index": lambda chance: chance.randrange(-400, 400),

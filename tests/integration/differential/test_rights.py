@@ -115,6 +115,12 @@ def test_newer_commands_have_the_keys_that_their_servers_find(primary, oracles):
             assert primary.pipeline(batch) == node.pipeline(batch), name
 
 
+def test_a_comparison_needs_the_rights_that_it_does_in_redis(primary, start_oracle):
+    options = [[], ["IFEQ", "a"], ["ifdne", "a"], ["IFNE", "a", "GET"], ["NX"]]
+    batch = [("COMMAND", "GETKEYSANDFLAGS", *head, *each) for head in [("SET", 1, 2), ("DELEX", 1)] for each in options]
+    assert primary.pipeline(batch) == start_oracle("redis-8").pipeline(batch)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_random_rules_give_the_same_users_and_verdicts(primary, oracle, seed):
     chance = random.Random(seed)
