@@ -45,6 +45,8 @@ void edit_install(key_ref *ref, entry *replacement) {
     if (!old) {
         usage_begin(ref);
         journal_notice(&store->journal, ref->keyspace->database, ref->key, EVENT_NEW);
+    } else if (replacement && replacement->has_deadline && !old->has_deadline) {
+        usage_note_first_deadline(ref);
     }
     if (edit_is_undoable(ref))
         journal_save(&store->journal, undo_install, edit_about(ref, &(record){.count = bucket_count}), old,
@@ -73,7 +75,9 @@ static void undo_deadline(store *store, const record *saved, void *object, bool 
 
 void store_set_deadline(key_ref *ref, int64_t deadline_ms) {
     edit_save(ref, undo_deadline, &(record){.number = entry_deadline_ms(ref->entry)});
+    bool is_first = !ref->entry->has_deadline && deadline_ms != NEVER;
     ref->entry = keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
+    if (is_first) usage_note_first_deadline(ref);
     edit_record(ref,
                 &(record){RECORD_DEADLINE, deadline_ms == NEVER ? EVENT_PERSIST : EVENT_EXPIRE, .number = deadline_ms});
 }

@@ -117,6 +117,7 @@ static const char *const conversations[] = {
     "CONFIG SET notify-keyspace-events KEA\nPSUBSCRIBE *\n@@3SSUBSCRIBE x\n@@1SPUBLISH x y\nLPOP b 9\n@@W",
     "MONITOR\n@@1CONFIG SET slowlog-log-slower-than 0 latency-monitor-threshold 1\nSLOWLOG GET\nINFO all\n",
     "CONFIG SET maxmemory-policy allkeys-density maxmemory 60000\n@@L@@WSETRANGE x 30000 y\n",
+    "CONFIG SET maxmemory-policy volatile-density maxmemory 60000\n@@LEXPIRE b 9\nMSETEX 2 x 1 y 2 EX 9\n@@W@@L",
     "SET x 12\nSET x 13 IFDEQ 7ecd2e572c949f74 GET\nINCREX x BYFLOAT 1 UBOUND 2 SATURATE PX 9 ENX\nDELEX x IFEQ 2\n",
     "CONFIG SET maxmemory-policy volatile-lfu active-expire sampled\n@@3GET t\n@@WGET t\n@@0WAIT 1 10\n",
     "@@LEVAL \"redis.call('FLUSHALL') while true do end\" 0\n",

@@ -14,7 +14,7 @@ VALUE = b"v" * VALUE_BYTES
 OVERFLOW = 2 * LIMIT_BYTES // VALUE_BYTES  # this many keys cannot fit
 
 ALLKEYS = ["allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-density"]
-VOLATILE = ["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"]
+VOLATILE = ["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl", "volatile-density"]
 
 
 @pytest.fixture
@@ -150,8 +150,8 @@ def test_volatile_policy_spares_keys_without_a_ttl(start_cache, policy):
     assert node.call("KEYS", "volatile:*") == []
 
 
-@pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-lru"])
-def test_lru_keeps_recently_read_keys(start_cache, policy):
+@pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-lru", "volatile-density"])
+def test_policy_keeps_recently_read_keys(start_cache, policy):
     node = start_cache(policy)
     hot = names("hot", 200)
     put(node, hot, "EX", 1000)

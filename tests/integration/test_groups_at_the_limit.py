@@ -15,6 +15,7 @@ LIMIT_BYTES, ALLOWANCE_BYTES = 4 * MB, 16 * MB
 VALUE = b"v" * 1000
 JOB = b"j" * (100 * KB)
 POLICIES = ["allkeys-lru", "allkeys-lfu", "allkeys-random", "allkeys-density", "volatile-lru", "volatile-ttl"]
+POLICIES += ["volatile-density"]
 
 PUSH = "return redis.call('RPUSH', 'ready', ARGV[1])"
 # The first of these writes removes nothing, and the second a small job.

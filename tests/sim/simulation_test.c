@@ -134,6 +134,7 @@ static void change_a_setting(simulation *simulation) {
         "maxmemory-policy allkeys-lru",
         "maxmemory-policy allkeys-lfu",
         "maxmemory-policy allkeys-density",
+        "maxmemory-policy volatile-density",
         "maxmemory-policy volatile-ttl",
         "maxmemory-policy volatile-random",
         "active-expire deadline",

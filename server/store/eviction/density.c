@@ -5,11 +5,15 @@
  * a burst is one use. An evicted key leaves a ghost, one byte of its hash, and if it comes back while that lasts it
  * starts at a higher level. Nothing is learned, so the first eviction is as good as any.
  *
+ * Under `volatile-density` only the keys with a deadline exist, for ticks, ghosts and samples alike, and a key counts
+ * as inserted when it gets its deadline. So the other keys, however many and however busy, change no rank.
+ *
  * All databases share the tick and the ghosts. Each has its own hand, and gives its share of every sample. */
 #include "server/store/eviction/density.h"
 
 #include "common/invariant.h"
 #include "server/store/eviction/usage.h"
+#include "server/store/eviction/victim.h"
 
 enum {
     SAMPLE_KEYS = 16,
@@ -17,6 +21,14 @@ enum {
     INSERTIONS_PER_SWEEP = 64,
     PREFETCHED_BUCKETS = 4, /* about one sample ahead */
 };
+
+static eviction_policy policy_of(const store *store) { return store->host.options->policy; }
+
+static size_t keys_in(const store *store, const keyspace *keyspace) {
+    return evictable_count(keyspace, policy_of(store));
+}
+
+static size_t total_keys(const store *store) { return total_evictable_count(store, policy_of(store)); }
 
 void density_free(store *store) {
     density *density = &store->density;
@@ -33,7 +45,7 @@ static void reserve_for_ghosts(density *density, size_t keys) {
 }
 
 void density_trim(store *store) {
-    size_t keys = store->host.options->policy == ALLKEYS_DENSITY ? store_total_key_count(store) : 0;
+    size_t keys = policy_is_density(policy_of(store)) ? total_keys(store) : 0;
     if (2 * keys < store->density.ghost_count) density_free(store);
     reserve_for_ghosts(&store->density, keys);
 }
@@ -76,6 +88,11 @@ static double rank_of(const store *store, const keyspace *keyspace, entry *entry
     return (mark.level + 1) * (mark.level + 1) / ((age + 1) * (double)keyspace_entry_bytes(keyspace, entry));
 }
 
+static void consider(const store *store, keyspace *keyspace, entry *entry, lowest *lowest) {
+    double rank = rank_of(store, keyspace, entry);
+    if (!lowest->entry || rank < lowest->rank) *lowest = (struct lowest){rank, keyspace, entry};
+}
+
 /* Moves the hand through one bucket, and returns how many keys it saw. */
 static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowest) {
     const table *table = &keyspace->table;
@@ -87,26 +104,58 @@ static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowes
     if (ahead < count) table_prefetch_items(table, ahead);
 
     size_t size = table_bucket_size(table, bucket);
-    for (size_t i = 0; i < size; i++) {
-        entry *entry = table_bucket_item(table, bucket, i);
-        double rank = rank_of(store, keyspace, entry);
-        if (!lowest->entry || rank < lowest->rank) *lowest = (struct lowest){rank, keyspace, entry};
-    }
+    for (size_t i = 0; i < size; i++) consider(store, keyspace, table_bucket_item(table, bucket, i), lowest);
     return size;
 }
 
+/* Returns how many of the bucket's keys have a deadline. If none has, the hand will not stop here again. */
+static size_t consider_expiring(const store *store, keyspace *keyspace, size_t bucket, lowest *lowest) {
+    size_t seen = 0;
+    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
+        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
+        if (!entry->has_deadline) continue;
+        consider(store, keyspace, entry, lowest);
+        seen++;
+    }
+    if (!seen) deadlines_tighten(&keyspace->deadlines, bucket, NEVER);
+    return seen;
+}
+
+/* Moves the hand through about `wanted` keys with a deadline, and returns how many it saw. The deadline index leads it
+ * past the other buckets. Those that it stops at may lie far apart, so all are found first, and fetched together. */
+static size_t visit_expiring(const store *store, keyspace *keyspace, size_t wanted, lowest *lowest) {
+    const table *table = &keyspace->table;
+    size_t buckets[SAMPLE_KEYS], seen = 0;
+    size_t count =
+        MIN(wanted, 1 + wanted * table->buckets.count / (keyspace->expiring_count + table->buckets.count / 2));
+    for (size_t i = 0; i < count; i++) {
+        buckets[i] = keyspace->eviction_hand = deadlines_find(&keyspace->deadlines, keyspace->eviction_hand + 1, NEVER);
+        table_prefetch_bucket(table, buckets[i]);
+    }
+    for (size_t i = 0; i < count; i++) table_prefetch_items(table, buckets[i]);
+    for (size_t i = 0; i < count; i++) seen += consider_expiring(store, keyspace, buckets[i], lowest);
+    return seen;
+}
+
+/* Moves the hand through at least one bucket, and returns how many evictable keys it saw. The database must have some,
+ * and `wanted` is at most SAMPLE_KEYS. */
+static size_t visit(const store *store, keyspace *keyspace, size_t wanted, lowest *lowest) {
+    return policy_is_volatile(policy_of(store)) ? visit_expiring(store, keyspace, wanted, lowest)
+                                                : visit_bucket(store, keyspace, lowest);
+}
+
 key_ref density_take_victim(store *store) {
-    size_t keys = store_total_key_count(store);
+    size_t keys = total_keys(store);
     if (!keys) return (key_ref){0};
 
     /* Shares are rounded from a random start, so that a small database is not always passed over. */
     lowest lowest = {0};
     size_t sample_keys = MIN(keys, SAMPLE_KEYS), remainder = random_below(&store->generator, keys);
     for (int i = 0; i < store->occupancy.count; i++) {
-        remainder += sample_keys * store_occupied(store, i)->table.count;
+        remainder += sample_keys * keys_in(store, store_occupied(store, i));
         if (remainder < keys) continue;
         for (size_t seen = 0, share = remainder / keys; seen < share;)
-            seen += visit_bucket(store, store_occupied(store, i), &lowest);
+            seen += visit(store, store_occupied(store, i), share - seen, &lowest);
         remainder %= keys;
     }
 
@@ -117,57 +166,62 @@ key_ref density_take_victim(store *store) {
     return victim;
 }
 
-/* Some database must have keys. */
+/* Some database must have evictable keys. */
 static void sweep_bucket(store *store) {
     density *density = &store->density;
     int *index = &density->swept_index, count = store->occupancy.count;
-    while (!density->buckets_to_sweep || *index >= count || !store_occupied(store, *index)->table.count) {
+    while (!density->buckets_to_sweep || *index >= count || !keys_in(store, store_occupied(store, *index))) {
         *index = (*index + 1) % count;
-        density->buckets_to_sweep = store_occupied(store, *index)->table.buckets.count;
+        const keyspace *next = store_occupied(store, *index);
+        density->buckets_to_sweep = next->table.buckets.count;
+        if (policy_is_volatile(policy_of(store)))
+            density->buckets_to_sweep = MIN(density->buckets_to_sweep, next->expiring_count);
     }
     density->buckets_to_sweep--;
-    visit_bucket(store, store_occupied(store, *index), &(lowest){0});
+    visit(store, store_occupied(store, *index), 1, &(lowest){0});
 }
 
 density_mark density_insert(const key_ref *inserted) {
     store *store = inserted->store;
     density *density = &store->density;
     density_clock *clock = &density->clock;
-    if (density->usage_clock.is_senders) return (density_mark){clock->tick};
+    if (density->usage_clock.is_senders || !policy_may_evict(policy_of(store), inserted->entry))
+        return (density_mark){clock->tick};
     /* The first test nearly always avoids counting the other databases. */
-    if (++clock->insertions >= inserted->keyspace->table.count / TICKS_PER_TURNOVER &&
-        clock->insertions >= store_total_key_count(store) / TICKS_PER_TURNOVER) {
+    if (++clock->insertions >= keys_in(store, inserted->keyspace) / TICKS_PER_TURNOVER &&
+        clock->insertions >= total_keys(store) / TICKS_PER_TURNOVER) {
         clock->insertions = 0;
         clock->tick++;
     }
     if (++density->sweep_insertions == INSERTIONS_PER_SWEEP) {
         density->sweep_insertions = 0;
         sweep_bucket(store);
-        reserve_for_ghosts(density, store_total_key_count(store));
+        reserve_for_ghosts(density, total_keys(store));
     }
     bool is_back = density->ghosts && *ghost_of(inserted) == fingerprint_of(inserted);
     return (density_mark){clock->tick, is_back ? RETURNING_LEVEL : 0};
 }
 
-/* NULL if it hits an empty bucket. */
-static const entry *random_entry(store *store, size_t keys) {
-    size_t chosen = random_below(&store->generator, keys);
-    const table *table = &store_occupied(store, 0)->table;
-    for (int i = 1; chosen >= table->count; i++) {
-        chosen -= table->count;
-        table = &store_occupied(store, i)->table;
+/* An evictable key, or NULL if there is none, or none in the bucket that it hits. */
+static const entry *random_entry(store *store) {
+    const keyspace *keyspace = random_evictable_keyspace(store, policy_of(store));
+    if (!keyspace) return NULL;
+    size_t bucket = random_below(&store->generator, keyspace->table.buckets.count);
+    if (policy_is_volatile(policy_of(store))) bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
+    size_t size = table_bucket_size(&keyspace->table, bucket), first = random_below(&store->generator, size);
+    for (size_t i = 0; i < size; i++) {
+        const entry *entry = table_bucket_item(&keyspace->table, bucket, (first + i) % size);
+        if (policy_may_evict(policy_of(store), entry)) return entry;
     }
-    size_t bucket = random_below(&store->generator, table->buckets.count), size = table_bucket_size(table, bucket);
-    return size ? table_bucket_item(table, bucket, random_below(&store->generator, size)) : NULL;
+    return NULL;
 }
 
 /* Keys without a mark get the ticks that they would have, had they been inserted in the order of their last use. */
 static void sample_unmarked(store *store) {
     density_clock *clock = &store->density.clock;
-    size_t keys = store_total_key_count(store);
     clock->sampled_count = 0;
-    for (int i = 0; keys && i < TICKS_PER_TURNOVER; i++) {
-        const entry *entry = random_entry(store, keys);
+    for (int i = 0; i < TICKS_PER_TURNOVER; i++) {
+        const entry *entry = random_entry(store);
         if (entry && !usage_has_mark(entry))
             clock->sampled_ms[clock->sampled_count++] = usage_now_ms(store) - usage_idle_ms(store, entry);
     }
@@ -183,7 +237,7 @@ static void take_over(store *store) {
 /* If some loaded keys have no mark, the marks of the others are from writes during the load, and so are the newest. */
 void density_take_loaded(store *store, const density_clock *loaded) {
     store->density.clock = (density_clock){loaded->tick, loaded->insertions, .first_tick = loaded->tick};
-    if (store->host.options->policy == ALLKEYS_DENSITY) sample_unmarked(store);
+    if (policy_is_density(policy_of(store))) sample_unmarked(store);
 }
 
 uint16_t density_tick_at(const density_clock *clock, int64_t used_ms) {
@@ -193,7 +247,7 @@ uint16_t density_tick_at(const density_clock *clock, int64_t used_ms) {
 }
 
 void density_restart(store *store) {
-    bool is_on = store->host.options->policy == ALLKEYS_DENSITY;
+    bool is_on = policy_is_density(policy_of(store));
     if (is_on && !store->density.is_on) take_over(store);
     store->density.is_on = is_on;
     density_trim(store);

@@ -1,5 +1,5 @@
-/* `allkeys-density`: evicts the key with the fewest expected hits per byte and unit of time. The top of density.c
- * explains ticks, levels and ghosts. */
+/* `allkeys-density` and `volatile-density` evict the key with the fewest expected hits per byte and unit of time. The
+ * top of density.c explains ticks, levels and ghosts. */
 #pragma once
 
 #include "common/basics.h"
@@ -9,8 +9,8 @@ struct store;
 
 enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3 };
 
-/* Ticks have 16 bits. The eviction hand caps each age that it sees at this, and insertions move the hand round the
- * whole table before an age can double and wrap around. */
+/* Ticks have 16 bits. The eviction hand caps each age that it sees at this, and insertions move the hand past all
+ * evictable keys before an age can double and wrap around. */
 enum { HIGHEST_AGE = 32768 };
 
 /* A key's *mark* is what this policy knows of it. usage.c packs it into the entry. */
@@ -66,7 +66,7 @@ void density_trim(struct store *store);
 
 void density_free(struct store *store);
 
-/* Counts the insertion of the key, and returns its first mark. */
+/* Counts the insertion of the key, if the policy may evict it, and returns its first mark. */
 density_mark density_insert(const struct key_ref *inserted);
 
 static inline density_mark density_use(const density_clock *clock, density_mark mark) {
@@ -76,5 +76,5 @@ static inline density_mark density_use(const density_clock *clock, density_mark 
 /* The tick that stands for a use before the policy took over. */
 uint16_t density_tick_at(const density_clock *clock, int64_t used_ms);
 
-/* Chooses a key, which the caller must evict, and leaves its ghost. The reference has no entry if there are no keys. */
+/* Chooses a key, which the caller must evict, and leaves its ghost. The reference has no entry if none may go. */
 struct key_ref density_take_victim(struct store *store);

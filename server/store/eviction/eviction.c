@@ -6,10 +6,19 @@
 enum { CATCH_UP_KEYS = 32, SPARING_TRIES = 16 };
 
 const char *const eviction_policy_names[] = {
-    [NO_EVICTION] = "noeviction",        [ALLKEYS_LRU] = "allkeys-lru",         [ALLKEYS_LFU] = "allkeys-lfu",
-    [ALLKEYS_RANDOM] = "allkeys-random", [ALLKEYS_DENSITY] = "allkeys-density", [VOLATILE_LRU] = "volatile-lru",
-    [VOLATILE_LFU] = "volatile-lfu",     [VOLATILE_RANDOM] = "volatile-random", [VOLATILE_TTL] = "volatile-ttl",
-    [ALLKEYS_LRM] = "allkeys-lrm",       [VOLATILE_LRM] = "volatile-lrm",       NULL,
+    [NO_EVICTION] = "noeviction",
+    [ALLKEYS_LRU] = "allkeys-lru",
+    [ALLKEYS_LFU] = "allkeys-lfu",
+    [ALLKEYS_RANDOM] = "allkeys-random",
+    [ALLKEYS_DENSITY] = "allkeys-density",
+    [VOLATILE_LRU] = "volatile-lru",
+    [VOLATILE_LFU] = "volatile-lfu",
+    [VOLATILE_RANDOM] = "volatile-random",
+    [VOLATILE_TTL] = "volatile-ttl",
+    [ALLKEYS_LRM] = "allkeys-lrm",
+    [VOLATILE_LRM] = "volatile-lrm",
+    [VOLATILE_DENSITY] = "volatile-density",
+    NULL,
 };
 
 size_t eviction_limit_bytes(const store *store) {

@@ -23,11 +23,16 @@ typedef enum eviction_policy {
     VOLATILE_RANDOM,
     VOLATILE_TTL,
     VOLATILE_LRM,
+    VOLATILE_DENSITY,
 } eviction_policy;
 
 extern const char *const eviction_policy_names[];
 
 static inline bool policy_is_lfu(eviction_policy policy) { return policy == ALLKEYS_LFU || policy == VOLATILE_LFU; }
+
+static inline bool policy_is_density(eviction_policy policy) {
+    return policy == ALLKEYS_DENSITY || policy == VOLATILE_DENSITY;
+}
 
 /* Least recently modified: LRU, in which only a write counts as a use. */
 static inline bool policy_is_lrm(eviction_policy policy) { return policy == ALLKEYS_LRM || policy == VOLATILE_LRM; }

@@ -1,4 +1,4 @@
-/* An entry's 40 bits of usage have one of two forms. `allkeys-density` writes the second, and all others the first:
+/* An entry's 40 bits of usage have one of two forms. The density policies write the second, and all others the first:
  *
  *     used_at                                                              frequency
  *     0 | the time, in steps of 4 ms (31)                                  the LFU counter
@@ -52,13 +52,21 @@ static inline void make_most_recent(store *store, keyspace *keyspace, entry *ent
 void usage_begin(const key_ref *inserted) {
     store *store = inserted->store;
     entry *entry = inserted->entry;
-    if (store->host.options->policy == ALLKEYS_DENSITY) {
+    if (policy_is_density(store->host.options->policy)) {
         write_mark(entry, density_insert(inserted), usage_now_ms(store) / SECOND_MS);
     } else {
         entry->frequency = FIRST_FREQUENCY;
         write_time(store, entry);
     }
     make_most_recent(store, inserted->keyspace, entry);
+}
+
+void usage_note_first_deadline(const key_ref *key) {
+    store *store = key->store;
+    if (store->host.options->policy != VOLATILE_DENSITY) return;
+    unsigned level = usage_mark(store, key->entry).level;
+    density_mark mark = density_insert(key);
+    usage_set_mark(key->entry, (density_mark){mark.last, MAX(mark.level, level)});
 }
 
 /* As of the last use. */
@@ -106,7 +114,7 @@ static __attribute__((noinline)) void note_mark(store *store, keyspace *keyspace
 void usage_note(store *store, keyspace *keyspace, entry *entry) {
     eviction_policy policy = store->host.options->policy;
     uint32_t step = step_of(usage_now_ms(store));
-    if (policy == ALLKEYS_DENSITY)
+    if (policy_is_density(policy))
         note_mark(store, keyspace, entry);
     else if ((step ^ entry->used_at) >= WINDOW_STEPS || policy_is_lfu(policy)) /* a mark differs in the highest bit */
         note_with_decay(store, keyspace, entry);
@@ -186,7 +194,7 @@ void usage_set_mark(entry *entry, density_mark mark) { write_mark(entry, mark, e
 void usage_begin_chunk(const store *store, batch *chunk) {
     const store_options *options = store->host.options;
     chunk->usage = (usage_reading){MAX(usage_now_ms(store), 1), store->density.clock.tick,
-                                   options->exact_lru ? store->eviction.uses : 0, options->policy == ALLKEYS_DENSITY,
+                                   options->exact_lru ? store->eviction.uses : 0, policy_is_density(options->policy),
                                    options->exact_lru};
 }
 

@@ -9,6 +9,9 @@ static inline int64_t usage_now_ms(const store *store) { return store->now->ms +
 /* For an entry that has just been inserted. */
 void usage_begin(const key_ref *inserted);
 
+/* For an entry that had no deadline and now has one. To `volatile-density` that is its insertion. */
+void usage_note_first_deadline(const key_ref *key);
+
 /* Counts one use of the entry. */
 void usage_note(store *store, keyspace *keyspace, entry *entry);
 
@@ -52,10 +55,10 @@ uint64_t usage_recency(const store *store, const entry *entry);
 /* A logarithmic count of uses, from 0 to 255, which falls by one for each `lfu-decay-time` of idleness. */
 unsigned usage_frequency(const store *store, const entry *entry);
 
-/* Whether the entry's usage is in the form of `allkeys-density` (see density_mark). */
+/* Whether the entry's usage is in the form of the density policies (see density_mark). */
 bool usage_has_mark(const entry *entry);
 
-/* Only under `allkeys-density`. An entry that has no mark is given one, from its time and frequency. */
+/* Only under a density policy. An entry that has no mark is given one, from its time and frequency. */
 density_mark usage_mark(const store *store, entry *entry);
 
 /* Replaces the mark of an entry that has one. This does not count as a use. */

@@ -9,15 +9,14 @@
 /* How many stale bounds in the deadline index `volatile-ttl` corrects before it takes the best key that it has seen. */
 enum { TIGHTENED_BUCKETS = 32 };
 
-static size_t evictable_count(const keyspace *keyspace, eviction_policy policy) {
-    return policy_is_volatile(policy) ? keyspace->expiring_count : keyspace->table.count;
-}
-
-/* Picks a database, with a chance in proportion to its evictable keys. NULL if none has any. */
-static keyspace *random_keyspace(store *store, eviction_policy policy) {
+size_t total_evictable_count(const store *store, eviction_policy policy) {
     size_t total = 0;
     for (int i = 0; i < store->occupancy.count; i++) total += evictable_count(store_occupied(store, i), policy);
-    size_t chosen = random_below(&store->generator, total);
+    return total;
+}
+
+keyspace *random_evictable_keyspace(store *store, eviction_policy policy) {
+    size_t chosen = random_below(&store->generator, total_evictable_count(store, policy));
     for (int i = 0; i < store->occupancy.count; i++) {
         size_t count = evictable_count(store_occupied(store, i), policy);
         if (chosen < count) return store_occupied(store, i);
@@ -96,7 +95,7 @@ static entry *entry_of_candidate(const keyspace *keyspace, const candidate *cand
 
 static key_ref best_sampled(store *store, eviction_policy policy) {
     eviction *eviction = &store->eviction;
-    for (keyspace *sampled; (sampled = random_keyspace(store, policy));) {
+    for (keyspace *sampled; (sampled = random_evictable_keyspace(store, policy));) {
         take_sample(store, sampled, policy);
         while (eviction->candidate_count) {
             const candidate *best = &eviction->candidates[--eviction->candidate_count];
@@ -144,7 +143,7 @@ static key_ref earliest_deadline(store *store) {
 key_ref victim_choose(store *store) {
     eviction_policy policy = store->host.options->policy;
     if (policy == NO_EVICTION) return (key_ref){0};
-    if (policy == ALLKEYS_DENSITY) return density_take_victim(store);
+    if (policy_is_density(policy)) return density_take_victim(store);
     if (policy == VOLATILE_TTL) return earliest_deadline(store);
     if (policy == ALLKEYS_LRU && store->host.options->exact_lru && !use_order_sort(store)) return least_recent(store);
     return best_sampled(store, policy);

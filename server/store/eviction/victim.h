@@ -9,5 +9,15 @@ static inline bool policy_may_evict(eviction_policy policy, const entry *entry) 
     return policy != NO_EVICTION && (entry->has_deadline || !policy_is_volatile(policy));
 }
 
+static inline size_t evictable_count(const keyspace *keyspace, eviction_policy policy) {
+    return policy_is_volatile(policy) ? keyspace->expiring_count : keyspace->table.count;
+}
+
+/* Of all databases. */
+size_t total_evictable_count(const store *store, eviction_policy policy);
+
+/* Picks a database, with a chance in proportion to its evictable keys. NULL if none has any. */
+keyspace *random_evictable_keyspace(store *store, eviction_policy policy);
+
 /* The caller must evict the key. The reference has no entry if the policy may evict nothing. */
 key_ref victim_choose(store *store);

@@ -240,7 +240,93 @@ START_TEST(no_write_pays_for_all_the_ghosts) {
 }
 END_TEST
 
+enum { TRACE_KEYS = 1000, CACHED_KEYS = 100, FIRST_LASTING = TRACE_KEYS + 1, FAR_MS = 1000000 };
+
+static void put_lasting_keys(fixture *fixture) {
+    for (size_t i = FIRST_LASTING; i < NUMBERED_KEYS; i++) put(fixture, 0, i, 10);
+}
+
+/* As a queue does, which is created and emptied again and again. */
+static void pass_a_lasting_key(fixture *fixture) {
+    key_ref passing = put(fixture, 0, TRACE_KEYS, 10);
+    store_delete(&passing, DELETED_BY_COMMAND);
+}
+
+/* The key gets its deadline in one of the three ways that commands have. */
+static void put_expiring(fixture *fixture, int database, size_t number) {
+    key_ref key = number % 3 ? put(fixture, database, number, 10) : find(fixture, database, number, FIND_USED);
+    if (number % 3 == 1)
+        store_set_deadline(&key, FAR_MS);
+    else
+        store_put_string(&key, (slice){filler, 10}, FAR_MS);
+}
+
+/* Replays a skewed trace through a cache of CACHED_KEYS. */
+static size_t count_misses(generator random, eviction_policy policy) {
+    fixture *fixture = fixture_create(&random, (store_options){.policy = policy});
+    bool has_lasting_keys = policy_is_volatile(policy);
+    if (has_lasting_keys) put_lasting_keys(fixture);
+    size_t misses = 0;
+    for (int i = 0; i < 30000; i++) {
+        size_t number = TRACE_KEYS;
+        for (int j = 0; j < 3; j++) number = 1 + random_below(&random, number);
+        for (int j = 0; has_lasting_keys && j < 3; j++) pass_a_lasting_key(fixture);
+        if (find(fixture, 0, --number, FIND_USED).entry) continue;
+        if (++misses > CACHED_KEYS) evict(fixture, 1);
+        put_expiring(fixture, 0, number);
+    }
+    evict(fixture, CACHED_KEYS);
+    EXPECT(!victim_choose(fixture->store).entry);
+    ck_assert_uint_eq(store_total_key_count(fixture->store), has_lasting_keys ? NUMBERED_KEYS - FIRST_LASTING : 0);
+    fixture_destroy(fixture);
+    return misses;
+}
+
+START_TEST(keys_without_a_deadline_cost_the_others_no_hits) {
+    generator random = SEEDED_GENERATOR;
+    size_t alone = count_misses(random, ALLKEYS_DENSITY);
+    ck_assert_uint_lt(count_misses(random, VOLATILE_DENSITY), alone * 101 / 100);
+    ck_assert_uint_gt(count_misses(random, VOLATILE_LRU), alone * 110 / 100);
+}
+END_TEST
+
+START_TEST(no_age_wraps_among_many_keys_without_a_deadline) {
+    enum { IDLE_KEYS = 9 };
+    generator random = SEEDED_GENERATOR;
+    fixture *fixture = fixture_create(&random, (store_options){.policy = VOLATILE_DENSITY});
+    put_lasting_keys(fixture);
+    for (size_t i = 0; i < IDLE_KEYS; i++) put_expiring(fixture, (int)(i % FIXTURE_DATABASES), i);
+    for (int ticks = 1; ticks <= 70000; ticks++) {
+        put_expiring(fixture, 0, IDLE_KEYS);
+        key_ref passing = find(fixture, 0, IDLE_KEYS, 0);
+        store_delete(&passing, DELETED_BY_COMMAND);
+        size_t number = random_below(&random, IDLE_KEYS);
+        entry *idle = find(fixture, (int)(number % FIXTURE_DATABASES), number, 0).entry;
+        EXPECT((uint16_t)(fixture->store->density.clock.tick - usage_mark(fixture->store, idle).last) >=
+               MIN(ticks, 32768));
+    }
+    fixture_destroy(fixture);
+}
+END_TEST
+
+/* The keys without a deadline are all older, so a sample of them would give the others one and the same tick. */
+START_TEST(volatile_density_takes_over_the_order_of_use) {
+    generator random = SEEDED_GENERATOR;
+    fixture *fixture = fixture_create(&random, (store_options){.policy = VOLATILE_LRU});
+    put_lasting_keys(fixture);
+    for (size_t i = 0; i < CACHED_KEYS; i++) {
+        fixture->now.ms += 10;
+        put_expiring(fixture, 0, i);
+    }
+    set_policy(fixture, VOLATILE_DENSITY);
+    uint16_t oldest = usage_mark(fixture->store, find(fixture, 0, 0, 0).entry).last;
+    ck_assert_uint_gt((uint16_t)(fixture->store->density.clock.tick - oldest), TICKS_PER_TURNOVER / 2);
+    fixture_destroy(fixture);
+}
+END_TEST
+
 SEEDED_SUITE("store/density", 2, evicts_what_a_plain_model_evicts, no_age_wraps_in_any_database_while_memory_is_free,
              a_database_of_hot_keys_is_spared_for_another, every_change_of_policy_keeps_the_keys_used_last,
              every_policy_hands_lfu_and_density_the_keys_used_most, idle_time_outlasts_changes_of_policy,
-             no_write_pays_for_all_the_ghosts)
+             no_write_pays_for_all_the_ghosts, keys_without_a_deadline_cost_the_others_no_hits,
+             no_age_wraps_among_many_keys_without_a_deadline, volatile_density_takes_over_the_order_of_use)
