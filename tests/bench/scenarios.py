@@ -37,6 +37,35 @@ def speed(rig):
         yield "insert with a TTL at maxmemory (CPU ns)", cpu_ns
 
 
+def volatile(rig):
+    """Inserts at maxmemory among a million keys without a TTL. The peers have no density, and evict by LRU."""
+    keys = rig.scaled(1_000_000)
+    for percent in [2, 50]:
+        with rig.server(maxmemory_policy="volatile-lru") as server:
+            server.call("CONFIG", "SET", "maxmemory-policy", "volatile-density")  # the peers refuse it
+            server.insert(SET, keys)
+            server.insert(SET_WITH_TTL, keys * percent // (100 - percent), first_key=keys)
+            info = server.info("memory")
+            server.configure(maxmemory=info["used_memory"] - info["mem_not_counted_for_evict"])
+            cpu_ns = server.load(SET_WITH_TTL, requests=keys // 2, keys=keys // 2, first_key=2 * keys, in_order=True)
+            yield f"insert at maxmemory, {percent}% of keys with a TTL (CPU ns)", cpu_ns
+
+
+def conditions(rig):
+    """Conditional and combined writes. A server that lacks one has no figure."""
+    keys = rig.scaled(500_000)
+    key, value = SET.split()[1:]
+    with rig.server() as server:
+        server.insert(SET, keys)
+        for name, template in [
+            ("SET IFEQ", f"{SET} IFEQ {value}"),
+            ("MSETEX of two keys", f"MSETEX 2 {key} {value} {key} {value} EX 1000"),
+            ("INCREX", f"INCREX n{key} UBOUND 100 EX 1000 ENX"),
+        ]:
+            if server.call("COMMAND", "INFO", name.split()[0]) != [None]:
+                yield f"{name} (CPU ns)", server.load(template, keys=keys, requests=keys)
+
+
 def memory(rig):
     """Growth per key, averaged over sizes from 1.25 to 2 million, since tables that double cost more at some."""
     step = rig.scaled(250_000)
@@ -107,6 +136,8 @@ SCENARIOS = {
     scenario.__name__: scenario
     for scenario in [
         speed,
+        volatile,
+        conditions,
         memory,
         lateness,
         storm,
