@@ -184,6 +184,10 @@ static load_state step_import(recovery *recovery, int64_t until_us) {
     feature_level_raise_data(recovery->stream, progress.feature_level);
     log_write(logger_of(recovery), LOG_NOTICE, "The import skipped %" PRIu64 " expired and %" PRIu64 " empty keys",
               progress.dead_keys, progress.empty_keys);
+    const char *modules = import_skipped_modules(recovery->importer);
+    if (*modules)
+        log_write(logger_of(recovery), LOG_WARNING,
+                  "Lapse has no modules, so the import skipped the settings, indexes and other data of: %s", modules);
     return LOAD_DONE;
 }
 

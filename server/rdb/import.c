@@ -1,17 +1,20 @@
 /* A file is its magic and version, then items that each start with an opcode or a value's kind, then a checksum. */
 #include "server/rdb/import.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/word_list.h"
 #include "common/words.h"
 #include "server/rdb/value.h"
 #include "server/store/eviction/usage.h"
 
 enum { STEP_ITEMS = 256, STEP_BYTES = 64 * KIB };
-enum { HEADER_BYTES = 9, FIRST_VERSION_WITH_CHECKSUM = 5 };
+enum { HEADER_BYTES = 9, FIRST_VERSION_WITH_CHECKSUM = 5, SYNC_MARK_BYTES = 40 };
+enum { MODULE_NAME_LETTERS = 9, NAMED_MODULES = 32 };
 
 typedef enum opcode {
     OP_KEY_METADATA = 243, /* in Valkey: a slot that is being imported */
@@ -28,6 +31,16 @@ typedef enum opcode {
     OP_DATABASE,
     OP_END,
 } opcode;
+
+/* A module's own data is a run of fields, each behind one of these. */
+typedef enum module_field {
+    MODULE_END,
+    MODULE_SIGNED,
+    MODULE_UNSIGNED,
+    MODULE_FLOAT,
+    MODULE_DOUBLE,
+    MODULE_STRING,
+} module_field;
 
 #define SAVE_AGAIN "run SAVE there, and import the new file"
 
@@ -49,6 +62,9 @@ struct importer {
     unsigned version; /* 0 until the header has been read */
     int database;
     uint64_t item_offset;
+
+    bool is_in_module_data;
+    buffer skipped_modules; /* their names, as a word list */
 
     key_attributes attributes;
     bool is_in_value, has_parts;
@@ -112,6 +128,7 @@ void import_close(importer *importer) {
     buffer_free(&importer->key);
     buffer_free(&importer->scratch);
     buffer_free(&importer->problem);
+    buffer_free(&importer->skipped_modules);
     memory_free(NULL, importer, sizeof *importer);
 }
 
@@ -138,6 +155,15 @@ static void read_header(importer *importer) {
     importer->version = version;
 }
 
+/* Takes the hexadecimal mark that ends a diskless sync, which `redis-cli --rdb -` leaves behind the file. */
+static bool skip_sync_mark(rdb_input *input) {
+    if (input->size_bytes - input->offset != SYNC_MARK_BYTES) return false;
+    slice mark = rdb_read_bytes(input, SYNC_MARK_BYTES);
+    for (size_t i = 0; i < mark.length; i++)
+        if (!isxdigit((uint8_t)mark.data[i])) return false;
+    return !input->fault;
+}
+
 /* A checksum of 0 is from a server with `rdbchecksum no`. */
 static void read_end(importer *importer) {
     rdb_input *input = &importer->input;
@@ -146,7 +172,7 @@ static void read_end(importer *importer) {
         if (stated && stated != actual) rdb_fail(input, "the checksum is wrong");
     }
     if (input->fault) return;
-    if (input->offset == input->size_bytes)
+    if (input->offset == input->size_bytes || skip_sync_mark(input))
         importer->state = IMPORT_DONE;
     else
         stop(importer, "more follows the end of the data, as in an append-only log. Load it in Redis, " SAVE_AGAIN);
@@ -174,16 +200,29 @@ static void refuse_functions(importer *importer) {
 }
 
 /* A module's id is nine letters of six bits, and then ten bits of version. */
-static void refuse_module(importer *importer) {
+static void begin_module_data(importer *importer) {
     static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     uint64_t id = rdb_read_length(&importer->input);
-    if (importer->input.fault) return;
-    char name[10] = "";
-    for (int i = 0; i < 9; i++) name[i] = letters[id >> (58 - 6 * i) & 63];
-    stop(importer,
-         "it has data of the module type \"%s\", and Lapse does not support modules. "
-         "Remove that data from Redis, " SAVE_AGAIN,
-         name);
+    char name[MODULE_NAME_LETTERS + 1] = "";
+    for (int i = 0; i < MODULE_NAME_LETTERS; i++) name[i] = letters[id >> (58 - 6 * i) & 63];
+    buffer *names = &importer->skipped_modules;
+    if ((names->length + 1) / sizeof name < NAMED_MODULES &&
+        !word_list_has(buffer_text(names), (slice){name, MODULE_NAME_LETTERS}))
+        buffer_print(names, "%s%s", names->length ? " " : "", name);
+    importer->is_in_module_data = true;
+}
+
+static void skip_module_field(importer *importer) {
+    rdb_input *input = &importer->input;
+    switch (rdb_read_length(input)) {
+    case MODULE_END: importer->is_in_module_data = false; break;
+    case MODULE_SIGNED:
+    case MODULE_UNSIGNED: rdb_read_length(input); break;
+    case MODULE_FLOAT: rdb_read_bytes(input, sizeof(float)); break;
+    case MODULE_DOUBLE: rdb_read_bytes(input, sizeof(double)); break;
+    case MODULE_STRING: rdb_read_string(input, &importer->scratch, STRING_LIMIT_BYTES); break;
+    default: rdb_fail(input, "a module's data has a field of an unknown kind");
+    }
 }
 
 static void note_deadline(importer *importer, size_t bytes, int64_t unit_ms) {
@@ -230,7 +269,7 @@ static void read_item(importer *importer) {
         break;
     case OP_FUNCTIONS:
     case OP_EARLY_FUNCTION: refuse_functions(importer); break;
-    case OP_MODULE_DATA: refuse_module(importer); break;
+    case OP_MODULE_DATA: begin_module_data(importer); break;
     case OP_KEY_METADATA:
         if (importer->version == RDB_VALKEY_VERSION)
             stop(importer, "it was saved in the middle of a slot migration. Let that end in Valkey, " SAVE_AGAIN);
@@ -284,6 +323,8 @@ import_state import_step(importer *importer) {
     for (int i = 0; i < STEP_ITEMS && importer->input.offset < end && importer->state == IMPORT_RUNNING; i++) {
         if (importer->is_in_value)
             read_part(importer);
+        else if (importer->is_in_module_data)
+            skip_module_field(importer);
         else if (importer->version)
             read_item(importer);
         else
@@ -300,5 +341,7 @@ import_progress import_progress_of(const importer *importer) {
     progress.total_bytes = importer->input.size_bytes;
     return progress;
 }
+
+const char *import_skipped_modules(importer *importer) { return buffer_text(&importer->skipped_modules); }
 
 const char *import_problem(importer *importer) { return buffer_text(&importer->problem); }

@@ -1,7 +1,8 @@
 /* Puts the keys of an RDB file, as Redis 6 to 8 and Valkey 7 to 9 write it, into an empty store, a step at a time.
  *
- * Keys go through the change layer, with deadlines by the store's clock. Those that are dead already are skipped.
- * Anything else that cannot be imported stops the import, as does passing `maxmemory`: nothing is evicted for it.
+ * Keys go through the change layer, with deadlines by the store's clock. Those that are dead already are skipped, and
+ * so is what a module has saved apart from keys. Anything else that cannot be imported stops the import, as does
+ * passing `maxmemory`: nothing is evicted for it.
  *
  * The checksum comes last. So until the import is done nobody may see the store, or change it but by expiry, and after
  * a failure its contents are to be thrown away. */
@@ -31,6 +32,9 @@ void import_close(importer *importer);
 import_state import_step(importer *importer);
 
 import_progress import_progress_of(const importer *importer);
+
+/* The names of the first 32 module types whose data was skipped, with spaces between them. It is empty if none was. */
+const char *import_skipped_modules(importer *importer);
 
 /* After a failure: one line with the file, the offset, the key if there is one, the cause and what to do. */
 const char *import_problem(importer *importer);

@@ -173,6 +173,9 @@ void fuzz_prepare(void) {
     offer(FILE_WITHOUT_CHECKSUM, SLICE(HEADER), items);
     offer(FILE_WITHOUT_CHECKSUM, SLICE("VALKEY080"), items);
     offer(WHOLE_FILE, SLICE("REDIS0004"), items);
+    /* A module's data with a field of each kind, and the mark that ends a diskless sync. */
+    offer(WHOLE_FILE, SLICE("REDIS0004\xf7\x3f\2\1\1\7\3four\4eight...\5\1x\0" END),
+          SLICE("0123456789abcdef0123456789abcdef01234567"));
     fuzz_offer_words(
         "\xff\xff\xff\xff\xff\xff\xff\x7f \x81\xff\xff\xff\xff\xff\xff\xff\xff \x80\x7f\xff\xff\xff nan inf HYLL");
 }

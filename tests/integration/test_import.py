@@ -1,10 +1,14 @@
 """Starting from the RDB files that real servers write. Damaged files are in the unit tests."""
 
+import base64
+import struct
+import subprocess
+
 import pytest
 
 from data import contents, fill, names, outlive
 from nodes import LOOPBACK, free_port, run_lapsed, wait_until
-from rdb import FAR_OFF_MS, SOURCES, fill_with_every_encoding, start_source, values
+from rdb import FAR_OFF_MS, SOURCES, crc64, fill_with_every_encoding, short, start_source, values
 
 UNSUPPORTED = {
     "a stream": [("XADD", "odd one", "*", "field", "value")],
@@ -15,12 +19,20 @@ UNSUPPORTED = {
 
 
 @pytest.fixture
-def start_from(start):
-    def save_and_import(source, **options):
-        assert source.call("SAVE") == "OK"
-        node = start(dir=source.directory, save="", **options)
+def start_in(start):
+    def import_from(directory, **options):
+        node = start(dir=directory, **options)
         wait_until(lambda: node.info("persistence")["loading"] == 0, "the import")
         return node
+
+    return import_from
+
+
+@pytest.fixture
+def start_from(start_in):
+    def save_and_import(source, **options):
+        assert source.call("SAVE") == "OK"
+        return start_in(source.directory, **options)
 
     return save_and_import
 
@@ -53,6 +65,37 @@ def test_a_cluster_nodes_file_without_compression_or_checksum(start, start_from,
     wait_until(lambda: source.call("SET", "first", "value") == "OK", "the cluster")
     fill(source, names("key", 100))
     assert len(values(start_from(source))) == 101
+
+
+def test_a_file_that_ends_in_the_mark_of_a_diskless_sync(start, start_in, tmp_path):
+    source = start_source(start, "redis-7", repl_diskless_sync_delay=0)
+    fill(source, names("key", 100))
+    command = ["redis-cli", "-h", LOOPBACK, "-p", str(source.port), "--rdb", "-"]
+    copy = subprocess.run(command, capture_output=True, check=True).stdout
+    assert set(copy[-40:]) <= set(b"0123456789abcdef")
+    (tmp_path / "dump.rdb").write_bytes(copy)
+    assert values(start_in(tmp_path)) == values(source)
+
+
+def test_the_data_of_modules_that_have_no_keys_is_skipped_and_named(start, start_in):
+    source = start_source(start, "redis-7")
+    fill(source, names("key", 10))
+    assert source.call("SAVE") == "OK"
+    path = source.directory / "dump.rdb"
+    header, items = path.read_bytes()[:9], path.read_bytes()[9:-9]
+
+    def module_data(name, when):
+        """The letters of a module's id are those of Base64, and the last bits are its version."""
+        module_id = base64.urlsafe_b64decode(name + "AB_")[:8]
+        numbers = b"\x01\x07\x02\x41\x00\x03" + struct.pack("<f", 1.5) + b"\x04" + struct.pack("<d", 2.5)
+        return b"\xf7\x81" + module_id + bytes([2, when]) + (numbers + b"\x05" + short(b"index")) * 100 + b"\0"
+
+    body = header + module_data("ft_index0", 1) + items + module_data("ft_index0", 2) + module_data("scdtype00", 2)
+    path.write_bytes(body + b"\xff" + crc64(body + b"\xff"))
+    subprocess.run([SOURCES["redis-7"].resolve().with_name("redis-check-rdb"), path], capture_output=True, check=True)
+    node = start_in(source.directory)
+    assert values(node) == values(source)
+    assert "other data of: ft_index0 scdtype00\n" in node.log()
 
 
 def test_dead_keys_are_skipped(start, start_from):

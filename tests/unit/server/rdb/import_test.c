@@ -11,6 +11,8 @@
           "\2\1e\0"                                                                                                    \
           "\xfe\2\xf4\1\1\0\x10\1h\x0c\x0c\0\0\0\2\0\x81g\2\7\1\xff")
 
+#define MODULE_ID "\xf7\x81\xb5\xeb\x2d\xff\xfa\xdd\x6c\x01"
+
 static buffer file_of(slice items) {
     buffer file = {0};
     buffer_append(&file, items);
@@ -82,9 +84,11 @@ START_TEST(a_refusal_names_its_cause) {
     expect_refusal(SLICE("*2\r\n$6\r\nSELECT"), "not an RDB file");
     expect_refusal(SLICE("REDIS0015"), "its RDB version is 15");
     expect_refusal(SLICE("REDIS0009\xff\0\0\0\0\0\0\0\0*2\r\n"), "append-only log");
+    expect_refusal(SLICE("REDIS0004\xff*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$13\r\nas long as it\r\n"), "append-only log");
     expect_refusal(SLICE("REDIS0009\0\1k\1v\0\1k\1w"), "offset 14, key \"k\" in database 0: the key occurs twice");
     expect_refusal(SLICE("REDIS0009\7\2\0\n"), "key \"\\x00\\x0a\" in database 0: it is a module's value");
-    expect_refusal(SLICE("REDIS0009\xf7\x81\xb5\xeb\x2d\xff\xfa\xdd\x6c\x01"), "module type \"test__rdb\"");
+    expect_refusal(SLICE("REDIS0009" MODULE_ID "\2\1\6"), "a module's data has a field of an unknown kind");
+    expect_refusal(SLICE("REDIS0009" MODULE_ID "\2\1\4"), "ends too early");
     expect_refusal(SLICE("REDIS0013\xf3"), "a module's metadata");
     expect_refusal(SLICE("VALKEY080\xf3"), "slot migration");
 }
