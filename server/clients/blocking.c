@@ -11,6 +11,19 @@ void blocking_begin(client *client, const wait_kind *kind, void *context, int64_
     timers_set(&client->clients->timeouts, &client->wait.timeout, until_ms);
 }
 
+client *blocking_begin_call(const call *call, const wait_kind *kind, void *context, int64_t timeout_ms) {
+    if (call->is_skipped) call->session->reply_mode = REPLY_SKIP_NEXT;
+    blocking_begin(client_of(call), kind, context, timeout_ms);
+    return client_of(call);
+}
+
+reply *blocking_take_reply(client *client) {
+    session *session = &client->session;
+    if (session->reply_mode == REPLY_ON) return &session->reply;
+    if (session->reply_mode == REPLY_SKIP_NEXT) session->reply_mode = REPLY_ON;
+    return NULL;
+}
+
 void blocking_end(client *client) {
     if (!client->wait.kind) return;
     timers_cancel(&client->clients->timeouts, &client->wait.timeout);
@@ -22,12 +35,10 @@ void blocking_end(client *client) {
 }
 
 void blocking_interrupt(client *client, const char *error) {
-    session *session = &client->session;
-    if (session->reply_mode == REPLY_SKIP_NEXT)
-        session->reply_mode = REPLY_ON;
-    else if (session->reply_mode == REPLY_ON && error)
-        reply_error(&session->reply, "%s", error);
-    else if (session->reply_mode == REPLY_ON)
+    reply *reply = blocking_take_reply(client);
+    if (reply && error)
+        reply_error(reply, "%s", error);
+    else if (reply)
         client->wait.kind->time_out(client);
     blocking_end(client);
 }

@@ -32,6 +32,12 @@ typedef struct wait {
 /* Blocks the client. A timeout of 0 means none. */
 void blocking_begin(struct client *client, const wait_kind *kind, void *context, int64_t timeout_ms);
 
+/* Blocks the client that has made this call, whose reply is written when the wait ends. */
+struct client *blocking_begin_call(const call *call, const wait_kind *kind, void *context, int64_t timeout_ms);
+
+/* Where to write that reply, just before blocking_end. NULL if CLIENT REPLY drops it. */
+reply *blocking_take_reply(struct client *client);
+
 /* Unblocks the client, if it is blocked. Writes no reply. */
 void blocking_end(struct client *client);
 

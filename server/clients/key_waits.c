@@ -54,11 +54,10 @@ static void block(call *call, wanted_keys wanted, int64_t timeout_ms) {
     waiter *waiter = waiter_create(call, wanted.type);
     for (size_t i = 0; i < wanted.count; i++)
         key_index_subscribe(&waits->wanted, &waiter->keys, call->session->database, wanted.keys[i]);
-    blocking_begin(client, &for_keys, waiter, waits->woken ? time_left_ms(waits->woken) : timeout_ms);
+    blocking_begin_call(call, &for_keys, waiter, waits->woken ? time_left_ms(waits->woken) : timeout_ms);
     waiter->until_ms = client->wait.timeout.due_ms;
     list_append(&waits->waiting, &client->wait.node);
     store_observe(call->store, &waits->observer, true);
-    if (call->is_skipped) call->session->reply_mode = REPLY_SKIP_NEXT;
 }
 
 static void make_ready(key_waits *waits, database_key wanted) {

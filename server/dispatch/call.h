@@ -60,6 +60,15 @@ void call_reply_string(call *call, const entry *entry, slice part);
  * over 2 GiB, this replaces it with an error and returns false. */
 bool call_reply_fits(call *call, size_t mark);
 
+/* Whether CLIENT REPLY drops this call's reply. */
+static inline bool call_is_muted(const call *call) { return call->is_skipped || call->session->reply_mode != REPLY_ON; }
+
+/* Declares that what was written since `mark` is push messages, which are sent even if the call is muted. */
+static inline void call_keep_pushes(call *call, size_t mark) {
+    if (call_is_muted(call))
+        buffer_append(&call->session->kept_pushes, slice_after(buffer_slice(&call->reply->bytes), mark));
+}
+
 /* The command's name as errors give it: "get", or "client|list". */
 const char *call_name(const call *call);
 

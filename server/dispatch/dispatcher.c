@@ -157,6 +157,13 @@ static void run_for_client(call *call) {
     note_error(call, mark);
 }
 
+static void drop_reply(session *session, size_t mark) {
+    reply_truncate(&session->reply, mark);
+    if (!session->kept_pushes.length) return;
+    buffer_append(&session->reply.bytes, buffer_slice(&session->kept_pushes));
+    buffer_free(&session->kept_pushes);
+}
+
 void dispatcher_handle(call *call) {
     session *session = call->session;
     size_t mark = reply_mark(call->reply);
@@ -171,6 +178,6 @@ void dispatcher_handle(call *call) {
             run_for_client(call);
     }
     call->dispatcher->depth--;
-    if (call->is_skipped || session->reply_mode != REPLY_ON) reply_truncate(call->reply, mark);
+    if (call_is_muted(call)) drop_reply(session, mark);
     store_commit(call->store);
 }

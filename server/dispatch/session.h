@@ -27,6 +27,7 @@ typedef enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT } reply_mode;
 typedef struct session {
     reply reply;
     reply_mode reply_mode;
+    buffer kept_pushes; /* what the running request sends although its reply is dropped: see call_keep_pushes */
     bool (*may_grow_reply)(reply *reply, size_t length); /* limits read-only commands' replies; may be NULL */
     int database;
     const struct user *user;
@@ -39,6 +40,7 @@ typedef struct session {
 
 static inline void session_init(session *session, meter *meter) {
     *session = (struct session){.reply = {.bytes.meter = meter, .protocol = 2, .shared.items.meter = meter},
+                                .kept_pushes.meter = meter,
                                 .transaction.queue = command_queue_make(meter)};
     subscriber_init(&session->transaction.watches);
 }

@@ -40,7 +40,7 @@ void trace_command(profiler *profiler, const call *call) {
     buffer line = {0};
     print_line(&line, profiler, call);
     list_each (each, &clients->monitors, client, in_monitors) {
-        if (is_replying && each == clients->running) continue;
+        if ((is_replying && each == clients->running) || each->session.reply_mode == REPLY_OFF) continue;
         reply *push = client_push(each);
         if (push) reply_status(push, buffer_slice(&line));
     }

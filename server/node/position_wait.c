@@ -100,7 +100,7 @@ static void await_position(call *call) {
     client *client = client_of(call);
     waiter *added = memory_allocate(client->clients->host.meter, sizeof *added);
     *added = (waiter){waits, position};
-    blocking_begin(client, &for_position, added, timeout_ms);
+    blocking_begin_call(call, &for_position, added, timeout_ms);
     list_append(&waits->clients, &client->wait.node);
 }
 

@@ -106,7 +106,7 @@ static void shut_down(call *call) {
             return;
         }
     }
-    blocking_begin(client_of(call), &for_the_end, shutdown, 0);
+    blocking_begin_call(call, &for_the_end, shutdown, 0);
     list_append(&shutdown->waiting, &client_of(call)->wait.node);
     shutdown_begin(shutdown, order);
 }

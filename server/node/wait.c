@@ -17,8 +17,7 @@ void replica_waits_serve(replica_waits *waits) {
     list_each (each, &waits->clients, client, wait.node) {
         if ((int64_t)repl_stream_count_acknowledged(waits->failover->stream, each->wait.offset) < each->wait.count)
             continue;
-        reply_acknowledged(each);
-        blocking_end(each);
+        blocking_interrupt(each, NULL);
     }
 }
 
@@ -37,8 +36,7 @@ static void wait_for_replicas(call *call) {
         reply_integer(call->reply, count);
         return;
     }
-    client *client = client_of(call);
-    blocking_begin(client, &for_replicas, waits, timeout_ms);
+    client *client = blocking_begin_call(call, &for_replicas, waits, timeout_ms);
     client->wait.offset = repl_stream_offset(waits->failover->stream);
     client->wait.count = wanted;
     list_append(&waits->clients, &client->wait.node);

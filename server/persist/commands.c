@@ -7,7 +7,7 @@ static const wait_kind for_save = {0}, for_flush = {0};
 /* Requests a snapshot, and blocks the client until it is written. Returns false if this caller cannot be blocked. */
 static bool ask_and_wait(persist *persist, call *call, const wait_kind *kind) {
     persist->of[SNAPSHOT_FILE].is_wanted = true;
-    if (call->origin != FROM_CLIENT || call->is_skipped || call->session->reply_mode != REPLY_ON) return false;
+    if (call->origin != FROM_CLIENT || call_is_muted(call)) return false;
     blocking_begin(client_of(call), kind, persist, 0);
     list_append(&persist->waiting, &client_of(call)->wait.node);
     return true;

@@ -125,6 +125,7 @@ static void reply_subscription_count(client *client, subscription_kind kind) {
 static void subscribe_to(call *call, subscription_kind kind) {
     client *client = client_of(call);
     if (!dispatcher_admits_subscriptions(call)) return;
+    size_t mark = reply_mark(call->reply);
     for (size_t i = 1; i < call->count; i++) {
         begin_subscription(client, kind, call->args[i]);
         reply_push(call->reply, 3);
@@ -132,6 +133,7 @@ static void subscribe_to(call *call, subscription_kind kind) {
         reply_bulk(call->reply, call->args[i]);
         reply_subscription_count(client, kind);
     }
+    call_keep_pushes(call, mark);
     note_subscriptions(client);
 }
 
@@ -152,6 +154,7 @@ static void unsubscribe_from(call *call, subscription_kind kind) {
     client *client = client_of(call);
     const subscription_index *index = &client->clients->pubsub.indexes[kind];
     subscriber *subscriber = &client->subscriptions[kind];
+    size_t mark = reply_mark(call->reply);
     if (call->count > 1) {
         for (size_t i = 1; i < call->count; i++)
             unsubscribe_one(client, kind, &call->args[i], subscription_find(index, subscriber, call->args[i]));
@@ -163,6 +166,7 @@ static void unsubscribe_from(call *call, subscription_kind kind) {
     } else {
         unsubscribe_one(client, kind, NULL, NULL);
     }
+    call_keep_pushes(call, mark);
     note_subscriptions(client);
 }
 

@@ -19,6 +19,14 @@ typedef struct tracked_key {
     timer deadline;
 } tracked_key;
 
+/* The changed keys under one of a tracker's prefixes. The `note` of the subscription to that prefix is the message's
+ * position among the tracker's, counted from 1. */
+typedef struct pending_message {
+    subscription *prefix;
+    reply keys; /* the elements of an array */
+    size_t count, last_mark;
+} pending_message;
+
 static tracking *tracking_of(const tracker *tracker) { return &tracker->client->clients->tracking; }
 
 static tracked_key *key_of(topic *topic) { return CONTAINER_OF(topic, tracked_key, topic); }
@@ -50,34 +58,56 @@ static void send_key(const tracker *tracker, slice key) {
     reply_bulk(push, key);
 }
 
-static void send_pending(tracker *tracker) {
-    reply *push;
-    if (tracker->pending_count && (push = begin_message(tracker))) {
-        reply_array(push, tracker->pending_count);
-        buffer_append(&push->bytes, buffer_slice(&tracker->pending_keys.bytes));
+static void clear_pending(tracker *tracker) {
+    for (size_t i = 0; i < BUFFER_COUNT(&tracker->pending_messages, pending_message); i++) {
+        pending_message *each = BUFFER_ITEMS(&tracker->pending_messages, pending_message) + i;
+        each->prefix->note = 0;
+        buffer_free(&each->keys.bytes);
     }
-    if (tracker->has_pending_flush && (push = begin_message(tracker))) reply_null(push);
-    buffer_free(&tracker->pending_keys.bytes);
-    tracker->pending_count = tracker->last_pending_mark = 0;
+    buffer_free(&tracker->pending_messages);
+    tracker->pending_bytes = 0;
     tracker->has_pending_flush = false;
     list_remove(&tracker->in_pending);
 }
 
+static void send_pending(tracker *tracker) {
+    reply *push;
+    for (size_t i = 0; i < BUFFER_COUNT(&tracker->pending_messages, pending_message); i++) {
+        const pending_message *each = BUFFER_ITEMS(&tracker->pending_messages, pending_message) + i;
+        if (!(push = begin_message(tracker))) break;
+        reply_array(push, each->count);
+        buffer_append(&push->bytes, buffer_slice(&each->keys.bytes));
+    }
+    if (tracker->has_pending_flush && (push = begin_message(tracker))) reply_null(push);
+    clear_pending(tracker);
+}
+
+static pending_message *pending_message_for(tracker *tracker, subscription *prefix) {
+    buffer *messages = &tracker->pending_messages;
+    if (!prefix->note) {
+        *BUFFER_PUSH(messages, pending_message) = (pending_message){prefix, .keys.bytes.meter = messages->meter};
+        prefix->note = BUFFER_COUNT(messages, pending_message);
+        list_append(&tracking_of(tracker)->pending, &tracker->in_pending);
+    }
+    return BUFFER_ITEMS(messages, pending_message) + prefix->note - 1;
+}
+
 /* Queues a key's invalidation for the end of the turn. A repeat of the last key is dropped, since one command often
  * changes a key twice, as SET with EX does. */
-static void queue_invalidation(tracker *tracker, slice key) {
-    buffer *pending = &tracker->pending_keys.bytes;
-    size_t mark = pending->length;
-    reply_bulk(&tracker->pending_keys, key);
-    slice last = {pending->data + tracker->last_pending_mark, mark - tracker->last_pending_mark};
-    if (slice_equals(last, slice_after(buffer_slice(pending), mark))) {
-        pending->length = mark;
+static void queue_invalidation(tracker *tracker, subscription *prefix, slice key) {
+    pending_message *message = pending_message_for(tracker, prefix);
+    buffer *keys = &message->keys.bytes;
+    size_t mark = keys->length;
+    reply_bulk(&message->keys, key);
+    slice last = {keys->data + message->last_mark, mark - message->last_mark};
+    if (slice_equals(last, slice_after(buffer_slice(keys), mark))) {
+        keys->length = mark;
         return;
     }
-    tracker->last_pending_mark = mark;
-    tracker->pending_count++;
-    list_append(&tracking_of(tracker)->pending, &tracker->in_pending);
-    if (pending->length >= MESSAGE_BYTES) send_pending(tracker);
+    message->last_mark = mark;
+    message->count++;
+    tracker->pending_bytes += keys->length - mark;
+    if (tracker->pending_bytes >= MESSAGE_BYTES) send_pending(tracker);
 }
 
 static read_set *read_set_of(tracker *tracker) {
@@ -139,7 +169,7 @@ static void broadcast(tracking *tracking, slice key, const tracker *skipped) {
             tracker *listener = CONTAINER_OF(each->subscriber, tracker, prefixes);
             const session *session = &listener->client->session;
             if (session->is_restricted && !user_allows_key(session->user, key, MAY_READ)) continue;
-            if (listener != skipped) queue_invalidation(listener, key);
+            if (listener != skipped) queue_invalidation(listener, each, key);
         }
     }
 }
@@ -207,7 +237,7 @@ void tracking_start(client *client, unsigned mode, struct client *redirect) {
     tracking *tracking = &client->clients->tracking;
     if (!client->tracker) {
         client->tracker = memory_allocate(&tracking->meter, sizeof(tracker));
-        *client->tracker = (tracker){client, .pending_keys.bytes.meter = &tracking->meter};
+        *client->tracker = (tracker){client, .pending_messages.meter = &tracking->meter};
         subscriber_init(&client->tracker->prefixes);
         list_append(&tracking->trackers, &client->tracker->in_all);
         count_trackers(client->clients, tracking->tracker_count + 1);
@@ -230,13 +260,12 @@ void tracking_stop(client *client) {
     tracker *tracker = client->tracker;
     if (!tracker) return;
     abandon_read_set(tracker);
+    clear_pending(tracker);
     list_each (each, &tracker->prefixes.subscriptions, subscription, in_subscriber)
         prefix_index_remove(&tracking->prefix_index, each);
     subscription_remove_all(&tracking->prefixes, &tracker->prefixes);
-    buffer_free(&tracker->pending_keys.bytes);
     list_remove(&tracker->in_all);
     list_remove(&tracker->in_recipient);
-    list_remove(&tracker->in_pending);
     memory_free(&tracking->meter, tracker, sizeof *tracker);
     client->tracker = NULL;
     count_trackers(client->clients, tracking->tracker_count - 1);

@@ -36,8 +36,8 @@ typedef struct tracker {
 
     /* The invalidations to be sent at the end of the turn. */
     bool has_pending_flush;
-    reply pending_keys; /* the elements of an array */
-    size_t pending_count, last_pending_mark;
+    buffer pending_messages; /* one for each prefix under which keys have changed */
+    size_t pending_bytes;    /* of their keys */
 } tracker;
 
 typedef struct tracking {

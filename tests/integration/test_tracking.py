@@ -59,6 +59,20 @@ def test_broadcast_by_prefix_without_own_writes(either):
     assert "overlaps" in reader.call("CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", "us")
 
 
+@pytest.mark.parametrize("way", ["transaction", "script", "command"])
+def test_each_prefix_gets_a_message_of_its_own(either, way):
+    reader = tracking(either, "BCAST", "PREFIX", "a:", "PREFIX", "b:", "PREFIX", "c:")
+    keys = ["a:1", "b:1", "a:2", "other", "b:2"]
+    commands = {
+        "transaction": [["MULTI"], *(["SET", key, 1, "EX", 1000] for key in keys), ["EXEC"]],
+        "script": [["EVAL", "for _, key in ipairs(KEYS) do redis.call('INCR', key) end", len(keys), *keys]],
+        "command": [["MSET", *(word for key in keys for word in (key, 1))]],
+    }
+    for _ in range(2):
+        either.pipeline(commands[way])
+        assert drain(reader) == [invalidation("a:1", "a:2"), invalidation("b:1", "b:2")]
+
+
 def test_redirect_to_a_resp2_subscriber_until_it_goes(either):
     listener = either.connect()
     listener_id = listener.call("CLIENT", "ID")
