@@ -56,4 +56,6 @@ const event_description event_descriptions[EVENT_COUNT] = {
     [EVENT_HEXPIRE] = {"hexpire", 'h'},
     [EVENT_HEXPIRED] = {"hexpired", 'h'},
     [EVENT_HPERSIST] = {"hpersist", 'h'},
+    [EVENT_GEORADIUSSTORE] = {"georadiusstore", 'z'},
+    [EVENT_GEOSEARCHSTORE] = {"geosearchstore", 'z'},
 };

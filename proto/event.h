@@ -61,6 +61,8 @@ typedef enum event {
     EVENT_HEXPIRE,
     EVENT_HEXPIRED,
     EVENT_HPERSIST,
+    EVENT_GEORADIUSSTORE,
+    EVENT_GEOSEARCHSTORE,
     EVENT_COUNT,
 } event;
 

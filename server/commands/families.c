@@ -17,6 +17,8 @@ void register_data_commands(dispatcher *dispatcher) {
         &sorted_range_commands,
         &sorted_pop_commands,
         &sorted_combining_commands,
+        &geo_member_commands,
+        &geo_search_commands,
         &hash_commands,
         &set_commands,
         &set_algebra_commands,

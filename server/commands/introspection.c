@@ -33,7 +33,7 @@ static void reply_command_flags(reply *reply, const known_command *known) {
         {"no_auth", row->flags & BEFORE_AUTH},
         {"no_mandatory_keys", row->flags & RUNS_SCRIPT},
         {"no_multi", row->flags & NOT_IN_MULTI},
-        {"movablekeys", row->keys.counted_at || row->flags & READS_UNNAMED_KEYS},
+        {"movablekeys", row->keys.counted_at || row->key_use.keywords || row->flags & READS_UNNAMED_KEYS},
         {"allow_busy", row->flags & WHILE_BUSY},
     };
     size_t count = 0;
@@ -72,11 +72,27 @@ static void reply_range(reply *reply, unsigned flags, int first, int last, int s
     reply_named_integer(reply, "limit", 0);
 }
 
+/* For the one key that follows an option. */
+static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int start) {
+    reply_map(reply, 3);
+    reply_text(reply, "flags");
+    reply_key_flags(reply, flags);
+    reply_step(reply, "begin_search", "keyword", 2);
+    reply_named_text(reply, "keyword", keyword);
+    reply_named_integer(reply, "startfrom", start);
+    reply_step(reply, "find_keys", "range", 3);
+    reply_named_integer(reply, "lastkey", 0);
+    reply_named_integer(reply, "keystep", 1);
+    reply_named_integer(reply, "limit", 0);
+}
+
 static void reply_key_specifications(reply *reply, const known_command *known) {
     key_positions keys = known->row->keys;
     key_use use = known->key_use;
     bool has_unnamed_keys = known->row->flags & READS_UNNAMED_KEYS;
-    reply_set(reply, (size_t)(command_first_key(known->row) != 0) + (use.others != 0) + has_unnamed_keys);
+    size_t keyword_count = 0;
+    while (use.keywords && use.keywords[keyword_count]) keyword_count++;
+    reply_set(reply, (command_first_key(known->row) != 0) + MAX(keyword_count, use.others != 0) + has_unnamed_keys);
     if (keys.first) reply_range(reply, use.first, keys.first, use.others ? keys.first : keys.last, keys.step);
     if (keys.counted_at) {
         reply_specification(reply, use.others ? use.others : use.first, keys.counted_at, "keynum");
@@ -86,6 +102,8 @@ static void reply_key_specifications(reply *reply, const known_command *known) {
     } else if (has_unnamed_keys) {
         reply_specification(reply, use.first, 0, "unknown");
         if (use.others) reply_specification(reply, use.others, 0, "unknown");
+    } else if (use.keywords) {
+        for (size_t i = 0; i < keyword_count; i++) reply_keyword(reply, use.others, use.keywords[i], use.keywords_from);
     } else if (use.others) {
         reply_range(reply, use.others, keys.first + 1, keys.last, keys.step);
     }

@@ -11,6 +11,7 @@ const command_group_info command_groups[] = {
     [GROUP_STRING] = {"string", ACL_STRING, &string_operations},
     [GROUP_BITMAP] = {"bitmap", ACL_BITMAP, &string_operations},
     [GROUP_HYPERLOGLOG] = {"hyperloglog", ACL_HYPERLOGLOG, &string_operations},
+    [GROUP_GEO] = {"geo", ACL_GEO, &sorted_set_operations},
     [GROUP_HASH] = {"hash", ACL_HASH, &hash_operations},
     [GROUP_LIST] = {"list", ACL_LIST, &list_operations},
     [GROUP_SET] = {"set", ACL_SET, &set_operations},

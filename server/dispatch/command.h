@@ -129,6 +129,7 @@ typedef enum command_group {
     GROUP_STRING,
     GROUP_BITMAP,
     GROUP_HYPERLOGLOG,
+    GROUP_GEO,
     GROUP_HASH,
     GROUP_LIST,
     GROUP_SET,

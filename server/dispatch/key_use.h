@@ -47,6 +47,10 @@ typedef struct key_use {
 
     /* Optional: the position of the one key that `others` is for, if an option names it, or 0 if none does. */
     size_t (*find_other)(const slice *args, size_t count);
+
+    /* Only for COMMAND: the options that `find_other` looks for, ending with NULL, and the position where it starts. */
+    const char *const *keywords;
+    int keywords_from;
 } key_use;
 
 /* The row's `key_use`, with the defaults filled in. */

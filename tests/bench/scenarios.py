@@ -6,6 +6,7 @@ import time
 
 from collection_scenarios import collections, huge, members
 from file_scenarios import files
+from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from http_scenarios import scrapes
 from replica_scenarios import fanout, quorum, sync, visibility
@@ -143,6 +144,7 @@ SCENARIOS = {
         storm,
         churn,
         collections,
+        geo,
         scripts,
         members,
         huge,

@@ -126,6 +126,9 @@ static const char *const conversations[] = {
     "CONFIG SET repl-backlog-size 16384\n@@r@@LSETRANGE x 70000 y\n@@W",
     "@@3REPLICAOF NO ONE\n@@0REPLICAOF 127.0.0.1 7001\n@@W",
     "ACL SETUSER x on >y +@all ~a &x\n@@1AUTH x y\nMULTI\nGET a\nGET b\n@@0ACL LOG\nACL DELUSER x\n@@1EXEC\n",
+    "GEOADD d 180 85.05112878 x 1 2 y\nGEOSEARCH d FROMMEMBER x BYBOX 1e308 9000 km DESC COUNT 2 WITHCOORD WITHDIST\n",
+    "@@LGEOSEARCHSTORE x d BYPOLYGON 3 -180 -85 0 85 1 1 STOREDIST\nGEORADIUS d -180 -85 70000 mi COUNT 9 ANY STORE "
+    "d\n",
     "CONFIG SET requirepass x\n@@1GET a\nAUTH x\nRESET\nHELLO 2 AUTH default x\n",
 };
 

@@ -9,7 +9,6 @@ from resp import error_code
     ("command", "words"),
     [
         ("XADD stream * a 1", "Streams are not supported"),
-        ("geoadd places 1 2 here", "Geo commands are not supported"),
         ("FUNCTION LOAD code", "Functions are not supported"),
         ("FCALL name 0", "Functions are not supported"),
         ("HEXPIRE key 1 FIELDS 1 a", "TTLs on hash fields are not supported"),

@@ -39,6 +39,12 @@ END = "(LEFT | RIGHT)"
 COUNTED_PAIRS = "(1 key value | 2 key value key value | 3 key value key value key value)"
 COMPARISON = "((IFEQ | IFNE) compared | (IFDEQ | IFDNE) string_digest)"
 BOUNDS = "[LBOUND bound] [UBOUND bound] [SATURATE]"
+CENTER = "(FROMLONLAT point | FROMLONLAT point | FROMMEMBER place)"
+AREA = "(BYRADIUS length unit | BYBOX length length unit)"
+RADIUS = "(GEORADIUS atlas point | GEORADIUSBYMEMBER atlas place) length unit"
+RADIUS_RO = "(GEORADIUS_RO atlas point | GEORADIUSBYMEMBER_RO atlas place) length unit"
+NEAREST = "[ASC | DESC] [COUNT (small | 10 | 1000) [ANY]]"
+DETAILS = "[WITHCOORD] [WITHDIST] [WITHHASH]"
 COUNTED_KEYS = "(1 key | 2 key key | 3 key key key | integer key...)"
 
 FAMILIES = {
@@ -271,6 +277,37 @@ FAMILIES = {
             f"ZRANGE lexicon name_bound name_bound BYLEX [REV] {LIMIT} [WITHSCORES | BYSCORE | REV] !",
             f"(ZRANGEBYLEX | ZREVRANGEBYLEX) lexicon name_bound name_bound {LIMIT} !",
             "(ZLEXCOUNT | ZRANGEBYLEX | ZREVRANGEBYLEX) lexicon name_bound [name_bound name_bound] !",
+        ],
+    ),
+    # Members at one distance come in no fixed order, so these have keys of their own, with no two members in one spot.
+    "geo": Family(
+        writes=[
+            *["GEOADD atlas [NX | XX] [CH] (point place)..."] * 2,
+            *["GEOADD atlas many_places !"] * 2,
+            "GEOADD key (NX | XX | CH)... (point | float float) place",
+            f"GEOSEARCHSTORE (atlas | key) atlas {CENTER} {AREA} {NEAREST}",
+            f"GEOSEARCHSTORE key atlas {CENTER} {AREA} {NEAREST} (STOREDIST | STOREDIST | WITHDIST | STORE key) !",
+            f"{RADIUS} {NEAREST} {DETAILS}",
+            f"{RADIUS} {NEAREST} ((STORE | STOREDIST) key)...",
+            "ZREM atlas place...",
+        ],
+        reads=[
+            "(GEOPOS | GEOHASH) (atlas | key) [(place | ranked)...]",
+            "GEODIST (atlas | atlas | key) place place [unit]",
+            *[f"GEOSEARCH atlas {CENTER} {AREA} {NEAREST} {DETAILS}"] * 4,
+            f"GEOSEARCH (atlas | key) ({CENTER} | {AREA} | ANY | STOREDIST)...",
+            f"{RADIUS_RO} {NEAREST} {DETAILS} [STORE key]",
+        ],
+    ),
+    "polygons": Family(
+        oracle="valkey-9.1",
+        writes=[
+            "GEOADD atlas many_places !",
+            f"GEOSEARCHSTORE key atlas BYPOLYGON polygon {NEAREST} [STOREDIST] !",
+        ],
+        reads=[
+            *[f"GEOSEARCH atlas BYPOLYGON polygon {NEAREST} {DETAILS} !"] * 3,
+            "GEOSEARCH atlas BYPOLYGON (small | X) point point point [point] [FROMMEMBER place | BYRADIUS 1 M] !",
         ],
     ),
     "lists": Family(

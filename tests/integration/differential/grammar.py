@@ -8,6 +8,7 @@ Two servers must reach the same state whatever the timing, so a deadline is eith
 """
 
 import functools
+import math
 import random
 import re
 
@@ -25,6 +26,8 @@ FLOATS = ["0.1", "-2.5", "3.0", "1e3", "5.0e-3", ".5", "5.", "1e17", "1e300", "1
 TEXTS = ["", "hello", "ohmytext", "mynewtext", " 12", "007", b"\0", b"\r\n\xfe"]
 SCORES = [*range(-2, 6), 0.1, 2.5, -0.75, 100, 1700000000.123456, 2**53, 2**63, "1e308", "5e-324", "inf", "-inf", "-0"]
 RANKED = ["", "a", "b", "m1", "m20", "m77", 7, -30, 1000, "07", b"\0\xff", "m3" + "." * 30, "n" * 70, "o" * 9000]
+# Longitude, latitude, and degrees to either side.
+REGIONS = [(13.4, 38.1, 0.01), (13.4, 38.1, 1), (0, 0, 0.1), (180, -17, 1), (-40, 84, 10), (100, -70, 5), (0, 0, 170)]
 
 
 def value(chance):
@@ -41,6 +44,27 @@ def crowd(chance):
     """Names on either side of the sizes at which a collection leaves its packed form."""
     prefix = chance.choice(["", "", "m", "m" * 130])
     return tuple(f"{prefix}{number}" for number in chance.sample(range(700), chance.choice([40, 128, 130, 520])))
+
+
+def point_near(chance, longitude, latitude, spread):
+    """Around the 180th meridian it wraps, and towards a pole it is mirrored."""
+    longitude = (longitude + chance.uniform(-spread, spread) + 180) % 360 - 180
+    latitude += chance.uniform(-spread, spread) / 2
+    return longitude, latitude if abs(latitude) < 85.05 else math.copysign(170.1, latitude) - latitude
+
+
+def point(chance):
+    return point_near(chance, *chance.choice(REGIONS))
+
+
+def many_places(chance):
+    return tuple(word for _ in range(chance.choice([5, 100])) for word in (*point(chance), f"p{chance.randrange(600)}"))
+
+
+def polygon(chance):
+    """Not around the world: Valkey finds nothing in a polygon whose center is nearer to a pole than the map reaches."""
+    region, count = chance.choice(REGIONS[:-1]), chance.randint(3, 8)
+    return count, *(degrees for _ in range(count) for degrees in point_near(chance, *region))
 
 
 # A placeholder is a list to choose from, or a function of the random generator. A tuple is several arguments.
@@ -100,6 +124,13 @@ WORDS = {
     + ["a", "", "+a"]
     + [sign + as_bytes(name) for sign in [b"[", b"("] for name in RANKED],
     "lexicon": ["lexicon:1", "lexicon:2"],
+    "atlas": ["atlas:1", "atlas:2"],
+    "place": ["p1", "p2", "p3", "p4", "", 7],
+    "point": point,
+    "many_places": many_places,
+    "polygon": polygon,
+    "length": [0, 0.5, 1, 5, 30, 100, 100, 400, 1500, 9000, 45000, -1],
+    "unit": ["m", "km", "km", "km", "KM", "mi", "mi", "ft", "yd"],
     "sorted_set_size": [5, 30, 127, 129, 300],
     "fill_sorted_set": [
         "for i = 1, ARGV[1] do "
