@@ -40,6 +40,8 @@ static const struct shape {
     [RECORD_REMOVE_MEMBER] = {.key = true, .member = true},
     [RECORD_INSERT] = {.key = true, .member = true, .number = A_SIZE},
     [RECORD_REMOVE_RANGE] = {.key = true, .number = A_SIZE, .count = true},
+    [RECORD_PUT_EXPIRING_FIELD] = {.key = true, .member = true, .value = true, .number = A_DEADLINE},
+    [RECORD_FIELD_DEADLINE] = {.key = true, .member = true, .number = A_DEADLINE},
 };
 
 void batch_init(batch *batch, meter *meter) {
@@ -337,6 +339,9 @@ const char *batch_check(const Wire__Batch *message, int database_count) {
         take_record(&reader, &record);
         if (!is_in_range(shapes[record.kind].number, record.number, database_count) || record.count < 0)
             return "a record holds a number that is out of range";
+        if (shapes[record.kind].member && shapes[record.kind].number == A_DEADLINE && record.number != NEVER &&
+            record.number > FIELD_DEADLINE_LIMIT_MS)
+            return "a field's deadline is out of range";
         if (record.kind == RECORD_SCRIPT_PUT && record.key.length != SHA_TEXT_BYTES)
             return "a script's name is not a SHA-1";
         if (record.kind == RECORD_CREATE && record.count >= TYPE_COUNT) return TOO_NEW;

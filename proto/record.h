@@ -11,6 +11,9 @@
 /* The largest key, value or argument. */
 #define STRING_LIMIT_BYTES (512 * MIB)
 
+/* The latest deadline that a hash's field can have, in the year 10889. */
+#define FIELD_DEADLINE_LIMIT_MS ((INT64_C(1) << 48) - 1)
+
 /* A script is named by its SHA-1, in hex. */
 enum { SHA_TEXT_BYTES = 40 };
 
@@ -38,6 +41,8 @@ typedef enum record_kind {
     RECORD_REMOVE_MEMBER, /* key, member */
     RECORD_INSERT,        /* key, member; number: its position in the list */
     RECORD_REMOVE_RANGE,  /* key; number: the first position; count */
+    RECORD_PUT_EXPIRING_FIELD, /* key, member, value; number: the field's deadline */
+    RECORD_FIELD_DEADLINE,     /* key, member; number: the field's deadline */
     RECORD_KIND_COUNT,
 } record_kind;
 

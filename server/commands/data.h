@@ -7,7 +7,7 @@ extern const command_family string_commands, substring_commands, counter_command
 extern const command_family comparison_commands, increx_commands, lolwut_commands;
 extern const command_family sorted_set_commands, sorted_range_commands, sorted_pop_commands, sorted_combining_commands;
 extern const command_family bitmap_commands, bitfield_commands, hyperloglog_commands;
-extern const command_family hash_commands, set_commands, set_algebra_commands;
+extern const command_family hash_commands, hash_ttl_commands, set_commands, set_algebra_commands;
 extern const command_family geo_member_commands, geo_search_commands;
 extern const command_family key_commands, ttl_commands, sort_commands, object_commands;
 extern const command_family list_commands, list_end_commands, blocking_list_commands, blocking_sorted_set_commands;

@@ -20,6 +20,7 @@ void register_data_commands(dispatcher *dispatcher) {
         &geo_member_commands,
         &geo_search_commands,
         &hash_commands,
+        &hash_ttl_commands,
         &set_commands,
         &set_algebra_commands,
         &sort_commands,

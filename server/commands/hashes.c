@@ -1,18 +1,10 @@
-/* Hashes. */
+/* Hashes. hash_ttls.c has the commands that list their fields after the word FIELDS. */
 #include <math.h>
 
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
+#include "server/commands/shared/fields.h"
 #include "server/commands/shared/members.h"
-
-static bool find_hash(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
-
-/* `field` has no initializer, which would waste time on clearing its unused `digits`. */
-static bool put_field(key_ref *key, slice name, slice value) {
-    member field;
-    field.name = name, field.value = value, field.score = 0;
-    return store_put_member(key, TYPE_HASH, &field);
-}
 
 static bool put_fields(call *call, int64_t *added) {
     if (call->count % 2) {
@@ -21,7 +13,7 @@ static bool put_fields(call *call, int64_t *added) {
     }
     key_ref key;
     if (!find_hash(call, &key)) return false;
-    for (size_t at = 2; at < call->count; at += 2) *added += put_field(&key, call->args[at], call->args[at + 1]);
+    for (size_t at = 2; at < call->count; at += 2) *added += put_field(&key, call->args[at], call->args[at + 1], NEVER);
     return true;
 }
 
@@ -38,8 +30,8 @@ static void hmset(call *call) {
 static void hsetnx(call *call) {
     key_ref key;
     if (!find_hash(call, &key)) return;
-    bool is_absent = !collection_find(key.entry, call->args[2], NULL);
-    if (is_absent) put_field(&key, call->args[2], call->args[3]);
+    bool is_absent = !has_field(&key, call->args[2]);
+    if (is_absent) put_field(&key, call->args[2], call->args[3], NEVER);
     reply_integer(call->reply, is_absent);
 }
 
@@ -48,13 +40,14 @@ static void hincrby(call *call) {
     member field;
     int64_t value = 0, increment;
     if (!call_integer(call, call->args[3], &increment) || !find_hash(call, &key)) return;
-    if (collection_find(key.entry, call->args[2], &field) && !parse_integer(field.value, &value)) {
+    bool is_there = find_field(&key, call->args[2], &field);
+    if (is_there && !parse_integer(field.value, &value)) {
         reply_error(call->reply, "ERR hash value is not an integer");
     } else if (__builtin_add_overflow(value, increment, &value)) {
         reply_error(call->reply, "ERR increment or decrement would overflow");
     } else {
         char text[INTEGER_TEXT_BYTES];
-        put_field(&key, call->args[2], format_integer(text, value));
+        put_field(&key, call->args[2], format_integer(text, value), is_there ? field.deadline_ms : NEVER);
         reply_integer(call->reply, value);
     }
 }
@@ -69,29 +62,23 @@ static void hincrbyfloat(call *call) {
         return;
     }
     if (!find_hash(call, &key)) return;
-    if (collection_find(key.entry, call->args[2], &field) && !parse_long_double(field.value, &value)) {
+    bool is_there = find_field(&key, call->args[2], &field);
+    if (is_there && !parse_long_double(field.value, &value)) {
         reply_error(call->reply, "ERR hash value is not a float");
     } else if (!isfinite(value + increment)) {
         reply_error(call->reply, "ERR increment would produce NaN or Infinity");
     } else {
         char text[DECIMAL_TEXT_BYTES];
         slice sum = format_decimal(text, value + increment);
-        put_field(&key, call->args[2], sum);
+        put_field(&key, call->args[2], sum, is_there ? field.deadline_ms : NEVER);
         reply_bulk(call->reply, sum);
     }
 }
 
-static void reply_field(reply *reply, const entry *hash, slice name) {
-    member field;
-    if (collection_find(hash, name, &field))
-        reply_bulk(reply, field.value);
-    else
-        reply_null(reply);
-}
-
 static void hget(call *call) {
     key_ref key;
-    if (find_hash(call, &key)) reply_field(call->reply, key.entry, call->args[2]);
+    member field;
+    if (find_hash(call, &key)) reply_field(call->reply, &key, call->args[2], &field);
 }
 
 static void hmget(call *call) {
@@ -99,20 +86,21 @@ static void hmget(call *call) {
     if (!find_hash(call, &key)) return;
     size_t mark = reply_mark(call->reply);
     reply_array(call->reply, call->count - 2);
+    member field;
     for (size_t at = 2; at < call->count && call_reply_fits(call, mark); at++)
-        reply_field(call->reply, key.entry, call->args[at]);
+        reply_field(call->reply, &key, call->args[at], &field);
 }
 
 static void hexists(call *call) {
     key_ref key;
-    if (find_hash(call, &key)) reply_integer(call->reply, collection_find(key.entry, call->args[2], NULL));
+    if (find_hash(call, &key)) reply_integer(call->reply, has_field(&key, call->args[2]));
 }
 
 static void hstrlen(call *call) {
     key_ref key;
     member field;
     if (!find_hash(call, &key)) return;
-    reply_integer(call->reply, collection_find(key.entry, call->args[2], &field) ? (int64_t)field.value.length : 0);
+    reply_integer(call->reply, find_field(&key, call->args[2], &field) ? (int64_t)field.value.length : 0);
 }
 
 enum { NAMES = 1 << 0, VALUES = 1 << 1 };
@@ -120,13 +108,15 @@ enum { NAMES = 1 << 0, VALUES = 1 << 1 };
 static void reply_all(call *call, unsigned parts) {
     key_ref key;
     if (!find_hash(call, &key)) return;
+    int64_t now_ms = call->store->now->ms;
+    size_t count = collection_live_count(key.entry, now_ms);
     if (parts == (NAMES | VALUES))
-        reply_map(call->reply, collection_count(key.entry));
+        reply_map(call->reply, count);
     else
-        reply_array(call->reply, collection_count(key.entry));
+        reply_array(call->reply, count);
     walker walker;
     walker_start(&walker, key.entry, 0, false);
-    for (member field; walker_next(&walker, &field);) {
+    for (member field; walker_next_live(&walker, now_ms, &field);) {
         if (parts & NAMES) reply_bulk(call->reply, field.name);
         if (parts & VALUES) reply_bulk(call->reply, field.value);
     }
@@ -140,7 +130,13 @@ static void hvals(call *call) { reply_all(call, VALUES); }
 
 static void hlen(call *call) { members_count(call, TYPE_HASH); }
 
-static void hdel(call *call) { members_remove(call, TYPE_HASH); }
+static void hdel(call *call) {
+    key_ref key;
+    if (!find_hash(call, &key)) return;
+    int64_t removed = 0;
+    for (size_t at = 2; at < call->count; at++) removed += remove_field(&key, call->args[at]);
+    reply_integer(call->reply, removed);
+}
 
 static void hscan(call *call) { members_scan(call, TYPE_HASH); }
 

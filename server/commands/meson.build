@@ -15,6 +15,7 @@ server_sources += files(
   'geo/searches.c',
   'geo/shape.c',
   'geo/text.c',
+  'hash_ttls.c',
   'hashes.c',
   'hyperloglogs.c',
   'increx.c',

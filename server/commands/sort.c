@@ -100,7 +100,8 @@ static slice look_up_pattern(sorting *sorting, slice pattern, slice name, member
     const entry *found = find(sorting, buffer_slice(&sorting->text));
     if (!found || found->type != (has_field ? TYPE_HASH : TYPE_STRING)) return (slice){0};
     if (!has_field) return entry_string(found);
-    return collection_find(found, slice_after(rest, suffix.length + 2), field) ? field->value : (slice){0};
+    slice field_name = slice_after(rest, suffix.length + 2);
+    return collection_find_live(found, field_name, sorting->call->store->now->ms, field) ? field->value : (slice){0};
 }
 
 /* Unlike other commands, SORT accepts leading spaces, and an empty string as zero. */

@@ -1,49 +1,27 @@
 /* EXPIRE, TTL and their relatives. A TTL is stored as an absolute deadline. */
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
+#include "server/commands/shared/ttl_conditions.h"
 
 enum { NO_SUCH_KEY = -2, NO_DEADLINE = -1 };
 
-typedef struct conditions {
-    bool if_lasting, if_expiring, if_later, if_earlier;
-} conditions;
-
-static bool read_conditions(call *call, conditions *asked) {
+static bool read_conditions(call *call, ttl_conditions *asked) {
     for (size_t at = 3; at < call->count; at++) {
-        slice word = call->args[at];
-        if (slice_is(word, "nx")) {
-            asked->if_lasting = true;
-        } else if (slice_is(word, "xx")) {
-            asked->if_expiring = true;
-        } else if (slice_is(word, "gt")) {
-            asked->if_later = true;
-        } else if (slice_is(word, "lt")) {
-            asked->if_earlier = true;
-        } else {
-            reply_error(call->reply, "ERR Unsupported option %.*s", SLICE_QUOTE(word));
-            return false;
-        }
+        if (ttl_conditions_add(asked, call->args[at])) continue;
+        reply_error(call->reply, "ERR Unsupported option %.*s", SLICE_QUOTE(call->args[at]));
+        return false;
     }
-    if (asked->if_lasting && (asked->if_expiring || asked->if_later || asked->if_earlier))
-        reply_error(call->reply, "ERR NX and XX, GT or LT options at the same time are not compatible");
-    else if (asked->if_later && asked->if_earlier)
-        reply_error(call->reply, "ERR GT and LT options at the same time are not compatible");
-    else
-        return true;
-    return false;
-}
-
-static bool conditions_hold(conditions asked, int64_t old_ms, int64_t new_ms) {
-    return (!asked.if_lasting || old_ms == NEVER) && (!asked.if_expiring || old_ms != NEVER) &&
-           (!asked.if_later || new_ms > old_ms) && (!asked.if_earlier || new_ms < old_ms);
+    const char *conflict = ttl_conditions_conflict(*asked);
+    if (conflict) reply_error(call->reply, "%s", conflict);
+    return !conflict;
 }
 
 static void set_deadline(call *call, time_form form) {
-    conditions asked = {0};
+    ttl_conditions asked = {0};
     int64_t deadline_ms;
     if (!read_conditions(call, &asked) || !call_deadline(call, call->args[2], form, &deadline_ms)) return;
     key_ref key = call_find_any(call, call->args[1]);
-    bool applies = key.entry && conditions_hold(asked, entry_deadline_ms(key.entry), deadline_ms);
+    bool applies = key.entry && ttl_conditions_hold(asked, entry_deadline_ms(key.entry), deadline_ms);
     if (applies) key_ref_expire_at(&key, deadline_ms);
     reply_integer(call->reply, applies);
 }
@@ -67,9 +45,7 @@ static void get_deadline(call *call, time_form form) {
         reply_integer(call->reply, key.entry ? NO_DEADLINE : NO_SUCH_KEY);
         return;
     }
-    const moment *now = call->store->now;
-    int64_t time_ms = time_form_is_unix(form) ? moment_to_unix_ms(now, deadline_ms) : deadline_ms - now->ms;
-    int64_t unit_ms = time_form_unit_ms(form);
+    int64_t time_ms = time_form_ms(form, call->store->now, deadline_ms), unit_ms = time_form_unit_ms(form);
     bool rounds_up = 2 * (time_ms % unit_ms) >= unit_ms;
     reply_integer(call->reply, time_ms / unit_ms + rounds_up);
 }

@@ -39,7 +39,8 @@ static bool replaces_keys(const command *row, const key_run *run) {
     return run->flags == KEY_REPLACED || (row->event == EVENT_SET && run->flags & KEY_UPDATE);
 }
 
-/* The largest value that the command overwrites. Only one is counted, because a request may name a key twice. */
+/* The largest value that the command overwrites. Only one is counted, because a request may name a key twice. A hash
+ * with dead fields is not, since making room may remove those, which moves it. */
 static replaced_key largest_replaced(const call *call, const request_keys *keys) {
     const keyspace *keyspace = call->store->keyspaces[call->session->database];
     replaced_key largest = {0};
@@ -47,7 +48,8 @@ static replaced_key largest_replaced(const call *call, const request_keys *keys)
         if (!replaces_keys(call->known->row, run)) continue;
         for (size_t at = run->first; at < run->end; at += run->step) {
             const entry *found = call_inspect(call, call->args[at]);
-            size_t bytes = found ? keyspace_entry_bytes(keyspace, found) : 0;
+            size_t bytes =
+                found && !has_dead_field(found, call->store->now->ms) ? keyspace_entry_bytes(keyspace, found) : 0;
             if (bytes > largest.bytes) largest = (replaced_key){found, bytes};
         }
     }

@@ -2,24 +2,24 @@
 
 #include "server/dispatch/transaction_memory.h"
 
-/* The `note` of a watch's subscription: the key's state at WATCH. */
-enum { KEY_WAS_ABSENT, KEY_WAS_ALIVE };
+/* The `note` of a watch's subscription is this, or else the next deadline of the key or a field of it, as of WATCH. */
+enum { KEY_WAS_ABSENT = 0 };
 
 static transaction *transaction_of(const subscription *watch) {
     return CONTAINER_OF(watch->subscriber, transaction, watches);
 }
 
-static bool is_alive(dispatcher *dispatcher, const topic *topic) {
+static const entry *find_live(dispatcher *dispatcher, const topic *topic) {
     database_key watched = key_index_key(&dispatcher->watches, topic);
     const entry *entry = store_locate(dispatcher->store, watched.database, watched.key).entry;
-    return entry && !entry_is_dead(entry, dispatcher->store->now->ms);
+    return entry && !entry_is_dead(entry, dispatcher->store->now->ms) ? entry : NULL;
 }
 
 /* Makes the transactions that watch this key fail. Deleting a key that had already expired at WATCH is no visible
  * change, so that passes false for `even_if_absent`. */
 static void mark_watchers_dirty(const topic *topic, bool even_if_absent) {
     list_each (watch, &topic->subscriptions, subscription, in_topic)
-        transaction_of(watch)->is_dirty |= even_if_absent || watch->note == KEY_WAS_ALIVE;
+        transaction_of(watch)->is_dirty |= even_if_absent || watch->note != KEY_WAS_ABSENT;
 }
 
 static void notice_whole_database(dispatcher *dispatcher, const record *notice) {
@@ -27,7 +27,7 @@ static void notice_whole_database(dispatcher *dispatcher, const record *notice) 
     for (topic *topic; (topic = dictionary_next(&dispatcher->watches.index.topics, &walk));) {
         int database = key_index_key(&dispatcher->watches, topic).database;
         if (database == notice->database || (notice->kind == RECORD_SWAP && database == notice->number))
-            mark_watchers_dirty(topic, is_alive(dispatcher, topic));
+            mark_watchers_dirty(topic, find_live(dispatcher, topic));
     }
 }
 
@@ -73,7 +73,7 @@ static const char *recheck_queue(const call *exec, transaction_memory *memory) {
 
 static bool has_watched_key_changed(dispatcher *dispatcher, const transaction *transaction) {
     list_each (watch, &transaction->watches.subscriptions, subscription, in_subscriber)
-        if (watch->note == KEY_WAS_ALIVE && !is_alive(dispatcher, watch->topic)) return true;
+        if (watch->note != KEY_WAS_ABSENT && (int64_t)watch->note <= dispatcher->store->now->ms) return true;
     return transaction->is_dirty;
 }
 
@@ -179,7 +179,8 @@ static void watch(call *call) {
     for (size_t i = 1; i < call->count; i++) {
         subscription *added =
             key_index_subscribe(&dispatcher->watches, &session->transaction.watches, session->database, call->args[i]);
-        if (added) added->note = is_alive(dispatcher, added->topic) ? KEY_WAS_ALIVE : KEY_WAS_ABSENT;
+        const entry *watched = added ? find_live(dispatcher, added->topic) : NULL;
+        if (watched) added->note = (uint64_t)entry_next_deadline_ms(watched, call->store->now->ms);
     }
     store_observe(call->store, &dispatcher->watcher, true);
     reply_ok(call->reply);

@@ -138,9 +138,13 @@ static void remove_reader(tracking *tracking, subscription *subscription) {
     tracking->subscription_count--;
 }
 
-static void note_deadline(tracking *tracking, tracked_key *key, const entry *entry) {
-    if (entry && entry_deadline_ms(entry) < timer_due_ms(&key->deadline))
-        timers_set(&tracking->deadlines, &key->deadline, entry_deadline_ms(entry));
+/* When the key, or a field of it, next dies. */
+static int64_t next_deadline_ms(const key_ref *found) {
+    return found->entry ? entry_next_deadline_ms(found->entry, found->store->now->ms) : NEVER;
+}
+
+static void note_deadline(tracking *tracking, tracked_key *key, int64_t deadline_ms) {
+    if (deadline_ms < timer_due_ms(&key->deadline)) timers_set(&tracking->deadlines, &key->deadline, deadline_ms);
 }
 
 /* Sends an invalidation to each reader of the key, removes it from the table, and returns how many readers there were.
@@ -177,7 +181,7 @@ static void broadcast(tracking *tracking, slice key, const tracker *skipped) {
 /* The tracker of the client that made this change, if it has NOLOOP. Otherwise NULL. */
 static const tracker *noloop_writer(const clients *clients, const record *notice) {
     const tracker *writer = clients->running ? clients->running->tracker : NULL;
-    bool is_own = notice->event != EVENT_EXPIRED && notice->event != EVENT_EVICTED;
+    bool is_own = notice->event != EVENT_EXPIRED && notice->event != EVENT_HEXPIRED && notice->event != EVENT_EVICTED;
     return writer && is_own && writer->mode & TRACKS_NO_LOOP ? writer : NULL;
 }
 
@@ -192,8 +196,10 @@ static void notice_change(observer *observer, const record *notice) {
     broadcast(tracking, notice->key, skipped);
     topic *topic = topic_named(&tracking->keys, notice->key);
     if (!topic) return;
-    store *store = clients->host.dispatcher->store;
-    if (skipped) note_deadline(tracking, key_of(topic), store_locate(store, notice->database, notice->key).entry);
+    if (skipped) {
+        key_ref written = store_locate(clients->host.dispatcher->store, notice->database, notice->key);
+        note_deadline(tracking, key_of(topic), next_deadline_ms(&written));
+    }
     invalidate(tracking, key_of(topic), skipped, true);
 }
 
@@ -203,7 +209,7 @@ static bool tracks_read(const tracker *tracker, const key_ref *found) {
     if (tracker->mode & TRACKS_OPT_IN) return tracker->has_opted;
     if (tracker->mode & TRACKS_OPT_OUT) return !tracker->has_opted;
     if (!(tracker->mode & TRACKS_BY_PREFIX)) return true;
-    if (!found->entry || !found->entry->has_deadline) return false;
+    if (next_deadline_ms(found) == NEVER) return false;
     list_each (each, &tracker->prefixes.subscriptions, subscription, in_subscriber)
         if (slice_starts_with(found->key, topic_name(&tracking_of(tracker)->prefixes, each->topic))) return true;
     return false;
@@ -222,8 +228,9 @@ static void note_read(void *context, const key_ref *found) {
     subscription *added = subscription_add(&tracking->keys, &read_set_of(reader)->subscriber, found->key);
     tracking->subscription_count += added != NULL;
     tracking->recent_count += added != NULL;
-    if (found->entry && found->entry->has_deadline)
-        note_deadline(tracking, key_of(added ? added->topic : topic_named(&tracking->keys, found->key)), found->entry);
+    int64_t deadline_ms = next_deadline_ms(found);
+    if (deadline_ms != NEVER)
+        note_deadline(tracking, key_of(added ? added->topic : topic_named(&tracking->keys, found->key)), deadline_ms);
 }
 
 static void count_trackers(clients *clients, size_t count) {

@@ -3,8 +3,9 @@
  * A key is known by its name alone, in whatever database, and is forgotten once its readers have been told. A needless
  * invalidation is always safe, and that is how the table stays within its limits.
  *
- * Each key's deadline is kept with it, and its readers are told then, by this node's clock. Waiting for the Delete
- * would let a dead key live on in the clients of a replica that is cut off, or of a primary that is late or paused. */
+ * Each key's next deadline, its own or a field's, is kept with it, and its readers are told then, by this node's clock.
+ * Waiting for the Delete would let a dead key live on in the clients of a replica that is cut off, or of a primary that
+ * is late or paused. */
 #pragma once
 
 #include "common/containers/timers.h"

@@ -7,9 +7,6 @@
 #include "server/rdb/value.h"
 #include "server/store/eviction/usage.h"
 
-/* The RDB version of Redis 5 and 6. Every later server reads it, and the plain encodings, which are all that DUMP
- * writes. */
-enum { WRITTEN_VERSION = 9 };
 enum { VERSION_BYTES = 2, FOOTER_BYTES = VERSION_BYTES + RDB_CHECKSUM_BYTES };
 
 /* A compressed string up to this size is inflated without asking whether there is room. */
@@ -23,7 +20,7 @@ static void dump(call *call) {
     }
     buffer payload = {.meter = call->reply->bytes.meter};
     rdb_value_write(&payload, found, call->store->now);
-    binary_append(&payload, WRITTEN_VERSION, VERSION_BYTES, LOW_BYTE_FIRST);
+    binary_append(&payload, rdb_version_for((uint8_t)payload.data[0]), VERSION_BYTES, LOW_BYTE_FIRST);
     binary_append(&payload, crc64(0, buffer_slice(&payload)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
     reply_bulk(call->reply, buffer_slice(&payload));
     buffer_free(&payload);

@@ -30,7 +30,17 @@ typedef enum rdb_kind {
     RDB_SORTED_SET_LISTPACK = 17,
     RDB_LIST_OF_NODES = 18,
     RDB_SET_LISTPACK = 20,
+    /* Hashes whose fields have deadlines. The first is Valkey's too, in another layout. In Redis, the first two are of
+     * the release candidates of 7.4. */
+    RDB_EARLY_EXPIRING_HASH = 22,
+    RDB_EARLY_EXPIRING_HASH_LISTPACK = 23,
+    RDB_EXPIRING_HASH = 24,
+    RDB_EXPIRING_HASH_LISTPACK = 25,
 } rdb_kind;
+
+/* The version that DUMP states for a kind. That of Redis 5 and 6, which every later server reads, has the plain ones.
+ */
+static inline unsigned rdb_version_for(uint8_t kind) { return kind == RDB_EXPIRING_HASH ? 12 : 9; }
 
 /* A length's first byte. A byte below 0x40 is the length itself. The last four mark a string that is an integer or
  * compressed. */

@@ -12,18 +12,8 @@ static const rdb_codec *codec_of_kind(uint8_t kind, unsigned version) {
 
 const char *rdb_unsupported_kind(uint8_t kind, unsigned version) {
     static const char *const names[] = {
-        [6] = "a module's value",
-        [7] = "a module's value",
-        [15] = "a stream",
-        [19] = "a stream",
-        [21] = "a stream",
-        [22] = "a hash with TTLs on its fields",
-        [23] = "a hash with TTLs on its fields",
-        [24] = "a hash with TTLs on its fields",
-        [25] = "a hash with TTLs on its fields",
-        [26] = "a stream",
-        [27] = "a stream",
-        [28] = "an array",
+        [6] = "a module's value", [7] = "a module's value", [15] = "a stream", [19] = "a stream",
+        [21] = "a stream",        [26] = "a stream",        [27] = "a stream", [28] = "an array",
     };
     enum { VALKEY_KINDS = 23 };
     if (codec_of_kind(kind, version)) return NULL;
@@ -44,6 +34,7 @@ void rdb_value_free(rdb_value *value) {
 void rdb_value_begin(rdb_value *value, uint8_t kind, unsigned version) {
     value->codec = codec_of_kind(kind, version);
     value->kind = kind;
+    value->version = version;
     value->feature_level = value->codec->feature_level ? value->codec->feature_level(kind, version) : 0;
     value->parts_read = 0;
     size_t state_bytes = value->codec->state_bytes;

@@ -13,6 +13,7 @@ typedef struct rdb_value {
     rdb_input *input;
     const struct rdb_codec *codec; /* NULL before the first value */
     uint8_t kind;
+    unsigned version;
     unsigned feature_level; /* that the value needs: see replication/feature_level.h */
     uint64_t parts_read;
     void *state;          /* the codec's own, with the part that was read last; zeroed before each value */

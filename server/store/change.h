@@ -21,10 +21,13 @@ void store_splice_string(key_ref *ref, size_t offset, slice bytes);
  * same command must then put something into it. */
 void store_create_value(key_ref *ref, value_type type, int64_t deadline_ms);
 
-/* Sets a hash's field, a set's member or a sorted set's score, creating the key if need be. Returns whether the member
- * is new. The same score again is no change. Here and below, what is put in must not lie in the collection that it is
- * put into. */
+/* Sets a hash's field with its deadline, a set's member or a sorted set's score, creating the key if need be. Returns
+ * whether the member is new. The same score again is no change. Here and below, what is put in must not lie in the
+ * collection that it is put into. */
 bool store_put_member(key_ref *ref, value_type type, const member *member);
+
+/* Changes the deadline of a hash's field, which must be there and have `old_ms`. NEVER takes the deadline away. */
+void store_set_field_deadline(key_ref *ref, slice name, int64_t old_ms, int64_t new_ms);
 
 /* Returns whether the member was there. Removing the last one deletes the key. */
 bool store_remove_member(key_ref *ref, slice name);

@@ -45,8 +45,6 @@ static inline int64_t entry_deadline_ms(const entry *entry) {
 /* The deadline given to a key that is dead as it is written. It is not 0, which on the wire means no deadline. */
 enum { ALREADY_PAST = 1 };
 
-static inline bool entry_is_dead(const entry *entry, int64_t now_ms) { return entry_deadline_ms(entry) <= now_ms; }
-
 static inline slice entry_key(const entry *entry) {
     const char *key = entry->body + (entry->has_deadline ? sizeof(int64_t) : 0);
     if (entry->key_length != LONG_KEY) return (slice){key, entry->key_length};

@@ -1,10 +1,14 @@
 #include "server/store/expiry.h"
 
 #include "server/store/change.h"
+#include "server/store/field_expiry.h"
 
 enum {
     SAMPLED_KEYS = 20,
     SAMPLED_BUCKETS = 400,
+    /* How many dead fields take about as long as a bucket of dead keys, and how many a lookup or a report removes. */
+    FIELDS_PER_BUCKET = 4,
+    FIELDS_PER_LOOKUP = 32,
     /* A scan over more dead keys than this leaves the rest for another time. */
     HIDDEN_LIMIT_BYTES = 64 * KIB,
 };
@@ -29,7 +33,7 @@ static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tall
     for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
         entry *entry = table_bucket_item(&keyspace->table, bucket, i);
         totals->tested += entry->has_deadline;
-        if (entry_is_dead(entry, store->now->ms)) {
+        if (entry_deadline_ms(entry) <= store->now->ms) {
             key_ref dead = store_ref_of(store, keyspace, entry);
             reclaim(&dead);
             store->counters.expired_active++;
@@ -60,9 +64,11 @@ bool expiry_reclaim(store *store, size_t bucket_count) {
     deadlines *bounds = &store->occupancy.deadlines;
     for (size_t due; (due = deadlines_find(bounds, store->expiry.next_database, store->now->ms)) != NO_BUCKET;) {
         store->expiry.next_database = due + 1;
-        size_t swept = reclaim_in(store, store->keyspaces[due], bucket_count);
-        deadlines_tighten(bounds, due, store->keyspaces[due]->deadlines.earliest_ms);
-        if (swept) return true;
+        keyspace *keyspace = store->keyspaces[due];
+        size_t swept = reclaim_in(store, keyspace, bucket_count);
+        bool had_fields = field_expiry_reclaim(store, keyspace, bucket_count * FIELDS_PER_BUCKET);
+        deadlines_tighten(bounds, due, keyspace_earliest_ms(keyspace));
+        if (swept || had_fields) return true;
     }
     return false;
 }
@@ -80,45 +86,54 @@ bool expiry_sample(store *store) {
         if (bucket == NO_BUCKET) break;
         reclaim_bucket(store, keyspace, bucket, &totals);
     }
-    if (4 * totals.reclaimed > totals.tested) return true;
+    bool had_fields = field_expiry_reclaim(store, keyspace, SAMPLED_KEYS);
+    if (4 * totals.reclaimed > totals.tested || had_fields) return true;
     *index = (*index + 1) % store->occupancy.count;
     return *index != 0;
 }
 
-static bool delete_if_dead(store *store, int database, slice key) {
-    key_ref found = store_locate(store, database, key);
-    if (!found.entry || !entry_is_dead(found.entry, store->now->ms)) return false;
-    reclaim(&found);
+/* Returns false if neither the key nor a field of it is dead. `expired_keys` counts the key, if it is. */
+static bool reclaim_if_due(key_ref *ref, uint64_t *expired_keys) {
+    int64_t now_ms = ref->store->now->ms;
+    if (!ref->entry || entry_earliest_ms(ref->entry) > now_ms) return false;
+    if (entry_deadline_ms(ref->entry) <= now_ms) {
+        reclaim(ref);
+        ++*expired_keys;
+    } else {
+        field_expiry_reclaim_hash(ref, FIELDS_PER_LOOKUP);
+    }
     return true;
 }
 
-/* A report of a key that has been deleted meanwhile counts as neither accepted nor rejected. */
+/* A report of a key that has been deleted meanwhile counts as neither accepted nor rejected. Nor does one of a hash
+ * without a deadline of its own, which was about fields. */
 void expiry_check_report(store *store, int database, slice key) {
     if (store->is_paused) return;
-    if (delete_if_dead(store, database, key))
-        store->counters.expired_reported++;
-    else if (store_locate(store, database, key).entry)
-        store->counters.reports_rejected++;
+    key_ref found = store_locate(store, database, key);
+    if (!reclaim_if_due(&found, &store->counters.expired_reported) && found.entry)
+        store->counters.reports_rejected += found.entry->type != TYPE_HASH || found.entry->has_deadline;
 }
 
 void expiry_meet_dead(key_ref *ref, bool can_delete) {
     store *store = ref->store;
     int database = ref->keyspace->database;
+    bool is_dead = entry_is_dead(ref->entry, store->now->ms);
     if (store_is_replica(store)) {
         store->counters.hidden_reads++;
-        store->host.report_dead(store->host.context, database, ref->key, entry_deadline_ms(ref->entry));
-    } else if (can_delete) {
-        reclaim(ref);
-        store->counters.expired_lazy++;
+        store->host.report_dead(store->host.context, database, ref->key, entry_earliest_ms(ref->entry));
+    } else if (can_delete && is_dead) {
+        reclaim_if_due(ref, &store->counters.expired_lazy);
     } else if (batch_bytes(&store->journal.hidden) < HIDDEN_LIMIT_BYTES) {
         batch_append(&store->journal.hidden, &(record){RECORD_NOTICE, .database = database, .key = ref->key});
     }
-    ref->entry = NULL;
+    if (is_dead) ref->entry = NULL;
 }
 
 void expiry_reclaim_hidden(store *store) {
     batch_reader reader = batch_read(&store->journal.hidden);
-    for (record hidden; !store_is_replica(store) && !store->is_paused && batch_next(&reader, &hidden);)
-        store->counters.expired_lazy += delete_if_dead(store, hidden.database, hidden.key);
+    for (record hidden; !store_is_replica(store) && !store->is_paused && batch_next(&reader, &hidden);) {
+        key_ref found = store_locate(store, hidden.database, hidden.key);
+        reclaim_if_due(&found, &store->counters.expired_lazy);
+    }
     batch_clear(&store->journal.hidden);
 }

@@ -77,6 +77,7 @@ void store_begin_undo(store *store) {
         .record_bytes = queued_bytes(journal),
         .expired_lazy = store->counters.expired_lazy,
         .expired_active = store->counters.expired_active,
+        .expired_fields = store->counters.expired_fields,
         .changes = store->counters.changes,
     };
 }
@@ -146,6 +147,7 @@ void store_roll_back(store *store) {
     batch_truncate(&journal->notices, start->notices);
     store->counters.expired_lazy = start->expired_lazy;
     store->counters.expired_active = start->expired_active;
+    store->counters.expired_fields = start->expired_fields;
     store->counters.changes = start->changes;
 }
 

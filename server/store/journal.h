@@ -29,7 +29,7 @@ typedef struct savepoint {
     size_t step_bytes, used_bytes;
     batch_mark records, notices;
     size_t held_bytes, record_bytes; /* of the data with the undo log, and of the records and notices */
-    uint64_t expired_lazy, expired_active, changes;
+    uint64_t expired_lazy, expired_active, expired_fields, changes;
 } savepoint;
 
 enum { SAVEPOINT_LIMIT = 2 }; /* a transaction's, and that of a script in it */

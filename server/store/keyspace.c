@@ -2,6 +2,7 @@
 
 #include "server/store/eviction/use_order.h"
 #include "server/store/type_operations.h"
+#include "server/store/types/field_deadlines.h"
 
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
 
@@ -10,6 +11,7 @@ keyspace *keyspace_create(const hash_secret *secret, bool exact_lru, meter *pare
     *created = (keyspace){
         .table = table_make(key_of_entry, secret, &created->overhead),
         .deadlines = deadlines_make(&created->overhead),
+        .field_deadlines = deadlines_make(&created->overhead),
         .total.parent = parent,
         .lasting.parent = &created->total,
         .expiring.parent = &created->total,
@@ -38,6 +40,7 @@ void keyspace_destroy(keyspace *keyspace) {
     use_order_end(keyspace);
     table_free(table);
     deadlines_free(&keyspace->deadlines);
+    deadlines_free(&keyspace->field_deadlines);
     memory_free(NULL, keyspace, sizeof *keyspace);
 }
 
@@ -86,28 +89,48 @@ static void count_out(keyspace *keyspace, const entry *entry) {
 }
 
 /* Only an earlier deadline has to be entered: the bucket's lower bound already covers the old one. */
-static void index_deadline(keyspace *keyspace, uint64_t hash, int64_t old_ms, int64_t new_ms) {
+static void index_deadline(keyspace *keyspace, deadlines *index, uint64_t hash, int64_t old_ms, int64_t new_ms) {
     if (new_ms >= old_ms) return;
-    if (new_ms < keyspace->deadlines.earliest_ms)
+    if (new_ms < index->earliest_ms)
         deadlines_lower(&keyspace->occupancy->deadlines, (size_t)keyspace->database, new_ms);
-    deadlines_lower(&keyspace->deadlines, table_bucket_of(&keyspace->table, hash), new_ms);
+    deadlines_lower(index, table_bucket_of(&keyspace->table, hash), new_ms);
+}
+
+void keyspace_note_fields(keyspace *keyspace, uint64_t hash, int64_t old_ms, int64_t new_ms) {
+    keyspace->expiring_hash_count += new_ms != NEVER;
+    keyspace->expiring_hash_count -= old_ms != NEVER;
+    index_deadline(keyspace, &keyspace->field_deadlines, hash, old_ms, new_ms);
+}
+
+/* When one entry takes another's place. Either may be NULL. */
+static inline void replace_fields(keyspace *keyspace, uint64_t hash, const entry *old, const entry *replacement) {
+    int64_t old_ms = old ? earliest_field_deadline_ms(old) : NEVER;
+    int64_t new_ms = replacement ? earliest_field_deadline_ms(replacement) : NEVER;
+    if (old_ms != new_ms) keyspace_note_fields(keyspace, hash, old_ms, new_ms);
+}
+
+/* A bucket that takes entries from another takes its bounds too. */
+static void share_bounds(keyspace *keyspace, table_step step) {
+    deadlines_lower(&keyspace->deadlines, step.to, deadlines_bound(&keyspace->deadlines, step.from));
+    deadlines_lower(&keyspace->field_deadlines, step.to, deadlines_bound(&keyspace->field_deadlines, step.from));
 }
 
 void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash) {
     if (!keyspace->table.count) occupancy_add(keyspace->occupancy, keyspace->database);
     table_insert(&keyspace->table, entry, hash);
     count_in(keyspace, entry);
-    index_deadline(keyspace, hash, NEVER, entry_deadline_ms(entry));
+    index_deadline(keyspace, &keyspace->deadlines, hash, NEVER, entry_deadline_ms(entry));
+    replace_fields(keyspace, hash, NULL, entry);
     if (keyspace->link_bytes) list_append(&keyspace->by_use, &use_link_of(entry)->node);
 
     table_step step;
-    if (table_grow(&keyspace->table, &step))
-        deadlines_lower(&keyspace->deadlines, step.to, deadlines_bound(&keyspace->deadlines, step.from));
+    if (table_grow(&keyspace->table, &step)) share_bounds(keyspace, step);
 }
 
 void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash) {
     table_remove(&keyspace->table, entry, hash);
     count_out(keyspace, entry);
+    replace_fields(keyspace, hash, entry, NULL);
     if (keyspace->link_bytes) list_remove(&use_link_of(entry)->node);
 }
 
@@ -121,7 +144,8 @@ void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64
     table_replace(&keyspace->table, old, replacement, hash);
     count_out(keyspace, old);
     count_in(keyspace, replacement);
-    index_deadline(keyspace, hash, entry_deadline_ms(old), entry_deadline_ms(replacement));
+    index_deadline(keyspace, &keyspace->deadlines, hash, entry_deadline_ms(old), entry_deadline_ms(replacement));
+    replace_fields(keyspace, hash, old, replacement);
     inherit_usage(keyspace, replacement, old);
     if (!keyspace->link_bytes) return;
     list_append(&use_link_of(old)->node, &use_link_of(replacement)->node);
@@ -145,7 +169,7 @@ entry *keyspace_set_deadline(keyspace *keyspace, entry *entry, uint64_t hash, in
         return rebuild(keyspace, entry, hash, deadline_ms, entry->value_length, entry_payload(entry), SIZE_MAX);
     memcpy(entry->body, &deadline_ms, sizeof deadline_ms);
     keyspace->deadline_sum_ms += (__int128)deadline_ms - old_ms;
-    index_deadline(keyspace, hash, old_ms, deadline_ms);
+    index_deadline(keyspace, &keyspace->deadlines, hash, old_ms, deadline_ms);
     return entry;
 }
 
@@ -175,8 +199,9 @@ entry *keyspace_rekey(keyspace *keyspace, entry *entry, uint64_t hash, slice key
 bool keyspace_shrink(keyspace *keyspace) {
     table_step step;
     if (!table_shrink(&keyspace->table, &step)) return false;
-    deadlines_lower(&keyspace->deadlines, step.to, deadlines_bound(&keyspace->deadlines, step.from));
+    share_bounds(keyspace, step);
     deadlines_tighten(&keyspace->deadlines, step.from, NEVER);
+    deadlines_tighten(&keyspace->field_deadlines, step.from, NEVER);
     return true;
 }
 
@@ -196,6 +221,7 @@ void keyspace_move_bucket(keyspace *keyspace, size_t bucket, mover *mover) {
     if (bucket + 2 < table->buckets.count) table_prefetch_items(table, bucket + 2);
     table_move_bucket(table, bucket, mover);
     deadlines_move(&keyspace->deadlines, bucket, mover);
+    deadlines_move(&keyspace->field_deadlines, bucket, mover);
     for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
         table_bucket_replace(table, bucket, i, move_entry(keyspace, table_bucket_item(table, bucket, i), mover));
 }

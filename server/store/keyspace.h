@@ -22,7 +22,9 @@ typedef struct keyspace {
     deadlines deadlines;
     size_t expiring_count;
     __int128 deadline_sum_ms;
-    size_t incomplete_count; /* values that records have yet to fill or to delete; apply.c counts them */
+    deadlines field_deadlines;  /* a second index, of each hash's earliest field, which eviction must not see */
+    size_t expiring_hash_count; /* the hashes that have a field with a deadline */
+    size_t incomplete_count;    /* values that records have yet to fill or to delete; apply.c counts them */
 
     meter total;
     meter lasting, expiring, overhead; /* entries without and with a deadline; the table and the index */
@@ -32,7 +34,7 @@ typedef struct keyspace {
 
     struct use_sorter *sorter; /* while use_order.c sorts loaded entries; else NULL */
 
-    size_t expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
+    size_t expiry_hand, field_expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
 } keyspace;
 
 /* It can take entries once store_set_keyspace has made it a database. */
@@ -64,6 +66,14 @@ void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash);
 void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash);
 
 entry *keyspace_set_deadline(keyspace *keyspace, entry *entry, uint64_t hash, int64_t deadline_ms);
+
+/* After the earliest deadline of a hash's fields has changed, from or to NEVER too. */
+void keyspace_note_fields(keyspace *keyspace, uint64_t hash, int64_t old_ms, int64_t new_ms);
+
+/* A lower bound on the deadlines of its keys and fields. */
+static inline int64_t keyspace_earliest_ms(const keyspace *keyspace) {
+    return MIN(keyspace->deadlines.earliest_ms, keyspace->field_deadlines.earliest_ms);
+}
 
 /* Both are for a value that lies in its entry. The first changes its length and keeps its start. The second replaces it
  * with a large value. */

@@ -50,8 +50,8 @@ static void write_databases(const void *module, buffer *text) {
         if (!keyspace->table.count) continue;
         size_t expiring = keyspace->expiring_count;
         int64_t mean_deadline_ms = expiring ? (int64_t)(keyspace->deadline_sum_ms / expiring) : 0;
-        buffer_print(text, "db%d:keys=%zu,expires=%zu,avg_ttl=%" PRId64 "\r\n", i, keyspace->table.count, expiring,
-                     MAX(0, mean_deadline_ms - store->now->ms));
+        buffer_print(text, "db%d:keys=%zu,expires=%zu,avg_ttl=%" PRId64 ",subexpiry=%zu\r\n", i, keyspace->table.count,
+                     expiring, MAX(0, mean_deadline_ms - store->now->ms), keyspace->expiring_hash_count);
     }
 }
 
@@ -93,12 +93,18 @@ const metric store_metrics[] = {
     {"Stats", NULL, METRIC_HISTOGRAM, offsetof(store, counters.lateness_us), .series = "reclaim_lateness_seconds",
      .bounds_us = DELAY_BOUNDS_US,
      .help = "How long after its deadline each key was reclaimed, unless it was written with a past one."},
+    {"Stats", "expired_subkeys", COUNTER(expired_fields), .series = "expired_fields_total",
+     .help = "Dead fields of hashes that this node reclaimed."},
+    {"Stats", NULL, METRIC_HISTOGRAM, offsetof(store, counters.field_lateness_us),
+     .series = "field_reclaim_lateness_seconds", .bounds_us = DELAY_BOUNDS_US,
+     .help = "How long after its deadline each field was reclaimed."},
     {"Stats", "expired_reports_rejected", COUNTER(reports_rejected),
      .help = "Reports of keys that were still alive here."},
     {"Stats", "hidden_expired_reads", COUNTER(hidden_reads),
-     .help = "Times that this node, as a replica, hid a dead key."},
+     .help = "Times that this node, as a replica, hid a dead key or met a hash with a dead field."},
     {"Keyspace", "dbN", METRIC_LINES, .write = write_databases,
-     .help = "For each database that has keys: how many, how many have a TTL, and their mean TTL in milliseconds."},
+     .help = "For each database that has keys: how many, how many have a TTL, their mean TTL in milliseconds, "
+             "and how many hashes have a field with a TTL."},
     {"Keyspace", NULL, METRIC_FAMILY, .series = "keys", .labels = "db", .collect = collect_keys,
      .help = "The keys in database 0, and in each other that has any."},
     {"Keyspace", NULL, METRIC_FAMILY, .series = "expiring_keys", .labels = "db", .collect = collect_expiring,

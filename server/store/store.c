@@ -43,7 +43,7 @@ void store_set_keyspace(store *store, int database, keyspace *keyspace) {
     keyspace->database = database;
     keyspace->occupancy = &store->occupancy;
     if (keyspace->table.buckets.count) occupancy_add(&store->occupancy, database);
-    deadlines_lower(&store->occupancy.deadlines, (size_t)database, keyspace->deadlines.earliest_ms);
+    deadlines_lower(&store->occupancy.deadlines, (size_t)database, keyspace_earliest_ms(keyspace));
 }
 
 key_ref store_locate(store *store, int database, slice key) {
@@ -65,7 +65,7 @@ void store_use(store *store, int database, slice key) {
 
 key_ref store_find(store *store, int database, slice key, unsigned how) {
     key_ref found = store_locate(store, database, key);
-    if (found.entry && entry_is_dead(found.entry, store->now->ms))
+    if (found.entry && entry_earliest_ms(found.entry) <= store->now->ms)
         expiry_meet_dead(&found, how & FIND_TO_WRITE || !(store->journal.group_depth || store->is_paused));
     if (store->reads.note && !(how & FIND_TO_WRITE)) store->reads.note(store->reads.context, &found);
     if (found.entry && how & FIND_USED && (how & FIND_TO_WRITE || !policy_is_lrm(store->host.options->policy)))
@@ -82,9 +82,10 @@ key_ref store_find(store *store, int database, slice key, unsigned how) {
 }
 
 static bool is_shown(store *store, keyspace *keyspace, entry *entry) {
-    if (!entry_is_dead(entry, store->now->ms)) return true;
-    expiry_meet_dead(&(key_ref){store, keyspace, entry_key(entry), .entry = entry}, false);
-    return false;
+    if (entry_earliest_ms(entry) > store->now->ms) return true;
+    key_ref met = {store, keyspace, entry_key(entry), .entry = entry};
+    expiry_meet_dead(&met, false);
+    return met.entry;
 }
 
 uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *visit, void *context) {

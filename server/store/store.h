@@ -51,7 +51,8 @@ typedef struct store_host {
 typedef struct store_counters {
     uint64_t hits, misses, changes, evicted;
     uint64_t expired_active, expired_lazy, expired_reported, reports_rejected, hidden_reads;
-    histogram lateness_us; /* of each dead key that was reclaimed */
+    uint64_t expired_fields;
+    histogram lateness_us, field_lateness_us; /* of each dead key, and each dead field, that was reclaimed */
 } store_counters;
 
 struct key_ref;
@@ -119,7 +120,8 @@ enum {
     FIND_TO_WRITE = 1 << 2, /* needed before any change: a dead key in the way is deleted even inside a group */
 };
 
-/* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. */
+/* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. A hash that it finds may
+ * still hold dead fields: see types/field_deadlines.h. */
 key_ref store_find(store *store, int database, slice key, unsigned how);
 
 /* Counts a use of a key that a replica has reported. It is no hit or miss, and leaves a dead key alone. */

@@ -7,9 +7,9 @@
  * Undo: a type's commands and its `apply` call the same change functions, which are built from edit.h. Each of those
  * hands edit_save the function that reverses it, so undoing is found by change and not by type.
  *
- * Time: a read for a client may depend on the time, to hide the parts of a value that have expired. Commands and `copy`
- * take it from `store->now`, and DUMP passes it to the RDB codec. `apply` and `append_piece` must not depend on it:
- * expired parts are replicated like live ones, until a record removes them. */
+ * Time: a read for a client may depend on the time, to hide the parts of a value that have expired. Commands
+ * take it from `store->now`, and DUMP passes it to the RDB codec. `copy`, `apply` and `append_piece` must not depend on
+ * it: expired parts are replicated like live ones, until a record removes them. */
 #pragma once
 
 #include "proto/batch.h"

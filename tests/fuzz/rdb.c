@@ -159,6 +159,9 @@ void fuzz_prepare(void) {
         {RDB_SORTED_SET_LISTPACK, SLICE(LISTPACK)},
         {RDB_LIST_OF_NODES, SLICE("\2\2" LISTPACK "\1\1x")},
         {RDB_SET_LISTPACK, SLICE(LISTPACK)},
+        {RDB_EARLY_EXPIRING_HASH, SLICE("\2\0\1x\1y\x81\0\0\2\0\0\0\0\0\1y\1z")},
+        {RDB_EXPIRING_HASH, SLICE("\0\0\0\0\0\2\0\0\2\0\1x\1y\5\1y\1z")},
+        {RDB_EXPIRING_HASH_LISTPACK, SLICE("\0\0\0\0\0\2\0\0\x0d\x0d\0\0\0\3\0\1\1\2\1\3\1" END)},
     };
     for (size_t i = 0; i < COUNT_OF(values); i++) offer(BARE_VALUE, (slice){&values[i].kind, 1}, values[i].bytes);
 

@@ -104,6 +104,8 @@ static const struct sample {
     {RECORD_PUT_SCORE, "d", "x", "", 1},
     {RECORD_CREATE, "e", "", "", 0, TYPE_HASH},
     {RECORD_PUT_FIELD, "e", "x", "1"},
+    {RECORD_PUT_EXPIRING_FIELD, "e", "y", "2", 9},
+    {RECORD_FIELD_DEADLINE, "e", "x", "", 9},
     {RECORD_RENAME, "a", "", "f"},
     {RECORD_DEADLINE, "f", "", "", 9},
     {RECORD_DELETE, "f", "", ""},

@@ -41,6 +41,14 @@ def scan(node, *options):
     return keys
 
 
+def add_field_deadlines(connection, hashes):
+    """Each (field, value) that has a deadline gets it as a third item. A server that has none answers with an error."""
+    asked = (("HPEXPIRETIME", key, "FIELDS", len(fields), *(each[0] for each in fields)) for key, fields in hashes)
+    for (_, fields), deadlines in zip(hashes, connection.pipeline(asked), strict=True):
+        if not isinstance(deadlines, Error):
+            fields[:] = [each if at < 0 else (*each, at) for each, at in zip(fields, deadlines, strict=True)]
+
+
 def contents(node):
     """{(database, key): (type, value, deadline as Unix milliseconds)} for every live key."""
     found = {}
@@ -51,6 +59,8 @@ def contents(node):
             types = connection.pipeline(("TYPE", key) for key in keys)
             values = connection.pipeline(READERS[kind](key) for key, kind in zip(keys, types, strict=True))
             values = [SORTERS.get(kind, lambda same: same)(value) for kind, value in zip(types, values, strict=True)]
+            held = zip(keys, types, values, strict=True)
+            add_field_deadlines(connection, [(key, value) for key, kind, value in held if kind == "hash"])
             deadlines = connection.pipeline(("PEXPIRETIME", key) for key in keys)
             found |= {(database, key): tuple(rest) for key, *rest in zip(keys, types, values, deadlines, strict=True)}
     return found

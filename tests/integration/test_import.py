@@ -12,7 +12,6 @@ from rdb import FAR_OFF_MS, SOURCES, crc64, fill_with_every_encoding, short, sta
 
 UNSUPPORTED = {
     "a stream": [("XADD", "odd one", "*", "field", "value")],
-    "a hash with TTLs on its fields": [("HSET", "odd one", "f", "v"), ("HEXPIRE", "odd one", 1000, "FIELDS", 1, "f")],
     "an array": [("ARSET", "odd one", 0, "value")],
     "name=mine": [("FUNCTION", "LOAD", "#!lua name=mine\nredis.register_function('f', function() end)")],
 }
@@ -120,9 +119,7 @@ def test_past_usage_is_kept(start, start_from, policy, figure):
 
 @pytest.mark.parametrize(
     ("name", "what"),
-    [(name, "a stream") for name in SOURCES]
-    + [(name, "a hash with TTLs on its fields") for name in ["redis-8", "valkey-9.1"]]
-    + [("redis-8", "an array"), ("redis-7", "name=mine")],
+    [(name, "a stream") for name in SOURCES] + [("redis-8", "an array"), ("redis-7", "name=mine")],
 )
 def test_what_is_unsupported_stops_the_start_and_is_named(start, name, what):
     source = start_source(start, name)

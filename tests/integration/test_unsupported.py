@@ -11,7 +11,6 @@ from resp import error_code
         ("XADD stream * a 1", "Streams are not supported"),
         ("FUNCTION LOAD code", "Functions are not supported"),
         ("FCALL name 0", "Functions are not supported"),
-        ("HEXPIRE key 1 FIELDS 1 a", "TTLs on hash fields are not supported"),
         ("WAITAOF 0 0 0", "WAITAOF is not supported"),
         ("DEBUG SLEEP 0", "Debugging commands are not supported"),
         ("CLUSTER INFO", "cluster support disabled"),

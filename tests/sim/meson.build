@@ -11,6 +11,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'failover_test.c',
   'faults.c',
   'feature_level_test.c',
+  'field_expiry_test.c',
   'group.c',
   'identity_test.c',
   'lag_test.c',

@@ -27,6 +27,8 @@ static const change edits[] = {
     {TYPE_HASH, "HSET", "$m $v $v $n"},
     {TYPE_HASH, "HDEL", "$m $m $m"},
     {TYPE_HASH, "HINCRBY", "$m $n"},
+    {TYPE_HASH, "HPEXPIRE", "$t FIELDS 3 $m $m $m"},
+    {TYPE_HASH, "HSETEX", "PX $t FIELDS 2 $m $v $n $n"},
     {TYPE_SET, "SADD", "$m $v $n"},
     {TYPE_SET, "SREM", "$m $m"},
     {TYPE_SET, "SPOP", "$n"},
@@ -47,6 +49,8 @@ static const change edits[] = {
 static const change upheavals[] = {
     {TYPE_HASH, FOR_MEMBERS("call('HDEL', key, m)"), "$n $i"},
     {TYPE_HASH, FOR_MEMBERS("call('HSET', key, -i, i)"), "0 $i"},
+    {TYPE_HASH, FOR_MEMBERS("call('HPEXPIRE', key, 1 + i % 900, 'FIELDS', 1, m)"), "$n $i"},
+    {TYPE_HASH, FOR_MEMBERS("call('HPERSIST', key, 'FIELDS', 1, m)"), "$n $i"},
     {TYPE_SET, "SPOP", "$i"},
     {TYPE_SET, FOR_MEMBERS("call('SADD', key, i)"), "0 $i"},
     {TYPE_LIST, "LTRIM", "$n $i"},

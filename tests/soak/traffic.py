@@ -148,6 +148,7 @@ class Traffic:
         add, words, shrink = self.chance.choice(
             [
                 ("HSET", scored[::-1], ("HDEL", *members[::3])),
+                ("HSET", scored[::-1], ("HPEXPIRE", self.ttl_ms(), "FIELDS", len(members[::2]), *members[::2])),
                 ("SADD", members, ("SPOP", count // 3)),
                 ("ZADD", scored, ("ZPOPMIN", count // 3)),
                 ("RPUSH", members, ("LTRIM", count // 3, count * 4)),

@@ -29,6 +29,7 @@ unit_sources = files(
   'server/store/density_test.c',
   'server/store/eviction_test.c',
   'server/store/expiry_test.c',
+  'server/store/field_deadlines_test.c',
   'server/store/sweep_test.c',
   'server/store/table_test.c',
   'server/store/tags_test.c',

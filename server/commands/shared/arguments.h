@@ -28,6 +28,20 @@ static inline int64_t time_form_unit_ms(time_form form) {
     return form == IN_SECONDS || form == AT_UNIX_SECONDS ? 1000 : 1;
 }
 
+/* Returns whether the word is EX, PX, EXAT or PXAT, and sets the form of the time that follows it. */
+static inline bool time_form_of_option(slice word, time_form *form) {
+    static const char *const words[] = {
+        [IN_SECONDS] = "ex", [IN_MILLISECONDS] = "px", [AT_UNIX_SECONDS] = "exat", [AT_UNIX_MILLISECONDS] = "pxat"};
+    for (*form = 0; *form < COUNT_OF(words); ++*form)
+        if (slice_is(word, words[*form])) return true;
+    return false;
+}
+
+/* A deadline in that form, but in milliseconds. */
+static inline int64_t time_form_ms(time_form form, const moment *now, int64_t deadline_ms) {
+    return time_form_is_unix(form) ? moment_to_unix_ms(now, deadline_ms) : deadline_ms - now->ms;
+}
+
 /* Reads a time as a deadline on the cluster clock, which may be in the past. call_positive_deadline refuses numbers
  * below 1. */
 bool call_deadline(call *call, slice text, time_form form, int64_t *deadline_ms);

@@ -12,7 +12,8 @@ enum { STEPS_PER_DRAW = 16 };
 
 void members_count(call *call, value_type type) {
     key_ref key;
-    if (call_find(call, call->args[1], type, &key)) reply_integer(call->reply, (int64_t)collection_count(key.entry));
+    if (call_find(call, call->args[1], type, &key))
+        reply_integer(call->reply, (int64_t)collection_live_count(key.entry, call->store->now->ms));
 }
 
 void members_remove(call *call, value_type type) {
@@ -31,7 +32,7 @@ typedef struct member_scan {
 /* In a scan's reply a score is a string, even in RESP3. */
 static void offer_member(void *context, const member *member) {
     member_scan *each = context;
-    if (!scan_selects(&each->scan, member->name)) return;
+    if (member_is_dead(member, each->scan.call->store->now->ms) || !scan_selects(&each->scan, member->name)) return;
     reply *reply = each->scan.call->reply;
     char score[DOUBLE_TEXT_BYTES];
     reply_bulk(reply, member->name);
@@ -57,27 +58,35 @@ static void sample_by_walking(call *call, const entry *collection, size_t count,
     walker walker;
     member each;
     walker_start(&walker, collection, 0, false);
-    for (size_t left = collection_count(collection); count && walker_next(&walker, &each); left--) {
+    int64_t now_ms = call->store->now->ms;
+    for (size_t left = collection_live_count(collection, now_ms); count && walker_next_live(&walker, now_ms, &each);
+         left--) {
         if (random_below(&call->store->generator, left) >= count) continue;
         visit(context, &each);
         count--;
     }
 }
 
+static live_draw start_draw(const call *call, const entry *collection) {
+    return live_draw_start(collection, call->store->now->ms, call->reply->bytes.meter);
+}
+
 static void sample_by_drawing(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
     dictionary drawn = dictionary_make(sizeof(bool), call->store->host.secret, call->reply->bytes.meter);
+    live_draw source = start_draw(call, collection);
     while (dictionary_count(&drawn) < count) {
         member each;
-        collection_random(collection, &call->store->generator, &each);
+        live_draw_next(&source, &call->store->generator, &each);
         bool *is_visited = dictionary_add(&drawn, each.name);
         if (!*is_visited) visit(context, &each);
         *is_visited = true;
     }
+    live_draw_free(&source);
     dictionary_clear(&drawn);
 }
 
 void members_sample(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
-    bool is_few = count < collection_count(collection) / STEPS_PER_DRAW;
+    bool is_few = count < collection_live_count(collection, call->store->now->ms) / STEPS_PER_DRAW;
     if (is_few)
         sample_by_drawing(call, collection, count, visit, context);
     else
@@ -136,11 +145,13 @@ static void draw_with_repeats(draw *draw, const entry *collection, size_t count)
     }
     size_t mark = reply_mark(call->reply);
     reply_draw_header(draw, count);
+    live_draw source = start_draw(call, collection);
     for (; count && call_reply_fits(call, mark); count--) {
         member drawn;
-        collection_random(collection, &call->store->generator, &drawn);
+        live_draw_next(&source, &call->store->generator, &drawn);
         reply_drawn(draw, &drawn);
     }
+    live_draw_free(&source);
 }
 
 void members_random(call *call, value_type type) {
@@ -151,13 +162,15 @@ void members_random(call *call, value_type type) {
     if (key.entry && draw.count < 0) {
         draw_with_repeats(&draw, key.entry, (size_t)-draw.count);
     } else if (has_count) {
-        size_t count = MIN((size_t)draw.count, collection_count(key.entry));
+        size_t count = MIN((size_t)draw.count, collection_live_count(key.entry, call->store->now->ms));
         reply_draw_header(&draw, count);
         members_sample(call, key.entry, count, reply_drawn, &draw);
     } else if (key.entry) {
         member drawn;
-        collection_random(key.entry, &call->store->generator, &drawn);
+        live_draw source = start_draw(call, key.entry);
+        live_draw_next(&source, &call->store->generator, &drawn);
         reply_bulk(call->reply, drawn.name);
+        live_draw_free(&source);
     } else {
         reply_null(call->reply);
     }

@@ -6,7 +6,7 @@
 /* HLEN, SCARD and ZCARD. */
 void members_count(call *call, value_type type);
 
-/* HDEL, SREM and ZREM. */
+/* SREM and ZREM. */
 void members_remove(call *call, value_type type);
 
 /* HSCAN, SSCAN and ZSCAN. */
@@ -15,6 +15,6 @@ void members_scan(call *call, value_type type);
 /* HRANDFIELD, SRANDMEMBER and ZRANDMEMBER. */
 void members_random(call *call, value_type type);
 
-/* Visits `count` distinct random members, in time proportional to `count`. The collection must have that many, and
+/* Visits `count` distinct random live members, in time proportional to `count`. The collection must have that many, and
  * `visit` must not change it. */
 void members_sample(call *call, const entry *collection, size_t count, member_visitor *visit, void *context);

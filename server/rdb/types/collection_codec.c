@@ -4,6 +4,8 @@
 #include "server/rdb/output.h"
 #include "server/rdb/pack.h"
 #include "server/rdb/value.h"
+#include "server/store/types/cell.h"
+#include "server/store/types/field_deadlines.h"
 
 /* A pack may hold one member of the largest size. Redis lets none grow past this. */
 #define PACK_LIMIT_BYTES GIB
@@ -22,6 +24,7 @@ static const struct encoding {
     value_type type;
     pack_form form;
     enum { UNKNOWN, ONE_ITEM, COUNTED_ITEMS } items; /* an item is a member, or a pack of members */
+    bool has_deadlines;
 } encodings[] = {
     [RDB_LIST] = {TYPE_LIST, NOT_PACKED, COUNTED_ITEMS},
     [RDB_LIST_ZIPLIST] = {TYPE_LIST, ZIPLIST, ONE_ITEM},
@@ -38,16 +41,22 @@ static const struct encoding {
     [RDB_HASH_ZIPMAP] = {TYPE_HASH, ZIPMAP, ONE_ITEM},
     [RDB_HASH_ZIPLIST] = {TYPE_HASH, ZIPLIST, ONE_ITEM},
     [RDB_HASH_LISTPACK] = {TYPE_HASH, LISTPACK, ONE_ITEM},
+    [RDB_EARLY_EXPIRING_HASH] = {TYPE_HASH, NOT_PACKED, COUNTED_ITEMS, true},
+    [RDB_EARLY_EXPIRING_HASH_LISTPACK] = {TYPE_HASH, LISTPACK, ONE_ITEM, true},
+    [RDB_EXPIRING_HASH] = {TYPE_HASH, NOT_PACKED, COUNTED_ITEMS, true},
+    [RDB_EXPIRING_HASH_LISTPACK] = {TYPE_HASH, LISTPACK, ONE_ITEM, true},
 };
 
 typedef struct reading {
     uint64_t items_left;
     rdb_pack pack;
     member member;
+    int64_t unix_ms;      /* the member's deadline, or NEVER */
+    uint64_t earliest_ms; /* from which RDB_EXPIRING_HASH counts its deadlines */
 } reading;
 
 static bool reads(value_type type, uint8_t kind, unsigned version) {
-    (void)version;
+    if (version == RDB_VALKEY_VERSION && kind > RDB_EARLY_EXPIRING_HASH) return false;
     return kind < COUNT_OF(encodings) && encodings[kind].items != UNKNOWN && encodings[kind].type == type;
 }
 
@@ -69,11 +78,46 @@ static double read_score(rdb_value *value) {
     }
 }
 
+static void set_deadline(rdb_value *value, uint64_t unix_ms) {
+    if (unix_ms >= NEVER) rdb_fail(value->input, "a field's deadline is out of range");
+    ((reading *)value->state)->unix_ms = (int64_t)unix_ms;
+}
+
+/* Redis puts a field's deadline in front of it, with 0 for none. */
+static void read_redis_deadline(rdb_value *value) {
+    uint64_t stated = rdb_read_length(value->input), earliest_ms = ((const reading *)value->state)->earliest_ms;
+    if (stated) set_deadline(value, value->kind == RDB_EXPIRING_HASH ? earliest_ms + stated - 1 : stated);
+}
+
+/* Valkey puts it behind the value, with -1 for none. */
+static void read_valkey_deadline(rdb_value *value) {
+    uint64_t stated = rdb_read_unsigned(value->input, 8);
+    if (stated != UINT64_MAX) set_deadline(value, stated);
+}
+
 static void read_plain_member(rdb_value *value, member *member) {
+    bool has_deadline = encodings[value->kind].has_deadlines, is_valkey = value->version == RDB_VALKEY_VERSION;
+    if (has_deadline && !is_valkey) read_redis_deadline(value);
     member->name = type_has_pairs(type_of(value)) ? rdb_keep_string(value->input, &value->name)
                                                   : rdb_read_string(value->input, &value->name, STRING_LIMIT_BYTES);
-    if (type_of(value) == TYPE_HASH) member->value = rdb_read_string(value->input, &value->scratch, STRING_LIMIT_BYTES);
+    if (has_deadline && is_valkey) {
+        member->value = rdb_keep_string(value->input, &value->scratch);
+        read_valkey_deadline(value);
+    } else if (type_of(value) == TYPE_HASH) {
+        member->value = rdb_read_string(value->input, &value->scratch, STRING_LIMIT_BYTES);
+    }
     if (type_of(value) == TYPE_SORTED_SET) member->score = read_score(value);
+}
+
+/* In a pack, it follows the value, with 0 for none. */
+static bool read_packed_deadline(rdb_value *value, rdb_pack *pack) {
+    char digits[INTEGER_TEXT_BYTES];
+    slice text;
+    int64_t stated;
+    if (!rdb_pack_next(pack, &text, digits) || !parse_integer(text, &stated))
+        return rdb_fail(value->input, "a packed field lacks its deadline");
+    if (stated) set_deadline(value, (uint64_t)stated);
+    return true;
 }
 
 static bool read_packed_member(rdb_value *value, rdb_pack *pack, member *member) {
@@ -84,7 +128,7 @@ static bool read_packed_member(rdb_value *value, rdb_pack *pack, member *member)
     if (!is_whole) return has_name && rdb_fail(value->input, "a packed collection ends in half a pair");
     if (type_of(value) == TYPE_HASH) member->value = second;
     if (type_of(value) == TYPE_SORTED_SET) member->score = score_of_text(second);
-    return true;
+    return !encodings[value->kind].has_deadlines || read_packed_deadline(value, pack);
 }
 
 static pack_form read_item_form(rdb_value *value) {
@@ -96,8 +140,11 @@ static pack_form read_item_form(rdb_value *value) {
 
 static bool read_part(rdb_value *value) {
     reading *state = value->state;
-    if (!value->parts_read)
+    if (!value->parts_read) {
+        if (value->kind >= RDB_EXPIRING_HASH) state->earliest_ms = rdb_read_unsigned(value->input, 8);
         state->items_left = encodings[value->kind].items == COUNTED_ITEMS ? rdb_read_length(value->input) : 1;
+    }
+    state->unix_ms = NEVER;
     member *member = &state->member;
     while (!read_packed_member(value, &state->pack, member)) {
         if (value->input->fault || !state->items_left) return false;
@@ -122,11 +169,21 @@ static size_t part_bytes(const rdb_value *value) {
     const member *member = &((const reading *)value->state)->member;
     size_t bytes = value->parts_read == 1 ? COLLECTION_OVERHEAD_BYTES : 0;
     if (type_of(value) == TYPE_SORTED_SET) return bytes + collection_scored_bytes(member->name, member->score);
+    if (encodings[value->kind].has_deadlines) bytes += 2 * DEADLINE_PREFIX_BYTES;
     return bytes + cell_bytes(member->name) + (type_of(value) == TYPE_HASH ? cell_bytes(member->value) : 0);
 }
 
+/* A field that is dead by now is put like the others, and then reclaimed. */
+static int64_t field_deadline_of(const moment *now, int64_t unix_ms) {
+    if (unix_ms == NEVER) return NEVER;
+    int64_t deadline_ms = moment_from_unix_ms(now, unix_ms);
+    return deadline_ms <= now->ms ? ALREADY_PAST : MIN(deadline_ms, FIELD_DEADLINE_LIMIT_MS);
+}
+
 static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
-    const member *member = &((const reading *)value->state)->member;
+    reading *state = value->state;
+    member *member = &state->member;
+    member->deadline_ms = field_deadline_of(ref->store->now, state->unix_ms);
     if (!ref->entry) store_create_value(ref, type_of(value), deadline_ms);
     if (type_of(value) == TYPE_LIST)
         store_insert_element(ref, collection_count(ref->entry), member->name);
@@ -137,12 +194,15 @@ static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
 static void write_value(buffer *payload, const entry *collection, const moment *now) {
     static const rdb_kind kinds[] = {
         [TYPE_LIST] = RDB_LIST, [TYPE_SET] = RDB_SET, [TYPE_SORTED_SET] = RDB_SORTED_SET, [TYPE_HASH] = RDB_HASH};
-    (void)now;
-    buffer_append_byte(payload, (char)kinds[collection->type]);
-    rdb_write_length(payload, collection_count(collection));
+    int64_t earliest_ms = next_field_deadline_ms(collection, now->ms);
+    buffer_append_byte(payload, (char)(earliest_ms == NEVER ? kinds[collection->type] : RDB_EXPIRING_HASH));
+    if (earliest_ms != NEVER) binary_append(payload, (uint64_t)moment_to_unix_ms(now, earliest_ms), 8, LOW_BYTE_FIRST);
+    rdb_write_length(payload, collection_live_count(collection, now->ms));
     walker walker;
     walker_start(&walker, collection, 0, false);
-    for (member each; walker_next(&walker, &each);) {
+    for (member each; walker_next_live(&walker, now->ms, &each);) {
+        if (earliest_ms != NEVER)
+            rdb_write_length(payload, each.deadline_ms == NEVER ? 0 : (uint64_t)(each.deadline_ms - earliest_ms + 1));
         rdb_write_string(payload, each.name);
         if (collection->type == TYPE_HASH) rdb_write_string(payload, each.value);
         if (collection->type == TYPE_SORTED_SET)
@@ -150,7 +210,12 @@ static void write_value(buffer *payload, const entry *collection, const moment *
     }
 }
 
-#define COLLECTION_CODEC reads, sizeof(reading), read_part, part_bytes, put_part, write_value
+static unsigned feature_level(uint8_t kind, unsigned version) {
+    (void)version;
+    return encodings[kind].has_deadlines ? 2 : 0;
+}
+
+#define COLLECTION_CODEC reads, sizeof(reading), read_part, part_bytes, put_part, write_value, feature_level
 
 const rdb_codec list_codec = {COLLECTION_CODEC};
 const rdb_codec set_codec = {COLLECTION_CODEC};

@@ -67,12 +67,17 @@ slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]) {
 }
 
 void cell_release(const char *at, meter *meter) {
+    at += cell_prefix_bytes(at);
     if ((uint8_t)*at == CELL_OUTSIDE) memory_free(meter, outside_of(at), sizeof(outside_text) + outside_of(at)->length);
 }
 
-const void *cell_outside_block(const char *at) { return (uint8_t)*at == CELL_OUTSIDE ? outside_of(at) : NULL; }
+const void *cell_outside_block(const char *at) {
+    at += cell_prefix_bytes(at);
+    return (uint8_t)*at == CELL_OUTSIDE ? outside_of(at) : NULL;
+}
 
 void cell_relocate(char *at) {
+    at += cell_prefix_bytes(at);
     outside_text *moved = memory_relocate(outside_of(at), sizeof(outside_text) + outside_of(at)->length);
     memcpy(at + 2, &moved, sizeof(outside_text *));
 }

@@ -5,9 +5,12 @@
  *     232         a double follows
  *     233         a length in two bytes follows, and then the string
  *     234         a byte of the string's hash follows, and a pointer to it; only large collections have these
+ *     235         a deadline in six bytes follows, and then another cell: the value of a hash's field that expires
  *
  * A string has just one encoding in a given collection, so a search compares bytes and decodes nothing. */
 #pragma once
+
+#include <endian.h>
 
 #include "common/memory.h"
 #include "common/number.h"
@@ -17,13 +20,28 @@ enum {
     CELL_DOUBLE = 232,
     CELL_LONG = 233,
     CELL_OUTSIDE = 234,
+    CELL_DEADLINE = 235,
     OUTSIDE_CELL_BYTES = 2 + sizeof(void *),
+    PACKED_DEADLINE_BYTES = 6,
+    DEADLINE_PREFIX_BYTES = 1 + PACKED_DEADLINE_BYTES,
 };
+
+static inline void deadline_pack(void *at, int64_t deadline_ms) {
+    memcpy(at, &(uint64_t){htole64((uint64_t)deadline_ms)}, PACKED_DEADLINE_BYTES);
+}
+
+static inline int64_t deadline_unpack(const char *at) {
+    uint32_t low;
+    uint16_t high;
+    memcpy(&low, at, sizeof low);
+    memcpy(&high, at + sizeof low, sizeof high);
+    return (int64_t)le16toh(high) << 32 | le32toh(low);
+}
 
 /* A cell that has not been written yet: its first bytes, and then a string that it borrows. Zeroed, it takes no
  * bytes. */
 typedef struct cell {
-    uint8_t head[OUTSIDE_CELL_BYTES], head_bytes;
+    uint8_t head[DEADLINE_PREFIX_BYTES + OUTSIDE_CELL_BYTES], head_bytes;
     slice tail;
 } cell;
 
@@ -33,6 +51,15 @@ cell cell_of_score(double score);
 
 /* A cell that points to a separate copy of the text, which lives until cell_release. */
 cell cell_outside(slice text, uint8_t fingerprint, meter *meter);
+
+/* Puts a deadline in front of the cell, unless it is NEVER. */
+static inline void cell_add_deadline(cell *cell, int64_t deadline_ms) {
+    if (deadline_ms == NEVER) return;
+    memmove(cell->head + DEADLINE_PREFIX_BYTES, cell->head, OUTSIDE_CELL_BYTES);
+    cell->head[0] = CELL_DEADLINE;
+    deadline_pack(cell->head + 1, deadline_ms);
+    cell->head_bytes += DEADLINE_PREFIX_BYTES;
+}
 
 static inline size_t cell_size(const cell *cell) { return cell->head_bytes + cell->tail.length; }
 
@@ -47,17 +74,29 @@ static inline bool cell_is_integer(const char *at) {
 }
 
 static inline const char *cell_end(const char *at) {
-    uint8_t first = (uint8_t)*at;
-    if (first < CELL_INTEGER) return at + 1 + first;
-    if (first < CELL_DOUBLE) return at + 2 + (first - CELL_INTEGER);
-    if (first == CELL_DOUBLE) return at + 1 + sizeof(double);
-    return first == CELL_LONG ? at + 3 + ((uint8_t)at[1] | (uint8_t)at[2] << 8) : at + OUTSIDE_CELL_BYTES;
+    for (;; at += DEADLINE_PREFIX_BYTES) {
+        uint8_t first = (uint8_t)*at;
+        if (first < CELL_INTEGER) return at + 1 + first;
+        if (first < CELL_DOUBLE) return at + 2 + (first - CELL_INTEGER);
+        if (first == CELL_DOUBLE) return at + 1 + sizeof(double);
+        if (first == CELL_DEADLINE) continue;
+        return first == CELL_LONG ? at + 3 + ((uint8_t)at[1] | (uint8_t)at[2] << 8) : at + OUTSIDE_CELL_BYTES;
+    }
+}
+
+static inline size_t cell_prefix_bytes(const char *at) {
+    return (uint8_t)*at == CELL_DEADLINE ? DEADLINE_PREFIX_BYTES : 0;
+}
+
+/* NEVER if the cell has no deadline. */
+static inline int64_t cell_deadline_ms(const char *at) {
+    return cell_prefix_bytes(at) ? deadline_unpack(at + 1) : NEVER;
 }
 
 int64_t cell_integer(const char *at);
 double cell_score(const char *at);
 
-/* The string in a cell. An integer is formatted into `digits`. */
+/* The string in a cell that has no deadline in front. An integer is formatted into `digits`. */
 slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]);
 
 /* Frees the string that the cell points to, if it does. */

@@ -13,7 +13,9 @@ static void undo_add(store *store, const record *saved, void *object, bool rolli
 static void undo_replace(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
     key_ref changed = store_locate(store, saved->database, saved->key);
-    contents_put(&changed, &(member){saved->member, saved->value, score_of_number(saved->number)}, NULL);
+    member old;
+    member_of_record(changed.entry->type, saved, &old);
+    contents_put(&changed, &old, NULL);
 }
 
 /* Notes how to bring the member back to what it is now, absent or not. */
@@ -48,6 +50,25 @@ bool store_remove_member(key_ref *ref, slice name) {
     bool was_there = edit_remove_member(ref, name);
     delete_if_empty(ref);
     return was_there;
+}
+
+void edit_expire_field(key_ref *ref, const member *dead, event event) {
+    save_member(ref, dead->name, dead);
+    edit_record(ref, &(record){RECORD_REMOVE_MEMBER, event, .member = dead->name});
+    contents_remove(ref, dead->name);
+    delete_if_empty(ref);
+}
+
+static void undo_field_deadline(store *store, const record *saved, void *object, bool rolling_back) {
+    (void)object, (void)rolling_back;
+    key_ref changed = store_locate(store, saved->database, saved->key);
+    contents_set_deadline(&changed, saved->member, saved->number);
+}
+
+void store_set_field_deadline(key_ref *ref, slice name, int64_t old_ms, int64_t new_ms) {
+    edit_save(ref, undo_field_deadline, &(record){.member = name, .number = old_ms});
+    contents_set_deadline(ref, name, new_ms);
+    edit_record_labelled(ref, &(record){RECORD_FIELD_DEADLINE, .member = name, .number = new_ms});
 }
 
 static void undo_insert(store *store, const record *saved, void *object, bool rolling_back) {

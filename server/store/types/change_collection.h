@@ -7,13 +7,22 @@
 bool edit_remove_member(key_ref *ref, slice name);
 void edit_remove_elements(key_ref *ref, size_t position, size_t count);
 
-/* The kind of record that puts a member into a hash, a set or a sorted set. */
-static inline record_kind member_record_kind(value_type type) {
-    return type == TYPE_HASH ? RECORD_PUT_FIELD : type == TYPE_SET ? RECORD_PUT_MEMBER : RECORD_PUT_SCORE;
+/* Removes a dead field, which must be there, and deletes the hash if that was its last. */
+void edit_expire_field(key_ref *ref, const member *dead, event event);
+
+/* The record that puts a member into a hash, a set or a sorted set, without its key. */
+static inline record member_record(value_type type, const member *member) {
+    if (type == TYPE_HASH)
+        return (record){member->deadline_ms == NEVER ? RECORD_PUT_FIELD : RECORD_PUT_EXPIRING_FIELD,
+                        .member = member->name, .value = member->value, .number = member->deadline_ms};
+    return (record){type == TYPE_SET ? RECORD_PUT_MEMBER : RECORD_PUT_SCORE, .member = member->name,
+                    .number = number_of_score(member->score)};
 }
 
-/* That record, without its key. */
-static inline record member_record(value_type type, const member *member) {
-    return (record){member_record_kind(type), .member = member->name, .value = member->value,
-                    .number = number_of_score(member->score)};
+/* The reverse. A RECORD_PUT_FIELD that has been read from a batch has the number 0. */
+static inline void member_of_record(value_type type, const record *record, member *member) {
+    member->name = record->member;
+    member->value = record->value;
+    member->score = type == TYPE_SORTED_SET ? score_of_number(record->number) : 0;
+    member->deadline_ms = type == TYPE_HASH && record->number ? record->number : NEVER;
 }

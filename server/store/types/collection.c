@@ -66,6 +66,7 @@ size_t collection_scored_bytes(slice name, double score) { return large_scored_b
 const char *collection_encoding(const entry *collection) {
     if (large_of(collection))
         return is_in_buckets(collection) ? "hashtable" : collection->type == TYPE_LIST ? "quicklist" : "skiplist";
+    if (small_header(collection) & HAS_DEADLINES) return "listpackex";
     run members = small_run(collection);
     const char *item = members.items, *end = item + members.bytes;
     while (members.type == TYPE_SET && item < end && cell_is_integer(item)) item = cell_end(item);

@@ -71,11 +71,23 @@ static bool append_members_piece(const piece_writer *writer, transfer *transfer)
     return *cursor == 0;
 }
 
+static bool puts_member_of(record_kind kind, value_type type) {
+    if (type == TYPE_HASH) return kind == RECORD_PUT_FIELD || kind == RECORD_PUT_EXPIRING_FIELD;
+    return kind == (type == TYPE_SET ? RECORD_PUT_MEMBER : RECORD_PUT_SCORE);
+}
+
 static bool apply_to_members(key_ref *ref, const record *record, bool is_loading) {
     value_type type = ref->entry->type;
+    member changed;
     if (record->kind == RECORD_REMOVE_MEMBER) return edit_remove_member(ref, record->member) || is_loading;
-    if (record->kind != member_record_kind(type)) return false;
-    store_put_member(ref, type, &(member){record->member, record->value, score_of_number(record->number)});
+    if (record->kind == RECORD_FIELD_DEADLINE && type == TYPE_HASH) {
+        if (!collection_find(ref->entry, record->member, &changed)) return is_loading;
+        store_set_field_deadline(ref, record->member, changed.deadline_ms, record->number);
+        return true;
+    }
+    if (!puts_member_of(record->kind, type)) return false;
+    member_of_record(type, record, &changed);
+    store_put_member(ref, type, &changed);
     return true;
 }
 

@@ -1,6 +1,6 @@
 #include "server/store/types/contents.h"
 
-#include "server/store/types/collection.h"
+#include "server/store/types/field_deadlines.h"
 
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms) {
     entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, sizeof(small_count));
@@ -8,14 +8,53 @@ entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms)
     return created;
 }
 
+static void set_small_header(entry *collection, unsigned header) {
+    memcpy(entry_payload(collection), &(small_count){(small_count)header}, sizeof(small_count));
+}
+
 static void splice_small(key_ref *ref, spot spot, size_t removed, const item *item) {
-    run old = small_run(ref->entry);
-    small_count count = (small_count)(old.count - removed + (item != NULL));
+    size_t old_bytes = small_run(ref->entry).bytes, start = ref->entry->value_length - old_bytes;
     size_t length = ref->entry->value_length - spot.bytes + item_size(item);
     if (item_size(item) > spot.bytes) ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, length);
-    memcpy(entry_payload(ref->entry), &count, sizeof count);
-    run_splice((run){entry_payload(ref->entry) + sizeof count, old.bytes}, spot, item);
+    set_small_header(ref->entry, (unsigned)(small_header(ref->entry) - removed + (item != NULL)));
+    run_splice((run){entry_payload(ref->entry) + start, old_bytes}, spot, item);
     if (item_size(item) < spot.bytes) ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, length);
+}
+
+/* The keyspace is told between the resizes, since it reads the header of an entry that it moves. */
+static void set_small_earliest(key_ref *ref, int64_t earliest_ms) {
+    int64_t old_ms = small_earliest_ms(ref->entry);
+    size_t run_bytes = small_run(ref->entry).bytes, short_length = sizeof(small_count) + run_bytes;
+    if (old_ms == NEVER)
+        ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, short_length + PACKED_DEADLINE_BYTES);
+    char *packed = entry_payload(ref->entry) + sizeof(small_count);
+    if (old_ms == NEVER) memmove(packed + PACKED_DEADLINE_BYTES, packed, run_bytes);
+    if (earliest_ms == NEVER)
+        memmove(packed, packed + PACKED_DEADLINE_BYTES, run_bytes);
+    else
+        deadline_pack(packed, earliest_ms);
+    if (old_ms == NEVER || earliest_ms == NEVER) set_small_header(ref->entry, small_header(ref->entry) ^ HAS_DEADLINES);
+    keyspace_note_fields(ref->keyspace, ref->hash, old_ms, earliest_ms);
+    if (earliest_ms == NEVER) ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, short_length);
+}
+
+/* After a field of a small hash has changed its deadline. NEVER also stands for a field that is added or removed. */
+static void replace_small_deadline(key_ref *ref, int64_t old_ms, int64_t new_ms) {
+    if (old_ms == new_ms) return;
+    int64_t earliest_ms = small_earliest_ms(ref->entry);
+    if (new_ms < earliest_ms)
+        set_small_earliest(ref, new_ms);
+    else if (old_ms == earliest_ms)
+        set_small_earliest(ref, run_tally_deadlines(small_run(ref->entry), 0).earliest_ms);
+}
+
+static int64_t small_deadline_at(const entry *collection, spot found) {
+    bool may_have_one = small_header(collection) & HAS_DEADLINES && found.bytes;
+    return may_have_one ? item_deadline_ms(small_run(collection).items + found.offset) : NEVER;
+}
+
+static bool fits_in_entry(const entry *collection, spot replaced, const item *item) {
+    return collection->value_length - replaced.bytes + item_size(item) + PACKED_DEADLINE_BYTES < LARGE_VALUE;
 }
 
 /* Hashes and sets of integers stay small for longer: they gain the most from it, and Redis's users count on that. */
@@ -23,7 +62,7 @@ static bool stays_small(const entry *collection, spot replaced, const item *item
     bool is_dense = collection->type == TYPE_HASH ||
                     (collection->type == TYPE_SET && cell_is_integer((const char *)item->name.head));
     return (replaced.bytes || small_run(collection).count < (is_dense ? RUN_LIMIT : RUN_LIMIT / 4)) &&
-           collection->value_length - replaced.bytes + item_size(item) < LARGE_VALUE;
+           fits_in_entry(collection, replaced, item);
 }
 
 static void enlarge(key_ref *ref) {
@@ -58,14 +97,25 @@ static void put_small(key_ref *ref, spot found, const item *put, const member *m
     } else if (type == TYPE_SET && !found.bytes && cell_is_integer((const char *)put->name.head)) {
         found = spot_for_integer(small_run(ref->entry), cell_integer((const char *)put->name.head));
     }
+    int64_t old_ms = small_deadline_at(ref->entry, found);
     splice_small(ref, found, found.bytes != 0, put);
+    if (type == TYPE_HASH) replace_small_deadline(ref, old_ms, member->deadline_ms);
+}
+
+/* After a change to a large collection, whose fields' earliest deadline was `old_ms`. */
+static void note_large_deadlines(const key_ref *ref, int64_t old_ms) {
+    int64_t new_ms = earliest_field_deadline_ms(ref->entry);
+    if (new_ms != old_ms) keyspace_note_fields(ref->keyspace, ref->hash, old_ms, new_ms);
 }
 
 put_result contents_put(key_ref *ref, const member *member, member_saver *save) {
     struct member old;
     if (!large_of(ref->entry)) {
         item put = {cell_of_text(member->name)};
-        if (ref->entry->type == TYPE_HASH) put.second = cell_of_text(member->value);
+        if (ref->entry->type == TYPE_HASH) {
+            put.second = cell_of_text(member->value);
+            cell_add_deadline(&put.second, member->deadline_ms);
+        }
         if (ref->entry->type == TYPE_SORTED_SET) put.second = cell_of_score(member->score);
         run members = small_run(ref->entry);
         spot found = run_find(members, member->name, 0);
@@ -79,14 +129,43 @@ put_result contents_put(key_ref *ref, const member *member, member_saver *save) 
         enlarge(ref);
     }
     if (save) save(ref, member->name, collection_find(ref->entry, member->name, &old) ? &old : NULL);
-    return large_put(large_of(ref->entry), member);
+    int64_t old_ms = earliest_field_deadline_ms(ref->entry);
+    put_result result = large_put(large_of(ref->entry), member);
+    note_large_deadlines(ref, old_ms);
+    return result;
+}
+
+void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms) {
+    if (!large_of(ref->entry)) {
+        run fields = small_run(ref->entry);
+        spot found = run_find(fields, name, 0), replaced = run_deadline_spot(fields, found);
+        item prefix = item_of_deadline(deadline_ms);
+        if (item_size(&prefix) <= replaced.bytes || fits_in_entry(ref->entry, replaced, &prefix)) {
+            int64_t old_ms = small_deadline_at(ref->entry, found);
+            splice_small(ref, replaced, 1, &prefix);
+            replace_small_deadline(ref, old_ms, deadline_ms);
+            return;
+        }
+        enlarge(ref);
+    }
+    int64_t old_ms = earliest_field_deadline_ms(ref->entry);
+    large_set_deadline(large_of(ref->entry), name, deadline_ms);
+    note_large_deadlines(ref, old_ms);
 }
 
 bool contents_remove(key_ref *ref, slice name) {
-    if (large_of(ref->entry)) return large_remove(large_of(ref->entry), name);
+    if (large_of(ref->entry)) {
+        int64_t old_ms = earliest_field_deadline_ms(ref->entry);
+        bool was_there = large_remove(large_of(ref->entry), name);
+        note_large_deadlines(ref, old_ms);
+        return was_there;
+    }
     spot found = run_find(small_run(ref->entry), name, 0);
-    if (found.bytes) splice_small(ref, found, 1, NULL);
-    return found.bytes;
+    if (!found.bytes) return false;
+    int64_t old_ms = small_deadline_at(ref->entry, found);
+    splice_small(ref, found, 1, NULL);
+    replace_small_deadline(ref, old_ms, NEVER);
+    return true;
 }
 
 void contents_insert(key_ref *ref, size_t position, slice element) {

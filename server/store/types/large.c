@@ -1,5 +1,7 @@
 #include "server/store/types/large.h"
 
+#include "server/store/types/field_index.h"
+
 /* Members per bucket. As in table.c, merging stops short of a long bucket. */
 enum { GROW_LOAD = 12, SHRINK_LOAD = 6, MERGED_LIMIT = 48 };
 
@@ -36,6 +38,7 @@ void large_collection_free(large_value *value) {
     large_collection *collection = (large_collection *)value;
     meter *meter = &collection->base.meter;
     sequence_free(&collection->in_order);
+    field_index_free(collection);
     for (size_t i = 0; i < collection->by_name.count; i++) {
         run_release(large_bucket_run(collection, i), meter);
         block_free(*large_bucket(collection, i), meter);
@@ -45,6 +48,7 @@ void large_collection_free(large_value *value) {
 }
 
 typedef struct lookup {
+    size_t index;
     block **bucket;
     spot spot;
     uint8_t fingerprint;
@@ -53,7 +57,8 @@ typedef struct lookup {
 
 static lookup look_up(const large_collection *collection, slice name) {
     uint64_t hash = hash_of(collection->secret, name);
-    lookup found = {large_bucket(collection, buckets_index_of(&collection->by_name, hash)), .fingerprint = hash >> 56};
+    size_t index = buckets_index_of(&collection->by_name, hash);
+    lookup found = {index, large_bucket(collection, index), .fingerprint = hash >> 56};
     block_prefetch(*found.bucket);
     run members = block_run(*found.bucket, collection->base.type);
     found.spot = run_find(members, name, found.fingerprint);
@@ -62,6 +67,10 @@ static lookup look_up(const large_collection *collection, slice name) {
 }
 
 const char *large_find(const large_collection *collection, slice name) { return look_up(collection, name).item; }
+
+static int64_t deadline_of(const large_collection *collection, const lookup *found) {
+    return collection->by_deadline && found->item ? item_deadline_ms(found->item) : NEVER;
+}
 
 static void split_bucket(large_collection *collection) {
     meter *meter = &collection->base.meter;
@@ -85,6 +94,7 @@ static void split_bucket(large_collection *collection) {
     memory_free(NULL, (char *)going.items, split->bytes);
     block_splice(large_bucket(collection, from), (spot){.offset = staying.bytes, .bytes = going.bytes}, going.count,
                  NULL, meter);
+    field_index_note_moved(collection, from, collection->by_name.count - 1);
 }
 
 static void merge_last_bucket(large_collection *collection) {
@@ -93,6 +103,8 @@ static void merge_last_bucket(large_collection *collection) {
     if (moved.count && moved.count + large_bucket_run(collection, into).count > MERGED_LIMIT) return;
     block_append(large_bucket(collection, into), moved, &collection->base.meter);
     block_free(*large_bucket(collection, last), &collection->base.meter);
+    *large_bucket(collection, last) = NULL;
+    field_index_note_moved(collection, last, into);
     buckets_drop_last(&collection->by_name, sizeof(block *), &collection->base.meter);
 }
 
@@ -119,9 +131,11 @@ put_result large_put(large_collection *collection, const member *member) {
     lookup found = look_up(collection, member->name);
     if (found.item && item_is_current(found.item, type, member)) return PUT_NOTHING;
 
+    int64_t old_ms = deadline_of(collection, &found), new_ms = type == TYPE_HASH ? member->deadline_ms : NEVER;
     item put = {name_cell(collection, &found, member->name)};
     if (type == TYPE_HASH) {
         put.second = cell_for(collection, member->value, 0);
+        cell_add_deadline(&put.second, new_ms);
         if (found.item) cell_release(cell_end(found.item), &collection->base.meter);
     } else if (type == TYPE_SORTED_SET) {
         put.second = cell_of_score(member->score);
@@ -129,17 +143,30 @@ put_result large_put(large_collection *collection, const member *member) {
         sequence_insert(&collection->in_order, rank_of(collection, member->score, member->name), &put);
     }
     block_splice(found.bucket, found.spot, found.item != NULL, &put, &collection->base.meter);
+    if (old_ms != new_ms) field_index_replace(collection, found.index, old_ms, new_ms);
     if (found.item) return PUT_REPLACED;
     if (++collection->count > GROW_LOAD * collection->by_name.count) split_bucket(collection);
     return PUT_ADDED;
 }
 
+void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms) {
+    lookup found = look_up(hash, name);
+    int64_t old_ms = deadline_of(hash, &found);
+    if (old_ms == deadline_ms) return;
+    item prefix = item_of_deadline(deadline_ms);
+    block_splice(found.bucket, run_deadline_spot(large_bucket_run(hash, found.index), found.spot), 1, &prefix,
+                 &hash->base.meter);
+    field_index_replace(hash, found.index, old_ms, deadline_ms);
+}
+
 bool large_remove(large_collection *collection, slice name) {
     lookup found = look_up(collection, name);
     if (!found.item) return false;
+    int64_t old_ms = deadline_of(collection, &found);
     remove_from_order(collection, found.item, name);
     run_release((run){found.item, found.spot.bytes}, &collection->base.meter);
     block_splice(found.bucket, found.spot, 1, NULL, &collection->base.meter);
+    if (old_ms != NEVER) field_index_replace(collection, found.index, old_ms, NEVER);
     if (--collection->count < SHRINK_LOAD * (collection->by_name.count - 1)) merge_last_bucket(collection);
     return true;
 }
@@ -157,6 +184,7 @@ void large_remove_range(large_collection *collection, size_t position, size_t co
 large_value *large_collection_move(large_value *value, mover *mover) {
     large_collection *collection = memory_move(mover, value, sizeof *collection);
     collection->in_order.meter = &collection->base.meter;
+    field_index_move(collection, mover);
     return &collection->base;
 }
 
@@ -172,6 +200,7 @@ static void relocate_scored_name(large_collection *collection, char *item) {
 static void move_bucket(large_collection *collection, size_t index, mover *mover) {
     bool shares_strings = collection->base.type == TYPE_SORTED_SET;
     buckets_move(&collection->by_name, index, sizeof(block *), mover);
+    field_index_move_bucket(collection, index, mover);
     *large_bucket(collection, index) = block_move(*large_bucket(collection, index), !shares_strings, mover);
     if (!shares_strings) return;
     run members = large_bucket_run(collection, index);

@@ -17,6 +17,7 @@ typedef struct large_collection {
     buckets by_name;   /* block *; a list has none */
     sequence in_order; /* only of a list or a sorted set */
     const hash_secret *secret;
+    struct field_index *by_deadline; /* only of a hash, while some field has a deadline */
 } large_collection;
 
 large_collection *large_collection_create(value_type type, const hash_secret *secret);
@@ -34,6 +35,9 @@ static inline run large_bucket_run(const large_collection *collection, size_t in
 const char *large_find(const large_collection *collection, slice name);
 
 put_result large_put(large_collection *collection, const member *member);
+
+/* The field must be there. */
+void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms);
 
 /* Returns whether the member was there. */
 bool large_remove(large_collection *collection, slice name);

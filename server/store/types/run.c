@@ -3,6 +3,8 @@
 const char *item_read(const char *item, value_type type, member *member) {
     const char *second = cell_end(item);
     member->name = cell_text(item, member->digits[0]);
+    member->deadline_ms = type == TYPE_HASH ? cell_deadline_ms(second) : NEVER;
+    if (member->deadline_ms != NEVER) second += DEADLINE_PREFIX_BYTES;
     member->value = type == TYPE_HASH ? cell_text(second, member->digits[1]) : SLICE("");
     member->score = type == TYPE_SORTED_SET ? cell_score(second) : 0;
     return type_has_pairs(type) ? cell_end(second) : second;
@@ -58,6 +60,20 @@ spot run_span(run run, size_t index, size_t count) {
     const char *start = skip(run.items, index, run.type);
     const char *end = count >= run.count - index ? run.items + run.bytes : skip(start, count, run.type);
     return (spot){index, (size_t)(start - run.items), (size_t)(end - start)};
+}
+
+deadline_tally run_tally_deadlines(run run, int64_t until_ms) {
+    deadline_tally tally = {.earliest_ms = NEVER, .earliest_after_ms = NEVER};
+    for (const char *item = run.items, *value; item < run.items + run.bytes; item = cell_end(value)) {
+        value = cell_end(item);
+        int64_t deadline_ms = cell_deadline_ms(value);
+        tally.earliest_ms = MIN(tally.earliest_ms, deadline_ms);
+        if (deadline_ms > until_ms)
+            tally.earliest_after_ms = MIN(tally.earliest_after_ms, deadline_ms);
+        else
+            tally.count_until++;
+    }
+    return tally;
 }
 
 spot run_seek(run run, const bound *bound) {

@@ -21,6 +21,9 @@ static inline const char *item_end(const char *item, value_type type) {
     return type_has_pairs(type) ? cell_end(cell_end(item)) : cell_end(item);
 }
 
+/* For a hash's item. */
+static inline int64_t item_deadline_ms(const char *item) { return cell_deadline_ms(cell_end(item)); }
+
 /* Decodes the item into `member`, and returns the item's end. */
 const char *item_read(const char *item, value_type type, member *member);
 
@@ -49,6 +52,27 @@ spot run_find(run run, slice name, uint8_t fingerprint);
 
 /* Up to `count` items from an index on, as one spot. */
 spot run_span(run run, size_t index, size_t count);
+
+/* Where the hash's item at a spot has its deadline, or would have one. */
+static inline spot run_deadline_spot(run run, spot found) {
+    const char *value = cell_end(run.items + found.offset);
+    return (spot){found.index, (size_t)(value - run.items), cell_prefix_bytes(value)};
+}
+
+/* What to splice into that spot. It counts as the item that it changes. */
+static inline item item_of_deadline(int64_t deadline_ms) {
+    item made = {0};
+    cell_add_deadline(&made.second, deadline_ms);
+    return made;
+}
+
+/* A summary of the deadlines in a hash's run: of those up to a time, and of those after it. */
+typedef struct deadline_tally {
+    size_t count_until;
+    int64_t earliest_ms, earliest_after_ms;
+} deadline_tally;
+
+deadline_tally run_tally_deadlines(run run, int64_t until_ms);
 
 /* Just in front of the first item that is not before the bound. */
 spot run_seek(run run, const bound *bound);

@@ -23,6 +23,7 @@ UNLIKE_7_0 = ["SCAN 0", "SCAN key", "BITCOUNT", "BITPOS", "LREM", "[WITHSCORE]",
 
 EXPIRY = "EX seconds | PX milliseconds | EXAT unix_seconds | PXAT unix_milliseconds"
 CONDITION = "[(NX | XX | GT | LT) [NX | XX | GT | LT]]"
+ON_FIELDS = "[NX | XX | GT | LT] FIELDS counted_fields"
 BIT_FIELD = "width (bit_offset | field_number)"
 WHOLE_SCAN = "0 COUNT 100000 [MATCH field_pattern]"
 # Never damaged: Redis would try to answer a hugely negative count.
@@ -184,6 +185,31 @@ FAMILIES = {
             f"HSCAN key ({WHOLE_SCAN} | integer [COUNT integer] [TYPE type]) [NOVALUES]",
             f"HRANDFIELD [key [{DRAWS} [WITHVALUES | WITHVALUES | WITHSCORES]]] !",
         ],
+    ),
+    "field TTLs": Family(
+        creates=["HSET key (field value)... ; HPEXPIREAT same unix_milliseconds FIELDS counted_fields"],
+        writes=[
+            f"(HEXPIRE key seconds | HPEXPIRE key milliseconds) {ON_FIELDS}",
+            f"(HEXPIREAT key unix_seconds | HPEXPIREAT key unix_milliseconds) {ON_FIELDS}",
+            f"HSET key crowd_with_values ; HPEXPIREAT same unix_milliseconds {ON_FIELDS}",
+            f"((HEXPIRE | HPEXPIRE) key not_positive | (HEXPIREAT | HPEXPIREAT) key past) {ON_FIELDS}",
+            "HPERSIST key FIELDS counted_fields",
+            "EVAL dump_and_restore 2 key key !",
+        ],
+        reads=["(HTTL | HPTTL | HEXPIRETIME | HPEXPIRETIME) key FIELDS counted_fields"],
+        with_families=["hashes"],
+        oracle="redis-7.4",
+    ),
+    "fields with options": Family(
+        writes=[
+            f"HSETEX key [FNX | FXX] [{EXPIRY} | KEEPTTL | PXAT past | EX not_positive] FIELDS counted_pairs !",
+            f"HSETEX key FIELDS counted_pairs ({EXPIRY}) [FNX | FXX | KEEPTTL] !",
+            f"HGETEX key [{EXPIRY} | PERSIST | EXAT past | PX not_positive] FIELDS counted_fields !",
+            "HGETDEL key FIELDS counted_fields",
+            "HSET key ((field value)... | crowd_with_values) | DEL key",
+        ],
+        reads=["HPEXPIRETIME key FIELDS counted_fields !", "HGETALL key"],
+        oracle="redis-8",
     ),
     "sets": Family(
         creates=["SADD key field..."],

@@ -67,6 +67,12 @@ def polygon(chance):
     return count, *(degrees for _ in range(count) for degrees in point_near(chance, *region))
 
 
+def counted_fields(chance, with_values=False):
+    """What follows the word FIELDS."""
+    names = crowd(chance) if chance.random() < 0.2 else chance.sample(WORDS["field"], chance.randint(1, 5))
+    return (len(names), *(word for name in names for word in ((name, value(chance)) if with_values else (name,))))
+
+
 # A placeholder is a list to choose from, or a function of the random generator. A tuple is several arguments.
 WORDS = {
     "key": KEYS,
@@ -74,6 +80,8 @@ WORDS = {
     "field": ["f", "g", "", 1, 22, -300, "022", "m7", 2**63 - 1, 2**63, b"\0\xff", "m" * 130 + "7", "w" * 9000],
     "crowd": crowd,
     "crowd_with_values": lambda chance: tuple(word for name in crowd(chance) for word in (name, chance.randrange(99))),
+    "counted_fields": counted_fields,
+    "counted_pairs": functools.partial(counted_fields, with_values=True),
     "field_pattern": ["*", "m*7", "?", "[1-3]*", ""],
     "not_a_count": ["", "x", "1.5", -(2**63), 2**63],
     # These sort alike in any locale, and name keys through the patterns.

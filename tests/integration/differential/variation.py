@@ -34,6 +34,10 @@ def time_left_in(unit_ms):
     return lambda reply, _: reply if reply < 0 else About(reply, CLOCK_TOLERANCE_MS // unit_ms)
 
 
+def for_each_field(variation):
+    return lambda reply, command: [variation(each, command) for each in reply]
+
+
 def unordered(reply, _command=None):
     return type(reply)(sorted(reply, key=repr))
 
@@ -90,6 +94,10 @@ VARIATIONS = {
     b"PTTL": time_left_in(1),
     b"EXPIRETIME": time_in(1000),
     b"PEXPIRETIME": time_in(1),
+    b"HTTL": for_each_field(time_left_in(1000)),
+    b"HPTTL": for_each_field(time_left_in(1)),
+    b"HEXPIRETIME": for_each_field(time_in(1000)),
+    b"HPEXPIRETIME": for_each_field(time_in(1)),
     b"KEYS": unordered,
     b"SCAN": scan_page,
     b"ZSCAN": members_page(unordered_pairs),
@@ -127,10 +135,16 @@ def is_about_a_read(event):
     return channel.endswith(b":keymiss") or message == b"keymiss"
 
 
+def settle_value(kind, value):
+    if kind == "hash":
+        return [(name, text, *map(time_in(1), deadline)) for name, text, *deadline in value]
+    return scores_by_value(value) if kind == "zset" else value
+
+
 def settle_contents(contents):
     blur = time_in(1)
     return [
-        [*place, kind, scores_by_value(value) if kind == "zset" else value, blur(deadline)]
+        [*place, kind, settle_value(kind, value), blur(deadline)]
         for place, (kind, value, deadline) in sorted(contents.items())
     ]
 

@@ -21,7 +21,9 @@ static void change_collection(key_ref *ref, generator *random) {
     for (uint64_t left = random_below(random, one_in(random, 8) ? 300 : 5); left; left--) {
         member some = {{letters + random_below(random, 300), one_in(random, 200) ? 600 : 3},
                        {letters, random_below(random, 200)},
-                       (double)random_below(random, 9)};
+                       (double)random_below(random, 9),
+                       one_in(random, 4) ? ref->store->now->ms + 1 + (int64_t)random_below(random, 20) : NEVER};
+        member old;
         size_t count = collection_count(ref->entry), position = random_below(random, count + 1);
         size_t most = one_in(random, 10) ? 100 : 3;
         if (type == TYPE_LIST && one_in(random, 8))
@@ -30,6 +32,8 @@ static void change_collection(key_ref *ref, generator *random) {
             store_insert_element(ref, position, some.name);
         else if (one_in(random, 4))
             store_remove_member(ref, some.name);
+        else if (type == TYPE_HASH && one_in(random, 3) && collection_find(ref->entry, some.name, &old))
+            store_set_field_deadline(ref, some.name, old.deadline_ms, some.deadline_ms);
         else
             store_put_member(ref, type, &some);
     }

@@ -67,7 +67,7 @@ static void add(trial *trial, pair added) {
         store_insert_element(&trial->ref, index, text_of(added.name));
     } else {
         size_t old = index_of(trial, added.name);
-        member put = {text_of(added.name), text_of(added.value), added.score};
+        member put = {text_of(added.name), text_of(added.value), added.score, NEVER};
         EXPECT(store_put_member(&trial->ref, trial->type, &put) == (old == trial->count));
         model_remove(trial, old, old < trial->count);
         while (trial->type == TYPE_SORTED_SET && index < trial->count && is_before(trial->model[index], added)) index++;

@@ -52,7 +52,8 @@ static uint64_t entry_digest(int database, const entry *entry) {
     walker walker;
     walker_start(&walker, entry, 0, false);
     for (member each; walker_next(&walker, &each); position += is_ordered)
-        sum += mix(mix(digest ^ position ^ (uint64_t)number_of_score(each.score), each.name), each.value);
+        sum += mix(mix(digest ^ position ^ (uint64_t)(number_of_score(each.score) ^ each.deadline_ms), each.name),
+                   each.value);
     return sum;
 }
 

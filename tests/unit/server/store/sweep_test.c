@@ -31,7 +31,8 @@ static void change_collection(store *store, generator *random) {
     else if (removes)
         store_remove_member(&key, text);
     else
-        store_put_member(&key, type, &(member){text, text, (double)(position % 5)});
+        store_put_member(
+            &key, type, &(member){text, text, (double)(position % 5), position % 3 ? NEVER : 5000 + (int64_t)position});
 }
 
 static void change_string(store *store, generator *random) {
