@@ -12,8 +12,6 @@ ADD = {
     "sorted set": "ZADD key:{key} 1{member} name{member}",
 }
 
-# A sliding window, of the kind that rate limiters use.
-
 
 def shapes(rig):
     """(name, keys, members of each)"""

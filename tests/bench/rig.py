@@ -22,6 +22,10 @@ SET_WITH_TTL = SET + " EX 100000"
 GET = "GET key:{key}"
 
 
+def unix_ms():
+    return time.time() * 1000
+
+
 def percentile(values, share):
     return sorted(values)[math.ceil(share * len(values)) - 1]
 

@@ -5,6 +5,7 @@ import statistics
 import time
 
 from collection_scenarios import collections, huge, members
+from field_scenarios import field_expiry, fields
 from file_scenarios import files
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
@@ -12,13 +13,9 @@ from http_scenarios import scrapes
 from replica_scenarios import fanout, quorum, sync, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
-from rig import GET, SET, SET_WITH_TTL, percentile
+from rig import GET, SET, SET_WITH_TTL, percentile, unix_ms
 from script_scenarios import scripts
 from tls_scenarios import tls
-
-
-def unix_ms():
-    return time.time() * 1000
 
 
 def speed(rig):
@@ -147,6 +144,8 @@ SCENARIOS = {
         geo,
         scripts,
         members,
+        fields,
+        field_expiry,
         huge,
         reports,
         resident,

@@ -75,7 +75,7 @@ static bool show_reply(slice *input, buffer *shown) {
     *input = slice_after(*input, line.length + 3);
 
     int64_t count;
-    if ((type != '$' && type != '*') || !parse_integer(line, &count)) {
+    if (!strchr("$*%>", type) || !parse_integer(line, &count)) {
         buffer_print(shown, "%s%.*s", type == '-' ? "-" : "", (int)line.length, line.data);
     } else if (count < 0) {
         buffer_append(shown, SLICE("(nil)"));
