@@ -85,7 +85,7 @@ static bool show_reply(slice *input, buffer *shown) {
         *input = slice_after(*input, (size_t)count + 2);
     } else {
         buffer_append_byte(shown, '[');
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < (type == '%' ? 2 * count : count); i++) {
             if (i) buffer_append(shown, SLICE(", "));
             if (!show_reply(input, shown)) return false;
         }
