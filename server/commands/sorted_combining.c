@@ -19,6 +19,7 @@ typedef struct combination {
     operation operation;
     purpose purpose;
     aggregate aggregate;
+    bool ignores_scores; /* AGGREGATE COUNT: a sum in which every score is 1 */
     bool with_scores;
     int64_t limit; /* 0 for none */
     operand *sources;
@@ -38,7 +39,8 @@ static const char *read_weights(combination *wanted, const slice *words) {
 
 static const char *read_aggregate(combination *wanted, slice word) {
     wanted->aggregate = slice_is(word, "min") ? LEAST : slice_is(word, "max") ? GREATEST : SUM;
-    return wanted->aggregate != SUM || slice_is(word, "sum") ? NULL : syntax_error;
+    wanted->ignores_scores = slice_is(word, "count");
+    return wanted->aggregate != SUM || wanted->ignores_scores || slice_is(word, "sum") ? NULL : syntax_error;
 }
 
 static const char *read_options(combination *wanted, const slice *word, const slice *end) {
@@ -92,8 +94,8 @@ static void put_smallest_first(combination *wanted) {
 
 static double zero_if_nan(double score) { return isnan(score) ? 0 : score; }
 
-static double weighted(const operand *source, const member *member) {
-    return source->weight * (source->set->type == TYPE_SET ? 1 : member->score);
+static double weighted(const combination *wanted, const operand *source, const member *member) {
+    return source->weight * (source->set->type == TYPE_SET || wanted->ignores_scores ? 1 : member->score);
 }
 
 static double aggregated(aggregate aggregate, double so_far, double score) {
@@ -108,7 +110,8 @@ static void unite(combination *wanted, sorted_result *result) {
         walker_start(&walker, from->set, 0, false);
         for (member each; walker_next(&walker, &each);) {
             size_t known = dictionary_count(&result->scores);
-            double score = zero_if_nan(weighted(from, &each)), *total = dictionary_add(&result->scores, each.name);
+            double score = zero_if_nan(weighted(wanted, from, &each)),
+                   *total = dictionary_add(&result->scores, each.name);
             *total = dictionary_count(&result->scores) > known ? score : aggregated(wanted->aggregate, *total, score);
         }
     }
@@ -116,11 +119,11 @@ static void unite(combination *wanted, sorted_result *result) {
 
 /* Whether a member of the first source is in all the others too. If so, it sets the combined score. */
 static bool is_in_all(const combination *wanted, const member *candidate, double *score) {
-    *score = zero_if_nan(weighted(wanted->sources, candidate));
+    *score = zero_if_nan(weighted(wanted, wanted->sources, candidate));
     for (size_t i = 1; i < wanted->source_count; i++) {
         member found;
         if (!collection_find(wanted->sources[i].set, candidate->name, &found)) return false;
-        *score = aggregated(wanted->aggregate, *score, weighted(&wanted->sources[i], &found));
+        *score = aggregated(wanted->aggregate, *score, weighted(wanted, &wanted->sources[i], &found));
     }
     return true;
 }
@@ -161,7 +164,7 @@ static void subtract(combination *wanted, sorted_result *result) {
     for (member each; walker_next(&walker, &each);) {
         const operand *other = large;
         while (other < end && !collection_find(other->set, each.name, NULL)) other++;
-        if (other == end) sorted_result_put(result, each.name, weighted(first, &each));
+        if (other == end) sorted_result_put(result, each.name, weighted(wanted, first, &each));
     }
     for (const operand *small = first + 1; small < large; small++) take_out(result, small->set);
 }

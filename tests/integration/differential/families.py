@@ -109,6 +109,15 @@ FAMILIES = {
         ],
         reads=["DIGEST key"],
     ),
+    "counted_members": Family(
+        oracle="redis-8",
+        writes=[
+            "ZADD key (score ranked)... !",
+            "SADD key ranked... !",
+            f"(ZUNIONSTORE | ZINTERSTORE) key {SOURCES} AGGREGATE COUNT !",
+        ],
+        reads=[f"(ZUNION | ZINTER) {SOURCES} {ARITHMETIC} AGGREGATE COUNT {ARITHMETIC} WITHSCORES !"],
+    ),
     "bounded_counters": Family(
         oracle="redis-8",
         writes=[
