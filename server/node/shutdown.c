@@ -101,7 +101,10 @@ static void shut_down(call *call) {
         } else if (slice_is(word, "abort") && call->count == 2) {
             abort_shutdown(call);
             return;
-        } else {
+        } else if (slice_is(word, "failover")) {
+            reply_error(call->reply, "ERR SHUTDOWN FAILOVER is only supported in cluster mode.");
+            return;
+        } else if (!slice_is(word, "safe")) { /* SAFE matters only in cluster mode */
             call_syntax_error(call);
             return;
         }

@@ -41,9 +41,26 @@ static void save(call *call) {
     if (!ask_and_wait(call->context, call, &for_save)) reply_ok(call->reply);
 }
 
+/* Only a snapshot that nothing depends on can be cancelled, and only until it is complete. */
+static void cancel_save(persist *persist, reply *reply) {
+    bool is_growing = rewrite_is_of(persist, SNAPSHOT_FILE) && persist->rewrite.stage == REWRITE_GROWING;
+    if (!is_growing && !persist->of[SNAPSHOT_FILE].is_wanted) {
+        reply_error(reply, "ERR Background saving is currently not in progress or scheduled");
+    } else if (persist->must_save || persist->is_stopping || !list_is_empty(&persist->waiting)) {
+        reply_error(reply,
+                    "ERR This snapshot cannot be cancelled: SAVE or SHUTDOWN waits for it, or the files are stale");
+    } else {
+        persist->of[SNAPSHOT_FILE].is_wanted = false;
+        if (is_growing) rewrite_abandon(persist, SNAPSHOT_FILE);
+        reply_status(reply, SLICE("Background saving cancelled"));
+    }
+}
+
 static void bgsave(call *call) {
     persist *persist = call->context;
-    if (call->count > 2 || (call->count == 2 && !slice_is(call->args[1], "schedule"))) {
+    if (call->count == 2 && slice_is(call->args[1], "cancel")) {
+        cancel_save(persist, call->reply);
+    } else if (call->count > 2 || (call->count == 2 && !slice_is(call->args[1], "schedule"))) {
         call_syntax_error(call);
     } else if (!refuse_second_save(call)) {
         bool is_later = rewrite_is_behind_another(persist, SNAPSHOT_FILE) || call->origin != FROM_CLIENT;
@@ -70,7 +87,7 @@ static void lastsave(call *call) { reply_integer(call->reply, ((const persist *)
 static const command rows[] = {
     {"save", save, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI,
      .summary = "Take a snapshot, and reply once it is on disk. Other clients go on."},
-    {"bgsave", bgsave, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT, .summary = "Start a snapshot."},
+    {"bgsave", bgsave, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT, .summary = "Start a snapshot, or cancel one."},
     {"bgrewriteaof", bgrewriteaof, .arity = 1, .flags = ADMIN | NOT_IN_SCRIPT,
      .summary = "Start rewriting the append-only log."},
     {"lastsave", lastsave, .arity = 1, .flags = FAST | WHILE_LOADING, .categories = ACL_ADMIN | ACL_DANGEROUS,

@@ -64,7 +64,13 @@ def test_by_default_a_restart_is_warm_and_the_file_is_private(start):
 
 @pytest.mark.parametrize(
     ("rules", "words", "saves"),
-    [((), (), False), ("", ("SAVE",), True), (RARELY, (), True), (RARELY, ("NOSAVE",), False)],
+    [
+        ((), (), False),
+        ("", ("SAVE",), True),
+        (RARELY, ("SAFE",), True),
+        (RARELY, (), True),
+        (RARELY, ("NOSAVE",), False),
+    ],
 )
 def test_shutdown_saves_as_it_is_told(start, rules, words, saves):
     node = start(save=rules)
@@ -95,6 +101,17 @@ def test_the_commands_answer_as_redis_does(either):
         "ERR Background save already in progress",
     ]
     wait_for(either, rdb_bgsave_in_progress=0, rdb_last_bgsave_status="ok")
+
+
+def test_a_snapshot_can_be_cancelled_unless_the_files_are_stale(start):
+    node = start(save=RARELY)
+    node.call("SET", "key", 1)
+    assert node.call("BGSAVE", "CANCEL") == Error("ERR Background saving is currently not in progress or scheduled")
+    assert node.pipeline([("MULTI",), ("BGSAVE",), ("BGSAVE", "CANCEL"), ("EXEC",)])[-1][1].endswith("cancelled")
+    assert (status(node)["rdb_bgsave_in_progress"], status(node)["rdb_saves"], data_files(node)) == (0, 0, set())
+
+    assert "cannot be cancelled" in node.pipeline([("MULTI",), ("FLUSHALL",), ("BGSAVE", "CANCEL"), ("EXEC",)])[-1][1]
+    wait_for(node, rdb_saves=1)
 
 
 def test_save_lines_add_up_and_survive_a_rewrite(start, tmp_path):

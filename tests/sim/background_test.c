@@ -106,6 +106,23 @@ START_TEST(a_save_ends_within_three_times_the_data_on_any_disk) {
 }
 END_TEST
 
+START_TEST(a_cancelled_save_leaves_the_older_snapshot) {
+    cluster *c = cluster_start(.has_disks = true);
+    const persist *persist = primary_of(c)->persist;
+    cluster_run(c, PRIMARY, "SET older 1\nSAVE");
+    cluster_fill(c, PRIMARY, "key", 8000, "#1000");
+    cluster_run(c, PRIMARY, "BGSAVE");
+    CLUSTER_AWAIT(c, persist->rewrite.writer && persist->rewrite.writer->file_bytes);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "BGSAVE CANCEL"), "Background saving cancelled");
+    CLUSTER_AWAIT(c, !persist->rewrite.writer && list_is_empty(&persist->closing));
+    cluster_boot(c, PRIMARY, NOBODY);
+    CLUSTER_AWAIT(c, cluster_keys_held(c, PRIMARY) == 1);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "SAVE"), "OK");
+    ck_assert_uint_eq(cluster_keys_held(c, PRIMARY), 1);
+    cluster_stop(c);
+}
+END_TEST
+
 /* The keys are long, so that their Deletes come to 4 MB for each thousand. */
 static void fill_for_storm(cluster *c, int count) {
     char prefix[4000] = "", rest[64];
@@ -221,9 +238,10 @@ START_TEST(an_idle_node_gives_back_the_backlog_that_it_kept_after_its_promotion)
 END_TEST
 
 SUITE("cluster/background", a_sync_ends_although_the_writes_fill_its_link,
-      a_sync_gains_on_a_list_that_is_used_as_a_queue, a_save_ends_within_three_times_the_data_on_any_disk,
-      a_storm_waits_for_a_replica_that_is_reading, a_storm_waits_for_a_second_at_most,
-      a_storm_does_not_wait_for_a_replica_that_has_stalled, a_storm_waits_for_a_subscriber_that_is_reading,
+      a_sync_gains_on_a_list_that_is_used_as_a_queue, a_cancelled_save_leaves_the_older_snapshot,
+      a_save_ends_within_three_times_the_data_on_any_disk, a_storm_waits_for_a_replica_that_is_reading,
+      a_storm_waits_for_a_second_at_most, a_storm_does_not_wait_for_a_replica_that_has_stalled,
+      a_storm_waits_for_a_subscriber_that_is_reading,
       only_writes_that_are_far_larger_than_their_requests_wait_for_a_replica,
       a_replica_is_dropped_at_the_output_limits_that_are_set,
       an_idle_node_gives_back_the_backlog_that_it_kept_after_its_promotion)
