@@ -6,22 +6,31 @@
 
 static clients *clients_of(const call *call) { return CONTAINER_OF(call->dispatcher->acl, clients, access.acl); }
 
+/* A command that is being queued will run in the database that the queue leaves selected. */
+static acl_request request_of(const call *call) {
+    const session *session = call->session;
+    return (acl_request){call->known, call->args, call->count,
+                         session->transaction.is_open ? session->transaction.database : session->database};
+}
+
 static bool allows(const call *call) {
-    return !user_check(call->session->user, call->known, call->args, call->count).reason;
+    acl_request request = request_of(call);
+    return !user_check(call->session->user, &request).reason;
 }
 
 static bool allows_any_key(const call *call) {
     const user *user = call->session->user;
+    acl_request request = request_of(call);
     for (size_t i = 0; i < user_selector_count(user); i++) {
         const selector *each = user_selector(user, i);
-        if (selector_reads_all_keys(each) && !selector_check(each, call->known, call->args, call->count).reason)
-            return true;
+        if (selector_reads_all_keys(each) && !selector_check(each, &request).reason) return true;
     }
     return false;
 }
 
 static void describe_denial(const call *call, denial_reason reason, buffer *text) {
-    static const char *const at_exec[] = {[DENIED_COMMAND] = "execute the command or subcommand",
+    static const char *const at_exec[] = {[DENIED_DATABASE] = "access the database",
+                                          [DENIED_COMMAND] = "execute the command or subcommand",
                                           [DENIED_KEY] = "touch the specified keys",
                                           [DENIED_CHANNEL] = "access one of the channels used as arguments"};
     buffer_print(text, call->origin == FROM_SCRIPT ? "ERR ACL failure in script: " : "NOPERM ");
@@ -33,13 +42,16 @@ static void describe_denial(const call *call, denial_reason reason, buffer *text
     else if (reason == DENIED_COMMAND)
         buffer_print(text, "User %.*s has no permissions to run the '%s' command",
                      SLICE_QUOTE(buffer_slice(&call->session->user->name)), call_name(call));
+    else if (reason == DENIED_DATABASE)
+        buffer_print(text, "No permissions to access database");
     else
         buffer_print(text, "No permissions to access a %s", reason == DENIED_KEY ? "key" : "channel");
 }
 
 static const char *check(const call *call) {
     const user *user = call->session->user;
-    denial denial = user_check(user, call->known, call->args, call->count);
+    acl_request request = request_of(call);
+    denial denial = user_check(user, &request);
     if (!denial.reason) return NULL;
     clients *clients = clients_of(call);
     denial_log_add(clients, call, denial.reason, denial.at ? call->args[denial.at] : slice_of(call_name(call)),
@@ -50,7 +62,8 @@ static const char *check(const call *call) {
 }
 
 static bool may_run(const clients *clients, const user *user, slice name) {
-    return !user_check(user, dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1).reason;
+    return !user_check(user, &(acl_request){dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1})
+                .reason;
 }
 
 static bool may_stay_connected(const client *client) {

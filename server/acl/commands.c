@@ -45,10 +45,14 @@ static void reply_rules(reply *reply, const char *name, void (*print)(const sele
     buffer_free(&text);
 }
 
+/* Redis has no rules about databases, so they are shown only where one is used. */
+static size_t selector_field_count(const selector *shown) { return shown->limits_databases ? 4 : 3; }
+
 static void reply_selector(reply *reply, const selector *shown) {
     reply_rules(reply, "commands", selector_print_commands, shown);
     reply_rules(reply, "keys", selector_print_keys, shown);
     reply_rules(reply, "channels", selector_print_channels, shown);
+    if (shown->limits_databases) reply_rules(reply, "databases", selector_print_databases, shown);
 }
 
 static void getuser(call *call) {
@@ -58,7 +62,7 @@ static void getuser(call *call) {
         reply_null(reply);
         return;
     }
-    reply_map(reply, 6);
+    reply_map(reply, 3 + selector_field_count(user_selector(found, 0)));
     reply_text(reply, "flags");
     reply_set(reply, found->takes_any_password ? 3 : 2);
     reply_text(reply, found->is_enabled ? "on" : "off");
@@ -72,7 +76,7 @@ static void getuser(call *call) {
     reply_text(reply, "selectors");
     reply_array(reply, user_selector_count(found) - 1);
     for (size_t i = 1; i < user_selector_count(found); i++) {
-        reply_map(reply, 3);
+        reply_map(reply, selector_field_count(user_selector(found, i)));
         reply_selector(reply, user_selector(found, i));
     }
 }
@@ -129,17 +133,23 @@ static void genpass(call *call) {
     reply_bulk(call->reply, slice_first(format_hex(hex, (slice){bytes, sizeof bytes}), (size_t)(bits + 3) / 4));
 }
 
-static void reply_dryrun(reply *reply, const user *user, const known_command *known, const slice *args, size_t count) {
-    denial denial = user_check(user, known, args, count);
+static void reply_dryrun(reply *reply, const user *user, const acl_request *request) {
+    static const struct {
+        const char *before, *after;
+    } phrases[] = {[DENIED_DATABASE] = {"access database ", ""},
+                   [DENIED_COMMAND] = {"run the '", "' command"},
+                   [DENIED_KEY] = {"access the '", "' key"},
+                   [DENIED_CHANNEL] = {"access the '", "' channel"}};
+    denial denial = user_check(user, request);
     if (!denial.reason) {
         reply_ok(reply);
         return;
     }
     buffer text = {0};
-    buffer_print(&text, "User %.*s has no permissions to %s the '", SLICE_QUOTE(buffer_slice(&user->name)),
-                 denial.at ? "access" : "run");
-    buffer_append(&text, denial.at ? args[denial.at] : slice_of(known->name));
-    buffer_print(&text, "' %s", !denial.at ? "command" : denial.reason == DENIED_KEY ? "key" : "channel");
+    buffer_print(&text, "User %.*s has no permissions to %s", SLICE_QUOTE(buffer_slice(&user->name)),
+                 phrases[denial.reason].before);
+    buffer_append(&text, denial.reason == DENIED_COMMAND ? slice_of(request->known->name) : request->args[denial.at]);
+    buffer_append(&text, slice_of(phrases[denial.reason].after));
     reply_bulk(reply, buffer_slice(&text));
     buffer_free(&text);
 }
@@ -156,7 +166,7 @@ static void dryrun(call *call) {
     else if (!command_takes(known->row, count))
         reply_error(call->reply, "ERR " ARITY_PROBLEM, known->name);
     else
-        reply_dryrun(call->reply, found, known, args, count);
+        reply_dryrun(call->reply, found, &(acl_request){known, args, count, call->session->database});
 }
 
 static bool has_file(call *call) {

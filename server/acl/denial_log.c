@@ -76,8 +76,11 @@ void denial_log_add(clients *clients, const call *call, denial_reason reason, sl
 }
 
 static void reply_entry(reply *reply, const logged_denial *entry, int64_t unix_ms) {
-    static const char *const reasons[] = {
-        [DENIED_COMMAND] = "command", [DENIED_KEY] = "key", [DENIED_CHANNEL] = "channel", [DENIED_AUTH] = "auth"};
+    static const char *const reasons[] = {[DENIED_DATABASE] = "database",
+                                          [DENIED_COMMAND] = "command",
+                                          [DENIED_KEY] = "key",
+                                          [DENIED_CHANNEL] = "channel",
+                                          [DENIED_AUTH] = "auth"};
     reply_map(reply, 10);
     reply_named_integer(reply, "count", entry->count);
     reply_named_text(reply, "reason", reasons[entry->reason]);

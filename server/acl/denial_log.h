@@ -18,7 +18,8 @@ void denial_log_init(denial_log *log, meter *meter);
 /* Drops all but the newest `count` entries. */
 void denial_log_trim(denial_log *log, size_t count);
 
-/* `object` is the denied command, key or channel. A repeat of a recent entry only raises that entry's count. */
+/* `object` is the denied command, database, key or channel. A repeat of a recent entry only raises that entry's count.
+ */
 void denial_log_add(struct clients *clients, const call *call, denial_reason reason, slice object, slice user_name);
 
 /* ACL LOG. */

@@ -1,14 +1,17 @@
 /* Checks requests against a selector. selector_rules.c builds and prints selectors. */
 #include "server/acl/selector.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 #include "common/glob.h"
+#include "common/number.h"
 
 bool selector_is_unrestricted(const selector *selector) {
     for (size_t i = 0; i < BUFFER_COUNT(&selector->commands, grant); i++)
         if (!BUFFER_ITEMS(&selector->commands, grant)[i].allows) return false;
-    return selector->has_all_commands && selector->has_all_keys && selector->has_all_channels;
+    return selector->has_all_commands && selector->has_all_keys && selector->has_all_channels &&
+           !selector->limits_databases;
 }
 
 bool selector_reads_all_keys(const selector *selector) {
@@ -74,7 +77,53 @@ static size_t denied_channel(const selector *selector, const known_command *know
     return 0;
 }
 
-denial selector_check(const selector *selector, const known_command *known, const slice *args, size_t count) {
+int compare_databases(const void *left, const void *right) {
+    const int64_t *a = left, *b = right;
+    return (*a > *b) - (*a < *b);
+}
+
+static bool allows_database(const selector *selector, int64_t database) {
+    const buffer *list = &selector->databases;
+    return list->length &&
+           bsearch(&database, list->data, BUFFER_COUNT(list, int64_t), sizeof database, compare_databases);
+}
+
+static bool uses_current_database(const known_command *known) {
+    const command *row = known->row;
+    if (row->databases == DATABASES_SELECTED || row->databases == DATABASES_NAMED) return false;
+    return known->categories & (ACL_KEYSPACE | ACL_READ | ACL_WRITE) || row->flags & RUNS_SCRIPT ||
+           command_first_key(row);
+}
+
+static bool names_database(const acl_request *request, size_t at) {
+    switch (request->known->row->databases) {
+    case DATABASES_SELECTED:
+    case DATABASES_NAMED: return true;
+    case DATABASES_AFTER_KEY: return at == 2;
+    case DATABASES_AFTER_DB: return at > 3 && slice_is(request->args[at - 1], "db");
+    default: return false;
+    }
+}
+
+/* An argument that is no number is left to the command, which refuses it. */
+static denial check_databases(const selector *selector, const acl_request *request) {
+    if (request->known->row->databases == DATABASES_ALL ||
+        (uses_current_database(request->known) && !allows_database(selector, request->database)))
+        return (denial){DENIED_DATABASE};
+    int64_t named;
+    for (size_t at = 1; at < request->count; at++)
+        if (names_database(request, at) && parse_integer(request->args[at], &named) &&
+            !allows_database(selector, named))
+            return (denial){DENIED_DATABASE, at};
+    return (denial){NOT_DENIED};
+}
+
+denial selector_check(const selector *selector, const acl_request *request) {
+    denial of_database = selector->limits_databases ? check_databases(selector, request) : (denial){NOT_DENIED};
+    if (of_database.reason) return of_database;
+    const known_command *known = request->known;
+    const slice *args = request->args;
+    size_t count = request->count;
     if (!allows_command(selector, known, args, count)) return (denial){DENIED_COMMAND};
     size_t at = denied_key(selector, known, args, count);
     if (at) return (denial){DENIED_KEY, at};

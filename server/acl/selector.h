@@ -1,5 +1,5 @@
-/* An ACL selector: a set of commands, and the keys and channels that they may be used on. A user has one or more
- * selectors, and a single one of them must allow the whole request. */
+/* An ACL selector: a set of commands, and the databases, keys and channels that they may be used on. A user has one or
+ * more selectors, and a single one of them must allow the whole request. */
 #pragma once
 
 #include "server/dispatch/dispatcher.h"
@@ -24,15 +24,35 @@ typedef struct selector {
     bool has_all_keys, has_all_channels;
     bool has_all_commands;           /* the default; the last matching command rule overrides it */
     buffer keys, channels, commands; /* of `grant` */
+    bool limits_databases;
+    buffer databases; /* then the only ones that it allows: of int64_t, in ascending order */
 } selector;
 
 /* In the order of the checks, so a higher reason means that the request passed more of them. */
-typedef enum denial_reason { NOT_DENIED, DENIED_COMMAND, DENIED_KEY, DENIED_CHANNEL, DENIED_AUTH } denial_reason;
+typedef enum denial_reason {
+    NOT_DENIED,
+    DENIED_DATABASE,
+    DENIED_COMMAND,
+    DENIED_KEY,
+    DENIED_CHANNEL,
+    DENIED_AUTH
+} denial_reason;
 
 typedef struct denial {
     denial_reason reason;
-    size_t at; /* the position of the denied key or channel */
+    size_t at; /* the position of the denied database, key or channel, or 0 if no argument names it */
 } denial;
+
+/* A request with the right arity, and the database that it would run in. */
+typedef struct acl_request {
+    const known_command *known;
+    const slice *args;
+    size_t count;
+    int64_t database;
+} acl_request;
+
+/* For qsort and bsearch on a selector's databases. */
+int compare_databases(const void *left, const void *right);
 
 selector selector_copy(const selector *original);
 void selector_free(selector *selector);
@@ -45,6 +65,7 @@ size_t selector_grant_count(const selector *selector);
 /* Each appends rules, with a space before each rule. selector_print gives all the rules that recreate the selector. */
 void selector_print_keys(const selector *selector, buffer *text);
 void selector_print_channels(const selector *selector, buffer *text);
+void selector_print_databases(const selector *selector, buffer *text);
 void selector_print_commands(const selector *selector, buffer *text);
 void selector_print(const selector *selector, buffer *text);
 
@@ -60,5 +81,5 @@ bool selector_allows_key(const selector *selector, slice key, unsigned rights);
 /* A PSUBSCRIBE pattern is allowed only if it equals one of the selector's patterns. */
 bool selector_allows_channel(const selector *selector, slice channel, bool is_pattern);
 
-/* Checks the command, then its keys, then its channels. The request must have the right arity. */
-denial selector_check(const selector *selector, const known_command *known, const slice *args, size_t count);
+/* Checks the databases, then the command, its keys and its channels. */
+denial selector_check(const selector *selector, const acl_request *request);

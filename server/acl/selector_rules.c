@@ -1,6 +1,8 @@
 /* Builds a selector from ACL rules, and prints it as rules. */
 #include <ctype.h>
+#include <stdlib.h>
 
+#include "common/number.h"
 #include "common/word_list.h"
 #include "server/acl/selector.h"
 #include "server/dispatch/categories.h"
@@ -39,6 +41,8 @@ selector selector_copy(const selector *original) {
     copy.keys = copy_of(&original->keys);
     copy.channels = copy_of(&original->channels);
     copy.commands = copy_of(&original->commands);
+    copy.databases = (buffer){0};
+    buffer_append(&copy.databases, buffer_slice(&original->databases));
     return copy;
 }
 
@@ -46,10 +50,12 @@ void selector_free(selector *selector) {
     clear(&selector->keys);
     clear(&selector->channels);
     clear(&selector->commands);
+    buffer_free(&selector->databases);
 }
 
 size_t selector_grant_count(const selector *selector) {
-    return (selector->keys.length + selector->channels.length + selector->commands.length) / sizeof(grant);
+    return (selector->keys.length + selector->channels.length + selector->commands.length) / sizeof(grant) +
+           selector->limits_databases;
 }
 
 bool is_one_rule_word(slice text) {
@@ -93,6 +99,29 @@ static const char *add_channel_pattern(selector *selector, slice pattern) {
     if (!selector->has_all_channels) return add_pattern(&selector->channels, pattern, 0);
     return "Adding a pattern after the * pattern (or the 'allchannels' flag) is not valid and does not have any "
            "effect. Try 'resetchannels' to start with an empty list of channels";
+}
+
+static const char *reset_databases(selector *selector, bool limits) {
+    buffer_free(&selector->databases);
+    selector->limits_databases = limits;
+    return NULL;
+}
+
+/* Numbers with commas between them. They replace those that the selector had. */
+static const char *set_databases(selector *selector, slice numbers) {
+    if (numbers.length > GRANT_LIMIT_BYTES) return "A list of databases may have at most 4 KB";
+    buffer *list = &selector->databases;
+    reset_databases(selector, true);
+    for (const char *comma = numbers.data; comma;) {
+        comma = memchr(numbers.data, ',', numbers.length);
+        slice number = comma ? slice_first(numbers, (size_t)(comma - numbers.data)) : numbers;
+        numbers = slice_after(numbers, number.length + (comma != NULL));
+        int64_t *database = BUFFER_PUSH(list, int64_t);
+        if (!parse_integer(number, database)) return syntax_error;
+        if (*database < 0 || *database > INT32_MAX) return "The provided database ID is out of range";
+    }
+    qsort(list->data, BUFFER_COUNT(list, int64_t), sizeof(int64_t), compare_databases);
+    return NULL;
 }
 
 /* Finds the command that a rule such as "get", "config|get" or "select|1" names. Commands that Lapse lacks are accepted
@@ -161,7 +190,9 @@ const char *selector_apply(selector *selector, dispatcher *dispatcher, slice rul
         return start_over(&selector->channels, &selector->has_all_channels, !slice_is(rule, "resetchannels"));
     if (word_list_has("allcommands +@all nocommands -@all", rule))
         return start_over(&selector->commands, &selector->has_all_commands, word_list_has("allcommands +@all", rule));
-    if (slice_is(rule, "alldbs")) return NULL; /* Valkey writes this rule; it changes nothing */
+    if (word_list_has("alldbs resetdbs", rule)) return reset_databases(selector, slice_is(rule, "resetdbs"));
+    if (slice_is(slice_first(rule, strlen("db=")), "db="))
+        return set_databases(selector, slice_after(rule, strlen("db=")));
     switch (rule.data[0]) {
     case '~':
     case '%': return add_key_pattern(selector, rule);
@@ -194,6 +225,12 @@ void selector_print_channels(const selector *selector, buffer *text) {
         print_grant(text, "&", &grants_in(&selector->channels)[i]);
 }
 
+void selector_print_databases(const selector *selector, buffer *text) {
+    const int64_t *databases = BUFFER_ITEMS(&selector->databases, int64_t);
+    for (size_t i = 0; i < BUFFER_COUNT(&selector->databases, int64_t); i++)
+        if (!i || databases[i] != databases[i - 1]) buffer_print(text, "%s%" PRId64, i ? "," : " db=", databases[i]);
+}
+
 void selector_print_commands(const selector *selector, buffer *text) {
     buffer_print(text, selector->has_all_commands ? " +@all" : " -@all");
     for (size_t i = 0; i < BUFFER_COUNT(&selector->commands, grant); i++) {
@@ -206,5 +243,7 @@ void selector_print(const selector *selector, buffer *text) {
     selector_print_keys(selector, text);
     if (!selector->has_all_channels) buffer_print(text, " resetchannels");
     selector_print_channels(selector, text);
+    if (selector->limits_databases && !selector->databases.length) buffer_print(text, " resetdbs");
+    selector_print_databases(selector, text);
     selector_print_commands(selector, text);
 }

@@ -218,10 +218,10 @@ bool user_allows_channel(const user *user, slice channel, bool is_pattern) {
     return false;
 }
 
-denial user_check(const user *user, const known_command *known, const slice *args, size_t count) {
-    denial furthest = {DENIED_COMMAND};
+denial user_check(const user *user, const acl_request *request) {
+    denial furthest = {DENIED_DATABASE};
     for (size_t i = 0; i < user_selector_count(user); i++) {
-        denial each = selector_check(user_selector(user, i), known, args, count);
+        denial each = selector_check(user_selector(user, i), request);
         if (!each.reason) return each;
         if (each.reason > furthest.reason || (each.reason == furthest.reason && each.at > furthest.at)) furthest = each;
     }

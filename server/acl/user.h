@@ -60,4 +60,4 @@ static inline selector *user_selector(const user *user, size_t index) {
 bool user_is_unrestricted(const user *user); /* looks only at the root selector */
 bool user_allows_key(const user *user, slice key, unsigned rights);
 bool user_allows_channel(const user *user, slice channel, bool is_pattern);
-denial user_check(const user *user, const known_command *known, const slice *args, size_t count);
+denial user_check(const user *user, const acl_request *request);

@@ -158,6 +158,8 @@ const metric client_metrics[] = {
      .help = "Prefixes that clients track with `BCAST`."},
     {"Stats", "acl_access_denied_auth", DENIALS(DENIED_AUTH), .help = "Failed attempts to authenticate."},
     {"Stats", "acl_access_denied_cmd", DENIALS(DENIED_COMMAND), .help = "Requests for a command that the user lacks."},
+    {"Stats", "acl_access_denied_db", DENIALS(DENIED_DATABASE),
+     .help = "Requests for a database that the user may not use."},
     {"Stats", "acl_access_denied_key", DENIALS(DENIED_KEY), .help = "Requests for a key that the user may not touch."},
     {"Stats", "acl_access_denied_channel", DENIALS(DENIED_CHANNEL),
      .help = "Requests for a channel that the user may not use."},

@@ -59,20 +59,20 @@ static void current_time(call *call) {
 
 static const command server_rows[] = {
     {"swapdb", swapdb, .arity = 3, .flags = WRITES | FAST, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
-     .summary = "Exchange the contents of two databases."},
+     .databases = DATABASES_NAMED, .summary = "Exchange the contents of two databases."},
     {"dbsize", dbsize, .arity = 1, .flags = READS | FAST, .categories = ACL_KEYSPACE,
      .summary = "Count the keys held, with dead ones that are not yet reclaimed."},
     {"flushdb", flushdb, .arity = -1, .flags = WRITES, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
      .summary = "Delete all keys of the selected database."},
     {"flushall", flushall, .arity = -1, .flags = WRITES, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
-     .summary = "Delete all keys of all databases."},
+     .databases = DATABASES_ALL, .summary = "Delete all keys of all databases."},
     {"time", current_time, .arity = 1, .flags = FAST | WHILE_LOADING,
      .summary = "Get the Unix time, by the primary's clock."},
     {0},
 };
 
 static const command connection_rows[] = {
-    {"select", select_database, .arity = 2, .flags = FAST | WHILE_LOADING,
+    {"select", select_database, .arity = 2, .flags = FAST | WHILE_LOADING, .databases = DATABASES_SELECTED,
      .summary = "Choose the connection's database."},
     {0},
 };

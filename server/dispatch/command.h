@@ -77,6 +77,16 @@ typedef struct key_positions {
 /* Which arguments ACL checks as pub/sub channels: none, the first, all, or all as patterns. */
 typedef enum channel_arguments { CHANNELS_NONE, CHANNELS_FIRST, CHANNELS_ALL, CHANNELS_PATTERNS } channel_arguments;
 
+/* Which databases ACL checks. */
+typedef enum database_arguments {
+    DATABASES_CURRENT,   /* the session's, if the command uses keys at all */
+    DATABASES_SELECTED,  /* only the one in its argument, which becomes the session's */
+    DATABASES_NAMED,     /* only those in its arguments */
+    DATABASES_AFTER_KEY, /* the session's, and the one in the argument behind its key */
+    DATABASES_AFTER_DB,  /* the session's, and any behind the option DB, which follows two keys */
+    DATABASES_ALL,
+} database_arguments;
+
 typedef struct command {
     const char *name; /* in lower case */
     void (*run)(call *call);
@@ -90,6 +100,7 @@ typedef struct command {
 
     key_use key_use; /* decides which rights a user needs to the keys */
     channel_arguments channels;
+    database_arguments databases;
 
     /* ACL categories to add to, and remove from, those that follow from the group and the flags. Subcommands inherit
      * both. For example, FAST says how Lapse runs a command, while ACL_FAST has to be what Redis says. */

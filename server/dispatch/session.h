@@ -8,10 +8,11 @@
 
 typedef struct transaction {
     bool is_open;
-    bool is_refused; /* a command could not be queued */
-    bool is_dirty;   /* a watched key has changed */
-    bool may_write;  /* a queued command may write */
-    bool may_change; /* a queued command does more than read keys */
+    bool is_refused;  /* a command could not be queued */
+    bool is_dirty;    /* a watched key has changed */
+    bool may_write;   /* a queued command may write */
+    bool may_change;  /* a queued command does more than read keys */
+    int64_t database; /* the session's, once the queued commands have run */
     command_queue queue;
     subscriber watches;
 } transaction;

@@ -1,5 +1,6 @@
 #include "server/dispatch/transaction.h"
 
+#include "common/number.h"
 #include "server/dispatch/transaction_memory.h"
 
 /* The `note` of a watch's subscription is this, or else the next deadline of the key or a field of it, as of WATCH. */
@@ -57,6 +58,9 @@ void transaction_queue(call *call) {
     if (!transaction->is_refused) command_queue_add(&transaction->queue, call);
     transaction->may_change |= !command_only_reads(call->known->row);
     transaction->may_write |= dispatcher_may_write(call->dispatcher, call->known, call->args, call->count);
+    int64_t selected;
+    if (call->known->row->databases == DATABASES_SELECTED && parse_integer(call->args[1], &selected))
+        transaction->database = selected;
     reply_status(call->reply, SLICE("QUEUED"));
 }
 
@@ -153,6 +157,7 @@ static void multi(call *call) {
         return;
     }
     call->session->transaction.is_open = true;
+    call->session->transaction.database = call->session->database;
     reply_ok(call->reply);
 }
 

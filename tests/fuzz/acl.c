@@ -61,8 +61,8 @@ static void expect_same_judgement(const user *one, const user *other, const line
     const known_command *known =
         request->count ? dispatcher_find(command_table(), request->first, request->count) : NULL;
     if (!known || !known->row->run || !command_takes(known->row, request->count)) return;
-    denial first = user_check(one, known, request->first, request->count);
-    denial second = user_check(other, known, request->first, request->count);
+    acl_request checked = {known, request->first, request->count};
+    denial first = user_check(one, &checked), second = user_check(other, &checked);
     EXPECT(first.reason == second.reason && first.at == second.at && first.at < request->count);
     EXPECT(!first.reason || !user_is_unrestricted(one));
 }
@@ -102,11 +102,13 @@ void fuzz_prepare(void) {
     }
     for (size_t i = 0; i < CATEGORY_COUNT; i++) fuzz_offer_word(slice_of(category_names[i]));
     fuzz_offer_words("on off nopass resetpass reset allkeys resetkeys allchannels resetchannels allcommands nocommands "
-                     "clearselectors skip-sanitize-payload +@all -@all ~* &* %R~ %W~ %RW~ ( ) | psync json.get STORE");
+                     "clearselectors skip-sanitize-payload +@all -@all ~* &* %R~ %W~ %RW~ ( ) | psync json.get STORE "
+                     "alldbs resetdbs db= , DB");
 
     fuzz_offer_seed(SLICE("get a:1\non >a:1 ~a:* +@read -keys\n<a:1"));
     fuzz_offer_seed(SLICE("copy a b\n(%R~a %W~[b-c] +copy) (+get\t~?)\nclearselectors (allkeys +@all)"));
     fuzz_offer_seed(SLICE("psubscribe news.*\nresetchannels &news.* +@pubsub\n-publish"));
+    fuzz_offer_seed(SLICE("copy a b db 3\n+@all ~* db=3,0,3 (resetdbs +copy) (db=1 alldbs)"));
     fuzz_offer_seed(SLICE("select 1\n+select|1 +config|get -client +client|id"));
     fuzz_offer_seed(SLICE("sort a by b get c store d\nallcommands %R~* %W~d"));
     fuzz_offer_seed(SLICE("eval text 2 a b c\n+@scripting ~a ~\\b"));

@@ -42,6 +42,30 @@ def test_a_user_is_held_to_its_commands_keys_and_channels(either):
     assert either.call("DBSIZE") == 3
 
 
+def test_a_user_is_held_to_its_databases(primary):
+    denied = Error("NOPERM No permissions to access database")
+    primary.call("SET", "secret", "value")
+    app = sign_in(primary, "+@all ~* &* db=2,1")
+    for request in ["GET secret", "MOVE secret 1", "COPY secret copy DB 1", "SWAPDB 0 1", "WATCH secret", "DBSIZE"]:
+        assert app.call(*request.split()) == denied, request
+    assert app.pipeline([("MULTI",), ("SELECT", 1), ("SET", "key", 1), ("EXEC",)])[-1] == ["OK", "OK"]
+    for request in ["SELECT 0", "MOVE key 0", "COPY key b REPLACE DB 0", "COPY key b DB 2 DB 0", "FLUSHALL"]:
+        assert app.call(*request.split()) == denied, request
+    assert app.pipeline([("COPY", "key", "db", "DB", 2), ("MOVE", "key", 2), ("SWAPDB", 1, 2)]) == [1, 1, "OK"]
+    assert "access database" in app.call("EVAL", "redis.call('SELECT', 0) return redis.call('GET', 'secret')", 0)
+    assert denials(primary, "reason", "object", "context")[0] == (b"database", b"0", b"lua")
+    assert primary.info("stats")["acl_access_denied_db"] == 12
+    assert pairs(primary.call("ACL", "GETUSER", "app"))[b"databases"] == b"db=1,2"
+    assert primary.call("KEYS", "*") == [b"secret"]
+
+
+def test_a_select_that_fails_in_a_transaction_opens_no_database(primary):
+    primary.call("SET", "secret", "value")
+    app = sign_in(primary, "+@all ~* db=99")
+    selected, got = app.pipeline([("MULTI",), ("SELECT", 99), ("GET", "secret"), ("EXEC",)])[-1]
+    assert (error_code(selected), error_code(got)) == ("ERR", "NOPERM")
+
+
 def test_redis_py_signs_in_and_manages_users(primary):
     admin = primary.client()
     admin.acl_setuser("app", enabled=True, passwords=["+secret"], keys=["own:*"], categories=["+@string"])

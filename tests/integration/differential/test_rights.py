@@ -121,6 +121,30 @@ def test_a_comparison_needs_the_rights_that_it_does_in_redis(primary, start_orac
     assert primary.pipeline(batch) == start_oracle("redis-8").pipeline(batch)
 
 
+def test_rules_about_databases_mean_what_they_do_in_valkey(primary, start_oracle):
+    valkey, chance = start_oracle("valkey-9.1"), random.Random(1)
+    shared = sorted(set(command_names(primary)) & set(command_names(valkey)))
+    # To MOVE and COPY, Valkey lets a user read a database that it may not use.
+    leaves = [
+        each for each in valkey.call("COMMAND", "INFO", *shared) if not each[9] and each[0] not in b"move copy".split()
+    ]
+    requests = [[*each[0].split(b"|"), *[1] * (abs(each[1]) - len(each[0].split(b"|")))] for each in leaves]
+    requests += [["SELECT", 2], ["SELECT", "x"], ["SWAPDB", 1, 2], ["SWAPDB", 3, 1], ["SWAPDB", 2, 3]]
+
+    def compare(batch, settle=lambda reply: reply):
+        for request, ours, theirs in zip(batch, primary.pipeline(batch), valkey.pipeline(batch), strict=True):
+            assert settle(ours) == settle(theirs), (request, valkey.call("ACL", "LIST"))
+
+    rules = ["db=1", "DB=2,1,2", "db=0,3", "db=70000", "alldbs", "resetdbs", "(db=2,3 +@all ~* &*)", "-select"]
+    for _ in range(12):
+        compare([("ACL", "SETUSER", "user", "reset", "+@all", "~*", "&*", *chance.sample(rules, 2))])
+        compare([("ACL", "LIST")], lambda lines: lines[1].replace(b" alldbs", b""))
+        compare([("SELECT", chance.randrange(3))])
+        compare([("ACL", "DRYRUN", "user", *request) for request in requests])
+    wrong = ["db=", "db=1,", "db=,1", "db=a", "db=*", "db=-1", "db=2147483648"]
+    compare([("ACL", "SETUSER", "user", rule) for rule in wrong], lambda error: error.split(": ")[-1])
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_random_rules_give_the_same_users_and_verdicts(primary, oracle, seed):
     chance = random.Random(seed)
