@@ -16,7 +16,9 @@ int64_t acknowledgement_due_ms(const receiver *receiver) {
                             receiver->told.can_vote != vote_state->can_vote;
     if (receiver->owes_acknowledgement || is_awaited || has_vote_changed) return 0;
     int64_t quiet_until_ms = receiver->acknowledged_ms + (acknowledgement_can_wait(receiver) ? QUIET_MS : 0);
-    bool has_news = receiver_offset(receiver) != receiver->acknowledged_offset || receiver->heard_ms > quiet_until_ms;
+    bool has_news = receiver_offset(receiver) != receiver->acknowledged_offset ||
+                    receiver->stream->logged_end != receiver->acknowledged_logged_end ||
+                    receiver->heard_ms > quiet_until_ms;
     return has_news ? receiver->acknowledged_ms + ACKNOWLEDGE_EVERY_MS : NEVER;
 }
 
@@ -24,6 +26,7 @@ void acknowledgement_queue(receiver *receiver) {
     const cluster_clock *clock = receiver->stream->host.clock;
     Wire__Acknowledgement acknowledgement = WIRE__ACKNOWLEDGEMENT__INIT;
     acknowledgement.offset = receiver_offset(receiver);
+    acknowledgement.logged_end = receiver->acknowledged_logged_end = receiver->stream->logged_end;
     acknowledgement.stamp_us = clock->local_us;
     acknowledgement.synced = receiver->state == FOLLOWING;
     const vote_state *vote_state = &receiver->stream->vote_state;

@@ -79,6 +79,7 @@ typedef struct receiver {
         uint64_t term, revision;
         bool can_vote;
     } told;
+    uint64_t acknowledged_logged_end;
     uint64_t acknowledged_offset;
     int64_t applied_us; /* when it first went past that offset */
     int64_t registry_due_ms;

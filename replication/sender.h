@@ -46,7 +46,8 @@ typedef struct sender {
         uint64_t start, end;
     } excused;
     uint64_t acknowledged_offset;
-    bool is_synced; /* the replica has said that it holds the data */
+    uint64_t logged_end; /* as in the Acknowledgement message */
+    bool is_synced;      /* the replica has said that it holds the data */
     uint32_t wanted_heartbeat_ms;
     bool wants_acknowledgement; /* so a heartbeat goes at once */
 

@@ -120,6 +120,7 @@ void repl_stream_restart(repl_stream *stream, const lineage *lineage, uint64_t o
     replica_registry_forget(stream, NEVER);
     timeline_clear(&stream->timeline);
     stream->restarts++;
+    stream->logged_end = 0;
     stream->is_unvouched = false;
     stream->lineage = *lineage;
     backlog_restart(&stream->backlog, offset);
@@ -271,6 +272,12 @@ void repl_stream_ask_for_acknowledgements(repl_stream *stream) {
 size_t repl_stream_count_acknowledged(const repl_stream *stream, uint64_t offset) {
     size_t count = 0;
     list_each (each, &stream->senders, sender, node) count += each->is_synced && each->acknowledged_offset >= offset;
+    return count;
+}
+
+size_t repl_stream_count_logged(const repl_stream *stream, uint64_t offset) {
+    size_t count = 0;
+    list_each (each, &stream->senders, sender, node) count += each->is_synced && each->logged_end > offset;
     return count;
 }
 

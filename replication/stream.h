@@ -55,9 +55,12 @@ typedef struct repl_stream {
     vote_state vote_state;
     vote_handler vote_handler; /* it must be set before a link is read */
 
-    list_node senders;      /* to replicas */
-    list_node registry;     /* of replica_record */
-    list_node files;        /* senders too, which their files drive */
+    list_node senders;  /* to replicas */
+    list_node registry; /* of replica_record */
+    list_node files;    /* senders too, which their files drive */
+    /* One more than the offset up to which the append-only log is on disk, or 0 if there is no log. The node sets it.
+     */
+    uint64_t logged_end;
     uint64_t restarts;      /* how often the data has been replaced */
     size_t lag_limit_bytes; /* the most that the backlog holds: a link further behind is dropped. The node sets it. */
     size_t queued_bytes;    /* in all senders' queues. They count against that limit too. */
@@ -183,6 +186,9 @@ void repl_stream_ask_for_acknowledgements(repl_stream *stream);
 
 /* The replicas that hold the data up to this offset. */
 size_t repl_stream_count_acknowledged(const repl_stream *stream, uint64_t offset);
+
+/* The replicas whose append-only logs are on disk up to this offset. */
+size_t repl_stream_count_logged(const repl_stream *stream, uint64_t offset);
 
 /* How much of the backlog is still to be sent on the link that is furthest behind. */
 size_t repl_stream_longest_lag_bytes(const repl_stream *stream);

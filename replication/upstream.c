@@ -74,6 +74,7 @@ static const char *take_acknowledgement(sender *sender, const Wire__Acknowledgem
     if (sender->registered) replica_registry_note_acknowledgement(sender, acknowledgement);
     sender->wanted_heartbeat_ms = acknowledgement->heartbeat_ms;
     sender->acknowledged_offset = acknowledgement->offset;
+    sender->logged_end = MIN(acknowledgement->logged_end, acknowledgement->offset + 1);
     sender->is_synced = acknowledgement->synced;
     sender->vote.voted_term = acknowledgement->voted_term;
     sender->vote.term = acknowledgement->term;

@@ -135,6 +135,15 @@ static void limit_output(client *client, size_t reply_bytes) {
     buffers_review(client->clients);
 }
 
+/* A request that was refused is left out, since it is not known which of its words are passwords. */
+static void note_sizes(const call *call, bool has_run, size_t reply_bytes) {
+    stats_hooks *stats = call->dispatcher->stats;
+    if (MAX(call->request_bytes, reply_bytes) < stats->noted_bytes) return;
+    const transaction *transaction = &call->session->transaction;
+    if (has_run || (transaction->is_open && !transaction->is_refused))
+        stats->note_sizes(stats, call, call->request_bytes, reply_bytes);
+}
+
 void request_run_command(clients *clients, client *client, call *call) {
     client->last_command = call->known;
     client->active_ms = clients->host.clock->local_ms;
@@ -149,10 +158,13 @@ void request_run_command(clients *clients, client *client, call *call) {
     client->is_running = false;
     clients->running = NULL;
     if (must_hold) clients->deferred.writer = NULL;
-    if (must_hold && call->dispatcher->commands_run != commands_run) deferred_replies_add(client, start);
+    commands_run = call->dispatcher->commands_run - commands_run;
+    client->commands_run += commands_run;
+    if (must_hold && commands_run) deferred_replies_add(client, start);
     if (client->tracker) tracking_end_command(client->tracker, call);
-    if (client_output_end(client) > start + NOTABLE_REPLY_BYTES)
-        limit_output(client, client_output_end(client) - start);
+    size_t reply_bytes = MAX(client_output_end(client), start) - start;
+    note_sizes(call, commands_run, reply_bytes);
+    if (reply_bytes > NOTABLE_REPLY_BYTES) limit_output(client, reply_bytes);
     /* The statistics hooks tick the clock after a command that is not FAST, but notifying the observers may have taken
      * long too. */
     if (journal_is_observed(&call->store->journal) && call->known && !(call->known->row->flags & FAST))
@@ -178,12 +190,13 @@ static void run_request(clients *clients, request request) {
     } else if (args && !request.known && looks_like_http(args[0])) {
         client_kill(client, "it sent an HTTP request");
     } else if (args && is_admitted(client, &request)) {
-        if (request.length + client->input.arguments.bytes >= LARGE_CALL_BYTES && request.known) {
+        call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
+                                       FROM_CLIENT);
+        call.request_bytes = request.length + client->input.arguments.bytes;
+        if (call.request_bytes >= LARGE_CALL_BYTES && request.known) {
             request.known->stats.untimed_calls_left = 0;
             store->arguments = &client->input.arguments;
         }
-        call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
-                                       FROM_CLIENT);
         request_run_command(clients, client, &call);
         store->arguments = NULL;
         if (key_waits_are_ready(&clients->key_waits)) key_waits_serve(clients);

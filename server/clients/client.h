@@ -31,6 +31,7 @@ typedef struct client {
     buffer_use use;
     bool is_running; /* also while its script lets other clients be served */
     size_t commands_this_turn;
+    uint64_t commands_run; /* with those of its scripts and transactions */
     deferral deferral;
     wait wait;
     subscriber subscriptions[SUBSCRIPTION_KINDS];

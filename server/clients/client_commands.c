@@ -52,6 +52,12 @@ static void setinfo(call *call) {
     }
 }
 
+/* Capabilities that a server does not know are skipped, so that clients can name newer ones. */
+static void capa(call *call) {
+    for (size_t i = 2; i < call->count; i++) call->session->follows_redirects |= slice_is(call->args[i], "redirect");
+    reply_ok(call->reply);
+}
+
 static void set_reply_mode(call *call) {
     if (slice_is(call->args[2], "on")) {
         call->session->reply_mode = REPLY_ON;
@@ -103,6 +109,8 @@ static const command client_rows[] = {
     {"setname", setname, .arity = 3, .flags = OWN, .summary = "Name this connection."},
     {"getname", getname, .arity = 2, .flags = OWN, .summary = "Get this connection's name."},
     {"setinfo", setinfo, .arity = 4, .flags = OWN, .summary = "Say which library this connection uses."},
+    {"capa", capa, .arity = -3, .flags = OWN | WHILE_BUSY,
+     .summary = "With REDIRECT, have a replica answer reads and writes with its primary's address."},
     {"info", client_info_command, .arity = 2, .flags = OWN, .summary = "Describe this connection."},
     {"list", client_list_command, .arity = -2, .flags = OTHERS, .summary = "Describe the connections."},
     {"reply", set_reply_mode, .arity = 3, .flags = OWN | NOT_IN_MULTI,

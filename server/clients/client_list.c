@@ -2,26 +2,41 @@
 #include "server/clients/client_list.h"
 
 #include "common/number.h"
+#include "server/clients/client_filter.h"
 #include "server/clients/clients.h"
 
-static void print_flags(buffer *text, const client *client, connection_type type) {
+client_flags client_flags_of(const client *client, connection_type type) {
     const session *session = &client->session;
-    size_t start = text->length;
-    if (list_is_linked(&client->in_monitors)) buffer_append_byte(text, 'O');
-    if (type == LINK_TO_REPLICA) buffer_append_byte(text, 'S');
-    if (type == LINK_TO_PRIMARY) buffer_append_byte(text, 'M');
-    if (session->is_subscribed) buffer_append_byte(text, 'P');
-    if (session->transaction.is_open) buffer_append_byte(text, 'x');
-    if (client->wait.kind) buffer_append_byte(text, 'b');
-    if (client->tracker) buffer_append_byte(text, 't');
-    if (client->tracker && !client->tracker->recipient) buffer_append_byte(text, 'R');
-    if (client->tracker && client->tracker->mode & TRACKS_BY_PREFIX) buffer_append_byte(text, 'B');
-    if (session->transaction.is_dirty) buffer_append_byte(text, 'd');
-    if (client->state == CLIENT_QUITS) buffer_append_byte(text, 'c');
-    if (!client->transport->peer.port) buffer_append_byte(text, 'U');
-    if (client->is_no_evict) buffer_append_byte(text, 'e');
-    if (session->is_no_touch) buffer_append_byte(text, 'T');
-    if (text->length == start) buffer_append_byte(text, 'N');
+    client_flags flags = {"N"};
+    char *next = flags.letters;
+    if (list_is_linked(&client->in_monitors)) *next++ = 'O';
+    if (type == LINK_TO_REPLICA) *next++ = 'S';
+    if (type == LINK_TO_PRIMARY) *next++ = 'M';
+    if (session->is_subscribed) *next++ = 'P';
+    if (session->transaction.is_open) *next++ = 'x';
+    if (client->wait.kind) *next++ = 'b';
+    if (client->tracker) *next++ = 't';
+    if (client->tracker && !client->tracker->recipient) *next++ = 'R';
+    if (client->tracker && client->tracker->mode & TRACKS_BY_PREFIX) *next++ = 'B';
+    if (session->transaction.is_dirty) *next++ = 'd';
+    if (client->state == CLIENT_QUITS) *next++ = 'c';
+    if (!client->transport->peer.port) *next++ = 'U';
+    if (session->reads_on_replica) *next++ = 'r';
+    if (client->is_no_evict) *next++ = 'e';
+    if (session->is_no_touch) *next++ = 'T';
+    return flags;
+}
+
+const char *client_capabilities(const client *client) {
+    return client->session.follows_redirects ? REDIRECT_CAPABILITY : "";
+}
+
+int64_t client_age_seconds(const client *client) {
+    return (client->clients->host.clock->local_ms - client->transport->opened_ms) / 1000;
+}
+
+int64_t client_idle_seconds(const client *client) {
+    return (client->clients->host.clock->local_ms - client->active_ms) / 1000;
 }
 
 static void print_endpoint(buffer *text, const char *field, const endpoint *address) {
@@ -37,19 +52,17 @@ static void print_label(buffer *text, const char *field, const buffer *label) {
 static void print_client(buffer *text, const client *client, connection_type type) {
     const session *session = &client->session;
     const transaction *transaction = &session->transaction;
-    int64_t now_ms = client->clients->host.clock->local_ms;
     buffer_print(text, "id=%" PRIu64, client->id);
     print_endpoint(text, "addr", &client->transport->peer);
     print_endpoint(text, "laddr", &client->transport->local);
     buffer_print(text, " fd=%d", client->transport->descriptor);
     print_label(text, "name", &client->name);
-    buffer_print(text, " age=%" PRId64 " idle=%" PRId64 " flags=", (now_ms - client->transport->opened_ms) / 1000,
-                 (now_ms - client->active_ms) / 1000);
-    print_flags(text, client, type);
-    buffer_print(text, " db=%d sub=%zu psub=%zu ssub=%zu multi=%" PRId64, session->database,
+    buffer_print(text, " age=%" PRId64 " idle=%" PRId64 " flags=%s capa=%s", client_age_seconds(client),
+                 client_idle_seconds(client), client_flags_of(client, type).letters, client_capabilities(client));
+    buffer_print(text, " db=%d sub=%zu psub=%zu ssub=%zu multi=%" PRId64 " watch=%zu", session->database,
                  client->subscriptions[TO_CHANNEL].count, client->subscriptions[TO_PATTERN].count,
                  client->subscriptions[TO_SHARD_CHANNEL].count,
-                 transaction->is_open ? (int64_t)transaction->queue.count : -1);
+                 transaction->is_open ? (int64_t)transaction->queue.count : -1, transaction->watches.count);
     buffer_print(text, " qbuf=%zu qbuf-free=%zu argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
                  client->input.unread.length + client->input.arguments.bytes,
                  client->input.kept.capacity - client->input.kept.length, command_queue_bytes(&transaction->queue),
@@ -60,17 +73,25 @@ static void print_client(buffer *text, const client *client, connection_type typ
     buffer_print(text, " redir=%" PRId64 " resp=%d", client_redirect_id(client), session->reply.protocol);
     print_label(text, "lib-name", &client->library_name);
     print_label(text, "lib-ver", &client->library_version);
+    buffer_print(text, " tot-net-in=%" PRIu64 " tot-net-out=%" PRIu64 " tot-cmds=%" PRIu64,
+                 client->input.received_bytes, client->output.sent_bytes, client->commands_run);
 }
 
-/* A link is shown as a client that has never done anything. */
+/* The connection's client. A link is shown as a client that has never done anything, which is made in `room`. */
+static const client *as_client(clients *clients, const connection *shown, client *room) {
+    if (shown->client) return shown->client;
+    *room = (client){.session = {.reply.protocol = 2, .user = shown->transport->user},
+                     .clients = clients,
+                     .transport = shown->transport,
+                     .input.is_reading = true,
+                     .id = shown->transport->id,
+                     .active_ms = shown->active_ms};
+    return room;
+}
+
 static void print_connection(buffer *text, clients *clients, const connection *shown) {
-    client link = {.session = {.reply.protocol = 2, .user = shown->transport->user},
-                   .clients = clients,
-                   .transport = shown->transport,
-                   .input.is_reading = true,
-                   .id = shown->transport->id,
-                   .active_ms = shown->active_ms};
-    print_client(text, shown->client ? shown->client : &link, shown->type);
+    client room;
+    print_client(text, as_client(clients, shown, &room), shown->type);
     buffer_append_byte(text, '\n');
 }
 
@@ -91,40 +112,9 @@ static buffer list_connections(const clients *clients) {
     return connections;
 }
 
-/* Selects connections. A field that is zero or NULL matches all. */
-typedef struct filter {
-    connection_type type;
-    uint64_t id;
-    const slice *peer, *local;
-    const user *user;
-    const client *skipped;
-} filter;
-
-static bool has_address(const endpoint *address, const slice *wanted) {
-    return !wanted || slice_equals(slice_of(endpoint_named(address).text), *wanted);
-}
-
-static bool matches(const filter *filter, const connection *connection) {
-    const transport *transport = connection->transport;
-    const user *user = connection->client ? connection->client->session.user : transport->user;
-    return (!filter->user || filter->user == user) && (!filter->type || filter->type == connection->type) &&
-           (!filter->id || filter->id == transport->id) &&
-           (!filter->skipped || filter->skipped != connection->client) && has_address(&transport->peer, filter->peer) &&
-           has_address(&transport->local, filter->local);
-}
-
-static bool parse_type(call *call, slice word, connection_type *type) {
-    static const struct {
-        const char *name;
-        connection_type type;
-    } types[] = {{"normal", NORMAL_CLIENT},  {"pubsub", SUBSCRIBED_CLIENT}, {"replica", LINK_TO_REPLICA},
-                 {"slave", LINK_TO_REPLICA}, {"master", LINK_TO_PRIMARY},   {"primary", LINK_TO_PRIMARY}};
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        *type = types[i].type;
-        if (slice_is(word, types[i].name)) return true;
-    }
-    reply_error(call->reply, "ERR Unknown client type '%.*s'", SLICE_QUOTE(word));
-    return false;
+static bool matches(const client_filter *filter, clients *clients, const connection *connection) {
+    client room;
+    return client_filter_matches(filter, as_client(clients, connection, &room), connection->type);
 }
 
 void client_info_command(call *call) {
@@ -135,33 +125,38 @@ void client_info_command(call *call) {
     buffer_free(&text);
 }
 
-static void print_matches(buffer *text, clients *clients, const buffer *connections, filter filter) {
-    for (size_t i = 0; i < BUFFER_COUNT(connections, connection); i++) {
-        const connection *each = &BUFFER_ITEMS(connections, connection)[i];
-        if (matches(&filter, each)) print_connection(text, clients, each);
+/* Redis's form of the ID filter stands alone, and gives the connections in the order of the ids. */
+static bool has_only_ids(const call *call) {
+    for (size_t i = 4; i < call->count; i++)
+        if (client_filter_is_name(call->args[i])) return false;
+    return call->count > 3 && slice_is(call->args[2], "id");
+}
+
+static bool print_by_ids(call *call, const buffer *connections, buffer *text) {
+    for (size_t at = 3; at < call->count; at++) {
+        int64_t id;
+        if (!parse_integer(call->args[at], &id)) {
+            reply_error(call->reply, "ERR Invalid client ID");
+            return false;
+        }
+        for (size_t i = 0; i < BUFFER_COUNT(connections, connection); i++) {
+            const connection *each = &BUFFER_ITEMS(connections, connection)[i];
+            if (each->transport->id == (uint64_t)id) print_connection(text, call->context, each);
+        }
     }
+    return true;
 }
 
 static bool print_list(call *call, const buffer *connections, buffer *text) {
-    if (call->count > 3 && slice_is(call->args[2], "id")) {
-        for (size_t i = 3; i < call->count; i++) {
-            int64_t id;
-            if (!parse_integer(call->args[i], &id)) {
-                reply_error(call->reply, "ERR Invalid client ID");
-                return false;
-            }
-            if (id > 0) print_matches(text, call->context, connections, (filter){.id = (uint64_t)id});
-        }
-        return true;
+    if (has_only_ids(call)) return print_by_ids(call, connections, text);
+    client_filter filter = {0};
+    bool is_valid = client_filter_parse(&filter, call);
+    for (size_t i = 0; is_valid && i < BUFFER_COUNT(connections, connection); i++) {
+        const connection *each = &BUFFER_ITEMS(connections, connection)[i];
+        if (matches(&filter, call->context, each)) print_connection(text, call->context, each);
     }
-    filter filter = {0};
-    if (call->count != 2 && !(call->count == 4 && slice_is(call->args[2], "type"))) {
-        call_syntax_error(call);
-        return false;
-    }
-    if (call->count == 4 && !parse_type(call, call->args[3], &filter.type)) return false;
-    print_matches(text, call->context, connections, filter);
-    return true;
+    client_filter_free(&filter);
+    return is_valid;
 }
 
 void client_list_command(call *call) {
@@ -171,43 +166,13 @@ void client_list_command(call *call) {
     buffer_free(&text);
 }
 
-/* Parses one filter of CLIENT KILL: `pair` is its name and its value. */
-static bool parse_filter(call *call, const slice *pair, filter *filter) {
-    slice name = pair[0], value = pair[1];
-    int64_t id;
-    if (slice_is(name, "type")) return parse_type(call, value, &filter->type);
-    if (slice_is(name, "id")) {
-        bool is_valid = parse_integer(value, &id) && id > 0;
-        if (is_valid) filter->id = (uint64_t)id;
-        if (!is_valid) reply_error(call->reply, "ERR client-id should be greater than 0");
-        return is_valid;
-    }
-    if (slice_is(name, "user")) {
-        filter->user = users_find(&client_of(call)->clients->access.users, value);
-        if (filter->user) return true;
-        reply_error(call->reply, "ERR No such user '%.*s'", SLICE_QUOTE(value));
-        return false;
-    }
-    if (slice_is(name, "addr")) {
-        filter->peer = &pair[1];
-    } else if (slice_is(name, "laddr")) {
-        filter->local = &pair[1];
-    } else if (slice_is(name, "skipme") && (slice_is(value, "yes") || slice_is(value, "no"))) {
-        filter->skipped = slice_is(value, "yes") ? client_of(call) : NULL;
-    } else {
-        call_syntax_error(call);
-        return false;
-    }
-    return true;
-}
-
-static int64_t kill_matches(const call *call, filter filter) {
-    const clients *clients = call->context;
+static int64_t kill_matches(const call *call, const client_filter *filter) {
+    clients *clients = call->context;
     buffer connections = list_connections(clients);
     int64_t count = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&connections, connection); i++) {
         const connection *each = &BUFFER_ITEMS(&connections, connection)[i];
-        if (!matches(&filter, each)) continue;
+        if (!matches(filter, clients, each)) continue;
         count++;
         if (each->client)
             client_close_by_command(each->client);
@@ -220,17 +185,13 @@ static int64_t kill_matches(const call *call, filter filter) {
 
 void client_kill_command(call *call) {
     if (call->count == 3) {
-        if (kill_matches(call, (filter){.peer = &call->args[2]}))
+        if (kill_matches(call, &(client_filter){.wanted[BY_ADDRESS] = {true, call->args[2]}}))
             reply_ok(call->reply);
         else
             reply_error(call->reply, "ERR No such client");
         return;
     }
-    filter filter = {.skipped = client_of(call)};
-    for (size_t i = 2; i + 1 < call->count; i += 2)
-        if (!parse_filter(call, &call->args[i], &filter)) return;
-    if (call->count % 2)
-        call_syntax_error(call);
-    else
-        reply_integer(call->reply, kill_matches(call, filter));
+    client_filter filter = {.skipped = client_of(call)};
+    if (client_filter_parse(&filter, call)) reply_integer(call->reply, kill_matches(call, &filter));
+    client_filter_free(&filter);
 }

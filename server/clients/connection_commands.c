@@ -81,7 +81,8 @@ static void hello(call *call) {
 
     reply *reply = call->reply;
     reply->protocol = (int)asked.protocol;
-    reply_map(reply, 7);
+    const char *zone = client_of(call)->clients->host.options->zone;
+    reply_map(reply, *zone ? 8 : 7);
     reply_named_text(reply, "server", "redis");
     reply_named_text(reply, "version", REDIS_VERSION);
     reply_named_integer(reply, "proto", asked.protocol);
@@ -90,6 +91,7 @@ static void hello(call *call) {
     reply_named_text(reply, "role", store_is_replica(call->store) ? "replica" : "master");
     reply_text(reply, "modules");
     reply_array(reply, 0);
+    if (*zone) reply_named_text(reply, "availability_zone", zone);
 }
 
 static void reset(call *call) {
@@ -102,6 +104,7 @@ static void reset(call *call) {
     call->session->database = 0;
     access_reset_client(client);
     call->session->is_no_touch = false;
+    call->session->reads_on_replica = false;
     call->reply->protocol = 2;
     reply_status(call->reply, SLICE("RESET"));
 }

@@ -96,6 +96,7 @@ void input_received(void *owner, size_t count) {
     client *client = owner;
     input *input = &client->input;
     client->clients->counters.input_bytes += count;
+    input->received_bytes += count;
     if (count) input->received_ms = client->clients->host.clock->local_ms;
     if (input->unfilled_bytes) {
         input->unfilled_bytes -= count;

@@ -14,6 +14,7 @@ typedef struct input {
     bool is_exhausted; /* no whole request is left */
     bool has_ended, is_reading;
     int64_t received_ms; /* on the local clock */
+    uint64_t received_bytes;
 
     /* The first of the unread requests, once it has been found incomplete. */
     request_progress progress;

@@ -4,6 +4,7 @@ server_sources += files(
   'buffer_limits.c',
   'client.c',
   'client_commands.c',
+  'client_filter.c',
   'client_list.c',
   'clients.c',
   'connection_commands.c',

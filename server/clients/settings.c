@@ -62,6 +62,17 @@ static void format_output_limits(const void *value, buffer *text) {
                      limits[i].soft_bytes, limits[i].soft_seconds);
 }
 
+/* INFO has a line for each field, so the text must be one line. */
+static const char *parse_zone(void *value, slice text) {
+    slice rest = text;
+    if (text.length >= ZONE_BYTES || slice_take_until(&rest, SLICE("\r\n\0")).length != text.length)
+        return "argument must be one line of under 256 bytes";
+    slice_copy(memset(value, 0, ZONE_BYTES), text);
+    return NULL;
+}
+
+static void format_zone(const void *value, buffer *text) { buffer_append(text, slice_of(value)); }
+
 #define AT(field) offsetof(client_options, field)
 
 const option client_option_table[] = {
@@ -95,6 +106,8 @@ const option client_option_table[] = {
     {"tracking-table-max-keys", OPTION_INTEGER, AT(tracked_key_limit), "1000000",
      .help =
          "The most keys tracked for clients' caches; others are invalidated to make room. 0 is no limit but memory."},
+    {"availability-zone", OPTION_CUSTOM, AT(zone), "", .parse = parse_zone, .format = format_zone,
+     .help = "Where the node runs. `HELLO` and `INFO` show it, so that clients can read from a replica near them."},
     {0},
 };
 

@@ -13,6 +13,8 @@ typedef struct output_limit {
     int64_t hard_bytes, soft_bytes, soft_seconds;
 } output_limit;
 
+enum { ZONE_BYTES = 256 };
+
 typedef struct client_options {
     buffer password, user_file;
     channel_default new_channels;
@@ -25,6 +27,7 @@ typedef struct client_options {
     memory_share client_memory; /* maxmemory-clients */
     int64_t tracked_key_limit;
     unsigned notifications; /* a bit for each letter of `notify-keyspace-events` */
+    char zone[ZONE_BYTES];  /* availability-zone */
 } client_options;
 
 extern const option client_option_table[];

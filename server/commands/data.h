@@ -4,7 +4,7 @@
 #include "server/dispatch/call.h"
 
 extern const command_family string_commands, substring_commands, counter_commands, lcs_commands;
-extern const command_family comparison_commands, increx_commands, lolwut_commands;
+extern const command_family comparison_commands, increx_commands, lolwut_commands, module_commands;
 extern const command_family sorted_set_commands, sorted_range_commands, sorted_pop_commands, sorted_combining_commands;
 extern const command_family bitmap_commands, bitfield_commands, hyperloglog_commands;
 extern const command_family hash_commands, hash_ttl_commands, set_commands, set_algebra_commands;

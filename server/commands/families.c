@@ -33,6 +33,7 @@ void register_data_commands(dispatcher *dispatcher) {
         &ttl_commands,
         &select_commands,
         &database_commands,
+        &module_commands,
         &lolwut_commands,
         &introspection_commands,
         &function_commands,

@@ -138,12 +138,6 @@ const option ignored_directives[] = {
 
     /* Logs and diagnostics */
     YES_NO("always-show-logo", "no"),
-    NUMBER("commandlog-execution-slower-than", "10000"),
-    NUMBER("commandlog-large-reply-max-len", "128"),
-    NUMBER("commandlog-large-request-max-len", "128"),
-    TEXT("commandlog-reply-larger-than", "1048576"),
-    TEXT("commandlog-request-larger-than", "1048576"),
-    NUMBER("commandlog-slow-execution-max-len", "128"),
     YES_NO("crash-log-enabled", "yes"),
     YES_NO("crash-memcheck-enabled", "yes"),
     YES_NO("hide-user-data-from-log", "no"),
@@ -157,7 +151,6 @@ const option ignored_directives[] = {
     SIZE("slowlog-entry-max-string-len", "128"),
 
     /* Threads, connections and the process */
-    TEXT("availability-zone", ""),
     {"bio-cpulist", OPTION_TEXT, .initial = "", .aliases = "bio_cpulist"},
     YES_NO("dynamic-hz", "yes"),
     YES_NO("extended-redis-compatibility", "no"),

@@ -19,7 +19,8 @@ struct call {
 
     struct dispatcher *dispatcher;
     struct known_command *known;
-    void *context; /* what the command's family was registered with */
+    void *context;        /* what the command's family was registered with */
+    size_t request_bytes; /* on the wire, if it has just come from a client; else 0 */
 };
 
 /* Looks up a key of any type in the session's database. This updates the key's LRU or LFU data and, unless the command

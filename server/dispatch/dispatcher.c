@@ -116,7 +116,9 @@ static bool is_admitted(call *call) {
                "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
                "this context",
                call_name(call));
-    else if ((refusal = dispatcher_denial(call)) || (refusal = dispatcher_refusal(call)))
+    else if ((refusal = dispatcher_denial(call)) ||
+             (refusal = dispatcher_redirection(call->dispatcher, session, flags)) ||
+             (refusal = dispatcher_refusal(call)))
         refuse(call, "%s", refusal);
     else if (!evict_for_command(call))
         refuse(call, OOM_ERROR);

@@ -41,6 +41,9 @@ typedef struct stats_hooks {
     /* `error` is in RESP, with its leading "-". `call` is NULL if the request could not be parsed. */
     void (*note_error)(struct stats_hooks *stats, const call *call, slice error);
     void (*reset_statistics)(struct stats_hooks *stats);
+    /* A client's request has been run or queued, and it or its reply has at least `noted_bytes`. */
+    void (*note_sizes)(struct stats_hooks *stats, const call *call, size_t request_bytes, size_t reply_bytes);
+    size_t noted_bytes;
 } stats_hooks;
 
 /* Callbacks that check a user's rights. They are used only for restricted sessions, and calls of the right arity. */
@@ -64,6 +67,8 @@ typedef struct availability_hooks {
      * NULL. The second is called when such a command has changed data. */
     const char *(*feature_refusal)(struct availability_hooks *hooks, unsigned level);
     void (*note_feature)(struct availability_hooks *hooks, unsigned level);
+    /* On a replica, the error reply that names its primary; else NULL. */
+    const char *(*redirection)(struct availability_hooks *hooks);
 } availability_hooks;
 
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
@@ -182,6 +187,12 @@ static inline const char *dispatcher_refusal(const call *call) {
     const char *refusal = dispatcher->availability->refusal(dispatcher->availability, call->known->row->flags);
     return refusal || (!call->known->row->feature_level && dispatcher->depth <= 1) ? refusal
                                                                                    : dispatcher_rare_refusal(call);
+}
+
+/* The error reply that sends the session to the primary for a command with these flags, or NULL. */
+static inline const char *dispatcher_redirection(const dispatcher *dispatcher, const session *session, unsigned flags) {
+    bool applies = session->follows_redirects && flags & (session->reads_on_replica ? WRITES : WRITES | READS);
+    return applies ? dispatcher->availability->redirection(dispatcher->availability) : NULL;
 }
 
 /* The error reply that any write would get now, or NULL. */

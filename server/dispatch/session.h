@@ -35,7 +35,9 @@ typedef struct session {
     bool is_authenticated;
     bool is_restricted; /* the user lacks some right, so calls need ACL checks */
     bool is_subscribed;
-    bool is_no_touch; /* CLIENT NO-TOUCH */
+    bool is_no_touch;       /* CLIENT NO-TOUCH */
+    bool follows_redirects; /* CLIENT CAPA REDIRECT */
+    bool reads_on_replica;  /* READONLY: a replica redirects only its writes */
     transaction transaction;
 } session;
 

@@ -64,6 +64,17 @@ void transaction_queue(call *call) {
     reply_status(call->reply, SLICE("QUEUED"));
 }
 
+/* The node may have become a replica since the commands were queued. */
+static const char *redirect_queue(const call *exec) {
+    const session *session = exec->session;
+    unsigned flags = 0;
+    size_t offset = 0;
+    for (call queued;
+         session->follows_redirects && command_queue_next(&session->transaction.queue, exec, &offset, &queued);)
+        flags |= queued.known->row->flags;
+    return dispatcher_redirection(exec->dispatcher, session, flags);
+}
+
 /* Checks the queued commands again, since the node's role may have changed, and notes what each may add. */
 static const char *recheck_queue(const call *exec, transaction_memory *memory) {
     size_t offset = 0;
@@ -140,8 +151,11 @@ static void exec(call *call) {
     }
     transaction_memory memory = {.store = call->store};
     const char *refusal = transaction->is_refused || transaction->is_dirty ? NULL : recheck_queue(call, &memory);
+    const char *redirection = redirect_queue(call);
     if (transaction->is_refused)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
+    else if (redirection)
+        reply_error(call->reply, "%s", redirection);
     else if (refusal)
         reply_error(call->reply, "EXECABORT Transaction discarded because of: %s", refusal);
     else if (has_watched_key_changed(call->dispatcher, transaction))

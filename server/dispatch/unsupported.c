@@ -15,9 +15,8 @@ static const struct {
            "xreadgroup", "xrevrange", "xsetid", "xtrim")},
     {FUNCTIONS_ERROR, NAMES("fcall", "fcall_ro")},
     {FUNCTIONS_ERROR, NAMES("delete", "dump", "kill", "load", "restore", "stats"), "function"},
-    {"ERR WAITAOF is not supported yet", NAMES("waitaof")},
     {"ERR Debugging commands are not supported yet", NAMES("debug", "pfdebug", "pfselftest")},
-    {"ERR Modules are not supported yet", NAMES("module")},
+    {"ERR Modules are not supported", NAMES("load", "loadex", "unload"), "module"},
     /* Clients rely on this exact text to tell a standalone server from a cluster. */
     {"ERR This instance has cluster support disabled", NAMES("asking", "cluster", "restore-asking")},
     {"ERR MIGRATE is not supported", NAMES("migrate")},
@@ -39,7 +38,7 @@ const char *unsupported_error(const slice *args, size_t count) {
 /* Commands that only servers newer than Redis 7.4 have. */
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
-    "arring arscan arseek arset client|capa client|import-source clusterscan commandlog "
+    "arring arscan arseek arset client|import-source clusterscan "
     "hotkeys script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
     "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
 

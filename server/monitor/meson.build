@@ -13,6 +13,7 @@ endforeach
 configure_file(output: 'page_files.h', configuration: page_files)
 
 server_sources += files(
+  'command_log.c',
   'error_stats.c',
   'exposition.c',
   'failover_metrics.c',
@@ -26,6 +27,5 @@ server_sources += files(
   'profiler.c',
   'replication_info.c',
   'settings.c',
-  'slowlog.c',
   'trace.c',
 )

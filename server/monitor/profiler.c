@@ -43,14 +43,15 @@ static void finish_timing(profiler *profiler, const call *call, int64_t started_
     if (duration_us < TYPICAL_LIMIT_US) stats->timing->typical_us = (uint64_t)duration_us;
 
     const monitor_options *options = profiler->host.options;
-    if (options->slow_us >= 0 && duration_us >= options->slow_us) slowlog_add(profiler, call, duration_us);
+    /* EXEC is left out, since its commands are timed one by one. */
+    if (!(call->known->row->flags & RUNS_TRANSACTION)) command_log_consider(profiler, SLOW_COMMANDS, call, duration_us);
     if (options->spike_ms && duration_us / 1000 >= options->spike_ms)
         latency_add(profiler, call->known->row->flags & FAST ? LATENCY_OF_FAST_COMMAND : LATENCY_OF_COMMAND,
                     duration_us / 1000);
 }
 
 static bool may_sample(const profiler *profiler, const known_command *known) {
-    int64_t slow_us = profiler->host.options->slow_us;
+    int64_t slow_us = profiler->host.options->logs[SLOW_COMMANDS].threshold;
     return (known->row->flags & (FAST | BLOCKS)) == FAST && known->stats.calls >= EXACT_CALLS &&
            (slow_us < 0 || slow_us >= UNREACHABLE_US) && list_is_empty(&profiler->host.clients->monitors);
 }
@@ -93,6 +94,11 @@ static void note_large_reply(stats_hooks *stats, const call *call) {
     if (call->origin == FROM_CLIENT) finish_timing(profiler, call, profiler->clock->local_us);
 }
 
+static void note_sizes(stats_hooks *stats, const call *call, size_t request_bytes, size_t reply_bytes) {
+    if (request_bytes) command_log_consider(profiler_of(stats), LARGE_REQUESTS, call, (int64_t)request_bytes);
+    if (reply_bytes) command_log_consider(profiler_of(stats), LARGE_REPLIES, call, (int64_t)reply_bytes);
+}
+
 /* A script that fails with the error of its last command makes no second error. */
 static void note_error(stats_hooks *stats, const call *call, slice error) {
     profiler *profiler = profiler_of(stats);
@@ -133,22 +139,27 @@ static void see_next_call(const profiler *profiler, known_command *known, void *
 
 void profiler_reconsider(profiler *profiler) {
     visit_commands(profiler, see_next_call, NULL);
-    slowlog_trim(&profiler->slowlog, (size_t)profiler->host.options->slowlog_length);
+    const command_log_options *options = profiler->host.options->logs;
+    for (int kind = 0; kind < COMMAND_LOG_KINDS; kind++)
+        command_log_trim(&profiler->logs[kind], (size_t)options[kind].length);
+    /* A threshold of -1 becomes the largest size. */
+    profiler->stats.noted_bytes =
+        MIN((size_t)options[LARGE_REQUESTS].threshold, (size_t)options[LARGE_REPLIES].threshold);
 }
 
 profiler *profiler_create(profiler_host host) {
     const clients_host *shared = &host.clients->host;
     profiler *created = memory_allocate(NULL, sizeof *created);
     *created = (profiler){
-        .stats = {run, note_large_reply, note_error, reset_statistics},
+        .stats = {run, note_large_reply, note_error, reset_statistics, note_sizes},
         .host = host,
         .dispatcher = shared->dispatcher,
         .clock = shared->clock,
         .generator = {host.seed},
     };
-    slowlog_init(&created->slowlog, shared->meter);
+    for (int kind = 0; kind < COMMAND_LOG_KINDS; kind++) command_log_init(&created->logs[kind], shared->meter);
     shared->dispatcher->stats = &created->stats;
-    dispatcher_register(shared->dispatcher, &slowlog_commands, created);
+    dispatcher_register(shared->dispatcher, &command_log_commands, created);
     dispatcher_register(shared->dispatcher, &latency_commands, created);
     dispatcher_register(shared->dispatcher, &trace_commands, created);
     return created;
@@ -156,7 +167,7 @@ profiler *profiler_create(profiler_host host) {
 
 void profiler_destroy(profiler *profiler) {
     visit_commands(profiler, clear_stats, NULL);
-    slowlog_trim(&profiler->slowlog, 0);
+    for (int kind = 0; kind < COMMAND_LOG_KINDS; kind++) command_log_trim(&profiler->logs[kind], 0);
     memory_free(NULL, profiler, sizeof *profiler);
 }
 

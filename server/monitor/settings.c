@@ -1,4 +1,4 @@
-/* The options of the slow log and of latency tracking. */
+/* The options of the command logs and of latency tracking. */
 #include "server/monitor/settings.h"
 
 #include "common/number.h"
@@ -27,9 +27,19 @@ static void format_percentiles(const void *value, buffer *text) {
 #define AT(field) offsetof(monitor_options, field)
 
 const option monitor_option_table[] = {
-    {"slowlog-log-slower-than", OPTION_INTEGER, AT(slow_us), "10000", -1,
+    {"slowlog-log-slower-than", OPTION_INTEGER, AT(logs[SLOW_COMMANDS].threshold), "10000", -1,
+     .aliases = "commandlog-execution-slower-than",
      .help = "The microseconds from which a command goes into the slow log. 0 is every command, and -1 none."},
-    {"slowlog-max-len", OPTION_INTEGER, AT(slowlog_length), "128", .help = "The entries that the slow log keeps."},
+    {"slowlog-max-len", OPTION_INTEGER, AT(logs[SLOW_COMMANDS].length), "128",
+     .aliases = "commandlog-slow-execution-max-len", .help = "The entries that the slow log keeps."},
+    {"commandlog-request-larger-than", OPTION_INTEGER, AT(logs[LARGE_REQUESTS].threshold), "1048576", -1,
+     .help = "The bytes from which `COMMANDLOG` notes a request. -1 is never."},
+    {"commandlog-large-request-max-len", OPTION_INTEGER, AT(logs[LARGE_REQUESTS].length), "128",
+     .help = "The large requests that it keeps."},
+    {"commandlog-reply-larger-than", OPTION_INTEGER, AT(logs[LARGE_REPLIES].threshold), "1048576", -1,
+     .help = "The bytes from which `COMMANDLOG` notes a reply. -1 is never."},
+    {"commandlog-large-reply-max-len", OPTION_INTEGER, AT(logs[LARGE_REPLIES].length), "128",
+     .help = "The large replies that it keeps."},
     {"latency-monitor-threshold", OPTION_INTEGER, AT(spike_ms), "0",
      .help = "The milliseconds from which `LATENCY` notes a command. 0 is never."},
     {"latency-tracking", OPTION_BOOLEAN, AT(shows_latency), "yes",

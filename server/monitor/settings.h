@@ -10,8 +10,15 @@ typedef struct percentiles {
     double values[PERCENTILE_LIMIT];
 } percentiles;
 
+typedef enum command_log_kind { SLOW_COMMANDS, LARGE_REQUESTS, LARGE_REPLIES, COMMAND_LOG_KINDS } command_log_kind;
+
+typedef struct command_log_options {
+    int64_t threshold; /* in microseconds or bytes; -1 logs nothing */
+    int64_t length;
+} command_log_options;
+
 typedef struct monitor_options {
-    int64_t slow_us, slowlog_length;
+    command_log_options logs[COMMAND_LOG_KINDS];
     int64_t spike_ms;
     bool shows_latency;
     percentiles percentiles;

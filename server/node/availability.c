@@ -64,8 +64,19 @@ static void note_feature(availability_hooks *hooks, unsigned level) {
     feature_level_raise_data(availability_of(hooks)->failover->stream, level);
 }
 
+/* Clients split the address at its last colon, so an IPv6 one has no brackets. */
+static const char *redirection(availability_hooks *hooks) {
+    availability *availability = CONTAINER_OF(hooks, struct availability, hooks);
+    const failover *failover = availability->failover;
+    if (failover->role != ROLE_REPLICA) return NULL;
+    snprintf(availability->error, sizeof availability->error, "REDIRECT %s:%d", failover->primary.host,
+             failover->primary.port);
+    return availability->error;
+}
+
 availability availability_make(const failover *failover, const persist *persist, const dispatcher *dispatcher) {
-    return (availability){{refusal, is_loading, feature_refusal, note_feature}, failover, persist, dispatcher};
+    return (availability){
+        {refusal, is_loading, feature_refusal, note_feature, redirection}, failover, persist, dispatcher};
 }
 
 /* A transaction is judged by its start, even if it sets these options itself. */

@@ -10,6 +10,9 @@
 #include "server/node/turn.h"
 #include "server/rdb/dump.h"
 
+#define UNBLOCKED_BY_ROLE_ERROR                                                                                        \
+    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)"
+
 static void follow_options(node *node) {
     persist_reconsider(node->persist);
     turn_prepare_commands(node);
@@ -86,12 +89,12 @@ static void save_state(void *context, const saved_state *state) {
 
 static void finish_saving_state(void *failover, const char *problem) { state_saver_finish_job(failover, problem); }
 
-/* The connections are closed too, so that their clients look for the new primary. */
+/* A connection that cannot be redirected is closed too, so that its client looks for the new primary. */
 static void unblock(list_node *clients) {
     list_each (each, clients, client, wait.node) {
-        blocking_interrupt(
-            each, "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)");
-        if (each->state == CLIENT_OPEN) each->state = CLIENT_QUITS;
+        const char *redirection = dispatcher_redirection(each->clients->host.dispatcher, &each->session, WRITES);
+        blocking_interrupt(each, redirection ? redirection : UNBLOCKED_BY_ROLE_ERROR);
+        if (!redirection && each->state == CLIENT_OPEN) each->state = CLIENT_QUITS;
     }
 }
 
@@ -140,7 +143,8 @@ static void create_replication(node *node) {
                                   &node->shutdown.is_stopping, node->persist->refusal, node, dial, own_port, save_state,
                                   role_changed});
     node->role_control = (role_control){failover, node->clients};
-    node->replica_waits.failover = node->position_waits.failover = failover;
+    node->replica_waits = (replica_waits){failover, &settings->persist};
+    node->position_waits.failover = failover;
     list_init(&node->replica_waits.clients);
     list_init(&node->position_waits.clients);
     node->availability = availability_make(failover, node->persist, node->dispatcher);

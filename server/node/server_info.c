@@ -22,6 +22,10 @@ static void write_config_file(const void *module, buffer *text) {
     buffer_print(text, "%s", config_file_path(((const node *)module)->settings->config));
 }
 
+static void write_zone(const void *module, buffer *text) {
+    buffer_print(text, "%s", ((const node *)module)->settings->clients.zone);
+}
+
 static int64_t read_rate(const void *module) { return ((const node *)module)->background.commands_per_second; }
 
 const metric server_metrics[] = {
@@ -42,6 +46,7 @@ const metric server_metrics[] = {
     {"Server", "hz", METRIC_GAUGE, .read = read_hz, .series = NO_SERIES, .help = "The option `hz`."},
     {"Server", "config_file", METRIC_TEXT, .write = write_config_file,
      .help = "The configuration file, if there is one."},
+    {"Server", "availability_zone", METRIC_TEXT, .write = write_zone, .help = "The option `availability-zone`."},
     {"Stats", "instantaneous_ops_per_sec", METRIC_GAUGE, .read = read_rate, .series = NO_SERIES,
      .help = "Commands in the last whole second."},
     {"Cluster", "cluster_enabled", METRIC_CONSTANT, .constant = "0", .help = "Always 0."},

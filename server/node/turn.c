@@ -19,6 +19,7 @@ void turn_prepare_commands(node *node) {
 
 static void receive(node *node) {
     failover_receive(&node->failover);
+    node->stream->logged_end = persist_logged_end(node->persist);
     role_control_hold_commands(&node->role_control);
     position_waits_serve(&node->position_waits);
     replica_waits_serve(&node->replica_waits);

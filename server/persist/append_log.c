@@ -62,3 +62,8 @@ uint64_t persist_synced_offset(const persist *persist) {
     bool is_being_replaced = rewrite_is_of(persist, LOG_FILE) && persist->rewrite.stage == REWRITE_RENAMING;
     return MIN(persist->log->synced_offset, is_being_replaced ? persist->rewrite.writer->job.offset : UINT64_MAX);
 }
+
+/* A log loses its sender when the data is replaced, and its offset is then one of another history. */
+uint64_t persist_logged_end(const persist *persist) {
+    return persist->log && persist->log->sender ? persist_synced_offset(persist) + 1 : 0;
+}

@@ -86,6 +86,9 @@ int64_t persist_run(persist *persist);
 bool persist_holds_replies(const persist *persist);
 uint64_t persist_synced_offset(const persist *persist);
 
+/* One more than the synced offset, or 0 if no log holds the node's data. */
+uint64_t persist_logged_end(const persist *persist);
+
 /* Starts the last snapshot, and the last sync of the log. If either fails, `has_failed_to_stop` is set. */
 void persist_stop(persist *persist, stop_mode mode);
 bool persist_has_stopped(const persist *persist);

@@ -1,9 +1,9 @@
-"""MONITOR, SLOWLOG, LATENCY, and the statistics of commands and errors."""
+"""MONITOR, SLOWLOG, COMMANDLOG, LATENCY, and the statistics of commands and errors."""
 
 import re
 
 from nodes import wait_until
-from resp import pairs
+from resp import encode, pairs
 
 SLOW_SCRIPT = ["EVAL", "local sum = 0 for i = 1, 2e7 do sum = sum + i end", 0]
 
@@ -75,6 +75,37 @@ def test_the_slow_log_trims_and_redacts(either):
     assert entries[0][4:] == [b"127.0.0.1:%d" % either.control.socket.getsockname()[1], b"me"]
     either.configure(slowlog_log_slower_than=-1)
     assert either.pipeline([["SLOWLOG", "RESET"], SLOW_SCRIPT, ["SLOWLOG", "LEN"]])[-1] == 0
+
+
+def test_the_command_logs_are_those_of_valkey(primary, start_oracle):
+    def session(node):
+        node.configure(commandlog_request_larger_than=100, commandlog_reply_larger_than=100)
+        node.configure(commandlog_large_request_max_len=3, commandlog_execution_slower_than=-1)
+        node.pipeline([["SET", size, "x" * size] for size in [10, 71, 72, 73, 92, 93, 94, 100_000]])
+        node.pipeline([["GET", size] for size in [10, 92, 93, 94, 100_000]])
+        node.pipeline([["AUTH", "x" * 100], ["NOSUCH", "x" * 100]])
+        node.configure(commandlog_reply_larger_than=-1)
+        for kind in ["slow", "LARGE-REQUEST", "large-reply"]:
+            yield [[each[0], *each[2:4]] for each in node.call("COMMANDLOG", "GET", -1, kind)]
+        node.configure(commandlog_large_reply_max_len=1)
+        for line in ["RESET large-request", "LEN large-request", "GET 1 x", "GET -2 slow", "LEN x", "RESET", "GET 1"]:
+            yield node.call("COMMANDLOG", *line.split())
+        node.configure(commandlog_execution_slower_than=0, commandlog_slow_execution_max_len=1)
+        yield (
+            node.config("slowlog-max-len"),
+            node.call("COMMANDLOG", "GET", 5, "slow")[0][3],
+            node.call("SLOWLOG", "LEN"),
+        )
+
+    assert list(session(primary)) == list(session(start_oracle("valkey-9.1")))
+
+
+def test_a_transaction_s_large_requests_are_logged_as_they_come_and_its_reply_whole(primary):
+    large = ["SET", "a", "x" * 2_000_000]
+    primary.pipeline([["MULTI"], large, ["GET", "a"], ["EXEC"], ["MULTI"], ["ACL", "SETUSR", large[2]], ["DISCARD"]])
+    [request], [reply] = (primary.call("COMMANDLOG", "GET", -1, kind) for kind in ["large-request", "large-reply"])
+    assert (request[2], request[3][0]) == (len(encode(*large)), b"SET")
+    assert reply[2] > 2_000_000 and reply[3] == [b"EXEC"]
 
 
 def test_sampling_misses_no_bulky_command(start):

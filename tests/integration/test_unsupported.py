@@ -11,10 +11,9 @@ from resp import error_code
         ("XADD stream * a 1", "Streams are not supported"),
         ("FUNCTION LOAD code", "Functions are not supported"),
         ("FCALL name 0", "Functions are not supported"),
-        ("WAITAOF 0 0 0", "WAITAOF is not supported"),
         ("DEBUG SLEEP 0", "Debugging commands are not supported"),
         ("CLUSTER INFO", "cluster support disabled"),
-        ("MODULE LIST", "Modules are not supported"),
+        ("MODULE UNLOAD name", "Modules are not supported"),
         ("MEMORY MALLOC-STATS", "not supported. See MEMORY STATS"),
         ("MIGRATE", "MIGRATE is not supported"),
         ("PSYNC ? -1", "replication protocol is not supported"),
@@ -30,6 +29,10 @@ def test_command_names_what_is_lacking(primary, command, words):
 
 def test_command_leaves_them_out(primary):
     assert primary.call("COMMAND", "INFO", "xadd", "cluster", "function|load") == [None] * 3
+
+
+def test_there_are_no_modules(primary):
+    assert primary.call("MODULE", "LIST") == []
 
 
 def test_readonly_and_readwrite_change_nothing(primary, replica):
