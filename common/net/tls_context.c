@@ -216,7 +216,8 @@ static bool create_connecting(SSL_CTX **created, const tls_options *options, buf
     SSL_CTX_set_verify(*created, SSL_VERIFY_PEER, NULL);
     const tls_identity *identity = is_given(&options->client) ? &options->client : &options->server;
     return (!is_given(identity) || use_identity(*created, options, identity, problem)) &&
-           use_authorities(*created, options, "tls-replication", problem);
+           use_authorities(*created, options, options->secures_replication ? "tls-replication" : "tls-cluster",
+                           problem);
 }
 
 static void free_contexts(tls_contexts *contexts) {
@@ -227,8 +228,9 @@ static void free_contexts(tls_contexts *contexts) {
 
 bool tls_contexts_load(tls_contexts *contexts, const tls_options *options, buffer *problem) {
     tls_contexts loaded = {0};
+    bool connects = options->secures_replication || options->secures_migration;
     bool is_loaded = (!options->port || create_accepting(&loaded.accepting, options, problem)) &&
-                     (!options->secures_replication || create_connecting(&loaded.connecting, options, problem));
+                     (!connects || create_connecting(&loaded.connecting, options, problem));
     if (is_loaded && loaded.accepting) complete_chain(loaded.accepting);
     if (is_loaded && loaded.connecting) complete_chain(loaded.connecting);
     ERR_clear_error();

@@ -13,7 +13,7 @@ typedef struct tls_identity {
 
 typedef struct tls_options {
     int64_t port, handshake_timeout_ms;
-    bool secures_replication;
+    bool secures_replication, secures_migration;
     tls_identity server, client;
     buffer authority_path, authority_directory, dh_path;
     client_check client_check;

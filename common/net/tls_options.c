@@ -14,6 +14,8 @@ const option tls_option_table[] = {
     {"tls-port", OPTION_INTEGER, AT(port), "0", 0, 65535, .help = "The TCP port for TLS. 0 is none."},
     {"tls-replication", OPTION_BOOLEAN, AT(secures_replication), "no",
      .help = "Whether a replica connects to its primary with TLS, and announces its tls-port."},
+    {"tls-cluster", OPTION_BOOLEAN, AT(secures_migration), "no",
+     .help = "Whether `MIGRATE` connects to its target with TLS."},
     {"tls-cert-file", OPTION_TEXT, AT(server.certificate_path), "",
      .help = "The node's certificate and then any intermediate ones, in PEM."},
     {"tls-key-file", OPTION_TEXT, AT(server.key_path), "", .help = "Its private key, in PEM."},

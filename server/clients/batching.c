@@ -207,8 +207,10 @@ static void run_request(clients *clients, request request) {
 static bool may_begin(client *client, const request *request) {
     const clients *clients = client->clients;
     if (!client_may_run(client)) return false;
-    return !clients->pauses.scope || !request->known ||
-           !pause_hold(client, request->known, arguments_of(&clients->batch, request), request->count);
+    if (!(clients->pauses.scope || clients->key_locks.count) || !request->known) return true;
+    const slice *args = arguments_of(&clients->batch, request);
+    return !(clients->pauses.scope && pause_hold(client, request->known, args, request->count)) &&
+           !(clients->key_locks.count && key_locks_hold(client, request->known, args, request->count));
 }
 
 void request_batch_run(clients *clients) {

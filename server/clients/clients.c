@@ -29,6 +29,7 @@ clients *clients_create(clients_host host) {
     buffer_reserve(&created->arena, ARENA_BYTES);
     request_batch_init(&created->batch, host.meter);
     key_waits_init(&created->key_waits, host.dispatcher, host.meter);
+    key_locks_init(&created->key_locks, host.dispatcher);
     tracking_init(&created->tracking, host.dispatcher->store, host.meter);
     pubsub_init(&created->pubsub, host.dispatcher->store, &host.dispatcher->subscription_memory);
     access_init(created);

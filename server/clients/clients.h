@@ -9,6 +9,7 @@
 #include "server/acl/access.h"
 #include "server/clients/batching.h"
 #include "server/clients/client.h"
+#include "server/clients/key_locks.h"
 #include "server/clients/key_waits.h"
 #include "server/clients/pause.h"
 #include "server/clients/settings.h"
@@ -52,6 +53,7 @@ typedef struct clients {
 
     timers timeouts; /* one for each client that waits */
     key_waits key_waits;
+    key_locks key_locks;
     pubsub pubsub;
     tracking tracking;
     pauses pauses;

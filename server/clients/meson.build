@@ -10,6 +10,7 @@ server_sources += files(
   'connection_commands.c',
   'deferred_replies.c',
   'input.c',
+  'key_locks.c',
   'key_waits.c',
   'output.c',
   'pause.c',

@@ -148,7 +148,7 @@ const metric client_metrics[] = {
     {"Clients", "connected_clients", METRIC_GAUGE, .read = read_connected, .help = "Clients, without replicas."},
     {"Clients", "maxclients", METRIC_GAUGE, .read = read_max_clients, .help = "The most clients that there may be."},
     {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked,
-     .help = "Clients that wait in a command, or for a pause to end."},
+     .help = "Clients that wait in a command, or for a pause or a `MIGRATE` to end."},
     {"Clients", "tracking_clients", METRIC_GAUGE, .read = read_trackers, .help = "Clients that have tracking on."},
     {"Stats", "total_connections_received", COUNTER(accepted), .help = "Connections accepted."},
     {"Stats", "rejected_connections", COUNTER(rejected),

@@ -72,8 +72,8 @@ static void reply_range(reply *reply, unsigned flags, int first, int last, int s
     reply_named_integer(reply, "limit", 0);
 }
 
-/* For the one key that follows an option. */
-static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int start) {
+/* For keys that follow an option. `last` is 0 for one key, and -1 for all the arguments that are left. */
+static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int start, int last) {
     reply_map(reply, 3);
     reply_text(reply, "flags");
     reply_key_flags(reply, flags);
@@ -81,7 +81,7 @@ static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int
     reply_named_text(reply, "keyword", keyword);
     reply_named_integer(reply, "startfrom", start);
     reply_step(reply, "find_keys", "range", 3);
-    reply_named_integer(reply, "lastkey", 0);
+    reply_named_integer(reply, "lastkey", last);
     reply_named_integer(reply, "keystep", 1);
     reply_named_integer(reply, "limit", 0);
 }
@@ -102,8 +102,11 @@ static void reply_key_specifications(reply *reply, const known_command *known) {
     } else if (has_unnamed_keys) {
         reply_specification(reply, use.first, 0, "unknown");
         if (use.others) reply_specification(reply, use.others, 0, "unknown");
+    } else if (use.find_key_list) {
+        reply_keyword(reply, use.first | KEY_INCOMPLETE, use.keywords[0], use.keywords_from, -1);
     } else if (use.keywords) {
-        for (size_t i = 0; i < keyword_count; i++) reply_keyword(reply, use.others, use.keywords[i], use.keywords_from);
+        for (size_t i = 0; i < keyword_count; i++)
+            reply_keyword(reply, use.others, use.keywords[i], use.keywords_from, 0);
     } else if (use.others) {
         reply_range(reply, use.others, keys.first + 1, keys.last, keys.step);
     }

@@ -48,7 +48,6 @@ const option ignored_directives[] = {
     CHOICE("enable-protected-configs", "no", "no", "yes", "local"),
     TEXT("tls-auth-clients-user", "off"),
     NUMBER("tls-auto-reload-interval", "0"),
-    YES_NO("tls-cluster", "no"),
 
     /* Cluster mode */
     YES_NO("cluster-allow-pubsubshard-when-down", "yes"),

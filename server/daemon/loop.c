@@ -67,10 +67,10 @@ static void offload(void *context, void (*work)(void *), void (*done)(void *), v
     uv_queue_work(&loop->uv, &queued->request, run_job, finish_job);
 }
 
-static transport *connect_to(void *context, const endpoint *address) {
+static transport *connect_to(void *context, const endpoint *address, bool uses_tls) {
     loop *loop = context;
     transport *stream = socket_connect(&loop->uv, address, loop->settings->process.source_address.data);
-    return loop->settings->tls.secures_replication ? tls_connect(loop->tls, stream, address->host) : stream;
+    return uses_tls ? tls_connect(loop->tls, stream, address->host) : stream;
 }
 
 static void poll_once(void *context) {

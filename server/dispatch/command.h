@@ -30,6 +30,7 @@ enum {
     READS_UNNAMED_KEYS = 1 << 18, /* may read keys that are not among its arguments, as SORT BY does */
     SENTINEL_HEARTBEAT = 1 << 19, /* Sentinel sends its hello with it, which no pause delays */
     KEEPS_CACHING_CHOICE = 1 << 20, /* neither it nor its subcommands are the "next command" of CLIENT CACHING */
+    LOCKS_KEYS = 1 << 21, /* holds back writers of its keys until it has ended: see server/clients/key_locks.h */
 };
 
 /* The ACL categories, in Redis's order. */

@@ -3,7 +3,8 @@
 #include "common/number.h"
 #include "server/dispatch/dispatcher.h"
 
-const char *const key_flag_names[] = {"RO", "RW", "OW", "RM", "access", "update", "insert", "delete", "variable_flags"};
+const char *const key_flag_names[] = {
+    "RO", "RW", "OW", "RM", "access", "update", "insert", "delete", "variable_flags", "incomplete"};
 
 key_use command_key_use(const command *row) {
     key_use use = row->key_use;
@@ -22,6 +23,11 @@ request_keys request_find_keys(const known_command *known, const slice *args, si
     size_t first = (uint8_t)positions.first, step = (uint8_t)positions.step, counted_at = (uint8_t)positions.counted_at;
     size_t end = MIN(count, (size_t)((positions.last < 0 ? (int64_t)count : 0) + positions.last + 1));
     request_keys keys = {0};
+    size_t listed = use.find_key_list ? use.find_key_list(args, count) : 0;
+    if (listed) {
+        if (!args[first].length) add_run(&keys, (key_run){listed, count, 1, use.first});
+        return keys;
+    }
     add_run(&keys,
             (key_run){first, use.others ? first + 1 : end, step, use.narrow ? use.narrow(args, count) : use.first});
 

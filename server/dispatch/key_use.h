@@ -17,7 +17,8 @@ enum {
     KEY_UPDATE = 1 << 5,
     KEY_INSERT = 1 << 6,
     KEY_DELETE = 1 << 7,
-    KEY_VARIES = 1 << 8, /* a request's options may narrow it */
+    KEY_VARIES = 1 << 8,     /* a request's options may narrow it */
+    KEY_INCOMPLETE = 1 << 9, /* only for COMMAND: a search by the key specification may go wrong */
 };
 
 /* The combinations that rows use. */
@@ -45,10 +46,13 @@ typedef struct key_use {
     /* Optional: the flags of the first key in one request, if they depend on its options. */
     unsigned (*narrow)(const slice *args, size_t count);
 
+    /* Optional: the position behind the option KEYS, or 0. The arguments from there on replace an empty first key. */
+    size_t (*find_key_list)(const slice *args, size_t count);
+
     /* Optional: the position of the one key that `others` is for, if an option names it, or 0 if none does. */
     size_t (*find_other)(const slice *args, size_t count);
 
-    /* Only for COMMAND: the options that `find_other` looks for, ending with NULL, and the position where it starts. */
+    /* Only for COMMAND: the options that those two look for, ending with NULL, and where the search starts. */
     const char *const *keywords;
     int keywords_from;
 } key_use;

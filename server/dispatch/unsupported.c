@@ -19,7 +19,6 @@ static const struct {
     {"ERR Modules are not supported", NAMES("load", "loadex", "unload"), "module"},
     /* Clients rely on this exact text to tell a standalone server from a cluster. */
     {"ERR This instance has cluster support disabled", NAMES("asking", "cluster", "restore-asking")},
-    {"ERR MIGRATE is not supported", NAMES("migrate")},
     {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
      NAMES("psync", "replconf", "sync")},
     {"ERR The allocator's own report is not supported. See MEMORY STATS", NAMES("malloc-stats"), "memory"},

@@ -9,6 +9,7 @@
 #include "server/node/server_info.h"
 #include "server/node/turn.h"
 #include "server/rdb/dump.h"
+#include "server/rdb/migrate_command.h"
 
 #define UNBLOCKED_BY_ROLE_ERROR                                                                                        \
     "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)"
@@ -71,9 +72,14 @@ static void seal_stream(void *context) {
 
 static transport *dial(void *context, const endpoint *address) {
     node *node = context;
-    transport *transport = node->host.connect(node->host.context, address);
+    transport *transport = node->host.connect(node->host.context, address, node->settings->tls.secures_replication);
     clients_assign_id(node->clients, transport);
     return transport;
+}
+
+static transport *dial_migration_target(void *context, const endpoint *address) {
+    const node *node = context;
+    return node->host.connect(node->host.context, address, node->settings->tls.secures_migration);
 }
 
 static int own_port(void *context) {
@@ -106,6 +112,7 @@ static void role_changed(void *context, role from) {
     if (store_is_replica(node->store)) {
         unblock(&node->replica_waits.clients);
         unblock(&node->clients->key_waits.waiting);
+        unblock(&node->migrations.callers);
     } else if (role_applies_records(from)) {
         eviction_restart(node->store);
     }
@@ -124,6 +131,7 @@ static void create_command_path(node *node) {
     node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
                                                   &node->account.clients, node, adopt_link, list_links, drop_link,
                                                   settings->config});
+    migrations_init(&node->migrations, node->clients, dial_migration_target, node);
     node->profiler = profiler_create((profiler_host){&settings->monitor, node->clients, &node->info, node->host.seed});
 }
 
@@ -169,6 +177,7 @@ static void create_upkeep(node *node) {
 static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
     dispatcher_register(node->dispatcher, &dump_commands, NULL);
+    dispatcher_register(node->dispatcher, &migrate_commands, &node->migrations);
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, &node->role_control);
@@ -221,6 +230,7 @@ void node_destroy(node *node) {
     lag_page_free(&node->page);
     profiler_destroy(node->profiler);
     clients_destroy(node->clients);
+    migrations_free(&node->migrations);
     persist_destroy(node->persist);
     startup_free(&node->startup);
     switch_request_end(&node->shutdown.request);

@@ -16,6 +16,7 @@
 #include "server/node/startup.h"
 #include "server/node/wait.h"
 #include "server/persist/state_file.h"
+#include "server/rdb/migration.h"
 #include "server/script/engine.h"
 #include "server/store/store_dataset.h"
 
@@ -30,7 +31,7 @@ typedef struct node_host {
 
     void *context;
     /* Never fails at once: the transport is congested until it has connected, or else it ends. */
-    transport *(*connect)(void *context, const endpoint *address);
+    transport *(*connect)(void *context, const endpoint *address, bool uses_tls);
     offload_function *offload;
     /* Lets transports deliver what has arrived, without waiting. It is called from inside a long script. */
     void (*poll)(void *context);
@@ -53,6 +54,7 @@ typedef struct node {
     dispatcher *dispatcher;
     availability availability;
     script_engine *scripts;
+    migrations migrations;
     store *store;
 
     /* Where its records go, and the node's role. */

@@ -12,6 +12,13 @@ enum { VERSION_BYTES = 2, FOOTER_BYTES = VERSION_BYTES + RDB_CHECKSUM_BYTES };
 /* A compressed string up to this size is inflated without asking whether there is room. */
 enum { FREELY_INFLATED_BYTES = MIB };
 
+void dump_append_payload(buffer *bytes, const entry *entry, const moment *now) {
+    size_t start = bytes->length;
+    rdb_value_write(bytes, entry, now);
+    binary_append(bytes, rdb_version_for((uint8_t)bytes->data[start]), VERSION_BYTES, LOW_BYTE_FIRST);
+    binary_append(bytes, crc64(0, slice_after(buffer_slice(bytes), start)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
+}
+
 static void dump(call *call) {
     const entry *found = call_find_any(call, call->args[1]).entry;
     if (!found) {
@@ -19,9 +26,7 @@ static void dump(call *call) {
         return;
     }
     buffer payload = {.meter = call->reply->bytes.meter};
-    rdb_value_write(&payload, found, call->store->now);
-    binary_append(&payload, rdb_version_for((uint8_t)payload.data[0]), VERSION_BYTES, LOW_BYTE_FIRST);
-    binary_append(&payload, crc64(0, buffer_slice(&payload)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
+    dump_append_payload(&payload, found, call->store->now);
     reply_bulk(call->reply, buffer_slice(&payload));
     buffer_free(&payload);
 }

@@ -1,6 +1,9 @@
 /* DUMP and RESTORE, with payloads that Redis and Valkey read and write. */
 #pragma once
 
-#include "server/dispatch/command.h"
+#include "server/dispatch/call.h"
 
 extern const command_family dump_commands;
+
+/* Appends what DUMP gives for the entry. */
+void dump_append_payload(buffer *bytes, const entry *entry, const moment *now);

@@ -16,6 +16,7 @@ foreach name, replaced : {
   'frames': [],
   'hello': [],
   'lua': [],
+  'migrate': [],
   'rdb': [],
 }
   link_args = ['-fsanitize=fuzzer']

@@ -435,3 +435,18 @@ def test_a_replica_refuses_a_primary_with_a_bad_certificate(start, pki, identity
         with listener.accept()[0] as accepted, pytest.raises(ssl.SSLError, match="alert"):
             context.wrap_socket(accepted, server_side=True)
     wait_for_log(replica, f"its TLS certificate is refused: {cause}")
+
+
+def test_migrate_uses_tls_with_tls_cluster_and_checks_the_target(start, start_tls, pki):
+    source, target = start(**pki.options), start_tls()
+    impostor = start_tls(**pki.name_only.options())
+    source.call("SET", "key", "x" * 1_000_000)
+
+    def migrate(to):
+        return source.call("MIGRATE", *to.address, "key", 0, 1000 * TIMEOUT_S)
+
+    assert migrate(target).startswith("IOERR")
+    source.configure(tls_cluster="yes")
+    assert "its TLS certificate is refused" in migrate(impostor)
+    assert migrate(target) == "OK"
+    assert (source.call("EXISTS", "key"), target.call("STRLEN", "key")) == (0, 1_000_000)

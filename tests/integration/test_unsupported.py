@@ -15,7 +15,6 @@ from resp import error_code
         ("CLUSTER INFO", "cluster support disabled"),
         ("MODULE UNLOAD name", "Modules are not supported"),
         ("MEMORY MALLOC-STATS", "not supported. See MEMORY STATS"),
-        ("MIGRATE", "MIGRATE is not supported"),
         ("PSYNC ? -1", "replication protocol is not supported"),
     ],
 )

@@ -31,7 +31,8 @@ static caller *add_caller(cluster *cluster, wire_end *end) {
     return created;
 }
 
-static transport *connect_to(void *context, const endpoint *address) {
+static transport *connect_to(void *context, const endpoint *address, bool uses_tls) {
+    (void)uses_tls;
     cluster *cluster = ((machine *)context)->cluster;
     int from = number_of(context), to = cluster_node_at(cluster, address->port);
     if (address->port == SENTINEL_PORT && cluster->has_sentinel) {

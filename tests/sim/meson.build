@@ -16,6 +16,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'identity_test.c',
   'lag_test.c',
   'limit_test.c',
+  'migration_test.c',
   'operations_test.c',
   'pieces_test.c',
   'position_test.c',
