@@ -51,6 +51,10 @@ static inline client *client_of(const call *call) { return CONTAINER_OF(call->se
 client *client_create(struct clients *clients, transport *transport);
 void client_destroy(client *client);
 
+static inline size_t client_unread_bytes(const client *client) {
+    return client->input.unread.length + client->input.arguments.bytes;
+}
+
 static inline size_t client_unsent_bytes(const client *client) {
     return output_unsent_bytes(&client->output, &client->session.reply);
 }

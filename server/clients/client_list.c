@@ -64,9 +64,9 @@ static void print_client(buffer *text, const client *client, connection_type typ
                  client->subscriptions[TO_SHARD_CHANNEL].count,
                  transaction->is_open ? (int64_t)transaction->queue.count : -1, transaction->watches.count);
     buffer_print(text, " qbuf=%zu qbuf-free=%zu argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
-                 client->input.unread.length + client->input.arguments.bytes,
-                 client->input.kept.capacity - client->input.kept.length, command_queue_bytes(&transaction->queue),
-                 client_unsent_bytes(client), sizeof *client + buffers_held_bytes(client));
+                 client_unread_bytes(client), client->input.kept.capacity - client->input.kept.length,
+                 command_queue_bytes(&transaction->queue), client_unsent_bytes(client),
+                 sizeof *client + buffers_held_bytes(client));
     buffer_print(text, " events=%s%s cmd=%s user=", client->input.is_reading ? "r" : "",
                  client->transport->congested ? "w" : "", client->last_command ? client->last_command->name : "NULL");
     buffer_append(text, session->user ? buffer_slice(&session->user->name) : SLICE("(superuser)"));

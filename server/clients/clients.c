@@ -117,10 +117,17 @@ int64_t clients_flush(clients *clients) {
     return MIN(tracking_ms, MIN(timers_next_ms(&clients->timeouts), pause_next_ms(&clients->pauses)));
 }
 
+static void note_peak(recent_peak *peak, size_t bytes, int64_t now_ms) {
+    enum { RECENT_MS = 8000 };
+    if (bytes >= peak->bytes || now_ms - peak->at_ms > RECENT_MS) *peak = (recent_peak){bytes, now_ms};
+}
+
 static void inspect(clients *clients, client *client) {
     int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
     bool is_idle = !client->wait.kind && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
                    now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
+    note_peak(&clients->input_peak, client_unread_bytes(client), now_ms);
+    note_peak(&clients->output_peak, client_unsent_bytes(client), now_ms);
     buffers_check_output(client);
     if (timeout_ms && is_idle)
         client_kill(client, NULL);

@@ -34,6 +34,12 @@ typedef struct clients_host {
 
 enum { SPARE_REPLY_BUFFERS = 64 };
 
+/* The most that clients_cron has seen one client hold, in the last few seconds. */
+typedef struct recent_peak {
+    size_t bytes;
+    int64_t at_ms;
+} recent_peak;
+
 typedef struct clients {
     clients_host host;
     list_node all;        /* oldest first */
@@ -45,6 +51,7 @@ typedef struct clients {
     size_t count;
     uint64_t last_id;
     buffer_limits limits;
+    recent_peak input_peak, output_peak;
     buffer arena;
     buffer spares[SPARE_REPLY_BUFFERS]; /* empty reply buffers, for reuse */
     size_t spare_count;

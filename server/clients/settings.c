@@ -117,6 +117,26 @@ static int64_t read_max_clients(const void *module) { return ((const clients *)m
 
 static int64_t read_blocked(const void *module) { return (int64_t)timers_count(&((const clients *)module)->timeouts); }
 
+static int64_t read_subscribed(const void *module) {
+    return (int64_t)((const clients *)module)->pubsub.subscribed_clients;
+}
+
+static int64_t read_watching(const void *module) {
+    return (int64_t)((const clients *)module)->host.dispatcher->watching_sessions;
+}
+
+static int64_t read_watched_keys(const void *module) {
+    return (int64_t)dictionary_count(&((const clients *)module)->host.dispatcher->watches.index.topics);
+}
+
+static int64_t read_awaited_keys(const void *module) {
+    return (int64_t)dictionary_count(&((const clients *)module)->key_waits.wanted.index.topics);
+}
+
+static int64_t read_input_peak(const void *module) { return (int64_t)((const clients *)module)->input_peak.bytes; }
+
+static int64_t read_output_peak(const void *module) { return (int64_t)((const clients *)module)->output_peak.bytes; }
+
 static int64_t read_topics(const void *module, subscription_kind kind) {
     return (int64_t)dictionary_count(&((const clients *)module)->pubsub.indexes[kind].topics);
 }
@@ -150,6 +170,16 @@ const metric client_metrics[] = {
     {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked,
      .help = "Clients that wait in a command, or for a pause or a `MIGRATE` to end."},
     {"Clients", "tracking_clients", METRIC_GAUGE, .read = read_trackers, .help = "Clients that have tracking on."},
+    {"Clients", "pubsub_clients", METRIC_GAUGE, .read = read_subscribed, .help = "Clients that have subscriptions."},
+    {"Clients", "watching_clients", METRIC_GAUGE, .read = read_watching, .help = "Clients that watch keys."},
+    {"Clients", "total_watched_keys", METRIC_GAUGE, .read = read_watched_keys, .series = "watched_keys",
+     .help = "Keys that are watched."},
+    {"Clients", "total_blocking_keys", METRIC_GAUGE, .read = read_awaited_keys, .series = "blocking_keys",
+     .help = "Keys that blocked clients wait for."},
+    {"Clients", "client_recent_max_input_buffer", METRIC_GAUGE, .read = read_input_peak, .series = NO_SERIES,
+     .help = "The most bytes of requests that one client held in the last 8 seconds, sampled each second."},
+    {"Clients", "client_recent_max_output_buffer", METRIC_GAUGE, .read = read_output_peak, .series = NO_SERIES,
+     .help = "The same for replies."},
     {"Stats", "total_connections_received", COUNTER(accepted), .help = "Connections accepted."},
     {"Stats", "rejected_connections", COUNTER(rejected),
      .help = "Connections refused by maxclients or protected mode."},

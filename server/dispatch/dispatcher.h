@@ -108,6 +108,7 @@ typedef struct dispatcher {
 
     meter subscription_memory; /* the memory of subscriptions and watched keys */
     key_index watches;
+    size_t watching_sessions;
     observer watcher;
 
     stats_hooks *stats;

@@ -41,6 +41,7 @@ void transaction_on_change(observer *watcher, const record *notice) {
 }
 
 static void stop_watching(dispatcher *dispatcher, transaction *transaction) {
+    dispatcher->watching_sessions -= transaction->watches.count != 0;
     subscription_remove_all(&dispatcher->watches.index, &transaction->watches);
     transaction->is_dirty = false;
     store_observe(dispatcher->store, &dispatcher->watcher, !subscription_index_is_empty(&dispatcher->watches.index));
@@ -195,6 +196,7 @@ static void watch(call *call) {
         session->transaction.is_dirty = true; /* the client may have sent its transaction already */
         return;
     }
+    dispatcher->watching_sessions += session->transaction.watches.count == 0;
     for (size_t i = 1; i < call->count; i++) {
         subscription *added =
             key_index_subscribe(&dispatcher->watches, &session->transaction.watches, session->database, call->args[i]);

@@ -83,6 +83,8 @@ static void write_allocator(const void *module, buffer *text) {
     buffer_print(text, "allocator_active:%zu\r\n", figures.active_bytes);
     buffer_print(text, "allocator_resident:%zu\r\n", figures.resident_bytes);
     buffer_print(text, "allocator_frag_bytes:%zu\r\n", figures.active_bytes - figures.allocated_bytes);
+    buffer_print(text, "allocator_frag_ratio:%.2f\r\n",
+                 (double)figures.active_bytes / (double)MAX(figures.allocated_bytes, 1));
 }
 
 static double fragmentation_ratio(const void *module) {
@@ -109,6 +111,26 @@ static void write_resident(const void *module, buffer *text) { write_for_people(
 static void write_limit(const void *module, buffer *text) {
     write_for_people(((const memory_report *)module)->store->host.options->maxmemory_bytes, text);
 }
+
+static void write_machine(const void *module, buffer *text) { write_for_people(read_machine(module), text); }
+
+static void write_percent(int64_t part, int64_t whole, buffer *text) {
+    buffer_print(text, "%.2f%%", 100 * (double)part / (double)MAX(whole, 1));
+}
+
+static void write_peak_share(const void *module, buffer *text) {
+    write_percent(read_used(module), read_peak(module), text);
+}
+
+static void write_dataset_share(const void *module, buffer *text) {
+    write_percent(read_dataset(module), read_used(module), text);
+}
+
+#ifdef LAPSE_JEMALLOC
+#define ALLOCATOR "jemalloc"
+#else
+#define ALLOCATOR "libc"
+#endif
 
 #define BYTES(name, reader) "Memory", (name), METRIC_GAUGE, .read = (reader)
 #define TEXT(name, writer) "Memory", (name), METRIC_TEXT, .write = (writer)
@@ -146,13 +168,20 @@ const metric memory_metrics[] = {
     {TEXT("mem_fragmentation_ratio", write_fragmentation), .help = "Resident over used memory."},
     {"Memory", "allocator_*", METRIC_LINES, .write = write_allocator,
      .help = "The allocator's own count. `allocated` is `used_memory` with the fixed parts and without the Lua heap; "
-             "`active` adds the gaps between blocks, which are `frag_bytes`; `resident` adds unused pages."},
+             "`active` adds the gaps between blocks, which give `frag_bytes` and `frag_ratio`; `resident` adds unused "
+             "pages."},
     {BYTES("total_system_memory", read_machine), .series = "system_memory_bytes",
      .help = "The container's limit, or else the machine's memory."},
     {TEXT("used_memory_human", write_used), .help = "`used_memory`, with a unit."},
     {TEXT("used_memory_peak_human", write_peak), .help = "`used_memory_peak`, with a unit."},
     {TEXT("used_memory_rss_human", write_resident), .help = "`used_memory_rss`, with a unit."},
     {TEXT("maxmemory_human", write_limit), .help = "`maxmemory`, with a unit."},
+    {TEXT("total_system_memory_human", write_machine), .help = "`total_system_memory`, with a unit."},
+    {TEXT("used_memory_peak_perc", write_peak_share), .help = "`used_memory`, as a percentage of its peak."},
+    {TEXT("used_memory_dataset_perc", write_dataset_share),
+     .help = "Keys and values, as a percentage of `used_memory`."},
+    {"Memory", "mem_allocator", METRIC_CONSTANT, .constant = ALLOCATOR,
+     .help = "`jemalloc`, or in a sanitizer's build `libc`."},
     {0},
 };
 

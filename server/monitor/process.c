@@ -1,6 +1,7 @@
 /* The metrics that come from the operating system. */
 #include "server/monitor/process.h"
 
+#include <limits.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -9,6 +10,13 @@ static void write_system(const void *module, buffer *text) {
     (void)module;
     struct utsname system;
     if (uname(&system) == 0) buffer_print(text, "%s %s %s", system.sysname, system.release, system.machine);
+}
+
+static void write_executable(const void *module, buffer *text) {
+    (void)module;
+    char path[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", path, sizeof path);
+    if (length > 0) buffer_append(text, (slice){path, (size_t)length});
 }
 
 static int64_t read_process_id(const void *module) {
@@ -37,6 +45,7 @@ const metric process_metrics[] = {
     {"Server", "os", METRIC_TEXT, .write = write_system, .help = "The kernel and the processor."},
     {"Server", "process_id", METRIC_GAUGE, .read = read_process_id, .series = NO_SERIES,
      .help = "The daemon's process id."},
+    {"Server", "executable", METRIC_TEXT, .write = write_executable, .help = "The path of the program."},
     {"CPU", "used_cpu_sys", METRIC_SECONDS, .read = read_kernel_time, .series = "cpu_system_seconds_total",
      .help = "Seconds of CPU in the kernel."},
     {"CPU", "used_cpu_user", METRIC_SECONDS, .read = read_user_time, .series = "cpu_user_seconds_total",

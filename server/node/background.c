@@ -91,13 +91,19 @@ static int64_t defragment(background *background, int64_t until_us) {
     return defrag_run(defrag, &background->settings->defrag, background->store, background->clock, until_us);
 }
 
-static void measure_rate(background *background, uint64_t commands, int64_t now_ms) {
-    int64_t elapsed_ms = now_ms - background->counted_at_ms;
+/* CONFIG RESETSTAT may have lowered the total. */
+static void measure(rate *rate, uint64_t total, int64_t elapsed_ms) {
+    *rate = (struct rate){total, (int64_t)(total - MIN(total, rate->total)) * 1000 / elapsed_ms};
+}
+
+static void measure_rates(background *background) {
+    const clients *clients = background->clients;
+    int64_t elapsed_ms = background->clock->local_ms - background->counted_at_ms;
     if (elapsed_ms < RATE_PERIOD_MS) return;
-    uint64_t counted = commands - MIN(commands, background->counted_commands);
-    background->commands_per_second = (int64_t)counted * 1000 / elapsed_ms;
-    background->counted_commands = commands;
-    background->counted_at_ms = now_ms;
+    measure(&background->commands, clients->host.dispatcher->commands_run, elapsed_ms);
+    measure(&background->input_bytes, clients->counters.input_bytes, elapsed_ms);
+    measure(&background->output_bytes, clients->counters.output_bytes, elapsed_ms);
+    background->counted_at_ms = background->clock->local_ms;
 }
 
 static void tick(background *background) {
@@ -108,7 +114,7 @@ static void tick(background *background) {
     clients_cron(background->clients, hz);
     usage_cap_idle_times(background->store, &background->usage_hand,
                          (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
-    measure_rate(background, background->clients->host.dispatcher->commands_run, background->clock->local_ms);
+    measure_rates(background);
 }
 
 /* Changes can earn as much time as the turn has taken, but no more: one FLUSHDB counts as millions of them. */

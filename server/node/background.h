@@ -10,6 +10,11 @@
 #include "server/store/defrag.h"
 #include "server/store/eviction/usage.h"
 
+typedef struct rate {
+    uint64_t total; /* the counter, when it was last read */
+    int64_t per_second;
+} rate;
+
 typedef struct background {
     const settings *settings;
     cluster_clock *clock;
@@ -27,9 +32,9 @@ typedef struct background {
     defrag defrag;
     usage_hand usage_hand;
 
-    /* The rate of commands, over the last second or so. */
-    uint64_t counted_commands;
-    int64_t counted_at_ms, commands_per_second;
+    /* The rates of commands and of clients' bytes, over the last second or so. */
+    rate commands, input_bytes, output_bytes;
+    int64_t counted_at_ms;
 } background;
 
 /* Returns when there is more to do, on the local clock. */

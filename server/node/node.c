@@ -3,6 +3,7 @@
 
 #include "server/commands/families.h"
 #include "server/config/user_lines.h"
+#include "server/monitor/constant_info.h"
 #include "server/monitor/process.h"
 #include "server/monitor/replication_info.h"
 #include "server/node/link_list.h"
@@ -202,6 +203,7 @@ static void register_tables(node *node) {
     info_register(&node->info, failover_metrics, &node->failover);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
     info_register(&node->info, persist_metrics, node->persist);
+    info_register(&node->info, constant_metrics, NULL);
 }
 
 node *node_create(settings *settings, node_host host) {

@@ -26,7 +26,19 @@ static void write_zone(const void *module, buffer *text) {
     buffer_print(text, "%s", ((const node *)module)->settings->clients.zone);
 }
 
-static int64_t read_rate(const void *module) { return ((const node *)module)->background.commands_per_second; }
+static int64_t read_rate(const void *module) { return ((const node *)module)->background.commands.per_second; }
+
+static void write_kilobytes(const rate *bytes, buffer *text) {
+    buffer_print(text, "%.2f", (double)bytes->per_second / KIB);
+}
+
+static void write_input_rate(const void *module, buffer *text) {
+    write_kilobytes(&((const node *)module)->background.input_bytes, text);
+}
+
+static void write_output_rate(const void *module, buffer *text) {
+    write_kilobytes(&((const node *)module)->background.output_bytes, text);
+}
 
 const metric server_metrics[] = {
     {"Server", "redis_version", METRIC_CONSTANT, .constant = REDIS_VERSION, .help = "The Redis that Lapse behaves as."},
@@ -44,11 +56,16 @@ const metric server_metrics[] = {
     {"Server", "uptime_in_days", METRIC_GAUGE, .read = read_uptime_days, .series = NO_SERIES,
      .help = "The same, in whole days."},
     {"Server", "hz", METRIC_GAUGE, .read = read_hz, .series = NO_SERIES, .help = "The option `hz`."},
+    {"Server", "configured_hz", METRIC_GAUGE, .read = read_hz, .series = NO_SERIES, .help = "The same."},
     {"Server", "config_file", METRIC_TEXT, .write = write_config_file,
      .help = "The configuration file, if there is one."},
     {"Server", "availability_zone", METRIC_TEXT, .write = write_zone, .help = "The option `availability-zone`."},
     {"Stats", "instantaneous_ops_per_sec", METRIC_GAUGE, .read = read_rate, .series = NO_SERIES,
      .help = "Commands in the last whole second."},
+    {"Stats", "instantaneous_input_kbps", METRIC_TEXT, .write = write_input_rate,
+     .help = "Kilobytes read from clients in that second."},
+    {"Stats", "instantaneous_output_kbps", METRIC_TEXT, .write = write_output_rate,
+     .help = "Kilobytes written to clients in that second."},
     {"Cluster", "cluster_enabled", METRIC_CONSTANT, .constant = "0", .help = "Always 0."},
     {0},
 };

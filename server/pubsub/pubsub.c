@@ -100,11 +100,13 @@ static void end_subscription(pubsub *pubsub, subscription_kind kind, subscriptio
 static void note_subscriptions(client *client) {
     pubsub *pubsub = &client->clients->pubsub;
     bool has_anyone = false;
+    pubsub->subscribed_clients -= client->session.is_subscribed;
     client->session.is_subscribed = false;
     for (int kind = 0; kind < SUBSCRIPTION_KINDS; kind++) {
         client->session.is_subscribed |= client->subscriptions[kind].count != 0;
         has_anyone |= !subscription_index_is_empty(&pubsub->indexes[kind]);
     }
+    pubsub->subscribed_clients += client->session.is_subscribed;
     store_observe(client->clients->host.dispatcher->store, &pubsub->listener, has_anyone);
 }
 

@@ -13,6 +13,7 @@ typedef enum subscription_kind { TO_CHANNEL, TO_PATTERN, TO_SHARD_CHANNEL, SUBSC
 typedef struct pubsub {
     subscription_index indexes[SUBSCRIPTION_KINDS];
     prefix_index pattern_prefixes;
+    size_t subscribed_clients;
     observer listener; /* observes only while anyone is subscribed */
     known_sentinels sentinels;
 } pubsub;

@@ -266,6 +266,41 @@ def test_command_describes_commands_to_clients(primary):
     assert primary.call("COMMAND", "GETKEYS", "EVAL", "return 1", 2, "a", "b", "c") == [b"a", b"b"]
 
 
+def test_info_counts_the_clients_that_subscribe_watch_and_wait(start_oracle, primary):
+    fields = ["pubsub_clients", "watching_clients", "total_watched_keys", "total_blocking_keys"]
+    for node in [primary, start_oracle()]:
+
+        def counts(node=node):
+            return list(map(node.info("clients").get, fields))
+
+        subscriber, watcher, finished, waiter = (node.connect(3) for _ in range(4))
+        for name in ["SUBSCRIBE", "PSUBSCRIBE"]:
+            subscriber.call(name, "news")
+        watcher.pipeline([("WATCH", "a"), ("WATCH", "a", "b")])
+        finished.pipeline([("WATCH", "c"), ("MULTI",), ("EXEC",), ("UNWATCH",)])
+        waiter.send("BLPOP", "x", "y", "z", 0)
+        wait_until(lambda: counts() == [1, 1, 2, 3], "the counts")
+        for connection in [subscriber, watcher, waiter]:
+            connection.close()
+        wait_until(lambda: counts() == [0, 0, 0, 0], "the counts to fall")
+
+
+def test_info_shows_the_traffic_and_the_largest_buffers(start):
+    node = start(hz=100)
+    value = b"v" * 16_000_000
+    node.call("SET", "key", value)
+    node.connect().send("GET", "key")
+    node.connect().send_bytes(encode("RPUSH", "list", *[b"v" * 1000] * 500)[:-1])
+    wait_until(lambda: node.info("clients")["client_recent_max_output_buffer"] > 1_000_000, "the unread reply")
+    wait_until(lambda: node.info("clients")["client_recent_max_input_buffer"] > 400_000, "the unfinished request")
+
+    def rates_after_a_write():
+        node.call("SET", "key", value[:100_000])
+        return [float(node.info("stats")[f"instantaneous_{way}_kbps"]) for way in ["input", "output"]]
+
+    wait_until(lambda: (rates := rates_after_a_write())[0] > rates[1] > 0, "more input than output")
+
+
 def test_info_has_the_shape_that_clients_parse(primary):
     primary.pipeline([("SET", "a", 1), ("SET", "b", 1, "EX", 100), ("GET", "a"), ("GET", "c"), ("GET", "d")])
     text = primary.call("INFO")
