@@ -84,6 +84,14 @@ static void no_evict(call *call) { set_switch(call, &client_of(call)->is_no_evic
 
 static void no_touch(call *call) { set_switch(call, &call->session->is_no_touch); }
 
+/* ON needs `import-mode yes`, which Lapse refuses. */
+static void import_source(call *call) {
+    if (slice_is(call->args[2], "off"))
+        reply_ok(call->reply);
+    else
+        reply_error(call->reply, "ERR Server is not in import mode");
+}
+
 static void unblock(call *call) {
     bool with_error = call->count == 4 && slice_is(call->args[3], "error");
     int64_t id;
@@ -111,6 +119,7 @@ static const command client_rows[] = {
     {"setinfo", setinfo, .arity = 4, .flags = OWN, .summary = "Say which library this connection uses."},
     {"capa", capa, .arity = -3, .flags = OWN | WHILE_BUSY,
      .summary = "With REDIRECT, have a replica answer reads and writes with its primary's address."},
+    {"import-source", import_source, .arity = 3, .flags = OWN, .summary = "Accept OFF: there is no import mode."},
     {"info", client_info_command, .arity = 2, .flags = OWN, .summary = "Describe this connection."},
     {"list", client_list_command, .arity = -2, .flags = OTHERS, .summary = "Describe the connections."},
     {"reply", set_reply_mode, .arity = 3, .flags = OWN | NOT_IN_MULTI,

@@ -15,13 +15,12 @@ static const struct {
            "xreadgroup", "xrevrange", "xsetid", "xtrim")},
     {FUNCTIONS_ERROR, NAMES("fcall", "fcall_ro")},
     {FUNCTIONS_ERROR, NAMES("delete", "dump", "kill", "load", "restore", "stats"), "function"},
-    {"ERR Debugging commands are not supported yet", NAMES("debug", "pfdebug", "pfselftest")},
+    {"ERR Debugging commands are not supported", NAMES("debug", "pfdebug", "pfselftest")},
     {"ERR Modules are not supported", NAMES("load", "loadex", "unload"), "module"},
     /* Clients rely on this exact text to tell a standalone server from a cluster. */
     {"ERR This instance has cluster support disabled", NAMES("asking", "cluster", "restore-asking")},
     {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
      NAMES("psync", "replconf", "sync")},
-    {"ERR The allocator's own report is not supported. See MEMORY STATS", NAMES("malloc-stats"), "memory"},
 };
 
 const char *unsupported_error(const slice *args, size_t count) {
@@ -37,7 +36,7 @@ const char *unsupported_error(const slice *args, size_t count) {
 /* Commands that only servers newer than Redis 7.4 have. */
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
-    "arring arscan arseek arset client|import-source clusterscan "
+    "arring arscan arseek arset clusterscan "
     "hotkeys script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
     "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
 

@@ -3,6 +3,20 @@
 
 #include "server/dispatch/call.h"
 
+#ifdef LAPSE_JEMALLOC
+#include <jemalloc/jemalloc.h>
+
+#define ALLOCATOR "jemalloc"
+
+static void append_text(void *report, const char *text) { buffer_append(report, slice_of(text)); }
+
+static void write_allocator_report(buffer *report) { malloc_stats_print(append_text, report, NULL); }
+#else
+#define ALLOCATOR "libc"
+
+static void write_allocator_report(buffer *report) { buffer_print(report, "This allocator gives no report.\n"); }
+#endif
+
 /* MEMORY DOCTOR does not mention less waste than this. */
 enum { NOTABLE_BYTES = 32 * MIB };
 
@@ -114,23 +128,17 @@ static void write_limit(const void *module, buffer *text) {
 
 static void write_machine(const void *module, buffer *text) { write_for_people(read_machine(module), text); }
 
-static void write_percent(int64_t part, int64_t whole, buffer *text) {
-    buffer_print(text, "%.2f%%", 100 * (double)part / (double)MAX(whole, 1));
+static double peak_percent(const void *module) { return 100 * (double)read_used(module) / (double)read_peak(module); }
+
+static double dataset_percent(const void *module) {
+    return 100 * (double)read_dataset(module) / (double)read_used(module);
 }
 
-static void write_peak_share(const void *module, buffer *text) {
-    write_percent(read_used(module), read_peak(module), text);
-}
+static void write_peak_share(const void *module, buffer *text) { buffer_print(text, "%.2f%%", peak_percent(module)); }
 
 static void write_dataset_share(const void *module, buffer *text) {
-    write_percent(read_dataset(module), read_used(module), text);
+    buffer_print(text, "%.2f%%", dataset_percent(module));
 }
-
-#ifdef LAPSE_JEMALLOC
-#define ALLOCATOR "jemalloc"
-#else
-#define ALLOCATOR "libc"
-#endif
 
 #define BYTES(name, reader) "Memory", (name), METRIC_GAUGE, .read = (reader)
 #define TEXT(name, writer) "Memory", (name), METRIC_TEXT, .write = (writer)
@@ -213,13 +221,30 @@ static void stats(call *call) {
         {"allocator-fragmentation.bytes", (int64_t)(allocator.active_bytes - allocator.allocated_bytes)},
         {"fragmentation.bytes", read_excess(report)},
     };
-    reply_map(call->reply, COUNT_OF(figures) + 1);
+    const struct ratio {
+        const char *name;
+        double value;
+    } ratios[] = {
+        {"dataset.percentage", dataset_percent(report)},
+        {"peak.percentage", peak_percent(report)},
+        {"fragmentation", fragmentation_ratio(report)},
+    };
+    reply_map(call->reply, COUNT_OF(figures) + COUNT_OF(ratios));
     for (const struct figure *each = figures; each < figures + COUNT_OF(figures); each++) {
         reply_text(call->reply, each->name);
         reply_integer(call->reply, each->value);
     }
-    reply_text(call->reply, "fragmentation");
-    reply_double(call->reply, fragmentation_ratio(report));
+    for (const struct ratio *each = ratios; each < ratios + COUNT_OF(ratios); each++) {
+        reply_text(call->reply, each->name);
+        reply_double(call->reply, each->value);
+    }
+}
+
+static void malloc_stats_command(call *call) {
+    buffer report = {0};
+    write_allocator_report(&report);
+    reply_verbatim(call->reply, buffer_slice(&report));
+    buffer_free(&report);
 }
 
 static void doctor(call *call) {
@@ -277,6 +302,8 @@ static void purge(call *call) {
 static const command subcommands[] = {
     {"stats", stats, .arity = 2, .flags = WHILE_LOADING, .summary = "Show where the memory is."},
     {"doctor", doctor, .arity = 2, .flags = WHILE_LOADING, .summary = "Say what is amiss with memory."},
+    {"malloc-stats", malloc_stats_command, .arity = 2, .flags = WHILE_LOADING,
+     .summary = "Get the allocator's own report."},
     {"purge", purge, .arity = 2, .flags = WHILE_LOADING,
      .summary = "Give unused pages back to the system now, not within a second."},
     {"usage", usage, .arity = -3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,

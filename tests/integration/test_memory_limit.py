@@ -96,6 +96,9 @@ def test_parts_add_up(cache, start_replica):
     assert all(info[field] > 0 and abs(info[field] - stats[name]) < 20_000 for field, name in parts.items())
     assert sum(info[field] for field in parts) == info["used_memory"]
     assert sum(stats[name] for name in parts.values()) == stats[b"total.allocated"]
+    assert float(stats[b"dataset.percentage"]) == 100 * stats[b"dataset.bytes"] / stats[b"total.allocated"]
+    assert float(stats[b"peak.percentage"]) == 100 * stats[b"total.allocated"] / stats[b"peak.allocated"]
+    assert (b"jemalloc" in cache.call("MEMORY", "MALLOC-STATS")) == (info["mem_allocator"] == "jemalloc")
     assert (
         info["used_memory_dataset"]
         == sum(cache.pipeline(("MEMORY", "USAGE", key) for key in cache.call("KEYS", "*"))) - 8 * stats[b"keys.count"]

@@ -14,7 +14,6 @@ from resp import error_code
         ("DEBUG SLEEP 0", "Debugging commands are not supported"),
         ("CLUSTER INFO", "cluster support disabled"),
         ("MODULE UNLOAD name", "Modules are not supported"),
-        ("MEMORY MALLOC-STATS", "not supported. See MEMORY STATS"),
         ("PSYNC ? -1", "replication protocol is not supported"),
     ],
 )
@@ -32,6 +31,11 @@ def test_command_leaves_them_out(primary):
 
 def test_there_are_no_modules(primary):
     assert primary.call("MODULE", "LIST") == []
+
+
+def test_no_client_is_an_import_source(primary, start_oracle):
+    requests = [("CLIENT", "IMPORT-SOURCE", word) for word in ["ON", "off", "maybe"]]
+    assert primary.pipeline(requests) == start_oracle("valkey-9.1").pipeline(requests)
 
 
 def test_readonly_and_readwrite_change_nothing(primary, replica):
