@@ -86,16 +86,49 @@ bool parse_long_double(slice text, long double *value) {
     return end == copy + text.length && is_in_range(fpclassify(*value));
 }
 
-slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value) {
-    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-    size_t length = value < 0 ? 2 : 1;
-    for (uint64_t rest = magnitude; rest >= 10; rest /= 10) length++;
+/* The count of bits gives the count of digits to within one: 1233 / 4096 is about the logarithm of 2. */
+size_t count_digits(uint64_t value) {
+    static const uint64_t powers[] = {0,
+                                      10,
+                                      100,
+                                      1000,
+                                      10000,
+                                      100000,
+                                      1000000,
+                                      10000000,
+                                      100000000,
+                                      1000000000,
+                                      10000000000,
+                                      100000000000,
+                                      1000000000000,
+                                      10000000000000,
+                                      100000000000000,
+                                      1000000000000000,
+                                      10000000000000000,
+                                      100000000000000000,
+                                      1000000000000000000,
+                                      10000000000000000000U};
+    size_t at_least = (size_t)(64 - __builtin_clzll(value | 1)) * 1233 / 4096;
+    return at_least + (value >= powers[at_least]);
+}
 
-    char *digit = text + length;
-    do *--digit = (char)('0' + magnitude % 10);
-    while (magnitude /= 10);
-    if (value < 0) text[0] = '-';
+slice format_unsigned(char *text, uint64_t value) {
+    static const char pairs[] =
+        "0001020304050607080910111213141516171819202122232425262728293031323334353637383940414243444546474849"
+        "5051525354555657585960616263646566676869707172737475767778798081828384858687888990919293949596979899";
+    size_t length = count_digits(value);
+    for (char *end = text + length; value >= 100; value /= 100) memcpy(end -= 2, pairs + 2 * (value % 100), 2);
+    if (value >= 10)
+        memcpy(text, pairs + 2 * value, 2);
+    else
+        *text = (char)('0' + value);
     return (slice){text, length};
+}
+
+slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value) {
+    if (value >= 0) return format_unsigned(text, (uint64_t)value);
+    *text = '-';
+    return (slice){text, 1 + format_unsigned(text + 1, 0 - (uint64_t)value).length};
 }
 
 static char *put_zeros(char *end, int count) { return slice_copy(end, (slice){"0000000", (size_t)count}); }

@@ -21,6 +21,9 @@ bool parse_double_leniently(slice text, double *value);
 
 /* These write at the start of `text`, with no NUL, and return what they wrote. */
 slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value);
+slice format_unsigned(char *text, uint64_t value); /* it needs count_digits bytes */
+
+size_t count_digits(uint64_t value);
 
 /* Spelled as Redis spells it. It reads back as the same value. */
 slice format_double(char text[static DOUBLE_TEXT_BYTES], double value);

@@ -13,7 +13,8 @@ const char TOO_NEW[] = "it holds something that only a newer release knows";
 #define USAGE_LIMIT_MS (INT64_C(1) << 50)
 #define USAGE_SEQUENCE_LIMIT (UINT64_C(1) << 62)
 
-typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE, A_SCORE } number_use;
+/* With ANY_BITS, the record's count may be any number too. */
+typedef enum number_use { NO_NUMBER, A_DEADLINE, A_DATABASE, A_SIZE, A_SCORE, ANY_BITS } number_use;
 
 /* Which fields each kind of record has on the wire. */
 static const struct shape {
@@ -42,6 +43,18 @@ static const struct shape {
     [RECORD_REMOVE_RANGE] = {.key = true, .number = A_SIZE, .count = true},
     [RECORD_PUT_EXPIRING_FIELD] = {.key = true, .member = true, .value = true, .number = A_DEADLINE},
     [RECORD_FIELD_DEADLINE] = {.key = true, .member = true, .number = A_DEADLINE},
+    [RECORD_STREAM_ADD] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_STREAM_NODE] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_STREAM_DELETE] = {.key = true, .number = ANY_BITS, .count = true},
+    [RECORD_STREAM_REMOVE] = {.key = true, .number = ANY_BITS, .count = true},
+    [RECORD_STREAM_TRIM] = {.key = true, .number = ANY_BITS, .count = true},
+    [RECORD_STREAM_COUNTERS] = {.key = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_GROUP_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_GROUP_REMOVE] = {.key = true, .member = true},
+    [RECORD_CONSUMER_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_CONSUMER_REMOVE] = {.key = true, .member = true, .value = true},
+    [RECORD_PENDING_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_PENDING_REMOVE] = {.key = true, .member = true, .number = ANY_BITS, .count = true},
 };
 
 void batch_init(batch *batch, meter *meter) {
@@ -337,7 +350,8 @@ const char *batch_check(const Wire__Batch *message, int database_count) {
     while (reader.at.records < message->kinds.len) {
         record record;
         take_record(&reader, &record);
-        if (!is_in_range(shapes[record.kind].number, record.number, database_count) || record.count < 0)
+        number_use use = shapes[record.kind].number;
+        if (use != ANY_BITS && (!is_in_range(use, record.number, database_count) || record.count < 0))
             return "a record holds a number that is out of range";
         if (shapes[record.kind].member && shapes[record.kind].number == A_DEADLINE && record.number != NEVER &&
             record.number > FIELD_DEADLINE_LIMIT_MS)

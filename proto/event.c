@@ -2,7 +2,7 @@
 
 const event_description event_descriptions[EVENT_COUNT] = {
     [EVENT_NEW] = {"new", 'n'},
-    [EVENT_KEYMISS] = {"keymiss", 'm'},
+    [EVENT_KEYMISS] = {"keymiss", 'm', .is_only_announced = true},
     [EVENT_DEL] = {"del", 'g'},
     [EVENT_EXPIRED] = {"expired", 'x'},
     [EVENT_EVICTED] = {"evicted", 'e'},
@@ -58,4 +58,13 @@ const event_description event_descriptions[EVENT_COUNT] = {
     [EVENT_HPERSIST] = {"hpersist", 'h'},
     [EVENT_GEORADIUSSTORE] = {"georadiusstore", 'z'},
     [EVENT_GEOSEARCHSTORE] = {"geosearchstore", 'z'},
+    [EVENT_XADD] = {"xadd", 't'},
+    [EVENT_XTRIM] = {"xtrim", 't'},
+    [EVENT_XDEL] = {"xdel", 't'},
+    [EVENT_XSETID] = {"xsetid", 't', .is_only_announced = true},
+    [EVENT_XGROUP_CREATE] = {"xgroup-create", 't', .is_only_announced = true},
+    [EVENT_XGROUP_SETID] = {"xgroup-setid", 't', .is_only_announced = true},
+    [EVENT_XGROUP_DESTROY] = {"xgroup-destroy", 't', .is_only_announced = true},
+    [EVENT_XGROUP_CREATECONSUMER] = {"xgroup-createconsumer", 't', .is_only_announced = true},
+    [EVENT_XGROUP_DELCONSUMER] = {"xgroup-delconsumer", 't', .is_only_announced = true},
 };

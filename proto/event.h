@@ -63,12 +63,22 @@ typedef enum event {
     EVENT_HPERSIST,
     EVENT_GEORADIUSSTORE,
     EVENT_GEOSEARCHSTORE,
+    EVENT_XADD,
+    EVENT_XTRIM,
+    EVENT_XDEL,
+    EVENT_XSETID,
+    EVENT_XGROUP_CREATE,
+    EVENT_XGROUP_SETID,
+    EVENT_XGROUP_DESTROY,
+    EVENT_XGROUP_CREATECONSUMER,
+    EVENT_XGROUP_DELCONSUMER,
     EVENT_COUNT,
 } event;
 
 typedef struct event_description {
     const char *name;
-    char class; /* its letter in `notify-keyspace-events` */
+    char class;             /* its letter in `notify-keyspace-events` */
+    bool is_only_announced; /* it fails no WATCH, and invalidates no tracked key */
 } event_description;
 
 extern const event_description event_descriptions[EVENT_COUNT];

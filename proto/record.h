@@ -43,6 +43,21 @@ typedef enum record_kind {
     RECORD_REMOVE_RANGE,  /* key; number: the first position; count */
     RECORD_PUT_EXPIRING_FIELD, /* key, member, value; number: the field's deadline */
     RECORD_FIELD_DEADLINE,     /* key, member; number: the field's deadline */
+
+    /* In a stream's records, `id` is the number and the count: an ID's two halves. A word is eight bytes, the lowest
+     * first. server/store/streams/ has the packed forms, in fields.h and stream_node.h. */
+    RECORD_STREAM_ADD,      /* key, member: the packed names, value: the packed values; id */
+    RECORD_STREAM_NODE,     /* key, member: a node's names, value: its entries; id: its base. It goes in front. */
+    RECORD_STREAM_DELETE,   /* key; id */
+    RECORD_STREAM_REMOVE,   /* the same, but it leaves the greatest deleted ID as it is */
+    RECORD_STREAM_TRIM,     /* key; id: the entries up to this one are removed */
+    RECORD_STREAM_COUNTERS, /* key, value: words of the greatest deleted ID and the entries added; id: the last */
+    RECORD_GROUP_PUT,       /* key, member: the group, value: a word of its entries read; id: the last delivered */
+    RECORD_GROUP_REMOVE,    /* key, member: the group */
+    RECORD_CONSUMER_PUT,    /* key, member: the group, value: the consumer; number: when seen; count: when active */
+    RECORD_CONSUMER_REMOVE, /* key, member: the group, value: the consumer */
+    RECORD_PENDING_PUT,     /* key, member: the group, value: words of the time and count, then the consumer; id */
+    RECORD_PENDING_REMOVE,  /* key, member: the group; id */
     RECORD_KIND_COUNT,
 } record_kind;
 

@@ -1,20 +1,10 @@
 /* Encodes replies in RESP2 and RESP3. */
 #include "proto/reply.h"
 
-#include "common/number.h"
-
-enum { HEADER_BYTES = 1 + INTEGER_TEXT_BYTES + 2 };
-
-static char *put_line_end(char *end) { return slice_copy(end, SLICE("\r\n")); }
-
-static char *put_header(char *end, char type, int64_t number) {
-    *end++ = type;
-    return put_line_end(end + format_integer(end, number).length);
-}
-
 static void append_header(reply *reply, char type, int64_t number) {
-    char *end = put_header(buffer_reserve(&reply->bytes, HEADER_BYTES), type, number);
-    reply->bytes.length = (size_t)(end - reply->bytes.data);
+    char *end = buffer_reserve(&reply->bytes, REPLY_HEADER_BYTES);
+    *end++ = type;
+    reply_advance_to(reply, slice_copy(end + format_integer(end, number).length, SLICE("\r\n")));
 }
 
 static void end_line(reply *reply, size_t start) {
@@ -64,14 +54,8 @@ void reply_boolean(reply *reply, bool value) {
 }
 
 void reply_bulk(reply *reply, slice bytes) {
-    size_t room = HEADER_BYTES + bytes.length + 2;
-    if (reply->bytes.capacity - reply->bytes.length < room && reply->may_grow) {
-        reply->is_refused = reply->is_refused || !reply->may_grow(reply, reply->bytes.length + room);
-        if (reply->is_refused) return;
-    }
-    char *end = buffer_reserve(&reply->bytes, room);
-    end = put_line_end(slice_copy(put_header(end, '$', (int64_t)bytes.length), bytes));
-    reply->bytes.length = (size_t)(end - reply->bytes.data);
+    char *end = reply_reserve(reply, REPLY_HEADER_BYTES + bytes.length + 2);
+    if (end) reply_advance_to(reply, reply_put_bulk(end, bytes));
 }
 
 void reply_shared_bulk(reply *reply, blob *blob, slice bytes) {
@@ -117,11 +101,21 @@ void reply_push(reply *reply, size_t count) { append_header(reply, reply->protoc
 void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, size_t), size_t count) {
     size_t end = reply_mark(reply);
     header(reply, count);
-    char copy[HEADER_BYTES];
+    char copy[REPLY_HEADER_BYTES];
     slice written = slice_after(buffer_slice(&reply->bytes), end);
     slice_copy(copy, written);
     reply->bytes.length = end;
     buffer_insert(&reply->bytes, mark, (slice){copy, written.length});
     for (size_t i = segments_count_up_to(&reply->shared, mark); i < segments_count(&reply->shared); i++)
         segments_at(&reply->shared, i)->position += written.length;
+}
+
+void reply_recount(reply *reply, size_t mark, size_t guess, size_t count) {
+    if (count == guess) return;
+    size_t old_end = mark + 1 + count_digits(guess), new_end = mark + 1 + count_digits(count);
+    size_t rest_bytes = reply->bytes.length - old_end;
+    buffer_reserve(&reply->bytes, INTEGER_TEXT_BYTES);
+    if (new_end != old_end) memmove(reply->bytes.data + new_end, reply->bytes.data + old_end, rest_bytes);
+    format_unsigned(reply->bytes.data + mark + 1, count);
+    reply->bytes.length = new_end + rest_bytes;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/containers/segments.h"
+#include "common/number.h"
 
 typedef struct reply {
     buffer bytes;
@@ -67,6 +68,41 @@ void reply_push(reply *reply, size_t count);
  * in front of them. */
 static inline size_t reply_mark(const reply *reply) { return reply->bytes.length; }
 void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, size_t), size_t count);
+
+/* For when the count can be guessed: this corrects the array or map at the mark, whose header says `guess`. It moves
+ * the elements only if the header's length changes. None of them may be shared. */
+void reply_recount(reply *reply, size_t mark, size_t guess, size_t count);
+
+/* For many short strings: reserve room for all, put them there, and advance to their end. The first returns NULL if the
+ * reply is refused. A header takes at most REPLY_HEADER_BYTES, and a string that and two more than its own bytes. */
+enum { REPLY_HEADER_BYTES = 1 + INTEGER_TEXT_BYTES + 2 };
+
+static inline char *reply_reserve(reply *reply, size_t room) {
+    if (reply->bytes.capacity - reply->bytes.length < room && reply->may_grow) {
+        reply->is_refused = reply->is_refused || !reply->may_grow(reply, reply->bytes.length + room);
+        if (reply->is_refused) return NULL;
+    }
+    return buffer_reserve(&reply->bytes, room);
+}
+
+static inline char *reply_put_header(char *end, char type, size_t count) {
+    *end++ = type;
+    if (count >= 100) {
+        end += format_unsigned(end, count).length;
+    } else {
+        if (count >= 10) *end++ = (char)('0' + count / 10);
+        *end++ = (char)('0' + count % 10);
+    }
+    return slice_copy(end, SLICE("\r\n"));
+}
+
+static inline char *reply_put_bulk(char *end, slice bytes) {
+    return slice_copy(slice_copy(reply_put_header(end, '$', bytes.length), bytes), SLICE("\r\n"));
+}
+
+static inline void reply_advance_to(reply *reply, const char *end) {
+    reply->bytes.length = (size_t)(end - reply->bytes.data);
+}
 
 /* Takes back all that was written since the mark. */
 static inline void reply_truncate(reply *reply, size_t mark) {

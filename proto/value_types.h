@@ -10,7 +10,8 @@
     ROW(TYPE_LIST, list_operations, list_codec)                                                                        \
     ROW(TYPE_SET, set_operations, set_codec)                                                                           \
     ROW(TYPE_SORTED_SET, sorted_set_operations, sorted_set_codec)                                                      \
-    ROW(TYPE_HASH, hash_operations, hash_codec)
+    ROW(TYPE_HASH, hash_operations, hash_codec)                                                                        \
+    ROW(TYPE_STREAM, stream_operations, stream_codec)
 
 #define TYPE_CONSTANT(constant, operations, codec) constant,
 typedef enum value_type { VALUE_TYPES(TYPE_CONSTANT) TYPE_COUNT } value_type;

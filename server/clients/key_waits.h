@@ -2,7 +2,7 @@
  *
  * A waiting client keeps a copy of its command, and is on a subscription index under each of its keys. A change to such
  * a key makes it ready. Once the command, transaction or script that made the change has committed, and before any
- * other request, the key's clients run their commands again, oldest first, for as long as the key lasts. Nothing is
+ * other request, the key's clients run their commands again, oldest first, if they can now be answered. Nothing is
  * looked at but the ready keys and their own clients. */
 #pragma once
 
@@ -13,7 +13,8 @@ struct clients;
 typedef struct key_waits {
     list_node waiting; /* clients */
     key_index wanted;
-    observer observer; /* observes the store only while a client is blocked */
+    size_t loss_waiter_count; /* the clients with `minds_loss` */
+    observer observer;        /* observes the store only while a client is blocked */
 
     /* The ready keys. As the subscriptions of one subscriber they are a queue without duplicates. */
     key_index ready;

@@ -9,6 +9,8 @@ extern const command_family sorted_set_commands, sorted_range_commands, sorted_p
 extern const command_family bitmap_commands, bitfield_commands, hyperloglog_commands;
 extern const command_family hash_commands, hash_ttl_commands, set_commands, set_algebra_commands;
 extern const command_family geo_member_commands, geo_search_commands;
+extern const command_family stream_adding_commands, stream_deleting_commands, stream_range_commands,
+    stream_reading_commands, stream_pending_commands, xgroup_commands, xinfo_commands;
 extern const command_family key_commands, ttl_commands, sort_commands, object_commands;
 extern const command_family list_commands, list_end_commands, blocking_list_commands, blocking_sorted_set_commands;
 extern const command_family database_commands, select_commands, introspection_commands, function_commands,

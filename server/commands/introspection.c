@@ -33,7 +33,8 @@ static void reply_command_flags(reply *reply, const known_command *known) {
         {"no_auth", row->flags & BEFORE_AUTH},
         {"no_mandatory_keys", row->flags & RUNS_SCRIPT},
         {"no_multi", row->flags & NOT_IN_MULTI},
-        {"movablekeys", row->keys.counted_at || row->key_use.keywords || row->flags & READS_UNNAMED_KEYS},
+        {"movablekeys",
+         row->keys.counted_at || row->keys.streams_from || row->key_use.keywords || row->flags & READS_UNNAMED_KEYS},
         {"allow_busy", row->flags & WHILE_BUSY},
     };
     size_t count = 0;
@@ -72,8 +73,9 @@ static void reply_range(reply *reply, unsigned flags, int first, int last, int s
     reply_named_integer(reply, "limit", 0);
 }
 
-/* For keys that follow an option. `last` is 0 for one key, and -1 for all the arguments that are left. */
-static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int start, int last) {
+/* For keys that follow an option. `last` is 0 for one key, and -1 for all the arguments that are left; or,
+ * if `limit` is 2, for the first half of those. */
+static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int start, int last, int limit) {
     reply_map(reply, 3);
     reply_text(reply, "flags");
     reply_key_flags(reply, flags);
@@ -83,8 +85,10 @@ static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int
     reply_step(reply, "find_keys", "range", 3);
     reply_named_integer(reply, "lastkey", last);
     reply_named_integer(reply, "keystep", 1);
-    reply_named_integer(reply, "limit", 0);
+    reply_named_integer(reply, "limit", limit);
 }
+
+static bool has_keys(const command *row) { return command_first_key(row) || row->keys.streams_from; }
 
 static void reply_key_specifications(reply *reply, const known_command *known) {
     key_positions keys = known->row->keys;
@@ -92,21 +96,23 @@ static void reply_key_specifications(reply *reply, const known_command *known) {
     bool has_unnamed_keys = known->row->flags & READS_UNNAMED_KEYS;
     size_t keyword_count = 0;
     while (use.keywords && use.keywords[keyword_count]) keyword_count++;
-    reply_set(reply, (command_first_key(known->row) != 0) + MAX(keyword_count, use.others != 0) + has_unnamed_keys);
+    reply_set(reply, has_keys(known->row) + MAX(keyword_count, use.others != 0) + has_unnamed_keys);
     if (keys.first) reply_range(reply, use.first, keys.first, use.others ? keys.first : keys.last, keys.step);
     if (keys.counted_at) {
         reply_specification(reply, use.others ? use.others : use.first, keys.counted_at, "keynum");
         reply_named_integer(reply, "keynumidx", 0);
         reply_named_integer(reply, "firstkey", 1);
         reply_named_integer(reply, "keystep", keys.counts_pairs ? 2 : 1);
+    } else if (keys.streams_from) {
+        reply_keyword(reply, use.first, "STREAMS", keys.streams_from, -1, 2);
     } else if (has_unnamed_keys) {
         reply_specification(reply, use.first, 0, "unknown");
         if (use.others) reply_specification(reply, use.others, 0, "unknown");
     } else if (use.find_key_list) {
-        reply_keyword(reply, use.first | KEY_INCOMPLETE, use.keywords[0], use.keywords_from, -1);
+        reply_keyword(reply, use.first | KEY_INCOMPLETE, use.keywords[0], use.keywords_from, -1, 0);
     } else if (use.keywords) {
         for (size_t i = 0; i < keyword_count; i++)
-            reply_keyword(reply, use.others, use.keywords[i], use.keywords_from, 0);
+            reply_keyword(reply, use.others, use.keywords[i], use.keywords_from, 0, 0);
     } else if (use.others) {
         reply_range(reply, use.others, keys.first + 1, keys.last, keys.step);
     }
@@ -253,7 +259,7 @@ static void list(call *call) {
 
 static const char *refusal_to_getkeys(const known_command *known, size_t count) {
     if (!known || (count > 1 && known->subcommand_count)) return "Invalid command specified";
-    if (!known->row->keys.first && !known->row->keys.counted_at) return "The command has no key arguments";
+    if (!has_keys(known->row)) return "The command has no key arguments";
     return command_takes(known->row, count) ? NULL : "Invalid number of arguments specified for command";
 }
 

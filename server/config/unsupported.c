@@ -112,8 +112,6 @@ const option ignored_directives[] = {
     SIZE("set-max-listpack-value", "64"),
     NUMBER("stream-idmp-duration", "100"),
     NUMBER("stream-idmp-maxsize", "100"),
-    SIZE("stream-node-max-bytes", "4096"),
-    NUMBER("stream-node-max-entries", "100"),
     YES_NO("vset-force-single-threaded-execution", "no"),
     NUMBER("zset-max-listpack-entries", "128"),
     SIZE("zset-max-listpack-value", "64"),

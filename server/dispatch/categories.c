@@ -16,6 +16,7 @@ const command_group_info command_groups[] = {
     [GROUP_LIST] = {"list", ACL_LIST, &list_operations},
     [GROUP_SET] = {"set", ACL_SET, &set_operations},
     [GROUP_SORTED_SET] = {"sorted-set", ACL_SORTEDSET, &sorted_set_operations},
+    [GROUP_STREAM] = {"stream", ACL_STREAM, &stream_operations},
     [GROUP_PUBSUB] = {"pubsub", ACL_PUBSUB},
     [GROUP_CONNECTION] = {"connection", ACL_CONNECTION},
     [GROUP_TRANSACTIONS] = {"transactions", ACL_TRANSACTION},

@@ -60,10 +60,12 @@ enum {
 
 /* Which arguments are keys: `first` to `last`, which counts from the end if negative, in steps of `step`. If
  * `counted_at` is set, it is the position of a `numkeys` argument, and that many keys follow it: each with a value
- * behind it, if `counts_pairs` is set. */
+ * behind it, if `counts_pairs` is set. If `streams_from` is set, the keys are the first half of the words after the
+ * option STREAMS, which is at that position or later. */
 typedef struct key_positions {
     int8_t first, last, step, counted_at;
     bool counts_pairs;
+    int8_t streams_from;
 } key_positions;
 
 /* clang-format off */
@@ -73,6 +75,7 @@ typedef struct key_positions {
 #define KEYS_IN_PAIRS_FROM(first) {(first), -1, 2}
 #define KEYS_COUNTED_AT(position) {.counted_at = (position)}
 #define KEYS_IN_PAIRS_COUNTED_AT(position) {.counted_at = (position), .counts_pairs = true}
+#define KEYS_AFTER_STREAMS_FROM(position) {.streams_from = (position)}
 /* clang-format on */
 
 /* Which arguments ACL checks as pub/sub channels: none, the first, all, or all as patterns. */
@@ -146,6 +149,7 @@ typedef enum command_group {
     GROUP_LIST,
     GROUP_SET,
     GROUP_SORTED_SET,
+    GROUP_STREAM,
     GROUP_PUBSUB,
     GROUP_CONNECTION,
     GROUP_TRANSACTIONS,

@@ -78,6 +78,11 @@ typedef struct wanted_keys {
     value_type type;
     const slice *keys;
     size_t count;
+
+    /* For a command that needs more than a key of the type: whether it would reply if it ran now. It changes nothing.
+     */
+    bool (*has_answer)(call *call);
+    bool minds_loss; /* it is also asked when one of the keys has been deleted or replaced */
 } wanted_keys;
 
 typedef struct dispatcher {

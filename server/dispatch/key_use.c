@@ -17,6 +17,15 @@ static void add_run(request_keys *keys, key_run run) {
     if (run.first && run.first < run.end) keys->runs[keys->run_count++] = run;
 }
 
+/* It steps over the values of the other options, since a group or a consumer may be called "streams". */
+static key_run keys_after_streams(const slice *args, size_t count, unsigned flags) {
+    size_t at = 1;
+    while (at < count && !slice_is(args[at], "streams"))
+        at += slice_is(args[at], "group") ? 3 : slice_is(args[at], "noack") ? 1 : 2;
+    size_t first = MIN(at + 1, count), word_count = count - first;
+    return (key_run){first, word_count % 2 ? first : first + word_count / 2, 1, flags};
+}
+
 request_keys request_find_keys(const known_command *known, const slice *args, size_t count) {
     key_positions positions = known->row->keys;
     key_use use = known->key_use;
@@ -37,6 +46,8 @@ request_keys request_find_keys(const known_command *known, const slice *args, si
         if (parse_integer(args[counted_at], &counted) && counted > 0 && (size_t)counted <= most)
             add_run(&keys, (key_run){counted_at + 1, counted_at + 2 + ((size_t)counted - 1) * stride, stride,
                                      use.others ? use.others : use.first});
+    } else if (positions.streams_from) {
+        add_run(&keys, keys_after_streams(args, count, use.first));
     } else if (use.others) {
         size_t second = use.find_other ? use.find_other(args, count) : first + 1;
         add_run(&keys, (key_run){second, use.find_other ? second + 1 : end, 1, use.others});

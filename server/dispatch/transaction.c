@@ -35,7 +35,7 @@ static void notice_whole_database(dispatcher *dispatcher, const record *notice) 
 void transaction_on_change(observer *watcher, const record *notice) {
     dispatcher *dispatcher = CONTAINER_OF(watcher, struct dispatcher, watcher);
     if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP) notice_whole_database(dispatcher, notice);
-    if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
+    if (notice->kind != RECORD_NOTICE || event_descriptions[notice->event].is_only_announced) return;
     topic *topic = key_index_topic(&dispatcher->watches, notice->database, notice->key);
     if (topic) mark_watchers_dirty(topic, notice->event != EVENT_EXPIRED);
 }

@@ -10,9 +10,6 @@ static const struct {
     const char *const *names;
     const char *parent; /* if the names are subcommands */
 } features[] = {
-    {"ERR Streams are not supported yet",
-     NAMES("xack", "xadd", "xautoclaim", "xclaim", "xdel", "xgroup", "xinfo", "xlen", "xpending", "xrange", "xread",
-           "xreadgroup", "xrevrange", "xsetid", "xtrim")},
     {FUNCTIONS_ERROR, NAMES("fcall", "fcall_ro")},
     {FUNCTIONS_ERROR, NAMES("delete", "dump", "kill", "load", "restore", "stats"), "function"},
     {"ERR Debugging commands are not supported", NAMES("debug", "pfdebug", "pfselftest")},
@@ -38,6 +35,6 @@ static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
     "arring arscan arseek arset clusterscan "
     "hotkeys script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
-    "vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack";
+    "vrange vrem vsetattr vsim xcfgset xidmprecord xnack";
 
 bool is_newer_redis_command(slice name) { return word_list_has(later_commands, name); }

@@ -190,7 +190,7 @@ static void notice_change(observer *observer, const record *notice) {
     tracking *tracking = &clients->tracking;
     if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP)
         list_each (each, &tracking->trackers, tracker, in_all) tracking_flush(each);
-    if (notice->kind != RECORD_NOTICE || notice->event == EVENT_KEYMISS) return;
+    if (notice->kind != RECORD_NOTICE || event_descriptions[notice->event].is_only_announced) return;
 
     const tracker *skipped = noloop_writer(clients, notice);
     broadcast(tracking, notice->key, skipped);

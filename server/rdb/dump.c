@@ -170,7 +170,9 @@ static bool unpack(call *call, key_ref *draft, int64_t deadline_ms, unsigned *fe
 static void restore_into(call *call, key_ref *target, const restore_options *options) {
     memory_account account = {.data.parent = &call->store->host.account->clients};
     store_host host = call->store->host;
-    host.options = &(store_options){.databases = 1};
+    host.options = &(store_options){.databases = 1,
+                                    .stream_node_entries = host.options->stream_node_entries,
+                                    .stream_node_bytes = host.options->stream_node_bytes};
     host.account = &account;
     store *drafts = store_create(host);
     key_ref draft = store_locate(drafts, 0, SLICE(""));

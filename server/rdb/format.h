@@ -26,21 +26,28 @@ typedef enum rdb_kind {
     RDB_SORTED_SET_ZIPLIST = 12,
     RDB_HASH_ZIPLIST = 13,
     RDB_LIST_OF_ZIPLISTS = 14,
+    RDB_STREAM = 15,
     RDB_HASH_LISTPACK = 16,
     RDB_SORTED_SET_LISTPACK = 17,
     RDB_LIST_OF_NODES = 18,
+    RDB_STREAM_2 = 19,
     RDB_SET_LISTPACK = 20,
+    RDB_STREAM_3 = 21,
     /* Hashes whose fields have deadlines. The first is Valkey's too, in another layout. In Redis, the first two are of
      * the release candidates of 7.4. */
     RDB_EARLY_EXPIRING_HASH = 22,
     RDB_EARLY_EXPIRING_HASH_LISTPACK = 23,
     RDB_EXPIRING_HASH = 24,
     RDB_EXPIRING_HASH_LISTPACK = 25,
+    RDB_STREAM_4 = 26,
+    RDB_STREAM_5 = 27,
 } rdb_kind;
 
 /* The version that DUMP states for a kind. That of Redis 5 and 6, which every later server reads, has the plain ones.
  */
-static inline unsigned rdb_version_for(uint8_t kind) { return kind == RDB_EXPIRING_HASH ? 12 : 9; }
+static inline unsigned rdb_version_for(uint8_t kind) {
+    return kind == RDB_EXPIRING_HASH ? 12 : kind == RDB_STREAM_3 ? 11 : 9;
+}
 
 /* A length's first byte. A byte below 0x40 is the length itself. The last four mark a string that is an integer or
  * compressed. */

@@ -9,6 +9,8 @@ server_sources += files(
   'pack.c',
   'target_link.c',
   'types/collection_codec.c',
+  'types/stream_codec.c',
+  'types/stream_writer.c',
   'types/string_codec.c',
   'value.c',
 )

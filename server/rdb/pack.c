@@ -112,3 +112,59 @@ bool rdb_pack_next(rdb_pack *pack, slice *item, char digits[static INTEGER_TEXT_
     pack->count++;
     return !input->fault;
 }
+
+enum { LISTPACK_HEADER_BYTES = 6 };
+
+listpack_writer listpack_begin(buffer *bytes) {
+    bytes->length = 0;
+    buffer_extend(bytes, LISTPACK_HEADER_BYTES);
+    return (listpack_writer){bytes};
+}
+
+/* Redis finds the length of an item's size from the size. From two bytes on, one that just fills them takes one more.
+ */
+static void end_listpack_item(listpack_writer *writer, size_t start) {
+    size_t size = writer->bytes->length - start, length = size < 1 << 7 ? 1 : 2;
+    while (length > 1 && size >= ((size_t)1 << 7 * length) - 1) length++;
+    for (size_t i = length; i-- > 0;)
+        buffer_append_byte(writer->bytes, (char)((size >> 7 * i & 0x7f) | (i + 1 < length ? 0x80 : 0)));
+    writer->count++;
+}
+
+void listpack_add_integer(listpack_writer *writer, int64_t item) {
+    size_t start = writer->bytes->length, width = item == (int16_t)item ? 2 : item == (int32_t)item ? 4 : 8;
+    if (item >= 0 && item < 0x80) {
+        buffer_append_byte(writer->bytes, (char)item);
+    } else {
+        buffer_append_byte(writer->bytes, (char)(width == 2 ? 0xf1 : width == 4 ? 0xf3 : 0xf4));
+        binary_append(writer->bytes, (uint64_t)item, width, LOW_BYTE_FIRST);
+    }
+    end_listpack_item(writer, start);
+}
+
+void listpack_add(listpack_writer *writer, slice item) {
+    int64_t integer;
+    if (parse_integer(item, &integer)) {
+        listpack_add_integer(writer, integer);
+        return;
+    }
+    size_t start = writer->bytes->length;
+    if (item.length < 0x40) {
+        buffer_append_byte(writer->bytes, (char)(0x80 | item.length));
+    } else if (item.length < 0x1000) {
+        binary_append(writer->bytes, 0xe000 | item.length, 2, HIGH_BYTE_FIRST);
+    } else {
+        buffer_append_byte(writer->bytes, (char)0xf0);
+        binary_append(writer->bytes, item.length, 4, LOW_BYTE_FIRST);
+    }
+    buffer_append(writer->bytes, item);
+    end_listpack_item(writer, start);
+}
+
+slice listpack_end(listpack_writer *writer) {
+    buffer *bytes = writer->bytes;
+    buffer_append_byte(bytes, (char)END);
+    uint64_t header = (uint64_t)MIN(writer->count, UINT16_MAX) << 32 | bytes->length;
+    for (size_t i = 0; i < LISTPACK_HEADER_BYTES; i++) bytes->data[i] = (char)(header >> 8 * i);
+    return buffer_slice(bytes);
+}

@@ -12,8 +12,9 @@ static const rdb_codec *codec_of_kind(uint8_t kind, unsigned version) {
 
 const char *rdb_unsupported_kind(uint8_t kind, unsigned version) {
     static const char *const names[] = {
-        [6] = "a module's value", [7] = "a module's value", [15] = "a stream", [19] = "a stream",
-        [21] = "a stream",        [26] = "a stream",        [27] = "a stream", [28] = "an array",
+        [6] = "a module's value",
+        [7] = "a module's value",
+        [28] = "an array",
     };
     enum { VALKEY_KINDS = 23 };
     if (codec_of_kind(kind, version)) return NULL;
@@ -22,12 +23,14 @@ const char *rdb_unsupported_kind(uint8_t kind, unsigned version) {
 }
 
 rdb_value rdb_value_reader(rdb_input *input, meter *meter) {
-    return (rdb_value){input, .name.meter = meter, .scratch.meter = meter, .state_memory.meter = meter};
+    return (rdb_value){input, .name.meter = meter, .scratch.meter = meter, .notes.meter = meter,
+                       .state_memory.meter = meter};
 }
 
 void rdb_value_free(rdb_value *value) {
     buffer_free(&value->name);
     buffer_free(&value->scratch);
+    buffer_free(&value->notes);
     buffer_free(&value->state_memory);
 }
 

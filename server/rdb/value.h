@@ -18,6 +18,7 @@ typedef struct rdb_value {
     uint64_t parts_read;
     void *state;          /* the codec's own, with the part that was read last; zeroed before each value */
     buffer name, scratch; /* for the codec to read strings into */
+    buffer notes;         /* for what it must keep between parts */
     buffer state_memory;
 } rdb_value;
 

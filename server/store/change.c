@@ -4,13 +4,20 @@
 #include "server/store/edit.h"
 #include "server/store/eviction/usage.h"
 
-void edit_record(const key_ref *ref, record *record) {
+static inline void write_record(const key_ref *ref, record *record, bool is_noticed) {
     journal *journal = &ref->store->journal;
     journal_write(journal, edit_about(ref, record));
-    journal_notice(journal, record->database, record->key, record->event);
+    if (is_noticed) journal_notice(journal, record->database, record->key, record->event);
     ref->store->counters.changes++;
     if (journal->group_depth && ref->entry && entry_large(ref->entry))
         eviction_note_written(&ref->store->eviction, ref->hash);
+}
+
+void edit_record(const key_ref *ref, record *record) { write_record(ref, record, true); }
+
+void edit_record_quietly(const key_ref *ref, record *record) {
+    record->event = journal_take_label(&ref->store->journal);
+    write_record(ref, record, record->event != EVENT_NONE);
 }
 
 /* Puts `replacement`, which may be NULL, under the key, and returns the entry that was there. */

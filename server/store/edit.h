@@ -22,6 +22,9 @@ static inline void edit_record_labelled(const key_ref *ref, record *record) {
     edit_record(ref, record);
 }
 
+/* Like edit_record_labelled, but observers are told only if there is an event. */
+void edit_record_quietly(const key_ref *ref, record *record);
+
 /* Notes how to undo a change to the key, if the undo log is open. */
 static inline void edit_save(const key_ref *ref, undo_function *undo, record *saved) {
     if (edit_is_undoable(ref)) journal_save(&ref->store->journal, undo, edit_about(ref, saved), NULL, 0);

@@ -18,6 +18,7 @@ store *store_create(store_host host) {
         .keyspaces = memory_allocate(NULL, (size_t)host.options->databases * sizeof(keyspace *)),
         .occupancy = occupancy_make((int)host.options->databases),
         .used.parent = &host.account->data,
+        .scratch.meter = &host.account->clients,
         .generator = {host.seed},
     };
     for (int i = 0; i < created->database_count; i++)
@@ -34,6 +35,7 @@ void store_destroy(store *store) {
     occupancy_free(&store->occupancy);
     density_free(store);
     journal_free(&store->journal);
+    buffer_free(&store->scratch);
     memory_free(NULL, store->keyspaces, (size_t)store->database_count * sizeof(keyspace *));
     memory_free(NULL, store, sizeof *store);
 }

@@ -27,6 +27,7 @@ typedef struct store_options {
     int64_t samples;
     bool exact_lru;
     int64_t lfu_log_factor, lfu_decay_minutes;
+    int64_t stream_node_entries, stream_node_bytes;
 } store_options;
 
 extern const option store_option_table[];
@@ -80,6 +81,8 @@ typedef struct store {
      * copying. */
     const segment_list *arguments;
     size_t argument_hint; /* where the next search of `arguments` starts */
+
+    buffer scratch; /* for a command to put a value together in; it leaves this empty */
 
     journal journal;
     expiry expiry;

@@ -20,9 +20,9 @@ struct coming_lookup;
 struct key_ref;
 
 /* A position in a value that stays meaningful while the value changes. It starts zeroed, and the type decides what the
- * fields mean. There is room for a part of the value and a 128-bit id within that part. */
+ * fields mean. There is room for a part of the value, a 128-bit id within that part, and another within that. */
 typedef struct value_cursor {
-    uint64_t part, position, subposition;
+    uint64_t part, position, subposition, inner_position, inner_subposition;
 } value_cursor;
 
 /* How much of one value a snapshot has sent. It starts zeroed. */

@@ -14,9 +14,21 @@ READERS = {
     "string": lambda key: ("GET", key),
     "zset": lambda key: ("ZRANGE", key, 0, -1, "WITHSCORES"),
     "list": lambda key: ("LRANGE", key, 0, -1),
+    "stream": lambda key: ("XINFO", "STREAM", key, "FULL", "COUNT", 0),
 }
+
+
+def without_layout(reply):
+    """A reply of XINFO without how a server holds the stream, and without what only Redis 8 has."""
+    if not isinstance(reply, list):
+        return reply
+    dropped = (b"radix-tree-", b"idmp-", b"pids-", b"iids-", b"nacked-")
+    starts = {at for at, item in enumerate(reply) if isinstance(item, bytes) and item.startswith(dropped)}
+    return type(reply)(without_layout(item) for at, item in enumerate(reply) if not starts & {at, at - 1})
+
+
 # Hashes and sets come in any order.
-SORTERS = {"hash": lambda flat: sorted(pairs(flat).items()), "set": sorted}
+SORTERS = {"hash": lambda flat: sorted(pairs(flat).items()), "set": sorted, "stream": without_layout}
 
 
 def names(prefix, count):

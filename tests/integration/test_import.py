@@ -11,7 +11,6 @@ from nodes import LOOPBACK, free_port, run_lapsed, wait_until
 from rdb import FAR_OFF_MS, SOURCES, crc64, fill_with_every_encoding, short, start_source, values
 
 UNSUPPORTED = {
-    "a stream": [("XADD", "odd one", "*", "field", "value")],
     "an array": [("ARSET", "odd one", 0, "value")],
     "name=mine": [("FUNCTION", "LOAD", "#!lua name=mine\nredis.register_function('f', function() end)")],
 }

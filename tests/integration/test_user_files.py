@@ -104,7 +104,7 @@ def test_a_file_does_not_switch_requirepass_off(start, file, line):
 
 
 def test_rules_from_later_servers_load(start, file):
-    file.write_text("user app on alldbs +@all -@json -json.set -hgetdel -xadd -cluster|slots -commandlog|reset")
+    file.write_text("user app on alldbs +@all -@json -json.set -hgetdel -xnack -cluster|slots -commandlog|reset")
     assert start(aclfile=file).call("ACL", "DRYRUN", "app", "PING") == "OK"
 
 

@@ -1,8 +1,9 @@
 /* A replica syncs over a slow link while values too large for one chunk are changed, renamed and swapped away. */
+#include "server/store/streams/groups.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/workload.h"
 
-enum { ANY_TYPE = -1, VALUE_COUNT = 5, COMMAND_BUDGET = 2000 };
+enum { ANY_TYPE = -1, VALUE_COUNT = 6, COMMAND_BUDGET = 2000 };
 
 /* The command is `head key tail`. Both are patterns for workload_expand. */
 typedef struct change {
@@ -16,8 +17,13 @@ typedef struct change {
     "local m = ('" WORKLOAD_MEMBER_FORMAT "'):format(i) " statement " end\" 1"
 
 static const char *const fillers[VALUE_COUNT] = {
-    FOR_MEMBERS("call('APPEND', key, m)"), FOR_MEMBERS("call('HSET', key, m, i)"), FOR_MEMBERS("call('RPUSH', key, m)"),
-    FOR_MEMBERS("call('SADD', key, m)"),   FOR_MEMBERS("call('ZADD', key, i, m)"),
+    FOR_MEMBERS("call('APPEND', key, m)"),
+    FOR_MEMBERS("call('HSET', key, m, i)"),
+    FOR_MEMBERS("call('RPUSH', key, m)"),
+    FOR_MEMBERS("call('SADD', key, m)"),
+    FOR_MEMBERS("call('ZADD', key, i, m)"),
+    FOR_MEMBERS("call('XADD', key, i + 1, 'f', m) if i < 3 then call('XGROUP', 'CREATE', key, i, 0) end "
+                "call('XREADGROUP', 'GROUP', i % 3, i % 20, 'STREAMS', key, '>')"),
 };
 
 static const change edits[] = {
@@ -43,6 +49,13 @@ static const change edits[] = {
     {TYPE_SORTED_SET, "ZINCRBY", "-$i $m"},
     {TYPE_SORTED_SET, "ZREM", "$m $m"},
     {TYPE_SORTED_SET, "ZPOPMAX", "$n"},
+    {TYPE_STREAM, "XADD", "* f $v"},
+    {TYPE_STREAM, "XDEL", "$i $i $n"},
+    {TYPE_STREAM, "XACK", "$d $i $i $n"},
+    {TYPE_STREAM, "XCLAIM", "$d $n 0 $i $i FORCE"},
+    {TYPE_STREAM, "XREADGROUP GROUP $d $n COUNT $n STREAMS", ">"},
+    {TYPE_STREAM, "XGROUP DELCONSUMER", "$d $n"},
+    {TYPE_STREAM, "XGROUP CREATE", "$n $i"},
 };
 
 /* Rarer, since they take much of a value away, or the value itself. */
@@ -56,6 +69,10 @@ static const change upheavals[] = {
     {TYPE_LIST, "LTRIM", "$n $i"},
     {TYPE_LIST, "LPOP", "$i"},
     {TYPE_SORTED_SET, "ZREMRANGEBYSCORE", "$n $i"},
+    {TYPE_STREAM, "XTRIM", "MINID $i"},
+    {TYPE_STREAM, "XTRIM", "MINID $i ACKED"},
+    {TYPE_STREAM, "XGROUP DESTROY", "$n"},
+    {TYPE_STREAM, "XGROUP SETID", "$d $i"},
     {ANY_TYPE, "RENAME", "$k"},
     {ANY_TYPE, "RENAME", "$k"},
     {ANY_TYPE, "RENAME", "$h"},
@@ -78,6 +95,10 @@ static const change *change_for(generator *random, int type, bool is_gentle) {
     }
 }
 
+static size_t count_of(const entry *value) {
+    return value->type == TYPE_STREAM ? stream_of(value)->length : collection_count(value);
+}
+
 /* Returns whether the syncing node held a part of the value, but not all. */
 static bool change_a_value(cluster *c, generator *random, int syncing, bool is_gentle) {
     int database = (int)random_below(random, WORKLOAD_DATABASES);
@@ -86,7 +107,7 @@ static bool change_a_value(cluster *c, generator *random, int syncing, bool is_g
     store *loading = cluster_node(c, syncing)->dataset.loading;
     const entry *part = loading ? store_locate(loading, database, entry_key(chosen)).entry : NULL;
     bool is_partial = part && part->type != TYPE_STRING && part->type == chosen->type &&
-                      collection_count(part) + WORKLOAD_MEMBERS / 10 < collection_count(chosen);
+                      count_of(part) + WORKLOAD_MEMBERS / 10 < count_of(chosen);
 
     const change *change = change_for(random, chosen->type, is_gentle);
     buffer lines = {0};

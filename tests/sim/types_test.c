@@ -12,6 +12,9 @@ static const struct kind {
     {"'RPUSH', KEYS[1], m", {"LPUSH key new", "LSET key 5000 new", "LREM key -1 new", "RPOP key"}},
     {"'SADD', KEYS[1], m", {"SADD key new", "SMOVE key other new", "SMOVE other key new", "SPOP key"}},
     {"'ZADD', KEYS[1], i, m", {"ZADD key 7 new", "ZINCRBY key 5000 new", "ZREM key new", "ZPOPMIN key"}},
+    {"'XADD', KEYS[1], i, 'f', m",
+     {"XADD key MAXLEN 5000 * f new", "XGROUP CREATE key g 0", "XCLAIM key g c 0 7000 FORCE",
+      "XACKDEL key g IDS 1 7000"}},
 };
 
 static void fill(cluster *c, int kind, const char *key, int count) {

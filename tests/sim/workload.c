@@ -9,7 +9,7 @@ enum { HOT_KEYS = 6 };
  *
  *     $k a key     $v a value         $t milliseconds     $d a database       $o an offset in a large value
  *     $h a hot key $V a large value   $n a small number   $c another pattern, which is no transaction
- *     $m a member  $i a position
+ *     $m a member  $i a position       $x 0 or 1
  */
 static const struct pattern {
     unsigned weight;
@@ -113,6 +113,25 @@ static const struct pattern {
     {3, "GEOSEARCHSTORE $k z$n FROMLONLAT $n $n BYBOX $t $t km STOREDIST"},
     {2, "GEORADIUS z$n $n $n $t km COUNT 5 STORE z$n"},
     {3, "RENAME z$n z$n"},
+    {30, "XADD x$x * f $v"},
+    {8, "XADD $k MAXLEN ~ $t * $n $n f $v"},
+    {2, "XADD $h MAXLEN 2 * f $V"},
+    {2, "EVAL \"for i = 1, 300 do redis.pcall('XADD', KEYS[1], '$n-*', 'i', i) end\" 1 x$x"},
+    {5, "XADD x$x MAXLEN $n ACKED * f $n"},
+    {3, "XTRIM x$x MAXLEN $t DELREF"},
+    {3, "XDEL x$x $n-$n $n-$n $n-$n"},
+    {1, "XSETID x$x $n-$t ENTRIESADDED $t"},
+    {8, "XGROUP CREATE x$x g$x 0 MKSTREAM"},
+    {1, "XGROUP SETID x$x g$x $n"},
+    {1, "XGROUP DESTROY x$x g$x"},
+    {2, "XGROUP DELCONSUMER x$x g$x c$x"},
+    {20, "XREADGROUP GROUP g$x c$x COUNT $n STREAMS x$x >"},
+    {3, "XREADGROUP GROUP g$x c$x COUNT $n STREAMS x$x 0"},
+    {8, "EVAL \"for _, each in ipairs(redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', $n)) do "
+        "redis.call('XACKDEL', KEYS[1], ARGV[1], 'ACKED', 'IDS', 1, each[1]) end\" 1 x$x g$x"},
+    {5, "XAUTOCLAIM x$x g$x c$x $n 0 COUNT 1$n"},
+    {2, "XCLAIM x$x g$x c$x 0 $n-$n $n-$n FORCE IDLE $t"},
+    {2, "COPY x$x $k REPLACE"},
     {5, "SCAN $n"},
     {5, "RANDOMKEY"},
     {3, "PUBLISH news $v"},
@@ -153,6 +172,7 @@ static void append_choice(buffer *lines, generator *random, char letter) {
     case 'o': append_number(lines, "", random_below(random, 300 * KIB)); break;
     case 't': append_number(lines, "", 1 + random_below(random, one_in(random, 2) ? 50 : 5000)); break;
     case 'n': append_number(lines, "", random_below(random, 20)); break;
+    case 'x': append_number(lines, "", random_below(random, 2)); break;
     case 'd': append_number(lines, "", random_below(random, WORKLOAD_DATABASES)); break;
     case 'i': append_number(lines, "", random_below(random, WORKLOAD_MEMBERS)); break;
     case 'm': buffer_print(lines, WORKLOAD_MEMBER_FORMAT, (int)random_below(random, WORKLOAD_MEMBERS)); break;

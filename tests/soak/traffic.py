@@ -20,6 +20,7 @@ READS = [line for family in CHOSEN for line in family.reads]
 WRITES = [line for family in CHOSEN for line in family.creates * 4 + family.writes if "FLUSH" not in line]
 # The grammar asks for wrong things on purpose.
 GRAMMAR_ERRORS = {"ERR", "WRONGTYPE", "EXECABORT", "BUSYKEY", "NOSCRIPT", "INVALIDOBJ", "MINE", "WORSE"}
+GRAMMAR_ERRORS |= {"NOGROUP", "BUSYGROUP"}
 
 LIMITER = "local n = redis.call('INCR', KEYS[1]) redis.call('PEXPIRE', KEYS[1], ARGV[1]) return cjson.encode({n})"
 DOOMED = "redis.call('SET', KEYS[1], 1) redis.call('DEL', KEYS[2]) redis.call('SWAPDB', 0, 1) "
@@ -35,7 +36,7 @@ class RovingGenerator(Generator):
 
     def draw(self, word):
         drawn = super().draw(word)
-        if word in ("key", "lexicon", "sketch", "ids"):
+        if word in ("key", "lexicon", "sketch", "ids", "stream", "queue"):
             drawn = self.last_key = self.prefix + as_bytes(drawn)
         return drawn
 
@@ -74,6 +75,7 @@ class Traffic:
             self.follow_grammar: 6,
             self.read_replica: 4,
             self.block: 2,
+            self.use_stream: 2,
             self.transact: 2,
             self.publish: 2,
             self.track: 2,
@@ -184,6 +186,22 @@ class Traffic:
         self.run(self.primary, ("PING",), push)
         expect(self.waiter.read()[:2], [key.encode(), value], pop)
         self.events["blocking pops"] += 1
+
+    def use_stream(self):
+        """A consumer waits for jobs and acknowledges some, and another claims the rest. The stream may be evicted."""
+        key, value = self.key("jobs"), self.value(self.chance.choice([30, 3000]))
+        self.run(self.primary, ("XGROUP", "CREATE", key, "workers", "$", "MKSTREAM"), allowed={"BUSYGROUP"})
+        read = ("XREADGROUP", "GROUP", "workers", self.steps % 7, "BLOCK", PATIENCE_S * 1000, "STREAMS", key, ">")
+        self.waiter.send(*read)
+        adding = [("XADD", key, "MAXLEN", "~", 200, "*", "job", value)] * self.chance.randint(1, 20)
+        self.run(self.primary, ("PING",), *adding)
+        [reply] = self.check([read], [self.waiter.read()], allowed={"NOGROUP"})
+        if not isinstance(reply, Error):
+            delivered = [name for name, _ in reply[0][1]]
+            finishing = [("XACK", key, "workers", *delivered[::2]), ("XAUTOCLAIM", key, "workers", "spare", 0, 0)]
+            acknowledged, claimed = self.run(self.primary, *finishing, allowed={"NOGROUP"})
+            expect(acknowledged, 0 if isinstance(claimed, Error) else len(delivered[::2]), "XACK")
+            self.events["jobs"] += len(delivered)
 
     def transact(self):
         key, is_disturbed = f"watched:{self.steps}", self.chance.random() < 0.5

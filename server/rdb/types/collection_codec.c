@@ -7,9 +7,6 @@
 #include "server/store/types/cell.h"
 #include "server/store/types/field_deadlines.h"
 
-/* A pack may hold one member of the largest size. Redis lets none grow past this. */
-#define PACK_LIMIT_BYTES GIB
-
 /* A node of a list is one element or a listpack. */
 enum { PLAIN_NODE = 1, PACKED_NODE = 2 };
 

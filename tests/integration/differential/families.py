@@ -7,6 +7,8 @@ A new value type also needs its row in data.READERS, and replies that may rightl
 
 from dataclasses import dataclass, field
 
+from differential import stream_lines
+
 
 @dataclass
 class Family:
@@ -377,6 +379,13 @@ FAMILIES = {
             f"MULTI ; BZMPOP timeout {COUNTED_KEYS} (MIN | MAX | LEFT) [COUNT index] ; EXEC",
         ],
     ),
+    "streams": Family(
+        creates=["XADD key next_id field value"],
+        writes=stream_lines.WRITES,
+        reads=stream_lines.READS,
+        oracle="redis-7.4",
+    ),
+    "newer streams": Family(writes=stream_lines.NEWER_WRITES, oracle="redis-8"),
     "keys": Family(
         writes=[
             "(DEL | UNLINK) key...",

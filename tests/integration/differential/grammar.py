@@ -12,6 +12,7 @@ import math
 import random
 import re
 
+from differential import stream_lines
 from rdb import RARE_BODIES, payload
 from resp import as_bytes
 
@@ -75,6 +76,7 @@ def counted_fields(chance, with_values=False):
 
 # A placeholder is a list to choose from, or a function of the random generator. A tuple is several arguments.
 WORDS = {
+    **stream_lines.WORDS,
     "key": KEYS,
     "value": value,
     "field": ["f", "g", "", 1, 22, -300, "022", "m7", 2**63 - 1, 2**63, b"\0\xff", "m" * 130 + "7", "w" * 9000],
@@ -113,7 +115,7 @@ WORDS = {
     "add_many": ["for i = 1, ARGV[2] do redis.call('PFADD', KEYS[1], ARGV[1] .. i, i .. ARGV[1]) end"],
     "database": [0, 0, 0, 1, 1, 15, 16, -1],
     "pattern": ["*", "?", "user:*", "*:?", "[a-c]", "[^a]", "[c-a]", "\\[a\\]\\*", "*k*k*", "[", "\\", "", b"\0*"],
-    "type": ["string", "STRING", "hash", "Set", "list"],
+    "type": ["string", "STRING", "hash", "Set", "list", "stream"],
     # Never the same twice, or GT and LT would depend on whether the clock had ticked in between.
     "seconds": lambda chance: chance.randrange(10**4, 10**9),
     "milliseconds": lambda chance: chance.randrange(10**7, 10**12),

@@ -26,6 +26,8 @@ SEEDS = range(int(SEED_BOUNDS[0]), int(SEED_BOUNDS[-1]) + 1)
 ROUNDS, LINES_PER_ROUND, REPLICA_LINES_PER_ROUND = 25, 60, 8
 # On a busy machine any command can be slow, so the slow log is off.
 OPTIONS = {"notify_keyspace_events": "KEAnm", "slowlog_log_slower_than": -1}
+# Only the count of entries ends a stream's node, since the servers pack them into different sizes.
+OPTIONS |= {"stream_node_max_entries": 3, "stream_node_max_bytes": 0}
 
 
 class Client:

@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from data import without_layout
 from differential.grammar import ABSOLUTE_MS
 from resp import Error
 
@@ -83,7 +84,26 @@ def scores_by_value(reply):
     return spelling.encode() if isinstance(reply, bytes) else type(reply)(spelling)
 
 
+def pending_entries(reply, command):
+    if len(command) == 3:
+        return reply
+    return [[name, consumer, About(idle_ms, CLOCK_TOLERANCE_MS), count] for name, consumer, idle_ms, count in reply]
+
+
+def stream_times(reply, name=None):
+    """In what XINFO says, the times are either named, or the last but one of a pending entry."""
+    if isinstance(reply, int) and reply >= 0 and name in (b"idle", b"inactive", b"seen-time", b"active-time"):
+        return About(reply, CLOCK_TOLERANCE_MS)
+    if not isinstance(reply, list):
+        return reply
+    if name == b"pending":
+        return [[*each[:-2], About(each[-2], CLOCK_TOLERANCE_MS), each[-1]] for each in reply]
+    return type(reply)(map(stream_times, reply, [None, *reply]))
+
+
 VARIATIONS = {
+    b"XPENDING": pending_entries,
+    b"XINFO": lambda reply, _: stream_times(without_layout(reply)),
     **dict.fromkeys([b"HKEYS", b"HVALS", b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"], unordered),
     **dict.fromkeys([b"HRANDFIELD", b"SRANDMEMBER", b"SPOP"], random_members),
     **dict.fromkeys([b"OBJECT", b"MEMORY", b"DUMP"], shape),
@@ -138,6 +158,8 @@ def is_about_a_read(event):
 def settle_value(kind, value):
     if kind == "hash":
         return [(name, text, *map(time_in(1), deadline)) for name, text, *deadline in value]
+    if kind == "stream":
+        return stream_times(value)
     return scores_by_value(value) if kind == "zset" else value
 
 

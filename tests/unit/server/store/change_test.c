@@ -19,6 +19,10 @@ static size_t random_length(generator *random) {
 static void change_collection(key_ref *ref, generator *random) {
     value_type type = ref->entry ? ref->entry->type : (value_type)(1 + random_below(random, TYPE_COUNT - 1));
     for (uint64_t left = random_below(random, one_in(random, 8) ? 300 : 5); left; left--) {
+        if (type == TYPE_STREAM) {
+            change_stream_at_random(ref, random);
+            continue;
+        }
         member some = {{letters + random_below(random, 300), one_in(random, 200) ? 600 : 3},
                        {letters, random_below(random, 200)},
                        (double)random_below(random, 9),
@@ -99,7 +103,7 @@ static void run_group(store *store, generator *random) {
 START_TEST(a_rollback_leaves_no_trace_and_records_rebuild_the_rest) {
     generator random = SEEDED_GENERATOR;
     for (size_t i = 0; i < sizeof letters; i++) letters[i] = (char)random_next(&random);
-    fixture *primary = fixture_create(&random, (store_options){.exact_lru = _i % 2});
+    fixture *primary = fixture_create(&random, (store_options){.exact_lru = _i % 2, .stream_node_entries = 5});
     fixture *replica = fixture_create(&random, (store_options){0});
     batch records;
     batch_init(&records, NULL);

@@ -134,7 +134,7 @@ static void check(trial *trial) {
 START_TEST(a_collection_equals_its_model_at_every_size) {
     trial *trial = calloc(1, sizeof *trial);
     trial->random = SEEDED_GENERATOR;
-    trial->type = (value_type)(1 + _i % (TYPE_COUNT - 1));
+    trial->type = (value_type)(1 + _i % TYPE_HASH);
     fixture *fixture = fixture_create(&trial->random, (store_options){0});
     trial->ref = store_find(fixture->store, 0, SLICE("key"), FIND_TO_WRITE);
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "server/store/streams/change_stream.h"
+
 void run_at_once(void *context, void (*work)(void *), void *argument) {
     (void)context;
     work(argument);
@@ -42,9 +44,43 @@ hash_secret random_secret(generator *random) {
 
 static uint64_t mix(uint64_t digest, slice bytes) { return XXH3_64bits_withSeed(bytes.data, bytes.length, digest); }
 
+#define MIX_VALUE(digest, value) mix((digest), (slice){(const char *)&(value), sizeof(value)})
+
+static uint64_t group_digest(uint64_t digest, const consumer_group *group) {
+    digest = mix(digest, name_of(&group->named));
+    uint64_t sum = MIX_VALUE(digest, group->position), pending_count = 0;
+    for (const named_item *item = id_tree_first(&group->consumers); item;
+         item = id_tree_after(&group->consumers, item->key)) {
+        const consumer *each = named_in(item);
+        uint64_t own = MIX_VALUE(mix(digest, name_of(&each->named)), each->times);
+        for (const stream_id *id = id_tree_first(&each->pending); id; id = id_tree_after(&each->pending, *id)) {
+            const pending_entry *pending = id_tree_find(&group->pending, *id);
+            EXPECT(pending && pending->consumer == each);
+            own = MIX_VALUE(MIX_VALUE(MIX_VALUE(own, *id), pending->delivered_ms), pending->deliveries);
+            pending_count++;
+        }
+        sum += own;
+    }
+    EXPECT(pending_count == group->pending.count);
+    return sum;
+}
+
+static uint64_t stream_digest(uint64_t digest, const stream *stream) {
+    uint64_t sum = MIX_VALUE(digest, stream->counters), length = 0;
+    stream_walker walker;
+    stream_walk(&walker, stream, ALL_IDS, false);
+    for (stream_entry each; stream_next(&walker, &each); length++)
+        sum = mix(mix(MIX_VALUE(sum, each.id), each.fields.names), each.fields.values);
+    EXPECT(length == stream->length);
+    for (const consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group))
+        sum += group_digest(digest, group);
+    return sum;
+}
+
 static uint64_t entry_digest(int database, const entry *entry) {
     uint64_t digest = mix((uint64_t)entry_deadline_ms(entry) ^ (uint64_t)database << 48, entry_key(entry));
     if (entry->type == TYPE_STRING) return mix(digest, entry_string(entry));
+    if (entry->type == TYPE_STREAM) return stream_digest(digest, stream_of(entry));
 
     /* Only lists and sorted sets have an order. */
     bool is_ordered = entry->type == TYPE_LIST || entry->type == TYPE_SORTED_SET;
@@ -55,6 +91,52 @@ static uint64_t entry_digest(int database, const entry *entry) {
         sum += mix(mix(digest ^ position ^ (uint64_t)(number_of_score(each.score) ^ each.deadline_ms), each.name),
                    each.value);
     return sum;
+}
+
+static void change_group(key_ref *ref, generator *random, stream_id id) {
+    const stream *stream = stream_of(ref->entry);
+    slice group_name = numbered_key(random_below(random, 3)), name = numbered_key(random_below(random, 8));
+    int64_t number = (int64_t)random_below(random, 1000);
+    consumer_group *group = stream_find_group(stream, group_name);
+    consumer *consumer = group ? group_find_consumer(stream, group, name) : NULL;
+    if (!group)
+        store_create_group(ref, group_name, (group_position){id, UNKNOWN_COUNT});
+    else if (one_in(random, 500))
+        store_remove_group(ref, group);
+    else if (one_in(random, 20))
+        store_move_group(ref, group, (group_position){id, number});
+    else if (!consumer || one_in(random, 20))
+        store_put_consumer(ref, group, name, (consumer_times){number, number % 2 ? NEVER : -number});
+    else if (one_in(random, 100))
+        store_remove_consumer(ref, group, consumer);
+    else if (one_in(random, 4))
+        store_remove_pending(ref, group, id);
+    else
+        store_put_pending(ref, group, (pending_entry){id, consumer, number, number % 5});
+}
+
+void change_stream_at_random(key_ref *ref, generator *random) {
+    static const char filler[5000] = "12345";
+    if (!ref->entry) store_create_value(ref, TYPE_STREAM, NEVER);
+    const stream *stream = stream_of(ref->entry);
+    stream_id last_id = stream->counters.last_id;
+    stream_id id = stream_id_of(random_below(random, stream_id_ms(last_id) + 1), random_below(random, 2));
+    if (one_in(random, 2)) {
+        change_group(ref, random, id);
+    } else if (one_in(random, 4)) {
+        store_remove_stream_entry(ref, one_in(random, 8) ? last_id : id, one_in(random, 2));
+    } else if (one_in(random, 40)) {
+        store_trim_stream(ref, one_in(random, 50) ? last_id : MIN(id, stream_first_id(stream) + stream_id_of(9, 0)));
+    } else if (one_in(random, 20)) {
+        store_set_stream_counters(ref, (stream_counters){stream_last_id(stream), id, (int64_t)stream->length});
+    } else {
+        slice pair[] = {numbered_key(one_in(random, 8)),
+                        {filler, random_below(random, one_in(random, 50) ? 5000 : 40)}};
+        id = one_in(random, 2) ? last_id + 1 : stream_id_of(stream_id_ms(last_id) + 1, 0);
+        buffer packed = {0};
+        store_add_stream_entry(ref, &(stream_entry){id, fields_pack(&packed, pair, 1)});
+        buffer_free(&packed);
+    }
 }
 
 uint64_t store_digest(const store *store) {

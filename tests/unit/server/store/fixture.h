@@ -30,5 +30,8 @@ hash_secret random_secret(generator *random);
 /* For a host's `offload`. */
 void run_at_once(void *context, void (*work)(void *argument), void *argument);
 
+/* Makes one change of any kind to the key's stream, which it creates if need be. Most make the stream larger. */
+void change_stream_at_random(key_ref *ref, generator *random);
+
 /* Of every key, dead or alive, with its database, value and deadline. It does not depend on the tables' layout. */
 uint64_t store_digest(const store *store);

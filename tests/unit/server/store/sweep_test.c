@@ -4,7 +4,7 @@
 #include "server/store/sweep.h"
 #include "tests/unit/server/store/fixture.h"
 
-enum { KEYS = 1500, COLLECTIONS = 12, MEMBERS = 3000, STEPS = 40000 };
+enum { KEYS = 1500, COLLECTIONS = 15, MEMBERS = 3000, STEPS = 50000 };
 
 static bool wants_all(mover *mover, const void *block) {
     (void)mover, (void)block;
@@ -21,6 +21,10 @@ static void change_collection(store *store, generator *random) {
     size_t number = random_below(random, COLLECTIONS);
     value_type type = (value_type)(1 + number % (TYPE_COUNT - 1));
     key_ref key = store_find(store, 0, numbered_key(KEYS + number), FIND_TO_WRITE);
+    if (type == TYPE_STREAM) {
+        change_stream_at_random(&key, random);
+        return;
+    }
     size_t count = collection_count(key.entry), position = random_below(random, count + 1);
     slice text = text_of(random_below(random, MEMBERS));
     bool removes = one_in(random, 4) && position < count;
@@ -58,7 +62,7 @@ static void expect_same_order_of_use(const keyspace *one, const keyspace *other)
 
 START_TEST(moving_everything_changes_nothing) {
     generator random = SEEDED_GENERATOR, twin_random = random;
-    store_options options = {.exact_lru = _i % 2, .policy = ALLKEYS_LRU};
+    store_options options = {.exact_lru = _i % 2, .policy = ALLKEYS_LRU, .stream_node_entries = 5};
     fixture *moved = fixture_create(&random, options), *twin = fixture_create(&twin_random, options);
     mover mover = {wants_all};
     sweep sweep = {0};

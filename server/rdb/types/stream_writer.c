@@ -1,0 +1,100 @@
+/* Writes a stream for DUMP, as the third kind of stream_format.h. That is the oldest that loses nothing. */
+#include "server/rdb/output.h"
+#include "server/rdb/pack.h"
+#include "server/rdb/types/stream_format.h"
+
+static void write_id(buffer *payload, stream_id id) {
+    rdb_write_length(payload, stream_id_ms(id));
+    rdb_write_length(payload, stream_id_sequence(id));
+}
+
+static void write_raw_id(buffer *payload, stream_id id) {
+    binary_append(payload, stream_id_ms(id), 8, HIGH_BYTE_FIRST);
+    binary_append(payload, stream_id_sequence(id), 8, HIGH_BYTE_FIRST);
+}
+
+static void write_time(buffer *payload, int64_t unix_ms) {
+    binary_append(payload, (uint64_t)unix_ms, 8, LOW_BYTE_FIRST);
+}
+
+static void pack_entry(listpack_writer *pack, const stream_entry *entry, stream_id base, bool shares_names) {
+    packed_fields rest = entry->fields;
+    int64_t count = (int64_t)fields_take_count(&rest);
+    listpack_add_integer(pack, shares_names ? PACKED_ENTRY_SHARES_NAMES : 0);
+    listpack_add_integer(pack, (int64_t)(stream_id_ms(entry->id) - stream_id_ms(base)));
+    listpack_add_integer(pack, (int64_t)(stream_id_sequence(entry->id) - stream_id_sequence(base)));
+    if (!shares_names) listpack_add_integer(pack, count);
+    char digits[INTEGER_TEXT_BYTES];
+    for (slice name, value; fields_take_name(&rest, &name) && fields_take_value(&rest, &value, digits);) {
+        if (!shares_names) listpack_add(pack, name);
+        listpack_add(pack, value);
+    }
+    listpack_add_integer(pack, shares_names ? 3 + count : 4 + 2 * count);
+}
+
+/* Writes the walker's next entries, of which there must be `count`. */
+static void write_node(buffer *payload, stream_walker *walker, size_t count, buffer *scratch) {
+    stream_entry first, each;
+    stream_next(walker, &first);
+    rdb_write_length(payload, RAW_ID_BYTES);
+    write_raw_id(payload, first.id);
+
+    listpack_writer pack = listpack_begin(scratch);
+    packed_fields rest = first.fields;
+    listpack_add_integer(&pack, (int64_t)count);
+    listpack_add_integer(&pack, 0);
+    listpack_add_integer(&pack, (int64_t)fields_take_count(&rest));
+    for (slice name; fields_take_name(&rest, &name);) listpack_add(&pack, name);
+    listpack_add_integer(&pack, 0);
+    pack_entry(&pack, &first, first.id, true);
+    while (--count && stream_next(walker, &each))
+        pack_entry(&pack, &each, first.id, slice_equals(each.fields.names, first.fields.names));
+    rdb_write_string(payload, listpack_end(&pack));
+}
+
+static void write_consumer(buffer *payload, const consumer *consumer, const moment *now) {
+    consumer_times times = consumer->times;
+    rdb_write_string(payload, name_of(&consumer->named));
+    write_time(payload, moment_to_unix_ms(now, times.seen_ms));
+    write_time(payload, times.active_ms == NEVER ? NEVER_ACTIVE : moment_to_unix_ms(now, times.active_ms));
+    rdb_write_length(payload, consumer->pending.count);
+    for (const stream_id *id = id_tree_first(&consumer->pending); id; id = id_tree_after(&consumer->pending, *id))
+        write_raw_id(payload, *id);
+}
+
+static void write_group(buffer *payload, const consumer_group *group, const moment *now) {
+    rdb_write_string(payload, name_of(&group->named));
+    write_id(payload, group->position.last_id);
+    rdb_write_length(payload, (uint64_t)group->position.entries_read);
+    const id_tree *pending = &group->pending, *consumers = &group->consumers;
+    rdb_write_length(payload, pending->count);
+    for (const pending_entry *each = id_tree_first(pending); each; each = id_tree_after(pending, each->id)) {
+        write_raw_id(payload, each->id);
+        write_time(payload, moment_to_unix_ms(now, each->delivered_ms));
+        rdb_write_length(payload, (uint64_t)each->deliveries);
+    }
+    rdb_write_length(payload, consumers->count);
+    for (const named_item *each = id_tree_first(consumers); each; each = id_tree_after(consumers, each->key))
+        write_consumer(payload, named_in(each), now);
+}
+
+void stream_codec_write(buffer *payload, const entry *entry, const moment *now) {
+    const stream *stream = stream_of(entry);
+    buffer_append_byte(payload, RDB_STREAM_3);
+    rdb_write_length(payload, stream->nodes.count);
+    stream_walker walker;
+    stream_walk(&walker, stream, ALL_IDS, false);
+    buffer scratch = {.meter = payload->meter};
+    for (const node_item *each = id_tree_first(&stream->nodes); each; each = id_tree_after(&stream->nodes, each->base))
+        write_node(payload, &walker, each->node->count, &scratch);
+    buffer_free(&scratch);
+
+    rdb_write_length(payload, stream->length);
+    write_id(payload, stream->counters.last_id);
+    write_id(payload, stream_first_id(stream));
+    write_id(payload, stream->counters.greatest_deleted_id);
+    rdb_write_length(payload, (uint64_t)stream->counters.added);
+    rdb_write_length(payload, stream->groups.count);
+    for (const consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group))
+        write_group(payload, group, now);
+}

@@ -1,0 +1,100 @@
+#include "server/store/streams/stream.h"
+
+/* Entries can be read only forwards, so to go backwards it first notes where those in the range start. */
+static void enter_node(stream_walker *walker, const node_item *item) {
+    walker->item = item;
+    if (!item) return;
+    const stream_node *node = item->node;
+    walker->position = walker->range.first > item->base ? stream_node_seek(item, walker->range.first) : node->start;
+    if (!walker->is_backwards) return;
+    slice rest = node_entries_from(node, walker->position);
+    for (walker->position = 0; rest.length;) {
+        const char *at = rest.data;
+        stream_entry each;
+        node_take_id(&rest, item->base, &each);
+        if (entry_at_is_deleted(at)) continue;
+        if (each.id > walker->range.last) break;
+        walker->offsets[walker->position++] = (uint32_t)(at - node->bytes);
+    }
+}
+
+void stream_walk(stream_walker *walker, const stream *stream, id_range range, bool is_backwards) {
+    walker->stream = stream;
+    walker->range = range;
+    walker->is_backwards = is_backwards;
+    const node_item *item = id_tree_at_or_before(&stream->nodes, is_backwards ? range.last : range.first);
+    enter_node(walker, item || is_backwards ? item : id_tree_first(&stream->nodes));
+}
+
+static bool next_backwards(stream_walker *walker, stream_entry *entry) {
+    while (walker->item && !walker->position) {
+        stream_id base = walker->item->base;
+        enter_node(walker, base > walker->range.first ? id_tree_before(&walker->stream->nodes, base) : NULL);
+    }
+    if (!walker->item) return false;
+    slice rest = node_entries_from(walker->item->node, walker->offsets[--walker->position]);
+    return node_take_entry(&rest, walker->item->base, node_names(walker->item->node), entry);
+}
+
+bool stream_next(stream_walker *walker, stream_entry *entry) {
+    if (walker->is_backwards) return next_backwards(walker, entry);
+    for (const node_item *item; (item = walker->item);) {
+        const stream_node *node = item->node;
+        if (walker->position == node->end) {
+            enter_node(walker, id_tree_after(&walker->stream->nodes, item->base));
+            continue;
+        }
+        slice rest = node_entries_from(node, walker->position);
+        bool is_deleted = entry_at_is_deleted(rest.data);
+        node_take_entry(&rest, item->base, node_names(node), entry);
+        walker->position = node->end - rest.length;
+        if (!is_deleted) return entry->id <= walker->range.last;
+    }
+    return false;
+}
+
+bool stream_first_in(const stream *stream, id_range range, stream_entry *entry) {
+    stream_walker walker;
+    stream_walk(&walker, stream, range, false);
+    return stream_next(&walker, entry);
+}
+
+bool stream_last_in(const stream *stream, id_range range, stream_entry *entry) {
+    stream_walker walker;
+    stream_walk(&walker, stream, range, true);
+    return stream_next(&walker, entry);
+}
+
+stream_id stream_first_id(const stream *stream) {
+    stream_entry first;
+    return stream_first_in(stream, ALL_IDS, &first) ? first.id : 0;
+}
+
+stream_id stream_last_id(const stream *stream) {
+    stream_entry last;
+    return stream_last_in(stream, ALL_IDS, &last) ? last.id : 0;
+}
+
+size_t stream_measure_trim(const stream *stream, trim_rule rule, stream_id *through) {
+    size_t most = stream->length - MIN(stream->length, rule.kept_length), count = 0;
+    if (rule.is_whole_nodes) most = MIN(most, rule.limit);
+    const node_item *item = most ? id_tree_first(&stream->nodes) : NULL;
+    for (; item && count + item->node->count <= most && item->node->last <= rule.last_id;) {
+        count += item->node->count;
+        *through = item->node->last;
+        item = id_tree_after(&stream->nodes, item->base);
+        /* After XSETID, the last entry of a node can be a deleted one with an ID beyond the next node's. */
+        if (item) *through = MIN(*through, item->base - 1);
+    }
+    if (!item || rule.is_whole_nodes) return count;
+    for (slice rest = node_entries_from(item->node, item->node->start); rest.length && count < most;) {
+        bool is_deleted = entry_at_is_deleted(rest.data);
+        stream_entry each;
+        node_take_id(&rest, item->base, &each);
+        if (is_deleted) continue;
+        if (each.id > rule.last_id) break;
+        *through = each.id;
+        count++;
+    }
+    return count;
+}

@@ -1,0 +1,115 @@
+#include "server/store/streams/stream_node.h"
+
+size_t stream_node_seek(const node_item *item, stream_id id) {
+    stream_node *node = item->node;
+    if (id > node->last) return node->end;
+    stream_entry each;
+    slice rest = node_entries_from(node, node->hint);
+    bool may_skip = node->hint > node->start && node_take_id(&rest, item->base, &each) && each.id <= id;
+    for (rest = node_entries_from(node, may_skip ? node->hint : node->start); rest.length;) {
+        const char *at = rest.data;
+        node_take_id(&rest, item->base, &each);
+        if (each.id < id || entry_at_is_deleted(at)) continue;
+        size_t offset = (size_t)(at - node->bytes);
+        if (offset != node->start) node->hint = (uint32_t)offset;
+        return offset;
+    }
+    return node->end;
+}
+
+/* An entry as a node will hold it: its numbers, its own names if it needs them, and its values. */
+typedef struct encoded_entry {
+    char numbers[4 * VARINT_BYTES];
+    size_t number_bytes, bytes;
+    slice names;
+} encoded_entry;
+
+static inline void encode(encoded_entry *encoded, const stream_entry *entry, stream_id base, bool has_names) {
+    char names_length[VARINT_BYTES];
+    encoded->names = has_names ? entry->fields.names : SLICE("");
+    size_t length_bytes = has_names ? (size_t)(varint_put(names_length, encoded->names.length) - names_length) : 0;
+    size_t body_bytes = length_bytes + encoded->names.length + entry->fields.values.length;
+    uint64_t ms = stream_id_ms(entry->id) - stream_id_ms(base);
+    char *end = varint_put(encoded->numbers, body_bytes << ENTRY_FLAG_BITS | (has_names ? ENTRY_HAS_NAMES : 0));
+    end = varint_put(varint_put(end, ms), stream_id_sequence(entry->id) - (ms ? 0 : stream_id_sequence(base)));
+    encoded->bytes = (size_t)(end - encoded->numbers) + body_bytes;
+    encoded->number_bytes = (size_t)(slice_copy(end, (slice){names_length, length_bytes}) - encoded->numbers);
+}
+
+static inline void put_entry(stream_node *node, const encoded_entry *encoded, const stream_entry *entry) {
+    char *end = slice_copy(node->bytes + node->end, (slice){encoded->numbers, encoded->number_bytes});
+    slice_copy(slice_copy(end, encoded->names), entry->fields.values);
+    node->end += (uint32_t)encoded->bytes;
+    node->last = entry->id;
+    node->count++;
+    node->added++;
+}
+
+static size_t used_bytes(const stream_node *node) { return sizeof *node + node->end; }
+
+static void resize(node_item *item, size_t bytes, meter *meter) {
+    bytes = memory_block_bytes(bytes);
+    item->node = memory_resize(meter, item->node, item->node->block_bytes, bytes);
+    item->node->block_bytes = (uint32_t)bytes;
+}
+
+static size_t limit_of(int64_t option, size_t most) { return option ? MIN((size_t)option, most) : most; }
+
+bool stream_node_append(node_item *item, const stream_entry *entry, node_limits limits, meter *meter) {
+    encoded_entry encoded;
+    encode(&encoded, entry, item->base, !slice_equals(entry->fields.names, node_names(item->node)));
+    size_t bytes = used_bytes(item->node) + encoded.bytes;
+    if (item->node->added >= limit_of(limits.entries, NODE_LIMIT_ENTRIES) ||
+        bytes > limit_of(limits.bytes, NODE_LIMIT_BYTES))
+        return false;
+    if (bytes > item->node->block_bytes) resize(item, bytes, meter);
+    put_entry(item->node, &encoded, entry);
+    return true;
+}
+
+static stream_node *allocate(slice names, size_t bytes, meter *meter) {
+    bytes = memory_block_bytes(bytes);
+    stream_node *node = memory_allocate(meter, bytes);
+    uint32_t start = (uint32_t)names.length;
+    *node = (stream_node){.block_bytes = (uint32_t)bytes, .names_bytes = start, .start = start, .end = start};
+    slice_copy(node->bytes, names);
+    return node;
+}
+
+stream_node *stream_node_create(const stream_entry *entry, node_item *previous, meter *meter) {
+    encoded_entry encoded;
+    encode(&encoded, entry, entry->id, false);
+    size_t bytes = sizeof(stream_node) + entry->fields.names.length + encoded.bytes;
+    if (previous) resize(previous, used_bytes(previous->node), meter);
+    if (previous && previous->node->added > 1) bytes = MAX(bytes, previous->node->block_bytes);
+    stream_node *node = allocate(entry->fields.names, bytes, meter);
+    put_entry(node, &encoded, entry);
+    return node;
+}
+
+bool stream_node_load(stream_id base, slice names, slice entries, stream_id last_id, meter *meter,
+                      stream_node **loaded) {
+    size_t count = 0, added = 0, kept_bytes = 0, kept_added = 0;
+    stream_id last = base;
+    *loaded = NULL;
+    for (slice rest = entries; rest.length;) {
+        bool is_deleted = entry_at_is_deleted(rest.data);
+        stream_entry each;
+        if (!node_take_entry(&rest, base, names, &each) || ++added > NODE_LIMIT_ENTRIES) return false;
+        if (is_deleted) continue;
+        if (each.id < base || (count && each.id <= last) || !fields_are_valid(each.fields)) return false;
+        if (each.id > last_id) break;
+        last = each.id;
+        count++;
+        kept_bytes = entries.length - rest.length;
+        kept_added = added;
+    }
+    if (!count) return true;
+    stream_node *node = *loaded = allocate(names, sizeof(stream_node) + names.length + kept_bytes, meter);
+    slice_copy(node->bytes + node->start, slice_first(entries, kept_bytes));
+    node->end += (uint32_t)kept_bytes;
+    node->last = last;
+    node->count = (uint16_t)count;
+    node->added = (uint16_t)kept_added;
+    return true;
+}
