@@ -55,6 +55,9 @@ static const struct shape {
     [RECORD_CONSUMER_REMOVE] = {.key = true, .member = true, .value = true},
     [RECORD_PENDING_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
     [RECORD_PENDING_REMOVE] = {.key = true, .member = true, .number = ANY_BITS, .count = true},
+    [RECORD_LIBRARY_PUT] = {.key = true, .value = true},
+    [RECORD_LIBRARY_FUNCTION] = {.key = true, .member = true, .value = true, .number = A_SIZE, .count = true},
+    [RECORD_LIBRARY_DROP] = {.key = true},
 };
 
 void batch_init(batch *batch, meter *meter) {

@@ -18,7 +18,7 @@
 enum { SHA_TEXT_BYTES = 40 };
 
 /* The numbers are on the wire: add at the end, with a row in `shapes` in batch.c. Each kind takes its strings, then its
- * numbers, in the order given. The kinds after RECORD_CREATE, and RECORD_SPLICE, are applied by the key's type. */
+ * numbers, in the order given. Those that change a part of a value are applied by the key's type. */
 typedef enum record_kind {
     RECORD_SELECT,        /* number: the database of the records that follow. It never leaves the batch's reader. */
     RECORD_PUT,           /* key, value; number: the deadline */
@@ -58,6 +58,11 @@ typedef enum record_kind {
     RECORD_CONSUMER_REMOVE, /* key, member: the group, value: the consumer */
     RECORD_PENDING_PUT,     /* key, member: the group, value: words of the time and count, then the consumer; id */
     RECORD_PENDING_REMOVE,  /* key, member: the group; id */
+
+    /* A library is replaced whole: it has no functions until their records follow its own. */
+    RECORD_LIBRARY_PUT,      /* key: its name, value: its code */
+    RECORD_LIBRARY_FUNCTION, /* key, member: its name, value: a description, if count is 1; number: its flags */
+    RECORD_LIBRARY_DROP,     /* key */
     RECORD_KIND_COUNT,
 } record_kind;
 

@@ -25,7 +25,7 @@ typedef struct dataset_operations {
     size_t (*count_keys)(const dataset *dataset, int database);
     /* Grows with every change to the data. */
     uint64_t (*count_changes)(const dataset *dataset);
-    /* Removes all keys. */
+    /* Removes all keys and libraries. */
     void (*clear)(dataset *dataset);
 
     /* From now on, the data's changes append their records here; or nowhere, for NULL. */

@@ -52,6 +52,12 @@ static inline int slice_compare(slice a, slice b) {
 
 static inline char ascii_lower(char letter) { return letter >= 'A' && letter <= 'Z' ? (char)(letter | 0x20) : letter; }
 
+/* Copies the bytes in lower case, and returns the copy. */
+static inline slice slice_to_lower(char *destination, slice bytes) {
+    for (size_t i = 0; i < bytes.length; i++) destination[i] = ascii_lower(bytes.data[i]);
+    return (slice){destination, bytes.length};
+}
+
 /* Whether the bytes spell a lower-case word, in any letter case. */
 static inline bool slice_is(slice bytes, const char *word) {
     if (bytes.length != strlen(word)) return false;

@@ -43,7 +43,6 @@ void register_data_commands(dispatcher *dispatcher) {
         &module_commands,
         &lolwut_commands,
         &introspection_commands,
-        &function_commands,
         &routing_commands,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++) dispatcher_register(dispatcher, families[i], NULL);

@@ -233,10 +233,10 @@ static size_t reply_names(reply *reply, const known_command *commands, size_t co
 
 static void list_matching(call *call, filter *passes, slice wanted) {
     buffer folded = {.meter = call->reply->bytes.meter};
-    for (size_t i = 0; i < wanted.length; i++) buffer_append_byte(&folded, ascii_lower(wanted.data[i]));
+    wanted = slice_to_lower(buffer_reserve(&folded, wanted.length), wanted);
     size_t mark = reply_mark(call->reply);
-    size_t listed = reply_names(call->reply, call->dispatcher->commands, call->dispatcher->command_count, passes,
-                                buffer_slice(&folded));
+    size_t listed =
+        reply_names(call->reply, call->dispatcher->commands, call->dispatcher->command_count, passes, wanted);
     reply_header_at(call->reply, mark, reply_array, listed);
     buffer_free(&folded);
 }

@@ -2,44 +2,6 @@
  * is not in use. The other commands of those features get an error from server/dispatch/unsupported.c. */
 #include "server/commands/data.h"
 
-static void function_flush(call *call) {
-    if (call->count > 3)
-        call_subcommand_error(call);
-    else if (call->count == 3 && !slice_is(call->args[2], "sync") && !slice_is(call->args[2], "async"))
-        reply_error(call->reply, "ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
-    else
-        reply_ok(call->reply);
-}
-
-static void function_list(call *call) {
-    for (size_t at = 2; at < call->count; at++) {
-        if (slice_is(call->args[at], "withcode")) continue;
-        if (!slice_is(call->args[at], "libraryname")) {
-            reply_error(call->reply, "ERR Unknown argument %.*s", SLICE_QUOTE(call->args[at]));
-            return;
-        }
-        if (++at == call->count) {
-            reply_error(call->reply, "ERR library name argument was not given");
-            return;
-        }
-    }
-    reply_array(call->reply, 0);
-}
-
-static const command function_subcommands[] = {
-    {"flush", function_flush, .arity = -2, .flags = WRITES | NOT_IN_SCRIPT,
-     .summary = "Do nothing: there are no functions."},
-    {"list", function_list, .arity = -2, .flags = NOT_IN_SCRIPT, .summary = "Get an empty list of functions."},
-    {0},
-};
-
-static const command function_rows[] = {
-    {"function", .arity = -2, .subcommands = function_subcommands, .summary = "Answer as a server with no functions."},
-    {0},
-};
-
-const command_family function_commands = {GROUP_SCRIPTING, function_rows};
-
 static void set_readonly(call *call) {
     call->session->reads_on_replica = true;
     reply_ok(call->reply);

@@ -10,13 +10,19 @@ const metric dispatcher_metrics[] = {
     {0},
 };
 
+#define BUSY_ERROR(killer) "BUSY Redis is busy running a script. You can only call " killer " KILL or SHUTDOWN NOSAVE."
+
+const char *dispatcher_busy_error(const dispatcher *dispatcher) {
+    return dispatcher->is_busy_with_function ? BUSY_ERROR("FUNCTION") : BUSY_ERROR("SCRIPT");
+}
+
 const char *dispatcher_rare_refusal(const call *call) {
     availability_hooks *availability = call->dispatcher->availability;
     const command *row = call->known->row;
     const char *refusal = row->feature_level ? availability->feature_refusal(availability, row->feature_level) : NULL;
     if (refusal || call->dispatcher->depth <= 1 || call->origin != FROM_CLIENT || row->flags & WHILE_BUSY)
         return refusal;
-    return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+    return dispatcher_busy_error(call->dispatcher);
 }
 
 bool dispatcher_admits_subscriptions(call *call) {

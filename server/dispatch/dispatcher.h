@@ -90,6 +90,7 @@ typedef struct dispatcher {
 
     availability_hooks *availability;
     int depth; /* clients' commands now running: above 1 only while a slow script serves other clients */
+    bool is_busy_with_function; /* that slow script is a function */
 
     /* Called when FLUSHALL has emptied the databases. Returns true if it will send the reply itself. */
     bool (*after_flush)(void *context, call *call);
@@ -99,8 +100,7 @@ typedef struct dispatcher {
      * unless that is 0, the reply is a null array. Set by the clients module. */
     void (*block)(call *call, wanted_keys wanted, int64_t timeout_ms);
 
-    /* Whether the script that EVAL or EVALSHA names in `argument` has the flag `no-writes`. Set by the script engine.
-     */
+    /* Whether the script or function that `argument` names has the flag `no-writes`. Set by the script engine. */
     bool (*declares_no_writes)(const known_command *known, slice argument);
 
     size_t command_count;
@@ -212,6 +212,9 @@ static inline bool dispatcher_is_loading(const dispatcher *dispatcher) {
 
 /* Whether a slow script is running further up the stack. It must not be called from a command. */
 static inline bool dispatcher_is_busy(const dispatcher *dispatcher) { return dispatcher->depth > 0; }
+
+/* The error reply while a slow script is running. */
+const char *dispatcher_busy_error(const dispatcher *dispatcher);
 
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);

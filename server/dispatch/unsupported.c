@@ -2,7 +2,6 @@
 
 #include "common/word_list.h"
 
-#define FUNCTIONS_ERROR "ERR Functions are not supported yet. Use EVAL"
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const struct {
@@ -10,8 +9,6 @@ static const struct {
     const char *const *names;
     const char *parent; /* if the names are subcommands */
 } features[] = {
-    {FUNCTIONS_ERROR, NAMES("fcall", "fcall_ro")},
-    {FUNCTIONS_ERROR, NAMES("delete", "dump", "kill", "load", "restore", "stats"), "function"},
     {"ERR Debugging commands are not supported", NAMES("debug", "pfdebug", "pfselftest")},
     {"ERR Modules are not supported", NAMES("load", "loadex", "unload"), "module"},
     /* Clients rely on this exact text to tell a standalone server from a cluster. */
@@ -34,7 +31,7 @@ const char *unsupported_error(const slice *args, size_t count) {
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
     "arring arscan arseek arset clusterscan "
-    "hotkeys script|show trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
+    "hotkeys trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
     "vrange vrem vsetattr vsim xcfgset xidmprecord xnack";
 
 bool is_newer_redis_command(slice name) { return word_list_has(later_commands, name); }

@@ -6,6 +6,7 @@
 #include "server/monitor/constant_info.h"
 #include "server/monitor/process.h"
 #include "server/monitor/replication_info.h"
+#include "server/node/function_commands.h"
 #include "server/node/link_list.h"
 #include "server/node/server_info.h"
 #include "server/node/turn.h"
@@ -179,6 +180,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
     dispatcher_register(node->dispatcher, &dump_commands, NULL);
     dispatcher_register(node->dispatcher, &migrate_commands, &node->migrations);
+    dispatcher_register(node->dispatcher, &function_commands, script_engine_functions(node->scripts));
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, &node->role_control);

@@ -1,13 +1,11 @@
-/* A payload is a value's kind, the value as in an RDB file, the RDB version (2) and a checksum of all that (8). */
+/* A payload is a value's kind, the value as in an RDB file, and a footer. */
 #include "server/rdb/dump.h"
 
 #include "server/commands/shared/arguments.h"
 #include "server/dispatch/dispatcher.h"
-#include "server/rdb/crc64.h"
+#include "server/rdb/footer.h"
 #include "server/rdb/value.h"
 #include "server/store/eviction/usage.h"
-
-enum { VERSION_BYTES = 2, FOOTER_BYTES = VERSION_BYTES + RDB_CHECKSUM_BYTES };
 
 /* A compressed string up to this size is inflated without asking whether there is room. */
 enum { FREELY_INFLATED_BYTES = MIB };
@@ -15,8 +13,7 @@ enum { FREELY_INFLATED_BYTES = MIB };
 void dump_append_payload(buffer *bytes, const entry *entry, const moment *now) {
     size_t start = bytes->length;
     rdb_value_write(bytes, entry, now);
-    binary_append(bytes, rdb_version_for((uint8_t)bytes->data[start]), VERSION_BYTES, LOW_BYTE_FIRST);
-    binary_append(bytes, crc64(0, slice_after(buffer_slice(bytes), start)), RDB_CHECKSUM_BYTES, LOW_BYTE_FIRST);
+    rdb_append_footer(bytes, start, rdb_version_for((uint8_t)bytes->data[start]));
 }
 
 static void dump(call *call) {
@@ -39,13 +36,9 @@ typedef struct payload {
 
 /* Returns whether the version and the checksum are right. Only then is there anything to free. */
 static bool payload_open(payload *payload, const call *call) {
-    slice bytes = call->args[3];
-    if (bytes.length < FOOTER_BYTES) return false;
-    slice body = slice_first(bytes, bytes.length - FOOTER_BYTES), footer = slice_after(bytes, body.length);
-    unsigned version = (unsigned)binary_unsigned(slice_first(footer, VERSION_BYTES), LOW_BYTE_FIRST);
-    uint64_t stated_checksum = binary_unsigned(slice_after(footer, VERSION_BYTES), LOW_BYTE_FIRST);
-    uint64_t checksum = crc64(0, slice_first(bytes, body.length + VERSION_BYTES));
-    if (!rdb_version_is_known(version) || checksum != stated_checksum) return false;
+    slice body = call->args[3];
+    unsigned version;
+    if (!rdb_take_footer(&body, &version)) return false;
 
     payload->input = rdb_input_of_bytes(body);
     payload->value = rdb_value_reader(&payload->input, &call->store->host.account->clients);
@@ -147,7 +140,7 @@ static bool read_ttl(call *call, restore_options *options) {
 static bool unpack(call *call, key_ref *draft, int64_t deadline_ms, unsigned *feature_level) {
     payload payload;
     if (!payload_open(&payload, call)) {
-        reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
+        reply_error(call->reply, "ERR " BAD_FOOTER_PROBLEM);
         return false;
     }
     while (rdb_value_next(&payload.value)) rdb_value_put(&payload.value, draft, deadline_ms);

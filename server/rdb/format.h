@@ -49,6 +49,9 @@ static inline unsigned rdb_version_for(uint8_t kind) {
     return kind == RDB_EXPIRING_HASH ? 12 : kind == RDB_STREAM_3 ? 11 : 9;
 }
 
+/* The byte in front of a library's code. The second is of the release candidates of Redis 7.0. */
+enum { RDB_LIBRARY = 245, RDB_EARLY_LIBRARY = 246 };
+
 /* A length's first byte. A byte below 0x40 is the length itself. The last four mark a string that is an integer or
  * compressed. */
 enum {

@@ -19,8 +19,8 @@ enum { MODULE_NAME_LETTERS = 9, NAMED_MODULES = 32 };
 typedef enum opcode {
     OP_KEY_METADATA = 243, /* in Valkey: a slot that is being imported */
     OP_SLOT_SIZES,
-    OP_FUNCTIONS,
-    OP_EARLY_FUNCTION,
+    OP_LIBRARY = RDB_LIBRARY,
+    OP_EARLY_LIBRARY = RDB_EARLY_LIBRARY,
     OP_MODULE_DATA,
     OP_IDLE_SECONDS,
     OP_FREQUENCY,
@@ -187,16 +187,22 @@ static void select_database(importer *importer) {
              importer->store->database_count);
 }
 
-/* Its source starts with a line such as "#!lua name=mine". */
-static void refuse_functions(importer *importer) {
-    slice source = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
+/* Its code starts with a line such as "#!lua name=mine", by which a failure names it. */
+static void read_library(importer *importer) {
+    slice code = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
     if (importer->input.fault) return;
-    const char *line_end = memchr(source.data, '\n', source.length);
-    if (line_end) source.length = (size_t)(line_end - source.data);
-    stop(importer,
-         "it has the function library \"%.*s\", and Lapse does not support functions. "
-         "Remove it from Redis with FUNCTION DELETE, " SAVE_AGAIN,
-         SLICE_QUOTE(source));
+    importer->progress.feature_level = MAX(importer->progress.feature_level, LIBRARY_FEATURE_LEVEL);
+    const library_hooks *hooks = &importer->store->libraries.hooks;
+    buffer cause = {0}, quoted = {0};
+    if (!hooks->load || !hooks->load(hooks->context, code, &cause)) {
+        words_quote(&quoted, slice_first(slice_take_until(&code, SLICE("\r\n")), SLICE_QUOTE_BYTES));
+        buffer_print(&quoted, " does not load: ");
+        words_quote(&quoted, slice_first(buffer_slice(&cause), KIB));
+        stop(importer, "the function library %s. Remove it from Redis with FUNCTION DELETE, " SAVE_AGAIN,
+             buffer_text(&quoted));
+    }
+    buffer_free(&cause);
+    buffer_free(&quoted);
 }
 
 /* A module's id is nine letters of six bits, and then ten bits of version. */
@@ -267,8 +273,10 @@ static void read_item(importer *importer) {
     case OP_AUXILIARY:
         for (int i = 0; i < 2; i++) rdb_read_string(input, &importer->scratch, STRING_LIMIT_BYTES);
         break;
-    case OP_FUNCTIONS:
-    case OP_EARLY_FUNCTION: refuse_functions(importer); break;
+    case OP_LIBRARY: read_library(importer); break;
+    case OP_EARLY_LIBRARY:
+        stop(importer, "it has a function of a release candidate of Redis 7.0. Remove it there, " SAVE_AGAIN);
+        break;
     case OP_MODULE_DATA: begin_module_data(importer); break;
     case OP_KEY_METADATA:
         if (importer->version == RDB_VALKEY_VERSION)

@@ -1,4 +1,5 @@
-/* Puts the keys of an RDB file, as Redis 6 to 8 and Valkey 7 to 9 write it, into an empty store, a step at a time.
+/* Puts the keys and libraries of an RDB file, as Redis 6 to 8 and Valkey 7 to 9 write it, into an empty store, a step
+ * at a time.
  *
  * Keys go through the change layer, with deadlines by the store's clock. Those that are dead already are skipped, and
  * so is what a module has saved apart from keys. Anything else that cannot be imported stops the import, as does

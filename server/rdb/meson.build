@@ -1,8 +1,10 @@
 server_sources += files(
   'crc64.c',
   'dump.c',
+  'footer.c',
   'import.c',
   'input.c',
+  'library_payload.c',
   'migrate_command.c',
   'migration.c',
   'output.c',

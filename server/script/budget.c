@@ -155,6 +155,8 @@ void budget_open(budget *budget) {
     budget->verdict = WITHIN_BUDGET;
     budget->stack_floor = (uintptr_t)__builtin_frame_address(0) - budget->stack_limit_bytes;
     budget->started_ms = budget->served_ms = budget->host->clock->local_ms;
+    budget->max_time_ms = budget->host->options->max_time_ms;
+    budget->busy_after_ms = budget->host->options->busy_after_ms;
     budget->limit_bytes = script_budget_bytes(budget->host->dispatcher->store);
     budget->collect_at_bytes = budget->limit_bytes / 2;
     budget->stop_at_bytes = budget->limit_bytes + budget->limit_bytes / 2;
@@ -181,7 +183,9 @@ static void check_memory(budget *budget, lua_State *lua, size_t wanted_bytes) {
 static void serve_others(budget *budget) {
     const script_host *host = budget->host;
     if (budget->served_ms == budget->started_ms)
-        log_write(host->logger, LOG_WARNING, "A script has run for %" PRId64 " ms. SCRIPT KILL would stop and undo it.",
+        log_write(host->logger, LOG_WARNING,
+                  "A script has run for %" PRId64
+                  " ms. SCRIPT KILL, or FUNCTION KILL for a function, would stop and undo it.",
                   host->clock->local_ms - budget->started_ms);
     budget->served_ms = host->clock->local_ms;
 
@@ -196,11 +200,10 @@ void budget_check_time(budget *budget) {
 
     /* While the alarm is set, the last check is recent. */
     if (!budget->is_open || budget->alarm.is_set) return;
-    const script_options *options = budget->host->options;
     clock_tick(budget->host->clock);
     int64_t now_ms = budget->host->clock->local_ms, elapsed_ms = now_ms - budget->started_ms;
-    if (options->max_time_ms && elapsed_ms > options->max_time_ms) stop(budget, OUT_OF_TIME);
-    if (options->busy_after_ms && elapsed_ms >= options->busy_after_ms && now_ms > budget->served_ms)
+    if (budget->max_time_ms && elapsed_ms > budget->max_time_ms) stop(budget, OUT_OF_TIME);
+    if (budget->busy_after_ms && elapsed_ms >= budget->busy_after_ms && now_ms > budget->served_ms)
         serve_others(budget);
 }
 
@@ -253,8 +256,7 @@ void budget_reply_verdict(const budget *budget, reply *reply) {
     switch (budget->verdict) {
     case KILLED: reply_error(reply, "ERR Script killed by user with SCRIPT KILL..." UNDONE); break;
     case OUT_OF_TIME:
-        reply_error(reply, "ERR Script ran for over %" PRId64 " ms (script-max-time-ms)." UNDONE,
-                    budget->host->options->max_time_ms);
+        reply_error(reply, "ERR Script ran for over %" PRId64 " ms (script-max-time-ms)." UNDONE, budget->max_time_ms);
         break;
     case OUT_OF_MEMORY:
         reply_error(reply, "OOM Script needed over %zu bytes (script-max-memory)." UNDONE, budget->limit_bytes);

@@ -40,6 +40,7 @@ typedef struct budget {
     uintptr_t stack_floor; /* 0 unless it is open */
     size_t stack_limit_bytes;
     int64_t started_ms, served_ms;
+    int64_t max_time_ms, busy_after_ms; /* budget_open takes them from the options; its caller may change them */
     unsigned steps;
     size_t steps_until_time_check;
 

@@ -1,6 +1,7 @@
-/* The commands EVAL, EVALSHA and SCRIPT. */
+/* The commands EVAL, EVALSHA, FCALL and SCRIPT. */
 #include "server/script/engine.h"
 
+#include "server/script/functions.h"
 #include "server/script/runner.h"
 #include "server/script/sha.h"
 #include "server/script/shebang.h"
@@ -11,7 +12,8 @@ struct script_engine {
     script_host host;
     store *store;
     runner runner;
-    uint64_t killed_count, over_budget_count;
+    function_engine *functions;
+    script_counters counters;
 };
 
 /* A cached script's `compiled` holds its shebang's flags in the low bits, and the reference to its function in the
@@ -66,40 +68,23 @@ static cached_script *load(call *call, slice sha, slice text, bool keep) {
     return loaded;
 }
 
-static bool parse_key_count(call *call, size_t *key_count) {
-    int64_t count;
-    if (!call_integer(call, call->args[2], &count)) return false;
-    *key_count = (size_t)count;
-    if (count >= 0 && *key_count <= call->count - 3) return true;
+static bool check_key_count(call *call, int64_t count) {
+    if (count >= 0 && (size_t)count <= call->count - 3) return true;
     reply_error(call->reply, "ERR Number of keys can't be %s", count < 0 ? "negative" : "greater than number of args");
     return false;
 }
 
-/* A script with a shebang is taken to write unless it says otherwise, and is refused before it has done anything. */
-static const char *refusal_to_flags(const call *call, unsigned flags, bool is_read_only) {
-    store *store = call->store;
-    if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
-    if (store_is_replica(store)) return "READONLY Can not run script with write flag on readonly replica";
-    const char *refusal = dispatcher_write_refusal(call->dispatcher);
-    if (refusal) return refusal;
-    if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
-    return flags & SCRIPT_ALLOWS_OOM || script_memory_admits_start(store) ? NULL : OOM_ERROR;
+static bool parse_key_count(call *call, size_t *key_count) {
+    int64_t count;
+    if (!call_integer(call, call->args[2], &count)) return false;
+    *key_count = (size_t)count;
+    return check_key_count(call, count);
 }
 
 static void run(call *call, slice sha, const cached_script *cached, size_t key_count, bool is_read_only) {
     script_engine *engine = call->context;
     script script = {sha, function_of(cached->compiled), flags_of(cached->compiled)};
-    const char *refusal = refusal_to_flags(call, script.flags, is_read_only);
-    if (refusal) {
-        reply_error(call->reply, "%s", refusal);
-        return;
-    }
-    if (is_read_only) script.flags |= SCRIPT_NO_WRITES;
-
-    verdict verdict = runner_run(&engine->runner, &script, call, key_count);
-    if (verdict == WITHIN_BUDGET) return;
-    *(verdict == KILLED || verdict == SHUTTING_DOWN ? &engine->killed_count : &engine->over_budget_count) += 1;
-    log_write(engine->host.logger, LOG_WARNING, "Script %.*s was stopped, and its writes undone.", SLICE_QUOTE(sha));
+    runner_run(&engine->runner, script, call, key_count, is_read_only);
 }
 
 static void evaluate_text(call *call, bool is_read_only) {
@@ -115,8 +100,7 @@ static void evaluate_text(call *call, bool is_read_only) {
 /* Finds a cached script by its SHA-1, in any letter case, and leaves the lower-case form in `hex`. */
 static cached_script *find(store *store, slice name, char hex[static SHA_TEXT_BYTES]) {
     if (name.length != SHA_TEXT_BYTES) return NULL;
-    for (size_t i = 0; i < SHA_TEXT_BYTES; i++) hex[i] = ascii_lower(name.data[i]);
-    return store_find_script(store, (slice){hex, SHA_TEXT_BYTES});
+    return store_find_script(store, slice_to_lower(hex, name));
 }
 
 static void evaluate_sha(call *call, bool is_read_only) {
@@ -133,6 +117,22 @@ static void evaluate_sha(call *call, bool is_read_only) {
     renew_runner_if_spent(call->context);
 }
 
+static void call_function(call *call, bool is_read_only) {
+    const script_engine *engine = call->context;
+    const library_function *function = library_set_find_function(&call->store->libraries, call->args[1]);
+    int64_t count;
+    if (!function)
+        reply_error(call->reply, "ERR Function not found");
+    else if (!parse_integer(call->args[2], &count))
+        reply_error(call->reply, "ERR Bad number of keys provided");
+    else if (check_key_count(call, count))
+        functions_run(engine->functions, function, call, (size_t)count, is_read_only);
+}
+
+static void fcall(call *call) { call_function(call, false); }
+
+static void fcall_ro(call *call) { call_function(call, true); }
+
 static void eval(call *call) { evaluate_text(call, false); }
 
 static void eval_ro(call *call) { evaluate_text(call, true); }
@@ -143,6 +143,10 @@ static void evalsha_ro(call *call) { evaluate_sha(call, true); }
 
 static bool declares_no_writes(const known_command *known, slice argument) {
     const script_engine *engine = known->context;
+    if (known->row->run == fcall) {
+        const library_function *function = library_set_find_function(&engine->store->libraries, argument);
+        return function && function->declared.flags & SCRIPT_NO_WRITES;
+    }
     char hex[SHA_TEXT_BYTES];
     const cached_script *loaded = known->row->run == evalsha ? find(engine->store, argument, hex) : NULL;
     reply ignored = {.protocol = 2};
@@ -176,15 +180,16 @@ static void script_flush(call *call) {
     reply_ok(call->reply);
 }
 
-static void script_kill(call *call) {
-    budget *budget = &((script_engine *)call->context)->runner.budget;
-    if (!budget->is_open) {
-        reply_error(call->reply, "NOTBUSY No scripts in execution right now.");
-        return;
-    }
-    budget->verdict = KILLED;
-    reply_ok(call->reply);
+static void script_show(call *call) {
+    char hex[SHA_TEXT_BYTES];
+    const cached_script *found = find(call->store, call->args[2], hex);
+    if (found)
+        reply_bulk(call->reply, found->text);
+    else
+        reply_error(call->reply, "NOSCRIPT No matching script.");
 }
+
+static void script_kill(call *call) { runner_kill(&((script_engine *)call->context)->runner, call); }
 
 static void script_debug(call *call) {
     if (slice_is(call->args[2], "no"))
@@ -201,6 +206,7 @@ static const command script_subcommands[] = {
      .summary = "Stop the running script and undo its writes."},
     {"load", script_load, .arity = 3, .flags = MAY_REPLICATE | NOT_IN_SCRIPT,
      .summary = "Keep a script, and return its SHA-1."},
+    {"show", script_show, .arity = 3, .flags = NOT_IN_SCRIPT, .summary = "Get the text of a loaded script."},
     {0},
 };
 
@@ -211,6 +217,8 @@ static const command script_rows[] = {
     {"eval_ro", eval_ro, EVALUATES | READS, .summary = "Run a Lua script that may not write."},
     {"evalsha", evalsha, EVALUATES, .summary = "Run a loaded script."},
     {"evalsha_ro", evalsha_ro, EVALUATES | READS, .summary = "Run a loaded script that may not write."},
+    {"fcall", fcall, EVALUATES, .summary = "Run a function of a library."},
+    {"fcall_ro", fcall_ro, EVALUATES | READS, .summary = "Run a function that has the flag no-writes."},
     {"script", .arity = -2, .subcommands = script_subcommands, .summary = "Manage scripts."},
     {0},
 };
@@ -237,15 +245,39 @@ static int64_t read_script_count(const void *module) {
     return (int64_t)dictionary_count(&((const script_engine *)module)->store->scripts.by_sha);
 }
 
+static int64_t read_function_heap_bytes(const void *module) {
+    return (int64_t)functions_heap_bytes(((const script_engine *)module)->functions);
+}
+
+static const library_set *libraries_of(const void *module) {
+    return &((const script_engine *)module)->store->libraries;
+}
+
+static int64_t read_library_bytes(const void *module) { return (int64_t)libraries_of(module)->meter.bytes; }
+
+static int64_t read_library_count(const void *module) { return (int64_t)library_set_count(libraries_of(module)); }
+
+static int64_t read_function_count(const void *module) {
+    return (int64_t)dictionary_count(&libraries_of(module)->functions_by_name);
+}
+
 const metric script_metrics[] = {
     {"Memory", "used_memory_lua", METRIC_GAUGE, .read = read_heap_bytes, .series = "lua_heap_bytes",
-     .help = "Bytes in the Lua heap."},
+     .help = "Bytes in the Lua heap of scripts."},
     {"Memory", "number_of_cached_scripts", METRIC_GAUGE, .read = read_script_count, .series = "cached_scripts",
      .help = "Scripts that are loaded."},
-    {"Stats", "scripts_killed", METRIC_COUNTER, offsetof(script_engine, killed_count),
-     .help = "Scripts stopped by SCRIPT KILL."},
-    {"Stats", "scripts_over_budget", METRIC_COUNTER, offsetof(script_engine, over_budget_count),
-     .help = "Scripts stopped for the time, memory or stack that they took."},
+    {"Memory", "used_memory_vm_functions", METRIC_GAUGE, .read = read_function_heap_bytes,
+     .series = "function_heap_bytes", .help = "Bytes in the Lua heap of functions."},
+    {"Memory", "used_memory_functions", METRIC_GAUGE, .read = read_library_bytes, .series = "library_bytes",
+     .help = "The code of libraries, and the names of their functions. It is part of `used_memory_scripts`."},
+    {"Memory", "number_of_libraries", METRIC_GAUGE, .read = read_library_count, .series = "libraries",
+     .help = "Libraries that are loaded."},
+    {"Memory", "number_of_functions", METRIC_GAUGE, .read = read_function_count, .series = "functions",
+     .help = "The functions of those libraries."},
+    {"Stats", "scripts_killed", METRIC_COUNTER, offsetof(script_engine, counters.killed),
+     .help = "Scripts and functions stopped by SCRIPT KILL or FUNCTION KILL."},
+    {"Stats", "scripts_over_budget", METRIC_COUNTER, offsetof(script_engine, counters.over_budget),
+     .help = "Scripts and functions stopped for the time, memory or stack that they took."},
     {0},
 };
 
@@ -253,7 +285,9 @@ script_engine *script_engine_create(script_host host) {
     store *store = host.dispatcher->store;
     script_engine *engine = memory_allocate(&store->host.account->scripts, sizeof *engine);
     *engine = (script_engine){host, store};
-    runner_init(&engine->runner, &engine->host);
+    engine->host.counters = &engine->counters;
+    runner_init(&engine->runner, &engine->host, RUNS_SCRIPTS);
+    engine->functions = functions_create(&engine->host);
     store->scripts.dropping = forget_source;
     store->scripts.context = engine;
     store->eviction.script_max_memory_bytes = &host.options->max_memory_bytes;
@@ -265,6 +299,9 @@ script_engine *script_engine_create(script_host host) {
 void script_engine_destroy(script_engine *engine) {
     engine->store->scripts.dropping = NULL;
     engine->store->eviction.script_max_memory_bytes = NULL;
+    functions_destroy(engine->functions);
     runner_free(&engine->runner);
     memory_free(&engine->store->host.account->scripts, engine, sizeof *engine);
 }
+
+function_engine *script_engine_functions(script_engine *engine) { return engine->functions; }

@@ -6,6 +6,7 @@
 int open_redis_library(lua_State *lua);
 int open_msgpack_library(lua_State *lua);
 int open_struct_library(lua_State *lua);
+int open_os_library(lua_State *lua);
 int open_json_library(lua_State *lua);
 
 /* Undoes what a script has done to the settings of `cjson`. */

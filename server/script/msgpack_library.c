@@ -230,5 +230,15 @@ int open_msgpack_library(lua_State *lua) {
         {0},
     };
     luaL_register(lua, "cmsgpack", functions);
+    static const char *const labels[][2] = {
+        {"_NAME", "cmsgpack"},
+        {"_VERSION", "lua-cmsgpack 0.4.0"}, /* whose behaviour this has */
+        {"_DESCRIPTION", "MessagePack for scripts"},
+        {"_COPYRIGHT", "That of Lapse"},
+    };
+    for (size_t i = 0; i < COUNT_OF(labels); i++) {
+        lua_pushstring(lua, labels[i][1]);
+        lua_setfield(lua, -2, labels[i][0]);
+    }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The `redis` table: commands, and the helpers around them. */
+/* The `redis` table, which Valkey also calls `server`: commands, and the helpers around them. */
 #include "common/number.h"
 #include "server/dispatch/command_memory.h"
 #include "server/dispatch/unsupported.h"
@@ -212,11 +212,17 @@ static const struct {
     const char *name;
     int value;
 } constants[] = {
-    {"LOG_DEBUG", LOG_DEBUG},     {"LOG_VERBOSE", LOG_VERBOSE},
-    {"LOG_NOTICE", LOG_NOTICE},   {"LOG_WARNING", LOG_WARNING},
-    {"REPL_NONE", REPL_NONE},     {"REPL_AOF", REPL_AOF},
-    {"REPL_SLAVE", REPL_REPLICA}, {"REPL_REPLICA", REPL_REPLICA},
-    {"REPL_ALL", REPL_ALL},       {"REDIS_VERSION_NUM", REDIS_VERSION_NUMBER},
+    {"LOG_DEBUG", LOG_DEBUG},
+    {"LOG_VERBOSE", LOG_VERBOSE},
+    {"LOG_NOTICE", LOG_NOTICE},
+    {"LOG_WARNING", LOG_WARNING},
+    {"REPL_NONE", REPL_NONE},
+    {"REPL_AOF", REPL_AOF},
+    {"REPL_SLAVE", REPL_REPLICA},
+    {"REPL_REPLICA", REPL_REPLICA},
+    {"REPL_ALL", REPL_ALL},
+    {"REDIS_VERSION_NUM", REDIS_VERSION_NUMBER},
+    {"VALKEY_VERSION_NUM", VALKEY_VERSION_NUMBER},
 };
 
 int open_redis_library(lua_State *lua) {
@@ -227,5 +233,10 @@ int open_redis_library(lua_State *lua) {
     }
     lua_pushliteral(lua, REDIS_VERSION);
     lua_setfield(lua, -2, "REDIS_VERSION");
+    lua_pushliteral(lua, VALKEY_VERSION);
+    lua_setfield(lua, -2, "VALKEY_VERSION");
+    lua_pushliteral(lua, "lapse");
+    lua_setfield(lua, -2, "SERVER_NAME");
+    lua_setglobal(lua, "server");
     return 0;
 }

@@ -18,47 +18,61 @@ enum {
 enum { ERROR_HANDLER_SLOT = 1, INVOKE_SLOT };
 enum { KEYS_UPVALUE = 1, ARGV_UPVALUE };
 
-#define CHUNK_NAME "@user_script"
+static const char *chunk_name(const runner *runner) {
+    return runner->kind == RUNS_FUNCTIONS ? "@user_function" : "@user_script";
+}
 
-static void set_global_array(lua_State *lua, int name_upvalue, const slice *items, size_t count) {
-    lua_pushvalue(lua, lua_upvalueindex(name_upvalue));
+static void push_array(lua_State *lua, const slice *items, size_t count) {
     lua_createtable(lua, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
         push_slice(lua, items[i]);
         lua_rawseti(lua, -2, (int)i + 1);
     }
+}
+
+static void set_global_array(lua_State *lua, int name_upvalue, const slice *items, size_t count) {
+    lua_pushvalue(lua, lua_upvalueindex(name_upvalue));
+    push_array(lua, items, count);
     lua_rawset(lua, LUA_GLOBALSINDEX);
 }
 
 static int invoke(lua_State *lua) {
     runner *runner = runner_of(lua);
-    const slice *keys = runner->call->args + FIRST_KEY;
-    patches_set_read_only(runner->globals, false);
-    set_global_array(lua, KEYS_UPVALUE, keys, runner->key_count);
-    set_global_array(lua, ARGV_UPVALUE, keys + runner->key_count, runner->call->count - FIRST_KEY - runner->key_count);
-    patches_set_read_only(runner->globals, true);
-
+    const slice *keys = runner->call->args + FIRST_KEY, *arguments = keys + runner->key_count;
+    size_t argument_count = runner->call->count - FIRST_KEY - runner->key_count;
     lua_rawgeti(lua, LUA_REGISTRYINDEX, runner->script->function);
-    lua_call(lua, 0, 1);
+    if (runner->kind == RUNS_FUNCTIONS) {
+        push_array(lua, keys, runner->key_count);
+        push_array(lua, arguments, argument_count);
+        lua_call(lua, 2, 1);
+    } else {
+        patches_set_read_only(runner->globals, false);
+        set_global_array(lua, KEYS_UPVALUE, keys, runner->key_count);
+        set_global_array(lua, ARGV_UPVALUE, arguments, argument_count);
+        patches_set_read_only(runner->globals, true);
+        lua_call(lua, 0, 1);
+    }
     convert_lua_to_reply(lua, &runner->result, runner->session.reply.protocol);
     return 0;
 }
 
-static const char *push_error_text(lua_State *lua) {
-    switch (lua_type(lua, 1)) {
-    case LUA_TTABLE: return push_field(lua, 1, "err", LUA_TSTRING) ? lua_tostring(lua, -1) : "ERR unknown error";
-    case LUA_TBOOLEAN: return lua_toboolean(lua, 1) ? "ERR true" : "ERR false";
-    default: return lua_pushfstring(lua, "ERR %s", lua_isstring(lua, 1) ? lua_tostring(lua, 1) : luaL_typename(lua, 1));
+const char *runner_push_error_text(lua_State *lua, int index) {
+    switch (lua_type(lua, index)) {
+    case LUA_TTABLE: return push_field(lua, index, "err", LUA_TSTRING) ? lua_tostring(lua, -1) : "ERR unknown error";
+    case LUA_TBOOLEAN: return lua_toboolean(lua, index) ? "ERR true" : "ERR false";
+    default:
+        return lua_pushfstring(lua, "ERR %s",
+                               lua_isstring(lua, index) ? lua_tostring(lua, index) : luaL_typename(lua, index));
     }
 }
 
 /* Names the function that raised the error or, if that is a built-in, its caller. */
 static int describe_error(lua_State *lua) {
-    const char *text = push_error_text(lua);
-    lua_Debug frame = {.source = CHUNK_NAME};
+    const char *text = runner_push_error_text(lua, 1);
+    lua_Debug frame = {.source = chunk_name(runner_of(lua))};
     for (int level = 1; level <= 2 && lua_getstack(lua, level, &frame); level++)
         if (lua_getinfo(lua, "Sl", &frame) && strcmp(frame.what, "C") != 0) break;
-    push_slice(lua, runner_of(lua)->script->sha);
+    push_slice(lua, runner_of(lua)->script->name);
     lua_pushfstring(lua, "%s script: %s, on %s:%d.", text, lua_tostring(lua, -1), frame.source, frame.currentline);
     return 1;
 }
@@ -76,9 +90,10 @@ static void open_state(runner *runner) {
     runner->collected_bytes = budget_count_heap(&runner->budget);
 }
 
-void runner_init(runner *runner, const script_host *host) {
+void runner_init(runner *runner, const script_host *host, runner_kind kind) {
     meter *meter = &runner->budget.meter;
     *runner = (struct runner){
+        .kind = kind,
         .shared_random = {{0x330e, 0xabcd, 0x1234}},
         .scratch.meter = meter,
         .result.bytes.meter = meter,
@@ -95,9 +110,13 @@ void runner_free(runner *runner) {
     buffer_free(&runner->result.bytes);
 }
 
+/* Only closing a state gives all of a large heap back to the system. That would lose what functions keep, so theirs is
+ * closed only if they keep too much: garbage can double it. */
 bool runner_needs_renewal(const runner *runner) {
     const budget *budget = &runner->budget;
-    return budget->verdict != WITHIN_BUDGET || budget->peak_bytes > LARGE_HEAP_BYTES;
+    if (budget->verdict != WITHIN_BUDGET) return true;
+    if (runner->kind == RUNS_SCRIPTS) return budget->peak_bytes > LARGE_HEAP_BYTES;
+    return budget->limit_bytes && runner->collected_bytes > budget->limit_bytes / 2;
 }
 
 void runner_renew(runner *runner) {
@@ -105,20 +124,23 @@ void runner_renew(runner *runner) {
     open_state(runner);
 }
 
-/* Lua collects only while it allocates, so an idle node would keep the last script's garbage. */
-static void collect_garbage(runner *runner) {
+void runner_collect_garbage(runner *runner) {
     if (runner->budget.heap.bytes <= 2 * runner->collected_bytes + IDLE_GARBAGE_BYTES || runner_needs_renewal(runner))
         return;
     lua_gc(runner->budget.lua, LUA_GCCOLLECT, 0);
     runner->collected_bytes = budget_count_heap(&runner->budget);
 }
 
+bool runner_push_compiled(runner *runner, slice text) {
+    runner_collect_garbage(runner);
+    bool is_compiled = sandbox_compile(runner->budget.lua, shebang_skip(text), chunk_name(runner));
+    budget_count_heap(&runner->budget);
+    return is_compiled;
+}
+
 int runner_compile(runner *runner, slice text, reply *reply) {
     lua_State *lua = runner->budget.lua;
-    collect_garbage(runner);
-    bool is_compiled = sandbox_compile(lua, shebang_skip(text), CHUNK_NAME);
-    budget_count_heap(&runner->budget);
-    if (is_compiled) return luaL_ref(lua, LUA_REGISTRYINDEX);
+    if (runner_push_compiled(runner, text)) return luaL_ref(lua, LUA_REGISTRYINDEX);
     reply_error(reply, "ERR Error compiling script (new function): %s", lua_tostring(lua, -1));
     lua_pop(lua, 1);
     return 0;
@@ -154,9 +176,35 @@ static void run_within_budget(runner *runner) {
     lua_pop(lua, 1);
 }
 
-verdict runner_run(runner *runner, const script *script, call *call, size_t key_count) {
+/* A script with a shebang is taken to write unless it says otherwise, and is refused before it has done anything. */
+static const char *refusal_to_flags(const call *call, unsigned flags, bool is_read_only) {
+    store *store = call->store;
+    if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
+    if (store_is_replica(store)) return "READONLY Can not run script with write flag on readonly replica";
+    const char *refusal = dispatcher_write_refusal(call->dispatcher);
+    if (refusal) return refusal;
+    if (is_read_only) return "ERR Can not execute a script with write flag using *_ro command.";
+    return flags & SCRIPT_ALLOWS_OOM || script_memory_admits_start(store) ? NULL : OOM_ERROR;
+}
+
+static void count_stop(const runner *runner) {
+    const script_host *host = runner->budget.host;
+    verdict verdict = runner->budget.verdict;
+    *(verdict == KILLED || verdict == SHUTTING_DOWN ? &host->counters->killed : &host->counters->over_budget) += 1;
+    log_write(host->logger, LOG_WARNING, "%s %.*s was stopped, and its writes undone.",
+              runner->kind == RUNS_FUNCTIONS ? "Function" : "Script", SLICE_QUOTE(runner->script->name));
+}
+
+void runner_run(runner *runner, script script, call *call, size_t key_count, bool is_read_only) {
+    const char *refusal = refusal_to_flags(call, script.flags, is_read_only);
+    if (refusal) {
+        reply_error(call->reply, "%s", refusal);
+        return;
+    }
+    if (is_read_only) script.flags |= SCRIPT_NO_WRITES;
+
     budget *budget = &runner->budget;
-    prepare(runner, script, call, key_count);
+    prepare(runner, &script, call, key_count);
     store_begin_group(call->store);
     store_begin_undo(call->store);
     budget_open(budget);
@@ -166,6 +214,7 @@ verdict runner_run(runner *runner, const script *script, call *call, size_t key_
     if (budget->verdict != WITHIN_BUDGET) {
         store_roll_back(call->store);
         budget_reply_verdict(budget, call->reply);
+        count_stop(runner);
     } else if (!script_memory_admits_result(&runner->room, call->store)) {
         store_roll_back(call->store);
         reply_error(call->reply, SCRIPT_OOM_ERROR);
@@ -180,6 +229,17 @@ verdict runner_run(runner *runner, const script *script, call *call, size_t key_
     buffer_clear(&runner->session.reply.bytes);
     buffer_clear(&runner->scratch);
     buffer_clear(&runner->result.bytes);
-    collect_garbage(runner);
-    return budget->verdict;
+    runner_collect_garbage(runner);
+    runner->script = NULL;
+}
+
+void runner_kill(runner *runner, call *call) {
+    if (runner->budget.is_open) {
+        runner->budget.verdict = KILLED;
+        reply_ok(call->reply);
+    } else if (call->dispatcher->depth > 1) {
+        reply_error(call->reply, "%s", dispatcher_busy_error(call->dispatcher));
+    } else {
+        reply_error(call->reply, "NOTBUSY No scripts in execution right now.");
+    }
 }

@@ -10,16 +10,24 @@ typedef struct random_state {
 } random_state;
 
 typedef struct script {
-    slice sha;
+    slice name;   /* its SHA-1, or the name of a function */
     int function; /* a reference in the Lua registry */
     unsigned flags;
 } script;
 
+/* A script finds its arguments in KEYS and ARGV. A function is passed them, and may keep values between calls. */
+typedef enum runner_kind { RUNS_SCRIPTS, RUNS_FUNCTIONS } runner_kind;
+
 typedef struct runner {
+    runner_kind kind;
     budget budget;
     const void *globals;    /* the table */
     size_t collected_bytes; /* the heap after its last full collection */
     random_state shared_random;
+
+    /* The library whose code is running, or NULL, and its set: see registration.h. */
+    library *draft;
+    library_set *drafts;
 
     /* The rest belongs to the running script. */
     const script *script;
@@ -33,19 +41,31 @@ typedef struct runner {
     reply result;
 } runner;
 
-void runner_init(runner *runner, const script_host *host);
+void runner_init(runner *runner, const script_host *host, runner_kind kind);
 void runner_free(runner *runner);
 
 static inline runner *runner_of(lua_State *lua) { return CONTAINER_OF(budget_of(lua), runner, budget); }
+
+/* Collects if the heap has doubled. Lua does so only while it allocates, so an idle node would keep its garbage. */
+void runner_collect_garbage(runner *runner);
+
+/* Pushes the compiled text, or else a message. */
+bool runner_push_compiled(runner *runner, slice text);
+
+/* Pushes the error reply for the value that was raised, which is at an absolute index. */
+const char *runner_push_error_text(lua_State *lua, int index);
 
 /* Returns a reference to the compiled text, or replies with the error and returns 0. */
 int runner_compile(runner *runner, slice text, reply *reply);
 void runner_forget(runner *runner, int function);
 
-/* Runs the script with the keys and arguments of an EVAL call, and replies. */
-verdict runner_run(runner *runner, const script *script, call *call, size_t key_count);
+/* Runs the script with the keys and arguments of an EVAL or FCALL call, unless its flags forbid that, and replies. */
+void runner_run(runner *runner, script script, call *call, size_t key_count, bool is_read_only);
 
-/* After compiling or running: whether the state is unfit for more, or holds much memory that only closing it would give
- * back to the system. It must then be renewed, which ends all references. */
+/* Has the running script stopped, if it is this runner's, and replies. */
+void runner_kill(runner *runner, call *call);
+
+/* After compiling or running: whether the state is unfit for more, or holds too much memory. It must then be renewed or
+ * freed, which ends all references. */
 bool runner_needs_renewal(const runner *runner);
 void runner_renew(runner *runner);

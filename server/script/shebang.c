@@ -5,18 +5,34 @@ static const struct {
     const char *name;
     unsigned flag;
 } known_flags[] = {
-    {"no-writes", SCRIPT_NO_WRITES}, {"allow-oom", SCRIPT_ALLOWS_OOM}, {"allow-stale"}, {"no-cluster"},
-    {"allow-cross-slot-keys"},
+    {"no-writes", SCRIPT_NO_WRITES},
+    {"allow-oom", SCRIPT_ALLOWS_OOM},
+    {"allow-stale", SCRIPT_ALLOWS_STALE},
+    {"no-cluster", SCRIPT_NO_CLUSTER},
+    {"allow-cross-slot-keys", SCRIPT_ALLOWS_CROSS_SLOT_KEYS},
 };
 
-static bool add_flag(slice name, unsigned *flags, reply *reply) {
+unsigned script_flag_named(slice name) {
+    for (size_t i = 0; i < COUNT_OF(known_flags); i++)
+        if (slice_is(name, known_flags[i].name)) return known_flags[i].flag;
+    return 0;
+}
+
+void script_flags_reply(reply *reply, unsigned flags) {
+    size_t mark = reply_mark(reply), count = 0;
     for (size_t i = 0; i < COUNT_OF(known_flags); i++) {
-        if (!slice_is(name, known_flags[i].name)) continue;
-        *flags |= known_flags[i].flag;
-        return true;
+        if (!(flags & known_flags[i].flag)) continue;
+        reply_status(reply, slice_of(known_flags[i].name));
+        count++;
     }
-    reply_error(reply, "ERR Unexpected flag in script shebang: %.*s", SLICE_QUOTE(name));
-    return false;
+    reply_header_at(reply, mark, reply_set, count);
+}
+
+static bool add_flag(slice name, unsigned *flags, reply *reply) {
+    unsigned flag = script_flag_named(name);
+    if (!flag) reply_error(reply, "ERR Unexpected flag in script shebang: %.*s", SLICE_QUOTE(name));
+    *flags |= flag;
+    return flag;
 }
 
 static bool add_option(slice word, unsigned *flags, reply *reply) {

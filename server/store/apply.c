@@ -80,6 +80,9 @@ static bool apply_record(store *store, const record *record, struct store *servi
     case RECORD_SCRIPT_PUT: store_load_script(store, record->key, record->value, record->number); break;
     case RECORD_SCRIPT_DROP: store_drop_script(store, record->key); break;
     case RECORD_SCRIPT_FLUSH: store_flush_scripts(store); break;
+    case RECORD_LIBRARY_PUT:
+    case RECORD_LIBRARY_FUNCTION:
+    case RECORD_LIBRARY_DROP: return store_apply_library_record(store, record);
     default: return apply_to_key(store, record, serving, is_new_key, usages);
     }
     return true;

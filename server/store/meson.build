@@ -15,6 +15,7 @@ server_sources += files(
   'field_expiry.c',
   'journal.c',
   'keyspace.c',
+  'libraries.c',
   'occupancy.c',
   'prefetch.c',
   'script_cache.c',

@@ -18,7 +18,8 @@ typedef struct database_scan {
 
 struct snapshot {
     store *store;
-    buffer scripts; /* the SHA-1s of those still to be sent */
+    buffer scripts;   /* the SHA-1s of those still to be sent */
+    buffer libraries; /* the same: each name, and then its length as a size_t */
     database_scan scans[];
 };
 
@@ -29,19 +30,24 @@ static size_t snapshot_size(const store *store) {
 snapshot *snapshot_open(store *store) {
     meter *meter = &store->host.account->links;
     snapshot *opened = memory_allocate(meter, snapshot_size(store));
-    *opened = (snapshot){store, {.meter = meter}};
+    *opened = (snapshot){store, {.meter = meter}, {.meter = meter}};
     for (int i = 0; i < store->database_count; i++)
         opened->scans[i] = (database_scan){.pending = dictionary_make(sizeof(transfer), store->host.secret, meter)};
 
     dictionary_walk walk = {0};
     for (cached_script *each; (each = dictionary_next(&store->scripts.by_sha, &walk));)
         buffer_append(&opened->scripts, dictionary_name(&store->scripts.by_sha, each));
+    list_each (each, &store->libraries.libraries, library, node) {
+        buffer_append(&opened->libraries, each->name);
+        buffer_append(&opened->libraries, (slice){(const char *)&each->name.length, sizeof(size_t)});
+    }
     return opened;
 }
 
 void snapshot_close(snapshot *snapshot) {
     for (int i = 0; i < snapshot->store->database_count; i++) dictionary_clear(&snapshot->scans[i].pending);
     buffer_free(&snapshot->scripts);
+    buffer_free(&snapshot->libraries);
     memory_free(&snapshot->store->host.account->links, snapshot, snapshot_size(snapshot->store));
 }
 
@@ -55,6 +61,18 @@ static void cut_scripts(snapshot *snapshot, batch *chunk) {
         if (found)
             batch_append(chunk,
                          &(record){RECORD_SCRIPT_PUT, .key = sha, .value = found->text, .number = found->is_kept});
+    }
+}
+
+static void cut_libraries(snapshot *snapshot, batch *chunk) {
+    buffer *names = &snapshot->libraries;
+    while (names->length && !is_full(chunk)) {
+        size_t length;
+        memcpy(&length, names->data + names->length - sizeof length, sizeof length);
+        names->length -= sizeof length + length;
+        const library *found =
+            library_set_find(&snapshot->store->libraries, (slice){names->data + names->length, length});
+        if (found) library_write(found, chunk);
     }
 }
 
@@ -127,6 +145,7 @@ uint32_t snapshot_percent(const snapshot *snapshot) {
 bool snapshot_cut(snapshot *snapshot, batch *chunk) {
     usage_begin_chunk(snapshot->store, chunk);
     cut_scripts(snapshot, chunk);
+    cut_libraries(snapshot, chunk);
     for (int i = 0; i < snapshot->store->database_count; i++) {
         database_scan *scan = &snapshot->scans[i];
         if (is_sent(scan)) continue;
@@ -134,7 +153,7 @@ bool snapshot_cut(snapshot *snapshot, batch *chunk) {
         if (batch_bytes(chunk) < 2 * (size_t)CHUNK_BYTES) cut_pending(snapshot, i, chunk);
         if (!is_sent(scan)) return true;
     }
-    return snapshot->scripts.length != 0;
+    return snapshot->scripts.length || snapshot->libraries.length;
 }
 
 /* A record has replaced or deleted the key on the receiver too, so the rest of the old value need not be sent. */
@@ -183,6 +202,9 @@ size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
             dictionary_clear(&scan->pending);
             scan->is_done = true;
             break;
+        case RECORD_LIBRARY_PUT:
+        case RECORD_LIBRARY_FUNCTION:
+        case RECORD_LIBRARY_DROP: break; /* their `key` names no key */
         default: added_bytes += follow_change(scan, &record);
         }
     }

@@ -24,6 +24,7 @@ store *store_create(store_host host) {
     for (int i = 0; i < created->database_count; i++)
         store_set_keyspace(created, i, keyspace_create(host.secret, host.options->exact_lru, &created->used));
     script_cache_init(&created->scripts, host.secret, &host.account->scripts);
+    library_set_init(&created->libraries, host.secret, &host.account->scripts);
     journal_init(&created->journal, host.account);
     return created;
 }
@@ -31,6 +32,7 @@ store *store_create(store_host host) {
 void store_destroy(store *store) {
     store->journal.records = NULL;
     store_flush_scripts(store);
+    library_set_clear(&store->libraries);
     for (int i = 0; i < store->database_count; i++) store_discard_keyspace(store, store->keyspaces[i]);
     occupancy_free(&store->occupancy);
     density_free(store);

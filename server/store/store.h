@@ -1,5 +1,6 @@
-/* A node's data: its databases and its script cache. This header has the lookups, which hide dead keys (those whose
- * deadline has passed). change.h has the changes, and journal.h their records, notifications and rollback. */
+/* A node's data: its databases, its script cache and its libraries. This header has the lookups, which hide dead keys
+ * (those whose deadline has passed). change.h has the changes, and journal.h their records, notifications and rollback.
+ */
 #pragma once
 
 #include "common/clock.h"
@@ -14,6 +15,7 @@
 #include "server/store/expiry.h"
 #include "server/store/journal.h"
 #include "server/store/keyspace.h"
+#include "server/store/libraries.h"
 #include "server/store/script_cache.h"
 
 typedef struct store_options {
@@ -76,6 +78,7 @@ typedef struct store {
     occupancy occupancy;
     meter used; /* what `maxmemory` bounds */
     script_cache scripts;
+    library_set libraries;
 
     /* The blobs that hold the running command's large arguments, or NULL. Values and records share them instead of
      * copying. */

@@ -23,6 +23,7 @@ static uint64_t count_changes(const dataset *dataset) { return owner_of(dataset)
 static void clear(dataset *dataset) {
     store *store = owner_of(dataset)->store;
     for (int i = 0; i < store->database_count; i++) store_flush(store, i);
+    store_flush_libraries(store);
 }
 
 static void set_journal(dataset *dataset, batch *records) { owner_of(dataset)->store->journal.records = records; }
@@ -95,6 +96,8 @@ static void take_over(store *store, struct store *loaded) {
     dictionary_walk walk = {0};
     for (cached_script *each; (each = dictionary_next(&loaded->scripts.by_sha, &walk));)
         store_load_script(store, dictionary_name(&loaded->scripts.by_sha, each), each->text, each->is_kept);
+    library_set_clear(&store->libraries);
+    list_each (each, &loaded->libraries.libraries, library, node) library_set_copy(&store->libraries, each);
     store_commit(store);
 }
 

@@ -14,7 +14,7 @@ from replica_scenarios import fanout, quorum, sync, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile, unix_ms
-from script_scenarios import scripts
+from script_scenarios import functions, scripts
 from tls_scenarios import tls
 
 
@@ -143,6 +143,7 @@ SCENARIOS = {
         collections,
         geo,
         scripts,
+        functions,
         members,
         fields,
         field_expiry,

@@ -62,3 +62,15 @@ def scripts(rig):
                 template = f"EVALSHA {server.call('SCRIPT', 'LOAD', text).decode()} 1 key:{{key}} 1{{member}} 5"
                 cost_ns = server.load(template, requests=requests, keys=rig.scaled(50_000), members=100_000)
                 yield f"script, {name} (CPU ns)", cost_ns
+
+
+def functions(rig):
+    """CPU per FCALL at pipeline 32, with the bodies of the scripts that call commands."""
+    for name, text in CALLING.items():
+        with rig.server() as server:
+            server.call(
+                "FUNCTION", "LOAD", f"#!lua name=a\nredis.register_function('f', function(KEYS, ARGV){text}end)"
+            )
+            template = "FCALL f 1 key:{key} 1{member} 5"
+            cost_ns = server.load(template, requests=rig.scaled(500_000), keys=rig.scaled(50_000), members=100_000)
+            yield f"function, {name} (CPU ns)", cost_ns

@@ -134,6 +134,9 @@ static const char *const conversations[] = {
     "GEOADD d 180 85.05112878 x 1 2 y\nGEOSEARCH d FROMMEMBER x BYBOX 1e308 9000 km DESC COUNT 2 WITHCOORD WITHDIST\n",
     "@@LGEOSEARCHSTORE x d BYPOLYGON 3 -180 -85 0 85 1 1 STOREDIST\nGEORADIUS d -180 -85 70000 mi COUNT 9 ANY STORE "
     "d\n",
+    "FUNCTION LOAD \"#!lua name=x\\nredis.register_function('x', function(k, a) return redis.call(unpack(a)) end) "
+    "redis.register_function{function_name = 'y', flags = {'no-writes'}, callback = function() while 1 do end end}\"\n"
+    "FCALL x 0 DEL a\nFUNCTION LIST WITHCODE\n@@3FCALL_RO y 0\n@@0FUNCTION DUMP\nFUNCTION DELETE x\n",
     "CONFIG SET requirepass x\n@@1GET a\nAUTH x\nRESET\nHELLO 2 AUTH default x\n",
 };
 

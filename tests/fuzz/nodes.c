@@ -138,4 +138,6 @@ void nodes_exercise(cluster *cluster, int node) {
     run_on_keys(cluster, node, read_commands);
     cluster_follow(cluster, node, NOBODY);
     run_on_keys(cluster, node, write_commands);
+    if (library_set_count(&cluster_node(cluster, node)->store->libraries))
+        cluster_run(cluster, node, "FUNCTION LIST LIBRARYNAME *\nFCALL_RO x 0\nFUNCTION DUMP");
 }

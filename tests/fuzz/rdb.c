@@ -1,4 +1,4 @@
-/* Redis's format, as a file to import or as a payload for RESTORE. The first byte is a `form`.
+/* Redis's format, as a file to import or as a payload for RESTORE or FUNCTION RESTORE. The first byte is a `form`.
  *
  * A RESTORE that is refused must change nothing. One that works must give what importing the same value gives, and what
  * DUMP and RESTORE make of that again. Commands must work on the result, and a replica must arrive at the same. */
@@ -13,6 +13,7 @@ typedef enum form {
     FILE_WITHOUT_CHECKSUM,
     WHOLE_PAYLOAD,
     BARE_VALUE, /* its kind and its bytes, to which the version and the checksum are added */
+    LIBRARIES,  /* the same, for FUNCTION RESTORE */
     FORM_COUNT,
 } form;
 
@@ -39,14 +40,26 @@ static bool import_file(cluster *cluster, slice file) {
     return state == IMPORT_DONE;
 }
 
-static bool restore(cluster *cluster, slice payload) {
+static bool is_accepted(cluster *cluster, const slice *words, size_t count) {
     caller *caller = cluster->machines[PRIMARY].caller;
-    const slice words[] = {SLICE("RESTORE"), SLICE("k"), SLICE("0"), payload, SLICE("REPLACE")};
     reply request = {caller->output, 2};
-    reply_array(&request, COUNT_OF(words));
-    for (size_t i = 0; i < COUNT_OF(words); i++) reply_bulk(&request, words[i]);
+    reply_array(&request, count);
+    for (size_t i = 0; i < count; i++) reply_bulk(&request, words[i]);
     caller->output = request.bytes;
     return strcmp(cluster_await_reply(cluster, caller), "OK") == 0;
+}
+
+static bool restore(cluster *cluster, slice payload) {
+    const slice words[] = {SLICE("RESTORE"), SLICE("k"), SLICE("0"), payload, SLICE("REPLACE")};
+    return is_accepted(cluster, words, COUNT_OF(words));
+}
+
+static bool restore_libraries(cluster *cluster, slice payload) {
+    uint64_t digest = cluster_digest(cluster, PRIMARY);
+    const slice words[] = {SLICE("FUNCTION"), SLICE("RESTORE"), payload};
+    bool is_restored = is_accepted(cluster, words, COUNT_OF(words));
+    if (!is_restored) ck_assert_uint_eq(cluster_digest(cluster, PRIMARY), digest);
+    return is_restored;
 }
 
 static void expect_to_dump_and_restore(cluster *cluster) {
@@ -91,17 +104,19 @@ void fuzz_try(slice input) {
     form form = take_byte(&input) % FORM_COUNT;
     buffer bytes = {0};
     buffer_append(&bytes, input);
-    if (form == BARE_VALUE) buffer_append(&bytes, SLICE(VERSION));
-    if (form == BARE_VALUE || form == FILE_WITHOUT_CHECKSUM) append_checksum(&bytes);
+    if (form >= BARE_VALUE) buffer_append(&bytes, SLICE(VERSION));
+    if (form >= BARE_VALUE || form == FILE_WITHOUT_CHECKSUM) append_checksum(&bytes);
     buffer_shrink(&bytes); /* so that ASan sees a read past the end */
 
-    if ((form >= WHOLE_PAYLOAD ? try_payload : import_file)(cluster, buffer_slice(&bytes))) {
+    if ((form == LIBRARIES       ? restore_libraries
+         : form >= WHOLE_PAYLOAD ? try_payload
+                                 : import_file)(cluster, buffer_slice(&bytes))) {
         if (form == BARE_VALUE) expect_to_import_the_same(cluster, input);
         nodes_exercise(cluster, PRIMARY);
         cluster_expect_same_data(cluster);
     }
     buffer_free(&bytes);
-    cluster_run(cluster, PRIMARY, "FLUSHALL");
+    cluster_run(cluster, PRIMARY, "FLUSHALL\nFUNCTION FLUSH");
     cluster_settle(cluster);
     nodes_expect_agreement(cluster, REPLICA(0), PRIMARY);
     ck_assert_uint_eq(cluster_node(cluster, PRIMARY)->account.data.bytes, 0);
@@ -176,6 +191,14 @@ void fuzz_prepare(void) {
     offer(FILE_WITHOUT_CHECKSUM, SLICE(HEADER), items);
     offer(FILE_WITHOUT_CHECKSUM, SLICE("VALKEY080"), items);
     offer(WHOLE_FILE, SLICE("REDIS0004"), items);
+    slice library = SLICE("\xf5\x40\x74#!lua name='a'\nredis.register_function{function_name='x',description='y',"
+                          "flags={'no-writes'},callback=function()end}");
+    offer(LIBRARIES, library, SLICE(""));
+    buffer file = {0};
+    buffer_append(&file, SLICE(HEADER));
+    buffer_append(&file, library);
+    offer(FILE_WITHOUT_CHECKSUM, buffer_slice(&file), items);
+    buffer_free(&file);
     /* A module's data with a field of each kind, and the mark that ends a diskless sync. */
     offer(WHOLE_FILE, SLICE("REDIS0004\xf7\x3f\2\1\1\7\3four\4eight...\5\1x\0" END),
           SLICE("0123456789abcdef0123456789abcdef01234567"));

@@ -111,6 +111,9 @@ static const struct sample {
     {RECORD_DELETE, "f", "", ""},
     {RECORD_PUBLISH, "news", "", "text"},
     {RECORD_SCRIPT_PUT, "0123456789012345678901234567890123456789", "", "return 1", 1},
+    {RECORD_LIBRARY_PUT, "a", "", "#!lua name=a\nredis.register_function('x', function() end)"},
+    {RECORD_LIBRARY_FUNCTION, "a", "x", "text", 2, 1},
+    {RECORD_LIBRARY_DROP, "b", "", ""},
 };
 
 static void dictate_text(buffer *input, const char *text) { buffer_print(input, "%c%s", (int)strlen(text), text); }

@@ -83,6 +83,10 @@ def payload(body, version=9):
     return body + crc64(body)
 
 
+def library_payload(*codes):
+    return payload(b"".join(b"\xf5\x80" + struct.pack(">I", len(code)) + code.encode() for code in codes), 10)
+
+
 def short(*strings):
     """Strings of under 64 bytes, each behind its length."""
     return b"".join(bytes([len(string)]) + string for string in strings)

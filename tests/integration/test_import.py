@@ -12,7 +12,7 @@ from rdb import FAR_OFF_MS, SOURCES, crc64, fill_with_every_encoding, short, sta
 
 UNSUPPORTED = {
     "an array": [("ARSET", "odd one", 0, "value")],
-    "name=mine": [("FUNCTION", "LOAD", "#!lua name=mine\nredis.register_function('f', function() end)")],
+    "name=mine": [("FUNCTION", "LOAD", "#!lua name=mine\nredis.register_function('f' .. ('f'):rep(2000), redis.log)")],
 }
 
 

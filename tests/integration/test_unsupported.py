@@ -8,8 +8,6 @@ from resp import error_code
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("FUNCTION LOAD code", "Functions are not supported"),
-        ("FCALL name 0", "Functions are not supported"),
         ("DEBUG SLEEP 0", "Debugging commands are not supported"),
         ("CLUSTER INFO", "cluster support disabled"),
         ("MODULE UNLOAD name", "Modules are not supported"),
@@ -25,7 +23,7 @@ def test_command_names_what_is_lacking(primary, command, words):
 
 
 def test_command_leaves_them_out(primary):
-    assert primary.call("COMMAND", "INFO", "debug", "cluster", "function|load") == [None] * 3
+    assert primary.call("COMMAND", "INFO", "debug", "cluster", "module|load") == [None] * 3
 
 
 def test_there_are_no_modules(primary):

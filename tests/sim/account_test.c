@@ -48,13 +48,14 @@ enum { ROUNDS = 4, MOST_COMMANDS = 1500 };
 static uint64_t unaccounted_bytes(const node *node) {
     const memory_account *account = &node->account;
     return allocated_bytes() - account->data.bytes - account->clients.bytes - account->links.bytes -
-           node->store->scripts.meter.bytes;
+           node->store->scripts.meter.bytes - node->store->libraries.meter.bytes;
 }
 
 static void expect_true_account(node *node) {
     uint64_t before = unaccounted_bytes(node);
     for (int i = 0; i < node->store->database_count; i++) store_flush(node->store, i);
     store_flush_scripts(node->store);
+    store_flush_libraries(node->store);
     store_commit(node->store);
     ck_assert_int_eq((int64_t)(unaccounted_bytes(node) - before), 0);
     ck_assert_uint_eq(node->account.data.bytes, 0);

@@ -137,6 +137,11 @@ static const struct pattern {
     {3, "PUBLISH news $v"},
     {3, "SCRIPT LOAD \"return $n\""},
     {1, "SCRIPT FLUSH"},
+    {8, "FUNCTION LOAD REPLACE \"#!lua name=k$d\\nlocal function f(k, a) redis.call('SET', k[1], a[1], 'PX', $t) end "
+        "redis.register_function('f$d', f) redis.register_function{function_name = 'G$n', callback = f, "
+        "description = '$n', flags = {'allow-oom'}}\""},
+    {1, "FUNCTION DELETE k$d"},
+    {8, "FCALL f$d 1 $k $v"},
     {15, "EVAL \"redis.call('SET', KEYS[1], ARGV[1], 'PX', $t) redis.pcall('RENAME', KEYS[2], KEYS[1])\" 2 $k $k $v"},
     {5, "EVAL \"redis.call('APPEND', KEYS[1], ARGV[1]) error('its writes stay')\" 1 $k $v"},
     /* This one goes over the simulation's `script-max-memory`, and is undone. */

@@ -469,9 +469,26 @@ FAMILIES = {
             "(EVALSHA | EVALSHA_RO) digest 0",
             "SCRIPT (EXISTS digest... | FLUSH [ASYNC | SYNC])",
             "SCRIPT LOAD script_one !",
-            "FUNCTION (FLUSH [ASYNC | SYNC | NOW] | LIST [WITHCODE] [LIBRARYNAME [name] | ALL]) !",
         ],
         reads=["(EVAL | EVAL_RO) read_script 1 key [value] !"],
+    ),
+    "functions": Family(
+        writes=[
+            *["FUNCTION LOAD [REPLACE | REPLACE | NOW] library !"] * 2,
+            *["(FCALL | FCALL | FCALL_RO) writing_function 1 key [value] !"] * 4,
+            "FUNCTION (DELETE library_name | DELETE library_name | KILL | FLUSH [ASYNC | SYNC | NOW])",
+            "FUNCTION RESTORE library_payload [FLUSH | APPEND | REPLACE | REPLACE]",
+        ],
+        reads=[
+            "(FCALL | FCALL_RO) reading_function (1 | 1 | 1 | integer) key [value] !",
+            "FUNCTION LIST [WITHCODE] [LIBRARYNAME [library_name] | ALL | WITHCODE]",
+            "FUNCTION STATS",
+        ],
+    ),
+    "shown_scripts": Family(
+        oracle="valkey-9.1",
+        writes=["SCRIPT LOAD script_one !", "EVAL script_one 0 !", "SCRIPT FLUSH"],
+        reads=["SCRIPT SHOW digest"],
     ),
 }
 FAMILIES["everything"] = Family(with_families=list(FAMILIES))

@@ -13,7 +13,7 @@ import random
 import re
 
 from differential import stream_lines
-from rdb import RARE_BODIES, payload
+from rdb import RARE_BODIES, library_payload, payload
 from resp import as_bytes
 
 # Absolute deadlines, in Unix milliseconds. No relative TTL reaches them.
@@ -72,6 +72,18 @@ def counted_fields(chance, with_values=False):
     """What follows the word FIELDS."""
     names = crowd(chance) if chance.random() < 0.2 else chance.sample(WORDS["field"], chance.randint(1, 5))
     return (len(names), *(word for name in names for word in ((name, value(chance)) if with_values else (name,))))
+
+
+def library(chance):
+    """Its functions have the bodies of scripts. A name that starts with r is of one that only reads."""
+    lines = [f"#!lua name={chance.choice(['a', 'A', 'b', 'c_1'])}"]
+    for name in chance.sample(["r1", "r2", "r3", "w1", "w2", "w3"], chance.randint(1, 3)):
+        body = chance.choice(WORDS["read_script" if name[0] == "r" else "write_script"])
+        flags = "'no-writes'" if name[0] == "r" else chance.choice(["", "'allow-oom', 'no-cluster'", "'no-writes'"])
+        description = chance.choice(["", "description = '',", "description = 'a\\nb',"])
+        fields = f"function_name = '{name}', {description} flags = {{{flags}}}"
+        lines.append(f"redis.register_function{{{fields}, callback = function(KEYS, ARGV) {body} end}}")
+    return "\n".join(lines)
 
 
 # A placeholder is a list to choose from, or a function of the random generator. A tuple is several arguments.
@@ -168,6 +180,11 @@ WORDS = {
     ],
     "payload": [payload(body) for body in [*RARE_BODIES.values(), b"\0\1v", b"\0\xc0\x80", b"\2\0", b"\2\2\1a\1a"]],
     "dump_and_restore": ["return redis.pcall('RESTORE', KEYS[2], 0, redis.call('DUMP', KEYS[1]) or '', 'REPLACE')"],
+    "library": library,
+    "library_name": ["a", "A", "b", "c_1", "[A-B]*"],
+    "library_payload": lambda chance: library_payload(*[library(chance)] * chance.choice([0, 1, 1, 1, 2])),
+    "reading_function": ["r1", "r2", "R3"],
+    "writing_function": ["w1", "w2", "W3"],
     "script_one": ["return 1"],
     "digest": ["e0e1f9fabfc9d4800c877a703b823ac0578ff8db", "E0E1F9FABFC9D4800C877A703B823AC0578FF8DB", "f" * 40, "f"],
 }

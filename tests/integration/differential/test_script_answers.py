@@ -3,6 +3,7 @@
 import pytest
 
 from differential.variation import typed
+from rdb import library_payload, payload
 
 CONVERSIONS = r"""
 return {true, false, 1.9, -1.9, 'text', '', {}, {{1}, {2, {3}}}, type, 2^53}
@@ -52,6 +53,7 @@ LIBRARIES = r"""
 return {redis.error_reply('a'), redis.error_reply('-a b\r\n'), redis.error_reply(''), redis.error_reply(1)}
 return {redis.status_reply('a'), redis.status_reply(), redis.sha1hex('abc'), redis.sha1hex(1)}
 return {redis.replicate_commands(), redis.acl_check_cmd('GET', 'a'), redis.REPL_ALL, redis.LOG_WARNING}
+return {type(os.clock()), os.clock() <= os.clock(), type(os.time), cmsgpack._NAME, cmsgpack._VERSION}
 return {redis.REDIS_VERSION:sub(1, 4), bit.rshift(redis.REDIS_VERSION_NUM, 8)}
 redis.sha1hex()
 redis.log(1)
@@ -100,6 +102,76 @@ struct.pack('i33', 1)
 struct.pack('!3')
 """
 
+# Each is a library's code. `register` stands for redis.register_function, and `nothing` for an empty function.
+REGISTRATIONS = r"""
+return (
+local x = 1
+x = 1
+local a = pairs
+redis.x = 1
+redis.call('PING')
+redis.setresp(3)
+redis.log()
+while true do end
+register()
+register(1)
+register('f', 1)
+register(1, nothing)
+register({}, nothing)
+register('f', nothing, 1)
+register('', nothing)
+register('a-b', nothing)
+register('f', nothing) register('f', nothing)
+register{}
+register{1}
+register{[true] = 1}
+register{function_name = 'f'}
+register{function_name = {}}
+register{callback = 1}
+register{description = {}}
+register{flags = 1}
+register{flags = {'x'}}
+register{flags = {{}}}
+register{Function_Name = 'f', callback = nothing, description = 7, flags = {'ALLOW-STALE', 'allow-cross-slot-keys'}}
+local text = ('a'):rep(redis.LOG_WARNING) .. redis.REDIS_VERSION:sub(1, 3) register('f', function() return text end)
+register('f', function(keys, args) return {keys, args, cjson.encode(args), math.floor(1.5)} end) return 5
+register('F', function() error('a') end)
+register('f', function() return KEYS end)
+register('f', function() x = 1 end)
+register('f', function() register('g', nothing) end)
+register('f', function() return redis.call('FCALL', 'f', 0) end)
+register('f', function() return loadstring('return redis.call("PING")')() end)
+local first = redis register('f', function() first.call('PING') end)
+local kept = redis.register_function register('f', function() kept('g', nothing) end)
+local count = 0 register('f', function() count = count + 1 return count end)
+"""
+FIRST_LINES = ["", "#!", "#!js name=a", "#!LUA NAME=a", "#! lua name=a", "#!lua name=", "#!js name=a-b", "#!lua x=1"]
+FIRST_LINES += ["#!lua name=a name=b", '#!lua  name="b" \r', '#!lua name="a']
+
+
+def library(body, first_line="#!lua name=a"):
+    body = body.replace("register(", "redis.register_function(").replace("register{", "redis.register_function{")
+    return f"{first_line}\n{body.replace('nothing', 'function() end')}"
+
+
+FUNCTION_COMMANDS = [
+    *[
+        command
+        for body in REGISTRATIONS.strip().splitlines()
+        for command in [
+            ("FUNCTION", "LOAD", library(body)),
+            *[("FCALL", "f", 1, "a", "b")] * 2,
+            ("FUNCTION", "LIST"),
+            ("FUNCTION", "FLUSH"),
+        ]
+    ],
+    *[("FUNCTION", "LOAD", "REPLACE", library("register('f', nothing)", line)) for line in FIRST_LINES],
+    ("FUNCTION", "LOAD", "#!lua name=a"),
+    *[("FUNCTION", "RESTORE", payload(body, 10)) for body in [b"", b"\0", b"\xf6", b"\xf5", b"\xf5\x3fa"]],
+    ("FUNCTION", "RESTORE", library_payload(library("register('g', nothing)", "#!lua name=new"), library("("))),
+    ("FCALL", "g", 0),
+]
+
 WRITE = "redis.call('SET', 'k', 1)"
 COMMANDS = [
     *[("EVAL", script, 0) for script in (CONVERSIONS + ERRORS + LIBRARIES).splitlines() if script],
@@ -116,6 +188,7 @@ COMMANDS = [
     ("SCRIPT", "KILL"),
     ("SCRIPT", "FLUSH", "x"),
     ("SCRIPT", "FLUSH", "async"),
+    *FUNCTION_COMMANDS,
 ]
 
 
@@ -128,3 +201,14 @@ def test_scripts_answer_as_in_redis(start_oracle, primary, protocol):
         f"{command}\n  expected {b!r}\n  but got  {a!r}" for command, a, b in answers if typed(a) != typed(b)
     ]
     assert not differences, "\n".join(differences)
+
+
+def test_scripts_have_the_names_that_valkey_gives_them(start_oracle, primary):
+    script = """
+        local names = {tostring(server == redis)}
+        for _, global in ipairs{'server', 'os', 'cmsgpack'} do
+            for name, value in pairs(_G[global]) do table.insert(names, global .. name .. type(value)) end
+        end
+        table.sort(names)
+        return names"""
+    assert primary.call("EVAL", script, 0) == start_oracle("valkey-9.1").call("EVAL", script, 0)

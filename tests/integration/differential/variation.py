@@ -101,7 +101,14 @@ def stream_times(reply, name=None):
     return type(reply)(map(stream_times, reply, [None, *reply]))
 
 
+def libraries_in_any_order(reply, command):
+    if command[1].upper() != b"LIST":
+        return reply
+    return unordered([type(each)([*each[:5], unordered(each[5]), *each[6:]]) for each in reply])
+
+
 VARIATIONS = {
+    b"FUNCTION": libraries_in_any_order,
     b"XPENDING": pending_entries,
     b"XINFO": lambda reply, _: stream_times(without_layout(reply)),
     **dict.fromkeys([b"HKEYS", b"HVALS", b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"], unordered),
@@ -130,6 +137,8 @@ VARIATIONS = {
 def settle(reply, command):
     """The reply without what may vary."""
     name = command[0].upper()
+    if name == b"FUNCTION" and isinstance(reply, Error):  # of several names that are taken, it gives any
+        return Error(re.sub(r"Function \w+ already", "Function already", reply))
     if name.startswith((b"Z", b"BZ")):
         reply = scores_by_value(reply)
     variation = VARIATIONS.get(name)

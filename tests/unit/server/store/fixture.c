@@ -139,8 +139,18 @@ void change_stream_at_random(key_ref *ref, generator *random) {
     }
 }
 
+static uint64_t library_digest(const library *library) {
+    batch records;
+    batch_init(&records, NULL);
+    library_write(library, &records);
+    uint64_t digest = mix(mix(0, buffer_slice(&records.data)), buffer_slice(&records.numbers));
+    batch_free(&records);
+    return digest;
+}
+
 uint64_t store_digest(const store *store) {
     uint64_t digest = 0;
+    list_each (each, &store->libraries.libraries, library, node) digest += library_digest(each);
     for (int database = 0; database < store->database_count; database++) {
         const table *table = &store->keyspaces[database]->table;
         for (size_t bucket = 0; bucket < table->buckets.count; bucket++)

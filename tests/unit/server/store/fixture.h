@@ -33,5 +33,6 @@ void run_at_once(void *context, void (*work)(void *argument), void *argument);
 /* Makes one change of any kind to the key's stream, which it creates if need be. Most make the stream larger. */
 void change_stream_at_random(key_ref *ref, generator *random);
 
-/* Of every key, dead or alive, with its database, value and deadline. It does not depend on the tables' layout. */
+/* Of every library, and every key, dead or alive, with its database, value and deadline. It does not depend on the
+ * tables' layout. */
 uint64_t store_digest(const store *store);

@@ -1,0 +1,9 @@
+/* The payloads of FUNCTION DUMP and FUNCTION RESTORE: the code of each library, as in an RDB file, and a footer. */
+#pragma once
+
+#include "server/script/functions.h"
+
+void library_payload_write(buffer *payload, const library_set *libraries);
+
+/* Calls functions_prepare for each library. If it fails, it appends why to `problem`. */
+bool library_payload_prepare(slice payload, function_engine *engine, meter *meter, buffer *problem);
