@@ -142,7 +142,7 @@ def watch(cleanup, tmp_path_factory):
             cleanup.callback(sentinel.kill)
             sentinels.append(sentinel)
         group = Group([primary, *replicas], sentinels)
-        if len(replicas) > 1:
+        if len(replicas) > 1 and "lapse_version" in primary.info():
             wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
         return group
 
