@@ -82,13 +82,20 @@ static bool is_change(event event) {
     return event != EVENT_KEYMISS && event != EVENT_EXPIRED && event != EVENT_HEXPIRED && event != EVENT_EVICTED;
 }
 
+static void make_due(migrations *migrations, int database, slice key) {
+    topic *topic = key_index_topic(&migrations->clients->key_locks.keys, database, key);
+    if (!topic) return;
+    list_each (each, &topic->subscriptions, subscription, in_topic) each->note |= KEY_IS_DUE;
+}
+
+static void notice_quiet_change(void *migrations, const key_ref *changed) {
+    make_due(migrations, changed->keyspace->database, changed->key);
+}
+
 static void notice_change(observer *observer, const record *notice) {
     migrations *migrations = CONTAINER_OF(observer, struct migrations, observer);
-    key_index *locked = &migrations->clients->key_locks.keys;
     if (notice->kind == RECORD_NOTICE && is_change(notice->event)) {
-        topic *topic = key_index_topic(locked, notice->database, notice->key);
-        if (!topic) return;
-        list_each (each, &topic->subscriptions, subscription, in_topic) each->note |= KEY_IS_DUE;
+        make_due(migrations, notice->database, notice->key);
     } else if (notice->kind == RECORD_FLUSH || notice->kind == RECORD_SWAP) {
         list_each (caller, &migrations->callers, client, wait.node) {
             int database = caller->session.database;
@@ -97,6 +104,13 @@ static void notice_change(observer *observer, const record *notice) {
             list_each (each, &migration->lock.keys.subscriptions, subscription, in_subscriber) each->note |= KEY_IS_DUE;
         }
     }
+}
+
+static void observe_while_needed(migrations *migrations) {
+    store *store = migrations->clients->host.dispatcher->store;
+    bool is_needed = !list_is_empty(&migrations->callers);
+    store_observe(store, &migrations->observer, is_needed);
+    store->quiet_changes = (read_listener){is_needed ? notice_quiet_change : NULL, migrations};
 }
 
 /* Sending */
@@ -260,7 +274,7 @@ static void release(client *client) {
     migrations *migrations = migration->migrations;
     close_link(migration);
     key_lock_end(&migrations->clients->key_locks, &migration->lock);
-    store_observe(store_of(migration), &migrations->observer, !list_is_empty(&migrations->callers));
+    observe_while_needed(migrations);
     buffer_free(&migration->error);
     memory_free(migrations->pool.meter, migration, sizeof *migration);
 }
@@ -392,7 +406,7 @@ void migration_begin(migrations *migrations, const call *call, const migration_p
     }
     begin_round(begun);
     find_link(begun, plan);
-    store_observe(call->store, &migrations->observer, true);
+    observe_while_needed(migrations);
 }
 
 void migrations_init(migrations *migrations, clients *clients, transport *(*dial)(void *, const endpoint *),

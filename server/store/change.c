@@ -18,6 +18,8 @@ void edit_record(const key_ref *ref, record *record) { write_record(ref, record,
 void edit_record_quietly(const key_ref *ref, record *record) {
     record->event = journal_take_label(&ref->store->journal);
     write_record(ref, record, record->event != EVENT_NONE);
+    const read_listener *listener = &ref->store->quiet_changes;
+    if (listener->note) listener->note(listener->context, ref);
 }
 
 /* Puts `replacement`, which may be NULL, under the key, and returns the entry that was there. */

@@ -68,10 +68,11 @@ typedef struct read_listener {
 
 typedef struct store {
     store_host host;
-    const moment *now;   /* the host's time, or the fixed time of the running transaction or script */
-    bool is_paused;      /* writes are paused: nothing is evicted, and dead keys are only hidden */
-    read_listener reads; /* is told of each lookup that is not for writing, whether or not it finds the key */
-    read_listener uses;  /* is told of each lookup that counts as a use of a live key */
+    const moment *now;           /* the host's time, or the fixed time of the running transaction or script */
+    bool is_paused;              /* writes are paused: nothing is evicted, and dead keys are only hidden */
+    read_listener reads;         /* is told of each lookup that is not for writing, whether or not it finds the key */
+    read_listener uses;          /* is told of each lookup that counts as a use of a live key */
+    read_listener quiet_changes; /* is told at once of each change that observers do not hear of, such as an XACK */
 
     int database_count;
     keyspace **keyspaces;

@@ -143,6 +143,34 @@ def test_a_key_that_changes_in_spite_of_its_lock_is_sent_again(primary, target, 
     assert primary.call("KEYS", "*") == [b"changed"]
 
 
+def test_a_stream_moves_with_its_latest_acknowledgements(primary, target, road, stall):
+    primary.pipeline(
+        [*(["XADD", "jobs", number, "a", 1] for number in [1, 2, 3]), ["XGROUP", "CREATE", "jobs", "all", 0]]
+    )
+    primary.call("XREADGROUP", "GROUP", "all", "me", "COUNT", 2, "STREAMS", "jobs", ">")
+    caller, reader = stall("jobs"), primary.connect()
+    assert [primary.call("XLEN", "jobs"), primary.call("EVAL", "return redis.call('XACK', 'jobs', 'all', 1)", 0)] == [
+        3,
+        1,
+    ]
+    reader.send("XREADGROUP", "GROUP", "all", "me", "STREAMS", "jobs", ">")
+    wait_until_blocked(primary, 2)
+    road.down.open()
+    assert [caller.read(), error_code(reader.read())] == ["OK", "NOGROUP"]
+    assert target.call("XPENDING", "jobs", "all")[:3] == [1, b"2-0", b"2-0"]
+
+
+def test_fields_keep_their_ttls_and_their_expiry_is_no_change(primary, target, road, stall):
+    primary.pipeline([["HSET", "hash", "brief", 1, "long", 2], ["HEXPIRE", "hash", 1000, "FIELDS", 1, "long"]])
+    primary.call("HPEXPIRE", "hash", 300, "FIELDS", 1, "brief")
+    caller = stall("hash")
+    wait_until(lambda: primary.call("HLEN", "hash") == target.call("HLEN", "hash") == 1, "the field to expire")
+    road.down.open()
+    assert [caller.read(), target.call("HKEYS", "hash")] == ["OK", [b"long"]]
+    assert 900 < target.call("HTTL", "hash", "FIELDS", 1, "long")[0] <= 1000
+    assert target.info()["cmdstat_restore"].startswith("calls=1,")
+
+
 @pytest.mark.parametrize("fault", ["timeout", "cut", "unblock", "kill", "demotion", "no replicas"])
 def test_a_key_whose_move_is_not_confirmed_stays(primary, target, road, stall, fault):
     primary.call("SET", "a", 1)
