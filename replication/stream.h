@@ -41,7 +41,7 @@ typedef struct repl_stream {
     histogram staleness_peaks_us; /* its staleness each time that news came from the primary */
     int64_t created_us;           /* on the local clock */
     bool is_current;              /* a leader that no other can have replaced; failover sets it */
-    bool is_unvouched;            /* it was a primary, and may hold writes that the new one lacks */
+    bool is_unvouched;            /* it may hold writes that its primary lacks, or keys that have died since */
     bool has_guessed_clock;       /* it was set by a file's age, so the next welcome may set it back */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */

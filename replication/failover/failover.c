@@ -175,8 +175,8 @@ void failover_finish_loading(failover *failover, const saved_clock *written) {
     failover->discovery.in_touch_ms = failover->clock->local_ms;
     use_clean_stop(failover);
     if (written && failover->role == ROLE_REPLICA) {
-        failover->stream->is_unvouched = written->is_primary;
-        failover->receiver->has_followed = !written->is_primary && clock_can_tell_time_since(failover->clock, written);
+        failover->stream->is_unvouched = written->is_primary || !clock_can_tell_time_since(failover->clock, written);
+        failover->receiver->has_followed = !failover->stream->is_unvouched;
     } else if (written) {
         become(failover, ROLE_CANDIDATE);
         start_history(failover);
