@@ -10,8 +10,9 @@
  * bounds what a killed process loses, and how long the last write of a shutdown takes. */
 enum { FILE_LAG_LIMIT_BYTES = 64 * MIB };
 
+/* A node that stops saves even data that it may not serve, as a primary does that has just handed over. */
 static bool has_data(const persist *persist) {
-    return persist->files && !dispatcher_is_loading(dispatcher_of(persist)) &&
+    return persist->files && (persist->is_stopping || !dispatcher_is_loading(dispatcher_of(persist))) &&
            stream_of(persist)->host.dataset->is_whole;
 }
 

@@ -167,6 +167,24 @@ START_TEST(stopping_primary_hands_over_first) {
 }
 END_TEST
 
+START_TEST(primary_that_has_handed_over_saves_its_data_and_keeps_its_vote) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    ask(c, PRIMARY, "CONFIG SET save '3600 1'");
+    sentinel_run(&sentinel);
+    cluster_terminate(c, PRIMARY);
+    CLUSTER_AWAIT(c, c->sentinel_call && c->sentinel_call->input.length);
+    sentinel_run(&sentinel);
+    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->shutdown.is_complete);
+    for (int i = PRIMARY; i <= REPLICA(1); i++) cluster_crash(c, i);
+    cluster_restart(c, PRIMARY);
+    CLUSTER_AWAIT(c, failover_of(c, PRIMARY)->has_started);
+    ck_assert(holds_key(c, PRIMARY, "first"));
+    ck_assert_int_eq(failover_own_vote(failover_of(c, PRIMARY)), FULL_VOTE);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(stopping_primary_waits_for_a_silent_sentinel_for_three_seconds) {
     sentinel sentinel;
     cluster *c = start_group(2, &sentinel);
@@ -197,5 +215,6 @@ SUITE("failover/operations", silent_reboot_is_noticed_within_half_a_second,
       clean_stop_does_not_count_if_other_data_is_loaded, clean_stop_does_not_count_again_after_a_crash,
       node_that_cannot_save_gives_up_its_seat, vote_is_given_only_once_it_is_saved,
       new_node_is_ready_only_once_its_seat_is_agreed, stopping_primary_hands_over_first,
+      primary_that_has_handed_over_saves_its_data_and_keeps_its_vote,
       stopping_primary_waits_for_a_silent_sentinel_for_three_seconds,
       replicaof_no_one_beside_a_working_primary_takes_force)

@@ -150,6 +150,26 @@ START_TEST(former_primary_serves_its_file_only_once_the_new_one_vouches) {
 }
 END_TEST
 
+START_TEST(file_of_unknown_age_is_not_served_even_once_it_is_saved_again) {
+    cluster *c = cluster_start(.replicas = 1, .has_disks = true);
+    cluster_run(c, PRIMARY, "SET lock x EX 10");
+    cluster_settle(c);
+    ck_assert_str_eq(cluster_run(c, REPLICA(0), "SAVE"), "OK");
+    cluster_crash(c, REPLICA(0));
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    c->network.now_us += 20 * INT64_C(1000000);
+    cluster_step_wall_ms(c, REPLICA(0), -HOUR_MS);
+    for (int i = 0; i < 2; i++) {
+        restart(c, REPLICA(0), PRIMARY);
+        ck_assert_uint_eq(cluster_keys_held(c, REPLICA(0)), 1);
+        ck_assert(starts_with(cluster_run(c, REPLICA(0), "GET lock"), "-LOADING"));
+        caller_queue(c->machines[REPLICA(0)].caller, SLICE("SHUTDOWN SAVE"));
+        CLUSTER_AWAIT(c, cluster_node(c, REPLICA(0))->shutdown.is_complete);
+    }
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(file_that_goes_further_is_loaded) {
     cluster *c = cluster_start();
     recorder *log = recorder_start(c, PRIMARY);
@@ -308,6 +328,6 @@ SUITE("cluster/restart", log_that_falls_behind_holds_writes_back_and_loses_none,
       time_spent_stopped_counts_whatever_the_wall_clock_did,
       replicas_of_a_restarted_primary_resume_unless_they_are_ahead_of_its_file,
       restarted_replica_serves_its_data_and_resumes, former_primary_serves_its_file_only_once_the_new_one_vouches,
-      file_that_goes_further_is_loaded, unfinished_group_is_dropped_for_good,
-      loading_node_shows_progress_and_replays_no_message, node_that_is_stopped_while_loading_saves_nothing,
-      data_over_the_limit_is_loaded_and_then_evicted)
+      file_of_unknown_age_is_not_served_even_once_it_is_saved_again, file_that_goes_further_is_loaded,
+      unfinished_group_is_dropped_for_good, loading_node_shows_progress_and_replays_no_message,
+      node_that_is_stopped_while_loading_saves_nothing, data_over_the_limit_is_loaded_and_then_evicted)
