@@ -79,7 +79,7 @@ static void note_mount(cgroup_search *search, const char *line) {
     size_t top_length = strcmp(top, "/") == 0 ? 0 : strlen(top);
     if (strncmp(group, top, top_length) != 0 || (group[top_length] && group[top_length] != '/')) return;
     char *below = directory + strlen(directory);
-    snprintf(below, PATH_MAX, "%s/", group + top_length);
+    snprintf(below, PATH_MAX + 1, "%s/", group + top_length);
     for (char *slash; (slash = strrchr(below, '/'));) {
         *slash = '\0';
         read_lines(search, directory, is_v2 ? "memory.max" : "memory.limit_in_bytes", note_limit);
