@@ -158,9 +158,8 @@ void cluster_boot(cluster *cluster, int node, int followed) {
 cluster *cluster_create(cluster_plan plan) {
     cluster *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->plan = plan;
-    created->network.generator.state = plan.seed;
+    network_init(&created->network, plan.seed);
     created->is_traced = getenv("LAPSE_TRACE");
-    list_init(&created->network.wires);
     list_init(&created->callers);
     for (int i = 0; i < NODE_LIMIT; i++) {
         machine *machine = &created->machines[i];
@@ -191,11 +190,9 @@ static bool is_running(const machine *machine) { return machine->node && !machin
 
 static bool accept_connections(machine *machine) {
     bool has_accepted = false;
-    list_each (each, &machine->cluster->network.wires, wire, node) {
-        wire_end *end = &each->ends[1];
-        if (end->machine != number_of(machine) || !end->is_open || end->transport.handler || wire_end_is_cut_off(end))
-            continue;
-        node_accept(machine->node, &end->transport);
+    list_each (each, &machine->cluster->network.ends[number_of(machine)], wire_end, node) {
+        if (each->transport.handler || !each->is_open || wire_end_is_cut_off(each)) continue;
+        node_accept(machine->node, &each->transport);
         has_accepted = true;
     }
     return has_accepted;
@@ -220,7 +217,7 @@ static bool take_turn_if_due(machine *machine) {
 
 bool cluster_take_turns(cluster *cluster) {
     bool is_busy = false;
-    list_each (each, &cluster->callers, caller, node) is_busy |= caller_flush(each);
+    list_each (each, &cluster->callers, caller, node) is_busy |= each->output.length && caller_flush(each);
     for (int i = 0; i < NODE_LIMIT; i++) is_busy |= take_turn_if_due(&cluster->machines[i]);
     is_busy |= network_deliver(&cluster->network, CALLERS_MACHINE);
     network_sweep(&cluster->network);

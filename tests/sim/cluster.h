@@ -12,7 +12,7 @@
 #include "tests/unit/runner.h"
 
 /* Nodes keep these names whatever roles they take later. */
-enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = 8, FIRST_PORT = 7000, SENTINEL_PORT = 26379 };
+enum { PRIMARY = 0, NOBODY = -1, NODE_LIMIT = MACHINE_LIMIT - 1, FIRST_PORT = 7000, SENTINEL_PORT = 26379 };
 #define REPLICA(number) (1 + (number))
 
 enum { MINUTE_MS = 60 * 1000, HOUR_MS = 60 * MINUTE_MS };

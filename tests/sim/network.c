@@ -40,9 +40,19 @@ static void close_end(transport *transport) {
     end->is_open = false;
     buffer_free(&end->incoming);
     buffer_free(&end->packets);
+    if (end->peer->is_open) return;
+    list_remove(&end->wire->node);
+    list_append(&end->wire->network->closed_wires, &end->wire->node);
 }
 
 static const transport_operations operations = {write_some, set_reading, close_end};
+
+void network_init(network *network, uint64_t seed) {
+    *network = (struct network){.generator = {seed}};
+    list_init(&network->wires);
+    list_init(&network->closed_wires);
+    for (int i = 0; i < MACHINE_LIMIT; i++) list_init(&network->ends[i]);
+}
 
 wire *network_connect(network *network, const route *route, int from_machine, int to_machine) {
     wire *created = memory_allocate(NULL, sizeof *created);
@@ -52,6 +62,7 @@ wire *network_connect(network *network, const route *route, int from_machine, in
                                .is_local = true, .peer = {"127.0.0.1", 1}, .local = {"127.0.0.1", 1},
                                .descriptor = -1};
         created->ends[i] = (wire_end){transport, created, &created->ends[!i], i ? to_machine : from_machine, true};
+        list_append(&network->ends[created->ends[i].machine], &created->ends[i].node);
     }
     list_append(&network->wires, &created->node);
     return created;
@@ -93,7 +104,8 @@ static const char *reason_to_end(const wire_end *end) {
 
 static bool deliver(wire_end *end) {
     transport *transport = &end->transport;
-    if (!end->is_open || end->has_ended || !transport->handler) return false;
+    bool is_idle = !end->incoming.length && !transport->congested && end->peer->is_open && !end->wire->failure;
+    if (is_idle || !transport->handler) return false;
     if (reason_to_end(end)) {
         end->has_ended = true;
         transport->handler->ended(transport->owner, reason_to_end(end));
@@ -110,8 +122,12 @@ static bool deliver(wire_end *end) {
 
 bool network_deliver(network *network, int machine) {
     bool has_news = false;
-    list_each (each, &network->wires, wire, node)
-        for (int i = 0; i < 2; i++) has_news |= each->ends[i].machine == machine && deliver(&each->ends[i]);
+    list_each (each, &network->ends[machine], wire_end, node) {
+        if (each->is_open && !each->has_ended)
+            has_news |= deliver(each);
+        else
+            list_remove(&each->node);
+    }
     return has_news;
 }
 
@@ -120,8 +136,8 @@ bool wire_end_is_waiting(const wire_end *end) {
 }
 
 void network_sweep(network *network) {
-    list_each (each, &network->wires, wire, node) {
-        if (each->ends[0].is_open || each->ends[1].is_open) continue;
+    list_each (each, &network->closed_wires, wire, node) {
+        for (int i = 0; i < 2; i++) list_remove(&each->ends[i].node);
         list_remove(&each->node);
         memory_free(NULL, each, sizeof *each);
     }

@@ -14,10 +14,13 @@ typedef struct route {
     size_t capacity_bytes; /* of each connection, each way. With the delay, this sets its speed. */
 } route;
 
+enum { MACHINE_LIMIT = 9 };
+
 typedef struct network {
     int64_t now_us; /* true time */
     generator generator;
-    list_node wires;
+    list_node wires, closed_wires;
+    list_node ends[MACHINE_LIMIT]; /* each machine's, until it is found to be closed or to have ended */
 } network;
 
 typedef struct wire wire;
@@ -28,6 +31,7 @@ typedef struct wire_end {
     struct wire_end *peer;
     int machine;
     bool is_open, is_reading, has_ended;
+    list_node node;
 
     buffer incoming;
     buffer packets;       /* when each of the later parts of `incoming` arrives */
@@ -43,6 +47,8 @@ struct wire {
     bool is_unanswered;  /* it never connects */
     wire_end ends[2];    /* the first is the one that connected */
 };
+
+void network_init(network *network, uint64_t seed);
 
 /* Both ends have to be closed. The first is congested until the route lets it connect. */
 wire *network_connect(network *network, const route *route, int from_machine, int to_machine);
