@@ -33,7 +33,6 @@ static const char *admit(void *failover, sender *sender, const Wire__Hello *hell
 
 static bool grant_vote(failover *failover, const Wire__VoteRequest *vote_request) {
     vote_state *vote_state = &failover->stream->vote_state;
-    if (vote_request->is_invited && !switchover_consents(failover, vote_request->candidate)) return false;
     bool is_repeated = vote_request->term == vote_state->voted_term &&
                        vote_request->candidate == vote_state->voted_for &&
                        vote_request->run == vote_state->voted_for_run;
@@ -63,10 +62,12 @@ static const char *hear_vote_request(void *context, sender *sender, const Wire__
     if (voter_sets_are_strangers(&voter_set, &vote_state->voter_set)) return "it belongs to another group";
     if (sender->is_recalled && vote_handler_has_candidate(failover, sender))
         return "it has voted for another candidate";
-    if (voter_set.count) vote_state_learn(vote_state, &voter_set);
 
+    /* A leader that took a newer voter set without voting would go on to lead in that set's term. */
+    bool may_vote = !vote_request->is_invited || switchover_consents(failover, vote_request->candidate);
+    if (may_vote && voter_set.count) vote_state_learn(vote_state, &voter_set);
     sender->asked_term = vote_request->term;
-    sender->is_granted = grant_vote(failover, vote_request);
+    sender->is_granted = may_vote && grant_vote(failover, vote_request);
     if (sender->is_granted) sender->granted_term = vote_request->term;
     return NULL;
 }

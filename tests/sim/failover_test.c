@@ -207,7 +207,35 @@ START_TEST(vote_reply_begins_only_when_every_replica_knows_of_the_voters) {
 }
 END_TEST
 
-SUITE("failover/stories", vote_reply_begins_only_when_every_replica_knows_of_the_voters,
+/* The request is that of a replica which an earlier FAILOVER had invited, and which has since heard of the new term. */
+START_TEST(deposed_primary_does_not_lead_a_term_that_it_only_hears_of) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    for (int i = 0; i < 2; i++) cluster_cut(c, PRIMARY, REPLICA(i));
+    sentinel_order(&sentinel, REPLICA(0), NOBODY);
+    CLUSTER_AWAIT(c, leads_voters(c, REPLICA(0)));
+    const voter_set *newest = &vote_state_of(c, REPLICA(0))->voter_set;
+
+    voter_set_message room;
+    Wire__VoteRequest request = WIRE__VOTE_REQUEST__INIT;
+    request.term = newest->term + 1;
+    request.candidate = vote_state_of(c, REPLICA(1))->id;
+    request.voter_set = voter_set_describe(newest, &room);
+    request.is_invited = true;
+    Wire__Up message = UP(VOTE_REQUEST, vote_request, &request);
+    caller *candidate = cluster_connect(c, PRIMARY);
+    caller_queue(candidate, SLICE("REPLICATE"));
+    ck_assert_str_eq(cluster_await_reply(c, candidate), "OK");
+    frame_append(&candidate->output, &message.base);
+    CLUSTER_AWAIT(c, candidate->input.length);
+
+    ck_assert(!leads_voters(c, PRIMARY) || vote_state_of(c, PRIMARY)->voter_set.term < newest->term);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/stories", deposed_primary_does_not_lead_a_term_that_it_only_hears_of,
+      vote_reply_begins_only_when_every_replica_knows_of_the_voters,
       primary_that_reboots_with_its_wall_clock_set_back_takes_the_time_from_its_replicas,
       successor_that_guessed_its_clock_from_a_file_takes_the_true_one, clock_that_stands_still_runs_on_at_a_promotion,
       voter_that_has_not_heard_of_its_seat_still_votes, promotion_on_idle_nodes_waits_for_no_tick,
