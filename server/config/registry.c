@@ -14,9 +14,10 @@ static const struct synonym {
     {"master", "primary"},  {"listpack", "ziplist"},
 };
 
-static bool is_spelled(const setting *setting, slice name) {
+static inline bool is_spelled(const setting *setting, slice name) {
+    const spelling *spellings = BUFFER_ITEMS(&setting->spellings, spelling);
     for (size_t i = 0; i < setting_spelling_count(setting); i++)
-        if (slice_is(name, setting_spelling(setting, i))) return true;
+        if (spellings[i].length == name.length && slice_is(name, spellings[i].text)) return true;
     return false;
 }
 
@@ -59,8 +60,10 @@ bool setting_is_supported(const setting *setting, buffer *problem) {
 }
 
 static void add_spelling(setting *setting, slice name) {
-    INVARIANT(name.length < sizeof(spelling));
-    if (!is_spelled(setting, name)) *slice_copy(BUFFER_PUSH(&setting->spellings, spelling)->text, name) = '\0';
+    spelling added = {name.length};
+    INVARIANT(name.length < sizeof added.text);
+    slice_copy(added.text, name);
+    if (!is_spelled(setting, name)) *BUFFER_PUSH(&setting->spellings, spelling) = added;
 }
 
 static void add_spellings(setting *setting) {

@@ -23,6 +23,7 @@ typedef struct setting {
 } setting;
 
 typedef struct spelling {
+    size_t length;
     char text[64];
 } spelling;
 
