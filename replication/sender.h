@@ -55,7 +55,8 @@ typedef struct sender {
         uint64_t id, run, voted_term, term, revision;
         bool has_acknowledged, can_vote;
     } vote;
-    int64_t id_claimed_ms;       /* when another run last began to claim that id, or 0 */
+    uint64_t claiming_run;       /* another run that has come with that id */
+    int64_t id_claimed_ms;       /* when that run first came, or 0 */
     bool awaits_seat;            /* as in the Heartbeat message */
     int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
 

@@ -74,6 +74,17 @@ static const char *refuse_copy(sender *newcomer) {
     return "another running node has this node's id. Start this one without its state file";
 }
 
+/* Whether the node on this link is known to have run beside the other run. That says nothing about a third, which may
+ * be its own restart, so runs are judged one at a time. */
+static bool has_run_beside(sender *link, uint64_t run, int64_t now_ms) {
+    if (!link->id_claimed_ms || now_ms - link->id_claimed_ms > CLAIM_LIFE_MS) {
+        link->claiming_run = run;
+        link->id_claimed_ms = now_ms;
+    }
+    link->wants_acknowledgement = true;
+    return link->claiming_run == run && link->heard_ms - link->id_claimed_ms >= PROOF_OF_LIFE_MS;
+}
+
 /* A second run with one id is a restart if the first has gone, and else it began with a copy of that one's directory.
  * The newcomer is kept out until that is known. */
 static const char *check_id(failover *failover, sender *newcomer) {
@@ -88,10 +99,10 @@ static const char *check_id(failover *failover, sender *newcomer) {
             sender_end(each, "it has restarted");
             continue;
         }
-        if (!each->id_claimed_ms || now_ms - each->id_claimed_ms > CLAIM_LIFE_MS) each->id_claimed_ms = now_ms;
-        each->wants_acknowledgement = true;
-        if (each->heard_ms - each->id_claimed_ms >= PROOF_OF_LIFE_MS) return refuse_copy(newcomer);
-        return "it still has a link to a node with this one's id";
+        if (!has_run_beside(each, newcomer->vote.run, now_ms))
+            return "it still has a link to a node with this one's id";
+        each->id_claimed_ms = 0;
+        return refuse_copy(newcomer);
     }
     return NULL;
 }

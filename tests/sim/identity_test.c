@@ -79,6 +79,22 @@ START_TEST(copy_of_a_running_node_takes_a_new_id) {
 }
 END_TEST
 
+START_TEST(original_that_reboots_just_after_its_copy_has_joined_keeps_its_id) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    uint64_t id = id_of(c, REPLICA(0));
+    cluster_give_disk(c, NEWCOMER);
+    disk_copy(cluster_disk(c, NEWCOMER), cluster_disk(c, REPLICA(0)), ALL_FILES);
+    cluster_boot(c, NEWCOMER, PRIMARY);
+    CLUSTER_AWAIT(c, follows(c, NEWCOMER, PRIMARY));
+    cluster_cut_power(c, REPLICA(0));
+    cluster_restart(c, REPLICA(0));
+    CLUSTER_AWAIT(c, follows(c, REPLICA(0), PRIMARY));
+    ck_assert_uint_eq(id_of(c, REPLICA(0)), id);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(restart_behind_a_half_open_link_keeps_its_id) {
     sentinel sentinel;
     cluster *c = start_group(2, &sentinel);
@@ -123,5 +139,5 @@ END_TEST
 
 SUITE("failover/identity", replicas_that_find_another_group_at_their_primarys_address_keep_their_data,
       only_force_joins_another_group, primary_that_has_lost_its_disk_takes_the_data_and_the_group_of_its_replicas,
-      copy_of_a_running_node_takes_a_new_id, restart_behind_a_half_open_link_keeps_its_id,
-      group_finds_together_when_all_nodes_but_one_have_moved)
+      copy_of_a_running_node_takes_a_new_id, original_that_reboots_just_after_its_copy_has_joined_keeps_its_id,
+      restart_behind_a_half_open_link_keeps_its_id, group_finds_together_when_all_nodes_but_one_have_moved)
