@@ -22,9 +22,10 @@ void vote_state_take_new_id(vote_state *state, generator *generator) {
     vote_state_note_change(state);
 }
 
-/* A leader of release 0.1.0 passes no group on. */
+/* A leader of release 0.1.0 passes no group on. The terms that a node has led outside any group do not count. */
 void vote_state_learn(vote_state *state, const voter_set *voter_set) {
-    if (!voter_set_is_newer(voter_set, &state->voter_set)) return;
+    bool is_first_group = voter_set->count && voter_set->group && !state->voter_set.count && !state->voter_set.group;
+    if (!is_first_group && !voter_set_is_newer(voter_set, &state->voter_set)) return;
     uint64_t group = voter_set->group ? voter_set->group : state->voter_set.group;
     state->voter_set = *voter_set;
     state->voter_set.group = group;

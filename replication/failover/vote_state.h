@@ -53,7 +53,7 @@ static inline bool vote_state_is_voter(const vote_state *state) {
     return voter_set_includes(&state->voter_set, state->id);
 }
 
-/* Takes the voter set if it is newer than its own. */
+/* Takes the voter set if it is newer than its own, or is the first of a group that this node hears of. */
 void vote_state_learn(vote_state *state, const voter_set *voter_set);
 
 /* The same for its primary's voter set. A node that knows of no voters has cast no vote that counts, so it takes even

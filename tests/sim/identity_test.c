@@ -61,6 +61,26 @@ START_TEST(primary_that_has_lost_its_disk_takes_the_data_and_the_group_of_its_re
 }
 END_TEST
 
+START_TEST(primary_without_a_group_takes_the_voters_however_many_terms_it_has_led_alone) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    for (int i = 0; i < 2; i++) cluster_cut(c, PRIMARY, REPLICA(i));
+    cluster_crash(c, PRIMARY);
+    disk_lose(cluster_disk(c, PRIMARY), ALL_FILES);
+    do {
+        cluster_restart(c, PRIMARY);
+        ask(c, PRIMARY, SENTINEL_HELLO);
+        CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->failover.role == ROLE_LEADER &&
+                             vote_state_of(c, PRIMARY)->progress == SAVED);
+    } while (vote_state_of(c, PRIMARY)->voted_term <= vote_state_of(c, REPLICA(0))->voted_term);
+    cluster_heal(c);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    ck_assert_str_eq(ask(c, PRIMARY, "INCR first"), "2");
+    ck_assert_uint_eq(vote_state_of(c, PRIMARY)->voter_set.group, vote_state_of(c, REPLICA(0))->voter_set.group);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(copy_of_a_running_node_takes_a_new_id) {
     for (int original = PRIMARY; original <= REPLICA(0); original++) {
         sentinel sentinel;
@@ -139,5 +159,6 @@ END_TEST
 
 SUITE("failover/identity", replicas_that_find_another_group_at_their_primarys_address_keep_their_data,
       only_force_joins_another_group, primary_that_has_lost_its_disk_takes_the_data_and_the_group_of_its_replicas,
+      primary_without_a_group_takes_the_voters_however_many_terms_it_has_led_alone,
       copy_of_a_running_node_takes_a_new_id, original_that_reboots_just_after_its_copy_has_joined_keeps_its_id,
       restart_behind_a_half_open_link_keeps_its_id, group_finds_together_when_all_nodes_but_one_have_moved)
