@@ -68,6 +68,7 @@ void heartbeat_queue_welcome(sender *sender, bool full_sync) {
     welcome.key_counts = key_counts;
     welcome.n_key_counts = full_sync ? count_keys(dataset_of(sender), key_counts) : 0;
     sender_queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));
+    sender->told_term = stream->lineage.histories[0].term;
 }
 
 /* A replica passes each of its primary's heartbeats on at once, and needs its own only when they fail to come. */
@@ -97,6 +98,7 @@ void heartbeat_queue(sender *sender) {
     sender->wants_acknowledgement = false;
     sender->unanswered_since_ms = MIN(sender->unanswered_since_ms, sender->stream->host.clock->local_ms);
     sender->told_offset = heartbeat.offset;
+    sender->told_term = heartbeat.term;
     sender->told_unix_offset_ms = clock.unix_offset_ms;
     sender->told_ms = sender->stream->host.clock->local_ms;
 }
@@ -107,5 +109,7 @@ int64_t heartbeat_due_ms(const sender *sender) {
     if (!sender->is_file && sender->wants_acknowledgement) return 0;
     if (!sender->is_file) return repl_stream_is_primary(sender->stream) ? due_ms - due_ms % period_ms : due_ms;
     if (sender->told_unix_offset_ms != sender->stream->host.clock->now.unix_offset_ms) return 0;
+    /* The mark of a clean stop names the term, and counts only if the file does too. */
+    if (sender->told_term != sender->stream->lineage.histories[0].term) return 0;
     return sender->told_offset == repl_stream_offset(sender->stream) ? NEVER : due_ms;
 }

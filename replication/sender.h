@@ -75,6 +75,7 @@ typedef struct sender {
     int64_t stamp_us, stamp_received_us; /* the replica's latest, which heartbeats echo to time the round trip */
     int64_t stamp_lead_us;               /* of the cluster clock over the local one, when it came */
     uint64_t told_offset;                /* by the last heartbeat */
+    uint64_t told_term;                  /* by the last heartbeat or welcome */
     int64_t told_ms, told_unix_offset_ms;
 } sender;
 

@@ -66,6 +66,23 @@ START_TEST(vote_counts_in_full_after_a_clean_stop) {
 }
 END_TEST
 
+START_TEST(clean_stop_counts_from_a_log_with_no_write_in_the_last_term) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    ask(c, REPLICA(0), "CONFIG SET appendonly yes");
+    CLUSTER_AWAIT(c, cluster_node(c, REPLICA(0))->persist->log);
+    sentinel_order(&sentinel, REPLICA(0), NOBODY);
+    CLUSTER_AWAIT(c, leads_voters(c, REPLICA(0)));
+    caller_queue(cluster_connect(c, REPLICA(0)), SLICE("SHUTDOWN NOW"));
+    CLUSTER_AWAIT(c, cluster_node(c, REPLICA(0))->shutdown.is_complete);
+    for (int i = PRIMARY; i <= REPLICA(1); i++) cluster_crash(c, i);
+    cluster_restart(c, REPLICA(0));
+    CLUSTER_AWAIT(c, failover_of(c, REPLICA(0))->has_started);
+    ck_assert_int_eq(failover_own_vote(failover_of(c, REPLICA(0))), FULL_VOTE);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(clean_stop_does_not_count_if_other_data_is_loaded) {
     sentinel sentinel;
     cluster *c = start_group(2, &sentinel);
@@ -212,9 +229,9 @@ END_TEST
 
 SUITE("failover/operations", silent_reboot_is_noticed_within_half_a_second,
       primary_that_was_only_frozen_keeps_its_links, vote_counts_in_full_after_a_clean_stop,
-      clean_stop_does_not_count_if_other_data_is_loaded, clean_stop_does_not_count_again_after_a_crash,
-      node_that_cannot_save_gives_up_its_seat, vote_is_given_only_once_it_is_saved,
-      new_node_is_ready_only_once_its_seat_is_agreed, stopping_primary_hands_over_first,
-      primary_that_has_handed_over_saves_its_data_and_keeps_its_vote,
+      clean_stop_counts_from_a_log_with_no_write_in_the_last_term, clean_stop_does_not_count_if_other_data_is_loaded,
+      clean_stop_does_not_count_again_after_a_crash, node_that_cannot_save_gives_up_its_seat,
+      vote_is_given_only_once_it_is_saved, new_node_is_ready_only_once_its_seat_is_agreed,
+      stopping_primary_hands_over_first, primary_that_has_handed_over_saves_its_data_and_keeps_its_vote,
       stopping_primary_waits_for_a_silent_sentinel_for_three_seconds,
       replicaof_no_one_beside_a_working_primary_takes_force)
