@@ -56,7 +56,8 @@ typedef struct sender {
         uint64_t id, run, voted_term, term, revision;
         bool has_acknowledged, can_vote;
     } vote;
-    int64_t id_claimed_ms;       /* when another run last began to claim that id, or 0 */
+    uint64_t claiming_run;       /* another run that has come with that id */
+    int64_t id_claimed_ms;       /* when that run first came, or 0 */
     bool awaits_seat;            /* as in the Heartbeat message */
     int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
 
@@ -75,6 +76,7 @@ typedef struct sender {
     int64_t stamp_us, stamp_received_us; /* the replica's latest, which heartbeats echo to time the round trip */
     int64_t stamp_lead_us;               /* of the cluster clock over the local one, when it came */
     uint64_t told_offset;                /* by the last heartbeat */
+    uint64_t told_term;                  /* by the last heartbeat or welcome */
     int64_t told_ms, told_unix_offset_ms;
 } sender;
 
