@@ -13,10 +13,9 @@ enum { FILE_LAG_LIMIT_BYTES = 64 * MIB };
 /* A node that stops saves even data that it may not serve, as a primary does that has just handed over. A replica that
  * has never had any leaves no file. */
 static bool has_data(const persist *persist) {
-    const repl_stream *stream = stream_of(persist);
-    bool saves_anyway = persist->is_stopping && (repl_stream_is_primary(stream) || stream->is_unvouched);
+    bool saves_anyway = persist->is_stopping && count_changes(persist) != 0;
     return persist->files && (saves_anyway || !dispatcher_is_loading(dispatcher_of(persist))) &&
-           stream->host.dataset->is_whole;
+           stream_of(persist)->host.dataset->is_whole;
 }
 
 void persist_note_saved(persist *persist, uint64_t changes) {
