@@ -49,23 +49,27 @@ def members(rig):
                 yield f"{kind}, {shape} (bytes)", (server.memory_bytes() - empty_bytes) / (keys * count)
 
 
-def huge(rig):
-    """A replica syncs one set of ten million members, which is then deleted, while a client polls the primary."""
+def sync_and_delete(rig, kind, adding, counting):
     count = rig.scaled(10_000_000)
     with rig.server(repl_diskless_sync_delay=0) as primary, rig.server(CLIENT_CORE) as replica:
-        primary.load(ADD["set"], requests=count, keys=1, members=count, in_order=True)
+        primary.load(adding, requests=count, keys=1, members=count, in_order=True)
         os.setpriority(os.PRIO_PROCESS, replica.process.pid, 19)  # it shares a core with the observer
         started = time.monotonic()
         replica.call("REPLICAOF", *primary.address)
         waits_ms = primary.waits_ms(lambda: "state=online" in primary.info("replication").get("slave0", ""))
         replica.wait_until_synced()
-        yield "huge set, sync (ms)", 1000 * (time.monotonic() - started)
-        yield "huge set, client wait during the sync, p99 (ms)", percentile(waits_ms, 0.99)
+        yield f"huge {kind}, sync (ms)", 1000 * (time.monotonic() - started)
+        yield f"huge {kind}, client wait during the sync, p99 (ms)", percentile(waits_ms, 0.99)
 
         (key,) = primary.call("KEYS", "*")
-        assert replica.call("SCARD", key) == count
+        assert replica.call(counting, key) == count
         started = time.monotonic()
         primary.call("DEL", key)
         deleted_ms = 1000 * (time.monotonic() - started)
         waits_ms = primary.waits_ms(lambda: time.monotonic() > started + 1)
-        yield "huge set, longest wait while it is deleted (ms)", max(deleted_ms, *waits_ms)
+        yield f"huge {kind}, longest wait while it is deleted (ms)", max(deleted_ms, *waits_ms)
+
+
+def huge(rig):
+    """A replica syncs one set of ten million members, which is then deleted, while a client polls the primary."""
+    yield from sync_and_delete(rig, "set", ADD["set"], "SCARD")

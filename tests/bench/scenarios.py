@@ -15,6 +15,7 @@ from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile, unix_ms
 from script_scenarios import functions, scripts
+from stream_scenarios import entries, huge_stream, streams
 from tls_scenarios import tls
 
 
@@ -148,6 +149,9 @@ SCENARIOS = {
         fields,
         field_expiry,
         huge,
+        streams,
+        entries,
+        huge_stream,
         reports,
         resident,
         shift,

@@ -106,6 +106,8 @@ static const char keywords[] =
     "RANK MAXLEN MIN MAX SUM WEIGHTS AGGREGATE WITHSCORES WITHSCORE WITHVALUES BYSCORE BYLEX REV LIMIT BY ALPHA DESC "
     "STORE DB REPLACE ABSTTL IDLETIME FREQ AND OR XOR NOT BIT BYTE OVERFLOW WRAP SAT FAIL LEN IDX MINMATCHLEN "
     "IFEQ IFNE IFDEQ IFDNE BYINT BYFLOAT LBOUND UBOUND SATURATE ENX NOSCORES DIFF DIFF1 ANDOR ONE VERSION "
+    "NOMKSTREAM MINID ~ = $ > 1-* 2-0 STREAMS GROUP BLOCK NOACK IDLE TIME RETRYCOUNT FORCE JUSTID LASTID MKSTREAM FULL "
+    "ENTRIESREAD ENTRIESADDED MAXDELETEDID KEEPREF DELREF ACKED IDS 18446744073709551615-18446744073709551615 "
     "WITHMATCHLEN ASYNC ON OFF SKIP BCAST PREFIX OPTIN OPTOUT NOLOOP REDIRECT YES NO ID SKIPME WRITE ALL AUTH SETNAME";
 
 static const char *const conversations[] = {
@@ -137,6 +139,9 @@ static const char *const conversations[] = {
     "FUNCTION LOAD \"#!lua name=x\\nredis.register_function('x', function(k, a) return redis.call(unpack(a)) end) "
     "redis.register_function{function_name = 'y', flags = {'no-writes'}, callback = function() while 1 do end end}\"\n"
     "FCALL x 0 DEL a\nFUNCTION LIST WITHCODE\n@@3FCALL_RO y 0\n@@0FUNCTION DUMP\nFUNCTION DELETE x\n",
+    "XREADGROUP GROUP x y STREAMS g >\nXREADGROUP GROUP x y BLOCK 0 STREAMS g >\n@@3XREAD BLOCK 0 STREAMS g x $ +\n"
+    "@@1XADD g MINID ~ 2 LIMIT 9 * x 1\nXACKDEL g x ACKED IDS 2 1 2\nXAUTOCLAIM g x z 0 0\n@@r@@WXINFO STREAM g FULL\n",
+    "CONFIG SET stream-node-max-entries 1\nXADD g 9-* x 1\nXDEL g 9\nXSETID g 9 MAXDELETEDID 1\nXSETID g 2\nCOPY g x\n",
     "CONFIG SET requirepass x\n@@1GET a\nAUTH x\nRESET\nHELLO 2 AUTH default x\n",
 };
 
@@ -157,11 +162,11 @@ static bool is_key_position(const command *row, int position) {
 
 /* Mostly one of the family's own type. */
 static slice random_key(generator *random, const command_family *family) {
-    static const command_group groups[] = {GROUP_STRING,     GROUP_LIST, GROUP_SET,
-                                           GROUP_SORTED_SET, GROUP_HASH, GROUP_HYPERLOGLOG};
+    static const command_group groups[] = {GROUP_STRING, GROUP_LIST,        GROUP_SET,   GROUP_SORTED_SET,
+                                           GROUP_HASH,   GROUP_HYPERLOGLOG, GROUP_STREAM};
     for (size_t i = 0; i < COUNT_OF(groups); i++)
         if (family->group == groups[i] && !one_in(random, 3)) return (slice){&NODES_KEYS[i], 1};
-    return random_word(random, "a b c d e f t x");
+    return random_word(random, "a b c d e f g t x");
 }
 
 static void print_command(buffer *text, generator *random, const known_command *known) {

@@ -70,6 +70,7 @@ void nodes_rest(cluster *cluster) {
 void nodes_fill(cluster *cluster, int node) {
     ck_assert_str_eq(cluster_run(cluster, node,
                                  "SET a 10\nRPUSH b 3 1 x 1\nSADD c 1 2 x\nZADD d 1 x 1 y 2.5 1\nHSET e x 1 y z\n"
+                                 "XADD g 1 x 1\nXADD g 2 y z\nXGROUP CREATE g x 0\nXCLAIM g x y 0 1 FORCE\n"
                                  "PFADD f x y\nSET t soon PX 50"),
                      "OK");
 }
@@ -90,14 +91,41 @@ void nodes_expect_agreement(cluster *cluster, int replica, int followed) {
 }
 
 static const char *const read_commands[] = {
-    "TTL %s",          "PEXPIRETIME %s",   "OBJECT ENCODING %s", "MEMORY USAGE %s", "GETRANGE %s -3 -1",
-    "PFCOUNT %s",      "LRANGE %s -3 -1",  "SRANDMEMBER %s",     "SSCAN %s 0",      "ZRANDMEMBER %s -2",
-    "ZRANGE %s -3 -1", "ZCOUNT %s 0 +inf", "HRANDFIELD %s -2",   "HSCAN %s 0",      NULL,
+    "TTL %s",
+    "PEXPIRETIME %s",
+    "OBJECT ENCODING %s",
+    "MEMORY USAGE %s",
+    "GETRANGE %s -3 -1",
+    "PFCOUNT %s",
+    "LRANGE %s -3 -1",
+    "SRANDMEMBER %s",
+    "SSCAN %s 0",
+    "ZRANDMEMBER %s -2",
+    "ZRANGE %s -3 -1",
+    "ZCOUNT %s 0 +inf",
+    "HRANDFIELD %s -2",
+    "HSCAN %s 0",
+    "XREVRANGE %s + -",
+    "XINFO STREAM %s FULL",
+    NULL,
 };
 
 static const char *const write_commands[] = {
-    "COPY %s copy REPLACE", "APPEND %s x", "RPOP %s",     "LPUSH %s x",         "SPOP %s", "SADD %s x",
-    "ZPOPMIN %s",           "ZADD %s 1 x", "HDEL %s x y", "PEXPIRE %s 9000 GT", NULL,
+    "COPY %s copy REPLACE",
+    "APPEND %s x",
+    "RPOP %s",
+    "LPUSH %s x",
+    "SPOP %s",
+    "SADD %s x",
+    "ZPOPMIN %s",
+    "ZADD %s 1 x",
+    "HDEL %s x y",
+    "PEXPIRE %s 9000 GT",
+    "XADD %s MAXLEN 2 * x 1",
+    "XREADGROUP GROUP x z STREAMS %s >",
+    "XAUTOCLAIM %s x y 0 0",
+    "XTRIM %s MAXLEN 0 DELREF",
+    NULL,
 };
 
 enum { EXERCISED_KEYS = 8 };

@@ -18,7 +18,7 @@ void nodes_rest(cluster *cluster);
 
 /* Gives a primary a small key of each type, named by NODES_KEYS, and `t`, which expires in 50 ms. */
 void nodes_fill(cluster *cluster, int node);
-#define NODES_KEYS "abcdef"
+#define NODES_KEYS "abcdefg"
 
 /* If the replica follows the other node and has caught up, they must hold the same. A record that the other has sent
  * must never have been refused. */

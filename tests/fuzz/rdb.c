@@ -141,6 +141,19 @@ void fuzz_try(slice input) {
     "\xf1\1\2\3"                                                                                                       \
     "\2\1" END
 
+/* One node with the entries 1-0 and 2-0, of which the second has names of its own. Then a group, and a consumer with
+ * the pending entry 1-0. */
+#define RAW_ID "\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\0"
+#define UNIX_MS "\0\0\0\0\0\1\0\0"
+#define STREAM_NODES                                                                                                   \
+    "\1\x10" RAW_ID "\x2d\x2d\0\0\0\x11\0"                                                                             \
+    "\2\1\0\1\1\1\x81x\2\0\1"                                                                                          \
+    "\2\1\0\1\0\1\7\1\4\1"                                                                                             \
+    "\0\1\1\1\0\1\1\1\x81y\2\x81z\2\6\1" END "\2\2\0"
+#define STREAM_GROUP                                                                                                   \
+    "\1\0\0\0\2"                                                                                                       \
+    "\1\1x\1\0\1\1" RAW_ID UNIX_MS "\1\1\1y" UNIX_MS UNIX_MS "\1" RAW_ID
+
 static void offer(form form, slice first, slice second) {
     buffer input = {0};
     buffer_append_byte(&input, (char)form);
@@ -177,6 +190,9 @@ void fuzz_prepare(void) {
         {RDB_EARLY_EXPIRING_HASH, SLICE("\2\0\1x\1y\x81\0\0\2\0\0\0\0\0\1y\1z")},
         {RDB_EXPIRING_HASH, SLICE("\0\0\0\0\0\2\0\0\2\0\1x\1y\5\1y\1z")},
         {RDB_EXPIRING_HASH_LISTPACK, SLICE("\0\0\0\0\0\2\0\0\x0d\x0d\0\0\0\3\0\1\1\2\1\3\1" END)},
+        {RDB_STREAM, SLICE(STREAM_NODES "\1\1x\1\0\0\0")},
+        {RDB_STREAM_3, SLICE(STREAM_NODES STREAM_GROUP)},
+        {RDB_STREAM_5, SLICE(STREAM_NODES STREAM_GROUP "\0\1\1\1\1p\1\1i\1\0\1\0")},
     };
     for (size_t i = 0; i < COUNT_OF(values); i++) offer(BARE_VALUE, (slice){&values[i].kind, 1}, values[i].bytes);
 

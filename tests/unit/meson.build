@@ -30,6 +30,8 @@ unit_sources = files(
   'server/store/eviction_test.c',
   'server/store/expiry_test.c',
   'server/store/field_deadlines_test.c',
+  'server/store/id_tree_test.c',
+  'server/store/stream_test.c',
   'server/store/sweep_test.c',
   'server/store/table_test.c',
   'server/store/tags_test.c',

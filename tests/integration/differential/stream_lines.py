@@ -34,6 +34,7 @@ WORDS = {
     "last_id": ["+"] * 30 + IDS + [f"({each}" for each in IDS] + [*ODD_IDS, "(+", "-", "(0-0", "(4"],
     "after": IDS + ["0"] * 15 + ["$", "+", "+", ">", "-", f"{GREATEST}-{GREATEST}"],
     "unread": [">"] * 50 + ["0"] * 10 + IDS[:8] + ["$", "+", "-"],
+    "undelivered": [">"],
     "dollar": ["$"],
     "about": ["~"],
     "exactly": ["="],

@@ -25,6 +25,19 @@ CHANGE = f"""(RPUSH {KEY} list_item... | LPUSH {KEY} list_item | ZADD {KEY} smal
     | DEL 3 ; ZUNIONSTORE 3 1 {KEY})"""
 CHANGES = [f"{CHANGE} !", f"MULTI ; {CHANGE} ; {CHANGE} ; {CHANGE} ; EXEC"]
 
+# Redis also wakes waiters in vain. That reorders them on their other keys, shows them another key's wrong type, and
+# announces misses. So a group's consumers wait for one key each, and a reader of two for those of no other type.
+STREAM_WAITS = [
+    f"XREAD [COUNT 1] BLOCK 0 STREAMS ({KEY} (dollar | id) | 1 2 dollar dollar) !",
+    *[f"XREADGROUP GROUP G consumer [COUNT 1] [NOACK] BLOCK 0 STREAMS {KEY} undelivered !"] * 2,
+]
+STREAM_CHANGE = f"""(XADD {KEY} next_id F 1 | XADD {KEY} [MAXLEN 0] next_id F 2 | XGROUP CREATE {KEY} G 0 MKSTREAM
+    | XGROUP CREATE {KEY} G dollar MKSTREAM | (DEL {KEY} | XGROUP DESTROY {KEY} G | RENAME (1 | 2) {KEY} | SET 3 1))"""
+LINES = {
+    "pops": (WAITS, CHANGES),
+    "streams": (STREAM_WAITS, [f"{STREAM_CHANGE} !", f"MULTI ; {STREAM_CHANGE} ; {STREAM_CHANGE} ; EXEC"]),
+}
+
 
 class Side:
     def __init__(self, node, protocol):
@@ -51,14 +64,17 @@ class Side:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_same_clients_are_woken(start, start_oracle, protocol, seed):
-    oracle = start_oracle(**OPTIONS)
-    expected, actual = sides = [Side(node, protocol) for node in (oracle, start(**OPTIONS))]
+@pytest.mark.parametrize("name", LINES)
+def test_same_clients_are_woken(start, start_oracle, name, protocol, seed):
+    waits, changes = LINES[name]
+    options = OPTIONS | ({"notify_keyspace_events": "KEAn"} if name == "streams" else {})
+    oracle = start_oracle(**options)
+    expected, actual = sides = [Side(node, protocol) for node in (oracle, start(**options))]
     generator = Generator(f"waiters {protocol} {seed}")
     for _ in range(STEPS):
         number = generator.chance.randrange(2 * WAITERS)
         is_wait = number < WAITERS and number not in expected.unanswered
-        commands = generator.commands(generator.chance.choice(WAITS if is_wait else CHANGES))
+        commands = generator.commands(generator.chance.choice(waits if is_wait else changes))
         print(number if is_wait else "writer", commands)
         if is_wait:
             for side in sides:
