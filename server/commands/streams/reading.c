@@ -155,14 +155,16 @@ static bool has_undelivered(const stream *stream, const consumer_group *group) {
     return stream_first_in(stream, ids_after(group->position.last_id), &(stream_entry){0});
 }
 
-/* An error, for a key or a group that is gone, is an answer too. */
+/* An error, for a key or a group that is gone, is an answer too. A consumer that is gone is woken to be created again.
+ */
 static bool xreadgroup_has_answer(call *call) {
     read_request request;
     read_request_of(call, true, &request);
     for (size_t i = 0; i < request.count; i++) {
         const stream *stream = inspect_stream(call, request.keys[i]);
         const consumer_group *group = stream_find_group(stream, request.group);
-        if (!group || has_undelivered(stream, group)) return true;
+        if (!group || has_undelivered(stream, group) || !group_find_consumer(stream, group, request.consumer))
+            return true;
     }
     return false;
 }
