@@ -243,3 +243,23 @@ def test_a_failover_delivers_no_acknowledged_entry_again_and_loses_no_pending_on
     assert not set(delivered) & unread
     assert jobs - tried <= pending | unread
     assert pairs(promoted.call("XINFO", "GROUPS", "jobs")[0])[b"entries-read"] == len(jobs)
+
+
+def test_approximate_trims_with_a_rule_keep_enough_and_obey_their_limit(primary):
+    jobs = add_jobs(primary, 1000)
+    primary.call(*read("first", "COUNT", 600))
+    primary.call("XACK", "jobs", "workers", *jobs[:50], *jobs[51:500])
+    assert primary.call("XTRIM", "jobs", "MAXLEN", "~", 0, "LIMIT", 70, "ACKED") == 70
+    assert primary.call("XTRIM", "jobs", "MAXLEN", "~", 0, "ACKED") == 499 - 70
+    assert [name for name, _ in primary.call("XRANGE", "jobs", "-", "+")] == [jobs[50], *jobs[500:]]
+    assert 0 < primary.call("XTRIM", "jobs", "MAXLEN", "~", 250, "DELREF") <= 501 - 250
+    assert primary.call("XPENDING", "jobs", "workers")[0] == 0
+
+
+def test_a_reader_on_a_replica_gets_the_entries_that_a_full_sync_brings(start, start_replica):
+    old, new = start(), start()
+    replica = start_replica(old)
+    reader = block(replica, "XREAD", "BLOCK", 0, "STREAMS", "jobs", "$")
+    jobs = add_jobs(new, 2)
+    replica.call("REPLICAOF", *new.address)
+    assert ids_in(reader.read()) == jobs

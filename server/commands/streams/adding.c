@@ -73,39 +73,56 @@ static bool check_options(call *call, bool is_adding, trim_options *options) {
     return true;
 }
 
-/* No entry after this has been read by all groups. */
-static stream_id last_read_by_all(const stream *stream) {
-    stream_id last_id = STREAM_ID_MAX;
-    for (const consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group))
-        last_id = MIN(last_id, group->position.last_id);
-    return last_id;
+/* Removes pending entries from the groups, if they are in the stream and do not exceed `through`. */
+static void release_through(key_ref *key, stream_id through) {
+    const stream *stream = stream_of(key->entry);
+    stream_id first_id = stream_first_id(stream);
+    for (consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group)) {
+        for (const stream_id *next = id_tree_at_or_after(&group->pending, first_id); next && *next <= through;) {
+            stream_id id = *next;
+            if (stream_find(stream, id, &(stream_entry){0})) store_remove_pending(key, group, id);
+            next = id_tree_after(&group->pending, id);
+        }
+    }
 }
 
-/* The groups have a say in each entry, so this never goes by whole nodes. */
-static size_t trim_each(call *call, key_ref *key, trim_rule rule, reference_rule references) {
+static size_t trim_oldest(call *call, key_ref *key, trim_rule rule, reference_rule references) {
+    stream_id through = 0;
+    size_t count = stream_measure_trim(stream_of(key->entry), rule, &through);
+    if (!count) return 0;
+    if (references == DELETE_REFERENCES) release_through(key, through);
+    call_label(call, EVENT_XTRIM);
+    store_trim_stream(key, through);
+    return count;
+}
+
+/* The entries before the first pending one go at once. From there to the last that all groups have read, each is
+ * looked at. */
+static size_t trim_acknowledged(call *call, key_ref *key, trim_rule rule) {
     const stream *stream = stream_of(key->entry);
-    id_range range = {0, references == ONLY_ACKNOWLEDGED ? MIN(rule.last_id, last_read_by_all(stream)) : rule.last_id};
-    size_t count = 0;
+    id_range rest = {0, rule.last_id};
+    for (const consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group)) {
+        const stream_id *pending = id_tree_at_or_after(&group->pending, 1);
+        rest.last = MIN(rest.last, group->position.last_id);
+        rule.last_id = MIN(rule.last_id, pending ? MIN(*pending - 1, rest.last) : rest.last);
+    }
+    rule.is_whole_nodes = false;
+    size_t count = trim_oldest(call, key, rule, KEEP_REFERENCES);
     stream_entry first;
-    while (stream->length > rule.kept_length && count < rule.limit && stream_first_in(stream, range, &first)) {
-        if (release_entry(key, first.id, references)) {
+    while (stream->length > rule.kept_length && count < rule.limit && stream_first_in(stream, rest, &first)) {
+        if (release_entry(key, first.id, ONLY_ACKNOWLEDGED)) {
             if (!count++) call_label(call, EVENT_XTRIM);
             store_remove_stream_entry(key, first.id, true);
         }
-        if (first.id == range.last) break;
-        range.first = first.id + 1;
+        if (first.id == rest.last) break;
+        rest.first = first.id + 1;
     }
     return count;
 }
 
 static size_t trim(call *call, key_ref *key, const trim_options *options) {
-    if (options->references > KEEP_REFERENCES) return trim_each(call, key, options->rule, options->references);
-    stream_id through = 0;
-    size_t count = stream_measure_trim(stream_of(key->entry), options->rule, &through);
-    if (!count) return 0;
-    call_label(call, EVENT_XTRIM);
-    store_trim_stream(key, through);
-    return count;
+    if (options->references == ONLY_ACKNOWLEDGED) return trim_acknowledged(call, key, options->rule);
+    return trim_oldest(call, key, options->rule, options->references);
 }
 
 static void xtrim(call *call) {

@@ -9,7 +9,7 @@
 #include "server/rdb/types/stream_format.h"
 
 /* For making room: what these may cost in the store beyond their bytes. */
-enum { STREAM_BYTES = 6 * KIB, ENTRY_BYTES = 32, NAMED_BYTES = 256, PENDING_BYTES = 128 };
+enum { STREAM_BYTES = 512, ENTRY_BYTES = 32, NAMED_BYTES = 256, PENDING_BYTES = 128 };
 
 typedef enum part_kind { NOTHING, AN_ENTRY, COUNTERS, A_GROUP, A_CONSUMER, A_PENDING_ENTRY } part_kind;
 
@@ -308,6 +308,7 @@ static void put_group(rdb_value *value, const reading *state, key_ref *ref) {
 static void put_in_group(const reading *state, key_ref *ref) {
     const moment *now = ref->store->now;
     consumer_group *group = stream_find_group(stream_of(ref->entry), state->group);
+    if (!group) return; /* the key was evicted during the import */
     consumer *owner = group_find_consumer(stream_of(ref->entry), group, state->consumer);
     if (state->part == A_PENDING_ENTRY) {
         const noted_pending *noted = state->pending;

@@ -76,10 +76,9 @@ stream_id stream_last_id(const stream *stream) {
 }
 
 size_t stream_measure_trim(const stream *stream, trim_rule rule, stream_id *through) {
-    size_t most = stream->length - MIN(stream->length, rule.kept_length), count = 0;
-    if (rule.is_whole_nodes) most = MIN(most, rule.limit);
+    size_t most = MIN(stream->length - MIN(stream->length, rule.kept_length), rule.limit), count = 0;
     const node_item *item = most ? id_tree_first(&stream->nodes) : NULL;
-    for (; item && count + item->node->count <= most && item->node->last <= rule.last_id;) {
+    while (item && count + item->node->count <= most && item->node->last <= rule.last_id) {
         count += item->node->count;
         *through = item->node->last;
         item = id_tree_after(&stream->nodes, item->base);

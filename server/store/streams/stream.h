@@ -57,8 +57,8 @@ stream_id stream_last_id(const stream *stream);
 typedef struct trim_rule {
     size_t kept_length; /* it leaves at least this many, */
     stream_id last_id;  /* and all after this ID */
+    size_t limit;       /* the most that it removes */
     bool is_whole_nodes;
-    size_t limit; /* with `is_whole_nodes`, the most that it removes */
 } trim_rule;
 
 /* Returns how many entries the rule removes. If any, `*through` is an ID that they do not exceed and the others do. */
