@@ -12,7 +12,7 @@ static const struct {
     {"ERR Debugging commands are not supported", NAMES("debug", "pfdebug", "pfselftest")},
     {"ERR Modules are not supported", NAMES("load", "loadex", "unload"), "module"},
     /* Clients rely on this exact text to tell a standalone server from a cluster. */
-    {"ERR This instance has cluster support disabled", NAMES("asking", "cluster", "restore-asking")},
+    {"ERR This instance has cluster support disabled", NAMES("asking", "cluster", "clusterscan", "restore-asking")},
     {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
      NAMES("psync", "replconf", "sync")},
 };
@@ -30,7 +30,7 @@ const char *unsupported_error(const slice *args, size_t count) {
 /* Commands that only servers newer than Redis 7.4 have. */
 static const char later_commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop "
-    "arring arscan arseek arset clusterscan "
+    "arring arscan arseek arset "
     "hotkeys trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember "
     "vrange vrem vsetattr vsim xcfgset xidmprecord xnack";
 
