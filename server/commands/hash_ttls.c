@@ -251,7 +251,7 @@ static void hsetex(call *call) {
 
 #define SETS_TTL                                                                                                       \
     .arity = -6, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | GROWS | FAST, .feature_level = 2
-#define GETS_TTL .arity = -5, .keys = KEY_AT(1), .flags = READS | FAST
+#define GETS_TTL(more_flags) .arity = -5, .keys = KEY_AT(1), .flags = READS | FAST | (more_flags)
 
 static const command rows[] = {
     {"hexpire", hexpire, SETS_TTL, .summary = "Set the TTL of fields, in seconds."},
@@ -260,10 +260,11 @@ static const command rows[] = {
     {"hpexpireat", hpexpireat, SETS_TTL, .summary = "Set the deadline of fields, as a Unix time in milliseconds."},
     {"hpersist", hpersist, .arity = -5, .keys = KEY_AT(1), .key_use = {KEY_UPDATED}, .flags = WRITES | FAST,
      .summary = "Remove the TTL of fields."},
-    {"httl", httl, GETS_TTL, .summary = "Get the TTL of fields, in seconds."},
-    {"hpttl", hpttl, GETS_TTL, .summary = "Get the TTL of fields, in milliseconds."},
-    {"hexpiretime", hexpiretime, GETS_TTL, .summary = "Get the deadline of fields, as a Unix time in seconds."},
-    {"hpexpiretime", hpexpiretime, GETS_TTL, .summary = "Get the deadline of fields, as a Unix time in milliseconds."},
+    {"httl", httl, GETS_TTL(NONDETERMINISTIC), .summary = "Get the TTL of fields, in seconds."},
+    {"hpttl", hpttl, GETS_TTL(NONDETERMINISTIC), .summary = "Get the TTL of fields, in milliseconds."},
+    {"hexpiretime", hexpiretime, GETS_TTL(0), .summary = "Get the deadline of fields, as a Unix time in seconds."},
+    {"hpexpiretime", hpexpiretime, GETS_TTL(0),
+     .summary = "Get the deadline of fields, as a Unix time in milliseconds."},
     {"hgetex", hgetex, .arity = -5, .keys = KEY_AT(1), .flags = WRITES | FAST, .feature_level = 2,
      .summary = "Get the values of fields, and set or remove their TTL."},
     {"hsetex", hsetex, SETS_TTL, .event = EVENT_HSET, .summary = "Set fields, with a TTL or on a condition."},

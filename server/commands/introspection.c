@@ -88,15 +88,20 @@ static void reply_keyword(reply *reply, unsigned flags, const char *keyword, int
     reply_named_integer(reply, "limit", limit);
 }
 
+static key_positions described_positions(const command *row) {
+    if (!(row->flags & SHARDED)) return row->keys;
+    return row->channels == CHANNELS_FIRST ? (key_positions)KEY_AT(1) : (key_positions)KEYS_FROM(1);
+}
+
 static bool has_keys(const command *row) { return command_first_key(row) || row->keys.streams_from; }
 
 static void reply_key_specifications(reply *reply, const known_command *known) {
-    key_positions keys = known->row->keys;
-    key_use use = known->key_use;
+    key_positions keys = described_positions(known->row);
+    key_use use = known->row->flags & SHARDED ? (key_use){KEY_IS_CHANNEL} : known->key_use;
     bool has_unnamed_keys = known->row->flags & READS_UNNAMED_KEYS;
     size_t keyword_count = 0;
     while (use.keywords && use.keywords[keyword_count]) keyword_count++;
-    reply_set(reply, has_keys(known->row) + MAX(keyword_count, use.others != 0) + has_unnamed_keys);
+    reply_set(reply, (keys.first || has_keys(known->row)) + MAX(keyword_count, use.others != 0) + has_unnamed_keys);
     if (keys.first) reply_range(reply, use.first, keys.first, use.others ? keys.first : keys.last, keys.step);
     if (keys.counted_at) {
         reply_specification(reply, use.others ? use.others : use.first, keys.counted_at, "keynum");
@@ -124,11 +129,13 @@ static void reply_info(reply *reply, const known_command *known) {
     reply_text(reply, known->name);
     reply_integer(reply, row->arity);
     reply_command_flags(reply, known);
-    reply_integer(reply, row->keys.first);
-    reply_integer(reply, row->keys.last);
-    reply_integer(reply, row->keys.step);
+    key_positions keys = described_positions(row);
+    reply_integer(reply, keys.first);
+    reply_integer(reply, keys.last);
+    reply_integer(reply, keys.step);
     reply_bit_names(reply, known->categories, category_names);
-    reply_set(reply, 0); /* tips, which are for clusters */
+    reply_set(reply, row->flags & NONDETERMINISTIC ? 1 : 0); /* the other tips are for clusters */
+    if (row->flags & NONDETERMINISTIC) reply_text(reply, "nondeterministic_output");
     reply_key_specifications(reply, known);
     if (known->subcommand_count)
         reply_array(reply, known->subcommand_count);

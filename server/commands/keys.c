@@ -150,10 +150,10 @@ static const command rows[] = {
     {"copy", copy, .arity = -3, .keys = KEYS_BETWEEN(1, 2), .key_use = {KEY_READ, KEY_REPLACED},
      .flags = WRITES | GROWS, .event = EVENT_COPY_TO, .growth_bytes = copy_growth_bytes,
      .databases = DATABASES_AFTER_DB, .summary = "Copy a key's value and TTL to another key."},
-    {"scan", scan_keys, .arity = -2, .flags = READS, .summary = "List the keys, a few at a time."},
+    {"scan", scan_keys, .arity = -2, .flags = READS | NONDETERMINISTIC, .summary = "List the keys, a few at a time."},
     {"keys", keys, .arity = 2, .flags = READS, .categories = ACL_DANGEROUS,
      .summary = "List all keys that match a pattern."},
-    {"randomkey", randomkey, .arity = 1, .flags = READS, .summary = "Get the name of a random key."},
+    {"randomkey", randomkey, .arity = 1, .flags = READS | NONDETERMINISTIC, .summary = "Get the name of a random key."},
     {0},
 };
 

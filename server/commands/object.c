@@ -42,13 +42,13 @@ static void freq(call *call) {
 }
 
 static const command subcommands[] = {
-    {"encoding", encoding, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,
+    {"encoding", encoding, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | NONDETERMINISTIC,
      .summary = "Get Redis's name for the form that is nearest to a value's."},
-    {"refcount", refcount, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,
+    {"refcount", refcount, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | NONDETERMINISTIC,
      .summary = "Get 1 for any key, since values are never shared."},
-    {"idletime", idletime, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,
+    {"idletime", idletime, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | NONDETERMINISTIC,
      .summary = "Get the seconds since a key was last used."},
-    {"freq", freq, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,
+    {"freq", freq, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | NONDETERMINISTIC,
      .summary = "Get a key's logarithmic count of uses, under an LFU policy."},
     {0},
 };

@@ -30,7 +30,9 @@ enum {
     READS_UNNAMED_KEYS = 1 << 18, /* may read keys that are not among its arguments, as SORT BY does */
     SENTINEL_HEARTBEAT = 1 << 19, /* Sentinel sends its hello with it, which no pause delays */
     KEEPS_CACHING_CHOICE = 1 << 20, /* neither it nor its subcommands are the "next command" of CLIENT CACHING */
-    LOCKS_KEYS = 1 << 21, /* holds back writers of its keys until it has ended: see server/clients/key_locks.h */
+    LOCKS_KEYS = 1 << 21,       /* holds back writers of its keys until it has ended: see server/clients/key_locks.h */
+    NONDETERMINISTIC = 1 << 22, /* a read whose reply can change without a write, so clients must not cache it */
+    SHARDED = 1 << 23,          /* COMMAND describes its channels like keys, since a cluster routes by them */
 };
 
 /* The ACL categories, in Redis's order. */

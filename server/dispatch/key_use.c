@@ -4,7 +4,7 @@
 #include "server/dispatch/dispatcher.h"
 
 const char *const key_flag_names[] = {
-    "RO", "RW", "OW", "RM", "access", "update", "insert", "delete", "variable_flags", "incomplete"};
+    "RO", "RW", "OW", "RM", "access", "update", "insert", "delete", "variable_flags", "incomplete", "not_key"};
 
 key_use command_key_use(const command *row) {
     key_use use = row->key_use;

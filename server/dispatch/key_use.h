@@ -17,8 +17,9 @@ enum {
     KEY_UPDATE = 1 << 5,
     KEY_INSERT = 1 << 6,
     KEY_DELETE = 1 << 7,
-    KEY_VARIES = 1 << 8,     /* a request's options may narrow it */
-    KEY_INCOMPLETE = 1 << 9, /* only for COMMAND: a search by the key specification may go wrong */
+    KEY_VARIES = 1 << 8,      /* a request's options may narrow it */
+    KEY_INCOMPLETE = 1 << 9,  /* only for COMMAND: a search by the key specification may go wrong */
+    KEY_IS_CHANNEL = 1 << 10, /* only for COMMAND: it is a shard channel */
 };
 
 /* The combinations that rows use. */

@@ -194,7 +194,7 @@ static void restore(call *call) {
 }
 
 static const command rows[] = {
-    {"dump", dump, .arity = 2, .keys = KEY_AT(1), .flags = READS,
+    {"dump", dump, .arity = 2, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
      .summary = "Get a key's value as a payload for RESTORE, here or in Redis."},
     {"restore", restore, .arity = -4, .keys = KEY_AT(1), .key_use = {KEY_REPLACED}, .flags = WRITES | GROWS,
      .event = EVENT_RESTORE, .growth_bytes = restore_growth_bytes, .condition_fails = restore_condition_fails,

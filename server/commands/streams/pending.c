@@ -241,7 +241,7 @@ static void xautoclaim(call *call) {
     .arity = -6, .keys = KEY_AT(1), .flags = WRITES, .categories = ACL_FAST, .feature_level = STREAMS_FEATURE_LEVEL
 
 static const command rows[] = {
-    {"xpending", xpending, .arity = -3, .keys = KEY_AT(1), .flags = READS,
+    {"xpending", xpending, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
      .summary = "Get the entries that a group has delivered, and that are not acknowledged."},
     {"xclaim", xclaim, CLAIMING, .key_use = {KEY_UPDATED}, .summary = "Give pending entries to another consumer."},
     {"xautoclaim", xautoclaim, CLAIMING, .key_use = {KEY_REMOVED_FROM},

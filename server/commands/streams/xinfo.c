@@ -177,7 +177,8 @@ static const command subcommands[] = {
      .summary = "Describe a stream; with FULL, also its entries, groups and consumers."},
     {"groups", groups, .arity = 3, .keys = KEY_AT(2), .flags = READS,
      .summary = "List a stream's groups, and how far behind they are."},
-    {"consumers", consumers, .arity = 4, .keys = KEY_AT(2), .flags = READS, .summary = "List a group's consumers."},
+    {"consumers", consumers, .arity = 4, .keys = KEY_AT(2), .flags = READS | NONDETERMINISTIC,
+     .summary = "List a group's consumers."},
     {0},
 };
 

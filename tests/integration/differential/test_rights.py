@@ -7,8 +7,6 @@ import pytest
 
 from resp import Error, pairs
 
-SHARD_COMMANDS = {"spublish", "ssubscribe", "sunsubscribe"}  # Redis gives their channels as keys, for its cluster
-
 
 @pytest.fixture
 def oracle(start_oracle):
@@ -39,7 +37,7 @@ def test_every_command_has_the_categories_and_keys_of_redis(primary, oracle, ora
         compared += 1
         if ours[6] != theirs[6]:
             differences.append((name, ours[6], theirs[6]))
-        if name not in SHARD_COMMANDS and key_specifications(ours) != key_specifications(theirs):
+        if key_specifications(ours) != key_specifications(theirs):
             differences.append((name, key_specifications(ours), key_specifications(theirs)))
     assert not differences, "\n".join(map(str, differences))
     assert compared > 250
@@ -48,6 +46,16 @@ def test_every_command_has_the_categories_and_keys_of_redis(primary, oracle, ora
     shared = set(primary.call("COMMAND", "LIST")) & set(oracle.call("COMMAND", "LIST"))
     for category in oracle.call("ACL", "CAT"):
         assert set(primary.call("ACL", "CAT", category)) & shared == set(oracle.call("ACL", "CAT", category)) & shared
+
+
+def test_reads_that_clients_must_not_cache_say_so(primary, start_oracle):
+    """redis-py can take that from COMMAND, and would otherwise cache a TTL or a random member."""
+
+    def uncacheable(node):
+        descriptions = filter(None, node.call("COMMAND", "INFO", *command_names(primary)))
+        return {each[0] for each in descriptions if "readonly" in each[2] and b"nondeterministic_output" in each[7]}
+
+    assert uncacheable(primary) == uncacheable(start_oracle("redis-8")) > {b"ttl"}
 
 
 def test_a_rule_may_name_any_command_of_redis(primary, oracles):
