@@ -4,9 +4,9 @@ static uint32_t index_of(double degrees, double limit, int bits) {
     return (uint32_t)((degrees + limit) / (2 * limit) * (double)(1U << bits));
 }
 
-/* Where a column or row begins. */
+/* Where a column or row begins. Multiplying by the inverse of a power of two is as exact as dividing. */
 static double edge_of(uint32_t index, double limit, int bits) {
-    return index / (double)(1U << bits) * (2 * limit) - limit;
+    return (double)((int64_t)index << (GRID_BITS - bits)) * (1.0 / (1 << GRID_BITS)) * (2 * limit) - limit;
 }
 
 geo_cell geo_cell_at(geo_point point, int bits) {

@@ -8,7 +8,8 @@ enum { WORDS_PER_MEMBER = 3 };
 
 typedef struct add_options {
     bool if_absent, if_present, counts_changed;
-    size_t first; /* the position of the first longitude */
+    size_t first;          /* the position of the first longitude */
+    geo_point first_point; /* kept, so that the usual GEOADD of one member parses it only once */
 } add_options;
 
 static bool read_additions(const call *call, add_options *options, buffer *problem) {
@@ -26,7 +27,8 @@ static bool read_additions(const call *call, add_options *options, buffer *probl
         return geo_fail(problem, "syntax error");
     geo_point point;
     for (size_t at = options->first; at < call->count; at += WORDS_PER_MEMBER)
-        if (!geo_parse_point(call->args + at, &point, problem)) return false;
+        if (!geo_parse_point(call->args + at, at == options->first ? &options->first_point : &point, problem))
+            return false;
     return true;
 }
 
@@ -50,8 +52,8 @@ static void geoadd(call *call) {
     if (!call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
     int64_t counted = 0;
     for (size_t at = options.first; at < call->count; at += WORDS_PER_MEMBER) {
-        geo_point point;
-        geo_parse_point(call->args + at, &point, &problem);
+        geo_point point = options.first_point;
+        if (at > options.first) geo_parse_point(call->args + at, &point, &problem);
         counted += add_member(&key, &options, call->args[at + 2], geo_score_of(point));
     }
     reply_integer(call->reply, counted);

@@ -18,7 +18,7 @@ static bool fail(reader *reader, const char *text) { return geo_fail(&reader->qu
 static bool may_store(const reader *reader) { return reader->call->known->row->flags & WRITES; }
 
 /* Takes the next word if it is this option, and has so many words behind it. */
-static bool take_option(reader *reader, const char *name, ptrdiff_t argument_count) {
+static inline bool take_option(reader *reader, const char *name, ptrdiff_t argument_count) {
     if (!slice_is(*reader->next, name) || reader->end - reader->next <= argument_count) return false;
     reader->next++;
     return true;

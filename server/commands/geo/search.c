@@ -132,7 +132,7 @@ static void consider(scan *scan, const member *member) {
 static bool has_enough(const scan *scan) { return scan->search->takes_any && hits_are_full(&scan->hits); }
 
 static void seek(walker *walker, const entry *set, uint64_t score) {
-    walker_start(walker, set, collection_rank(set, &(bound){.has_score = true, .score = (double)score}), false);
+    walker_start_at_bound(walker, set, &(bound){.has_score = true, .score = (double)score});
 }
 
 static void scan_rectangle(scan *scan, rectangle area) {

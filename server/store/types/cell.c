@@ -44,15 +44,25 @@ static outside_text *outside_of(const char *at) {
     return text;
 }
 
-int64_t cell_integer(const char *at) {
-    const char *byte = cell_end(at) - 1;
+/* Timestamps and positions have four bytes or more, and take two loads that may overlap. */
+static inline int64_t read_integer(const char *at) {
+    size_t size = (size_t)((uint8_t)*at - CELL_INTEGER + 1);
+    if (size >= sizeof(uint32_t)) {
+        uint32_t low, high;
+        memcpy(&low, at + 1, sizeof low);
+        memcpy(&high, at + 1 + size - sizeof high, sizeof high);
+        return (int64_t)((uint64_t)(int32_t)le32toh(high) << 8 * (size - sizeof high) | le32toh(low));
+    }
+    const char *byte = at + size;
     int64_t value = (uint8_t)*byte - (*byte & 0x80 ? 256 : 0);
     while (--byte > at) value = value * 256 + (uint8_t)*byte;
     return value;
 }
 
+int64_t cell_integer(const char *at) { return read_integer(at); }
+
 double cell_score(const char *at) {
-    if (cell_is_integer(at)) return (double)cell_integer(at);
+    if (cell_is_integer(at)) return (double)read_integer(at);
     double score;
     memcpy(&score, at + 1, sizeof score);
     return score;

@@ -82,6 +82,16 @@ void walker_start(walker *walker, const entry *collection, size_t position, bool
     walker->next_run = position;
 }
 
+void walker_start_at_bound(walker *walker, const entry *set, const bound *bound) {
+    size_t before = 0;
+    run members = large_of(set) ? sequence_leaf_of_bound(&large_of(set)->in_order, bound, &before) : small_run(set);
+    spot first = run_seek(members, bound);
+    walker_start(walker, set, before + first.index, false);
+    walker->item = members.items + first.offset;
+    walker->left_in_run = members.count - first.index;
+    walker->next_run = before + members.count;
+}
+
 static void enter_next_bucket(walker *walker) {
     const large_collection *large = large_of(walker->collection);
     run members = large_bucket_run(large, walker->next_run++);

@@ -49,4 +49,8 @@ typedef struct walker {
 /* Starts at a position, from 0, and goes towards the end or the start. Past the end there is nothing to visit.
  * Hashes and sets have no order: they start at 0 and go forwards. */
 void walker_start(walker *walker, const entry *collection, size_t position, bool is_backwards);
+
+/* For a sorted set that is not empty: starts at the bound's rank and goes forwards, with one search of the tree. */
+void walker_start_at_bound(walker *walker, const entry *set, const bound *bound);
+
 bool walker_next(walker *walker, member *member);

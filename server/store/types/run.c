@@ -79,6 +79,8 @@ deadline_tally run_tally_deadlines(run run, int64_t until_ms) {
 spot run_seek(run run, const bound *bound) {
     const char *item = run.items;
     size_t index = 0;
+    for (const char *score; bound->has_score && index < run.count; index++, item = cell_end(score))
+        if (cell_score(score = cell_end(item)) >= bound->score) break;
     for (; index < run.count && item_is_before(item, bound); index++) item = item_end(item, run.type);
     return (spot){index, (size_t)(item - run.items)};
 }

@@ -91,24 +91,44 @@ static bool starts_before(const branch *branch, int height, const bound *bound) 
     return item_is_before(((const block *)child)->items, bound);
 }
 
-size_t sequence_rank(const sequence *sequence, const bound *bound) {
+/* The last branch that starts before the bound, or else the first. It adds the items of those before it to `*rank`.
+ * Their counts have to be read anyway, so scores are scanned, which the CPU predicts better than a binary search. That
+ * is left for branches that start with the bound's own score, where each comparison reads a leaf. */
+static size_t branch_of_bound(const inner_node *inner, int height, const bound *bound, size_t *rank) {
+    const branch *branches = inner->branches;
+    size_t index = 0, high = inner->width, passed = 0;
+    if (bound->has_score) {
+        while (index + 1 < high && branches[index + 1].first_score < bound->score) passed += branches[index++].count;
+        if (index + 1 < high && branches[index + 1].first_score > bound->score) high = index + 1;
+    }
+    size_t low = index;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        if (starts_before(&branches[middle], height - 1, bound))
+            low = middle;
+        else
+            high = middle;
+    }
+    while (index < low) passed += branches[index++].count;
+    *rank += passed;
+    return low;
+}
+
+run sequence_leaf_of_bound(const sequence *sequence, const bound *bound, size_t *items_before) {
     const void *child = sequence->root.child;
-    size_t rank = 0;
+    *items_before = 0;
     for (int height = sequence->height; height; height--) {
         const inner_node *inner = child;
-        size_t low = 0;
-        for (size_t high = inner->width; high - low > 1;) {
-            size_t middle = (low + high) / 2;
-            if (starts_before(&inner->branches[middle], height - 1, bound))
-                low = middle;
-            else
-                high = middle;
-        }
-        for (size_t i = 0; i < low; i++) rank += inner->branches[i].count;
-        child = inner->branches[low].child;
+        child = inner->branches[branch_of_bound(inner, height, bound, items_before)].child;
     }
     block_prefetch(child);
-    return rank + run_seek(block_run(child, sequence->type), bound).index;
+    return block_run(child, sequence->type);
+}
+
+size_t sequence_rank(const sequence *sequence, const bound *bound) {
+    size_t items_before;
+    run leaf = sequence_leaf_of_bound(sequence, bound, &items_before);
+    return items_before + run_seek(leaf, bound).index;
 }
 
 /* At either end of the sequence only the new item is split off, so that pushing leaves full leaves behind. */

@@ -22,6 +22,9 @@ void sequence_free(sequence *sequence);
 /* The leaf that holds the item at `*position`, which is changed to the item's index in that leaf. */
 run sequence_leaf(const sequence *sequence, size_t *position);
 
+/* For a sorted set: the leaf in which the bound lies, perhaps at its end, and how many items come before that leaf. */
+run sequence_leaf_of_bound(const sequence *sequence, const bound *bound, size_t *items_before);
+
 /* For a sorted set: how many items come before the bound. */
 size_t sequence_rank(const sequence *sequence, const bound *bound);
 
