@@ -62,7 +62,9 @@ static bool restore_libraries(cluster *cluster, slice payload) {
     return is_restored;
 }
 
+/* A hash whose fields are all dead leaves no key. */
 static void expect_to_dump_and_restore(cluster *cluster) {
+    if (!cluster_keys_held(cluster, PRIMARY)) return;
     uint64_t digest = cluster_digest(cluster, PRIMARY);
     buffer payload = {0};
     cluster_run(cluster, PRIMARY, "DUMP k");
@@ -82,6 +84,7 @@ static void expect_to_import_the_same(cluster *cluster, slice value) {
     append_checksum(&file);
     cluster_run(cluster, PRIMARY, "DEL k");
     EXPECT(import_file(cluster, buffer_slice(&file)));
+    cluster_run(cluster, PRIMARY, "EXISTS k"); /* in this turn, fields that were imported dead are reclaimed */
     ck_assert_uint_eq(cluster_digest(cluster, PRIMARY), digest);
     buffer_free(&file);
 }
@@ -108,9 +111,9 @@ void fuzz_try(slice input) {
     if (form >= BARE_VALUE || form == FILE_WITHOUT_CHECKSUM) append_checksum(&bytes);
     buffer_shrink(&bytes); /* so that ASan sees a read past the end */
 
-    if ((form == LIBRARIES       ? restore_libraries
-         : form >= WHOLE_PAYLOAD ? try_payload
-                                 : import_file)(cluster, buffer_slice(&bytes))) {
+    bool (*try_bytes)(struct cluster *, slice) = form >= WHOLE_PAYLOAD ? try_payload : import_file;
+    if (form == LIBRARIES) try_bytes = restore_libraries;
+    if (try_bytes(cluster, buffer_slice(&bytes))) {
         if (form == BARE_VALUE) expect_to_import_the_same(cluster, input);
         nodes_exercise(cluster, PRIMARY);
         cluster_expect_same_data(cluster);

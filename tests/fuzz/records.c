@@ -1,10 +1,12 @@
 #include "tests/fuzz/records.h"
 
+#include "common/binary.h"
+
 /* A byte from here on stands for something rarer than its own value. */
 enum { RARE = 0xf0, LONG_STRING_BYTES = 3000, REPEATS = 40 };
 
-/* Added to the count of a batch's records. */
-enum { WITH_USAGE = 0x20 };
+/* A batch starts with a byte for its shape, and one for the count of its records. */
+enum { WITH_USAGE = 0x20, RECORDS_LIMIT = 64 };
 
 int64_t take_number(slice *input) {
     uint8_t first = take_byte(input);
@@ -61,7 +63,7 @@ void take_batch(slice *input, batch_use use, buffer *frames) {
     batch batch;
     batch_init(&batch, NULL);
     uint8_t shape = take_byte(input);
-    for (int left = shape % WITH_USAGE; left && input->length; left--) take_record(input, &batch);
+    for (int left = take_byte(input) % RECORDS_LIMIT; left && input->length; left--) take_record(input, &batch);
     if (shape & WITH_USAGE) take_usage(input, shape, &batch);
     for (size_t i = 0; i < batch_frame_count(&batch); i++) {
         Wire__Batch frame = batch_frame(&batch, i);
@@ -72,16 +74,19 @@ void take_batch(slice *input, batch_use use, buffer *frames) {
     batch_free(&batch);
 }
 
+enum { LENGTH_BYTES = 2, BODY_LIMIT_BYTES = KIB };
+
 void take_frame(slice *input, buffer *frames) {
-    slice body = take_string(input);
-    buffer_print(frames, "%c%c%c%c", (int)body.length, 0, 0, 0);
+    slice body = take_bytes(input, binary_unsigned(take_bytes(input, LENGTH_BYTES), LOW_BYTE_FIRST) % BODY_LIMIT_BYTES);
+    binary_append(frames, body.length, FRAME_HEADER_BYTES, LOW_BYTE_FIRST);
     buffer_append(frames, body);
 }
 
 void dictate_frame(buffer *input, int step, slice frame) {
     slice body = slice_after(frame, FRAME_HEADER_BYTES);
-    EXPECT(body.length <= UINT8_MAX);
-    buffer_print(input, "%c%c", step, (int)body.length);
+    EXPECT(body.length < BODY_LIMIT_BYTES);
+    buffer_append_byte(input, (char)step);
+    binary_append(input, body.length, LENGTH_BYTES, LOW_BYTE_FIRST);
     buffer_append(input, body);
 }
 
@@ -128,7 +133,8 @@ static const struct sample {
 static void dictate_text(buffer *input, const char *text) { buffer_print(input, "%c%s", (int)strlen(text), text); }
 
 void dictate_sample(buffer *input) {
-    buffer_append_byte(input, COUNT_OF(samples) | WITH_USAGE);
+    _Static_assert(COUNT_OF(samples) < RECORDS_LIMIT, "take_batch reads them all");
+    buffer_print(input, "%c%c", WITH_USAGE, (int)COUNT_OF(samples));
     for (const struct sample *each = samples; each < samples + COUNT_OF(samples); each++) {
         buffer_print(input, "%c%c%c%c", 0, each->kind, EVENT_DEL, 0);
         dictate_text(input, each->key);

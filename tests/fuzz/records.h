@@ -15,7 +15,7 @@ static inline slice take_string(slice *input) { return take_bytes(input, take_by
 /* A byte, or for the highest ones the eight bytes behind it. */
 int64_t take_number(slice *input);
 
-/* Appends a frame around a string. */
+/* Appends a frame around a string with two bytes for its length. */
 void take_frame(slice *input, buffer *frames);
 
 /* Appends the frames of the records that the start of the input dictates. */
