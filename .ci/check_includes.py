@@ -10,6 +10,7 @@ from pathlib import Path
 LAYERS = [
     ("server/main.c",),
     ("server/daemon/",),
+    ("server/check/",),
     ("server/node/",),
     ("server/monitor/",),
     ("server/persist/",),

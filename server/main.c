@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "server/daemon/checks.h"
 #include "server/daemon/loop.h"
 #include "server/dispatch/version.h"
 #include "server/node/reference.h"
@@ -7,6 +8,8 @@
 
 /* help2man makes the manual page from this, and goes by its layout. */
 static const char usage[] = "Usage: lapsed [FILE] [-] [--directive value...]...\n"
+                            "  or:  lapsed --check-config [FILE] [-] [--directive value...]...\n"
+                            "  or:  lapsed --preflight HOST PORT [FILE] [-] [--directive value...]...\n"
                             "  or:  lapsed --check SNAPSHOT-OR-LOG\n"
                             "  or:  lapsed --help | --version | --reference commands|options|info\n"
                             "\n"
@@ -15,6 +18,9 @@ static const char usage[] = "Usage: lapsed [FILE] [-] [--directive value...]...\
                             "\n"
                             "  $ lapsed --maxmemory 100mb --maxmemory-policy allkeys-lru\n"
                             "  $ lapsed --port 6380 --replicaof 127.0.0.1 6379\n"
+                            "\n"
+                            "With --check-config it lists every problem of a configuration, and starts nothing. With\n"
+                            "--preflight it reads from a live Redis or Valkey, and says what would not work in Lapse.\n"
                             "\n"
                             "Options:\n";
 
@@ -50,9 +56,18 @@ static bool run(settings *settings, int count, char **arguments, buffer *text) {
 int main(int argc, char **argv) {
     settings *settings = settings_create();
     buffer text = {0};
-    bool has_succeeded = run(settings, argc - 1, argv + 1, &text);
-    fprintf(has_succeeded ? stdout : stderr, has_succeeded ? "%s" : "lapsed: %s\n", buffer_text(&text));
+    int status = EXIT_SUCCESS;
+    if (argc > 1 && strcmp(argv[1], "--check-config") == 0) {
+        status = (int)checks_run_on_config(settings, argc - 2, argv + 2, &text);
+    } else if (argc > 1 && strcmp(argv[1], "--preflight") == 0) {
+        status = (int)checks_run_on_server(settings, argc - 2, argv + 2, &text);
+    } else if (!run(settings, argc - 1, argv + 1, &text)) {
+        status = EXIT_FAILURE;
+        fprintf(stderr, "lapsed: %s\n", buffer_text(&text));
+        buffer_clear(&text);
+    }
+    fputs(buffer_text(&text), stdout);
     buffer_free(&text);
     settings_destroy(settings);
-    return has_succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }

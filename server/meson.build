@@ -11,6 +11,7 @@ subdir('rdb')
 subdir('persist')
 subdir('monitor')
 subdir('node')
+subdir('check')
 subdir('daemon')
 
 server_needs = [replication, xxhash, lzf, openssl, lua, libm, microhttpd, systemd]

@@ -2,6 +2,7 @@
 
 #include "server/clients/client_list.h"
 #include "server/clients/clients.h"
+#include "server/config/check.h"
 #include "server/config/replace.h"
 
 static clients *clients_of(const call *call) { return CONTAINER_OF(call->dispatcher->acl, clients, access.acl); }
@@ -135,7 +136,7 @@ static bool rewrite_user_lines(void *context, user_lines *lines, buffer *additio
     const clients *clients = context;
     if (clients->host.options->user_file.length) return true;
     users filed = {0};
-    bool is_loaded = users_load(&filed, context_of(clients), lines, true, required_password(clients), problem);
+    bool is_loaded = users_load(&filed, context_of(clients), lines, true, required_password(clients), problem, NULL);
     if (is_loaded) users_revise(&clients->access.users, &filed, lines, additions);
     users_free(&filed);
     return is_loaded;
@@ -148,7 +149,7 @@ void access_init(clients *clients) {
     denial_log_init(&access->log, clients->host.meter);
     user_lines none;
     user_lines_init(&none);
-    users_load(&access->users, context_of(clients), &none, false, SLICE(""), NULL);
+    users_load(&access->users, context_of(clients), &none, false, SLICE(""), NULL, NULL);
     note_default_user(clients);
     apply_options(clients);
     clients->host.dispatcher->acl = &access->acl;
@@ -164,28 +165,30 @@ void access_free(access_control *access) {
     denial_log_trim(&access->log, 0);
 }
 
-static bool read_users(const clients *clients, users *loaded, buffer *problem) {
+static bool read_users(const clients *clients, users *loaded, buffer *problem, findings *findings) {
     const buffer *path = &clients->host.options->user_file;
     const user_lines *configured = config_user_lines(clients->host.config);
     if (!path->length)
-        return users_load(loaded, context_of(clients), configured, true, required_password(clients), problem);
+        return users_load(loaded, context_of(clients), configured, true, required_password(clients), problem, findings);
     const user_line *first = list_first(&configured->all, user_line, node);
     if (first) {
         buffer_print(problem, "%s: users come from 'aclfile' or from 'user' lines, not both; move this one to '%s'",
                      first->origin, path->data);
-        return false;
+        if (!findings_take(findings, problem)) return false;
     }
     user_lines lines;
     user_lines_init(&lines);
-    bool is_loaded = user_lines_read(&lines, path->data, problem) &&
-                     users_load(loaded, context_of(clients), &lines, false, required_password(clients), problem);
+    const char *origin = findings ? config_origin(clients->host.config, SLICE("aclfile")) : "aclfile";
+    bool is_loaded =
+        user_lines_read(&lines, path->data, origin, problem, findings) &&
+        users_load(loaded, context_of(clients), &lines, false, required_password(clients), problem, findings);
     user_lines_free(&lines);
     return is_loaded;
 }
 
 bool access_load(clients *clients, buffer *problem) {
     users loaded = {0};
-    if (!read_users(clients, &loaded, problem)) {
+    if (!read_users(clients, &loaded, problem, NULL)) {
         users_free(&loaded);
         return false;
     }
@@ -198,6 +201,14 @@ bool access_load(clients *clients, buffer *problem) {
         log_write(clients->host.logger, LOG_WARNING,
                   "'requirepass' has no effect, since the default user's own line says which passwords it has");
     return true;
+}
+
+void access_check(const clients *clients, findings *findings) {
+    users loaded = {0};
+    buffer problem = {0};
+    if (!read_users(clients, &loaded, &problem, findings)) findings_take(findings, &problem);
+    users_free(&loaded);
+    buffer_free(&problem);
 }
 
 bool access_save(const clients *clients, buffer *problem) {

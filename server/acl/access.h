@@ -29,6 +29,9 @@ void access_free(access_control *access);
  * the same name. If it fails, nothing has changed, and `problem` says where and why. */
 bool access_load(struct clients *clients, buffer *problem);
 
+/* Adds all that would make access_load fail to the findings, and changes nothing. */
+void access_check(const struct clients *clients, findings *findings);
+
 /* Writes `aclfile`. */
 bool access_save(const struct clients *clients, buffer *problem);
 

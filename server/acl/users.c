@@ -71,13 +71,13 @@ static bool load_line(users *users, rule_context context, const user_line *line,
 }
 
 bool users_load(users *users, rule_context context, const user_lines *lines, bool allows_repeats, slice password,
-                buffer *problem) {
+                buffer *problem, findings *findings) {
     buffer reason = {0};
     list_each (line, &lines->all, user_line, node) {
         if (load_line(users, context, line, allows_repeats, &reason)) continue;
         buffer_print(problem, "%s: %s", line->origin, buffer_text(&reason));
         buffer_free(&reason);
-        return false;
+        if (!findings_take(findings, problem)) return false;
     }
     const slice built_in[] = {DEFAULT_USER_NAME, SLICE("on"), SLICE("nopass"),
                               SLICE("~*"),       SLICE("&*"), SLICE("+@all")};

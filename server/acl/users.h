@@ -28,9 +28,9 @@ void users_free(users *users);
 
 /* Fills an empty table, which the caller must free even on failure. With `allows_repeats`, a later line for a user
  * replaces an earlier one. If no line names the default user, it may do everything. If the default user would need no
- * password, it gets `password`. */
+ * password, it gets `password`. With `findings`, it goes on behind a line that is wrong. */
 bool users_load(users *users, rule_context context, const user_lines *lines, bool allows_repeats, slice password,
-                buffer *problem);
+                buffer *problem, findings *findings);
 
 /* For CONFIG REWRITE: updates `lines` and fills `additions` so that they describe the `running` users. `filed` holds
  * the users that `lines` describe now. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/words.h"
+#include "server/config/check.h"
 #include "server/config/directive.h"
 #include "server/config/value.h"
 
@@ -23,11 +24,14 @@ typedef struct loader {
     size_t text_bytes;
     buffer *mentions;      /* only in config_reread */
     user_lines *user_file; /* only for an `aclfile`, which needs no config */
+    findings *findings;    /* if set, it takes each problem, and loading goes on */
 } loader;
 
 static const char command_line[] = "command line";
 
 static bool load_file(loader *loader, const char *path, const char *origin);
+
+static bool goes_on(const loader *loader) { return findings_take(loader->findings, loader->problem); }
 
 static int stop_unless_missing(const char *path, int error) {
     (void)path;
@@ -41,7 +45,7 @@ static bool load_matches(loader *loader, const char *pattern, const char *origin
     bool loaded = status == 0 || status == GLOB_NOMATCH ||
                   fail_at(loader->problem, origin, "cannot list '%s': %s", pattern, strerror(errno));
     for (size_t i = 0; status == 0 && loaded && i < matches.gl_pathc; i++)
-        loaded = load_file(loader, matches.gl_pathv[i], origin);
+        loaded = load_file(loader, matches.gl_pathv[i], origin) || goes_on(loader);
     globfree(&matches);
     return loaded;
 }
@@ -93,6 +97,14 @@ static bool add_renaming(loader *loader, const directive *directive) {
     return true;
 }
 
+/* A refused directive without a default, such as `loadmodule`, cannot be reset. So a check names each of its lines. */
+static bool check_lasting_support(loader *loader, const directive *directive) {
+    const setting *setting = loader->findings ? config_find(loader->config, directive->name) : NULL;
+    return !setting || setting->treatment != REFUSED || setting->row->initial ||
+           fail_at(loader->problem, directive->origin, "cannot honour '%s': %s", setting->row->name,
+                   setting->row->help);
+}
+
 /* `words` holds at least the name. `line` is the directive's text if config_reread found it in the main file, and
  * otherwise empty. */
 static bool load_directive(loader *loader, const buffer *words, slice line, const char *origin) {
@@ -106,7 +118,7 @@ static bool load_directive(loader *loader, const buffer *words, slice line, cons
         *BUFFER_PUSH(loader->mentions, mention) = (mention){config_find(loader->config, directive.name), line};
     if (slice_is(directive.name, "include"))
         return directive_check_count(&directive, false, loader->problem) && include(loader, &directive);
-    return directive_apply(loader->config, &directive, loader->problem);
+    return directive_apply(loader->config, &directive, loader->problem) && check_lasting_support(loader, &directive);
 }
 
 static bool split_at_spaces(slice line, buffer *words) {
@@ -158,7 +170,7 @@ static bool load_lines(loader *loader, slice rest, const char *path) {
     for (size_t number = 1; loaded && rest.length; number++) {
         buffer_clear(&origin);
         buffer_print(&origin, "%s:%zu", path, number);
-        loaded = load_line(loader, config_take_line(&rest), buffer_text(&origin));
+        loaded = load_line(loader, config_take_line(&rest), buffer_text(&origin)) || goes_on(loader);
     }
     buffer_free(&origin);
     return loaded;
@@ -260,8 +272,10 @@ static bool check_support(loader *loader) {
         if (loader->mentions && each->row->initial) continue;
         if (!each->origin.length || setting_is_supported(each, &reason)) continue;
         is_supported = fail_at(loader->problem, buffer_text(&each->origin), "cannot honour '%s': %s", each->row->name,
-                               buffer_text(&reason));
-        break;
+                               buffer_text(&reason)) ||
+                       goes_on(loader);
+        if (!is_supported) break;
+        buffer_clear(&reason);
     }
     buffer_free(&reason);
     return is_supported;
@@ -280,20 +294,31 @@ static bool take_dash(char ***next, char ***end) {
     return true;
 }
 
-bool config_load(config *config, int count, char **arguments, buffer *problem) {
-    loader loader = {config, problem};
+static bool load_arguments(loader *loader, int count, char **arguments) {
     char **next = arguments, **end = arguments + count;
-    if (next < end && (*next)[0] != '-' && !load_main_file(&loader, *next++)) return false;
-    if (take_dash(&next, &end) && !load_standard_input(&loader)) return false;
+    if (next < end && (*next)[0] != '-' && !load_main_file(loader, *next++) && !goes_on(loader)) return false;
+    if (take_dash(&next, &end) && !load_standard_input(loader) && !goes_on(loader)) return false;
     if (next < end && !is_flag(*next))
-        return fail_at(problem, command_line, "expected one file at most, then flags such as --port 7000; see --help");
+        return fail_at(loader->problem, command_line,
+                       "expected one file at most, then flags such as --port 7000; see --help");
     while (next < end)
-        if (!load_flag(&loader, &next, end)) return false;
-    return check_support(&loader);
+        if (!load_flag(loader, &next, end) && !goes_on(loader)) return false;
+    return check_support(loader);
 }
 
-bool user_lines_read(user_lines *lines, const char *path, buffer *problem) {
-    return load_file(&(loader){.problem = problem, .user_file = lines}, path, "aclfile");
+bool config_load(config *config, int count, char **arguments, buffer *problem) {
+    return load_arguments(&(loader){config, problem}, count, arguments);
+}
+
+void config_check(config *config, int count, char **arguments, findings *findings) {
+    buffer problem = {0};
+    loader loader = {config, &problem, .findings = findings};
+    if (!load_arguments(&loader, count, arguments)) goes_on(&loader);
+    buffer_free(&problem);
+}
+
+bool user_lines_read(user_lines *lines, const char *path, const char *origin, buffer *problem, findings *findings) {
+    return load_file(&(loader){.problem = problem, .user_file = lines, .findings = findings}, path, origin);
 }
 
 bool config_text_fits(size_t bytes, buffer *problem) {

@@ -1,5 +1,7 @@
 server_sources += files(
+  'check.c',
   'directive.c',
+  'findings.c',
   'load.c',
   'print.c',
   'registry.c',

@@ -90,15 +90,15 @@ static bool must_stay(const rewrite *rewrite, const setting *from_file, size_t i
     return strcmp(from_file->row->name, "dir") == 0 && index < rewrite->last_include;
 }
 
-typedef struct findings {
+typedef struct dropped_lines {
     edit *last_dropped;
     bool is_set_last_here; /* nothing sets the option after `last_dropped` */
     bool is_set_elsewhere; /* by an included file, or by a line that must stay */
-} findings;
+} dropped_lines;
 
 /* Marks the setting's lines in the main file as dropped, except those that must stay. */
-static findings drop_lines(rewrite *rewrite, const setting *from_file) {
-    findings found = {0};
+static dropped_lines drop_lines(rewrite *rewrite, const setting *from_file) {
+    dropped_lines found = {0};
     const mention *mentions = BUFFER_ITEMS(&rewrite->mentions, mention);
     for (size_t i = 0; i < BUFFER_COUNT(&rewrite->mentions, mention); i++) {
         if (mentions[i].setting != from_file) continue;
@@ -118,7 +118,7 @@ static void plan_setting(rewrite *rewrite, const setting *running, const setting
     bool is_same = slice_equals(buffer_slice(&value), buffer_slice(&file_value));
     bool adds_up = running->row->flags & OPTION_LINES_ADD_UP;
     bool every_line_counts = adds_up || running->row->flags & OPTION_LINE_PER_SUBJECT;
-    findings found = is_same && every_line_counts ? (findings){0} : drop_lines(rewrite, from_file);
+    dropped_lines found = is_same && every_line_counts ? (dropped_lines){0} : drop_lines(rewrite, from_file);
     bool must_clear = adds_up && found.is_set_elsewhere && value.length;
     bool needs_no_line = running->row->unset && !value.length && !found.is_set_elsewhere;
 

@@ -4,6 +4,7 @@
 
 #include "common/containers/list.h"
 #include "server/config/config.h"
+#include "server/config/findings.h"
 
 typedef struct user_line {
     list_node node;
@@ -25,8 +26,8 @@ void user_lines_free(user_lines *lines);
 user_line *user_lines_add(user_lines *lines, const char *origin, const slice *words, size_t count);
 
 /* Adds the lines of an `aclfile`. As in Redis, a quote means nothing there. If it fails, `problem` says where and why.
- */
-bool user_lines_read(user_lines *lines, const char *path, buffer *problem);
+ * `origin` is the line that names the file. With `findings`, it goes on behind a line that is wrong. */
+bool user_lines_read(user_lines *lines, const char *path, const char *origin, buffer *problem, findings *findings);
 
 /* The `user` directives that config_load has read. */
 const user_lines *config_user_lines(const config *config);

@@ -1,4 +1,5 @@
 server_sources += files(
+  'checks.c',
   'freer.c',
   'http.c',
   'listeners.c',

@@ -137,9 +137,11 @@ known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t
 known_command *dispatcher_find_original(dispatcher *dispatcher, const slice *args, size_t count);
 
 /* Applies the `rename-command` lines, which must outlive the dispatcher. Call it once all commands are registered. If
- * it fails, `problem` says where and why. */
+ * it fails, `problem` says where and why. With `findings`, it goes on behind a line that is wrong. */
 struct user_lines;
-bool dispatcher_rename(dispatcher *dispatcher, const struct user_lines *lines, buffer *problem);
+struct findings;
+bool dispatcher_rename(dispatcher *dispatcher, const struct user_lines *lines, buffer *problem,
+                       struct findings *findings);
 
 static inline bool command_is_disabled(const known_command *known) {
     return !(known->parent ? known->parent : known)->request_name.length;

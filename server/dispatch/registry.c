@@ -60,13 +60,13 @@ static const char *rename_command(dispatcher *dispatcher, slice old_name, slice 
     return NULL;
 }
 
-bool dispatcher_rename(dispatcher *dispatcher, const user_lines *lines, buffer *problem) {
+bool dispatcher_rename(dispatcher *dispatcher, const user_lines *lines, buffer *problem, findings *findings) {
     bool hides_sync = false, hides_psync = false;
     list_each (each, &lines->all, user_line, node) {
         const char *reason = rename_command(dispatcher, each->words[0], each->words[1]);
         if (reason) {
             buffer_print(problem, "%s: cannot rename '%.*s': %s", each->origin, SLICE_QUOTE(each->words[0]), reason);
-            return false;
+            if (!findings_take(findings, problem)) return false;
         }
         hides_sync |= slice_is(each->words[0], "sync");
         hides_psync |= slice_is(each->words[0], "psync");

@@ -221,7 +221,7 @@ node *node_create(settings *settings, node_host host) {
     follow_options(created);
 
     recovery *recovery = &created->startup.recovery;
-    if (dispatcher_rename(created->dispatcher, config_renamings(settings->config), &recovery->problem))
+    if (dispatcher_rename(created->dispatcher, config_renamings(settings->config), &recovery->problem, NULL))
         startup_begin(&created->startup, &settings->files, host.directory);
     else
         recovery->state = LOAD_FAILED;

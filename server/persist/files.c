@@ -43,11 +43,14 @@ static void name_file(data_file *file, const file_name *prefix) {
     file->lock = -1;
 }
 
+bool file_options_check(const file_options *options, buffer *problem) {
+    if (strcmp(options->snapshot.text, options->log.text) != 0) return true;
+    buffer_print(problem, "dbfilename and appendfilename must differ");
+    return false;
+}
+
 bool files_open(files *files, const file_options *options, const char *directory, buffer *problem) {
-    if (strcmp(options->snapshot.text, options->log.text) == 0) {
-        buffer_print(problem, "dbfilename and appendfilename must differ");
-        return false;
-    }
+    if (!file_options_check(options, problem)) return false;
     files->options = options;
     files->directory = realpath(directory, files->path) ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (files->directory < 0) {

@@ -18,6 +18,9 @@ typedef struct file_options {
 
 extern const option file_option_table[];
 
+/* Whether the names go together. If not, `problem` says why. */
+bool file_options_check(const file_options *options, buffer *problem);
+
 typedef enum file_kind { SNAPSHOT_FILE, LOG_FILE, FILE_KIND_COUNT } file_kind;
 
 typedef struct data_file {
