@@ -85,6 +85,7 @@ static int64_t sort_by_use(background *background, int64_t until_us) {
 }
 
 static int64_t defragment(background *background, int64_t until_us) {
+    if (background->store->guard) return NEVER;
     defrag *defrag = &background->defrag;
     int64_t share_us = repl_stream_turn_us(background->stream) * defrag->cpu_percent / (100 - defrag->cpu_percent);
     until_us = MIN(until_us, background->clock->local_us + MAX(share_us, SHORTEST_SLICE_US));

@@ -24,6 +24,7 @@ void edit_record_quietly(const key_ref *ref, record *record) {
 
 /* Puts `replacement`, which may be NULL, under the key, and returns the entry that was there. */
 static entry *exchange(key_ref *ref, entry *replacement) {
+    EDIT_PREPARE(ref, replacement ? CHANGE_KEY : CHANGE_KEY_REMOVAL);
     entry *old = ref->entry;
     if (old && replacement)
         keyspace_replace(ref->keyspace, old, replacement, ref->hash);
@@ -83,6 +84,7 @@ static void undo_deadline(store *store, const record *saved, void *object, bool 
 }
 
 void store_set_deadline(key_ref *ref, int64_t deadline_ms) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
     edit_save(ref, undo_deadline, &(record){.number = entry_deadline_ms(ref->entry)});
     bool is_first = !ref->entry->has_deadline && deadline_ms != NEVER;
     ref->entry = keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
@@ -92,6 +94,7 @@ void store_set_deadline(key_ref *ref, int64_t deadline_ms) {
 }
 
 static void move_entry(key_ref *from, key_ref *to) {
+    EDIT_PREPARE(from, CHANGE_KEY_REMOVAL);
     exchange(to, keyspace_rekey(from->keyspace, from->entry, from->hash, to->key));
     from->entry = NULL;
 }

@@ -1,10 +1,16 @@
-/* The steps that a change is built from: save how to undo it, make it, and write its record. Only for the files of the
- * store and its value types. */
+/* The steps that a change is built from: tell the guard, save how to undo it, make it, and write its record. Only for
+ * the files of the store and its value types. */
 #pragma once
 
 #include "server/store/change.h"
 
 static inline bool edit_is_undoable(const key_ref *ref) { return ref->store->journal.undo.depth; }
+
+/* Tells the store's guard of a change that is about to be made. The arguments after `ref` fill in a coming_change. It
+ * is a macro so that they cost nothing without a guard. */
+#define EDIT_PREPARE(ref, ...)                                                                                         \
+    ((ref)->store->guard ? (ref)->store->guard->before((ref)->store->guard, (ref), &(coming_change){__VA_ARGS__})      \
+                         : (void)0)
 
 /* Fills in the record's key and database. */
 static inline record *edit_about(const key_ref *ref, record *record) {

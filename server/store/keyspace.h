@@ -25,6 +25,7 @@ typedef struct keyspace {
     deadlines field_deadlines;  /* a second index, of each hash's earliest field, which eviction must not see */
     size_t expiring_hash_count; /* the hashes that have a field with a deadline */
     size_t incomplete_count;    /* values that records have yet to fill or to delete; apply.c counts them */
+    size_t stream_count;
 
     meter total;
     meter lasting, expiring, overhead; /* entries without and with a deadline; the table and the index */
@@ -33,6 +34,7 @@ typedef struct keyspace {
     list_node by_use;  /* least recent first */
 
     struct use_sorter *sorter; /* while use_order.c sorts loaded entries; else NULL */
+    void *guard_state;         /* for the store's change_guard; NULL without one */
 
     size_t expiry_hand, field_expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
 } keyspace;

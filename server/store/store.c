@@ -136,6 +136,7 @@ static void free_keyspace(void *keyspace) { keyspace_destroy(keyspace); }
 
 void store_discard_entry(store *store, entry *entry) {
     large_value *large = entry_large(entry);
+    if (large && store->guard && store->guard->keeps_entry(store->guard, entry)) return;
     if (large && operations_of(large->type)->free_at_once)
         operations_of(large->type)->free_at_once(large);
     else if (large)
@@ -145,6 +146,7 @@ void store_discard_entry(store *store, entry *entry) {
 
 void store_discard_keyspace(store *store, keyspace *keyspace) {
     meter_move(&keyspace->total, NULL);
+    if (store->guard && store->guard->keeps_keyspace(store->guard, keyspace)) return;
     list_node *cursor = NULL;
     for (blob *shared; (shared = blob_next_under(store->host.account, &keyspace->total, &cursor));)
         large_string_abandon(shared);

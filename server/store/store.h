@@ -10,6 +10,7 @@
 #include "common/random.h"
 #include "proto/request.h"
 #include "replication/failover/role.h"
+#include "server/store/change_guard.h"
 #include "server/store/eviction/density.h"
 #include "server/store/eviction/eviction.h"
 #include "server/store/expiry.h"
@@ -73,6 +74,7 @@ typedef struct store {
     read_listener reads;         /* is told of each lookup that is not for writing, whether or not it finds the key */
     read_listener uses;          /* is told of each lookup that counts as a use of a live key */
     read_listener quiet_changes; /* is told at once of each change that observers do not hear of, such as an XACK */
+    change_guard *guard;         /* is told before each change; or NULL */
 
     int database_count;
     keyspace **keyspaces;

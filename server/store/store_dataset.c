@@ -106,6 +106,7 @@ static void end_load(dataset *dataset, bool is_complete) {
     count_as_buffer(data, 0);
     if (is_complete) take_over(data->store, data->loading);
     dataset->is_whole |= is_complete;
+    data->loading->guard = data->store->guard; /* which may still need the old keyspaces */
     store_destroy(data->loading);
     data->loading = NULL;
 }

@@ -13,6 +13,7 @@ static void undo_counters(store *store, const record *saved, void *object, bool 
 }
 
 static void save_counters(const key_ref *ref, const stream *stream) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
     edit_save(ref, undo_counters, &(record){.value = BYTES_OF(stream->counters)});
 }
 
@@ -37,6 +38,7 @@ static void undo_new_node(store *store, const record *saved, void *object, bool 
 }
 
 static void add_node(const key_ref *ref, stream *stream, stream_id base, stream_node *node) {
+    EDIT_PREPARE(ref, CHANGE_STREAM_NODE, .id = base);
     record saved = record_with_id(RECORD_STREAM_NODE, base, SLICE(""), SLICE(""));
     edit_save(ref, undo_new_node, &saved);
     insert_node(stream, base, node);
@@ -54,6 +56,7 @@ static void undo_drop_node(store *store, const record *saved, void *object, bool
 }
 
 static void drop_node(const key_ref *ref, stream *stream, const node_item *item) {
+    EDIT_PREPARE(ref, CHANGE_STREAM_NODE, .id = item->base);
     record saved = record_with_id(RECORD_STREAM_NODE, item->base, SLICE(""), SLICE(""));
     stream_node *node = detach_node(stream, item);
     if (edit_is_undoable(ref))
@@ -80,6 +83,7 @@ static void undo_in_node(store *store, const record *saved, void *object, bool r
 }
 
 static void save_node(const key_ref *ref, const node_item *item, slice deleted_offset) {
+    EDIT_PREPARE(ref, CHANGE_STREAM_NODE, .id = item->base);
     if (!edit_is_undoable(ref)) return;
     record saved = record_with_id(RECORD_STREAM_NODE, item->base, deleted_offset, BYTES_OF(*item->node));
     edit_save(ref, undo_in_node, &saved);

@@ -58,17 +58,20 @@ static void set_position(key_ref *ref, consumer_group *group, group_position pos
 }
 
 void store_create_group(key_ref *ref, slice name, group_position position) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
     if (edit_is_undoable(ref)) save(ref, group_removal(name));
     set_position(ref, stream_add_group(stream_of(ref->entry), name), position);
 }
 
 void store_move_group(key_ref *ref, consumer_group *group, group_position position) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
     record_space space;
     if (edit_is_undoable(ref)) save(ref, group_record(group, &space));
     set_position(ref, group, position);
 }
 
 consumer *store_put_consumer(key_ref *ref, consumer_group *group, slice name, consumer_times times) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
     stream *stream = stream_of(ref->entry);
     consumer *consumer = group_find_consumer(stream, group, name);
     if (edit_is_undoable(ref)) save(ref, consumer ? consumer_record(group, consumer) : consumer_removal(group, name));
@@ -79,6 +82,7 @@ consumer *store_put_consumer(key_ref *ref, consumer_group *group, slice name, co
 }
 
 void store_put_pending(key_ref *ref, consumer_group *group, pending_entry pending) {
+    EDIT_PREPARE(ref, CHANGE_PENDING, name_of(&group->named), .id = pending.id);
     meter *meter = &stream_of(ref->entry)->base.meter;
     pending_entry *item = id_tree_find(&group->pending, pending.id);
     record_space space;
@@ -94,6 +98,7 @@ void store_put_pending(key_ref *ref, consumer_group *group, pending_entry pendin
 }
 
 static void drop_pending(const key_ref *ref, consumer_group *group, const pending_entry *item) {
+    EDIT_PREPARE(ref, CHANGE_PENDING, name_of(&group->named), .id = item->id);
     meter *meter = &stream_of(ref->entry)->base.meter;
     record_space space;
     if (edit_is_undoable(ref)) save(ref, pending_record(group, item, &space));
@@ -118,12 +123,14 @@ static void drop_consumer(const key_ref *ref, consumer_group *group, consumer *c
 }
 
 void store_remove_consumer(key_ref *ref, consumer_group *group, consumer *consumer) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
     write_record(ref, consumer_removal(group, name_of(&consumer->named)));
     drop_consumer(ref, group, consumer);
     ref->store->journal.removals++;
 }
 
 void store_remove_group(key_ref *ref, consumer_group *group) {
+    EDIT_PREPARE(ref, CHANGE_GROUP_REMOVAL, name_of(&group->named));
     write_record(ref, group_removal(name_of(&group->named)));
     if (edit_is_undoable(ref)) {
         while (group->consumers.count) drop_consumer(ref, group, named_in(id_tree_last(&group->consumers)));

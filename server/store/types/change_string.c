@@ -36,6 +36,7 @@ static bool can_overwrite(const key_ref *ref, size_t length, int64_t deadline_ms
 
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms) {
     if (can_overwrite(ref, value.length, deadline_ms)) {
+        EDIT_PREPARE(ref, CHANGE_KEY);
         keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
         ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, value.length);
         slice_copy(entry_payload(ref->entry), value);
@@ -76,6 +77,7 @@ static void undo_splice(store *store, const record *saved, void *object, bool ro
 void store_splice_string(key_ref *ref, size_t offset, slice bytes) {
     event label = journal_take_label(&ref->store->journal);
     if (!ref->entry) store_put_string(ref, SLICE(""), NEVER);
+    EDIT_PREPARE(ref, CHANGE_BYTES, .position = offset, .inserted = bytes.length);
 
     slice old = entry_string(ref->entry);
     record splice = {RECORD_SPLICE, label, .number = (int64_t)offset, .count = (int64_t)old.length};

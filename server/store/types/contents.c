@@ -1,5 +1,6 @@
 #include "server/store/types/contents.h"
 
+#include "server/store/edit.h"
 #include "server/store/types/field_deadlines.h"
 
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms) {
@@ -109,6 +110,7 @@ static void note_large_deadlines(const key_ref *ref, int64_t old_ms) {
 }
 
 put_result contents_put(key_ref *ref, const member *member, member_saver *save) {
+    EDIT_PREPARE(ref, CHANGE_MEMBER, .name = member->name);
     struct member old;
     if (!large_of(ref->entry)) {
         item put = {cell_of_text(member->name)};
@@ -136,6 +138,7 @@ put_result contents_put(key_ref *ref, const member *member, member_saver *save) 
 }
 
 void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms) {
+    EDIT_PREPARE(ref, CHANGE_MEMBER, .name = name);
     if (!large_of(ref->entry)) {
         run fields = small_run(ref->entry);
         spot found = run_find(fields, name, 0), replaced = run_deadline_spot(fields, found);
@@ -154,6 +157,7 @@ void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms) {
 }
 
 bool contents_remove(key_ref *ref, slice name) {
+    EDIT_PREPARE(ref, CHANGE_MEMBER_REMOVAL, .name = name);
     if (large_of(ref->entry)) {
         int64_t old_ms = earliest_field_deadline_ms(ref->entry);
         bool was_there = large_remove(large_of(ref->entry), name);
@@ -169,6 +173,7 @@ bool contents_remove(key_ref *ref, slice name) {
 }
 
 void contents_insert(key_ref *ref, size_t position, slice element) {
+    EDIT_PREPARE(ref, CHANGE_ELEMENTS, .position = position, .inserted = 1);
     if (!large_of(ref->entry)) {
         item inserted = {cell_of_text(element)};
         if (stays_small(ref->entry, (spot){0}, &inserted)) {
@@ -181,6 +186,7 @@ void contents_insert(key_ref *ref, size_t position, slice element) {
 }
 
 void contents_remove_range(key_ref *ref, size_t position, size_t count) {
+    EDIT_PREPARE(ref, CHANGE_ELEMENTS, .position = position, .removed = count);
     if (large_of(ref->entry))
         large_remove_range(large_of(ref->entry), position, count);
     else
