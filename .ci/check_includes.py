@@ -28,7 +28,10 @@ LAYERS = [
 
 # Everything else runs under the simulator too, where bytes come in as arguments and go out through callbacks.
 WITH_IO = ("server/main.c", "server/daemon/")
-WITH_NODE = (*WITH_IO, *(f"server/node/{name}." for name in ["node", "turn", "server_info", "reference"]))
+WITH_NODE = (
+    *WITH_IO,
+    *(f"server/node/{name}." for name in ["node", "turn", "server_info", "reference", "file_export"]),
+)
 IO_HEADER = re.compile(r"(uv|netdb|poll|sys/(socket|un|epoll|select|poll))\.h|(uv|arpa|net|netinet)/.*")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.MULTILINE)

@@ -2,7 +2,9 @@
 
 #include "server/daemon/checks.h"
 #include "server/daemon/loop.h"
+#include "server/daemon/machine.h"
 #include "server/dispatch/version.h"
+#include "server/node/file_export.h"
 #include "server/node/reference.h"
 #include "server/persist/file_check.h"
 
@@ -11,6 +13,7 @@ static const char usage[] = "Usage: lapsed [FILE] [-] [--directive value...]...\
                             "  or:  lapsed --check-config [FILE] [-] [--directive value...]...\n"
                             "  or:  lapsed --preflight HOST PORT [FILE] [-] [--directive value...]...\n"
                             "  or:  lapsed --check SNAPSHOT-OR-LOG\n"
+                            "  or:  lapsed --export-rdb OUTPUT [FILE] [--directive value...]...\n"
                             "  or:  lapsed --help | --version | --reference commands|options|info\n"
                             "\n"
                             "Lapse is a replicated cache that Redis clients use unchanged. FILE is in the syntax of\n"
@@ -21,6 +24,9 @@ static const char usage[] = "Usage: lapsed [FILE] [-] [--directive value...]...\
                             "\n"
                             "With --check-config it lists every problem of a configuration, and starts nothing. With\n"
                             "--preflight it reads from a live Redis or Valkey, and says what would not work in Lapse.\n"
+                            "\n"
+                            "With --export-rdb, it converts the files of the stopped node that has this configuration\n"
+                            "into an RDB file, which Redis and Valkey load.\n"
                             "\n"
                             "Options:\n";
 
@@ -48,6 +54,13 @@ static bool run(settings *settings, int count, char **arguments, buffer *text) {
     if (count >= 1 && strcmp(arguments[0], "--check") == 0) {
         if (count == 2) return file_check_run(arguments[1], text);
         buffer_print(text, "--check takes one file: a snapshot or an append-only log");
+        return false;
+    }
+    if (count >= 1 && strcmp(arguments[0], "--export-rdb") == 0) {
+        if (count >= 2 && arguments[1][0] != '-')
+            return config_load(settings->config, count - 2, arguments + 2, text) &&
+                   file_export_run(settings, arguments[1], machine_memory_bytes(), text);
+        buffer_print(text, "--export-rdb takes the RDB file to write, and then the node's configuration");
         return false;
     }
     return config_load(settings->config, count, arguments, text) && loop_run(settings, text);

@@ -76,6 +76,8 @@ static bool may_stay_connected(const client *client) {
                 return false;
     if (list_is_linked(&client->in_monitors) && !may_run(clients, user, SLICE("monitor"))) return false;
     if (client->state == CLIENT_UPGRADES && !may_run(clients, user, SLICE("replicate"))) return false;
+    const char *needed_right = client->wait.kind ? client->wait.kind->needed_right : NULL;
+    if (needed_right && !may_run(clients, user, slice_of(needed_right))) return false;
     return user != &clients->access.nobody;
 }
 

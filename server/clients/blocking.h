@@ -15,7 +15,8 @@ typedef struct wait_kind {
     void (*time_out)(struct client *client);
     /* Frees what the kind keeps for the client, however the wait ended. It may be NULL. */
     void (*release)(struct client *client);
-    bool outlasts_input; /* the wait goes on after the client has shut down its sending side */
+    bool outlasts_input;      /* the wait goes on after the client has shut down its sending side */
+    const char *needed_right; /* a command that the user must stay allowed to run, or the client is closed; or NULL */
 } wait_kind;
 
 typedef struct wait {

@@ -41,6 +41,7 @@ typedef struct client {
     uint64_t id;
     buffer name, library_name, library_version;
     const known_command *last_command;
+    unsigned replconf_flags;     /* what it has asked for with REPLCONF: see server/rdb/export/sync_command.c */
     bool is_no_evict;            /* set by CLIENT NO-EVICT */
     int64_t active_ms, wrote_ms; /* on the local clock */
 } client;

@@ -13,8 +13,7 @@ static const struct {
     {"ERR Modules are not supported", NAMES("load", "loadex", "unload"), "module"},
     /* Clients rely on this exact text to tell a standalone server from a cluster. */
     {"ERR This instance has cluster support disabled", NAMES("asking", "cluster", "clusterscan", "restore-asking")},
-    {"ERR Redis's replication protocol is not supported: only Lapse can follow Lapse",
-     NAMES("psync", "replconf", "sync")},
+    {REDIS_REPLICA_ERROR, NAMES("psync")},
 };
 
 const char *unsupported_error(const slice *args, size_t count) {

@@ -3,6 +3,8 @@
 
 #include "common/containers/slice.h"
 
+#define REDIS_REPLICA_ERROR "ERR Redis's replication protocol is not supported: only Lapse can follow Lapse"
+
 /* For a request that no row matches: the error that says what is lacking, or else NULL. */
 const char *unsupported_error(const slice *args, size_t count);
 

@@ -2,6 +2,7 @@ server_sources += files(
   'allowance.c',
   'availability.c',
   'background.c',
+  'file_export.c',
   'function_commands.c',
   'link_list.c',
   'node.c',

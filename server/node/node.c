@@ -134,6 +134,8 @@ static void create_command_path(node *node) {
                                                   &node->account.clients, node, adopt_link, list_links, drop_link,
                                                   settings->config});
     migrations_init(&node->migrations, node->clients, dial_migration_target, node);
+    exports_init(&node->exports, node->clients, &settings->persist.export_target,
+                 &settings->replication.timeout_seconds);
     node->profiler = profiler_create((profiler_host){&settings->monitor, node->clients, &node->info, node->host.seed});
 }
 
@@ -180,6 +182,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
     dispatcher_register(node->dispatcher, &dump_commands, NULL);
     dispatcher_register(node->dispatcher, &migrate_commands, &node->migrations);
+    dispatcher_register(node->dispatcher, &sync_commands, &node->exports);
     dispatcher_register(node->dispatcher, &function_commands, script_engine_functions(node->scripts));
     dispatcher_register(node->dispatcher, &info_commands, &node->info);
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
@@ -205,6 +208,7 @@ static void register_tables(node *node) {
     info_register(&node->info, failover_metrics, &node->failover);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
     info_register(&node->info, persist_metrics, node->persist);
+    info_register(&node->info, export_metrics, &node->exports);
     info_register(&node->info, constant_metrics, NULL);
 }
 
@@ -225,7 +229,7 @@ node *node_create(settings *settings, node_host host) {
         startup_begin(&created->startup, &settings->files, host.directory);
     else
         recovery->state = LOAD_FAILED;
-    turn_follow_startup(created);
+    if (!host.stays_stopped) turn_follow_startup(created);
     config_on_change(settings->config, reconfigure, created);
     return created;
 }

@@ -16,6 +16,7 @@
 #include "server/node/startup.h"
 #include "server/node/wait.h"
 #include "server/persist/state_file.h"
+#include "server/rdb/export/sync_command.h"
 #include "server/rdb/migration.h"
 #include "server/script/engine.h"
 #include "server/store/store_dataset.h"
@@ -28,6 +29,7 @@ typedef struct node_host {
     size_t (*resident_bytes)(void); /* and what it does use; it may be NULL */
     const logger *logger;
     const char *directory; /* of the data files; NULL for a node that has none */
+    bool stays_stopped;    /* its files are only to be loaded, so it takes no role and gets no turn */
 
     void *context;
     /* Never fails at once: the transport is congested until it has connected, or else it ends. */
@@ -55,6 +57,7 @@ typedef struct node {
     availability availability;
     script_engine *scripts;
     migrations migrations;
+    exports exports;
     store *store;
 
     /* Where its records go, and the node's role. */

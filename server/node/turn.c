@@ -50,7 +50,8 @@ static int64_t run_background(node *node) {
     int64_t sample_ms = lag_page_sample(&node->page, node->settings->process.http_port != 0);
     int64_t migrations_ms = migrations_run(&node->migrations);
     int64_t background_ms = background_run(&node->background);
-    return MIN(MIN(sample_ms, migrations_ms), background_ms);
+    int64_t exports_ms = exports_run(&node->exports, repl_stream_turn_us(node->stream));
+    return MIN(MIN(sample_ms, migrations_ms), MIN(background_ms, exports_ms));
 }
 
 static void release_replies(node *node) {

@@ -48,6 +48,8 @@ static const char *const sync_names[] = {
     NULL,
 };
 
+static const char *const target_names[] = {[FOR_REDIS] = "redis", [FOR_VALKEY] = "valkey", NULL};
+
 #define AT(field) offsetof(persist_options, field)
 
 const option persist_option_table[] = {
@@ -64,5 +66,7 @@ const option persist_option_table[] = {
      .help = "The log is rewritten when it has grown by this much since the last rewrite. 0 is never."},
     {"auto-aof-rewrite-min-size", OPTION_BYTES, AT(rewrite_least_bytes), "64mb",
      .help = "A smaller log is not rewritten for its growth."},
+    {"rdb-export-target", OPTION_CHOICE, AT(export_target), "redis", .choices = target_names,
+     .help = "The server that an exported RDB file is for. It matters only if hash fields have TTLs."},
     {0},
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/option.h"
+#include "server/rdb/format.h"
 
 enum { SAVE_RULE_LIMIT = 32 };
 
@@ -19,6 +20,7 @@ typedef struct persist_options {
     bool stops_writes_on_error, keeps_log;
     sync_policy sync;
     int64_t rewrite_percent, rewrite_least_bytes;
+    rdb_target export_target;
 } persist_options;
 
 extern const option persist_option_table[];

@@ -12,7 +12,7 @@ enum { FREELY_INFLATED_BYTES = MIB };
 
 void dump_append_payload(buffer *bytes, const entry *entry, const moment *now) {
     size_t start = bytes->length;
-    rdb_value_write(bytes, entry, now);
+    rdb_value_write(bytes, entry, &(rdb_style){now, FOR_REDIS});
     rdb_append_footer(bytes, start, rdb_version_for((uint8_t)bytes->data[start]));
 }
 

@@ -12,6 +12,16 @@ static inline bool rdb_version_is_known(uint64_t version) {
 
 enum { RDB_CHECKSUM_BYTES = 8 };
 
+/* The first versions with each of these. Every server from Redis 5 on reads the plain one. */
+enum { RDB_PLAIN_VERSION = 9, RDB_LIBRARY_VERSION = 10, RDB_STREAM_3_VERSION = 11, RDB_EXPIRING_HASH_VERSION = 12 };
+
+/* The server that a file is written for. It matters only to hashes whose fields have deadlines. */
+typedef enum rdb_target { FOR_REDIS, FOR_VALKEY } rdb_target;
+
+/* The auxiliary field by which Lapse knows its own exports, and the one with the time of writing, in Unix seconds. */
+#define RDB_LAPSE_FIELD "lapse-ver"
+#define RDB_TIME_FIELD "ctime"
+
 /* The byte in front of a value: its type and encoding. */
 typedef enum rdb_kind {
     RDB_STRING = 0,
@@ -43,14 +53,32 @@ typedef enum rdb_kind {
     RDB_STREAM_5 = 27,
 } rdb_kind;
 
-/* The version that DUMP states for a kind. That of Redis 5 and 6, which every later server reads, has the plain ones.
- */
+/* The version that DUMP states for a kind. */
 static inline unsigned rdb_version_for(uint8_t kind) {
-    return kind == RDB_EXPIRING_HASH ? 12 : kind == RDB_STREAM_3 ? 11 : 9;
+    return kind == RDB_EXPIRING_HASH ? RDB_EXPIRING_HASH_VERSION
+           : kind == RDB_STREAM_3    ? RDB_STREAM_3_VERSION
+                                     : RDB_PLAIN_VERSION;
 }
 
 /* The byte in front of a library's code. The second is of the release candidates of Redis 7.0. */
 enum { RDB_LIBRARY = 245, RDB_EARLY_LIBRARY = 246 };
+
+/* The byte in front of an item of a file that is not a key. */
+typedef enum opcode {
+    OP_KEY_METADATA = 243, /* in Valkey: a slot that is being imported */
+    OP_SLOT_SIZES,
+    OP_LIBRARY = RDB_LIBRARY,
+    OP_EARLY_LIBRARY = RDB_EARLY_LIBRARY,
+    OP_MODULE_DATA,
+    OP_IDLE_SECONDS,
+    OP_FREQUENCY,
+    OP_AUXILIARY,
+    OP_TABLE_SIZES,
+    OP_DEADLINE_MS,
+    OP_DEADLINE_SECONDS,
+    OP_DATABASE,
+    OP_END,
+} opcode;
 
 /* A length's first byte. A byte below 0x40 is the length itself. The last four mark a string that is an integer or
  * compressed. */

@@ -16,22 +16,6 @@ enum { STEP_ITEMS = 256, STEP_BYTES = 64 * KIB };
 enum { HEADER_BYTES = 9, FIRST_VERSION_WITH_CHECKSUM = 5, SYNC_MARK_BYTES = 40 };
 enum { MODULE_NAME_LETTERS = 9, NAMED_MODULES = 32 };
 
-typedef enum opcode {
-    OP_KEY_METADATA = 243, /* in Valkey: a slot that is being imported */
-    OP_SLOT_SIZES,
-    OP_LIBRARY = RDB_LIBRARY,
-    OP_EARLY_LIBRARY = RDB_EARLY_LIBRARY,
-    OP_MODULE_DATA,
-    OP_IDLE_SECONDS,
-    OP_FREQUENCY,
-    OP_AUXILIARY,
-    OP_TABLE_SIZES,
-    OP_DEADLINE_MS,
-    OP_DEADLINE_SECONDS,
-    OP_DATABASE,
-    OP_END,
-} opcode;
-
 /* A module's own data is a run of fields, each behind one of these. */
 typedef enum module_field {
     MODULE_END,

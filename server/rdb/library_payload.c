@@ -4,15 +4,16 @@
 #include "server/rdb/input.h"
 #include "server/rdb/output.h"
 
-/* That of Redis 7.0, the first with functions. Redis and Valkey both read it. */
-enum { WRITTEN_VERSION = 10 };
-
-void library_payload_write(buffer *payload, const library_set *libraries) {
+void rdb_write_libraries(buffer *payload, const library_set *libraries) {
     list_each (each, &libraries->libraries, library, node) {
         buffer_append_byte(payload, (char)RDB_LIBRARY);
         rdb_write_string(payload, each->code);
     }
-    rdb_append_footer(payload, 0, WRITTEN_VERSION);
+}
+
+void library_payload_write(buffer *payload, const library_set *libraries) {
+    rdb_write_libraries(payload, libraries);
+    rdb_append_footer(payload, 0, RDB_LIBRARY_VERSION);
 }
 
 static bool prepare_next(rdb_input *input, function_engine *engine, buffer *scratch, buffer *problem) {

@@ -3,6 +3,9 @@
 
 #include "server/script/functions.h"
 
+/* Without the footer. */
+void rdb_write_libraries(buffer *payload, const library_set *libraries);
+
 void library_payload_write(buffer *payload, const library_set *libraries);
 
 /* Calls functions_prepare for each library. If it fails, it appends why to `problem`. */

@@ -1,5 +1,7 @@
 #include "server/rdb/value.h"
 
+#include "server/rdb/output.h"
+
 #define CODEC_ROW(constant, operations, codec) [constant] = &(codec),
 
 static const rdb_codec *const codecs[TYPE_COUNT] = {VALUE_TYPES(CODEC_ROW)};
@@ -50,6 +52,11 @@ bool rdb_value_next(rdb_value *value) {
     return true;
 }
 
-void rdb_value_write(buffer *payload, const entry *entry, const moment *now) {
-    codecs[entry->type]->write(payload, entry, now);
+void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rdb_style *style) {
+    buffer_append_byte(payload, (char)kind);
+    if (style->has_key) rdb_write_string(payload, entry_key(entry));
+}
+
+void rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style) {
+    codecs[entry->type]->write(payload, entry, style);
 }

@@ -22,6 +22,16 @@ typedef struct rdb_value {
     buffer state_memory;
 } rdb_value;
 
+/* How values are written. */
+typedef struct rdb_style {
+    const moment *now; /* a value is written as a client sees it then */
+    rdb_target target;
+    bool has_key; /* between the kind and the value, as in a file */
+} rdb_style;
+
+/* Writes what comes in front of a value: its kind, and perhaps its key. */
+void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rdb_style *style);
+
 /* What a value type provides. proto/value_types.h names each type's codec. */
 typedef struct rdb_codec {
     /* Whether a value that starts with this kind, in this RDB version, is of `type`, which is the codec's own. */
@@ -38,8 +48,8 @@ typedef struct rdb_codec {
     /* Adds that part to the key through the change layer. The first part creates the key, with the deadline. */
     void (*put_part)(rdb_value *value, key_ref *ref, int64_t deadline_ms);
 
-    /* Writes the kind and the value, as a client sees it at `now`. */
-    void (*write)(buffer *payload, const entry *entry, const moment *now);
+    /* Writes the value, beginning with rdb_write_kind. */
+    void (*write)(buffer *payload, const entry *entry, const rdb_style *style);
 
     /* Optional: the feature level that replicas need for a value of this kind. Without it, that is 0. */
     unsigned (*feature_level)(uint8_t kind, unsigned version);
@@ -67,7 +77,7 @@ static inline void rdb_value_put(rdb_value *value, key_ref *ref, int64_t deadlin
     value->codec->put_part(value, ref, deadline_ms);
 }
 
-void rdb_value_write(buffer *payload, const entry *entry, const moment *now);
+void rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style);
 
 /* For making room: what a key or a string may cost in the store beyond its bytes, and with them. */
 enum { STRING_OVERHEAD_BYTES = 16 };

@@ -1,8 +1,9 @@
-"""Saving and loading."""
+"""Saving, loading and exporting."""
 
+import subprocess
 import time
 
-from nodes import wait_until
+from nodes import LOOPBACK, ORACLE, wait_until
 from rig import SET, in_background, percentile, watch_memory, write_steadily
 
 WRITES_PER_SECOND = 50_000
@@ -41,3 +42,32 @@ def files(rig):
         wait_until(lambda: is_loaded(server), "loading to end")
         yield "restart from a snapshot (ms)", 1000 * (time.monotonic() - started)
         assert server.call("DBSIZE") == keys
+
+
+def export(rig):
+    """`redis-cli --rdb` takes two million keys under 50,000 writes a second."""
+    keys = rig.scaled(2_000_000)
+    with rig.server(repl_diskless_sync_delay=0) as server:
+        server.insert(SET, keys)
+        with in_background(write_steadily, server, keys, WRITES_PER_SECOND):
+            time.sleep(2 * rig.scale)  # for rehashing to end, and buffers to be given back
+            before_bytes = server.memory_bytes()
+            with in_background(watch_memory, server) as peak:
+                command = [
+                    ORACLE.resolve().with_name("redis-cli"),
+                    "-h",
+                    LOOPBACK,
+                    "-p",
+                    str(server.port),
+                    "--rdb",
+                    "-",
+                ]
+                started = time.monotonic()
+                with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as cli:
+                    waits_ms = server.waits_ms(lambda: cli.poll() is not None)
+                seconds = time.monotonic() - started
+        assert cli.returncode == 0
+        yield "export under writes, time (ms)", 1000 * seconds
+        yield "export under writes, peak memory (% of before)", 100 * peak.value / before_bytes
+        yield "export under writes, client wait, p99 (ms)", percentile(waits_ms, 0.99)
+        yield "export under writes, client wait, longest (ms)", max(waits_ms)

@@ -6,7 +6,7 @@ import time
 
 from collection_scenarios import collections, huge, members
 from field_scenarios import field_expiry, fields
-from file_scenarios import files
+from file_scenarios import export, files
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from http_scenarios import scrapes
@@ -159,6 +159,7 @@ SCENARIOS = {
         tls,
         scrapes,
         files,
+        export,
         fanout,
         sync,
         quorum,

@@ -21,6 +21,7 @@ unit_sources = files(
   'server/daemon/machine_test.c',
   'server/daemon/socket_test.c',
   'server/monitor/lag_history_test.c',
+  'server/rdb/export_test.c',
   'server/rdb/import_test.c',
   'server/script/engine_test.c',
   'server/store/change_test.c',

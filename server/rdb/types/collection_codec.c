@@ -1,9 +1,8 @@
 /* Hashes, lists, sets and sorted sets in the RDB format. A part is one member. */
 #include <math.h>
 
-#include "server/rdb/output.h"
 #include "server/rdb/pack.h"
-#include "server/rdb/value.h"
+#include "server/rdb/types/collection_writer.h"
 #include "server/store/types/cell.h"
 #include "server/store/types/field_deadlines.h"
 
@@ -188,31 +187,12 @@ static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
         rdb_fail(value->input, "a member occurs twice");
 }
 
-static void write_value(buffer *payload, const entry *collection, const moment *now) {
-    static const rdb_kind kinds[] = {
-        [TYPE_LIST] = RDB_LIST, [TYPE_SET] = RDB_SET, [TYPE_SORTED_SET] = RDB_SORTED_SET, [TYPE_HASH] = RDB_HASH};
-    int64_t earliest_ms = next_field_deadline_ms(collection, now->ms);
-    buffer_append_byte(payload, (char)(earliest_ms == NEVER ? kinds[collection->type] : RDB_EXPIRING_HASH));
-    if (earliest_ms != NEVER) binary_append(payload, (uint64_t)moment_to_unix_ms(now, earliest_ms), 8, LOW_BYTE_FIRST);
-    rdb_write_length(payload, collection_live_count(collection, now->ms));
-    walker walker;
-    walker_start(&walker, collection, 0, false);
-    for (member each; walker_next_live(&walker, now->ms, &each);) {
-        if (earliest_ms != NEVER)
-            rdb_write_length(payload, each.deadline_ms == NEVER ? 0 : (uint64_t)(each.deadline_ms - earliest_ms + 1));
-        rdb_write_string(payload, each.name);
-        if (collection->type == TYPE_HASH) rdb_write_string(payload, each.value);
-        if (collection->type == TYPE_SORTED_SET)
-            binary_append(payload, (uint64_t)number_of_score(each.score), 8, LOW_BYTE_FIRST);
-    }
-}
-
 static unsigned feature_level(uint8_t kind, unsigned version) {
     (void)version;
     return encodings[kind].has_deadlines ? 2 : 0;
 }
 
-#define COLLECTION_CODEC reads, sizeof(reading), read_part, part_bytes, put_part, write_value, feature_level
+#define COLLECTION_CODEC reads, sizeof(reading), read_part, part_bytes, put_part, collection_codec_write, feature_level
 
 const rdb_codec list_codec = {COLLECTION_CODEC};
 const rdb_codec set_codec = {COLLECTION_CODEC};

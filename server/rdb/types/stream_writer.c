@@ -1,4 +1,4 @@
-/* Writes a stream for DUMP, as the third kind of stream_format.h. That is the oldest that loses nothing. */
+/* Writes a stream as the third kind of stream_format.h. That is the oldest that loses nothing. */
 #include "server/rdb/output.h"
 #include "server/rdb/pack.h"
 #include "server/rdb/types/stream_format.h"
@@ -8,7 +8,7 @@ static void write_id(buffer *payload, stream_id id) {
     rdb_write_length(payload, stream_id_sequence(id));
 }
 
-static void write_raw_id(buffer *payload, stream_id id) {
+void stream_write_raw_id(buffer *payload, stream_id id) {
     binary_append(payload, stream_id_ms(id), 8, HIGH_BYTE_FIRST);
     binary_append(payload, stream_id_sequence(id), 8, HIGH_BYTE_FIRST);
 }
@@ -32,12 +32,14 @@ static void pack_entry(listpack_writer *pack, const stream_entry *entry, stream_
     listpack_add_integer(pack, shares_names ? 3 + count : 4 + 2 * count);
 }
 
-/* Writes the walker's next entries, of which there must be `count`. */
-static void write_node(buffer *payload, stream_walker *walker, size_t count, buffer *scratch) {
+void stream_write_node(buffer *payload, const stream *stream, const node_item *item, buffer *scratch) {
+    size_t count = item->node->count;
+    stream_walker walker;
+    stream_walk(&walker, stream, (id_range){item->base, STREAM_ID_MAX}, false);
     stream_entry first, each;
-    stream_next(walker, &first);
+    stream_next(&walker, &first);
     rdb_write_length(payload, RAW_ID_BYTES);
-    write_raw_id(payload, first.id);
+    stream_write_raw_id(payload, first.id);
 
     listpack_writer pack = listpack_begin(scratch);
     packed_fields rest = first.fields;
@@ -47,54 +49,70 @@ static void write_node(buffer *payload, stream_walker *walker, size_t count, buf
     for (slice name; fields_take_name(&rest, &name);) listpack_add(&pack, name);
     listpack_add_integer(&pack, 0);
     pack_entry(&pack, &first, first.id, true);
-    while (--count && stream_next(walker, &each))
+    while (--count && stream_next(&walker, &each))
         pack_entry(&pack, &each, first.id, slice_equals(each.fields.names, first.fields.names));
     rdb_write_string(payload, listpack_end(&pack));
 }
 
-static void write_consumer(buffer *payload, const consumer *consumer, const moment *now) {
+void stream_write_consumer_head(buffer *payload, const consumer *consumer, const moment *now) {
     consumer_times times = consumer->times;
     rdb_write_string(payload, name_of(&consumer->named));
     write_time(payload, moment_to_unix_ms(now, times.seen_ms));
     write_time(payload, times.active_ms == NEVER ? NEVER_ACTIVE : moment_to_unix_ms(now, times.active_ms));
     rdb_write_length(payload, consumer->pending.count);
-    for (const stream_id *id = id_tree_first(&consumer->pending); id; id = id_tree_after(&consumer->pending, *id))
-        write_raw_id(payload, *id);
 }
 
-static void write_group(buffer *payload, const consumer_group *group, const moment *now) {
+void stream_write_group_head(buffer *payload, const consumer_group *group) {
     rdb_write_string(payload, name_of(&group->named));
     write_id(payload, group->position.last_id);
     rdb_write_length(payload, (uint64_t)group->position.entries_read);
+    rdb_write_length(payload, group->pending.count);
+}
+
+void stream_write_pending(buffer *payload, const pending_entry *pending, const moment *now) {
+    stream_write_raw_id(payload, pending->id);
+    write_time(payload, moment_to_unix_ms(now, pending->delivered_ms));
+    rdb_write_length(payload, (uint64_t)pending->deliveries);
+}
+
+static void write_consumer(buffer *payload, const consumer *consumer, const moment *now) {
+    stream_write_consumer_head(payload, consumer, now);
+    for (const stream_id *id = id_tree_first(&consumer->pending); id; id = id_tree_after(&consumer->pending, *id))
+        stream_write_raw_id(payload, *id);
+}
+
+static void write_group(buffer *payload, const consumer_group *group, const moment *now) {
+    stream_write_group_head(payload, group);
     const id_tree *pending = &group->pending, *consumers = &group->consumers;
-    rdb_write_length(payload, pending->count);
-    for (const pending_entry *each = id_tree_first(pending); each; each = id_tree_after(pending, each->id)) {
-        write_raw_id(payload, each->id);
-        write_time(payload, moment_to_unix_ms(now, each->delivered_ms));
-        rdb_write_length(payload, (uint64_t)each->deliveries);
-    }
+    for (const pending_entry *each = id_tree_first(pending); each; each = id_tree_after(pending, each->id))
+        stream_write_pending(payload, each, now);
     rdb_write_length(payload, consumers->count);
     for (const named_item *each = id_tree_first(consumers); each; each = id_tree_after(consumers, each->key))
         write_consumer(payload, named_in(each), now);
 }
 
-void stream_codec_write(buffer *payload, const entry *entry, const moment *now) {
-    const stream *stream = stream_of(entry);
-    buffer_append_byte(payload, RDB_STREAM_3);
-    rdb_write_length(payload, stream->nodes.count);
-    stream_walker walker;
-    stream_walk(&walker, stream, ALL_IDS, false);
-    buffer scratch = {.meter = payload->meter};
-    for (const node_item *each = id_tree_first(&stream->nodes); each; each = id_tree_after(&stream->nodes, each->base))
-        write_node(payload, &walker, each->node->count, &scratch);
-    buffer_free(&scratch);
+void stream_write_head(buffer *payload, const entry *entry, const rdb_style *style) {
+    rdb_write_kind(payload, RDB_STREAM_3, entry, style);
+    rdb_write_length(payload, stream_of(entry)->nodes.count);
+}
 
+void stream_write_counters(buffer *payload, const stream *stream) {
     rdb_write_length(payload, stream->length);
     write_id(payload, stream->counters.last_id);
     write_id(payload, stream_first_id(stream));
     write_id(payload, stream->counters.greatest_deleted_id);
     rdb_write_length(payload, (uint64_t)stream->counters.added);
     rdb_write_length(payload, stream->groups.count);
+}
+
+void stream_codec_write(buffer *payload, const entry *entry, const rdb_style *style) {
+    const stream *stream = stream_of(entry);
+    stream_write_head(payload, entry, style);
+    buffer scratch = {.meter = payload->meter};
+    for (const node_item *each = id_tree_first(&stream->nodes); each; each = id_tree_after(&stream->nodes, each->base))
+        stream_write_node(payload, stream, each, &scratch);
+    buffer_free(&scratch);
+    stream_write_counters(payload, stream);
     for (const consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group))
-        write_group(payload, group, now);
+        write_group(payload, group, style->now);
 }

@@ -19,9 +19,8 @@ static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
     store_put_string(ref, *(const slice *)value->state, deadline_ms);
 }
 
-static void write_value(buffer *payload, const entry *string, const moment *now) {
-    (void)now;
-    buffer_append_byte(payload, RDB_STRING);
+static void write_value(buffer *payload, const entry *string, const rdb_style *style) {
+    rdb_write_kind(payload, RDB_STRING, string, style);
     rdb_write_string(payload, entry_string(string));
 }
 
