@@ -7,6 +7,7 @@ server_sources += files(
   'format.c',
   'loader.c',
   'metrics.c',
+  'newer_rdb.c',
   'persist.c',
   'recovery.c',
   'rewrite.c',

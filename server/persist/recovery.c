@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "replication/feature_level.h"
+#include "server/persist/newer_rdb.h"
 
 enum { LOG_EVERY_MS = 2000 };
 
@@ -221,6 +222,9 @@ load_state recovery_step(recovery *recovery, int64_t until_us) {
     recovery->state = recovery->importer ? step_import(recovery, until_us) : step_files(recovery, until_us);
     journal_unmute(&recovery->store->journal, observers);
 
+    if (recovery->state == LOAD_DONE && recovery->loader &&
+        newer_rdb_found(recovery->rdb_path, source_path(recovery), recovery->written.wall_us, &recovery->problem))
+        recovery->state = LOAD_FAILED;
     if (recovery->state != LOAD_RUNS) close_all(recovery);
     if (recovery->state == LOAD_DONE) {
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %zu keys from %s in %" PRId64 " ms",
