@@ -93,11 +93,7 @@ static void find_and_prefetch(request_batch *batch, dispatcher *dispatcher) {
         each->known = dispatcher_find(dispatcher, args, each->count);
         size_t key = each->known ? command_first_key(each->known->row) : 0;
         if (!key || key >= each->count) continue;
-        coming_lookup *lookup = &lookups[lookup_count++];
-        *lookup = (coming_lookup){each->client->session.database, args[key]};
-        if (key + 1 == each->count) continue;
-        lookup->member = &args[key + 1];
-        lookup->scored_member = &args[each->count - 1];
+        lookups[lookup_count++] = coming_lookup_of(each->client->session.database, args, each->count, key);
     }
     store_prefetch(dispatcher->store, lookups, lookup_count);
 }

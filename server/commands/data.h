@@ -24,7 +24,7 @@ static inline int64_t key_ref_deadline_ms(const key_ref *key) {
 
 /* Gives an existing key a deadline, or deletes the key if the deadline has passed. */
 static inline void key_ref_expire_at(key_ref *key, int64_t deadline_ms) {
-    if (deadline_ms <= key->store->now->ms)
+    if (deadline_ms <= store_dead_by_ms(key->store))
         store_delete(key, DELETED_BY_COMMAND);
     else
         store_set_deadline(key, deadline_ms);

@@ -40,12 +40,14 @@ static bool read_field_deadline(call *call, slice text, time_form form, int64_t 
 
 /* The event of a command that gives fields this deadline. */
 static event event_for(const call *call, int64_t deadline_ms) {
-    return deadline_ms == NEVER ? EVENT_HPERSIST : deadline_ms <= call->store->now->ms ? EVENT_HDEL : EVENT_HEXPIRE;
+    return deadline_ms == NEVER                           ? EVENT_HPERSIST
+           : deadline_ms <= store_dead_by_ms(call->store) ? EVENT_HDEL
+                                                          : EVENT_HEXPIRE;
 }
 
 /* Gives a live field a deadline or none, or removes it if the deadline has passed. Returns the reply for it. */
 static int change_deadline(key_ref *key, slice name, int64_t old_ms, int64_t new_ms) {
-    if (new_ms <= key->store->now->ms) {
+    if (new_ms <= store_dead_by_ms(key->store)) {
         store_remove_member(key, name);
         return REMOVED;
     }
@@ -228,7 +230,7 @@ static bool may_set(const key_ref *key, const options *options) {
 static void set_fields(call *call, key_ref *key, const options *options) {
     const slice *first = options->fields.words, *end = first + 2 * options->fields.count;
     bool keeps_ttls = options->has_ttl_option && options->deadline_ms == NEVER;
-    bool is_past = options->deadline_ms <= call->store->now->ms;
+    bool is_past = options->deadline_ms <= store_dead_by_ms(call->store);
     for (const slice *pair = first; pair < end; pair += 2)
         put_field(key, pair[0], pair[1],
                   keeps_ttls ? field_deadline_ms(key, pair[0])

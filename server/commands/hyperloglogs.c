@@ -110,9 +110,10 @@ static bool merge_all_keys(call *call, sketch_union *merged) {
     return true;
 }
 
-/* Caching the estimate in the string is a write, so neither a replica nor a script, which may be read-only, does it. */
+/* Caching the estimate in the string is a write, so neither a replica nor a script, which may be read-only, does it.
+ * Redis passes a PFCOUNT on just when it has cached one. */
 static bool may_cache_estimate(const call *call) {
-    return !store_is_replica(call->store) && call->origin != FROM_SCRIPT;
+    return call->store->is_replaying || (!store_is_replica(call->store) && call->origin != FROM_SCRIPT);
 }
 
 static void count_one(call *call, key_ref *key) {

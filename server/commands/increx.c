@@ -128,7 +128,7 @@ static void write_counter(call *call, const increment *increment, key_ref *key, 
     int64_t old_ms = key_ref_deadline_ms(key);
     bool sets_deadline = increment->given[TTL] && (!increment->given[ENX] || old_ms == NEVER);
     int64_t deadline_ms = sets_deadline ? increment->deadline_ms : old_ms;
-    if (deadline_ms <= call->store->now->ms) {
+    if (deadline_ms <= store_dead_by_ms(call->store)) {
         if (key->entry) store_delete(key, DELETED_BY_COMMAND);
         return;
     }

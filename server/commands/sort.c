@@ -101,7 +101,8 @@ static slice look_up_pattern(sorting *sorting, slice pattern, slice name, member
     if (!found || found->type != (has_field ? TYPE_HASH : TYPE_STRING)) return (slice){0};
     if (!has_field) return entry_string(found);
     slice field_name = slice_after(rest, suffix.length + 2);
-    return collection_find_live(found, field_name, sorting->call->store->now->ms, field) ? field->value : (slice){0};
+    return collection_find_live(found, field_name, store_dead_by_ms(sorting->call->store), field) ? field->value
+                                                                                                  : (slice){0};
 }
 
 /* Unlike other commands, SORT accepts leading spaces, and an empty string as zero. */

@@ -171,7 +171,7 @@ static void restore_into(call *call, key_ref *target, const restore_options *opt
     key_ref draft = store_locate(drafts, 0, SLICE(""));
     unsigned feature_level;
     if (unpack(call, &draft, options->deadline_ms, &feature_level)) {
-        if (options->deadline_ms > call->store->now->ms) {
+        if (options->deadline_ms > store_dead_by_ms(call->store)) {
             store_copy(&draft, target);
             usage_adopt(call->store, target->entry, options->usage);
             call->dispatcher->availability->note_feature(call->dispatcher->availability, feature_level);

@@ -7,9 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/number.h"
 #include "common/word_list.h"
 #include "common/words.h"
 #include "server/rdb/value.h"
+#include "server/script/sha.h"
 #include "server/store/eviction/usage.h"
 
 enum { STEP_ITEMS = 256, STEP_BYTES = 64 * KIB };
@@ -42,6 +44,14 @@ struct importer {
     import_progress progress;
     buffer problem; /* starts with the file's name */
 
+    bool keeps_dead_keys;
+    struct {
+        bool is_in_use, awaits_bytes;
+        uint64_t retry_size_bytes; /* an item that has run out is read again once this much has come */
+        size_t expected_keys;      /* that the database's table is still being sized for */
+        buffer libraries;          /* for each, a size_t and that many bytes of code */
+    } sync;
+
     rdb_input input;
     unsigned version; /* 0 until the header has been read */
     int database;
@@ -71,6 +81,9 @@ static void stop(importer *importer, const char *format, ...) {
     va_start(arguments, format);
     buffer_print_list(problem, format, arguments);
     va_end(arguments);
+    slice advice = SLICE(", " SAVE_AGAIN),
+          end = slice_after(buffer_slice(problem), problem->length - MIN(problem->length, advice.length));
+    if (importer->sync.is_in_use && slice_equals(end, advice)) problem->length -= advice.length;
     importer->state = IMPORT_FAILED;
 }
 
@@ -78,6 +91,8 @@ static void stop_at_fault(importer *importer) {
     if (importer->input.read_error)
         stop(importer, "%s. Make the file readable, or move it away to start empty",
              strerror(importer->input.read_error));
+    else if (importer->sync.is_in_use)
+        stop(importer, "%s", importer->input.fault);
     else
         stop(importer, "%s. The file seems damaged: copy it again, or make a new one with SAVE", importer->input.fault);
 }
@@ -105,6 +120,25 @@ importer *import_open(store *store, const char *path) {
 
 importer *import_open_bytes(store *store, slice bytes) { return create(store, "the data", rdb_input_of_bytes(bytes)); }
 
+importer *import_open_sync(store *store) {
+    importer *created = create(store, "its data", rdb_input_of_bytes(SLICE("")));
+    created->input.file_bytes.meter = created->sync.libraries.meter = &store->host.account->links;
+    created->keeps_dead_keys = created->sync.is_in_use = created->sync.awaits_bytes = true;
+    created->state = IMPORT_NEEDS_BYTES;
+    return created;
+}
+
+void import_add_bytes(importer *importer, slice bytes, bool is_last) {
+    rdb_input *input = &importer->input;
+    rdb_input_add(input, bytes);
+    importer->sync.awaits_bytes = !is_last;
+    if (is_last || input->size_bytes >= importer->sync.retry_size_bytes) importer->state = IMPORT_RUNNING;
+    if (input->window.length > importer->store->host.account->machine_bytes / 2)
+        stop(importer, "a key takes more than half of this machine's memory to read");
+}
+
+void import_keep_dead_keys(importer *importer) { importer->keeps_dead_keys = true; }
+
 void import_close(importer *importer) {
     if (importer->input.file >= 0) close(importer->input.file);
     rdb_input_free(&importer->input);
@@ -112,6 +146,7 @@ void import_close(importer *importer) {
     buffer_free(&importer->key);
     buffer_free(&importer->scratch);
     buffer_free(&importer->problem);
+    buffer_free(&importer->sync.libraries);
     buffer_free(&importer->skipped_modules);
     memory_free(NULL, importer, sizeof *importer);
 }
@@ -151,6 +186,10 @@ static bool skip_sync_mark(rdb_input *input) {
 /* A checksum of 0 is from a server with `rdbchecksum no`. */
 static void read_end(importer *importer) {
     rdb_input *input = &importer->input;
+    if (importer->sync.awaits_bytes) {
+        rdb_read_bytes(input, SIZE_MAX); /* it is read again once the rest has come */
+        return;
+    }
     if (importer->version >= FIRST_VERSION_WITH_CHECKSUM) {
         uint64_t actual = rdb_checksum(input), stated = rdb_read_unsigned(input, RDB_CHECKSUM_BYTES);
         if (stated && stated != actual) rdb_fail(input, "the checksum is wrong");
@@ -172,10 +211,7 @@ static void select_database(importer *importer) {
 }
 
 /* Its code starts with a line such as "#!lua name=mine", by which a failure names it. */
-static void read_library(importer *importer) {
-    slice code = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
-    if (importer->input.fault) return;
-    importer->progress.feature_level = MAX(importer->progress.feature_level, LIBRARY_FEATURE_LEVEL);
+static void load_library(importer *importer, slice code) {
     const library_hooks *hooks = &importer->store->libraries.hooks;
     buffer cause = {0}, quoted = {0};
     if (!hooks->load || !hooks->load(hooks->context, code, &cause)) {
@@ -189,10 +225,62 @@ static void read_library(importer *importer) {
     buffer_free(&quoted);
 }
 
+static void read_library(importer *importer) {
+    slice code = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
+    if (importer->input.fault) return;
+    importer->progress.feature_level = MAX(importer->progress.feature_level, LIBRARY_FEATURE_LEVEL);
+    if (!importer->sync.is_in_use) {
+        load_library(importer, code);
+        return;
+    }
+    buffer_append(&importer->sync.libraries, (slice){(const char *)&code.length, sizeof code.length});
+    buffer_append(&importer->sync.libraries, code);
+    if (importer->sync.libraries.length > STRING_LIMIT_BYTES) stop(importer, "its libraries take over 512 MB");
+}
+
+import_state import_finish_sync(importer *importer, store *store) {
+    importer->store = store;
+    importer->version = 0; /* a failure has no offset */
+    for (slice rest = buffer_slice(&importer->sync.libraries); rest.length && importer->state == IMPORT_DONE;) {
+        slice code = slice_after(rest, sizeof code.length);
+        memcpy(&code.length, rest.data, sizeof code.length);
+        load_library(importer, code);
+        rest = slice_after(rest, sizeof code.length + code.length);
+    }
+    store_commit(store);
+    return importer->state;
+}
+
+static void read_auxiliary(importer *importer) {
+    slice name = rdb_keep_string(&importer->input, &importer->key);
+    slice value = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
+    if (importer->input.fault || !importer->sync.is_in_use) return;
+    char sha[SHA_TEXT_BYTES];
+    if (slice_is(name, "lua")) store_load_script(importer->store, sha_of(sha, value), value, true);
+    if (slice_is(name, "repl-stream-db")) parse_integer(value, &importer->progress.selected_database);
+}
+
+static void read_table_sizes(importer *importer) {
+    uint64_t keys = rdb_read_length(&importer->input);
+    rdb_read_length(&importer->input);
+    if (importer->sync.is_in_use && !importer->input.fault) importer->sync.expected_keys = MIN(keys, UINT32_MAX);
+}
+
+/* The count is only a claim. The table of any data that fits takes less than a quarter of the memory. */
+static void size_table(importer *importer) {
+    store *store = importer->store;
+    table *table = &store->keyspaces[importer->database]->table;
+    size_t limit_bytes = (size_t)store->host.options->maxmemory_bytes;
+    if (table->count || store->used.bytes >= (limit_bytes ? limit_bytes : store->host.account->machine_bytes) / 4 ||
+        !table_reserve(table, importer->sync.expected_keys))
+        importer->sync.expected_keys = 0;
+}
+
 /* A module's id is nine letters of six bits, and then ten bits of version. */
 static void begin_module_data(importer *importer) {
     static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     uint64_t id = rdb_read_length(&importer->input);
+    if (importer->input.fault) return;
     char name[MODULE_NAME_LETTERS + 1] = "";
     for (int i = 0; i < MODULE_NAME_LETTERS; i++) name[i] = letters[id >> (58 - 6 * i) & 63];
     buffer *names = &importer->skipped_modules;
@@ -204,8 +292,9 @@ static void begin_module_data(importer *importer) {
 
 static void skip_module_field(importer *importer) {
     rdb_input *input = &importer->input;
+    if (importer->sync.is_in_use) importer->item_offset = input->offset;
     switch (rdb_read_length(input)) {
-    case MODULE_END: importer->is_in_module_data = false; break;
+    case MODULE_END: importer->is_in_module_data = input->fault; break;
     case MODULE_SIGNED:
     case MODULE_UNSIGNED: rdb_read_length(input); break;
     case MODULE_FLOAT: rdb_read_bytes(input, sizeof(float)); break;
@@ -217,7 +306,7 @@ static void skip_module_field(importer *importer) {
 
 static void note_deadline(importer *importer, size_t bytes, int64_t unit_ms) {
     int64_t unix_ms = rdb_read_signed(&importer->input, bytes) * unit_ms;
-    importer->attributes.deadline_ms = moment_from_unix_ms(importer->store->now, unix_ms);
+    importer->attributes.deadline_ms = MAX(moment_from_unix_ms(importer->store->now, unix_ms), ALREADY_PAST);
 }
 
 static void begin_key(importer *importer, uint8_t kind) {
@@ -252,11 +341,9 @@ static void read_item(importer *importer) {
         importer->attributes.usage.idle_seconds = (int64_t)(rdb_read_length(input) & INT64_MAX);
         break;
     case OP_FREQUENCY: importer->attributes.usage.frequency = rdb_read_byte(input); break;
-    case OP_TABLE_SIZES: skip_lengths(input, 2); break;
+    case OP_TABLE_SIZES: read_table_sizes(importer); break;
     case OP_SLOT_SIZES: skip_lengths(input, 3); break;
-    case OP_AUXILIARY:
-        for (int i = 0; i < 2; i++) rdb_read_string(input, &importer->scratch, STRING_LIMIT_BYTES);
-        break;
+    case OP_AUXILIARY: read_auxiliary(importer); break;
     case OP_LIBRARY: read_library(importer); break;
     case OP_EARLY_LIBRARY:
         stop(importer, "it has a function of a release candidate of Redis 7.0. Remove it there, " SAVE_AGAIN);
@@ -295,7 +382,7 @@ static void read_part(importer *importer) {
         return;
     }
     importer->has_parts = true;
-    if (importer->attributes.deadline_ms > store->now->ms)
+    if (importer->keeps_dead_keys || importer->attributes.deadline_ms > store->now->ms)
         rdb_value_put(&importer->value, &importer->ref, importer->attributes.deadline_ms);
     else if (importer->ref.entry)
         store_delete(&importer->ref, DELETED_BY_EXPIRY);
@@ -308,7 +395,22 @@ static void read_part(importer *importer) {
              limit_bytes);
 }
 
+/* A codec cannot go on from the middle of a part, so the whole item is read again. Waiting for twice its bytes bounds
+ * that work by the item's own. */
+static void wait_for_bytes(importer *importer) {
+    rdb_input *input = &importer->input;
+    if (importer->is_in_value && importer->ref.entry) store_delete(&importer->ref, DELETED_BY_COMMAND);
+    importer->is_in_value = false;
+    rdb_input_rewind(input, importer->item_offset);
+    importer->sync.retry_size_bytes = input->size_bytes + (input->size_bytes - input->offset);
+    importer->state = IMPORT_NEEDS_BYTES;
+}
+
 import_state import_step(importer *importer) {
+    if (importer->sync.expected_keys) {
+        size_table(importer);
+        return importer->state;
+    }
     /* Since the last step, the entry may have moved or expired. */
     if (importer->is_in_value) importer->ref = store_locate(importer->store, importer->database, importer->ref.key);
     uint64_t end = importer->input.offset + STEP_BYTES;
@@ -321,7 +423,12 @@ import_state import_step(importer *importer) {
             read_item(importer);
         else
             read_header(importer);
-        if (importer->input.fault && importer->state == IMPORT_RUNNING) stop_at_fault(importer);
+        if (importer->sync.expected_keys) break;
+        if (!importer->input.fault || importer->state != IMPORT_RUNNING) continue;
+        if (importer->input.has_run_out && importer->sync.awaits_bytes)
+            wait_for_bytes(importer);
+        else
+            stop_at_fault(importer);
     }
     store_commit(importer->store);
     return importer->state;

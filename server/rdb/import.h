@@ -13,12 +13,13 @@
 
 typedef struct importer importer;
 
-typedef enum import_state { IMPORT_RUNNING, IMPORT_DONE, IMPORT_FAILED } import_state;
+typedef enum import_state { IMPORT_RUNNING, IMPORT_NEEDS_BYTES, IMPORT_DONE, IMPORT_FAILED } import_state;
 
 typedef struct import_progress {
     uint64_t read_bytes, total_bytes;
     uint64_t keys, dead_keys, empty_keys; /* the last two were skipped */
     unsigned feature_level;               /* that the data so far needs: see replication/feature_level.h */
+    int64_t selected_database;            /* in a full sync: the one that the commands behind the data start in */
 } import_progress;
 
 /* Opens the file, only to read it. If that fails, so does the first step. */
@@ -26,6 +27,18 @@ importer *import_open(store *store, const char *path);
 
 /* The same for a file's contents, which it borrows. Tests and the fuzzer use this. */
 importer *import_open_bytes(store *store, slice bytes);
+
+/* The same for the data of a full sync, as it arrives. It keeps dead keys, and the scripts that Redis 6 sends along.
+ * Each time that a step needs bytes, give it some; `is_last` says that they end the data. It holds all bytes of the key
+ * that it is reading. The libraries are only gathered, since a store that is loading cannot run Lua. */
+importer *import_open_sync(store *store);
+void import_add_bytes(importer *importer, slice bytes, bool is_last);
+
+/* Once that import is done: loads its libraries into the store that has taken over its keys. It may fail. */
+import_state import_finish_sync(importer *importer, store *store);
+
+/* Keeps the keys that are dead already, for data that Redis's commands will be applied to. */
+void import_keep_dead_keys(importer *importer);
 
 void import_close(importer *importer);
 

@@ -33,11 +33,30 @@ uint64_t rdb_checksum(rdb_input *input) {
     return input->checksum;
 }
 
+static void drop_read_bytes(rdb_input *input) {
+    buffer *held = &input->file_bytes;
+    rdb_checksum(input);
+    if (held->length > input->window.length) buffer_remove_first(held, held->length - input->window.length);
+}
+
+void rdb_input_add(rdb_input *input, slice bytes) {
+    drop_read_bytes(input);
+    buffer_append(&input->file_bytes, bytes);
+    input->window = buffer_slice(&input->file_bytes);
+    input->size_bytes += bytes.length;
+}
+
+void rdb_input_rewind(rdb_input *input, uint64_t offset) {
+    input->taken_bytes -= input->offset - offset;
+    input->offset = offset;
+    input->fault = NULL;
+    input->has_run_out = false;
+}
+
 /* Moves the window to the offset, and makes it hold at least `count` bytes. */
 static void move_window(rdb_input *input, size_t count) {
     buffer *held = &input->file_bytes;
-    rdb_checksum(input);
-    if (held->length) buffer_remove_first(held, held->length - input->window.length);
+    drop_read_bytes(input);
     while (held->length < count && !input->fault) {
         size_t wanted = MAX(count, READ_BYTES) - held->length;
         ssize_t got = pread(input->file, buffer_reserve(held, wanted), wanted, (off_t)(input->offset + held->length));
@@ -52,7 +71,7 @@ static void move_window(rdb_input *input, size_t count) {
 }
 
 slice rdb_read_bytes(rdb_input *input, size_t count) {
-    if (count > input->size_bytes - input->offset) rdb_fail(input, ENDS_EARLY);
+    if (!input->fault && count > input->size_bytes - input->offset) input->has_run_out = !rdb_fail(input, ENDS_EARLY);
     if (!input->fault && count > input->window.length - input->taken_bytes) move_window(input, count);
     if (input->fault) return SLICE("");
     slice bytes = {input->window.data + input->taken_bytes, count};

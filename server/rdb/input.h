@@ -10,6 +10,7 @@
 typedef struct rdb_input {
     uint64_t offset, size_bytes;
     const char *fault; /* or NULL */
+    bool has_run_out;  /* the fault is that a read went past `size_bytes` */
     int read_error;    /* the errno, if the fault is the disk's */
 
     /* If set, it is asked before memory is set aside for a compressed string. */
@@ -27,6 +28,11 @@ typedef struct rdb_input {
 rdb_input rdb_input_of_bytes(slice bytes);
 rdb_input rdb_input_of_file(int file, uint64_t size_bytes, meter *meter);
 void rdb_input_free(rdb_input *input);
+
+/* For an input of bytes that starts empty, and grows as they arrive. Adding ends the life of all slices, and drops the
+ * bytes that have been read. Rewinding clears the fault, and goes back to an offset that was reached since then. */
+void rdb_input_add(rdb_input *input, slice bytes);
+void rdb_input_rewind(rdb_input *input, uint64_t offset);
 
 /* Notes the fault unless there is one already, and returns false. */
 static inline bool rdb_fail(rdb_input *input, const char *fault) {

@@ -20,6 +20,7 @@ server_sources += files(
   'migration.c',
   'output.c',
   'pack.c',
+  'replayer.c',
   'target_link.c',
   'types/collection_codec.c',
   'types/collection_writer.c',

@@ -14,4 +14,10 @@ typedef struct coming_lookup {
     const slice *member, *scored_member;
 } coming_lookup;
 
+/* For a command whose first key is at `key`. */
+static inline coming_lookup coming_lookup_of(int database, const slice *args, size_t count, size_t key) {
+    if (key + 1 == count) return (coming_lookup){database, args[key]};
+    return (coming_lookup){database, args[key], &args[key + 1], &args[count - 1]};
+}
+
 void store_prefetch(const store *store, const coming_lookup *lookups, size_t count);

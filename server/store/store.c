@@ -69,7 +69,7 @@ void store_use(store *store, int database, slice key) {
 
 key_ref store_find(store *store, int database, slice key, unsigned how) {
     key_ref found = store_locate(store, database, key);
-    if (found.entry && entry_earliest_ms(found.entry) <= store->now->ms)
+    if (found.entry && entry_earliest_ms(found.entry) <= store->now->ms && !store->is_replaying)
         expiry_meet_dead(&found, how & FIND_TO_WRITE || !(store->journal.group_depth || store->is_paused));
     if (store->reads.note && !(how & FIND_TO_WRITE)) store->reads.note(store->reads.context, &found);
     if (found.entry && how & FIND_USED && (how & FIND_TO_WRITE || !policy_is_lrm(store->host.options->policy)))
@@ -86,7 +86,7 @@ key_ref store_find(store *store, int database, slice key, unsigned how) {
 }
 
 static bool is_shown(store *store, keyspace *keyspace, entry *entry) {
-    if (entry_earliest_ms(entry) > store->now->ms) return true;
+    if (entry_earliest_ms(entry) > store_dead_by_ms(store)) return true;
     key_ref met = {store, keyspace, entry_key(entry), .entry = entry};
     expiry_meet_dead(&met, false);
     return met.entry;

@@ -71,6 +71,7 @@ typedef struct store {
     store_host host;
     const moment *now;           /* the host's time, or the fixed time of the running transaction or script */
     bool is_paused;              /* writes are paused: nothing is evicted, and dead keys are only hidden */
+    bool is_replaying;           /* Redis's commands or data are being applied: nothing is dead to them, or evicted */
     read_listener reads;         /* is told of each lookup that is not for writing, whether or not it finds the key */
     read_listener uses;          /* is told of each lookup that counts as a use of a live key */
     read_listener quiet_changes; /* is told at once of each change that observers do not hear of, such as an XACK */
@@ -103,6 +104,11 @@ void store_destroy(store *store);
 
 /* Whether the data is changed only by applying records, and never by commands, expiry or eviction. */
 static inline bool store_is_replica(const store *store) { return role_applies_records(*store->host.role); }
+
+/* A write takes a key or a field as dead if its deadline is at or before this. */
+static inline int64_t store_dead_by_ms(const store *store) {
+    return store->is_replaying ? ALREADY_PAST - 1 : store->now->ms;
+}
 
 /* Installs the keyspace as this database. The caller owns the keyspace that was there. */
 void store_set_keyspace(store *store, int database, keyspace *keyspace);

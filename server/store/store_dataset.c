@@ -111,15 +111,18 @@ static void end_load(dataset *dataset, bool is_complete) {
     data->loading = NULL;
 }
 
+void store_dataset_make_room(store_dataset *data) {
+    if (!data->dataset.is_whole) return;
+    drop_old_unless_both_fit(data, data->loading->used.bytes);
+    count_as_buffer(data, data->dataset.is_whole ? excess_of_both_bytes(data) : 0);
+}
+
 static bool apply(dataset *dataset, batch_reader records) {
     store_dataset *data = owner_of(dataset);
     store *changed = data->loading ? data->loading : data->store;
     bool fits = store_apply(changed, records, data->loading ? data->store : NULL);
     dataset->is_mid_change = store_has_incomplete_value(changed);
-    if (data->loading && dataset->is_whole) {
-        drop_old_unless_both_fit(data, data->loading->used.bytes);
-        count_as_buffer(data, dataset->is_whole ? excess_of_both_bytes(data) : 0);
-    }
+    if (data->loading) store_dataset_make_room(data);
     return fits;
 }
 

@@ -12,3 +12,6 @@ typedef struct store_dataset {
 } store_dataset;
 
 store_dataset store_dataset_make(store *store);
+
+/* For one who fills `loading` by other means than records, after each step: drops the old data unless both fit. */
+void store_dataset_make_room(store_dataset *data);

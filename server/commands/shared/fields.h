@@ -8,7 +8,7 @@
 static inline bool find_hash(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_HASH, key); }
 
 static inline bool find_field(const key_ref *key, slice name, member *field) {
-    return collection_find_live(key->entry, name, key->store->now->ms, field);
+    return collection_find_live(key->entry, name, store_dead_by_ms(key->store), field);
 }
 
 static inline bool has_field(const key_ref *key, slice name) {
@@ -34,7 +34,7 @@ static inline bool reply_field(reply *reply, const key_ref *key, slice name, mem
 
 /* Returns whether the field is new. `field` has no initializer, which would waste time on clearing its `digits`. */
 static inline bool put_field(key_ref *key, slice name, slice value, int64_t deadline_ms) {
-    if (has_dead_field(key->entry, key->store->now->ms)) field_expiry_reclaim_named(key, name);
+    if (has_dead_field(key->entry, store_dead_by_ms(key->store))) field_expiry_reclaim_named(key, name);
     member field;
     field.name = name, field.value = value, field.score = 0, field.deadline_ms = deadline_ms;
     return store_put_member(key, TYPE_HASH, &field);
@@ -42,5 +42,6 @@ static inline bool put_field(key_ref *key, slice name, slice value, int64_t dead
 
 /* Returns whether the field was there. */
 static inline bool remove_field(key_ref *key, slice name) {
-    return (!has_dead_field(key->entry, key->store->now->ms) || has_field(key, name)) && store_remove_member(key, name);
+    return (!has_dead_field(key->entry, store_dead_by_ms(key->store)) || has_field(key, name)) &&
+           store_remove_member(key, name);
 }

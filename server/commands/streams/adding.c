@@ -63,6 +63,8 @@ static bool check_options(call *call, bool is_adding, trim_options *options) {
         return call_refuse(call, "syntax error, LIMIT cannot be used without specifying a trimming strategy");
     if (!is_adding && !options->is_wanted)
         return call_refuse(call, "syntax error, XTRIM must be called with a trimming strategy");
+    /* Redis passes an approximate trim on as an exact one, but leaves its LIMIT in. */
+    if (call->store->is_replaying) rule->limit = options->has_limit = false;
     if (options->has_limit && !rule->is_whole_nodes)
         return call_refuse(call, "syntax error, LIMIT cannot be used without the special ~ option");
     if (!options->has_limit && rule->is_whole_nodes) {

@@ -23,7 +23,7 @@ const char *const eviction_policy_names[] = {
 
 size_t eviction_limit_bytes(const store *store) {
     int64_t maxmemory_bytes = store->host.options->maxmemory_bytes;
-    if (!maxmemory_bytes || store_is_replica(store) || store->is_paused) return SIZE_MAX;
+    if (!maxmemory_bytes || store_is_replica(store) || store->is_paused || store->is_replaying) return SIZE_MAX;
     return (size_t)maxmemory_bytes - MIN((size_t)maxmemory_bytes, store->density.reserved_bytes);
 }
 
