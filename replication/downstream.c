@@ -110,6 +110,8 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     if (problem) return problem;
     if (receiver->source == FROM_PRIMARY) vote_state_note_welcome(&stream->vote_state, welcome->is_leader);
     receiver->primary_level = welcome->feature_level;
+    if (welcome->follows_redis || !welcome->full_sync) repl_stream_set_follows_redis(stream, welcome->follows_redis);
+    receiver->load.follows_redis = welcome->follows_redis;
     receiver->leader_offset =
         welcome->is_leader && receiver->source != FROM_VOTER ? lineage->histories[0].end : UINT64_MAX;
     expired_reports_forget(&receiver->expired_reports);
@@ -212,6 +214,7 @@ static const char *take_sync_done(receiver *receiver, const Wire__SyncDone *done
     repl_stream_restart(receiver->stream, &receiver->load.lineage, done->offset);
     receiver->stream->freshness = receiver->load.freshness;
     receiver->stream->data_level = receiver->load.data_level;
+    repl_stream_set_follows_redis(receiver->stream, receiver->load.follows_redis);
     start_following(receiver, "after a full sync");
     return NULL;
 }

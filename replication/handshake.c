@@ -62,6 +62,17 @@ void handshake_say_hello(receiver *receiver) {
     receiver->state = AWAITING_WELCOME;
 }
 
+/* A node with voters would be led back to its group. */
+static void meet_redis(receiver *receiver) {
+    if (receiver->stream->vote_state.voter_set.count) {
+        receiver_disconnect(receiver, "it is not Lapse. To leave the group and follow it, add FORCE to REPLICAOF");
+        return;
+    }
+    link_close(&receiver->link);
+    receiver->state = DISCONNECTED;
+    receiver->is_redis = true;
+}
+
 /* A primary that has no password objects to AUTH with a plain ERR, and still takes the replica. */
 void handshake_take_replies(receiver *receiver) {
     while (receiver->state == UPGRADING) {
@@ -75,6 +86,9 @@ void handshake_take_replies(receiver *receiver) {
         if (slice_equals(line, SLICE("+OK"))) {
             if (is_last) receiver->state = ELECTING;
             if (is_last && receiver->source != FROM_VOTER) handshake_say_hello(receiver);
+        } else if (is_last && receiver->source == FROM_PRIMARY &&
+                   slice_starts_with(line, SLICE("-ERR unknown command"))) {
+            meet_redis(receiver);
         } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
             char reason[sizeof receiver->problem];
             /* A server that does not know AUTH quotes its arguments. */

@@ -7,7 +7,8 @@
 /* `port` is the one that this node listens on. */
 void handshake_begin(receiver *receiver, transport *transport, int port);
 
-/* Reads the answers to the two commands. It may disconnect the receiver. */
+/* Reads the answers to the two commands. It may disconnect the receiver. A primary that does not know REPLICATE is
+ * taken to be a Redis or Valkey. */
 void handshake_take_replies(receiver *receiver);
 
 /* Asks for the other end's stream. A replica does so by itself, and a candidate when it has to catch up. */

@@ -98,13 +98,31 @@ static bool take_frames_until(receiver *receiver, int64_t until_us) {
     return true;
 }
 
-static void take_frames(receiver *receiver) {
+int64_t receiver_begin_slice_us(receiver *receiver) {
     const cluster_clock *clock = receiver->stream->host.clock;
     int64_t others_us = receiver->is_behind ? clock->local_us - receiver->slice_ended_us : 0;
     int64_t slice_us = MIN(MAX(others_us, RECEIVE_SLICE_US), LONGEST_RECEIVE_SLICE_US);
-    receiver->is_behind = take_frames_until(receiver, clock->local_us + slice_us);
-    receiver->slice_ended_us = clock->local_us;
     receiver->link.extra_read_bytes = APPLIED_BYTES_PER_US * (size_t)(slice_us - RECEIVE_SLICE_US);
+    return slice_us;
+}
+
+void receiver_end_slice(receiver *receiver, bool is_behind) {
+    receiver->is_behind = is_behind;
+    receiver->slice_ended_us = receiver->stream->host.clock->local_us;
+}
+
+static void take_frames(receiver *receiver) {
+    int64_t until_us = receiver->stream->host.clock->local_us + receiver_begin_slice_us(receiver);
+    receiver_end_slice(receiver, take_frames_until(receiver, until_us));
+}
+
+void receiver_check_silence(receiver *receiver) {
+    const replication_host *host = &receiver->stream->host;
+    int64_t silent_ms = host->clock->local_ms - receiver->heard_ms;
+    if (silent_ms > 1000 * host->options->timeout_seconds)
+        receiver_disconnect(receiver, "it has been silent for longer than repl-timeout");
+    else if (receiver->state == UPGRADING && receiver->link.transport->congested && silent_ms > CONNECT_TIMEOUT_MS)
+        receiver_disconnect(receiver, "connecting timed out");
 }
 
 void receiver_receive(receiver *receiver) {
@@ -121,15 +139,12 @@ void receiver_receive(receiver *receiver) {
     if (receiver->state == FOLLOWING && repl_stream_offset(receiver->stream) >= receiver->leader_offset)
         vote_state_note_caught_up(&receiver->stream->vote_state);
 
-    int64_t silent_ms = host->clock->local_ms - receiver->heard_ms;
     if (receiver->state > UPGRADING && link_is_overrun(link))
         receiver_disconnect(receiver, "a frame is over the size limit");
     else if (*link->ended && (receiver->state == UPGRADING || !link_has_frame(link)))
         receiver_disconnect(receiver, link->ended);
-    else if (silent_ms > 1000 * host->options->timeout_seconds)
-        receiver_disconnect(receiver, "it has been silent for longer than repl-timeout");
-    else if (receiver->state == UPGRADING && link->transport->congested && silent_ms > CONNECT_TIMEOUT_MS)
-        receiver_disconnect(receiver, "connecting timed out");
+    else
+        receiver_check_silence(receiver);
 }
 
 /* One frame a millisecond at most, so that a report which goes round a ring of replicas keeps none of them busy.

@@ -45,6 +45,12 @@ typedef struct receiver {
     char problem[256];   /* why the last link ended */
     bool has_followed;   /* the data has come from a primary, and is not only what this node held as one */
 
+    /* The primary has turned out to be a Redis or Valkey. Until the next REPLICAOF, server/source/follower.h drives the
+     * link and the state, in place of receiver_receive and receiver_send. */
+    bool is_redis;
+    bool has_given_up;     /* on that server, since going on would make the data differ */
+    uint64_t redis_offset; /* in that server's stream */
+
     uint64_t leader_offset; /* the leader's when it welcomed this node; UINT64_MAX if that was a replica */
     unsigned primary_level; /* its feature level */
     bool has_settled;       /* it has caught up on this link, and is waiting for no seat */
@@ -62,6 +68,7 @@ typedef struct receiver {
         lineage lineage;
         uint64_t offset;
         unsigned data_level;
+        bool follows_redis;
         clock_reading clock; /* the old data keeps its own clock for as long as it is served */
         freshness freshness;
         size_t expected_keys[COUNTED_DATABASES];
@@ -106,8 +113,15 @@ static inline uint64_t receiver_offset(const receiver *receiver) {
     return receiver->state == FOLLOWING ? repl_stream_offset(receiver->stream) : receiver->load.offset;
 }
 
-/* Takes in frames for a slice of time: a millisecond, or while it is behind as long as the rest of the turn took, so
- * that no load of reads starves it. Not inside a group. */
+/* How long the link may be worked on in this turn: a millisecond, or while it is behind as long as the rest of the turn
+ * took, so that no load of reads starves it. */
+int64_t receiver_begin_slice_us(receiver *receiver);
+void receiver_end_slice(receiver *receiver, bool is_behind);
+
+/* Drops the link if the other end has been silent for too long. */
+void receiver_check_silence(receiver *receiver);
+
+/* Takes in frames for one such slice. Not inside a group. */
 void receiver_receive(receiver *receiver);
 
 /* Returns when it next has something to do, on the local clock. */

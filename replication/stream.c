@@ -51,8 +51,21 @@ void repl_stream_destroy(repl_stream *stream) {
 
 static void record_changes(repl_stream *stream) {
     stream->is_recording = true;
-    stream->host.dataset->operations->set_journal(stream->host.dataset,
-                                                  repl_stream_is_primary(stream) ? &stream->unsealed : NULL);
+    bool makes_records = repl_stream_is_primary(stream) || stream->records_redis_commands;
+    stream->host.dataset->operations->set_journal(stream->host.dataset, makes_records ? &stream->unsealed : NULL);
+}
+
+void repl_stream_set_follows_redis(repl_stream *stream, bool follows) {
+    if (follows != stream->follows_redis) repl_stream_drop_links(stream, "the primary has changed");
+    stream->follows_redis = follows;
+    if (follows) stream->freshness.vouched_us = 0;
+}
+
+void repl_stream_record_redis_commands(repl_stream *stream, bool records) {
+    if (records == stream->records_redis_commands) return;
+    repl_stream_seal(stream);
+    stream->records_redis_commands = records;
+    record_changes(stream);
 }
 
 void repl_stream_start_recording(repl_stream *stream) {
@@ -90,7 +103,7 @@ void repl_stream_promote(repl_stream *stream) {
     repl_stream_drop_links(stream, "this node has been promoted");
     if (!stream->host.dataset->is_whole) repl_stream_restart(stream, &(lineage){0}, 0);
     lineage_branch(&stream->lineage, repl_stream_offset(stream), stream->generator);
-    stream->has_guessed_clock = false;
+    stream->has_guessed_clock = stream->follows_redis = false;
     clock_run_on(stream->host.clock);
     stream->keeps_all_until_ms = stream->host.clock->local_ms + 1000 * stream->host.options->timeout_seconds;
     tell_files_of_lineage(stream);

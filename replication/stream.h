@@ -43,6 +43,8 @@ typedef struct repl_stream {
     bool is_current;              /* a leader that no other can have replaced; failover sets it */
     bool is_unvouched;            /* it may hold writes that its primary lacks, or keys that have died since */
     bool has_guessed_clock;       /* it was set by a file's age, so the next welcome may set it back */
+    bool follows_redis;           /* this node, or one above it, follows a Redis or Valkey: its staleness is unknown */
+    bool records_redis_commands;  /* it is that node, and so makes the records although it is a replica */
     bool is_recording;          /* a primary that has never had a replica writes records only while it has files open */
     int64_t records_until_ms;   /* or before this time on the local clock */
     int64_t keeps_all_until_ms; /* the backlog is not trimmed after a promotion, so that replicas can resume */
@@ -146,6 +148,10 @@ void repl_stream_record_for_a_while(repl_stream *stream);
  * the stream grows only by repl_stream_forward; the last records must have been sealed before. */
 void repl_stream_promote(repl_stream *stream);
 void repl_stream_demote(repl_stream *stream);
+
+/* Set those two fields. Links are dropped when the first changes, and learn of it as they resume. */
+void repl_stream_set_follows_redis(repl_stream *stream, bool follows);
+void repl_stream_record_redis_commands(repl_stream *stream, bool records);
 
 /* On a primary: puts the records written since the last time into the stream. Not inside a group. */
 void repl_stream_seal(repl_stream *stream);

@@ -16,6 +16,7 @@ void failover_init(failover *failover, repl_stream *stream, failover_host host) 
 }
 
 static void destroy_receiver(failover *failover) {
+    repl_stream_record_redis_commands(failover->stream, false);
     if (failover->receiver) receiver_destroy(failover->receiver);
     failover->receiver = NULL;
 }
@@ -60,6 +61,8 @@ void failover_follow(failover *failover, endpoint primary, bool may_seed_primary
     vote_state_set_may_seed(&failover->stream->vote_state, may_seed_primary);
     if (failover->role == ROLE_REPLICA) {
         receiver_disconnect(failover->receiver, "this node now follows another");
+        repl_stream_record_redis_commands(failover->stream, false);
+        failover->receiver->is_redis = failover->receiver->has_given_up = false;
     } else {
         failover->receiver = receiver_create(failover->stream, FROM_PRIMARY);
         become(failover, ROLE_REPLICA);
@@ -124,7 +127,8 @@ static void run_for_promotion(failover *failover) {
 
 void failover_obey(failover *failover, const role_order *order) {
     vote_state *state = &failover->stream->vote_state;
-    bool stays_in_group = !order->is_forced && (state->voter_set.count || order->is_in_transaction);
+    bool stays_in_group =
+        !order->is_forced && (state->voter_set.count || (order->is_in_transaction && !failover->stream->follows_redis));
     if (order->primary.port) {
         if (!stays_in_group) vote_state_reset(state, failover->stream->generator);
         failover_follow(failover, order->primary, order->is_in_transaction && state->voter_set.count);
@@ -222,7 +226,7 @@ bool failover_is_loading(const failover *failover) {
 int64_t failover_priority(const failover *failover) {
     int64_t priority = failover->host.options->priority;
     bool has_voters = failover_has_voters(failover);
-    if (!priority || (has_voters && failover->saver.has_failed)) return 0;
+    if (!priority || failover->stream->follows_redis || (has_voters && failover->saver.has_failed)) return 0;
     if (!failover_is_loading(failover)) return *failover->host.disk_refusal ? INT32_MAX : priority;
     return has_voters && vote_state_is_voter(&failover->stream->vote_state) && failover->has_started ? INT32_MAX : 0;
 }
@@ -310,7 +314,7 @@ static void follow_what_was_heard(failover *failover) {
 
 void failover_receive(failover *failover) {
     if (is_standing_still(failover)) stand_still(failover);
-    if (failover->receiver) receiver_receive(failover->receiver);
+    if (failover->receiver && !failover->receiver->is_redis) receiver_receive(failover->receiver);
     repl_stream_receive(failover->stream);
     int64_t silence_ms = silence_watch_run(failover), discovery_ms = discovery_run(failover);
     failover->wake_ms = MIN(silence_ms, discovery_ms);
@@ -331,6 +335,7 @@ void failover_receive(failover *failover) {
 }
 
 static int64_t send_to_primary(failover *failover) {
+    if (failover->receiver->is_redis) return NEVER;
     if (failover->receiver->state == DISCONNECTED) {
         if (failover->clock->local_ms < failover->dial_at_ms) return failover->dial_at_ms;
         if (failover_is_in_election(failover) || is_standing_still(failover)) return NEVER;

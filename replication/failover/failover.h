@@ -138,6 +138,11 @@ static inline bool failover_has_voters(const failover *failover) {
 /* On a replica: whether a primary that takes writes has vouched for its data within the last second. */
 bool failover_hears_working_primary(const failover *failover);
 
+/* On a replica: how far it is in its primary's stream. */
+static inline uint64_t failover_applied_offset(const failover *failover) {
+    return failover->receiver->is_redis ? failover->receiver->redis_offset : repl_stream_offset(failover->stream);
+}
+
 /* Whether the node has no data that it may serve. */
 bool failover_is_loading(const failover *failover);
 

@@ -7,6 +7,10 @@ static int64_t read_staleness(const void *module) {
     return repl_stream_staleness_us(((const failover *)module)->stream) / 1000;
 }
 
+static int64_t read_knows_staleness(const void *module) { return !((const failover *)module)->stream->follows_redis; }
+
+static bool has_staleness(const void *module) { return applies_to_replica(module) && read_knows_staleness(module); }
+
 typedef void replica_sampler(series *series, const char *const *labels, const replica_status *replica);
 
 static void sample_replicas(const failover *failover, series *series, replica_sampler *sample) {
@@ -48,7 +52,10 @@ static void collect_peaks(const void *module, series *series) {
     "Replication", NULL, METRIC_FAMILY, .series = (name), .labels = "replica,via", .collect = (collector)
 
 const metric lag_metrics[] = {
-    {"Replication", "staleness_ms", METRIC_GAUGE, .applies = applies_to_replica, .read = read_staleness,
+    {"Replication", "staleness_known", METRIC_GAUGE, .applies = applies_to_replica, .read = read_knows_staleness,
+     .help = "On a replica: 0 while its data comes from a Redis or Valkey, which do not say when they wrote. Then "
+             "`staleness_ms` is absent."},
+    {"Replication", "staleness_ms", METRIC_GAUGE, .applies = has_staleness, .read = read_staleness,
      .series = "staleness_seconds", .per_unit = 1000,
      .help = "On a replica: the age of the newest state that it can vouch for."},
     {"Replication", NULL, METRIC_FAMILY, .applies = applies_to_replica, .series = "staleness_peak_seconds",

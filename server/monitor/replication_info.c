@@ -49,7 +49,11 @@ static int64_t read_loading(const void *module) { return failover_is_loading(mod
 
 static int64_t read_priority(const void *module) { return failover_priority(module); }
 
-static int64_t read_announced(const void *module) { return stream_of(module)->host.options->is_announced; }
+static int64_t read_announced(const void *module) {
+    return stream_of(module)->host.options->is_announced && !stream_of(module)->follows_redis;
+}
+
+static int64_t read_applied_offset(const void *module) { return (int64_t)failover_applied_offset(module); }
 
 static bool requires_good_replicas(const void *module) { return repl_stream_requires_good_replicas(stream_of(module)); }
 
@@ -121,15 +125,16 @@ const metric role_metrics[] = {
      .help = "Since it heard from the primary, or -1."},
     {"Replication", "master_sync_in_progress", ON_REPLICA(METRIC_GAUGE), .read = read_syncing,
      .series = "sync_in_progress", .help = "1 during a full sync."},
-    {"Replication", "slave_repl_offset", ON_REPLICA(METRIC_GAUGE), .read = read_offset, .series = NO_SERIES,
-     .help = "The offset that it has applied."},
+    {"Replication", "slave_repl_offset", ON_REPLICA(METRIC_GAUGE), .read = read_applied_offset, .series = NO_SERIES,
+     .help = "The offset that it has applied. If its primary is a Redis or Valkey, this is in that server's stream."},
     {"Replication", "master_link_down_since_seconds", METRIC_GAUGE, .applies = is_link_down, .read = read_down_since,
      .series = NO_SERIES, .help = "While the link is down: for how long, or -1 if it has never been up."},
     {"Replication", "slave_priority", ON_REPLICA(METRIC_GAUGE), .read = read_priority, .series = "priority",
-     .help = "`replica-priority`. While it has no data to serve: 0, or on a voter the highest number."},
+     .help = "`replica-priority`. While it has no data to serve: 0, or on a voter the highest number. While its data "
+             "comes from a Redis or Valkey: 0."},
     {"Replication", "slave_read_only", ON_REPLICA(METRIC_CONSTANT), .constant = "1", .help = "Always 1."},
     {"Replication", "replica_announced", ON_REPLICA(METRIC_GAUGE), .read = read_announced, .series = NO_SERIES,
-     .help = "`replica-announced`, as 1 or 0."},
+     .help = "`replica-announced`, as 1 or 0. While its data comes from a Redis or Valkey: 0."},
     {"Replication", "connected_slaves", METRIC_GAUGE, .read = read_replica_count, .series = "connected_replicas",
      .help = "The replicas that follow this node."},
     {"Replication", "min_slaves_good_slaves", METRIC_GAUGE, .applies = requires_good_replicas,

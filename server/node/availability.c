@@ -92,6 +92,7 @@ static const char *find_read_problem(const availability *availability) {
     if (failover_is_loading(failover))
         return failover->missing.count ? missing_voters_text(&failover->missing) : "loading";
     if (dispatcher_is_busy(availability->dispatcher)) return "busy in a script";
+    if (failover->receiver && failover->receiver->has_given_up) return "it has stopped following its primary";
     if (is_primary_down(failover)) return "the link to the primary is down";
     if (is_too_stale(availability)) return "staler than replica-max-staleness-ms";
     return failover->has_been_ready ? NULL : "catching up with the group";

@@ -4,6 +4,7 @@ server_sources += files(
   'background.c',
   'file_export.c',
   'function_commands.c',
+  'lapse_command.c',
   'link_list.c',
   'node.c',
   'position_wait.c',

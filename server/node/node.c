@@ -37,7 +37,7 @@ static void offload(void *context, void (*work)(void *), void *argument) {
 
 static void report_dead(void *context, int database, slice key, int64_t deadline_ms) {
     receiver *receiver = ((node *)context)->failover.receiver;
-    if (receiver) expired_reports_add(&receiver->expired_reports, database, key, deadline_ms);
+    if (receiver && !receiver->is_redis) expired_reports_add(&receiver->expired_reports, database, key, deadline_ms);
 }
 
 static void report_read(void *reports, const key_ref *found) {
@@ -154,7 +154,10 @@ static void create_replication(node *node) {
                   (failover_host){&settings->failover, &node->clients->pubsub.sentinels.count,
                                   &node->shutdown.is_stopping, node->persist->refusal, node, dial, own_port, save_state,
                                   role_changed});
-    node->role_control = (role_control){failover, node->clients};
+    node->follower = (follower){failover, node->dispatcher, &node->dataset};
+    takeover_init(&node->takeover, &node->follower);
+    node->lapse_modules = (lapse_modules){&node->position_waits, &node->takeover};
+    node->role_control = (role_control){failover, node->clients, &node->takeover};
     node->replica_waits = (replica_waits){failover, &settings->persist};
     node->position_waits.failover = failover;
     list_init(&node->replica_waits.clients);
@@ -188,7 +191,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &memory_commands, &node->memory);
     dispatcher_register(node->dispatcher, &role_commands, &node->role_control);
     dispatcher_register(node->dispatcher, &wait_commands, &node->replica_waits);
-    dispatcher_register(node->dispatcher, &position_wait_commands, &node->position_waits);
+    dispatcher_register(node->dispatcher, &lapse_commands, &node->lapse_modules);
     dispatcher_register(node->dispatcher, &shutdown_commands, &node->shutdown);
     dispatcher_register(node->dispatcher, &persist_commands, node->persist);
 
@@ -204,6 +207,7 @@ static void register_tables(node *node) {
     info_register(&node->info, repl_stream_metrics, node->stream);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, &node->failover);
+    info_register(&node->info, follower_metrics, &node->follower);
     info_register(&node->info, lag_metrics, &node->failover);
     info_register(&node->info, failover_metrics, &node->failover);
     info_register(&node->info, recovery_metrics, &node->startup.recovery);
@@ -242,6 +246,8 @@ void node_destroy(node *node) {
     persist_destroy(node->persist);
     startup_free(&node->startup);
     switch_request_end(&node->shutdown.request);
+    takeover_free(&node->takeover);
+    follower_free(&node->follower);
     failover_free(&node->failover);
     repl_stream_destroy(node->stream);
     script_engine_destroy(node->scripts);

@@ -9,7 +9,7 @@
 #include "server/node/allowance.h"
 #include "server/node/availability.h"
 #include "server/node/background.h"
-#include "server/node/position_wait.h"
+#include "server/node/lapse_command.h"
 #include "server/node/role_commands.h"
 #include "server/node/settings.h"
 #include "server/node/shutdown.h"
@@ -69,6 +69,9 @@ typedef struct node {
     role_control role_control;
     replica_waits replica_waits;
     position_waits position_waits;
+    follower follower;
+    takeover takeover;
+    lapse_modules lapse_modules;
     bool has_new_link; /* that came too late in this turn to be answered */
 
     /* Upkeep. */

@@ -61,8 +61,7 @@ void position_waits_serve(position_waits *waits) {
 }
 
 /* A primary without replicas would begin a fresh lineage after its next snapshot, unless it goes on recording. */
-static void show_position(call *call) {
-    const position_waits *waits = call->context;
+void position_show(const position_waits *waits, call *call) {
     if (repl_stream_is_primary(waits->failover->stream)) repl_stream_start_recording(waits->failover->stream);
     repl_stream_seal(waits->failover->stream);
     buffer text = {0};
@@ -83,8 +82,7 @@ static bool parse_position(slice text, awaited_position *position) {
            parse_integer(slice_after(numbers, length + 1), &position->time_ms);
 }
 
-static void await_position(call *call) {
-    position_waits *waits = call->context;
+void position_await(position_waits *waits, call *call) {
     awaited_position position;
     int64_t timeout_ms;
     if (!parse_position(call->args[2], &position)) {
@@ -103,18 +101,3 @@ static void await_position(call *call) {
     blocking_begin_call(call, &for_position, added, timeout_ms);
     list_append(&waits->clients, &client->wait.node);
 }
-
-static const command subcommands[] = {
-    {"position", show_position, .arity = 2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI,
-     .summary = "Name the point that this node's data has reached, for LAPSE AWAIT."},
-    {"await", await_position, .arity = 4, .flags = BLOCKS | WHILE_LOADING,
-     .summary = "Wait for some milliseconds until this node holds all writes up to a position."},
-    {0},
-};
-
-static const command rows[] = {
-    {"lapse", .arity = -2, .subcommands = subcommands, .summary = "Read your own writes on a replica."},
-    {0},
-};
-
-const command_family position_wait_commands = {GROUP_CONNECTION, rows};

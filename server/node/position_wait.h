@@ -13,8 +13,9 @@ typedef struct position_waits {
     list_node clients; /* in LAPSE AWAIT */
 } position_waits;
 
-/* Their context is the position_waits. */
-extern const command_family position_wait_commands;
+/* The two commands. */
+void position_show(const position_waits *waits, call *call);
+void position_await(position_waits *waits, call *call);
 
 /* Answers the clients whose positions have been reached, or turn out to be lost. */
 void position_waits_serve(position_waits *waits);

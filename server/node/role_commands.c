@@ -28,12 +28,15 @@ static void replicaof(call *call) {
                         .is_forced = call->count == 4};
     bool is_no_one = slice_is(call->args[1], "no") && slice_is(call->args[2], "one");
     const char *problem = is_no_one ? NULL : endpoint_parse(&order.primary, call->args[1], call->args[2]);
+    if (!problem && takeover_is_running(control->takeover)) problem = "REPLICAOF not allowed while taking over.";
     if (!problem) problem = failover_check_order(failover, &order);
     if (problem) {
         reply_error(call->reply, "ERR %s", problem);
         return;
     }
-    if (!is_no_one && !order.is_forced && endpoint_equals(&order.primary, &failover->host.options->replicaof)) {
+    bool has_given_up = failover->receiver && failover->receiver->has_given_up;
+    if (!is_no_one && !order.is_forced && !has_given_up &&
+        endpoint_equals(&order.primary, &failover->host.options->replicaof)) {
         reply_status(call->reply, SLICE("OK Already connected to specified master"));
         return;
     }
@@ -111,7 +114,7 @@ static void describe_replica(const failover *failover, reply *reply) {
     reply_text(reply, failover->primary.host);
     reply_integer(reply, failover->primary.port);
     reply_text(reply, states[state]);
-    reply_integer(reply, state == FOLLOWING ? (int64_t)repl_stream_offset(failover->stream) : -1);
+    reply_integer(reply, state == FOLLOWING ? (int64_t)failover_applied_offset(failover) : -1);
 }
 
 static void show_role(call *call) {

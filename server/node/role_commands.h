@@ -3,10 +3,12 @@
 
 #include "replication/failover/failover.h"
 #include "server/clients/clients.h"
+#include "server/source/takeover.h"
 
 typedef struct role_control {
     failover *failover;
     clients *clients;
+    const takeover *takeover;
     failover_hold hold; /* that the clients have been paused for */
     bool has_order;     /* a REPLICAOF has come while the node was loading its files */
     role_order order;

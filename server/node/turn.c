@@ -19,6 +19,8 @@ void turn_prepare_commands(node *node) {
 
 static void receive(node *node) {
     failover_receive(&node->failover);
+    follower_receive(&node->follower);
+    takeover_receive(&node->takeover);
     node->stream->logged_end = persist_logged_end(node->persist);
     role_control_hold_commands(&node->role_control);
     position_waits_serve(&node->position_waits);
@@ -59,9 +61,17 @@ static void release_replies(node *node) {
     deferred_replies_advance(node->clients, repl_stream_offset(node->stream), safe_offset(node), limit_ms);
 }
 
+/* Sentinels that greet a node whose data comes from a Redis are that server's, and must not make it form a group. */
+static int64_t send_on_links(node *node) {
+    if (node->stream->follows_redis) node->clients->pubsub.sentinels.count = 0;
+    int64_t follower_ms = follower_send(&node->follower), takeover_ms = takeover_send(&node->takeover);
+    int64_t failover_ms = failover_send(&node->failover);
+    return MIN(failover_ms, MIN(follower_ms, takeover_ms));
+}
+
 /* Records go out before replies, so a replica has a head start on a client that reads its own write there. */
 int64_t node_turn(node *node) {
-    clock_watch_wall(&node->clock, !store_is_replica(node->store));
+    clock_watch_wall(&node->clock, !store_is_replica(node->store) || node->stream->records_redis_commands);
     clock_tick(&node->clock);
     allowance_share(&node->allowance);
     if (!node->failover.has_started) return starting_turn(node);
@@ -73,7 +83,7 @@ int64_t node_turn(node *node) {
     memory_report_note_peak(&node->memory);
     buffers_review(node->clients);
 
-    int64_t links_ms = failover_send(&node->failover);
+    int64_t links_ms = send_on_links(node);
     int64_t files_ms = persist_run(node->persist);
     release_replies(node);
     int64_t shutdown_ms = shutdown_run(&node->shutdown);

@@ -1,0 +1,27 @@
+#include "server/node/lapse_command.h"
+
+static const lapse_modules *modules_of(const call *call) { return call->context; }
+
+static void show_position(call *call) { position_show(modules_of(call)->position_waits, call); }
+
+static void await_position(call *call) { position_await(modules_of(call)->position_waits, call); }
+
+static void take_over(call *call) { takeover_command(modules_of(call)->takeover, call); }
+
+static const command subcommands[] = {
+    {"position", show_position, .arity = 2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI,
+     .summary = "Name the point that this node's data has reached, for LAPSE AWAIT."},
+    {"await", await_position, .arity = 4, .flags = BLOCKS | WHILE_LOADING,
+     .summary = "Wait for some milliseconds until this node holds all writes up to a position."},
+    {"takeover", take_over, .arity = -2, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
+     .not_categories = ACL_CONNECTION,
+     .summary = "Make the Redis or Valkey that this node follows read-only, and lead in its place, losing no write."},
+    {0},
+};
+
+static const command rows[] = {
+    {"lapse", .arity = -2, .subcommands = subcommands, .summary = "Do what only Lapse can."},
+    {0},
+};
+
+const command_family lapse_commands = {GROUP_CONNECTION, rows};

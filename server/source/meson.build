@@ -1,0 +1,6 @@
+server_sources += files(
+  'follower.c',
+  'psync.c',
+  'source_replies.c',
+  'takeover.c',
+)
