@@ -52,8 +52,7 @@ static int64_t run_background(node *node) {
     int64_t sample_ms = lag_page_sample(&node->page, node->settings->process.http_port != 0);
     int64_t migrations_ms = migrations_run(&node->migrations);
     int64_t background_ms = background_run(&node->background);
-    int64_t exports_ms = exports_run(&node->exports, repl_stream_turn_us(node->stream));
-    return MIN(MIN(sample_ms, migrations_ms), MIN(background_ms, exports_ms));
+    return MIN(MIN(sample_ms, migrations_ms), background_ms);
 }
 
 static void release_replies(node *node) {
@@ -69,7 +68,8 @@ static int64_t send_on_links(node *node) {
     return MIN(failover_ms, MIN(follower_ms, takeover_ms));
 }
 
-/* Records go out before replies, so a replica has a head start on a client that reads its own write there. */
+/* Records go out before replies, so a replica has a head start on a client that reads its own write there. An export
+ * comes last, so that no reply waits for its slice. */
 int64_t node_turn(node *node) {
     clock_watch_wall(&node->clock, !store_is_replica(node->store) || node->stream->records_redis_commands);
     clock_tick(&node->clock);
@@ -89,7 +89,8 @@ int64_t node_turn(node *node) {
     int64_t shutdown_ms = shutdown_run(&node->shutdown);
     node->has_new_link = false;
     int64_t clients_ms = clients_flush(node->clients);
+    int64_t exports_ms = exports_run(&node->exports, repl_stream_turn_us(node->stream));
     if (node->has_new_link) return 0;
     int64_t next_ms = MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms));
-    return MAX(0, MIN(next_ms, shutdown_ms) - node->clock.local_ms);
+    return MAX(0, MIN(next_ms, MIN(exports_ms, shutdown_ms)) - node->clock.local_ms);
 }

@@ -6,7 +6,7 @@ import time
 
 from collection_scenarios import collections, huge, members
 from field_scenarios import field_expiry, fields
-from file_scenarios import export, files
+from file_scenarios import export, files, huge_export
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from http_scenarios import scrapes
@@ -160,6 +160,7 @@ SCENARIOS = {
         scrapes,
         files,
         export,
+        huge_export,
         fanout,
         sync,
         quorum,

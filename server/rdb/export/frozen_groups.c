@@ -5,14 +5,17 @@
 #include "server/rdb/export/kept_parts.h"
 #include "server/rdb/output.h"
 
+enum { STEP_BYTES = 4 * KIB };
+
 typedef struct frozen_group {
     list_node node;
     bool is_removed; /* all of its pending entries are kept, and a group of its name is another */
     buffer head;
-    kept_parts pending;   /* each is its consumer's `buffer *`, and then the encoded entry */
-    dictionary consumers; /* of buffer: the consumer's head, and the IDs so far */
-    dictionary_walk walk; /* over those, once the pending entries are written */
-    bool has_counted_consumers;
+    kept_parts pending;     /* each is its consumer's `buffer *`, and then the encoded entry */
+    dictionary consumers;   /* of buffer: the consumer's head, and the IDs so far */
+    dictionary_walk walk;   /* over those, once the pending entries are written */
+    const buffer *consumer; /* the one that is being written */
+    size_t written_bytes;
 } frozen_group;
 
 static void add_group(frozen_groups *frozen, const consumer_group *live) {
@@ -28,6 +31,7 @@ static void add_group(frozen_groups *frozen, const consumer_group *live) {
         buffer *encoded = dictionary_add(&group->consumers, name_of(&each->named));
         encoded->meter = frozen->meter;
         stream_write_consumer_head(encoded, each, &frozen->now);
+        buffer_reserve(encoded, each->pending.count * RAW_ID_BYTES);
     }
 }
 
@@ -96,12 +100,17 @@ static void write_pending(frozen_groups *frozen, frozen_group *group, buffer *ou
 }
 
 /* Returns false if none was left. */
-static bool write_consumer(frozen_group *group, buffer *output) {
-    if (!group->has_counted_consumers) rdb_write_length(output, dictionary_count(&group->consumers));
-    group->has_counted_consumers = true;
-    buffer *next = dictionary_next(&group->consumers, &group->walk);
-    if (next) frozen_value_hand_over(next, output);
-    return next;
+static bool write_consumer_part(frozen_group *group, buffer *output) {
+    if (!group->consumer) rdb_write_length(output, dictionary_count(&group->consumers));
+    if (!group->consumer || group->written_bytes == group->consumer->length) {
+        group->consumer = dictionary_next(&group->consumers, &group->walk);
+        group->written_bytes = 0;
+    }
+    if (!group->consumer) return false;
+    slice part = slice_first(slice_after(buffer_slice(group->consumer), group->written_bytes), STEP_BYTES);
+    buffer_append(output, part);
+    group->written_bytes += part.length;
+    return true;
 }
 
 bool frozen_groups_write_more(frozen_groups *frozen, buffer *output) {
@@ -111,7 +120,7 @@ bool frozen_groups_write_more(frozen_groups *frozen, buffer *output) {
         frozen_value_hand_over(&group->head, output);
     else if (!group->pending.is_done)
         write_pending(frozen, group, output);
-    else if (!write_consumer(group, output))
+    else if (!write_consumer_part(group, output))
         drop_group(frozen, group);
     return true;
 }

@@ -6,7 +6,7 @@
 enum {
     STEP_ELEMENTS = 16,
     /* A split also encodes this many elements on each side, so that spans stay few. */
-    MARGIN_ELEMENTS = 512,
+    MARGIN_ELEMENTS = 256,
 };
 
 typedef struct span {
