@@ -26,6 +26,10 @@ static bool take_reply(slice *input) {
                   "A reply has the line '%.*s'", SLICE_QUOTE(line));
     char type = line.data[0];
     if (strchr("+-,(#_", type)) return true;
+    if (slice_starts_with(line, SLICE("$EOF:"))) { /* an export, after which the connection is closed */
+        take_bytes(input, input->length);
+        return true;
+    }
 
     int64_t count;
     EXPECT(parse_integer((slice){line.data + 1, line.length - 2}, &count));
@@ -131,6 +135,7 @@ static const char *const conversations[] = {
     "MIGRATE 127.0.0.1 7000 \"\" 1 10 REPLACE AUTH2 default x KEYS a b\n@@1INCR a\n@@0MIGRATE ::1 7001 c 0 10 "
     "COPY\n@@w",
     "CONFIG SET repl-backlog-size 16384\n@@r@@LSETRANGE x 70000 y\n@@W",
+    "@@L@@1REPLCONF capa eof rdb-only 1\nSYNC\n@@0LPOP b\nFLUSHALL\n@@w",
     "@@3REPLICAOF NO ONE\n@@0REPLICAOF 127.0.0.1 7001\n@@W",
     "ACL SETUSER x on >y +@all ~a &x\n@@1AUTH x y\nMULTI\nGET a\nGET b\n@@0ACL LOG\nACL DELUSER x\n@@1EXEC\n",
     "GEOADD d 180 85.05112878 x 1 2 y\nGEOSEARCH d FROMMEMBER x BYBOX 1e308 9000 km DESC COUNT 2 WITHCOORD WITHDIST\n",
