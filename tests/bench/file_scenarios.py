@@ -4,7 +4,7 @@ import random
 import subprocess
 import time
 
-from nodes import LOOPBACK, ORACLE, wait_until
+from nodes import LOOPBACK, wait_until
 from rig import SET, in_background, percentile, watch_memory, write_steadily
 
 WRITES_PER_SECOND = 50_000
@@ -48,18 +48,7 @@ def files(rig):
 def measure_export(server, name):
     before_bytes = server.memory_bytes()
     # It shares the observer's core, and must not delay the observer.
-    command = [
-        "chrt",
-        "--idle",
-        "0",
-        ORACLE.resolve().with_name("redis-cli"),
-        "-h",
-        LOOPBACK,
-        "-p",
-        str(server.port),
-        "--rdb",
-        "-",
-    ]
+    command = ["chrt", "--idle", "0", "redis-cli", "-h", LOOPBACK, "-p", str(server.port), "--rdb", "-"]
     with in_background(watch_memory, server) as peak:
         started = time.monotonic()
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as cli:

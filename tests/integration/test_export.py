@@ -8,12 +8,13 @@ import subprocess
 
 import pytest
 
+from certificates import Authority
 from data import contents, fill, names
-from nodes import LOOPBACK, ORACLE, free_port, run_lapsed, wait_until
+from nodes import LOOPBACK, free_port, run_lapsed, wait_until
 from rdb import FAR_OFF_MS, SOURCES, fill_with_every_encoding, start_source, values
 from resp import TIMEOUT_S, Error, error_code
 
-CLI = ORACLE.resolve().with_name("redis-cli")
+CLI = "redis-cli"
 LIBRARY = "#!lua name=mine\nredis.register_function('answer', function() return 42 end)"
 STREAM = [
     *(("XADD", "jobs", f"{number}-1", "job", "x" * 100) for number in range(1, 1000)),
@@ -126,6 +127,15 @@ def test_functions_rdb_has_no_keys(primary, file, load):
     run_all(primary, [("SET", "key", 1), ("FUNCTION", "LOAD", LIBRARY)])
     assert run_cli(primary, "--functions-rdb", file).returncode == 0
     assert load().pipeline([("DBSIZE",), ("FCALL", "answer", 0)]) == [0, 42]
+
+
+def test_over_tls(start, file, load, tmp_path_factory):
+    authority = Authority(tmp_path_factory.mktemp("certificates"), "authority")
+    port = free_port()
+    node = start(tls_port=port, tls_auth_clients="no", **authority.issue("node").options())
+    fill_past_the_socket(node)
+    assert run_cli(node, "-p", port, "--tls", "--cacert", authority.certificate, "--rdb", file).returncode == 0
+    assert values(load()) == values(node)
 
 
 def test_the_file_is_of_one_moment_and_writes_do_not_wait(primary, cleanup, file, load):

@@ -201,8 +201,11 @@ static void scan_bucket(exporter *exporter, source *source) {
 export_state export_read(exporter *exporter, buffer *output) {
     if (export_check(exporter) != EXPORT_RUNNING) return exporter->state;
     item_queue *queue = &exporter->queue;
-    for (int i = 0; i < BUCKETS_PER_READ && !list_is_empty(&exporter->sources) && !item_queue_is_full(queue); i++)
-        scan_bucket(exporter, list_first(&exporter->sources, source, node));
+    for (int i = 0; i < BUCKETS_PER_READ && !item_queue_is_full(queue); i++) {
+        source *first = list_first(&exporter->sources, source, node);
+        if (!first) break;
+        scan_bucket(exporter, first);
+    }
     size_t start = output->length;
     item_queue_read(queue, output);
     discard_unneeded(exporter);

@@ -92,7 +92,7 @@ static void write_pending(frozen_groups *frozen, frozen_group *group, buffer *ou
         group->is_removed ? NULL : id_tree_at_or_after(live_pending(frozen, group), group->pending.next_id);
     buffer *part = &frozen->scratch;
     part->length = 0;
-    if (kept_parts_step(&group->pending, live ? &live->id : NULL, part)) encode(frozen, group, live, part);
+    if (kept_parts_step(&group->pending, live ? &live->id : NULL, part) && live) encode(frozen, group, live, part);
     if (!part->length) return;
     slice encoded = slice_after(buffer_slice(part), sizeof(buffer *));
     buffer_append(output, encoded);

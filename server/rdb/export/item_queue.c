@@ -55,8 +55,10 @@ bool item_queue_is_full(const item_queue *queue) {
 }
 
 static chunk *open_chunk(item_queue *queue) {
-    chunk *last = item_queue_is_empty(queue) ? NULL : CONTAINER_OF(queue->chunks.previous, chunk, node);
-    if (last && takes_more(last)) return last;
+    if (!item_queue_is_empty(queue)) {
+        chunk *last = CONTAINER_OF(queue->chunks.previous, chunk, node);
+        if (takes_more(last)) return last;
+    }
     chunk *created = memory_allocate(queue->meter, sizeof *created);
     *created = (chunk){.bytes.meter = queue->meter};
     list_append(&queue->chunks, &created->node);
