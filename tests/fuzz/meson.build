@@ -18,6 +18,7 @@ foreach name, replaced : {
   'lua': [],
   'migrate': [],
   'rdb': [],
+  'source': [],
 }
   link_args = ['-fsanitize=fuzzer']
   foreach function : replaced
