@@ -71,6 +71,14 @@ groups:
         annotations:
           summary: "The data of {{ $labels.instance }} is {{ $value | humanizeDuration }} old."
 
+      # Such a node has no staleness.
+      - alert: LapseSourceLost
+        expr: lapse_staleness_known == 0 and lapse_primary_link_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has its data from a Redis, and is not following now."
+
       - alert: LapseResyncLoop
         expr: |
           lapse_replica_full_syncs_total - min_over_time(lapse_replica_full_syncs_total[15m]) >= 3

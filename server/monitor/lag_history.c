@@ -107,7 +107,7 @@ void lag_history_add(lag_history *history, const lag_sample *sample) {
     watch_for_failover(history, sample);
 
     forget_series(history, oldest_second(sample->ms));
-    if (!sample->is_primary) note_lag(history, "", second, sample->staleness_us);
+    if (!sample->is_primary && sample->staleness_us >= 0) note_lag(history, "", second, sample->staleness_us);
     const replica_status *replicas = BUFFER_ITEMS(sample->replicas, replica_status);
     for (size_t i = 0; i < BUFFER_COUNT(sample->replicas, replica_status); i++)
         note_lag(history, replicas[i].name, second, replicas[i].lag_us);

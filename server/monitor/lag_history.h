@@ -17,7 +17,7 @@ typedef struct lag_sample {
     int64_t ms;
     bool is_primary;
     const char *history_id; /* NULL while the node has not taken up its primary's */
-    int64_t staleness_us;
+    int64_t staleness_us;   /* negative if it is unknown */
     const buffer *replicas; /* replica_status */
     node_figures figures;
 } lag_sample;

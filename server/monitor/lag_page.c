@@ -12,6 +12,11 @@ static replica_state link_state(const receiver *receiver) {
     return receiver->state == LOADING_SNAPSHOT ? REPLICA_SYNCS : REPLICA_HAS_LEFT;
 }
 
+/* Negative if it is unknown. */
+static int64_t staleness_ms(const repl_stream *stream) {
+    return stream->follows_redis ? -1 : repl_stream_staleness_us(stream) / 1000;
+}
+
 static void take_sample(lag_page *page) {
     const failover *failover = page->host.failover;
     const store_counters *counters = &page->host.dispatcher->store->counters;
@@ -22,7 +27,7 @@ static void take_sample(lag_page *page) {
         .ms = failover->clock->local_ms,
         .is_primary = !receiver,
         .history_id = !receiver || receiver->state == FOLLOWING ? failover->stream->lineage.histories[0].id : NULL,
-        .staleness_us = repl_stream_staleness_us(failover->stream),
+        .staleness_us = failover->stream->follows_redis ? -1 : repl_stream_staleness_us(failover->stream),
         .replicas = &replicas,
         .figures = {page->host.dispatcher->store->used.bytes, page->host.dispatcher->commands_run, counters->hits,
                     counters->misses, counters->expired_active + counters->expired_lazy + counters->expired_reported,
@@ -69,7 +74,7 @@ void lag_page_write(const lag_page *page, int port, int64_t seconds, buffer *tex
     if (failover->saver.has_failed) buffer_append(text, SLICE("unsaved\n"));
     if (failover->receiver)
         buffer_print(text, "follows\t%s\t%s\t%" PRId64 "\n", endpoint_named(&failover->primary).text,
-                     link_names[link_state(failover->receiver)], repl_stream_staleness_us(failover->stream) / 1000);
+                     link_names[link_state(failover->receiver)], staleness_ms(failover->stream));
     write_replicas(failover->stream, text);
     lag_history_write(&page->history, now_ms / 1000 - seconds + 1, now_ms, text);
 }

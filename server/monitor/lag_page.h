@@ -5,7 +5,7 @@
  *     starting  (while it loads its files, and has no role yet)
  *     refuses   the missing voters and the way out, in words (while it refuses commands for want of voters)
  *     unsaved   (while it cannot write its state file)
- *     follows   host:port, link, staleness in ms (on a replica)
+ *     follows   host:port, link, staleness in ms or -1 if it is unknown (on a replica)
  *     replica   name, the replica that it follows if any, link, lag in ms, bytes behind, sync %, resumes, full syncs
  *     mark      ms, and `promoted`, `demoted` or `failover`
  *     figures   ms, bytes of data, and the counts of commands, hits, misses, expired and evicted keys

@@ -59,6 +59,10 @@ def full(policy_name, **changes):
 TROUBLED_REPLICA = {"replica_lag_seconds": "9x40", "replica_full_syncs_total": "0+1x40"}
 STORIES = {
     "all is well": (sound("a") + node("b", is_primary=NEVER, staleness_seconds="1x40"), {}),
+    "a follower of Redis is cut off": (
+        sound("a") + node("b", is_primary=NEVER, staleness_known=NEVER, primary_link_up=NEVER),
+        {"LapseSourceLost": "b"},
+    ),
     "only replicas": (node("a", is_primary=NEVER) + node("b", is_primary=NEVER), {"LapseNoPrimary": ""}),
     "all nodes down": (node("a", up=NEVER), {"LapseNoPrimary": "", "LapseNodeDown": "a"}),
     "a failover": (sound("a", is_primary="1x10 0x30") + node("b", is_primary="0x12 1x28"), {}),

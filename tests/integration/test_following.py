@@ -160,6 +160,21 @@ def test_the_sources_sentinels_cannot_use_it(source, follower, start_replica):
     assert not follower.info()["voters"] and not list(follower.directory.glob("*.state"))
 
 
+def test_a_voter_follows_only_by_force(source, voters):
+    voters[2].call("REPLICAOF", *source.address)
+    wait_until(lambda: "add FORCE" in voters[2].log(), "the advice")
+    assert voters[2].call("REPLICAOF", *source.address, "FORCE") == "OK"
+    wait_until(lambda: voters[2].info().get("source_state") == "following", "the node to follow")
+
+
+def test_the_lag_page_and_the_metrics_claim_no_staleness(source, start_replica):
+    follower = start_replica(source, http_port=free_port())
+    assert "\tstreaming\t-1\n" in follower.fetch("/lag").text
+    metrics = follower.metrics()
+    assert "lapse_staleness_seconds" not in metrics
+    assert (metrics["lapse_staleness_known"], metrics["lapse_source_stopped"]) == (0, 0)
+
+
 def test_a_bound_on_staleness_refuses_reads(source, start_replica):
     assert error_code(start_replica(source, replica_max_staleness_ms=10**6).call("GET", "key")) == "MASTERDOWN"
 

@@ -1,6 +1,7 @@
 // Numbers as people read them.
 
 export function duration(ms) {
+  if (ms < 0) return "unknown";
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(ms < 10_000 ? 2 : 1)} s`;
   const seconds = Math.floor(ms / 1000);

@@ -90,7 +90,7 @@ function highlight(model, scale, name) {
   const trouble = model.members.find((each) => each.name === name && each.state !== "ok");
   const lagMs = trouble ? trouble.lagMs : peakMs(model, name);
   const atMs = trouble ? model.nowMs : ([...lags].findLast(([, each]) => each === lagMs)[0] + 1) * 1000;
-  const [x, y] = [scale.x(atMs), scale.y(lagMs)];
+  const [x, y] = [scale.x(atMs), scale.y(Math.max(lagMs, 0))];
   const area = stretches(lags, scale).map((points) => `${outline(points)}V${scale.bottom}H${points[0][0]}Z`);
   const shortName = shortened(labelOf(name), scale.right < 500 ? 16 : 40);
   const label = `${shortName} · ${trouble ? "" : "peak "}${duration(lagMs)}`;

@@ -5,8 +5,11 @@ import { BEHIND_MS, SELF, labelOf, peakMs } from "./model.js";
 
 const STATES = { behind: "behind", disconnected: "disconnected", syncing: "syncing", ok: "in step" };
 
-export const describeState = ({ state, syncPercent }) =>
-  state === "syncing" && syncPercent !== undefined ? `syncing ${syncPercent}%` : STATES[state];
+// A node that does not know its staleness is not said to be in step.
+export function describeState({ state, syncPercent, lagMs }) {
+  if (state === "ok" && lagMs < 0) return "following";
+  return state === "syncing" && syncPercent !== undefined ? `syncing ${syncPercent}%` : STATES[state];
+}
 
 // On a replica it is about the node itself, unless only others are in trouble.
 function headline(model) {
@@ -22,7 +25,7 @@ function headline(model) {
   const lag = [html("em", {}, duration(subject.lagMs)), subject.name === SELF ? " stale" : " behind"];
   if (subject.state === "behind") return [name, " is ", ...lag];
   const words = [name, " is ", html("em", {}, describeState(subject))];
-  return subject.state === "disconnected" && subject.lagMs ? [...words, ", ", ...lag] : words;
+  return subject.state === "disconnected" && subject.lagMs > 0 ? [...words, ", ", ...lag] : words;
 }
 
 function details(model) {
