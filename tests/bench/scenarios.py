@@ -7,6 +7,7 @@ import time
 from collection_scenarios import collections, huge, members
 from field_scenarios import field_expiry, fields
 from file_scenarios import export, files, huge_export
+from follow_scenarios import follow, takeover
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from http_scenarios import scrapes
@@ -161,6 +162,8 @@ SCENARIOS = {
         files,
         export,
         huge_export,
+        follow,
+        takeover,
         fanout,
         sync,
         quorum,

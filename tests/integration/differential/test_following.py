@@ -8,7 +8,7 @@ from differential.grammar import Generator
 from differential.test_against_redis import SEEDS, shorten
 from differential.variation import CLOCK_TOLERANCE_MS, About, settle_value, typed
 from rdb import SOURCES, start_source
-from resp import Error, pairs
+from resp import Error, encode, pairs
 
 ROUNDS, LINES_PER_ROUND = 10, 400
 # The first has no writes of its own, and the second kills and pauses clients.
@@ -22,7 +22,7 @@ STREAM_FIELDS |= {b"pending", b"consumers"}
 
 
 def is_passed_on_rightly(command):
-    """Valkey takes each word GET out of a SET for its replicas, even the value of IFEQ. Its own then differ."""
+    """Valkey takes each word GET out of a SET for its replicas, even the value of IFEQ. Its own fail too."""
     return b" ifeq get" not in b" ".join(command).lower()
 
 
@@ -58,7 +58,8 @@ def libraries(node):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", SOURCES)
 def test_no_key_differs(start, name, seed):
-    """Of a stream's groups, Redis passes only a part on. So for streams, a replica of its own kind is the judge."""
+    """A server does not pass on all that it does: not every delivery of a stream's entry, and in Valkey not the zeros
+    that a failed BITFIELD adds. So a key may also be what a replica of the server's own kind holds."""
     source = start_source(start, name, repl_diskless_sync_delay=0, stream_node_max_entries=3)
     its_replica = start_source(start, name, replicaof=source.address, stream_node_max_entries=3)
     follower = start(replicaof=source.address)
@@ -70,20 +71,25 @@ def test_no_key_differs(start, name, seed):
     for _ in range(ROUNDS):
         lines = generator.chance.choices(LINES, k=LINES_PER_ROUND)
         commands = [command for line in lines for command in generator.commands(line)]
-        client.pipeline([*filter(is_passed_on_rightly, commands), ("EXEC",)])
+        sent = [
+            ("CLIENT", "REPLY", "OFF"),
+            *filter(is_passed_on_rightly, commands),
+            ("EXEC",),
+            ("CLIENT", "REPLY", "ON"),
+        ]
+        client.send_bytes(b"".join(encode(*command) for command in sent))
+        assert client.read() == "OK"
         source.call("WAIT", 2, 1000)
         assert "Stopped following" not in follower.log()
         follower.catch_up(source)
         its_replica.catch_up(source)
         replica.catch_up(follower)
 
-        expected = held_by(source, name) | {
-            place: held for place, held in held_by(its_replica, name).items() if held[0] == "stream"
-        }
+        judges = [held_by(node, name) for node in [source, its_replica]]
         for node in [follower, replica]:
-            actual = held_by(node, name)
-            assert actual.keys() == expected.keys()
-            for place, held in expected.items():
-                assert typed(held) == typed(actual[place]), f"{place}:\n{shorten(held)}\n{shorten(actual[place])}"
+            held = held_by(node, name)
+            for place in held.keys() | judges[0].keys():
+                actual, *allowed = (each.get(place) for each in [held, *judges])
+                assert typed(actual) in map(typed, allowed), f"{place}:\n{shorten(allowed[0])}\n{shorten(actual)}"
             assert libraries(node) == libraries(source)
     assert source.info()["sync_full"] == 2
