@@ -13,8 +13,13 @@ from resp import Error, encode, pairs
 ROUNDS, LINES_PER_ROUND = 10, 400
 # The first has no writes of its own, and the second kills and pauses clients.
 LEFT_OUT = ["connections", "control"]
+# Valkey 9.1 can leave the rest of a pipeline unread after a wait has timed out.
 LINES = [
-    line for name, family in FAMILIES.items() if name not in LEFT_OUT for line in family.creates * 3 + family.writes
+    line
+    for name, family in FAMILIES.items()
+    if name not in LEFT_OUT
+    for line in family.creates * 3 + family.writes
+    if " BLOCK " not in line
 ]
 # What XINFO STREAM shows in every version. Redis does not pass on when it saw a consumer.
 STREAM_FIELDS = {b"length", b"last-generated-id", b"entries", b"groups", b"name", b"last-delivered-id", b"pel-count"}
