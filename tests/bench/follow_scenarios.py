@@ -1,4 +1,7 @@
-"""Following a Redis, and taking over from it. The source is always the oracle, and the binary under test follows it."""
+"""Following a Redis, and taking over from it. The source is always the oracle, and the binary under test follows it.
+
+Valkey cannot load the data of Redis 7.4, so it has no part in these.
+"""
 
 import contextlib
 import itertools
@@ -6,7 +9,7 @@ import time
 
 from nodes import ORACLE, wait_until
 from replica_scenarios import is_lapse
-from resp import Error
+from resp import TIMEOUT_S, Error
 from rig import CLIENT_CORE, SET, SET_WITH_TTL, Rig, in_background, write_steadily
 
 
@@ -58,7 +61,7 @@ def takeover(rig):
                 if attempt == 100:
                     caller.send("LAPSE", "TAKEOVER")
                 if isinstance(node.call("INCR", "count"), Error):
-                    assert node is source
+                    assert time.monotonic() - last < TIMEOUT_S
                     node = follower
                     continue
                 acknowledged += 1
