@@ -41,11 +41,12 @@ def volatile(rig):
     keys = rig.scaled(1_000_000)
     for percent in [2, 50]:
         with rig.server(maxmemory_policy="volatile-lru") as server:
-            server.call("CONFIG", "SET", "maxmemory-policy", "volatile-density")  # the peers refuse it
+            is_peer = server.call("CONFIG", "SET", "maxmemory-policy", "volatile-density") != "OK"
+            buffer_bytes = 3 << 20 if is_peer else 0  # a peer would evict all that it can for the clients' buffers
             server.insert(SET, keys)
             server.insert(SET_WITH_TTL, keys * percent // (100 - percent), first_key=keys)
             info = server.info("memory")
-            server.configure(maxmemory=info["used_memory"] - info["mem_not_counted_for_evict"])
+            server.configure(maxmemory=info["used_memory"] - info["mem_not_counted_for_evict"] + buffer_bytes)
             cpu_ns = server.load(SET_WITH_TTL, requests=keys // 2, keys=keys // 2, first_key=2 * keys, in_order=True)
             yield f"insert at maxmemory, {percent}% of keys with a TTL (CPU ns)", cpu_ns
 
