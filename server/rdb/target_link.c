@@ -38,7 +38,8 @@ target_link *target_pool_take(target_pool *pool, const endpoint *address, slice 
 }
 
 void target_pool_keep(target_pool *pool, target_link *link) {
-    if (pool->idle_count == IDLE_LINK_LIMIT) target_link_close(pool, CONTAINER_OF(pool->idle.next, target_link, in_pool));
+    if (pool->idle_count == IDLE_LINK_LIMIT)
+        target_link_close(pool, CONTAINER_OF(pool->idle.next, target_link, in_pool));
     link->idle_since_ms = pool->clock->local_ms;
     list_append(&pool->idle, &link->in_pool);
     pool->idle_count++;

@@ -180,6 +180,8 @@ static void run_within_budget(runner *runner) {
 static const char *refusal_to_flags(const call *call, unsigned flags, bool is_read_only) {
     store *store = call->store;
     if (!(flags & SCRIPT_HAS_SHEBANG) || flags & SCRIPT_NO_WRITES) return NULL;
+    const char *redirection = dispatcher_redirection(call->dispatcher, call->session, WRITES);
+    if (redirection) return redirection;
     if (store_is_replica(store)) return "READONLY Can not run script with write flag on readonly replica";
     const char *refusal = dispatcher_write_refusal(call->dispatcher);
     if (refusal) return refusal;

@@ -134,6 +134,7 @@ def test_a_replica_redirects_the_clients_that_ask_for_it(start_either):
     commands = [["GET", "a"], ["SET", "a", 1], ["EVAL", "return 1", 0]]
     assert client.pipeline(commands) == [redirect, redirect, 1]
     assert client.pipeline([["READONLY"], *commands]) == ["OK", None, redirect, 1]
+    assert client.call("EVAL", "#!lua\nreturn 1", 0) == redirect
     assert client.pipeline([["READWRITE"], ["GET", "a"]]) == ["OK", redirect]
     assert error_code(client.pipeline([["MULTI"], ["GET", "a"], ["EXEC"]])[-1]) == "EXECABORT"
     assert error_code(node.call("SET", "a", 1)) == "READONLY"
