@@ -354,8 +354,9 @@ static int64_t advance(migration *migration) {
         return may_queue(migration) || *migration->target->link.ended ? 0 : deadline_ms(migration);
     const clients *clients = clients_of(migration);
     if (clients->pauses.scope && !migration->copies) return clients->host.clock->local_ms + PAUSE_CHECK_MS;
-    if (!migration->target || !end_round(migration)) finish(migration);
-    return 0;
+    if (migration->target && end_round(migration)) return 0;
+    finish(migration);
+    return NEVER;
 }
 
 int64_t migrations_run(migrations *migrations) {
