@@ -125,7 +125,9 @@ def test_a_failover_in_the_middle_of_a_job_loses_and_repeats_none(start_group, s
 
 def test_jobs_run_beside_a_cache_that_fills_the_node(start_group, start_application):
     primary, _ = start_group(1, maxmemory="8mb", maxmemory_policy="volatile-lru")
-    fill(primary, names("page", 9000), "EX", 1000, value_bytes=1000)
+    # Results have TTLs too, and Redis counts idle time in whole seconds. So the cached pages have to be clearly older.
+    payload = primary.pipeline([["SET", "page", "x" * 1000], ["DUMP", "page"]])[1]
+    primary.pipeline(["RESTORE", key, 1_000_000, payload, "IDLETIME", 3600] for key in names("page", 9000))
     evicted = primary.info()["evicted_keys"]
     application = start_application(primary)
     application.launch("work")
