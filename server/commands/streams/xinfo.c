@@ -17,8 +17,7 @@ static bool begin_report(call *call, report *report) {
     key_ref key;
     if (!call_find(call, call->args[2], TYPE_STREAM, &key)) return false;
     *report = (struct report){call->reply, call->store->now, stream_of(key.entry)};
-    if (!key.entry) reply_error(call->reply, "ERR no such key");
-    return key.entry;
+    return report->stream || call_refuse(call, "no such key");
 }
 
 static void reply_named_id(reply *reply, const char *name, stream_id id) {

@@ -74,7 +74,7 @@ static void undo_in_node(store *store, const record *saved, void *object, bool r
     stream->length += node->count;
     node->block_bytes = block_bytes;
     if (!saved->member.length) return;
-    size_t offset;
+    size_t offset = 0;
     slice_copy((char *)&offset, saved->member);
     node->bytes[offset] &= ~ENTRY_IS_DELETED;
 }

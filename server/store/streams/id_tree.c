@@ -177,7 +177,7 @@ static void remove_under(const id_tree *tree, id_page **slot, unsigned height, s
 void id_tree_remove(id_tree *tree, stream_id id, meter *meter) {
     remove_under(tree, &tree->root, tree->height, id, meter);
     tree->count--;
-    for (; tree->height && tree->root->count == 1; tree->height--) {
+    for (; tree->root && tree->height && tree->root->count == 1; tree->height--) {
         id_page *only_child = *child_at(tree->root, 0);
         page_free(tree->root, sizeof(branch), meter);
         tree->root = only_child;
