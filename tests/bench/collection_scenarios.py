@@ -67,6 +67,7 @@ def sync_and_delete(rig, kind, adding, counting):
         primary.call("DEL", key)
         deleted_ms = 1000 * (time.monotonic() - started)
         waits_ms = primary.waits_ms(lambda: time.monotonic() > started + 1)
+        yield f"huge {kind}, client wait while it is deleted, p99 (ms)", percentile([deleted_ms, *waits_ms], 0.99)
         yield f"huge {kind}, longest wait while it is deleted (ms)", max(deleted_ms, *waits_ms)
 
 

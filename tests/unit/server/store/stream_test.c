@@ -28,6 +28,8 @@ START_TEST(a_stream_that_changes_while_it_is_sent_arrives_whole) {
                 change_stream_at_random(&key, &random);
             most_changes -= most_changes && one_in(&random, 20);
             deliver(&records, receiver);
+            const stream *partial = stream_of(store_locate(receiver->store, 0, key.key).entry);
+            EXPECT(partial->counters.greatest_deleted_id == stream_of(key.entry)->counters.greatest_deleted_id);
         }
         deliver(&records, receiver);
         EXPECT(store_digest(receiver->store) == store_digest(sender->store));
