@@ -88,12 +88,21 @@ static double rank_of(const store *store, const keyspace *keyspace, entry *entry
     return (mark.level + 1) * (mark.level + 1) / ((age + 1) * (double)keyspace_entry_bytes(keyspace, entry));
 }
 
-static void consider(const store *store, keyspace *keyspace, entry *entry, lowest *lowest) {
-    double rank = rank_of(store, keyspace, entry);
-    if (!lowest->entry || rank < lowest->rank) *lowest = (struct lowest){rank, keyspace, entry};
+/* Returns how many of the bucket's keys may be evicted. */
+static size_t consider_bucket(const store *store, keyspace *keyspace, size_t bucket, lowest *lowest) {
+    bool takes_any = !policy_is_volatile(policy_of(store));
+    size_t seen = 0;
+    for (size_t i = 0, size = table_bucket_size(&keyspace->table, bucket); i < size; i++) {
+        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
+        if (!takes_any && !entry->has_deadline) continue;
+        double rank = rank_of(store, keyspace, entry);
+        if (!lowest->entry || rank < lowest->rank) *lowest = (struct lowest){rank, keyspace, entry};
+        seen++;
+    }
+    return seen;
 }
 
-/* Moves the hand through one bucket, and returns how many keys it saw. */
+/* Moves the hand through one bucket, and returns how many evictable keys it saw. */
 static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowest) {
     const table *table = &keyspace->table;
     size_t count = table->buckets.count, bucket = keyspace->eviction_hand + 1;
@@ -102,23 +111,7 @@ static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowes
     size_t ahead = bucket + PREFETCHED_BUCKETS;
     if (ahead + PREFETCHED_BUCKETS < count) table_prefetch_bucket(table, ahead + PREFETCHED_BUCKETS);
     if (ahead < count) table_prefetch_items(table, ahead);
-
-    size_t size = table_bucket_size(table, bucket);
-    for (size_t i = 0; i < size; i++) consider(store, keyspace, table_bucket_item(table, bucket, i), lowest);
-    return size;
-}
-
-/* Returns how many of the bucket's keys have a deadline. If none has, the hand will not stop here again. */
-static size_t consider_expiring(const store *store, keyspace *keyspace, size_t bucket, lowest *lowest) {
-    size_t seen = 0;
-    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
-        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
-        if (!entry->has_deadline) continue;
-        consider(store, keyspace, entry, lowest);
-        seen++;
-    }
-    if (!seen) deadlines_tighten(&keyspace->deadlines, bucket, NEVER);
-    return seen;
+    return consider_bucket(store, keyspace, bucket, lowest);
 }
 
 /* Moves the hand through about `wanted` keys with a deadline, and returns how many it saw. The deadline index leads it
@@ -133,15 +126,19 @@ static size_t visit_expiring(const store *store, keyspace *keyspace, size_t want
         table_prefetch_bucket(table, buckets[i]);
     }
     for (size_t i = 0; i < count; i++) table_prefetch_items(table, buckets[i]);
-    for (size_t i = 0; i < count; i++) seen += consider_expiring(store, keyspace, buckets[i], lowest);
+    for (size_t i = 0; i < count; i++) {
+        size_t found = consider_bucket(store, keyspace, buckets[i], lowest);
+        if (!found) deadlines_tighten(&keyspace->deadlines, buckets[i], NEVER); /* so the hand passes it next time */
+        seen += found;
+    }
     return seen;
 }
 
 /* Moves the hand through at least one bucket, and returns how many evictable keys it saw. The database must have some,
- * and `wanted` is at most SAMPLE_KEYS. */
+ * and `wanted` is at most SAMPLE_KEYS. Where most buckets have one, taking them in order is quicker than the index. */
 static size_t visit(const store *store, keyspace *keyspace, size_t wanted, lowest *lowest) {
-    return policy_is_volatile(policy_of(store)) ? visit_expiring(store, keyspace, wanted, lowest)
-                                                : visit_bucket(store, keyspace, lowest);
+    bool is_sparse = policy_is_volatile(policy_of(store)) && keyspace->expiring_count < keyspace->table.buckets.count;
+    return is_sparse ? visit_expiring(store, keyspace, wanted, lowest) : visit_bucket(store, keyspace, lowest);
 }
 
 key_ref density_take_victim(store *store) {
