@@ -46,7 +46,7 @@ static outside_text *outside_of(const char *at) {
 
 /* Timestamps and positions have four bytes or more, and take two loads that may overlap. */
 static inline int64_t read_integer(const char *at) {
-    size_t size = (size_t)((uint8_t)*at - CELL_INTEGER + 1);
+    size_t size = (size_t)(uint8_t)*at - CELL_INTEGER + 1;
     if (size >= sizeof(uint32_t)) {
         uint32_t low, high;
         memcpy(&low, at + 1, sizeof low);
