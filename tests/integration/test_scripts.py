@@ -116,10 +116,11 @@ def test_full_node_refuses_the_first_growing_write_only(start):
 
 
 def test_nothing_leads_out_of_the_sandbox(primary):
-    hidden = "io os debug jit ffi package require module dofile loadfile print getfenv setfenv newproxy json"
+    hidden = "io debug jit ffi package require module dofile loadfile print getfenv setfenv newproxy json"
     for name in hidden.split():
         assert f"nonexistent global variable '{name}'" in run(primary, f"return {name}")
         assert f"nonexistent global variable '{name}'" in run(primary, f"return loadstring('return {name}')()")
+    assert run(primary, "return {next(os) == 'clock', next(os, 'clock') == nil}") == [1, 1]
     assert run(primary, "return {type(string.dump), type(('').dump), type(table.move)}") == [b"nil"] * 3
 
 

@@ -123,9 +123,10 @@ table.insert(math, 1)
 return _G[{}]
 """
 
+# The `redis` table has Valkey's names too, so test_script_answers.py compares it with that.
 NAMES = "local t = {} for name in pairs(%s) do if name ~= 'dump' then t[#t + 1] = name end end table.sort(t) return t"
 SCRIPTS = [line for line in (LANGUAGE + LIBRARIES).splitlines() if line]
-SCRIPTS += [NAMES % table for table in ["string", "table", "math", "coroutine", "bit", "struct", "redis"]]
+SCRIPTS += [NAMES % table for table in ["string", "table", "math", "coroutine", "bit", "struct"]]
 
 MATCH = """
 local subject, pattern, template, position = unpack(ARGV)
