@@ -13,7 +13,9 @@ enum { FILE_LAG_LIMIT_BYTES = 64 * MIB };
 /* A node that stops saves even data that it may not serve, as a primary does that has just handed over. A replica that
  * has never had any leaves no file. */
 static bool has_data(const persist *persist) {
-    bool saves_anyway = persist->is_stopping && count_changes(persist) != 0;
+    bool has_had_data =
+        count_changes(persist) || position_is_after(repl_stream_position(stream_of(persist)), (position){0});
+    bool saves_anyway = persist->is_stopping && has_had_data;
     return persist->files && (saves_anyway || !dispatcher_is_loading(dispatcher_of(persist))) &&
            stream_of(persist)->host.dataset->is_whole;
 }

@@ -185,20 +185,29 @@ START_TEST(stopping_primary_hands_over_first) {
 END_TEST
 
 START_TEST(primary_that_has_handed_over_saves_its_data_and_keeps_its_vote) {
-    sentinel sentinel;
-    cluster *c = start_group(2, &sentinel);
-    ask(c, PRIMARY, "CONFIG SET save '3600 1'");
-    sentinel_run(&sentinel);
-    cluster_terminate(c, PRIMARY);
-    CLUSTER_AWAIT(c, c->sentinel_call && c->sentinel_call->input.length);
-    sentinel_run(&sentinel);
-    CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->shutdown.is_complete);
-    for (int i = PRIMARY; i <= REPLICA(1); i++) cluster_crash(c, i);
-    cluster_restart(c, PRIMARY);
-    CLUSTER_AWAIT(c, failover_of(c, PRIMARY)->has_started);
-    ck_assert(holds_key(c, PRIMARY, "first"));
-    ck_assert_int_eq(failover_own_vote(failover_of(c, PRIMARY)), FULL_VOTE);
-    cluster_stop(c);
+    for (int is_idle_since_start = 0; is_idle_since_start <= 1; is_idle_since_start++) {
+        sentinel sentinel;
+        cluster *c = start_group(2, &sentinel);
+        if (is_idle_since_start) {
+            stop_cleanly(c, PRIMARY);
+            cluster_restart(c, PRIMARY);
+            CLUSTER_AWAIT(c, leads_voters(c, PRIMARY) && follows(c, REPLICA(0), PRIMARY));
+            ask(c, PRIMARY, SENTINEL_HELLO);
+        }
+        ask(c, PRIMARY, "CONFIG SET save '3600 1'");
+        sentinel_run(&sentinel);
+        cluster_terminate(c, PRIMARY);
+        CLUSTER_AWAIT(c, c->sentinel_call && c->sentinel_call->input.length);
+        sentinel_run(&sentinel);
+        CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->shutdown.is_complete);
+        ck_assert_int_eq(failover_of(c, PRIMARY)->role, ROLE_REPLICA);
+        for (int i = PRIMARY; i <= REPLICA(1); i++) cluster_crash(c, i);
+        cluster_restart(c, PRIMARY);
+        CLUSTER_AWAIT(c, failover_of(c, PRIMARY)->has_started);
+        ck_assert(holds_key(c, PRIMARY, "first"));
+        ck_assert_int_eq(failover_own_vote(failover_of(c, PRIMARY)), FULL_VOTE);
+        cluster_stop(c);
+    }
 }
 END_TEST
 
