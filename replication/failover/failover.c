@@ -180,7 +180,8 @@ void failover_finish_loading(failover *failover, const saved_clock *written) {
     } else if (written) {
         become(failover, ROLE_CANDIDATE);
         start_history(failover);
-        repl_stream_record_for_a_while(failover->stream);
+        /* The end of recording drops the history, and with it the term that an election compares. */
+        if (!failover->stream->vote_state.voter_set.count) repl_stream_record_for_a_while(failover->stream);
     }
 }
 

@@ -83,6 +83,24 @@ START_TEST(clean_stop_counts_from_a_log_with_no_write_in_the_last_term) {
 }
 END_TEST
 
+START_TEST(primary_that_waits_long_for_its_voters_keeps_its_place_in_the_history) {
+    sentinel sentinel;
+    cluster *c = start_group(2, &sentinel);
+    cluster_cut(c, PRIMARY, REPLICA(0));
+    ck_assert_str_eq(ask(c, PRIMARY, "INCR first"), "2");
+    cluster_crash(c, REPLICA(1));
+    cluster_reset(c, PRIMARY, REPLICA(0));
+    stop_cleanly(c, PRIMARY);
+    cluster_restart(c, PRIMARY);
+    c->plan.step_ms = 100;
+    cluster_advance_ms(c, 2 * MINUTE_MS);
+    cluster_heal(c);
+    CLUSTER_AWAIT(c, leads_voters(c, PRIMARY));
+    ck_assert_str_eq(ask(c, PRIMARY, "GET first"), "2");
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(clean_stop_does_not_count_if_other_data_is_loaded) {
     sentinel sentinel;
     cluster *c = start_group(2, &sentinel);
@@ -238,9 +256,11 @@ END_TEST
 
 SUITE("failover/operations", silent_reboot_is_noticed_within_half_a_second,
       primary_that_was_only_frozen_keeps_its_links, vote_counts_in_full_after_a_clean_stop,
-      clean_stop_counts_from_a_log_with_no_write_in_the_last_term, clean_stop_does_not_count_if_other_data_is_loaded,
-      clean_stop_does_not_count_again_after_a_crash, node_that_cannot_save_gives_up_its_seat,
-      vote_is_given_only_once_it_is_saved, new_node_is_ready_only_once_its_seat_is_agreed,
-      stopping_primary_hands_over_first, primary_that_has_handed_over_saves_its_data_and_keeps_its_vote,
+      clean_stop_counts_from_a_log_with_no_write_in_the_last_term,
+      primary_that_waits_long_for_its_voters_keeps_its_place_in_the_history,
+      clean_stop_does_not_count_if_other_data_is_loaded, clean_stop_does_not_count_again_after_a_crash,
+      node_that_cannot_save_gives_up_its_seat, vote_is_given_only_once_it_is_saved,
+      new_node_is_ready_only_once_its_seat_is_agreed, stopping_primary_hands_over_first,
+      primary_that_has_handed_over_saves_its_data_and_keeps_its_vote,
       stopping_primary_waits_for_a_silent_sentinel_for_three_seconds,
       replicaof_no_one_beside_a_working_primary_takes_force)
