@@ -79,7 +79,7 @@ def test_a_bad_payload_changes_nothing(start):
     before, listener = contents(node), node.subscribe("__key*")
     for name, body in BAD_BODIES.items():
         assert node.call("RESTORE", "key", 0, payload(body), "REPLACE").startswith("ERR Bad data format"), name
-    assert "a stream" in node.call("RESTORE", "key", 0, payload(b"\x15"), "REPLACE")
+    assert "a module's value" in node.call("RESTORE", "key", 0, payload(b"\x07"), "REPLACE")
     good = payload(b"\x00" + short(b"new"))
     for bad in [b"", good[:-1], good.replace(b"new", b"now"), payload(b"\x00" + short(b"new"), version=15)]:
         assert node.call("RESTORE", "key", 0, bad, "REPLACE") == "ERR DUMP payload version or checksum are wrong"

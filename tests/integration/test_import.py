@@ -118,7 +118,7 @@ def test_past_usage_is_kept(start, start_from, policy, figure):
 
 @pytest.mark.parametrize(
     ("name", "what"),
-    [(name, "a stream") for name in SOURCES] + [("redis-8", "an array"), ("redis-7", "name=mine")],
+    [("redis-8", "an array"), ("redis-7", "name=mine")],
 )
 def test_what_is_unsupported_stops_the_start_and_is_named(start, name, what):
     source = start_source(start, name)
