@@ -8,10 +8,11 @@ import time
 import pytest
 
 from nodes import LOOPBACK, ORACLE, ROOT, free_port, run_lapsed, wait_until
+from resp import pairs
 
 SNAPSHOT, LOG = "dump.rdb.lapse", "appendonly.aof.lapse"
 SAMPLES = ROOT / "tests/samples/version-1"
-SAMPLES_WRITTEN_S = 1798750426
+SAMPLES_WRITTEN_S, LEVEL_2_WRITTEN_S = 1798750426, 1798872892
 YEAR_2200_MS = 7258118400000
 RECORD_SELECT, RECORD_FLUSH = 0, 6
 
@@ -52,6 +53,27 @@ def test_files_of_version_1_open_whole(start_in, tmp_path, name):
     assert node.call("EVALSHA", "e0e1f9fabfc9d4800c877a703b823ac0578ff8db", 0) == 1
     assert node.call("DBSIZE") == 8
     assert node.pipeline([("SELECT", 15), ("KEYS", "*"), ("SELECT", 2), ("GET", "moved")])[1::2] == [[b"far"], b"here"]
+
+
+@pytest.mark.parametrize("name", [SNAPSHOT, LOG])
+def test_files_with_streams_field_deadlines_and_functions_open_whole(start_in, tmp_path, name):
+    shutil.copy(ROOT / "tests/samples/version-1-level-2" / name, tmp_path)
+    node = start_in(tmp_path)
+    assert node.call("DBSIZE") == 4
+    assert node.call("HMGET", "hash", "lasting", "later", "persisted", "set", "dead") == [b"1", b"2", b"3", b"4", None]
+    far = pytest.approx(YEAR_2200_MS - 1000 * max(0, LEVEL_2_WRITTEN_S - time.time()), abs=60_000)
+    assert node.call("HPEXPIRETIME", "hash", "FIELDS", 4, "lasting", "later", "persisted", "set") == [-1, far, -1, far]
+    for key in ["stream", "copy"]:
+        entries = [(entry_id, b" ".join(fields)) for entry_id, fields in node.call("XRANGE", key, "-", "+")]
+        assert entries == [(b"3-1", b"a 3"), (b"5-1", b"b x c y"), (b"6-1", b"a 6"), (b"7-1", b"a 7")]
+        counters = pairs(node.call("XINFO", "STREAM", key))
+        assert [counters[each] for each in [b"last-generated-id", b"entries-added", b"groups"]] == [b"9-9", 7, 1]
+        pending = [(each[0], each[1], each[3]) for each in node.call("XPENDING", key, "workers", "-", "+", 10)]
+        assert pending == [(b"5-1", b"first", 1), (b"6-1", b"second", 2)]
+        assert node.call("XREADGROUP", "GROUP", "workers", "third", "STREAMS", key, ">")[0][1][0][0] == b"7-1"
+    assert node.call("XPENDING", "empty", "idle")[0] == 0
+    assert [pairs(library)[b"library_name"] for library in node.call("FUNCTION", "LIST")] == [b"mine"]
+    assert node.call("FCALL_RO", "echo", 0, "hello") == b"hello"
 
 
 @pytest.mark.parametrize("writer", ["lru-exact", "density"])
