@@ -5,7 +5,7 @@ import threading
 import pytest
 import redis
 
-from data import assert_same_data, contents, now_ms
+from data import assert_same_data, contents, now_ms, outlive
 from nodes import wait_until
 from resp import NULL_ARRAY, Error, Push, drain, error_code, pairs
 
@@ -87,6 +87,13 @@ def test_a_waiting_consumer_learns_that_its_group_is_gone(either, loss, code):
     assert error_code(consumer.read()) == code
     either.call("DEL", "jobs")
     assert add_jobs(either, 1) == ids_in(reader.read())
+
+
+def test_a_reader_is_answered_although_its_timeout_has_gone_out_of_range(primary):
+    reader = block(primary, "XREAD", "BLOCK", 2**63 - 1 - now_ms(primary) - 2000, "STREAMS", "jobs", "$")
+    outlive(2000)
+    add_jobs(primary, 1)
+    assert reader.read() == "ERR timeout is out of range"
 
 
 def test_only_a_change_to_the_entries_fails_a_watch_or_invalidates(either):

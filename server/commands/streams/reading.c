@@ -35,7 +35,9 @@ static bool read_streams(call *call, size_t at, read_request *request) {
     return !request->has_group || request->group.data || call_refuse(call, "Missing GROUP option for XREADGROUP");
 }
 
-static bool read_request_of(call *call, bool has_group, read_request *request) {
+/* It cannot fail for a request that `is_waiting`. Its timeout is skipped, since the range of those shrinks with time.
+ */
+static bool read_request_of(call *call, bool has_group, bool is_waiting, read_request *request) {
     *request = (read_request){has_group, .limit = SIZE_MAX, .timeout_ms = NO_WAIT};
     for (size_t at = 1; at < call->count; at++) {
         slice word = call->args[at];
@@ -46,7 +48,8 @@ static bool read_request_of(call *call, bool has_group, read_request *request) {
             if (!call_integer(call, call->args[++at], &count)) return false;
             request->limit = count > 0 ? (size_t)count : SIZE_MAX;
         } else if (left && slice_is(word, "block")) {
-            if (!read_timeout(call, call->args[++at], &request->timeout_ms)) return false;
+            slice text = call->args[++at];
+            if (!is_waiting && !read_timeout(call, text, &request->timeout_ms)) return false;
         } else if (left >= 2 && slice_is(word, "group")) {
             if (!has_group)
                 return call_refuse(call, "The GROUP option is only supported by XREADGROUP. You called XREAD instead.");
@@ -100,7 +103,7 @@ static const stream *inspect_stream(const call *call, slice key) {
 
 static bool xread_has_answer(call *call) {
     read_request request;
-    read_request_of(call, false, &request);
+    read_request_of(call, false, true, &request);
     for (size_t i = 0; i < request.count; i++)
         if (find_unread(inspect_stream(call, request.keys[i]), request.ids[i], &(id_range){0})) return true;
     return false;
@@ -136,7 +139,7 @@ static bool check_xread_id(call *call, slice text) {
 static void xread(call *call) {
     read_request request;
     key_ref key;
-    if (!read_request_of(call, false, &request)) return;
+    if (!read_request_of(call, false, false, &request)) return;
     for (size_t i = 0; i < request.count; i++)
         if (!call_find(call, request.keys[i], TYPE_STREAM, &key) || !check_xread_id(call, request.ids[i])) return;
     answers answers = {call->reply, reply_mark(call->reply)};
@@ -159,7 +162,7 @@ static bool has_undelivered(const stream *stream, const consumer_group *group) {
  */
 static bool xreadgroup_has_answer(call *call) {
     read_request request;
-    read_request_of(call, true, &request);
+    read_request_of(call, true, true, &request);
     for (size_t i = 0; i < request.count; i++) {
         const stream *stream = inspect_stream(call, request.keys[i]);
         const consumer_group *group = stream_find_group(stream, request.group);
@@ -244,7 +247,7 @@ static bool check_group_read(call *call, const read_request *request, size_t ind
 static void xreadgroup(call *call) {
     read_request request;
     group_ref ref;
-    if (!read_request_of(call, true, &request) || !call_name_fits(call, request.consumer)) return;
+    if (!read_request_of(call, true, false, &request) || !call_name_fits(call, request.consumer)) return;
     for (size_t i = 0; i < request.count; i++)
         if (!check_group_read(call, &request, i, &ref)) return;
     answers answers = {call->reply, reply_mark(call->reply)};
