@@ -78,7 +78,8 @@ static size_t restore_growth_bytes(const call *call) {
     estimate estimate = {call->store, rdb_string_footprint(call->args[1])};
     payload.input.may_inflate = has_room_to_inflate;
     payload.input.context = &estimate;
-    while (rdb_value_next(&payload.value)) estimate.bytes += rdb_value_part_bytes(&payload.value);
+    while (rdb_value_next(&payload.value))
+        estimate.bytes += rdb_value_part_bytes(&payload.value, call->store->host.options);
     rdb_value_free(&payload.value);
     if (estimate.cannot_fit) return (size_t)call->store->host.options->maxmemory_bytes + 1;
     return payload_is_valid(&payload) && !payload.unsupported && !feature_refusal(&payload, call) ? estimate.bytes : 0;

@@ -33,7 +33,7 @@ typedef struct rdb_codec {
     bool (*read_part)(rdb_value *value);
 
     /* About what that part will take in the store, erring high. RESTORE makes room by it. */
-    size_t (*part_bytes)(const rdb_value *value);
+    size_t (*part_bytes)(const rdb_value *value, const store_options *options);
 
     /* Adds that part to the key through the change layer. The first part creates the key, with the deadline. */
     void (*put_part)(rdb_value *value, key_ref *ref, int64_t deadline_ms);
@@ -61,7 +61,9 @@ void rdb_value_begin(rdb_value *value, uint8_t kind, unsigned version);
 /* Reads the next part, which the two functions below then refer to. Returns false at the end or at a fault. */
 bool rdb_value_next(rdb_value *value);
 
-static inline size_t rdb_value_part_bytes(const rdb_value *value) { return value->codec->part_bytes(value); }
+static inline size_t rdb_value_part_bytes(const rdb_value *value, const store_options *options) {
+    return value->codec->part_bytes(value, options);
+}
 
 static inline void rdb_value_put(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
     value->codec->put_part(value, ref, deadline_ms);

@@ -147,3 +147,15 @@ def test_a_damaged_stream_is_refused(primary):
     for name, bad in BAD_BODIES.items():
         assert error_code(primary.call("RESTORE", "jobs", 0, payload(bad), "REPLACE")) == "ERR", name
     assert contents(primary) == expected
+
+
+@pytest.mark.parametrize(("node_entries", "name_count"), [(100, 1), (1, 1), (100, 7)])
+def test_restore_asks_for_about_the_room_that_a_stream_takes(start, node_entries, name_count):
+    node = start(stream_node_max_entries=node_entries)
+    script = "for i = 1, 5000 do redis.call('XADD', 's', '*', 'temperature of room ' .. i % ARGV[1], i) end"
+    node.call("EVAL", script, 0, name_count)
+    size_bytes, payload = node.call("MEMORY", "USAGE", "s"), node.call("DUMP", "s")
+    node.pipeline([("DEL", "s"), ("CONFIG", "SET", "maxmemory", size_bytes * 9 // 10)])
+    assert node.call("RESTORE", "s", 0, payload).startswith("OOM")
+    node.call("CONFIG", "SET", "maxmemory", size_bytes * 5 // 2)
+    assert node.call("RESTORE", "s", 0, payload) == "OK"

@@ -162,7 +162,8 @@ static size_t cell_bytes(slice string) {
     return string.length < SHORT_BYTES ? string.length * 3 / 2 + 4 : string.length * 5 / 4 + 2 * STRING_OVERHEAD_BYTES;
 }
 
-static size_t part_bytes(const rdb_value *value) {
+static size_t part_bytes(const rdb_value *value, const store_options *options) {
+    (void)options;
     const member *member = &((const reading *)value->state)->member;
     size_t bytes = value->parts_read == 1 ? COLLECTION_OVERHEAD_BYTES : 0;
     if (type_of(value) == TYPE_SORTED_SET) return bytes + collection_scored_bytes(member->name, member->score);

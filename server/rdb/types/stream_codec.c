@@ -1,15 +1,16 @@
 /* Reads a stream in the RDB format: see stream_format.h. A part is an entry, the counters, a group, a consumer or a
  * pending entry, or nothing where the reader only takes notes.
  *
- * Of the reader's buffers, `name` holds the group's name, and `scratch` the listpack or the consumer's name. `notes`
- * holds the node's names and the entry, packed; and later the group's pending entries, until their consumers come. */
+ * Of the reader's buffers, `name` holds the last entry's names or the group's name, and `scratch` the listpack or the
+ * consumer's name. `notes` holds the node's names and the entry, packed; and later the group's pending entries, until
+ * their consumers come. */
 #include <stdlib.h>
 
 #include "server/rdb/pack.h"
 #include "server/rdb/types/stream_format.h"
 
 /* For making room: what these may cost in the store beyond their bytes. */
-enum { STREAM_BYTES = 512, ENTRY_BYTES = 32, NAMED_BYTES = 256, PENDING_BYTES = 128 };
+enum { STREAM_BYTES = 512, NAMED_BYTES = 256, PENDING_BYTES = 128 };
 
 typedef enum part_kind { NOTHING, AN_ENTRY, COUNTERS, A_GROUP, A_CONSUMER, A_PENDING_ENTRY } part_kind;
 
@@ -27,6 +28,8 @@ typedef struct reading {
     rdb_pack pack;
     stream_id base;
     size_t names_bytes; /* the node's */
+    uint64_t first_ms;
+    uint64_t mixed_until; /* a length: up to it, an entry may land in a node of the store that has other names */
 
     part_kind part;
     stream_entry entry;
@@ -176,6 +179,7 @@ static void read_counters(rdb_value *value, reading *state) {
     if (state->counters.last_id < state->entry.id || state->counters.added < 0)
         rdb_fail(input, "a stream misstates its last ID or its count of entries");
     state->groups_left = rdb_read_length(input);
+    buffer_clear(&value->name);
     state->part = COUNTERS;
     state->step = read_group;
 }
@@ -242,6 +246,12 @@ static void read_entry(rdb_value *value, reading *state) {
     if (flags & PACKED_ENTRY_IS_DELETED) return;
     if (id <= state->entry.id) rdb_fail(value->input, "a stream's entries are out of order");
     if (!fields_are_valid(fields)) rdb_fail(value->input, "a stream's entry has no fields, or is over 512 MB");
+    if (!state->length) state->first_ms = ms;
+    if (!state->length || !slice_equals(fields.names, buffer_slice(&value->name))) {
+        if (state->length) state->mixed_until = state->length + NODE_LIMIT_ENTRIES;
+        buffer_clear(&value->name);
+        buffer_append(&value->name, fields.names);
+    }
     state->entry = (stream_entry){id, fields};
     state->length++;
     state->part = AN_ENTRY;
@@ -281,11 +291,12 @@ static bool read_part(rdb_value *value) {
     return true;
 }
 
-static size_t part_bytes(const rdb_value *value) {
+static size_t part_bytes(const rdb_value *value, const store_options *options) {
     const reading *state = value->state;
-    packed_fields fields = state->entry.fields;
+    node_limits limits = {options->stream_node_entries, options->stream_node_bytes};
     switch (state->part) {
-    case AN_ENTRY: return (fields.names.length + fields.values.length) * 5 / 4 + ENTRY_BYTES;
+    case AN_ENTRY:
+        return stream_entry_footprint(&state->entry, state->first_ms, state->length <= state->mixed_until, limits);
     case COUNTERS: return STREAM_BYTES;
     case A_GROUP: return memory_footprint(NAMED_BYTES + state->group.length);
     case A_CONSUMER: return memory_footprint(NAMED_BYTES + state->consumer.length);

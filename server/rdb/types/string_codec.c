@@ -13,7 +13,10 @@ static bool read_part(rdb_value *value) {
     return true;
 }
 
-static size_t part_bytes(const rdb_value *value) { return rdb_string_footprint(*(const slice *)value->state); }
+static size_t part_bytes(const rdb_value *value, const store_options *options) {
+    (void)options;
+    return rdb_string_footprint(*(const slice *)value->state);
+}
 
 static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
     store_put_string(ref, *(const slice *)value->state, deadline_ms);

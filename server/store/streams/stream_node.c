@@ -67,6 +67,17 @@ bool stream_node_append(node_item *item, const stream_entry *entry, node_limits 
     return true;
 }
 
+/* Nodes are at least half full on average, and the allocator rounds a block up by at most a quarter. */
+size_t stream_entry_footprint(const stream_entry *entry, uint64_t first_ms, bool has_names, node_limits limits) {
+    encoded_entry encoded;
+    encode(&encoded, entry, stream_id_of(first_ms, 0), has_names);
+    size_t node_bytes = sizeof(stream_node) + 2 * sizeof(node_item) + entry->fields.names.length;
+    size_t limit_bytes = limit_of(limits.bytes, NODE_LIMIT_BYTES);
+    size_t fitting = (limit_bytes - MIN(limit_bytes, node_bytes)) / 2 / encoded.bytes;
+    size_t sharing = MAX(1, MIN(fitting, limit_of(limits.entries, NODE_LIMIT_ENTRIES)));
+    return (encoded.bytes + node_bytes / sharing) * 5 / 4 + 2;
+}
+
 static stream_node *allocate(slice names, size_t bytes, meter *meter) {
     bytes = memory_block_bytes(bytes);
     stream_node *node = memory_allocate(meter, bytes);

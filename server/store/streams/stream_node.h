@@ -77,6 +77,9 @@ typedef struct node_limits {
 /* Adds an entry at the end, and returns false instead if the node is full. The node may move. */
 bool stream_node_append(node_item *item, const stream_entry *entry, node_limits limits, meter *meter);
 
+/* What an entry takes with its share of a node, erring high. `first_ms` is that of the stream's first ID. */
+size_t stream_entry_footprint(const stream_entry *entry, uint64_t first_ms, bool has_names, node_limits limits);
+
 /* Makes a node of one entry. `previous`, unless it is NULL, is the full node before it: that gives up its spare room,
  * and the new one starts with the same size. */
 stream_node *stream_node_create(const stream_entry *entry, node_item *previous, meter *meter);
