@@ -56,6 +56,11 @@ static replaced_key largest_replaced(const call *call, const request_keys *keys)
     return largest;
 }
 
+bool overdraft_is_spent(const store *store) {
+    return store->host.options->maxmemory_bytes &&
+           eviction_overdraft_bytes(store) >= store->host.account->allowance_bytes / 2;
+}
+
 size_t new_key_bytes(slice key) { return memory_footprint(entry_size_for(key.length, false, LARGE_VALUE)); }
 
 size_t command_growth_bytes(const call *call) {

@@ -15,6 +15,10 @@ size_t command_net_growth_bytes(const call *call);
  */
 bool evict_for_command(const call *call);
 
+/* For a command that adds data without GROWS, because it has to work on a full node: whether the data has taken all
+ * that it may exceed `maxmemory` by. What it was over by when the limit was lowered does not count. */
+bool overdraft_is_spent(const store *store);
+
 /* For `growth_bytes`: what a new key costs apart from its value. */
 size_t new_key_bytes(slice key);
 

@@ -208,6 +208,13 @@ def test_pending_entries_exceed_the_limit_by_at_most_half_of_the_allowance(start
     assert ids_in(node.call("XREADGROUP", "GROUP", groups[-1], "only", "COUNT", 2, "STREAMS", "jobs", ">")) == jobs[:2]
 
 
+def test_a_queue_can_be_drained_after_the_limit_was_lowered_far_below_it(start):
+    node = start(buffer_allowance="16mb")
+    jobs = add_jobs(node, 100, "w" * 100_000)
+    node.call("CONFIG", "SET", "maxmemory", "1mb")
+    assert ids_in(node.call(*read("first", "COUNT", 2))) == jobs[:2]
+
+
 def test_a_failover_delivers_no_acknowledged_entry_again_and_loses_no_pending_one(start_nodes, watch):
     primary, *replicas = start_nodes()
     jobs = set(add_jobs(primary, 3000))

@@ -135,7 +135,7 @@ static void take_over(call *call, group_ref *ref, const claim *claim, const stre
 /* Notes that the consumer that the command names was seen, or refuses the command. */
 static bool admit_claimant(call *call, group_ref *ref, bool is_forced) {
     if (!call_name_fits(call, call->args[3])) return false;
-    if (pending_memory_is_spent(call->store) &&
+    if (overdraft_is_spent(call->store) &&
         (is_forced || !group_find_consumer(ref->stream, ref->group, call->args[3]))) {
         reply_error(call->reply, PENDING_OOM_ERROR);
         return false;

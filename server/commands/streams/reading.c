@@ -197,7 +197,7 @@ static void deliver_new(call *call, const read_request *request, group_ref *ref,
         position = group_advance(ref->stream, first_id, position, each.id);
         if (adds_pending)
             store_put_pending(&ref->key, ref->group, (pending_entry){each.id, consumer, call->store->now->ms, 1});
-    } while (++count < most && !(adds_pending && pending_memory_is_spent(call->store)) && stream_next(&walker, &each));
+    } while (++count < most && !(adds_pending && overdraft_is_spent(call->store)) && stream_next(&walker, &each));
     store_move_group(&ref->key, ref->group, position);
     reply_recount(call->reply, mark, most, count);
 }
@@ -237,7 +237,7 @@ static bool check_group_read(call *call, const read_request *request, size_t ind
         return false;
     }
     if (!slice_is(text, ">") && !call_ids(call, &text, 1)) return false;
-    if (!pending_memory_is_spent(call->store)) return true;
+    if (!overdraft_is_spent(call->store)) return true;
     bool would_add = slice_is(text, ">") && !request->skips_pending && has_undelivered(ref->stream, ref->group);
     if (!would_add && group_find_consumer(ref->stream, ref->group, request->consumer)) return true;
     reply_error(call->reply, PENDING_OOM_ERROR);

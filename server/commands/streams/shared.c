@@ -46,12 +46,6 @@ consumer *call_see_consumer(call *call, group_ref *ref, slice name, bool is_acti
     return store_put_consumer(&ref->key, ref->group, name, times);
 }
 
-bool pending_memory_is_spent(const store *store) {
-    if (!store->host.options->maxmemory_bytes) return false;
-    size_t excess_bytes = store->used.bytes - MIN(store->used.bytes, eviction_limit_bytes(store));
-    return excess_bytes > store->host.account->allowance_bytes / 2;
-}
-
 reference_rule reference_rule_named(slice word) {
     return slice_is(word, "keepref")  ? KEEP_REFERENCES
            : slice_is(word, "delref") ? DELETE_REFERENCES

@@ -3,6 +3,7 @@
 
 #include "server/commands/data.h"
 #include "server/commands/streams/entry_replies.h"
+#include "server/dispatch/command_memory.h"
 #include "server/store/streams/change_stream.h"
 
 /* Replies with "ERR " and the problem. */
@@ -36,10 +37,8 @@ bool call_name_fits(call *call, slice name);
 /* Notes that the consumer has just tried to read or claim, and whether it got anything. Creates it if need be. */
 consumer *call_see_consumer(call *call, group_ref *ref, slice name, bool is_active);
 
-/* Pending entries are added even on a full node, since a queue could not be drained otherwise. This says whether they
- * have taken all that the data may exceed `maxmemory` by. */
-bool pending_memory_is_spent(const store *store);
-
+/* Pending entries are added even on a full node, since a queue could not be drained otherwise. This is the error once
+ * the overdraft is spent. */
 #define PENDING_OOM_ERROR "OOM the data is too far over 'maxmemory' for more pending entries. Acknowledge some first"
 
 /* What deleting an entry does about the groups: nothing; it ends its being pending in them; or the entry stays unless
