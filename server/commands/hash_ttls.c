@@ -3,6 +3,7 @@
 #include "server/commands/shared/arguments.h"
 #include "server/commands/shared/fields.h"
 #include "server/commands/shared/ttl_conditions.h"
+#include "server/dispatch/command_memory.h"
 
 /* The reply for each field. */
 enum { NO_SUCH_FIELD = -2, NO_DEADLINE = -1, CONDITION_FAILED = 0, CHANGED = 1, REMOVED = 2 };
@@ -209,10 +210,22 @@ static bool read_options(call *call, bool is_set, options *options) {
     return options->fields.words || fail(call, "missing FIELDS argument");
 }
 
+/* Whether HGETEX would give a field its first deadline, which takes memory. */
+static bool adds_deadline(const key_ref *key, const options *options) {
+    if (options->deadline_ms == NEVER || options->deadline_ms <= key->store->now->ms) return false;
+    member field;
+    for (size_t i = 0; i < options->fields.count; i++)
+        if (find_field(key, options->fields.words[i], &field) && field.deadline_ms == NEVER) return true;
+    return false;
+}
+
 static void hgetex(call *call) {
     key_ref key;
     options options;
-    if (find_hash(call, &key) && read_options(call, false, &options))
+    if (!find_hash(call, &key) || !read_options(call, false, &options)) return;
+    if (overdraft_is_spent(call->store) && adds_deadline(&key, &options))
+        reply_error(call->reply, "OOM the data is too far over 'maxmemory' to give more fields a TTL");
+    else
         get_fields(call, &key, options.fields, options.has_ttl_option, options.deadline_ms);
 }
 

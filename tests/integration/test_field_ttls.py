@@ -86,3 +86,16 @@ def test_redis_py_sets_and_reads_deadlines(primary, replica):
         assert reader.info("keyspace")["db0"]["subexpiry"] == 1
         assert writer.hgetdel("session", "token", "user") == [b"t", b"u"]
         assert not writer.exists("session")
+
+
+def test_hgetex_exceeds_the_limit_by_at_most_half_of_the_allowance(start):
+    limit_bytes, allowance_bytes, names = 1 << 20, 2 << 20, range(120)
+    node = start(maxmemory=limit_bytes, buffer_allowance=allowance_bytes)
+    words = [word for name in names for word in (name, 1)]
+    count = sum(node.call("HSET", key, *words) == len(names) for key in range(2100))
+    assert count < 2100
+    replies = [node.call("HGETEX", key, "EX", 1000, "FIELDS", len(names), *names) for key in range(count)]
+    assert replies[0] == [b"1"] * len(names) and replies[-1].startswith("OOM")
+    assert node.info("memory")["used_memory_dataset"] < limit_bytes + allowance_bytes // 2 + 10_000
+    assert node.call("HGETEX", 0, "EX", 2000, "FIELDS", 1, 0) == [b"1"]
+    assert node.call("HGETEX", count - 1, "FIELDS", 1, 0) == [b"1"]
