@@ -135,7 +135,7 @@ static void genpass(call *call) {
 
 static void reply_dryrun(reply *reply, const user *user, const acl_request *request) {
     static const struct {
-        const char *before, *after;
+        char before[24], after[16];
     } phrases[] = {[DENIED_DATABASE] = {"access database ", ""},
                    [DENIED_COMMAND] = {"run the '", "' command"},
                    [DENIED_KEY] = {"access the '", "' key"},

@@ -51,8 +51,10 @@ static bool refuse(call *call, const char *problem) {
 /* `name` is what the error calls the number. */
 static bool read_number(call *call, const increment *increment, slice text, const char *name, long double *number) {
     int64_t integer;
-    if (increment->is_float ? parse_long_double(text, number) : parse_integer(text, &integer)) {
-        if (!increment->is_float) *number = (long double)integer;
+    if (increment->is_float) {
+        if (parse_long_double(text, number)) return true;
+    } else if (parse_integer(text, &integer)) {
+        *number = (long double)integer;
         return true;
     }
     reply_error(call->reply, "ERR %s is not %s", name,

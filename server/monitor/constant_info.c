@@ -1,6 +1,6 @@
 #include "server/monitor/constant_info.h"
 
-#define ALWAYS(value, why) METRIC_CONSTANT, .constant = value, .help = "Always `" value "`" why "."
+#define ALWAYS(value, why) METRIC_CONSTANT, .constant = (value), .help = "Always `" value "`" why "."
 #define NO_FORKS ALWAYS("0", ": nothing forks")
 
 const metric constant_metrics[] = {
