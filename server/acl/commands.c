@@ -149,7 +149,7 @@ static void reply_dryrun(reply *reply, const user *user, const acl_request *requ
     buffer_print(&text, "User %.*s has no permissions to %s", SLICE_QUOTE(buffer_slice(&user->name)),
                  phrases[denial.reason].before);
     buffer_append(&text, denial.reason == DENIED_COMMAND ? slice_of(request->known->name) : request->args[denial.at]);
-    buffer_append(&text, slice_of(phrases[denial.reason].after));
+    buffer_print(&text, "%s", phrases[denial.reason].after);
     reply_bulk(reply, buffer_slice(&text));
     buffer_free(&text);
 }
