@@ -25,7 +25,7 @@ def is_lapse(server):
 
 def seat_voters(primary, replicas):
     for node in [primary, *replicas]:
-        node.call("PUBLISH", "__sentinel__:hello", "127.0.0.1,26379,id,0,cache,127.0.0.1,6379,0")
+        node.call("PUBLISH", "__sentinel__:hello", f"127.0.0.1,1,{'0a' * 20},0,cache,127.0.0.1,6379,0")
     wait_until(lambda: primary.info()["write_acks"] == "quorum", "the voters to agree")
 
 
@@ -71,6 +71,24 @@ def quorum(rig):
         yield "SET with two replicas, pipeline 32 (wall ns)", (time.perf_counter_ns() - started_ns) / keys
         yield "the same on the primary (CPU ns)", cpu_ns
         assert primary.info()["sync_full"] == 2
+
+
+def promotion(rig):
+    """From Sentinel's order to a replica until it has acknowledged a write, with voters. On Lapse alone."""
+    for case in ["killed", "running"]:
+        with group(rig, 2) as (primary, replicas):
+            if not is_lapse(primary):
+                return
+            seat_voters(primary, replicas)
+            primary.insert(SET, rig.scaled(100_000))
+            if case == "killed":
+                primary.kill()
+            started = time.perf_counter()
+            replicas[0].pipeline([("MULTI",), ("SLAVEOF", "NO", "ONE"), ("EXEC",)])
+            while replicas[0].call("SET", "first", 1) != "OK":
+                assert time.perf_counter() < started + 10, "the replica was not promoted"
+                time.sleep(0.0002)
+            yield f"promotion, the primary {case} (ms)", 1000 * (time.perf_counter() - started)
 
 
 def lags_ms(primary):

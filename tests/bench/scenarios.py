@@ -10,7 +10,7 @@ from file_scenarios import files
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from http_scenarios import scrapes
-from replica_scenarios import fanout, quorum, sync, visibility
+from replica_scenarios import fanout, promotion, quorum, sync, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile, unix_ms
@@ -163,6 +163,7 @@ SCENARIOS = {
         fanout,
         sync,
         quorum,
+        promotion,
         visibility,
         keyspace,
         connections,
