@@ -82,7 +82,8 @@ def promotion(rig):
             seat_voters(primary, replicas)
             primary.insert(SET, rig.scaled(100_000))
             if case == "killed":
-                primary.kill()
+                primary.process.kill()
+                primary.process.wait()
             started = time.perf_counter()
             replicas[0].pipeline([("MULTI",), ("SLAVEOF", "NO", "ONE"), ("EXEC",)])
             while replicas[0].call("SET", "first", 1) != "OK":
