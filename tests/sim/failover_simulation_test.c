@@ -61,10 +61,15 @@ static bool has_settled_voters(const simulation *simulation, const vote_state *l
     return seated == VOTER_COUNT && leader->voter_set.count == VOTER_COUNT;
 }
 
+/* An order that ran only after the storm would be a fault that the next one does not count. */
+static bool has_fault_on_its_way(const simulation *simulation) {
+    return simulation->forcing && !simulation->forcing->input.length && !simulation->forcing->has_ended;
+}
+
 static bool is_healthy(const simulation *simulation, int64_t since_ms) {
     const cluster *cluster = simulation->cluster;
     int primary = simulation->sentinel.primary;
-    if (simulation->sentinel.chosen != NOBODY || !leads_voters(cluster, primary) ||
+    if (has_fault_on_its_way(simulation) || simulation->sentinel.chosen != NOBODY || !leads_voters(cluster, primary) ||
         simulation->crowd.acknowledged_ms < since_ms)
         return false;
     const repl_stream *leader = cluster_node(cluster, primary)->stream;

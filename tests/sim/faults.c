@@ -96,10 +96,13 @@ static void skew(simulation *simulation, int node) {
     cluster_step_wall_ms(simulation->cluster, node, below(simulation, 2 * HOUR_MS) - HOUR_MS);
 }
 
-static void send_to(simulation *simulation, int node, const char *line) {
+/* Returns NULL if the node is down. */
+static const caller *send_to(simulation *simulation, int node, const char *line) {
     cluster_trace(simulation->cluster, "node %d> %s", node, line);
-    if (cluster_node(simulation->cluster, node))
-        caller_queue(cluster_connect(simulation->cluster, node), slice_of(line));
+    if (!cluster_node(simulation->cluster, node)) return NULL;
+    caller *sender = cluster_connect(simulation->cluster, node);
+    caller_queue(sender, slice_of(line));
+    return sender;
 }
 
 static void save(simulation *simulation, int node) { send_to(simulation, node, "BGSAVE"); }
@@ -300,11 +303,11 @@ static void restore_backup(simulation *simulation, int node) {
 
 /* Operators. */
 
-static void send_with_address(simulation *simulation, int node, const char *command, const char *rest) {
+static const caller *send_with_address(simulation *simulation, int node, const char *command, const char *rest) {
     char line[64];
     int port = machine_of(simulation, other_than(simulation, node))->port;
     snprintf(line, sizeof line, "%s 127.0.0.1 %d %s", command, port, rest);
-    send_to(simulation, node, line);
+    return send_to(simulation, node, line);
 }
 
 static void fail_over(simulation *simulation, int node) {
@@ -327,7 +330,7 @@ static void replicaof_no_one(simulation *simulation, int node) { send_to(simulat
 /* The node drops its id and its promises, like one that has lost its state file. */
 static void replicaof_force(simulation *simulation, int node) {
     if (machine_of(simulation, node)->is_frozen || !may_lose_node(simulation, node)) return;
-    send_with_address(simulation, node, "REPLICAOF", "FORCE");
+    simulation->forcing = send_with_address(simulation, node, "REPLICAOF", "FORCE");
 }
 
 #define FAULT(function)                                                                                                \

@@ -30,6 +30,7 @@ typedef struct simulation {
     bool is_reckless, may_lose_writes;
     bool has_lost_a_node; /* its id or its votes, for good */
     bool has_moved_a_node;
+    const caller *forcing; /* the last that sent REPLICAOF FORCE, or NULL */
 } simulation;
 
 static inline int64_t simulation_now_ms(const simulation *simulation) {
