@@ -113,7 +113,7 @@ static void reply_key_specifications(reply *reply, const known_command *known) {
     } else if (has_unnamed_keys) {
         reply_specification(reply, use.first, 0, "unknown");
         if (use.others) reply_specification(reply, use.others, 0, "unknown");
-    } else if (keyword_count && use.find_key_list) {
+    } else if (use.keywords && use.find_key_list) {
         reply_keyword(reply, use.first | KEY_INCOMPLETE, use.keywords[0], use.keywords_from, -1, 0);
     } else if (use.keywords) {
         for (size_t i = 0; i < keyword_count; i++)
