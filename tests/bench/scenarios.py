@@ -11,7 +11,7 @@ from follow_scenarios import follow, takeover
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
 from http_scenarios import scrapes
-from replica_scenarios import fanout, quorum, sync, visibility
+from replica_scenarios import fanout, promotion, quorum, sync, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile, unix_ms
@@ -42,11 +42,12 @@ def volatile(rig):
     keys = rig.scaled(1_000_000)
     for percent in [2, 50]:
         with rig.server(maxmemory_policy="volatile-lru") as server:
-            server.call("CONFIG", "SET", "maxmemory-policy", "volatile-density")  # the peers refuse it
+            is_peer = server.call("CONFIG", "SET", "maxmemory-policy", "volatile-density") != "OK"
+            buffer_bytes = 3 << 20 if is_peer else 0  # a peer would evict all that it can for the clients' buffers
             server.insert(SET, keys)
             server.insert(SET_WITH_TTL, keys * percent // (100 - percent), first_key=keys)
             info = server.info("memory")
-            server.configure(maxmemory=info["used_memory"] - info["mem_not_counted_for_evict"])
+            server.configure(maxmemory=info["used_memory"] - info["mem_not_counted_for_evict"] + buffer_bytes)
             cpu_ns = server.load(SET_WITH_TTL, requests=keys // 2, keys=keys // 2, first_key=2 * keys, in_order=True)
             yield f"insert at maxmemory, {percent}% of keys with a TTL (CPU ns)", cpu_ns
 
@@ -167,6 +168,7 @@ SCENARIOS = {
         fanout,
         sync,
         quorum,
+        promotion,
         visibility,
         keyspace,
         connections,
