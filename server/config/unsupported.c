@@ -28,7 +28,6 @@ const option refused_directives[] = {
 const option ignored_directives[] = {
     /* Persistence */
     SIZE("aof-load-corrupt-tail-max-size", "0"),
-    YES_NO("aof-load-truncated", "yes"),
     {"aof-rewrite-cpulist", OPTION_TEXT, .initial = "", .aliases = "aof_rewrite_cpulist"},
     YES_NO("aof-rewrite-incremental-fsync", "yes"),
     YES_NO("aof-timestamp-enabled", "no"),

@@ -21,7 +21,8 @@ void startup_begin(startup *startup, const file_options *options, const char *di
     failover_restore(startup->failover, has_state ? &saved : NULL);
 
     if (is_claimed)
-        recovery_begin(recovery, files, startup->failover->stream, startup->store);
+        recovery_begin(recovery, files, startup->failover->stream, startup->persist->host.clients->host.dispatcher,
+                       startup->persist->host.options->keeps_log);
     else
         recovery->state = directory ? LOAD_FAILED : LOAD_DONE;
     if (continues_history(recovery)) failover_begin_recovery(startup->failover);

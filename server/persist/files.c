@@ -30,9 +30,12 @@ const option file_option_table[] = {
     {"dbfilename", NAME(snapshot, "dump.rdb"),
      .help = "The RDB file in `dir` that a first start imports. The snapshot has this name with `.lapse` added."},
     {"appendfilename", NAME(log, "appendonly.aof"),
-     .help = "The append-only log in `dir` has this name with `.lapse` added."},
+     .help =
+         "The append-only log of Redis's that a first start imports. Lapse's own has this name with `.lapse` added."},
     {"appenddirname", NAME(redis_log_directory, "appendonlydir"),
-     .help = "Where in `dir` Redis kept its append-only log. Lapse only looks whether there is one."},
+     .help = "Where in `dir` Redis kept its append-only log. A first start imports it."},
+    {"aof-load-truncated", OPTION_BOOLEAN, offsetof(file_options, imports_torn_log), "yes",
+     .help = "Whether a log of Redis's is imported although it ends in the middle of a command or transaction."},
     {0},
 };
 

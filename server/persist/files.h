@@ -14,6 +14,7 @@ typedef struct file_name {
 
 typedef struct file_options {
     file_name snapshot, log, redis_log_directory;
+    bool imports_torn_log;
 } file_options;
 
 extern const option file_option_table[];

@@ -14,6 +14,7 @@ static cluster_clock *clock_of(const recovery *recovery) { return recovery->stre
 static const logger *logger_of(const recovery *recovery) { return recovery->stream->host.logger; }
 
 static const char *source_path(const recovery *recovery) {
+    if (recovery->source == FROM_REDIS_LOG) return redis_log_path(recovery->redis_log);
     if (recovery->source == FROM_RDB) return recovery->rdb_path;
     return recovery->paths[recovery->source == FROM_LOG ? LOG_FILE : SNAPSHOT_FILE];
 }
@@ -38,6 +39,8 @@ static void close_all(recovery *recovery) {
         file_check_destroy(recovery->snapshot_check);
     }
     if (recovery->importer) import_close(recovery->importer);
+    if (recovery->redis_log) redis_log_close(recovery->redis_log);
+    recovery->redis_log = NULL;
     recovery->snapshot_check = NULL;
     recovery->importer = NULL;
 }
@@ -58,18 +61,28 @@ static load_state begin_loading(recovery *recovery, file_kind kind) {
     return LOAD_RUNS;
 }
 
-static load_state begin_with_redis_files(recovery *recovery) {
+/* Redis loads its log if `appendonly` is yes, and otherwise its RDB file. A log that is the newer of the two means that
+ * the option was lost on the way, as a container's flags may be. */
+static load_state begin_with_redis_files(recovery *recovery, bool keeps_log) {
     const files *files = recovery->files;
-    const char *redis_logs[] = {files->options->redis_log_directory.text, files->options->log.text};
-    for (size_t i = 0; i < COUNT_OF(redis_logs); i++) {
-        if (!files_exists(files, redis_logs[i])) continue;
-        buffer_print(
-            &recovery->problem,
-            "%s/%s is an append-only log of Redis's, which Lapse cannot read, and may hold newer data than any "
-            "RDB file. Start Redis on it, run SAVE to get %s, stop Redis, and move %s away",
-            files->path, redis_logs[i], files->options->snapshot.text, redis_logs[i]);
+    redis_log *log = recovery->redis_log;
+    if (log && keeps_log) {
+        recovery->source = FROM_REDIS_LOG;
+        log_write(logger_of(recovery), LOG_NOTICE, "Importing %s", redis_log_path(log));
+        if (!redis_log_is_newer(log, recovery->rdb_path))
+            log_write(logger_of(recovery), LOG_WARNING,
+                      "%s was written later, but the log counts, since appendonly is yes", recovery->rdb_path);
+        return LOAD_RUNS;
+    }
+    if (log && redis_log_is_newer(log, recovery->rdb_path)) {
+        buffer_print(&recovery->problem,
+                     "%s is an append-only log of Redis's, and may hold newer data than %s. To import it, start with "
+                     "'appendonly yes'. Otherwise move it away",
+                     redis_log_path(log), recovery->rdb_path);
         return LOAD_FAILED;
     }
+    if (log)
+        log_write(logger_of(recovery), LOG_WARNING, "%s is not imported, since appendonly is no", redis_log_path(log));
     if (!files_exists(files, files->options->snapshot.text)) return LOAD_DONE;
     recovery->source = FROM_RDB;
     recovery->importer = import_open(recovery->store, recovery->rdb_path);
@@ -77,7 +90,7 @@ static load_state begin_with_redis_files(recovery *recovery) {
     return LOAD_RUNS;
 }
 
-static load_state begin(recovery *recovery) {
+static load_state begin(recovery *recovery, bool keeps_log) {
     files *files = recovery->files;
     bool exists[FILE_KIND_COUNT];
     for (file_kind kind = 0; kind < FILE_KIND_COUNT; kind++) {
@@ -87,7 +100,8 @@ static load_state begin(recovery *recovery) {
     }
     snprintf(recovery->rdb_path, sizeof recovery->rdb_path, "%s/%s", files->path, files->options->snapshot.text);
     if (!exists[LOG_FILE])
-        return exists[SNAPSHOT_FILE] ? begin_loading(recovery, SNAPSHOT_FILE) : begin_with_redis_files(recovery);
+        return exists[SNAPSHOT_FILE] ? begin_loading(recovery, SNAPSHOT_FILE)
+                                     : begin_with_redis_files(recovery, keeps_log);
     if (exists[SNAPSHOT_FILE]) {
         scanner scanner;
         if (!open_file(recovery, SNAPSHOT_FILE, &scanner)) return LOAD_FAILED;
@@ -97,15 +111,16 @@ static load_state begin(recovery *recovery) {
     return begin_loading(recovery, LOG_FILE);
 }
 
-void recovery_begin(recovery *recovery, files *files, repl_stream *stream, store *store) {
+void recovery_begin(recovery *recovery, files *files, repl_stream *stream, dispatcher *dispatcher, bool keeps_log) {
     const cluster_clock *clock = stream->host.clock;
     *recovery = (struct recovery){.files = files,
                                   .stream = stream,
-                                  .store = store,
+                                  .store = dispatcher->store,
+                                  .redis_log = redis_log_find(files, dispatcher, stream->host.logger),
                                   .started_ms = clock->local_ms,
                                   .started_unix_seconds = clock_wall_us(clock) / 1000000,
                                   .log_due_ms = clock->local_ms + LOG_EVERY_MS};
-    recovery->state = begin(recovery);
+    recovery->state = begin(recovery, keeps_log);
 }
 
 static bool contains_end_of(const repl_stream *later, const repl_stream *earlier) {
@@ -186,28 +201,37 @@ static load_state step_import(recovery *recovery, int64_t until_us) {
     log_write(logger_of(recovery), LOG_NOTICE, "The import skipped %" PRIu64 " expired and %" PRIu64 " empty keys",
               progress.dead_keys, progress.empty_keys);
     const char *modules = import_skipped_modules(recovery->importer);
-    if (*modules)
-        log_write(logger_of(recovery), LOG_WARNING,
-                  "Lapse has no modules, so the import skipped the settings, indexes and other data of: %s", modules);
+    if (*modules) log_write(logger_of(recovery), LOG_WARNING, SKIPPED_MODULES_WARNING, modules);
+    return LOAD_DONE;
+}
+
+static load_state step_redis_log(recovery *recovery, int64_t until_us) {
+    import_state state = IMPORT_RUNNING;
+    for (; state == IMPORT_RUNNING && clock_of(recovery)->local_us < until_us; clock_tick(clock_of(recovery)))
+        state = redis_log_step(recovery->redis_log);
+    if (state == IMPORT_RUNNING) return LOAD_RUNS;
+    if (state == IMPORT_FAILED) {
+        buffer_print(&recovery->problem, "%s", redis_log_problem(recovery->redis_log));
+        return LOAD_FAILED;
+    }
+    feature_level_raise_data(recovery->stream, redis_log_progress(recovery->redis_log).feature_level);
     return LOAD_DONE;
 }
 
 static bool is_running(const void *module) {
     const recovery *recovery = module;
-    return recovery->loader || recovery->importer;
+    return recovery->loader || recovery->importer || recovery->redis_log;
 }
 
-static int64_t read_total_bytes(const void *module) {
-    const recovery *recovery = module;
-    if (recovery->importer) return (int64_t)import_progress_of(recovery->importer).total_bytes;
-    return (int64_t)recovery->loader->scanner.file_bytes;
+static import_progress progress_of(const recovery *recovery) {
+    if (recovery->importer) return import_progress_of(recovery->importer);
+    if (!recovery->loader) return redis_log_progress(recovery->redis_log);
+    return (import_progress){recovery->loader->scanner.position.bytes, recovery->loader->scanner.file_bytes};
 }
 
-static int64_t read_loaded_bytes(const void *module) {
-    const recovery *recovery = module;
-    if (recovery->importer) return (int64_t)import_progress_of(recovery->importer).read_bytes;
-    return (int64_t)recovery->loader->scanner.position.bytes;
-}
+static int64_t read_total_bytes(const void *module) { return (int64_t)progress_of(module).total_bytes; }
+
+static int64_t read_loaded_bytes(const void *module) { return (int64_t)progress_of(module).read_bytes; }
 
 static double loaded_percent(const recovery *recovery) {
     return 100.0 * (double)read_loaded_bytes(recovery) / (double)MAX(1, read_total_bytes(recovery));
@@ -215,17 +239,30 @@ static double loaded_percent(const recovery *recovery) {
 
 static int64_t elapsed_ms(const recovery *recovery) { return clock_of(recovery)->local_ms - recovery->started_ms; }
 
+/* A log that is only a copy has a late time, but then so has Lapse's own file. */
+static bool has_redis_run_since(recovery *recovery) {
+    redis_log *log = recovery->redis_log;
+    const char *own_path = source_path(recovery);
+    if (!log || redis_log_modified_us(log) <= recovery->written.wall_us || !redis_log_is_newer(log, own_path))
+        return newer_rdb_found(recovery->rdb_path, own_path, recovery->written.wall_us, &recovery->problem);
+    buffer_print(&recovery->problem,
+                 "Redis's append-only log %s is newer than Lapse's own %s. To import that log, move the files that end "
+                 "in .lapse away. To keep Lapse's data, move that log away",
+                 redis_log_path(log), own_path);
+    return true;
+}
+
 /* Observers are muted, because subscribers may connect during the load and must not get old messages and events
  * again. */
 load_state recovery_step(recovery *recovery, int64_t until_us) {
     list_node observers = journal_mute(&recovery->store->journal);
-    recovery->state = recovery->importer ? step_import(recovery, until_us) : step_files(recovery, until_us);
+    recovery->state = recovery->loader     ? step_files(recovery, until_us)
+                      : recovery->importer ? step_import(recovery, until_us)
+                                           : step_redis_log(recovery, until_us);
     journal_unmute(&recovery->store->journal, observers);
 
-    if (recovery->state == LOAD_DONE && recovery->loader &&
-        newer_rdb_found(recovery->rdb_path, source_path(recovery), recovery->written.wall_us, &recovery->problem))
+    if (recovery->state == LOAD_DONE && recovery->loader && has_redis_run_since(recovery))
         recovery->state = LOAD_FAILED;
-    if (recovery->state != LOAD_RUNS) close_all(recovery);
     if (recovery->state == LOAD_DONE) {
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %zu keys from %s in %" PRId64 " ms",
                   store_total_key_count(recovery->store), source_path(recovery), elapsed_ms(recovery));
@@ -234,6 +271,7 @@ load_state recovery_step(recovery *recovery, int64_t until_us) {
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %.0f%% of %s", loaded_percent(recovery),
                   source_path(recovery));
     }
+    if (recovery->state != LOAD_RUNS) close_all(recovery);
     return recovery->state;
 }
 

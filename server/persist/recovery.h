@@ -1,14 +1,14 @@
-/* Brings a starting node's data back: from the newer of its snapshot and its log, or, if it has neither, from the RDB
- * file of the Redis that it replaces. It works in slices, and logs its progress.
+/* Brings a starting node's data back: from the newer of its snapshot and its log, or, if it has neither, from the log
+ * or the RDB file of the Redis that it replaces. It works in slices, and logs its progress.
  *
  * The only change that it makes to a file is to cut off the log's torn end, once the log has been loaded and chosen. */
 #pragma once
 
 #include "server/persist/file_check.h"
 #include "server/persist/files.h"
-#include "server/rdb/import.h"
+#include "server/persist/redis_log.h"
 
-typedef enum data_source { FROM_NOTHING, FROM_SNAPSHOT, FROM_LOG, FROM_RDB } data_source;
+typedef enum data_source { FROM_NOTHING, FROM_SNAPSHOT, FROM_LOG, FROM_RDB, FROM_REDIS_LOG } data_source;
 
 typedef struct recovery {
     load_state state;
@@ -28,6 +28,7 @@ typedef struct recovery {
     file_check *snapshot_check; /* finds where the snapshot ends, if there is a log to compare it with */
     loader *loader;
     importer *importer;
+    redis_log *redis_log; /* if `dir` has one, whether or not it is the source */
     int64_t started_ms, started_unix_seconds, log_due_ms;
 } recovery;
 
@@ -35,8 +36,9 @@ typedef struct recovery {
 extern const metric recovery_metrics[];
 
 /* Finds and locks the files. If the state is then LOAD_RUNS, nothing else may touch the store or the stream until that
- * changes, and for any source but FROM_RDB the stream has to be demoted before the first step. */
-void recovery_begin(recovery *recovery, files *files, repl_stream *stream, store *store);
+ * changes, and for FROM_SNAPSHOT and FROM_LOG the stream has to be demoted before the first step. `keeps_log` is
+ * `appendonly`. */
+void recovery_begin(recovery *recovery, files *files, repl_stream *stream, dispatcher *dispatcher, bool keeps_log);
 
 /* Loads until `until_us` on the local clock. */
 load_state recovery_step(recovery *recovery, int64_t until_us);

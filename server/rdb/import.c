@@ -44,7 +44,7 @@ struct importer {
     import_progress progress;
     buffer problem; /* starts with the file's name */
 
-    bool keeps_dead_keys;
+    bool keeps_dead_keys, allows_more;
     struct {
         bool is_in_use, awaits_bytes;
         uint64_t retry_size_bytes; /* an item that has run out is read again once this much has come */
@@ -139,6 +139,8 @@ void import_add_bytes(importer *importer, slice bytes, bool is_last) {
 
 void import_keep_dead_keys(importer *importer) { importer->keeps_dead_keys = true; }
 
+void import_allow_more(importer *importer) { importer->allows_more = true; }
+
 void import_close(importer *importer) {
     if (importer->input.file >= 0) close(importer->input.file);
     rdb_input_free(&importer->input);
@@ -195,7 +197,7 @@ static void read_end(importer *importer) {
         if (stated && stated != actual) rdb_fail(input, "the checksum is wrong");
     }
     if (input->fault) return;
-    if (input->offset == input->size_bytes || skip_sync_mark(input))
+    if (importer->allows_more || input->offset == input->size_bytes || skip_sync_mark(input))
         importer->state = IMPORT_DONE;
     else
         stop(importer, "more follows the end of the data, as in an append-only log. Load it in Redis, " SAVE_AGAIN);

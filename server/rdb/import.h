@@ -40,6 +40,9 @@ import_state import_finish_sync(importer *importer, store *store);
 /* Keeps the keys that are dead already, for data that Redis's commands will be applied to. */
 void import_keep_dead_keys(importer *importer);
 
+/* Lets more follow the data, as commands do in an append-only log. They start at the `read_bytes` of the end. */
+void import_allow_more(importer *importer);
+
 void import_close(importer *importer);
 
 /* Does some tens of microseconds of work, or one large string, and commits it. */
@@ -49,6 +52,8 @@ import_progress import_progress_of(const importer *importer);
 
 /* The names of the first 32 module types whose data was skipped, with spaces between them. It is empty if none was. */
 const char *import_skipped_modules(importer *importer);
+#define SKIPPED_MODULES_WARNING                                                                                        \
+    "Lapse has no modules, so the import skipped the settings, indexes and other data of: %s"
 
 /* After a failure: one line with the file, the offset, the key if there is one, the cause and what to do. */
 const char *import_problem(importer *importer);

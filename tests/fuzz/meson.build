@@ -10,6 +10,7 @@ harness = static_library('harness', 'fuzz.c', 'nodes.c', 'records.c', 'scratch.c
 # Each target, with the library functions that it replaces.
 foreach name, replaced : {
   'acl': [],
+  'aof': [],
   'commands': [],
   'config': ['fopen64', 'glob64'],
   'files': [],
@@ -17,6 +18,7 @@ foreach name, replaced : {
   'hello': [],
   'lua': [],
   'migrate': [],
+  'preflight': [],
   'rdb': [],
   'source': [],
 }

@@ -196,13 +196,6 @@ def test_damaged_rdb_file_stops_the_start(tmp_path):
     assert str(tmp_path / "dump.rdb") in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["appendonlydir/appendonly.aof.manifest", "appendonly.aof"])
-def test_log_of_redis_stops_the_start(tmp_path, name):
-    (tmp_path / name).parent.mkdir(exist_ok=True)
-    (tmp_path / name).touch()
-    assert "run SAVE to get dump.rdb" in refusal(tmp_path)
-
-
 def test_replica_restarted_from_its_log_resumes(primary, start_replica):
     replica = start_replica(primary, appendonly="yes", save="")
     wait_until((replica.directory / LOG).exists, "the replica's log")
