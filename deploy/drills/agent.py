@@ -14,6 +14,7 @@ from typing import Any
 
 from drills.audit import Audit
 from drills.layout import Network
+from drills.move import forget_replicas, take_over
 from drills.recorder import Recorder
 from drills.workload import Workload
 
@@ -60,6 +61,8 @@ def main() -> None:
         "survey": audit.survey,
         "order_switch": audit.order_switch,
         "set_down_after": audit.set_down_after,
+        "forget_replicas": lambda: forget_replicas(network),
+        "take_over": lambda old, new: take_over(network, old, new),
         "stop": stop,
         "judge": judge,
     }

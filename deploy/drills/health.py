@@ -30,13 +30,13 @@ def sentinel_complaint(sentinels: dict[str, Any], primary: str, network: Network
     return None
 
 
-def complaint(survey: dict[str, Any], primary: str, network: Network, server: str) -> str | None:
+def complaint(survey: dict[str, Any], primary: str, network: Network) -> str | None:
     """The first thing that is amiss, if any is."""
     if found := node_complaint(survey["nodes"], primary, network):
         return found
     if found := sentinel_complaint(survey["sentinels"], primary, network):
         return found
-    if server == "lapse" and (acks := survey["nodes"][primary].get("write_acks")) != "quorum":
+    if "lapse_version" in (info := survey["nodes"][primary]) and (acks := info.get("write_acks")) != "quorum":
         return f"{primary} says write_acks:{acks}"
     if survey["proxy"] != ["master", "slave"]:
         return "the proxy's ports do not lead to the primary and to a replica"

@@ -81,7 +81,7 @@ class Rehearsal:
         def complaint() -> str | None:
             survey = self.client.ask("survey")
             self.nodes = {host: self.count_syncs(info) for host, info in survey["nodes"].items()}
-            return health.complaint(survey, self.primary, self.stack.network, self.stack.server)
+            return health.complaint(survey, self.primary, self.stack.network)
 
         self.wait(complaint)
         info = self.nodes[self.primary]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from drills import links
 from drills.layout import NODES
-from drills.rehearsal import Rehearsal
+from drills.rehearsal import Rehearsal, StuckError
 from drills.stack import Setup
 
 PARTITION_S = 10
@@ -133,6 +133,26 @@ def rolling_upgrade(drill: Rehearsal) -> None:
     drill.replace(old, keeps_volume=True)
 
 
+def move_from_redis(drill: Rehearsal) -> None:
+    """Begin on Redis: let three Lapse nodes follow it, take over, and replace the old primary."""
+    old, (new, *others) = drill.primary, drill.replicas
+    for host in others:
+        drill.stack.set_replicaof(host, new)
+        drill.do("stop", host)
+    # They would otherwise point whatever starts at those addresses back at Redis.
+    drill.tell("SENTINEL RESET")
+    drill.wait(lambda: None if drill.client.ask("forget_replicas") else "a Sentinel does not answer")
+    for host in new, *others:
+        drill.replace(host, keeps_volume=True)
+
+    drill.tell(f"SENTINEL REMOVE, LAPSE TAKEOVER on {new}, and SENTINEL MONITOR", fault=True)
+    if error := drill.client.ask("take_over", old, new):
+        raise StuckError(f"the takeover failed: {error}")
+    drill.sentinels.primary = new
+    drill.wait_for_writes()
+    drill.replace(old, keeps_volume=False)
+
+
 def full_disk(drill: Rehearsal) -> None:
     """Fill every node's disk, switch, and free them once writes have resumed."""
     drill.tell("fill every node's disk", fault=True)
@@ -182,9 +202,14 @@ SCENARIOS: dict[str, Callable[[Rehearsal], None]] = {
         rolling_restart,
         replace_nodes,
         rolling_upgrade,
+        move_from_redis,
         full_disk,
         expiry_storm,
         full_sync,
     )
 }
-SETUPS = {"rolling-upgrade": Setup(last_release=True), "full-disk": Setup(small_disks=True)}
+SETUPS = {
+    "rolling-upgrade": Setup(last_release=True),
+    "move-from-redis": Setup(begins_on_redis=True),
+    "full-disk": Setup(small_disks=True),
+}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drills import images
 from drills.docker import DEPLOY, DrillError, InapplicableError, compose_command, docker, run, succeeds
-from drills.layout import NODES, SENTINELS, Network
+from drills.layout import NODE_PORT, NODES, SENTINELS, Network
 
 SERVERS = {"lapse": (images.LAPSE, "lapsed"), "redis": (images.TOOLS, "redis-server")}
 # Prometheus has no part in a drill.
@@ -23,6 +23,7 @@ class Setup:
 
     small_disks: bool = False
     last_release: bool = False
+    begins_on_redis: bool = False
 
 
 def random_network() -> Network:
@@ -33,6 +34,8 @@ class Stack:
     def __init__(self, server: str, setup: Setup) -> None:
         if setup.last_release and server != "lapse":
             raise InapplicableError("it is about Lapse's releases")
+        if setup.begins_on_redis and server != "lapse":
+            raise InapplicableError("it is about the move to Lapse")
         self.server = server
         self.setup = setup
         self.project = f"lapse-drill-{secrets.token_hex(4)}"
@@ -40,17 +43,19 @@ class Stack:
         self.containers = {"client": f"{self.project}-client"}
         self.removed_logs: defaultdict[str, str] = defaultdict(str)  # of each host's earlier containers
 
-    def compose(self, *arguments: str, last_release: bool = False) -> str:
-        image, program = SERVERS[self.server]
+    def compose(self, *arguments: str, is_first: bool = False) -> str:
+        image, program = SERVERS["redis" if is_first and self.setup.begins_on_redis else self.server]
         environment = {
             "LAPSE_NET": self.network.prefix,
-            "LAPSE_IMAGE": images.LAST_RELEASE if last_release else image,
+            "LAPSE_IMAGE": images.LAST_RELEASE if is_first and self.setup.last_release else image,
             "LAPSE_SERVER": program,
             # Docker then picks free ones.
             "LAPSE_WRITE_PORT": "",
             "LAPSE_READ_PORT": "",
             **{f"LAPSE_{host.upper()}_PAGE_PORT": "" for host in NODES},
         }
+        if self.setup.begins_on_redis:
+            environment["LAPSE_MAX_STALENESS_MS"] = "0"  # behind a Redis it is unknown, and a bound would refuse reads
         options = ["--file", f"{DEPLOY}/compose.yaml", "--project-name", self.project]
         if self.setup.small_disks:
             options += ["--file", f"{DEPLOY}/drills/small_disks.yaml"]
@@ -62,7 +67,7 @@ class Stack:
         # Only Docker can tell without a race whether a subnet is free.
         for attempts_left in reversed(range(SUBNET_ATTEMPTS)):
             try:
-                self.compose("up", "--detach", "--no-build", *SERVICES, last_release=self.setup.last_release)
+                self.compose("up", "--detach", "--no-build", *SERVICES, is_first=True)
                 break
             except DrillError as error:
                 if "overlaps" not in str(error) or not attempts_left:
@@ -94,6 +99,11 @@ class Stack:
         if not keeps_volume:
             docker("volume", "rm", f"{self.project}_{host}")
         self.compose("up", "--detach", "--no-build", "--no-deps", host)
+
+    def set_replicaof(self, host: str, followed: str) -> None:
+        """In the host's file, for its next start."""
+        edit = f"s/^replicaof .*/replicaof {self.network.address(followed)} {NODE_PORT}/"
+        docker("exec", self.containers[host], "sed", "-i", edit, "node.conf")
 
     def fill_disk(self, host: str) -> None:
         script = f"head -c {FILLER_BYTES} /dev/zero 2>&1 >filler | grep 'No space left'"
