@@ -7,7 +7,7 @@ typedef enum read_status { READ_WHOLE, READ_PARTLY, READ_WRONGLY } read_status;
 /* Takes a value off `bytes`, but of an array only the header. */
 static read_status take_item(slice *bytes, answer *item) {
     slice start = slice_first(*bytes, LINE_LIMIT_BYTES);
-    if (start.length && !memchr("+-:$*", start.data[0], 5)) return READ_WRONGLY;
+    if (start.length && (!start.data[0] || !strchr("+-:$*", start.data[0]))) return READ_WRONGLY;
     const char *end = memmem(start.data, start.length, "\r\n", 2);
     if (!end) return start.length < LINE_LIMIT_BYTES ? READ_PARTLY : READ_WRONGLY;
     char type = start.data[0];

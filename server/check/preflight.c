@@ -151,6 +151,9 @@ static void note_list(preflight *check, const char *introduction, buffer *list) 
 }
 
 static void check_settings(preflight *check) {
+    if (check->settings->replication.max_staleness_ms)
+        findings_add(check->findings, FINDING_DIFFERENCE,
+                     "with 'replica-max-staleness-ms', Lapse refuses reads for as long as it follows this server");
     answer pairs = ask(check, "CONFIG GET *", ANSWER_ARRAY, "the settings");
     if (pairs.kind && find_field(pairs, "maxmemory-policy").kind != ANSWER_TEXT)
         findings_add(check->findings, FINDING_UNKNOWN, "the settings. CONFIG GET * leaves some out");

@@ -49,11 +49,12 @@ def test_all_that_would_not_work_is_named(start_oracle):
     commands = [("SET", f"plain:{number}", number) for number in range(2000)]
     commands += [("DEBUG", "SLEEP", 0), ("SELECT", 20), ("ARSET", "rare\x1b[2J\nkey", 0, "x")]
     source.pipeline(commands)
-    status, report = preflight(source.address, "--maxmemory", "10kb")
+    status, report = preflight(source.address, "--maxmemory", "10kb", "--replica-max-staleness-ms", 1000)
     problems = lines(report, "problem")
     expected = ["'debug'", "'arset'", "replica-read-only:", "database 20 has", "'rare\\x1b[2J\\x0akey'", "not fit"]
     assert status == 1
     assert [sum(part in line for line in problems) for part in expected] == [1] * len(problems), report
+    assert any("refuses reads" in line for line in lines(report, "differs"))
     assert re.search(r"no effect in Lapse: .*io-threads", report)
 
     source.call("CONFIG", "RESETSTAT")
