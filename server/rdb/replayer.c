@@ -1,5 +1,6 @@
 #include "server/rdb/replayer.h"
 
+#include "common/invariant.h"
 #include "common/words.h"
 #include "server/dispatch/command_memory.h"
 #include "server/store/prefetch.h"
@@ -230,6 +231,7 @@ static bool fits(const call *call) {
 static bool run(replayer *replayer, const parsed_command *parsed) {
     replayer->has_ack_request |= parsed->kind == IS_ACK_REQUEST;
     if (parsed->kind != IS_ORDINARY) return true;
+    INVARIANT(parsed->known);
     call call = dispatcher_prepare(replayer->dispatcher, &replayer->session, parsed->known,
                                    arguments_of(replayer, parsed), parsed->count, FROM_TRANSACTION);
     if (!fits(&call))

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from certificates import Authority
-from data import contents, fill, names, outlive
+from data import assert_same_data, contents, count_present, fill, names, outlive, writing
 from nodes import LOOPBACK, free_port, frozen, wait_until
 from rdb import SOURCES, crc64, fill_with_every_encoding, short, start_source, values
 from resp import TIMEOUT_S, encode, error_code
@@ -39,6 +39,11 @@ def wait_until_stopped(node):
     return node.info()["source_error"]
 
 
+def commands_in(stream):
+    while header := stream.readline():
+        yield [stream.readline() and stream.readline().strip() for _ in range(int(header[1:]))]
+
+
 class Script:
     """A source that sends what a test tells it to."""
 
@@ -53,8 +58,7 @@ class Script:
         while True:
             self.link = self.cleanup.enter_context(self.listener.accept()[0])
             with self.link.makefile("rb") as requests:
-                while header := requests.readline():
-                    words = [requests.readline() and requests.readline().strip() for _ in range(int(header[1:]))]
+                for words in commands_in(requests):
                     if words[0] == b"PSYNC":
                         return words
                     self.link.sendall(b"+OK\r\n" if words[0] == b"REPLCONF" else b"-ERR unknown command\r\n")
@@ -113,6 +117,20 @@ def test_it_resumes_after_a_dropped_link_and_a_failover(start_redis, source, fol
     replica.catch_up(follower)
     assert contents(replica) == {(3, b"count"): ("string", b"5", -1)}
     assert (successor.info()["sync_full"], follower.info()["sync_full"]) == (0, 1)
+
+
+def test_a_full_sync_under_writes_ends_with_the_sources_data(source, start):
+    keys = names("key", 20_000)
+    fill(source, keys)
+    fill(source, names("brief", 2000), "PX", 100)
+    with writing(source, keys):
+        follower = start(replicaof=source.address)
+        follower.wait_until_synced()
+        replica = start(replicaof=follower.address)
+        replica.wait_until_synced()
+    wait_until(lambda: not count_present(source, names("brief", 2000)), "the keys to die")
+    assert_same_data(source, follower)
+    assert_same_data(follower, replica)
 
 
 def test_a_replica_of_redis_can_be_the_source(start_redis, source, start_replica):
@@ -270,6 +288,30 @@ def test_it_stops_at_data_that_it_cannot_load(start, script, body, cause):
     script.sync(b"\0" + short(b"first", b"1") + body)
     assert cause in wait_until_stopped(follower)
     assert error_code(follower.call("GET", "first")) == "LOADING"
+
+
+def test_a_takeover_waits_for_the_offset_of_its_transaction(start, script):
+    def info(role, offset):
+        text = b"%s\r\nmaster_replid:%s\r\nmaster_repl_offset:%d\r\n" % (role, b"a" * 40, offset)
+        return b"$%d\r\n%s\r\n" % (len(text), text)
+
+    follower, late_write = start(replicaof=script.address), ("SET", "late", 1)
+    script.sync()
+    follower.wait_until_synced()
+    caller = follower.connect()
+    caller.send("LAPSE", "TAKEOVER", "TIMEOUT", 600_000)
+    with script.listener.accept()[0] as control, control.makefile("rb") as requests:
+        for words in commands_in(requests):
+            if words == [b"EXEC"]:
+                break
+            control.sendall(info(b"role:master", 0) if words[0] == b"INFO" else b":0\r\n")
+        control.sendall(b"*2\r\n+OK\r\n" + info(b"role:slave\r\nslave_read_only:1", len(encode(*late_write))))
+        assert [follower.info()["role"] for _ in range(5)] == ["slave"] * 5
+        script.send(late_write)
+        assert next(commands_in(requests)) == [b"CLIENT", b"UNPAUSE"]
+        control.sendall(b"+OK\r\n" + info(b"role:slave", 0))
+        assert caller.read() == "OK"
+    assert (follower.call("GET", "late"), follower.info()["role"]) == (b"1", "master")
 
 
 def test_failed_syncs_are_spaced_out(start, script):
