@@ -301,6 +301,7 @@ def test_a_takeover_waits_for_the_offset_of_its_transaction(start, script):
     caller = follower.connect()
     caller.send("LAPSE", "TAKEOVER", "TIMEOUT", 600_000)
     with script.listener.accept()[0] as control, control.makefile("rb") as requests:
+        control.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for words in commands_in(requests):
             if words == [b"EXEC"]:
                 break

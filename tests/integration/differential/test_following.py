@@ -1,5 +1,7 @@
 """Lapse follows a server that is sent the random commands of all families. $SEEDS picks the runs."""
 
+import re
+
 import pytest
 
 from data import contents, now_ms
@@ -27,8 +29,9 @@ STREAM_FIELDS |= {b"pending", b"consumers"}
 
 
 def is_passed_on_rightly(command):
-    """Valkey takes each word GET out of a SET for its replicas, even the value of IFEQ. Its own fail too."""
-    return b" ifeq get" not in b" ".join(command).lower()
+    """Lapse stops at two faults of the servers. Valkey and Redis 8 take each word GET out of a SET for their replicas,
+    even the value of IFEQ or IFNE. Redis 6 overflows when it negates the least integer."""
+    return not re.search(rb" if(eq|ne) get|^decrby .* -9223372036854775808$", b" ".join(command).lower(), re.DOTALL)
 
 
 def stream_state(flat):
