@@ -132,8 +132,8 @@ static const char *const conversations[] = {
     "CLIENT LIST ID 3 4 NOT-FLAGS N DB 0 IDLE 1 SKIPME no\n@@1CLIENT KILL NOT-ID 1 CAPA r NAME x MAXAGE 1 IP x\n",
     "@@3CLIENT CAPA redirect\nGET a\nREADONLY\n@@0CLIENT CAPA redirect\nWAITAOF 0 1 0\n@@1REPLICAOF 127.0.0.1 7001\n",
     "CONFIG SET commandlog-request-larger-than 0 commandlog-reply-larger-than 0\nCOMMANDLOG GET 2 large-reply\n",
-    "MIGRATE 127.0.0.1 7000 \"\" 1 10 REPLACE AUTH2 default x KEYS a b\n@@1INCR a\n@@0MIGRATE ::1 7001 c 0 10 "
-    "COPY\n@@w",
+    "MIGRATE 127.0.0.1 7000 \"\" 1 10 REPLACE AUTH2 default x KEYS a b\n@@1INCR a\n@@w",
+    "MIGRATE ::1 7001 c 0 10 COPY\n@@w",
     "CONFIG SET repl-backlog-size 16384\n@@r@@LSETRANGE x 70000 y\n@@W",
     "@@L@@1REPLCONF capa eof rdb-only 1\nSYNC\n@@0LPOP b\nFLUSHALL\n@@w",
     "@@3REPLICAOF NO ONE\n@@0REPLICAOF 127.0.0.1 7001\n@@W",

@@ -19,6 +19,7 @@ void fuzz_try(slice input) {
 }
 
 void fuzz_prepare(void) {
+    fuzz_offer_words(", -1 65535 65536 127.0.0.1 ::1");
     buffer seed = {0};
     for (int i = 0; i < 2 * SENTINEL_LIMIT; i++)
         buffer_print(&seed, "::1,%d,0a1b,3,cache,primary.example,6379,2\n", 26379 + i % (SENTINEL_LIMIT + 1));

@@ -62,6 +62,7 @@ void fuzz_try(slice input) {
     nodes_fill(cluster, PRIMARY);
     cluster->has_sentinel = true;
     follow(&source);
+    INVARIANT(source.speaker);
     while (input.length) {
         buffer_append(&source.speaker->output, take_until(&input, SLICE(MARK)));
         nodes_rest(cluster);
