@@ -139,13 +139,14 @@ static const char *const conversations[] = {
     "@@3REPLICAOF NO ONE\n@@0REPLICAOF 127.0.0.1 7001\n@@W",
     "ACL SETUSER x on >y +@all ~a &x\n@@1AUTH x y\nMULTI\nGET a\nGET b\n@@0ACL LOG\nACL DELUSER x\n@@1EXEC\n",
     "GEOADD d 180 85.05112878 x 1 2 y\nGEOSEARCH d FROMMEMBER x BYBOX 1e308 9000 km DESC COUNT 2 WITHCOORD WITHDIST\n",
-    "@@LGEOSEARCHSTORE x d BYPOLYGON 3 -180 -85 0 85 1 1 STOREDIST\nGEORADIUS d -180 -85 70000 mi COUNT 9 ANY STORE "
-    "d\n",
-    "FUNCTION LOAD \"#!lua name=x\\nredis.register_function('x', function(k, a) return redis.call(unpack(a)) end) "
-    "redis.register_function{function_name = 'y', flags = {'no-writes'}, callback = function() while 1 do end end}\"\n"
-    "FCALL x 0 DEL a\nFUNCTION LIST WITHCODE\n@@3FCALL_RO y 0\n@@0FUNCTION DUMP\nFUNCTION DELETE x\n",
-    "XREADGROUP GROUP x y STREAMS g >\nXREADGROUP GROUP x y BLOCK 0 STREAMS g >\n@@3XREAD BLOCK 0 STREAMS g x $ +\n"
-    "@@1XADD g MINID ~ 2 LIMIT 9 * x 1\nXACKDEL g x ACKED IDS 2 1 2\nXAUTOCLAIM g x z 0 0\n@@r@@WXINFO STREAM g FULL\n",
+    ("@@LGEOSEARCHSTORE x d BYPOLYGON 3 -180 -85 0 85 1 1 STOREDIST\nGEORADIUS d -180 -85 70000 mi COUNT 9 ANY STORE "
+     "d\n"),
+    ("FUNCTION LOAD \"#!lua name=x\\nredis.register_function('x', function(k, a) return redis.call(unpack(a)) end) "
+     "redis.register_function{function_name = 'y', flags = {'no-writes'}, callback = function() while 1 do end end}\"\n"
+     "FCALL x 0 DEL a\nFUNCTION LIST WITHCODE\n@@3FCALL_RO y 0\n@@0FUNCTION DUMP\nFUNCTION DELETE x\n"),
+    ("XREADGROUP GROUP x y STREAMS g >\nXREADGROUP GROUP x y BLOCK 0 STREAMS g >\n@@3XREAD BLOCK 0 STREAMS g x $ +\n"
+     "@@1XADD g MINID ~ 2 LIMIT 9 * x 1\nXACKDEL g x ACKED IDS 2 1 2\nXAUTOCLAIM g x z 0 0\n@@r@@WXINFO STREAM g "
+     "FULL\n"),
     "CONFIG SET stream-node-max-entries 1\nXADD g 9-* x 1\nXDEL g 9\nXSETID g 9 MAXDELETEDID 1\nXSETID g 2\nCOPY g x\n",
     "CONFIG SET requirepass x\n@@1GET a\nAUTH x\nRESET\nHELLO 2 AUTH default x\n",
 };

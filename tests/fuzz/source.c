@@ -1,6 +1,7 @@
 /* What a Redis sends to a node that follows it or takes over from it, in parts that are separated by `@@` and a letter,
  * which `act` explains. The node's replica has to hold what the node does, and the node may lead only if its takeover
  * says so. */
+#include "common/invariant.h"
 #include "tests/fuzz/nodes.h"
 
 #define MARK "@@"
