@@ -183,7 +183,6 @@ static load_state step_files(recovery *recovery, int64_t until_us) {
     }
     recovery->log_end = loader->kept;
     recovery->log_snapshot_bytes = loader->snapshot_bytes;
-    if (loader->kept.bytes < loader->scanner.file_bytes) cut_torn_end(recovery);
     return LOAD_DONE;
 }
 
@@ -264,6 +263,9 @@ load_state recovery_step(recovery *recovery, int64_t until_us) {
     if (recovery->state == LOAD_DONE && recovery->loader && has_redis_run_since(recovery))
         recovery->state = LOAD_FAILED;
     if (recovery->state == LOAD_DONE) {
+        /* Not before that check, since it changes the file's time. */
+        if (recovery->source == FROM_LOG && recovery->loader->kept.bytes < recovery->loader->scanner.file_bytes)
+            cut_torn_end(recovery);
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %zu keys from %s in %" PRId64 " ms",
                   store_total_key_count(recovery->store), source_path(recovery), elapsed_ms(recovery));
     } else if (recovery->state == LOAD_RUNS && clock_of(recovery)->local_ms >= recovery->log_due_ms) {

@@ -197,11 +197,16 @@ def test_without_appendonly_only_an_outdated_log_is_passed_over(start_oracle, st
     assert start_in(tmp_path, appendonly="no").call("KEYS", "*") == [b"saved"]
 
 
-def test_a_log_that_redis_has_written_since_stops_the_start(start_in, tmp_path):
+@pytest.mark.parametrize("torn_end", [b"", b"\x40\0\0"], ids=["whole", "torn"])
+def test_a_log_that_redis_has_written_since_stops_the_start(start_in, tmp_path, torn_end):
     write_log(tmp_path, SET_A, b"")
     start_in(tmp_path).stop()
+    with (tmp_path / "appendonly.aof.lapse").open("ab") as own:
+        own.write(torn_end)
     (tmp_path / "appendonlydir/part 1").write_bytes(SET_B)
-    os.utime(tmp_path / "appendonlydir/part 1", (time.time() + 1,) * 2)
+    written = time.time() + 0.001
+    os.utime(tmp_path / "appendonlydir/part 1", (written, written))
+    outlive(20)
     problem = refusal(tmp_path)
     assert MANIFEST in problem
     assert ".lapse" in problem
