@@ -21,6 +21,7 @@ static void read_info(source_replies *replies, slice text) {
         slice value = slice_take_until(&text, SLICE("\r\n")), name = slice_take_until(&value, SLICE(":"));
         int64_t offset;
         if (slice_is(name, "role")) replies->is_primary = slice_is(value, "master");
+        replies->was_primary |= replies->is_primary;
         if (slice_is(name, "slave_read_only")) replies->is_read_only = slice_is(value, "1");
         if (slice_is(name, "master_replid"))
             *slice_copy(replies->position.id, slice_first(value, HISTORY_ID_BYTES)) = 0;

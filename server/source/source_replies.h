@@ -16,6 +16,8 @@ typedef struct source_replies {
     /* From the latest INFO replication. */
     source_position position;
     bool is_primary, is_read_only;
+
+    bool was_primary; /* in any INFO replication */
 } source_replies;
 
 /* Takes the replies that have come. Returns false if one is malformed or over the limit. */

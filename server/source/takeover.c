@@ -57,20 +57,29 @@ static void dial(takeover *takeover) {
     takeover->replies = (source_replies){.awaited = sends_auth, .awaits_auth = sends_auth};
 }
 
-static void warn_of_read_only_source(const takeover *takeover, buffer *text) {
-    buffer_print(text,
-                 "The source may still be read-only. To make it writable, run: redis-cli -h %s -p %d REPLICAOF NO ONE",
-                 takeover->source.host, takeover->source.port);
+static void print_command(const takeover *takeover, const char *command, buffer *text) {
+    buffer_print(text, "redis-cli -h %s -p %d %s", takeover->source.host, takeover->source.port, command);
 }
 
-static void finish(takeover *takeover, bool is_released) {
+static void describe_source(const takeover *takeover, bool has_answered, buffer *text) {
+    if (takeover->may_have_demoted && !(has_answered && takeover->replies.is_primary)) {
+        buffer_print(text, ". The source may still be read-only. To make it writable, run: ");
+        print_command(takeover, "REPLICAOF NO ONE; ", text);
+        print_command(takeover, "CLIENT UNPAUSE", text);
+    } else if (takeover->may_have_paused && !has_answered) {
+        buffer_print(text, ". The source's writes may be paused until the timeout. To end that, run: ");
+        print_command(takeover, "CLIENT UNPAUSE", text);
+    } else if (!takeover->is_source_replica) {
+        buffer_print(text, ". The source is still the primary");
+    }
+}
+
+/* `has_answered` is false if the source has left the release unanswered. */
+static void finish(takeover *takeover, bool has_answered) {
     buffer error = {0};
     if (*takeover->problem) {
-        buffer_print(&error, "ERR The takeover has failed: %s. ", takeover->problem);
-        if (takeover->may_have_demoted && !is_released)
-            warn_of_read_only_source(takeover, &error);
-        else
-            buffer_print(&error, "The source is still the primary");
+        buffer_print(&error, "ERR The takeover has failed: %s", takeover->problem);
+        describe_source(takeover, has_answered, &error);
         log_write(failover_of(takeover)->logger, LOG_WARNING, "%s", buffer_text(&error) + strlen("ERR "));
     }
     list_each (each, &takeover->callers, client, wait.node) {
@@ -124,7 +133,7 @@ static void fail(takeover *takeover, const char *format, ...) {
 
 static void run_release(takeover *takeover, bool is_broken) {
     if (!is_broken && !takeover->replies.awaited) {
-        finish(takeover, takeover->replies.is_primary);
+        finish(takeover, true);
     } else if (now_ms(takeover) >= takeover->deadline_ms) {
         finish(takeover, false);
     } else if (is_broken && now_ms(takeover) >= takeover->dialled_ms + REDIAL_MS) {
@@ -149,6 +158,7 @@ static void check(takeover *takeover) {
 static void pause_source(takeover *takeover) {
     char digits[INTEGER_TEXT_BYTES];
     enter(takeover, PAUSING);
+    takeover->may_have_paused = true;
     takeover->paused_ms = now_ms(takeover);
     QUEUE(takeover, "CLIENT", "PAUSE", number_text(digits, takeover->deadline_ms - now_ms(takeover)), "WRITE");
     QUEUE(takeover, "INFO", "replication");
@@ -161,6 +171,7 @@ static void demote_source(takeover *takeover) {
     enter(takeover, DEMOTING);
     takeover->may_have_demoted = true;
     QUEUE(takeover, "MULTI");
+    QUEUE(takeover, "INFO", "replication");
     QUEUE(takeover, "REPLICAOF", own.host, number_text(digits, own.port));
     QUEUE(takeover, "INFO", "replication");
     QUEUE(takeover, "EXEC");
@@ -179,7 +190,6 @@ static void lead(takeover *takeover) {
 /* Returns NULL, or why the stage's replies rule a takeover out. */
 static const char *find_obstacle(const takeover *takeover) {
     const source_replies *replies = &takeover->replies;
-    if (takeover->stage != DEMOTING && !replies->is_primary) return "the source is a replica itself";
     if (takeover->stage == DEMOTING && (replies->is_primary || !replies->is_read_only))
         return "the source would take writes as a replica. Set replica-read-only to yes there";
     if (takeover->stage == CHECKING && takeover->checks > 1 && replies->integer)
@@ -187,6 +197,17 @@ static const char *find_obstacle(const takeover *takeover) {
     if (strcmp(replies->position.id, takeover->follower->position.id) != 0)
         return "the source has another replication id than the one that this node follows";
     return NULL;
+}
+
+/* Another node may lead by now, so the source must not be made writable. */
+static void refuse_replica(takeover *takeover) {
+    takeover->is_source_replica = true;
+    takeover->may_have_demoted = false;
+    if (takeover->stage == DEMOTING)
+        fail(takeover, "the source became a replica meanwhile, as in another node's takeover. It stays read-only, "
+                       "but now names this node as its primary");
+    else
+        fail(takeover, "the source is a replica itself");
 }
 
 static void enter_next_stage(takeover *takeover) {
@@ -213,6 +234,8 @@ static void run_stage(takeover *takeover, bool is_broken) {
     bool has_caught_up = !replies->awaited && follower->position.offset >= replies->position.offset;
     if (*replies->error)
         fail(takeover, "the source answered %s", replies->error);
+    else if (!replies->awaited && !replies->was_primary)
+        refuse_replica(takeover);
     else if (*failover_of(takeover)->host.is_stopping)
         fail(takeover, "this node is stopping");
     else if (!may_go_on || (!replies->awaited && !has_caught_up && !follower_is_following(follower)))

@@ -5,7 +5,8 @@
  *
  *     CHECKING   no Sentinel watches the source, which is a primary; it is repeated while the follower is far behind
  *     PAUSING    CLIENT PAUSE WRITE
- *     DEMOTING   REPLICAOF this node, and INFO for the last offset, in one transaction; then this node leads
+ *     DEMOTING   INFO for the role, REPLICAOF this node, and INFO for the last offset, in one transaction; then this
+ *                node leads
  *     RELEASING  CLIENT UNPAUSE, behind REPLICAOF NO ONE if the takeover has failed after DEMOTING began
  *
  * Only the transaction keeps writes from being lost. The pause sees to it that none is still on its way then, since a
@@ -30,7 +31,7 @@ typedef struct takeover {
     int checks;
     int64_t deadline_ms, stage_began_ms, paused_ms, dialled_ms;
 
-    bool may_have_demoted;
+    bool may_have_paused, may_have_demoted, is_source_replica;
     char problem[256]; /* why it has failed, or "" */
 } takeover;
 

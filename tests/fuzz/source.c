@@ -91,5 +91,6 @@ void fuzz_prepare(void) {
                                      "+CONTINUE\r\n*3\r\n$4\r\nEVAL\r\n$22\r\nredis.call('INCR','a')\r\n$1\r\n0\r\n"));
     fuzz_offer_seed(SLICE(EMPTY_SYNC
                           "@@t:7\r\n" PRIMARY_INFO "@@.*2\r\n$1\r\nx\r\n:0\r\n" PRIMARY_INFO "@@.+OK\r\n" PRIMARY_INFO
-                          "@@.+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n" DEMOTED_INFO "@@.+OK\r\n" DEMOTED_INFO));
+                          "@@.+OK\r\n+QUEUED\r\n+QUEUED\r\n+QUEUED\r\n*3\r\n" PRIMARY_INFO "+OK\r\n" DEMOTED_INFO
+                          "@@.+OK\r\n" DEMOTED_INFO));
 }

@@ -306,7 +306,9 @@ def test_a_takeover_waits_for_the_offset_of_its_transaction(start, script):
             if words == [b"EXEC"]:
                 break
             control.sendall(info(b"role:master", 0) if words[0] == b"INFO" else b":0\r\n")
-        control.sendall(b"*2\r\n+OK\r\n" + info(b"role:slave\r\nslave_read_only:1", len(encode(*late_write))))
+        last = len(encode(*late_write))
+        before, after = info(b"role:master", last), info(b"role:slave\r\nslave_read_only:1", last)
+        control.sendall(b"*3\r\n" + before + b"+OK\r\n" + after)
         assert [follower.info()["role"] for _ in range(5)] == ["slave"] * 5
         script.send(late_write)
         assert next(commands_in(requests)) == [b"CLIENT", b"UNPAUSE"]

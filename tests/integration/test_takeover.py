@@ -107,7 +107,8 @@ def test_it_names_the_command_if_it_cannot_undo(source, start_proxy, start_repli
     assert "taking over" in follower.call("REPLICAOF", "NO", "ONE")
     assert "in progress" in follower.call("LAPSE", "TAKEOVER")
     proxy.cut()
-    advice = f"redis-cli -h 127.0.0.1 -p {proxy.address[1]} REPLICAOF NO ONE"
+    client = f"redis-cli -h 127.0.0.1 -p {proxy.address[1]}"
+    advice = f"{client} REPLICAOF NO ONE; {client} CLIENT UNPAUSE"
     assert advice in caller.read() and advice in follower.log()
 
     proxy.down.open()
@@ -116,11 +117,45 @@ def test_it_names_the_command_if_it_cannot_undo(source, start_proxy, start_repli
     assert_nothing_has_changed(source, follower)
 
 
+def take_over_until_paused(source, proxy, follower):
+    """Returns the caller. The replies trickle in, so that those behind the pause are still on their way."""
+    caller = follower.connect()
+    proxy.down.close()
+    caller.send("LAPSE", "TAKEOVER", "TIMEOUT", 600_000)
+
+    def is_paused():
+        proxy.down.allow(32)
+        return "cmdstat_client|pause" in source.info("commandstats")
+
+    wait_until(is_paused, "the source to be paused")
+    return caller
+
+
+def test_it_names_the_command_if_it_cannot_end_the_pause(source, start_proxy, start_replica):
+    proxy = start_proxy(source)
+    caller = take_over_until_paused(source, proxy, start_replica(proxy))
+    proxy.cut()
+    assert f"redis-cli -h 127.0.0.1 -p {proxy.address[1]} CLIENT UNPAUSE" in caller.read()
+    assert source.call("CLIENT", "UNPAUSE") == source.call("SET", "key", 1) == "OK"
+
+
+def test_of_two_takeovers_only_one_leads(source, start_proxy, start_replica):
+    proxy = start_proxy(source)
+    first, second = start_replica(source), start_replica(proxy)
+    caller = take_over_until_paused(source, proxy, second)
+    assert first.call("LAPSE", "TAKEOVER", "TIMEOUT", 600_000) == "OK"
+    proxy.down.open()
+    reply = caller.read()
+    assert "became a replica meanwhile" in reply and "still the primary" not in reply
+    assert [node.info()["role"] for node in [first, second, source]] == ["master", "slave", "slave"]
+
+
 def test_it_needs_a_source_that_is_a_primary(start, source, primary, replica, start_replica):
     for node in [primary, replica]:
         assert "does not follow a Redis" in node.call("LAPSE", "TAKEOVER")
     for words in [("TIMEOUT",), ("TIMEOUT", 0), ("TIMEOUT", "soon"), ("NOW", 1)]:
         assert "follow" not in primary.call("LAPSE", "TAKEOVER", *words)
     middle = start_source(start, "redis-7", replicaof=source.address, repl_diskless_sync_delay=0)
-    assert "a replica itself" in start_replica(middle).call("LAPSE", "TAKEOVER", "TIMEOUT", 60_000)
+    reply = start_replica(middle).call("LAPSE", "TAKEOVER", "TIMEOUT", 60_000)
+    assert "a replica itself" in reply and "still the primary" not in reply
     assert middle.info()["master_port"] == source.port
