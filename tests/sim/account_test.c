@@ -51,11 +51,12 @@ static uint64_t unaccounted_bytes(const node *node) {
            node->store->scripts.meter.bytes - node->store->libraries.meter.bytes;
 }
 
-/* Letting go of a function could make Lua allocate. */
+/* Letting go of a compiled function or script could make Lua allocate. */
 static void keep_compiled(void *context, int compiled) { (void)context, (void)compiled; }
 
 static void expect_true_account(node *node) {
     node->store->libraries.hooks.forget = keep_compiled;
+    node->store->scripts.dropping = NULL;
     uint64_t before = unaccounted_bytes(node);
     for (int i = 0; i < node->store->database_count; i++) store_flush(node->store, i);
     store_flush_scripts(node->store);
