@@ -72,6 +72,7 @@ static int64_t tighten(deadlines *index, bounds_node **link, int height, int64_t
     if (height) bound_ms = tighten(index, &node->children[branch], height - 1, old_ms, bucket, bound_ms);
     node->bounds_ms[branch] = bound_ms;
     if (old_ms != least_ms || bound_ms == old_ms) return least_ms;
+    if (node->bounds_ms[(branch + 1) % FANOUT] == least_ms) return least_ms; /* as when many keys share a deadline */
 
     least_ms = NEVER;
     for (size_t i = 0; i < FANOUT; i++) least_ms = MIN(least_ms, node->bounds_ms[i]);
