@@ -264,7 +264,8 @@ load_state recovery_step(recovery *recovery, int64_t until_us) {
         recovery->state = LOAD_FAILED;
     if (recovery->state == LOAD_DONE) {
         /* Not before that check, since it changes the file's time. */
-        if (recovery->source == FROM_LOG && recovery->loader->kept.bytes < recovery->loader->scanner.file_bytes)
+        if (recovery->loader && recovery->source == FROM_LOG &&
+            recovery->loader->kept.bytes < recovery->loader->scanner.file_bytes)
             cut_torn_end(recovery);
         log_write(logger_of(recovery), LOG_NOTICE, "Loaded %zu keys from %s in %" PRId64 " ms",
                   store_total_key_count(recovery->store), source_path(recovery), elapsed_ms(recovery));
