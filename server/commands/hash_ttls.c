@@ -15,24 +15,19 @@ typedef struct field_list {
     size_t count;       /* of the fields */
 } field_list;
 
-static bool fail(call *call, const char *problem) {
-    reply_error(call->reply, "ERR %s", problem);
-    return false;
-}
-
 /* Reads `FIELDS count field...`, which must end the command. */
 static bool read_last_fields(call *call, size_t at, const char *count_error, field_list *fields) {
     if (!slice_is(call->args[at], "fields"))
-        return fail(call, "Mandatory argument FIELDS is missing or not at the right position");
+        return call_refuse(call, "Mandatory argument FIELDS is missing or not at the right position");
     if (!call_at_least(call, call->args[at + 1], 1, count_error, &fields->count)) return false;
     fields->words = &call->args[at + 2];
     return fields->count == call->count - at - 2 ||
-           fail(call, "The `numfields` parameter must match the number of arguments");
+           call_refuse(call, "The `numfields` parameter must match the number of arguments");
 }
 
 static bool read_field_deadline(call *call, slice text, time_form form, int64_t *deadline_ms) {
     int64_t number;
-    if (parse_integer(text, &number) && number < 0) return fail(call, "invalid expire time, must be >= 0");
+    if (parse_integer(text, &number) && number < 0) return call_refuse(call, "invalid expire time, must be >= 0");
     if (!call_deadline(call, text, form, deadline_ms)) return false;
     if (*deadline_ms > FIELD_DEADLINE_LIMIT_MS)
         reply_error(call->reply, "ERR invalid expire time in '%s' command", call_name(call));
@@ -159,13 +154,13 @@ typedef struct options {
 static bool read_fields(call *call, size_t *at, options *options) {
     field_list *fields = &options->fields;
     size_t width = options->is_set ? 2 : 1;
-    if (fields->words) return fail(call, "FIELDS keyword specified multiple times");
+    if (fields->words) return call_refuse(call, "FIELDS keyword specified multiple times");
     if (*at + 2 >= call->count) {
         call_arity_error(call);
         return false;
     }
     if (!call_at_least(call, call->args[++*at], 1, "invalid number of fields", &fields->count)) return false;
-    if (fields->count > (call->count - *at - 1) / width) return fail(call, "wrong number of arguments");
+    if (fields->count > (call->count - *at - 1) / width) return call_refuse(call, "wrong number of arguments");
     fields->words = &call->args[*at + 1];
     *at += fields->count * width;
     return true;
@@ -180,7 +175,7 @@ static bool read_ttl(call *call, size_t *at, const time_form *form, options *opt
     }
     options->has_ttl_option = true;
     if (!form) return true;
-    if (++*at == call->count) return fail(call, "missing expire time");
+    if (++*at == call->count) return call_refuse(call, "missing expire time");
     return read_field_deadline(call, call->args[*at], *form, &options->deadline_ms);
 }
 
@@ -192,12 +187,12 @@ static bool read_option(call *call, size_t *at, options *options) {
     if (time_form_of_option(word, &form)) return read_ttl(call, at, &form, options);
     if (slice_is(word, options->is_set ? "keepttl" : "persist")) return read_ttl(call, at, NULL, options);
     if (options->is_set && (slice_is(word, "fnx") || slice_is(word, "fxx"))) {
-        if (options->of_fields) return fail(call, "Only one of FXX or FNX arguments can be specified");
+        if (options->of_fields) return call_refuse(call, "Only one of FXX or FNX arguments can be specified");
         options->of_fields = slice_is(word, "fnx") ? IF_ABSENT : IF_PRESENT;
         return true;
     }
     if (options->is_set && (slice_is(word, "nx") || slice_is(word, "xx"))) {
-        if (options->of_key) return fail(call, "syntax error");
+        if (options->of_key) return call_refuse(call, "syntax error");
         options->of_key = slice_is(word, "nx") ? IF_ABSENT : IF_PRESENT;
         return true;
     }
@@ -209,7 +204,7 @@ static bool read_options(call *call, bool is_set, options *options) {
     *options = (struct options){is_set, .deadline_ms = NEVER};
     for (size_t at = 2; at < call->count; at++)
         if (!read_option(call, &at, options)) return false;
-    return options->fields.words || fail(call, "missing FIELDS argument");
+    return options->fields.words || call_refuse(call, "missing FIELDS argument");
 }
 
 /* Whether HGETEX would give a field its first deadline, which takes memory. */

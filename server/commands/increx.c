@@ -43,11 +43,6 @@ static const struct option_word *find_option_word(slice word) {
     return NULL;
 }
 
-static bool refuse(call *call, const char *problem) {
-    reply_error(call->reply, "ERR %s", problem);
-    return false;
-}
-
 /* `name` is what the error calls the number. */
 static bool read_number(call *call, const increment *increment, slice text, const char *name, long double *number) {
     int64_t integer;
@@ -65,7 +60,7 @@ static bool read_number(call *call, const increment *increment, slice text, cons
 static bool read_step(call *call, increment *increment, slice option) {
     increment->is_float = slice_is(option, "byfloat");
     if (!read_number(call, increment, increment->values[STEP], "Increment", &increment->step)) return false;
-    return isfinite(increment->step) || refuse(call, "BYFLOAT increment cannot be Infinity");
+    return isfinite(increment->step) || call_refuse(call, "BYFLOAT increment cannot be Infinity");
 }
 
 static bool read_options(call *call, increment *increment) {
@@ -74,10 +69,10 @@ static bool read_options(call *call, increment *increment) {
         slice option = call->args[at];
         const struct option_word *word = find_option_word(option);
         if (!word || given[word->group] || (word->takes_value && ++at == call->count))
-            return refuse(call, "syntax error");
+            return call_refuse(call, "syntax error");
         given[word->group] = word;
         increment->values[word->group] = call->args[at];
-        if (given[ENX] && given[TTL] && !given[TTL]->takes_value) return refuse(call, "syntax error");
+        if (given[ENX] && given[TTL] && !given[TTL]->takes_value) return call_refuse(call, "syntax error");
         if (word->group == STEP && !read_step(call, increment, option)) return false;
     }
     return true;
@@ -91,12 +86,12 @@ static bool read_bounds(call *call, increment *increment) {
         return false;
     if (increment->given[UPPER] && !read_number(call, increment, values[UPPER], "UBOUND", &increment->highest))
         return false;
-    return increment->lowest <= increment->highest || refuse(call, "LBOUND can't be greater than UBOUND");
+    return increment->lowest <= increment->highest || call_refuse(call, "LBOUND can't be greater than UBOUND");
 }
 
 static bool read_deadline(call *call, increment *increment) {
     const struct option_word *ttl = increment->given[TTL];
-    if (!ttl) return !increment->given[ENX] || refuse(call, "ENX flag requires an expiration");
+    if (!ttl) return !increment->given[ENX] || call_refuse(call, "ENX flag requires an expiration");
     return !ttl->takes_value ||
            call_positive_deadline(call, increment->values[TTL], ttl->form, &increment->deadline_ms);
 }
@@ -104,12 +99,12 @@ static bool read_deadline(call *call, increment *increment) {
 static bool read_counter(call *call, const increment *increment, key_ref *key, long double *value) {
     if (!call_find(call, call->args[1], TYPE_STRING, key)) return false;
     if (key->entry && !read_number(call, increment, entry_string(key->entry), "value", value)) return false;
-    return isfinite(*value) || refuse(call, "value cannot be Infinity");
+    return isfinite(*value) || call_refuse(call, "value cannot be Infinity");
 }
 
 static bool can_reply_with(call *call, const increment *increment, long double applied) {
-    if (increment->is_float) return isfinite(applied) || refuse(call, "applied increment would be Infinity");
-    return (applied >= INT64_MIN && applied <= INT64_MAX) || refuse(call, "applied increment would overflow");
+    if (increment->is_float) return isfinite(applied) || call_refuse(call, "applied increment would be Infinity");
+    return (applied >= INT64_MIN && applied <= INT64_MAX) || call_refuse(call, "applied increment would overflow");
 }
 
 static void reply_number(reply *reply, const increment *increment, long double number) {

@@ -79,6 +79,12 @@ bool call_argument_is_secret(const call *call, size_t index);
 /* For `is_secret` in the row of a command with the option `AUTH username password`. */
 bool follows_auth_option(const call *call, size_t index);
 
+/* Replies with "ERR " and the problem, and returns false. */
+static inline bool call_refuse(call *call, const char *problem) {
+    reply_error(call->reply, "ERR %s", problem);
+    return false;
+}
+
 void call_syntax_error(call *call);
 void call_type_error(call *call);
 void call_arity_error(call *call);

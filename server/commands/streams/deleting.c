@@ -49,8 +49,7 @@ static bool read_deletion(call *call, size_t at, deletion *wanted) {
             if (!call_at_least(call, call->args[++at], 1, "Number of IDs must be a positive integer", &wanted->count))
                 return false;
             if (wanted->count >= call->count - at) {
-                reply_error(call->reply, "ERR The `numids` parameter must match the number of arguments");
-                return false;
+                return call_refuse(call, "The `numids` parameter must match the number of arguments");
             }
             wanted->ids = call->args + at + 1;
             at += wanted->count;

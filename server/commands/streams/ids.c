@@ -54,8 +54,7 @@ static bool parse_with_default(slice text, uint64_t sequence, stream_id *id) {
 bool parse_id(slice text, stream_id *id) { return parse_with_default(text, 0, id); }
 
 static bool refuse_id(call *call) {
-    reply_error(call->reply, "ERR Invalid stream ID specified as stream command argument");
-    return false;
+    return call_refuse(call, "Invalid stream ID specified as stream command argument");
 }
 
 bool call_id(call *call, slice text, stream_id *id) { return parse_id(text, id) || refuse_id(call); }

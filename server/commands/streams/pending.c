@@ -187,8 +187,7 @@ static bool read_autoclaim(call *call, claim *claim, stream_id *first_id, size_t
         } else if (!call_at_least(call, call->args[++at], 1, "COUNT must be > 0", limit)) {
             return false;
         } else if (*limit > INT64_MAX / sizeof(stream_id)) {
-            reply_error(call->reply, "ERR COUNT must be > 0");
-            return false;
+            return call_refuse(call, "COUNT must be > 0");
         }
     }
     return true;

@@ -6,12 +6,6 @@
 #include "server/dispatch/command_memory.h"
 #include "server/store/streams/change_stream.h"
 
-/* Replies with "ERR " and the problem. */
-static inline bool call_refuse(call *call, const char *problem) {
-    reply_error(call->reply, "ERR %s", problem);
-    return false;
-}
-
 /* A stream, and one of its groups. Either may be NULL where that is allowed. */
 typedef struct group_ref {
     key_ref key;

@@ -17,8 +17,7 @@ static bool read_options(call *call, bool is_creating, group_options *options) {
         } else if (!call_integer(call, call->args[++at], &options->entries_read)) {
             return false;
         } else if (options->entries_read < UNKNOWN_COUNT) {
-            reply_error(call->reply, "ERR value for ENTRIESREAD must be positive or -1");
-            return false;
+            return call_refuse(call, "value for ENTRIESREAD must be positive or -1");
         }
     }
     return true;
