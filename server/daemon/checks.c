@@ -13,12 +13,6 @@
 
 enum { READ_BYTES = 64 * KIB };
 
-static void work_at_once(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
-    (void)context;
-    work(argument);
-    if (done) done(argument);
-}
-
 static void poll_nothing(void *context) { (void)context; }
 
 static node *create_idle_node(settings *settings) {
@@ -26,7 +20,7 @@ static node *create_idle_node(settings *settings) {
     return node_create(settings, (node_host){.clock = system_clock,
                                              .machine_bytes = machine_memory_bytes(),
                                              .logger = &silent,
-                                             .offload = work_at_once,
+                                             .offload = offload_at_once,
                                              .poll = poll_nothing});
 }
 

@@ -11,12 +11,6 @@ typedef struct conversion {
     buffer part;
 } conversion;
 
-static void run_at_once(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
-    (void)context;
-    work(argument);
-    if (done) done(argument);
-}
-
 static slice next_part(void *context) {
     conversion *conversion = context;
     conversion->part.length = 0;
@@ -55,7 +49,7 @@ bool file_export_run(settings *settings, const char *path, size_t machine_bytes,
                       .machine_bytes = machine_bytes,
                       .logger = &(logger){0},
                       .directory = buffer_text(&settings->process.directory),
-                      .offload = run_at_once,
+                      .offload = offload_at_once,
                       .stays_stopped = true};
     INVARIANT(getentropy(host.secret.bytes, sizeof host.secret.bytes) == 0);
     node *stopped = node_create(settings, host);

@@ -10,6 +10,13 @@
  */
 typedef void offload_function(void *context, void (*work)(void *), void (*done)(void *), void *argument);
 
+/* An offload_function for a node that has no other thread. */
+static inline void offload_at_once(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
+    (void)context;
+    work(argument);
+    if (done) done(argument);
+}
+
 typedef struct writer_host {
     repl_stream *stream;
     offload_function *offload;
