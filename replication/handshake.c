@@ -36,7 +36,12 @@ void handshake_begin(receiver *receiver, transport *transport, int port) {
     receiver->heard_ms = host->clock->local_ms;
     receiver->awaited_replies =
         1 + handshake_queue_auth(&receiver->link, &host->options->user, &host->options->password);
-    handshake_queue_command(&receiver->link, &SLICE("REPLICATE"), 1);
+    receiver->may_be_redis = receiver->source == FROM_PRIMARY && !receiver->stream->vote_state.voter_set.count;
+    if (receiver->may_be_redis)
+        handshake_queue_command(&receiver->link, (slice[]){SLICE("REPLCONF"), SLICE(LAPSE_TEST_SETTING), SLICE("0")},
+                                3);
+    else
+        handshake_queue_command(&receiver->link, &SLICE("REPLICATE"), 1);
 }
 
 void handshake_say_hello(receiver *receiver) {
@@ -62,15 +67,23 @@ void handshake_say_hello(receiver *receiver) {
     receiver->state = AWAITING_WELCOME;
 }
 
-/* A node with voters would be led back to its group. */
-static void meet_redis(receiver *receiver) {
-    if (receiver->stream->vote_state.voter_set.count) {
-        receiver_disconnect(receiver, "it is not Lapse. To leave the group and follow it, add FORCE to REPLICAOF");
-        return;
+/* Older releases of Lapse refuse the setting in their own words. A user who may not send REPLCONF, or a server that
+ * lacks it, can be followed only if it is Lapse. Returns false if the answer tells nothing. */
+static bool identify_primary(receiver *receiver, slice answer) {
+    if (slice_equals(answer, SLICE("+OK")) || slice_starts_with(answer, SLICE("-ERR Unrecognized REPLCONF"))) {
+        link_close(&receiver->link);
+        receiver->state = DISCONNECTED;
+        receiver->is_redis = true;
+    } else if (slice_equals(answer, SLICE("+" LAPSE_TEST_ANSWER)) || slice_starts_with(answer, SLICE("-NOPERM")) ||
+               slice_starts_with(answer, SLICE("-ERR unknown command")) ||
+               slice_starts_with(answer, SLICE("-ERR Redis's replication protocol"))) {
+        handshake_queue_command(&receiver->link, &SLICE("REPLICATE"), 1);
+        receiver->awaited_replies = 1;
+    } else {
+        return false;
     }
-    link_close(&receiver->link);
-    receiver->state = DISCONNECTED;
-    receiver->is_redis = true;
+    receiver->may_be_redis = false;
+    return true;
 }
 
 /* A primary that has no password objects to AUTH with a plain ERR, and still takes the replica. */
@@ -83,12 +96,13 @@ void handshake_take_replies(receiver *receiver) {
             return;
         }
         bool is_last = --receiver->awaited_replies == 0;
+        if (is_last && receiver->may_be_redis && identify_primary(receiver, line)) continue;
         if (slice_equals(line, SLICE("+OK"))) {
             if (is_last) receiver->state = ELECTING;
             if (is_last && receiver->source != FROM_VOTER) handshake_say_hello(receiver);
-        } else if (is_last && receiver->source == FROM_PRIMARY &&
+        } else if (is_last && receiver->source == FROM_PRIMARY && receiver->stream->vote_state.voter_set.count &&
                    slice_starts_with(line, SLICE("-ERR unknown command"))) {
-            meet_redis(receiver);
+            receiver_disconnect(receiver, "it is not Lapse. To leave the group and follow it, add FORCE to REPLICAOF");
         } else if (is_last || !slice_equals(slice_first(line, 9), SLICE("-ERR AUTH"))) {
             char reason[sizeof receiver->problem];
             /* A server that does not know AUTH quotes its arguments. */

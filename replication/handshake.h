@@ -1,14 +1,19 @@
 /* How a receiver opens a link. It sends AUTH and REPLICATE as any client would, and once those have been answered the
- * connection carries frames. A replica's first frame is its hello, which says how far it is. */
+ * connection carries frames. A replica's first frame is its hello, which says how far it is.
+ *
+ * A node without voters may be pointed at a Redis or Valkey, which is to get only what its own replicas send. So such a
+ * node first asks what its primary is, with a setting of REPLCONF that changes nothing there. */
 #pragma once
 
 #include "replication/receiver.h"
 
+#define LAPSE_TEST_SETTING "rdb-channel"
+#define LAPSE_TEST_ANSWER "Lapse"
+
 /* `port` is the one that this node listens on. */
 void handshake_begin(receiver *receiver, transport *transport, int port);
 
-/* Reads the answers to the two commands. It may disconnect the receiver. A primary that does not know REPLICATE is
- * taken to be a Redis or Valkey. */
+/* Reads the answers to those commands. It may disconnect the receiver, or set its `is_redis`. */
 void handshake_take_replies(receiver *receiver);
 
 /* Asks for the other end's stream. A replica does so by itself, and a candidate when it has to catch up. */

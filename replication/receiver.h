@@ -42,6 +42,7 @@ typedef struct receiver {
     receiver_state state;
     int port;            /* this node's own */
     int awaited_replies; /* to the commands that upgrade the link */
+    bool may_be_redis;   /* the primary has yet to answer what it is */
     char problem[256];   /* why the last link ended */
     bool has_followed;   /* the data has come from a primary, and is not only what this node held as one */
 

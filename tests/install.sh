@@ -22,21 +22,20 @@ install_libraries_of() {
     install_packages "${libraries[@]}"
 }
 
-# Debian 13 has Redis 8, which answers differently from the Redis 7 that Lapse follows. So this takes Debian 12's from
-# the same mirror, with lists of its own.
-unpack_redis_7() {
-    [[ ! -d .cache/redis-7 ]] || return 0
+# unpack_from_suite SUITE PACKAGE DIRECTORY, from another release of Debian on the same mirror, with lists of its own.
+unpack_from_suite() {
+    [[ ! -d $3 ]] || return 0
     local work mirror
     as_root apt-get update -qq
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
     work=$(mktemp --directory)
     mkdir -p "$work/lists/partial"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bookworm main" >"$work/sources.list"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$work/sources.list"
     local options=(-o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State="$work"
         -o Dir::State::status=/dev/null -o Dir::Cache="$work" -o APT::Sandbox::User=root)
     apt-get -qq "${options[@]}" update
-    unpack_package redis-tools .cache/redis-7 "${options[@]}"
+    unpack_package "$2" "$3" "${options[@]}"
     rm -r "$work"
 }
 
@@ -57,8 +56,8 @@ install_oracle() {
         ln -sfn oracle/bin/redis-server .cache/redis-server
     elif [[ $(redis-cli --version) == "redis-cli 7."* ]]; then
         ln -sfn /usr/bin/redis-check-rdb .cache/redis-server
-    else
-        unpack_redis_7
+    else # Debian 13 has Redis 8, which answers differently
+        unpack_from_suite bookworm redis-tools .cache/redis-7
         ln -sfn redis-7/usr/bin/redis-check-rdb .cache/redis-server
     fi
     .cache/redis-server --version
@@ -73,6 +72,8 @@ install_other_releases() {
         valkey-9.0:valkey-server=9.0 valkey-9.1:valkey-server=9.1; do
         install_from_conda "${source%:*}" "${source#*:}"
     done
+    unpack_from_suite bookworm-backports valkey-tools .cache/valkey-8
+    ln -sfn usr/bin/valkey-check-rdb .cache/valkey-8/valkey-server
 }
 
 install_test_packages() {

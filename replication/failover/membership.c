@@ -163,7 +163,7 @@ static size_t find_vacancy(const failover *failover, int64_t since_ms) {
         const sender *link = membership_link_of(failover, id);
         if (id == failover->stream->vote_state.id) {
             if (failover->saver.has_failed) unable = i;
-        } else if (!is_present(failover, link) || link->heard_ms < since_ms) {
+        } else if (!is_present(failover, link) || link->heard_ms <= since_ms) {
             return i;
         } else if (!link->vote.can_vote) {
             unable = i;

@@ -13,7 +13,7 @@ enum {
 
 /* Release 0.1.0 does not answer probes. */
 static int64_t silent_from_ms(const receiver *receiver) {
-    if (!receiver || receiver->state == DISCONNECTED || receiver->is_redis) return NEVER;
+    if (!receiver || receiver->state == DISCONNECTED || receiver->is_redis || receiver->may_be_redis) return NEVER;
     return receiver->state >= LOADING_SNAPSHOT && !receiver->primary_level ? NEVER : receiver->heard_ms + SILENT_MS;
 }
 

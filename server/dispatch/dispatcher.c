@@ -39,6 +39,13 @@ static void note_error(const call *call, size_t mark) {
     stats->note_error(stats, call, slice_after(buffer_slice(&call->reply->bytes), mark));
 }
 
+void dispatcher_note_refusal(const call *call, const char *error) {
+    reply text = {0};
+    reply_error(&text, "%s", error);
+    call->dispatcher->stats->note_error(call->dispatcher->stats, call, buffer_slice(&text.bytes));
+    buffer_free(&text.bytes);
+}
+
 void dispatcher_run(call *call) {
     const buffer *replies = &call->reply->bytes;
     size_t mark = replies->length;

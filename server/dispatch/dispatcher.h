@@ -221,6 +221,9 @@ const char *dispatcher_busy_error(const dispatcher *dispatcher);
 /* Runs a known command of the right arity. */
 void dispatcher_run(call *call);
 
+/* Counts the error with which a script's call is refused. */
+void dispatcher_note_refusal(const call *call, const char *error);
+
 /* Runs the handler and counts the call. Only dispatcher_run and stats_hooks.run call it. */
 static inline void dispatcher_execute(call *call) {
     call_label(call, call->known->row->event);

@@ -158,6 +158,8 @@ static void open_next_file(redis_log *log) {
     const char *path = locate(log, log->next_name++);
     if ((log->file = open_regular(log, path)) < 0) return;
     log->replayer = replayer_create(log->dispatcher, log->input.meter);
+    bool has_manifest = strcmp(path, buffer_text(&log->path)) != 0;
+    if (!has_manifest) replayer_expect_redis_6(log->replayer);
     char start[MAGIC_BYTES] = "";
     if (pread(log->file, start, sizeof start, 0) != sizeof start) return;
     if (memcmp(start, "REDIS", sizeof start) != 0 && memcmp(start, "VALKE", sizeof start) != 0) return;
@@ -175,6 +177,7 @@ static void import_some(redis_log *log) {
         log->state = IMPORT_FAILED;
     } else if (state == IMPORT_DONE) {
         log->feature_level = MAX(log->feature_level, progress.feature_level);
+        if (progress.is_of_redis_6) replayer_expect_redis_6(log->replayer);
         const char *modules = import_skipped_modules(log->importer);
         if (*modules) log_write(log->logger, LOG_WARNING, SKIPPED_MODULES_WARNING, modules);
         import_close(log->importer);

@@ -15,7 +15,7 @@
 #include "server/store/eviction/usage.h"
 
 enum { STEP_ITEMS = 256, STEP_BYTES = 64 * KIB };
-enum { HEADER_BYTES = 9, FIRST_VERSION_WITH_CHECKSUM = 5, SYNC_MARK_BYTES = 40 };
+enum { HEADER_BYTES = 9, VERSION_OF_REDIS_6 = 9, FIRST_VERSION_WITH_CHECKSUM = 5, SYNC_MARK_BYTES = 40 };
 enum { MODULE_NAME_LETTERS = 9, NAMED_MODULES = 32 };
 
 /* A module's own data is a run of fields, each behind one of these. */
@@ -440,6 +440,7 @@ import_progress import_progress_of(const importer *importer) {
     import_progress progress = importer->progress;
     progress.read_bytes = importer->input.offset;
     progress.total_bytes = importer->input.size_bytes;
+    progress.is_of_redis_6 = importer->version <= VERSION_OF_REDIS_6;
     return progress;
 }
 

@@ -20,6 +20,7 @@ typedef struct import_progress {
     uint64_t keys, dead_keys, empty_keys; /* the last two were skipped */
     unsigned feature_level;               /* that the data so far needs: see replication/feature_level.h */
     int64_t selected_database;            /* in a full sync: the one that the commands behind the data start in */
+    bool is_of_redis_6;                   /* or older */
 } import_progress;
 
 /* Opens the file, only to read it. If that fails, so does the first step. */

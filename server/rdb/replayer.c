@@ -30,7 +30,8 @@ struct replayer {
     parsed_command batch[BATCH_COMMANDS];
     size_t scanned_bytes; /* of a transaction whose EXEC has yet to come; else 0 */
 
-    bool has_ack_request, has_kept_a_part;
+    bool has_ack_request, has_kept_a_part, is_redis_6;
+    buffer first_error; /* in RESP: the running command's, or that of one which its script has called */
     buffer problem;
 };
 
@@ -59,7 +60,16 @@ static void run_untimed(stats_hooks *stats, call *call) {
 
 static void ignore_reply(stats_hooks *stats, const call *call) { (void)stats, (void)call; }
 
-static void ignore_error(stats_hooks *stats, const call *call, slice error) { (void)stats, (void)call, (void)error; }
+/* Redis 6 can pass a script on whole, even one whose calls have failed. An error that only depends on the data has
+ * happened there too. Any other may be Lapse's own. */
+static void note_error(stats_hooks *stats, const call *call, slice error) {
+    replayer *noted = CONTAINER_OF(stats, replayer, stats);
+    if (!call || call->origin == FROM_CLIENT) return; /* a slow script lets the node answer its clients */
+    bool is_of_script = call->origin == FROM_SCRIPT || call->known->row->flags & RUNS_SCRIPT;
+    bool is_about_data =
+        slice_starts_with(error, SLICE("-WRONGTYPE")) || slice_starts_with(error, SLICE("-ERR value is"));
+    if (!noted->first_error.length && !(is_of_script && is_about_data)) buffer_append(&noted->first_error, error);
+}
 
 static void ignore_sizes(stats_hooks *stats, const call *call, size_t request_bytes, size_t reply_bytes) {
     (void)stats, (void)call, (void)request_bytes, (void)reply_bytes;
@@ -71,7 +81,7 @@ replayer *replayer_create(dispatcher *dispatcher, meter *meter) {
         dispatcher,
         meter,
         .availability = {refuse_nothing, is_never_loading, refuse_no_feature, note_feature, redirect_nowhere},
-        .stats = {run_untimed, ignore_reply, ignore_error, NULL, ignore_sizes, SIZE_MAX},
+        .stats = {run_untimed, ignore_reply, note_error, NULL, ignore_sizes, SIZE_MAX},
         .parser = {{INT32_MAX, STRING_LIMIT_BYTES}, .arguments.meter = meter},
     };
     session_init(&created->session, meter);
@@ -82,6 +92,7 @@ void replayer_destroy(replayer *replayer) {
     buffer_free(&replayer->session.reply.bytes);
     buffer_free(&replayer->parser.arguments);
     buffer_free(&replayer->problem);
+    buffer_free(&replayer->first_error);
     memory_free(replayer->meter, replayer, sizeof *replayer);
 }
 
@@ -89,6 +100,8 @@ void replayer_forget_rest(replayer *replayer) {
     replayer->progress = (request_progress){0};
     replayer->scanned_bytes = 0;
 }
+
+void replayer_expect_redis_6(replayer *replayer) { replayer->is_redis_6 = true; }
 
 bool replayer_select(replayer *replayer, int64_t database) {
     if (database < 0 || database >= replayer->dispatcher->store->database_count) return false;
@@ -227,7 +240,6 @@ static bool fits(const call *call) {
            used_bytes + command_net_growth_bytes(call) <= limit_bytes;
 }
 
-/* Redis 6 can pass a script on whole. One that failed there after a write fails here after the same write. */
 static bool run(replayer *replayer, const parsed_command *parsed) {
     replayer->has_ack_request |= parsed->kind == IS_ACK_REQUEST;
     if (parsed->kind != IS_ORDINARY) return true;
@@ -240,9 +252,9 @@ static bool run(replayer *replayer, const parsed_command *parsed) {
     uint64_t changes = call.store->counters.changes;
     buffer_clear(&call.reply->bytes);
     dispatcher_run(&call);
-    slice answer = buffer_slice(&call.reply->bytes);
-    if (!slice_starts_with(answer, SLICE("-"))) return true;
-    if (parsed->known->row->flags & RUNS_SCRIPT && call.store->counters.changes != changes) return true;
+    slice answer = buffer_slice(&replayer->first_error);
+    if (!answer.length) return true;
+    replayer->has_kept_a_part |= call.store->counters.changes != changes;
     fail(replayer, parsed, "fails with ");
     words_quote(&replayer->problem, slice_first((slice){answer.data + 1, answer.length - 3}, QUOTED_ERROR_BYTES));
     return false;
@@ -328,12 +340,13 @@ replay_status replayer_step(replayer *replayer, slice *bytes) {
     dispatcher->availability = &replayer->availability;
     dispatcher->stats = &replayer->stats;
     dispatcher->store->is_replaying = true;
+    dispatcher->store->is_replaying_redis_6 = replayer->is_redis_6;
     dispatcher->depth++;
 
     replay_status status = take_commands(replayer, bytes);
 
     dispatcher->depth--;
-    dispatcher->store->is_replaying = false;
+    dispatcher->store->is_replaying = dispatcher->store->is_replaying_redis_6 = false;
     dispatcher->stats = node_stats;
     dispatcher->availability = replayer->node_availability;
     buffer_clear(&replayer->session.reply.bytes);

@@ -31,14 +31,17 @@ replay_status replayer_step(replayer *replayer, slice *bytes);
 /* Drops what it knows of bytes that were left, for a caller that will not give them again. */
 void replayer_forget_rest(replayer *replayer);
 
+/* Says that the commands are Redis 6's, whose XCLAIM keeps a deleted entry pending. */
+void replayer_expect_redis_6(replayer *replayer);
+
 /* Sets the database of the next commands. Returns false if there is no such database. */
 bool replayer_select(replayer *replayer, int64_t database);
 
 /* Whether a REPLCONF GETACK has come since this was last called. */
 bool replayer_take_ack_request(replayer *replayer);
 
-/* After a failure: whether a part of the transaction is left in the data. A change to the libraries cannot be undone.
- */
+/* After a failure: whether a part of the transaction is left in the data, or of a whole script. A change to the
+ * libraries cannot be undone. */
 bool replayer_has_left_a_part(const replayer *replayer);
 
 /* After a failure: one line with the command, its first key and the cause, without a full stop. */

@@ -78,7 +78,7 @@ static bool run_command(lua_State *lua) {
     runner *runner = runner_of(lua);
     call call;
     const char *refusal = prepare_call(lua, runner, &call);
-    if (!refusal) refusal = admit(lua, runner, &call);
+    if (!refusal && (refusal = admit(lua, runner, &call))) dispatcher_note_refusal(&call, refusal);
     if (refusal) {
         return_error(lua, refusal);
         return false;

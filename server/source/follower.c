@@ -77,8 +77,7 @@ static void activate(follower *follower) {
     if (strcmp(follower->history_id, stream->lineage.histories[0].id) != 0) forget_position(follower);
     receiver_of(follower)->redis_offset = *follower->position.id ? follower->position.offset : 0;
     repl_stream_set_follows_redis(stream, true);
-    log_write(failover->logger, LOG_VERBOSE, "%s does not know REPLICATE, so it is taken to be a Redis or Valkey",
-              endpoint_named(&failover->primary).text);
+    log_write(failover->logger, LOG_VERBOSE, "%s is a Redis or Valkey", endpoint_named(&failover->primary).text);
 }
 
 /* Each full sync makes the source fork, so those that do not last are spaced out more and more. */
@@ -175,6 +174,7 @@ static void finish_load(follower *follower) {
     import_progress progress = import_progress_of(follower->importer);
     forget_position(follower);
     follower->replayer = replayer_create(follower->dispatcher, stream->host.meter);
+    if (progress.is_of_redis_6) replayer_expect_redis_6(follower->replayer);
     if (!replayer_select(follower->replayer, MAX(progress.selected_database, 0))) {
         give_up(follower, "it is writing to a database that this node does not have. Raise `databases`");
         return;

@@ -3,7 +3,7 @@
 #include "common/number.h"
 #include "replication/handshake.h"
 
-enum { ARRAY_LIMIT = 16 };
+enum { ARRAY_LIMIT = 16, LINE_LIMIT_BYTES = 64 * KIB };
 
 const char *source_quote(char quoted[static SOURCE_QUOTE_BYTES], slice line) {
     size_t length = 0;
@@ -19,7 +19,10 @@ const char *source_quote(char quoted[static SOURCE_QUOTE_BYTES], slice line) {
 static void read_info(source_replies *replies, slice text) {
     while (text.length) {
         slice value = slice_take_until(&text, SLICE("\r\n")), name = slice_take_until(&value, SLICE(":"));
-        int64_t offset;
+        int64_t offset, port;
+        if (slice_is(name, "master_host"))
+            *slice_copy(replies->primary.host, slice_first(value, sizeof replies->primary.host - 1)) = 0;
+        if (slice_is(name, "master_port") && parse_integer(value, &port)) replies->primary.port = (uint16_t)port;
         if (slice_is(name, "role")) replies->is_primary = slice_is(value, "master");
         replies->was_primary |= replies->is_primary;
         if (slice_is(name, "slave_read_only")) replies->is_read_only = slice_is(value, "1");
@@ -30,10 +33,15 @@ static void read_info(source_replies *replies, slice text) {
     }
 }
 
+static void read_client_list(source_replies *replies, slice text) {
+    while (text.length)
+        replies->takeovers += slice_equals(slice_take_until(&text, SLICE(" ")), SLICE("name=" TAKEOVER_CLIENT_NAME));
+}
+
 bool source_replies_take(source_replies *replies, frame_link *link) {
     for (slice line; replies->awaited; replies->awaited--, replies->awaits_auth = false) {
         size_t start = link->taken;
-        if (!handshake_take_line(link, &line)) return link_unread(link).length <= SOURCE_REPLY_LIMIT_BYTES;
+        if (!handshake_take_line(link, &line)) return link_unread(link).length <= LINE_LIMIT_BYTES;
         if (!line.length) return false;
         if (*line.data == '-' && !*replies->error && !(replies->awaits_auth && source_accepts_auth(line)))
             source_quote(replies->error, slice_after(line, 1));
@@ -51,7 +59,8 @@ bool source_replies_take(source_replies *replies, frame_link *link) {
             link->taken = start;
             return true;
         } else {
-            read_info(replies, slice_first(link_unread(link), (size_t)number));
+            slice text = slice_first(link_unread(link), (size_t)number);
+            (slice_starts_with(text, SLICE("id=")) ? read_client_list : read_info)(replies, text);
             link->taken += (size_t)number + 2;
         }
     }

@@ -3,7 +3,10 @@
 
 #include "server/source/psync.h"
 
-enum { SOURCE_QUOTE_BYTES = 160, SOURCE_REPLY_LIMIT_BYTES = 64 * KIB };
+#define TAKEOVER_CLIENT_NAME "lapse-takeover"
+
+/* The limit has room for the CLIENT LIST of over 100,000 clients. */
+enum { SOURCE_QUOTE_BYTES = 160, SOURCE_REPLY_LIMIT_BYTES = 64 * MIB };
 
 /* Zero it for each pipeline, and count the commands in `awaited`. */
 typedef struct source_replies {
@@ -16,8 +19,10 @@ typedef struct source_replies {
     /* From the latest INFO replication. */
     source_position position;
     bool is_primary, is_read_only;
+    endpoint primary; /* if it is a replica */
 
     bool was_primary; /* in any INFO replication */
+    int takeovers;    /* the clients with TAKEOVER_CLIENT_NAME, in any CLIENT LIST */
 } source_replies;
 
 /* Takes the replies that have come. Returns false if one is malformed or over the limit. */

@@ -99,23 +99,41 @@ void takeover_free(takeover *takeover) {
 
 /* Releasing. */
 
-/* The INFO shows whether the source is a primary again. A connection that this end has lost may still bring it the
- * transaction, so a new one closes that first. */
-static void queue_release(takeover *takeover, bool is_new_connection) {
-    char digits[INTEGER_TEXT_BYTES];
-    if (*takeover->problem && takeover->may_have_demoted) {
-        if (is_new_connection) QUEUE(takeover, "CLIENT", "KILL", "ID", number_text(digits, takeover->source_client_id));
-        QUEUE(takeover, "REPLICAOF", "NO", "ONE");
-    }
+/* The INFO shows whether the source is a primary again. */
+static void queue_release(takeover *takeover) {
+    if (*takeover->problem && takeover->may_have_demoted) QUEUE(takeover, "REPLICAOF", "NO", "ONE");
     QUEUE(takeover, "CLIENT", "UNPAUSE");
     QUEUE(takeover, "INFO", "replication");
+}
+
+/* A connection that this end has lost may still bring the source the transaction, so the new one closes that first. */
+static void redial(takeover *takeover) {
+    char digits[INTEGER_TEXT_BYTES];
+    dial(takeover);
+    takeover->is_looking = true;
+    QUEUE(takeover, "CLIENT", "KILL", "ID", number_text(digits, takeover->source_client_id));
+    QUEUE(takeover, "INFO", "replication");
+}
+
+/* Another node may have taken over since the first connection ended. */
+static void release_if_demoted(takeover *takeover) {
+    const source_replies *replies = &takeover->replies;
+    if (!*replies->error) {
+        takeover->may_have_demoted = !replies->is_primary && endpoint_equals(&replies->primary, &takeover->own);
+        takeover->is_source_replica = !replies->is_primary && !takeover->may_have_demoted;
+    }
+    takeover->is_looking = false;
+    if (*replies->error)
+        finish(takeover, false);
+    else
+        queue_release(takeover);
 }
 
 /* Replies that are still to come are counted on, since the connection keeps them in order. */
 static void release(takeover *takeover) {
     takeover->stage = RELEASING;
     takeover->deadline_ms = now_ms(takeover) + RELEASE_TIMEOUT_MS;
-    queue_release(takeover, false);
+    queue_release(takeover);
 }
 
 static void fail(takeover *takeover, const char *format, ...) PRINTF_LIKE(2);
@@ -132,13 +150,14 @@ static void fail(takeover *takeover, const char *format, ...) {
 }
 
 static void run_release(takeover *takeover, bool is_broken) {
-    if (!is_broken && !takeover->replies.awaited) {
+    if (!takeover->replies.awaited && takeover->is_looking) {
+        release_if_demoted(takeover);
+    } else if (!takeover->replies.awaited) {
         finish(takeover, true);
     } else if (now_ms(takeover) >= takeover->deadline_ms) {
         finish(takeover, false);
     } else if (is_broken && now_ms(takeover) >= takeover->dialled_ms + REDIAL_MS) {
-        dial(takeover);
-        queue_release(takeover, true);
+        redial(takeover);
     }
 }
 
@@ -151,6 +170,8 @@ static void check(takeover *takeover) {
         QUEUE(takeover, "PUBSUB", "NUMSUB", "__sentinel__:hello");
     } else {
         QUEUE(takeover, "CLIENT", "ID");
+        QUEUE(takeover, "CLIENT", "SETNAME", TAKEOVER_CLIENT_NAME);
+        QUEUE(takeover, "CLIENT", "LIST", "TYPE", "normal");
     }
     QUEUE(takeover, "INFO", "replication");
 }
@@ -166,13 +187,13 @@ static void pause_source(takeover *takeover) {
 
 /* Lapse refuses to sync the source, which so keeps its data, and names this node to whoever asks for its primary. */
 static void demote_source(takeover *takeover) {
-    endpoint own = failover_own_address(failover_of(takeover), takeover->link.transport);
+    takeover->own = failover_own_address(failover_of(takeover), takeover->link.transport);
     char digits[INTEGER_TEXT_BYTES];
     enter(takeover, DEMOTING);
     takeover->may_have_demoted = true;
     QUEUE(takeover, "MULTI");
     QUEUE(takeover, "INFO", "replication");
-    QUEUE(takeover, "REPLICAOF", own.host, number_text(digits, own.port));
+    QUEUE(takeover, "REPLICAOF", takeover->own.host, number_text(digits, takeover->own.port));
     QUEUE(takeover, "INFO", "replication");
     QUEUE(takeover, "EXEC");
 }
@@ -192,6 +213,8 @@ static const char *find_obstacle(const takeover *takeover) {
     const source_replies *replies = &takeover->replies;
     if (takeover->stage == DEMOTING && (replies->is_primary || !replies->is_read_only))
         return "the source would take writes as a replica. Set replica-read-only to yes there";
+    if (replies->takeovers > 1)
+        return "another takeover is in progress: see the clients named " TAKEOVER_CLIENT_NAME " on the source";
     if (takeover->stage == CHECKING && takeover->checks > 1 && replies->integer)
         return "Sentinels watch the source, and would fail it over. Run SENTINEL REMOVE on each first";
     if (strcmp(replies->position.id, takeover->follower->position.id) != 0)
@@ -204,8 +227,8 @@ static void refuse_replica(takeover *takeover) {
     takeover->is_source_replica = true;
     takeover->may_have_demoted = false;
     if (takeover->stage == DEMOTING)
-        fail(takeover, "the source became a replica meanwhile, as in another node's takeover. It stays read-only, "
-                       "but now names this node as its primary");
+        fail(takeover,
+             "the source became a replica meanwhile. It stays read-only, but now names this node as its primary");
     else
         fail(takeover, "the source is a replica itself");
 }

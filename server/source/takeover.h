@@ -3,11 +3,15 @@
  * It talks to the source on a connection of its own. After each stage's replies it waits until the follower has applied
  * the offset that they gave.
  *
- *     CHECKING   no Sentinel watches the source, which is a primary; it is repeated while the follower is far behind
+ *     CHECKING   the source is a primary, no Sentinel watches it, and no other takeover has a connection to it; it is
+ *                repeated while the follower is far behind
  *     PAUSING    CLIENT PAUSE WRITE
  *     DEMOTING   INFO for the role, REPLICAOF this node, and INFO for the last offset, in one transaction; then this
  *                node leads
  *     RELEASING  CLIENT UNPAUSE, behind REPLICAOF NO ONE if the takeover has failed after DEMOTING began
+ *
+ * The connection names itself before it looks for others, so two takeovers never pass CHECKING together. That makes it
+ * safe to undo a transaction whose reply has not come. A new connection has no such claim, and looks first.
  *
  * Only the transaction keeps writes from being lost. The pause sees to it that none is still on its way then, since a
  * source that is demoted may drop its replicas. REPLICAOF is the one way to stop all writes: the scripts of Redis 6
@@ -31,6 +35,8 @@ typedef struct takeover {
     int checks;
     int64_t deadline_ms, stage_began_ms, paused_ms, dialled_ms;
 
+    endpoint own;    /* this node's address, as the transaction gives it */
+    bool is_looking; /* whether the source names this node, before a new connection releases it */
     bool may_have_paused, may_have_demoted, is_source_replica;
     char problem[256]; /* why it has failed, or "" */
 } takeover;

@@ -72,6 +72,7 @@ typedef struct store {
     const moment *now;           /* the host's time, or the fixed time of the running transaction or script */
     bool is_paused;              /* writes are paused: nothing is evicted, and dead keys are only hidden */
     bool is_replaying;           /* Redis's commands or data are being applied: nothing is dead to them, or evicted */
+    bool is_replaying_redis_6;   /* and they are that release's */
     read_listener reads;         /* is told of each lookup that is not for writing, whether or not it finds the key */
     read_listener uses;          /* is told of each lookup that counts as a use of a live key */
     read_listener quiet_changes; /* is told at once of each change that observers do not hear of, such as an XACK */

@@ -67,7 +67,7 @@ static void step_down(cluster *cluster, step step, slice *input) {
     case SEND_FRAME: take_frame(input, &bytes); break;
     case RECONNECT: cluster_reset(cluster, PRIMARY, MIDDLE); /* falls through */
     case WAIT: cluster_advance_ms(cluster, WAIT_MS); break;
-    case SEND_OK: buffer_append(&bytes, SLICE("+OK\r\n")); break;
+    case SEND_OK: buffer_append(&bytes, SLICE("+Lapse\r\n+OK\r\n")); break;
     case SEND_FULL_WELCOME:
     case SEND_RESUMING_WELCOME: append_welcome(&bytes, replica, step == SEND_FULL_WELCOME); break;
     case SEND_SYNC_DONE: append_down(&bytes, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done)); break;

@@ -34,7 +34,7 @@ static void follow(source *source) {
     cluster *cluster = source->cluster;
     cluster->sentinel_call = NULL;
     if (!starts_with(cluster_run(cluster, PRIMARY, "REPLICAOF 127.0.0.1 %d FORCE", SENTINEL_PORT), "OK")) return;
-    buffer_append(&await_connection(cluster)->output, SLICE("-ERR unknown command\r\n"));
+    buffer_append(&await_connection(cluster)->output, SLICE("+OK\r\n"));
     source->speaker = source->link = await_connection(cluster);
 }
 
@@ -89,8 +89,8 @@ void fuzz_prepare(void) {
                                      "*3\r\n$5\r\nRPUSH\r\n$1\r\nb\r\n$1\r\nx\r\n*1\r\n$4\r\nEXEC\r\n#TS:1\r\n"
                                      "*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n@@r" SETTINGS_TAKEN
                                      "+CONTINUE\r\n*3\r\n$4\r\nEVAL\r\n$22\r\nredis.call('INCR','a')\r\n$1\r\n0\r\n"));
-    fuzz_offer_seed(SLICE(EMPTY_SYNC
-                          "@@t:7\r\n" PRIMARY_INFO "@@.*2\r\n$1\r\nx\r\n:0\r\n" PRIMARY_INFO "@@.+OK\r\n" PRIMARY_INFO
-                          "@@.+OK\r\n+QUEUED\r\n+QUEUED\r\n+QUEUED\r\n*3\r\n" PRIMARY_INFO "+OK\r\n" DEMOTED_INFO
-                          "@@.+OK\r\n" DEMOTED_INFO));
+    fuzz_offer_seed(SLICE(EMPTY_SYNC "@@t:7\r\n+OK\r\n$25\r\nid=7 name=lapse-takeover \r\n" PRIMARY_INFO
+                                     "@@.*2\r\n$1\r\nx\r\n:0\r\n" PRIMARY_INFO "@@.+OK\r\n" PRIMARY_INFO
+                                     "@@.+OK\r\n+QUEUED\r\n+QUEUED\r\n+QUEUED\r\n*3\r\n" PRIMARY_INFO
+                                     "+OK\r\n" DEMOTED_INFO "@@.+OK\r\n" DEMOTED_INFO));
 }

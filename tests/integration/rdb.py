@@ -14,6 +14,7 @@ SOURCES = {
     "redis-7.2": ROOT / ".cache/redis-7.2/bin/redis-server",
     "redis-7": ORACLE,
     "redis-8": ROOT / ".cache/redis-8/bin/redis-server",
+    "valkey-8": ROOT / ".cache/valkey-8/valkey-server",
     "valkey-9.0": ROOT / ".cache/valkey-9.0/bin/valkey-server",
     "valkey-9.1": ROOT / ".cache/valkey-9.1/bin/valkey-server",
 }

@@ -61,7 +61,8 @@ class Script:
                 for words in commands_in(requests):
                     if words[0] == b"PSYNC":
                         return words
-                    self.link.sendall(b"+OK\r\n" if words[0] == b"REPLCONF" else b"-ERR unknown command\r\n")
+                    assert words[0] == b"REPLCONF", "Redis's replicas send nothing else"
+                    self.link.sendall(b"+OK\r\n")
 
     def sync(self, body=b"", cut_to=None):
         data = b"REDIS0009" + body + b"\xff"
@@ -338,3 +339,24 @@ def test_whole_scripts_of_redis_6(start_redis, start_replica):
     source.pipeline([("EVAL", slow, 1, "count"), *[("EVALSHA", digest, 1, "count")] * 2, ("SET", "large", "x" * 10**6)])
     wait_until(lambda: follower.call("EXISTS", "large") == 1, "the scripts")
     assert follower.call("GET", "count") == source.call("GET", "count") == b"3"
+
+
+@pytest.mark.parametrize("call", ["call", "pcall"])
+def test_it_stops_at_a_whole_script_that_may_fail_only_here(start, script, call):
+    follower = start(replicaof=script.address)
+    script.sync()
+    script.send(("EVAL", f"redis.call('SET', 'a', 1) redis.{call}('JSON.SET', 'b', '$', 1)", 0))
+    assert "nknown" in wait_until_stopped(follower)
+    assert error_code(follower.call("GET", "a")) == "LOADING"
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_claim_of_a_deleted_entry_does_what_it_did_there(start_redis, start_replica, name):
+    source = start_redis(name)
+    follower = start_replica(source)
+    source.pipeline([("XADD", "s", "1-1", "a", 1), ("XGROUP", "CREATE", "s", "g", 0)])
+    source.pipeline([("XREADGROUP", "GROUP", "g", "c", "STREAMS", "s", ">"), ("XDEL", "s", "1-1")])
+    source.call("XCLAIM", "s", "g", "d", 0, "1-1")
+    follower.catch_up(source)
+    assert follower.call("XPENDING", "s", "g") == source.call("XPENDING", "s", "g")
+    assert follower.call("XPENDING", "s", "g")[0] == (name == "redis-6")

@@ -139,15 +139,32 @@ def test_it_names_the_command_if_it_cannot_end_the_pause(source, start_proxy, st
     assert source.call("CLIENT", "UNPAUSE") == source.call("SET", "key", 1) == "OK"
 
 
-def test_of_two_takeovers_only_one_leads(source, start_proxy, start_replica):
+def test_of_two_takeovers_only_the_first_leads(source, start_proxy, start_replica):
     proxy = start_proxy(source)
-    first, second = start_replica(source), start_replica(proxy)
-    caller = take_over_until_paused(source, proxy, second)
-    assert first.call("LAPSE", "TAKEOVER", "TIMEOUT", 600_000) == "OK"
+    first, second = start_replica(proxy), start_replica(source)
+    caller = take_over_until_paused(source, proxy, first)
+    assert "another takeover is in progress" in second.call("LAPSE", "TAKEOVER", "TIMEOUT", 600_000)
     proxy.down.open()
-    reply = caller.read()
-    assert "became a replica meanwhile" in reply and "still the primary" not in reply
+    assert caller.read() == "OK"
     assert [node.info()["role"] for node in [first, second, source]] == ["master", "slave", "slave"]
+
+
+@pytest.mark.parametrize("has_rival", [False, True])
+def test_after_a_lost_connection_it_undoes_only_its_own_demotion(source, start_proxy, start_replica, has_rival):
+    proxy = start_proxy(source)
+    follower, rival = start_replica(proxy), start_replica(source)
+    caller = follower.connect()
+    proxy.down.close()
+    caller.send("LAPSE", "TAKEOVER", "TIMEOUT", 600_000)
+    wait_until(lambda: proxy.down.allow(64) or source.info("replication")["role"] == "slave", "the demotion")
+    with frozen(follower):
+        proxy.cut()
+        if has_rival:
+            assert source.call("REPLICAOF", *rival.address) == "OK"
+        proxy.down.open()
+        proxy.heal()
+    assert ("still the primary" in caller.read()) != has_rival
+    assert source.info("replication")["role"] == ("slave" if has_rival else "master")
 
 
 def test_it_needs_a_source_that_is_a_primary(start, source, primary, replica, start_replica):

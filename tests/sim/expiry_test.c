@@ -60,6 +60,7 @@ START_TEST(a_dead_key_read_on_any_replica_is_dropped_everywhere) {
     for (int i = 0; i < 2; i++) {
         ck_assert_uint_eq(cluster_keys_held(c, PRIMARY), 2 - i);
         ck_assert_str_eq(cluster_run(c, REPLICA(i), "GET key:%d", i), "(nil)");
+        cluster_advance_ms(c, 2);
         cluster_expect_same_data(c);
     }
     ck_assert_uint_eq(cluster_keys_held(c, PRIMARY), 0);

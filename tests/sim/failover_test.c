@@ -50,7 +50,7 @@ START_TEST(absent_voter_is_replaced) {
     int spare = REPLICA(0);
     while (is_voter(c, spare, PRIMARY)) spare++;
     cluster_crash(c, spare % 3 + 1);
-    CLUSTER_AWAIT(c, is_voter(c, spare, PRIMARY) &&
+    CLUSTER_AWAIT(c, is_voter(c, spare, spare) &&
                          cluster_node(c, spare)->stream->vote_state.voter_set.count == VOTER_COUNT);
     cluster_crash(c, (spare + 1) % 3 + 1);
     ck_assert_str_eq(cluster_run(c, PRIMARY, "INCR first"), "2");

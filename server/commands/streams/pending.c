@@ -162,8 +162,9 @@ static void xclaim(call *call) {
     for (size_t at = 5; at < end; at++) {
         stream_id id = checked_id(call->args[at]);
         const pending_entry *pending = id_tree_find(&ref.group->pending, id);
-        stream_entry found;
-        if (!stream_find(ref.stream, id, &found)) {
+        stream_entry found = {id};
+        bool stays_pending = pending && call->store->is_replaying_redis_6 && claim.wants_only_ids;
+        if (!stream_find(ref.stream, id, &found) && !stays_pending) {
             store_remove_pending(&ref.key, ref.group, id);
         } else if (pending ? is_idle_enough(call, &claim, pending) : claim.is_forced) {
             take_over(call, &ref, &claim, &found, pending ? pending->deliveries : 1);

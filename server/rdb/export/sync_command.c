@@ -1,6 +1,7 @@
 #include "server/rdb/export/sync_command.h"
 
 #include "common/time_slice.h"
+#include "replication/handshake.h"
 #include "replication/history.h"
 #include "server/dispatch/unsupported.h"
 
@@ -29,6 +30,10 @@ static const char *configure(unsigned *flags, slice name, slice value) {
 }
 
 static void replconf(call *call) {
+    if (call->count == 3 && slice_is(call->args[1], LAPSE_TEST_SETTING)) {
+        reply_status(call->reply, SLICE(LAPSE_TEST_ANSWER));
+        return;
+    }
     const char *error = call->count % 2 ? NULL : "ERR syntax error";
     for (size_t i = 1; i < call->count && !error; i += 2)
         error = configure(&client_of(call)->replconf_flags, call->args[i], call->args[i + 1]);
