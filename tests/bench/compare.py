@@ -6,13 +6,12 @@ of the others. Times move from run to run and between machines, so compare only 
 
 import argparse
 import collections
-import os
 import shutil
 import statistics
 import sys
 from pathlib import Path
 
-from rig import CLIENT_CORE, SERVER_CORE, Rig
+from rig import CORES, Cores, Rig
 from scenarios import SCENARIOS
 
 
@@ -28,6 +27,19 @@ def scenario_names(text):
     return text.split(",")
 
 
+def cores(text):
+    if len(CORES) < 2:
+        raise argparse.ArgumentTypeError("the measurements need two cores: one for the server, and one for the load")
+    if not 1 <= int(text) <= len(CORES):
+        raise argparse.ArgumentTypeError(f"must be from 1 to {len(CORES)}")
+    return Cores(int(text))
+
+
+def add_common_arguments(parser):
+    parser.add_argument("binaries", nargs="+", type=executable, metavar="BINARY", help="takes redis-server's flags")
+    parser.add_argument("--cores", type=cores, default="1", help="a server's cores, and its io-threads; default: 1")
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
@@ -35,7 +47,7 @@ def parse_arguments():
         epilog="scenarios:\n" + "\n".join(f"  {name:12} {scenario.__doc__}" for name, scenario in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("binaries", nargs="+", type=executable, metavar="BINARY", help="takes redis-server's flags")
+    add_common_arguments(parser)
     parser.add_argument("--only", type=scenario_names, default=list(SCENARIOS), metavar="SCENARIO,...")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of keys and requests")
@@ -52,7 +64,7 @@ def measure(arguments):
         for round_number in range(1, arguments.rounds + 1):
             for column, binary in enumerate(arguments.binaries):
                 print(f"{name}, round {round_number} of {arguments.rounds}: {binary}", file=sys.stderr)
-                for figure, value in SCENARIOS[name](Rig(binary, arguments.scale)):
+                for figure, value in SCENARIOS[name](Rig(binary, arguments.scale, arguments.cores)):
                     samples[figure][column].append(value)
     return samples
 
@@ -76,9 +88,7 @@ def print_table(header, rows):
 
 def main():
     arguments = parse_arguments()
-    if SERVER_CORE == CLIENT_CORE:
-        sys.exit("The measurements need two cores: one for the server, and one for the load.")
-    os.sched_setaffinity(0, {CLIENT_CORE})
+    arguments.cores.move_to_load()
     rows = [row(figure, columns) for figure, columns in measure(arguments).items()]
     print_table(["Figure", *(binary.name for binary in arguments.binaries), "Ratio"], rows)
 

@@ -22,6 +22,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "replies.h"
+
 static const char usage[] =
     "Usage: load --port N [OPTION...] -- WORD...\n"
     "  --requests N      how many to send (100000)\n"
@@ -37,7 +39,7 @@ static const char usage[] =
     "  --value-bytes N   {value} becomes so many bytes (32)\n"
     "  --in-order        every key in turn, then again with the next member; otherwise both are random\n"
     "  --tls             speak TLS, without checking the server's certificate\n"
-    "  --allow-null      a null in a reply is no failure; an error always is\n";
+    "  --allow-null      a null reply is no failure; an error always is\n";
 
 enum { DIGITS = 12, MAX_FIELDS = 64, READ_BYTES = 1 << 16, SILENCE_LIMIT_MS = 60000, EVENTS_PER_POLL = 1024 };
 
@@ -64,10 +66,7 @@ typedef struct {
     SSL *tls; /* or NULL */
     char *output;
     size_t output_length, output_sent;
-    uint64_t values_due;    /* replies, and the elements of those that have begun */
-    uint64_t bytes_to_skip; /* the rest of a bulk string */
-    char line[256];         /* the start of the line being read */
-    size_t line_length;
+    replies replies;
 } connection;
 
 typedef struct {
@@ -199,49 +198,10 @@ static void write_request(load *load, char *to) {
 static void start_pipeline(load *load, connection *connection) {
     if (connection == load->watch.connection) watch_lap(&load->watch);
     connection->output_length = connection->output_sent = 0;
-    while (connection->values_due < load->settings.pipeline && load->issued < load->settings.requests) {
+    while (connection->replies.due < load->settings.pipeline && load->issued < load->settings.requests) {
         write_request(load, connection->output + connection->output_length);
         connection->output_length += load->request.length;
-        connection->values_due++;
-    }
-}
-
-/* Replies, in RESP2 */
-
-static void take_line(const load *load, connection *connection) {
-    const char *line = connection->line;
-    if (connection->values_due == 0) fail("a reply to nothing", line);
-    connection->values_due--;
-    if (line[0] == '+' || line[0] == ':') return;
-    if (line[0] != '$' && line[0] != '*') fail("the server answered", line);
-
-    long long size = strtoll(line + 1, NULL, 10);
-    if (size < 0) {
-        if (!load->settings.allow_null) fail("the server answered", "null");
-    } else if (line[0] == '$') {
-        connection->bytes_to_skip = size + 2;
-    } else {
-        connection->values_due += size;
-    }
-}
-
-static void take_bytes(const load *load, connection *connection, const char *next, const char *end) {
-    while (next < end) {
-        if (connection->bytes_to_skip) {
-            size_t count = end - next;
-            if (count > connection->bytes_to_skip) count = connection->bytes_to_skip;
-            connection->bytes_to_skip -= count;
-            next += count;
-        } else if (*next == '\n') {
-            connection->line[connection->line_length] = '\0';
-            connection->line_length = 0;
-            take_line(load, connection);
-            next++;
-        } else {
-            if (connection->line_length < sizeof connection->line - 1)
-                connection->line[connection->line_length++] = *next;
-            next++;
-        }
+        replies_expect(&connection->replies, 1, load->settings.allow_null, false);
     }
 }
 
@@ -284,6 +244,12 @@ static size_t receive(const connection *connection, char input[READ_BYTES]) {
     return count;
 }
 
+static void take_replies(connection *connection) {
+    char input[READ_BYTES];
+    const char *refused = replies_take(&connection->replies, input, receive(connection, input));
+    if (refused) fail("the server answered", refused);
+}
+
 static size_t transmit(const connection *connection) {
     const char *bytes = connection->output + connection->output_sent;
     size_t length = connection->output_length - connection->output_sent;
@@ -295,14 +261,10 @@ static size_t transmit(const connection *connection) {
 
 /* Does what the socket is ready for. Returns the events to wait for, which are none once it has nothing left to do. */
 static uint32_t advance(load *load, connection *connection, uint32_t events) {
-    if (events & ~EPOLLOUT) {
-        char input[READ_BYTES];
-        size_t count = receive(connection, input);
-        take_bytes(load, connection, input, input + count);
-    }
-    if (connection->values_due == 0 && connection->bytes_to_skip == 0) {
+    if (events & ~EPOLLOUT) take_replies(connection);
+    if (replies_are_complete(&connection->replies)) {
         start_pipeline(load, connection);
-        if (connection->values_due == 0) return 0;
+        if (connection->replies.due == 0) return 0;
     }
     if (connection->output_sent < connection->output_length) connection->output_sent += transmit(connection);
     return connection->output_sent < connection->output_length ? EPOLLIN | EPOLLOUT : EPOLLIN;
@@ -318,13 +280,12 @@ static void await(int poller, connection *connection, uint32_t events) {
 }
 
 /* Returns once the server has taken the connection in. */
-static void greet(const load *load, connection *connection) {
+static void greet(connection *connection) {
     connection->output_length = sprintf(connection->output, "PING\r\n");
-    for (connection->values_due = 1; connection->values_due;) {
-        char input[READ_BYTES];
+    replies_expect(&connection->replies, 1, false, false);
+    while (!replies_are_complete(&connection->replies)) {
         if (!connection->output_sent) connection->output_sent = transmit(connection);
-        size_t count = receive(connection, input);
-        take_bytes(load, connection, input, input + count);
+        take_replies(connection);
     }
 }
 
@@ -355,7 +316,7 @@ static void run(load *load) {
         each->output = allocate(settings->pipeline, load->request.length);
         each->descriptor = connect_to(settings->port);
         if (settings->tls) each->tls = start_tls(context, each->descriptor);
-        if (settings->watched_pid) greet(load, each);
+        if (settings->watched_pid) greet(each);
         await(poller, each, EPOLLOUT);
     }
     if (settings->watched_pid) watch_start(&load->watch, (pid_t)settings->watched_pid, connections);

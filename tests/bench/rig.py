@@ -1,4 +1,4 @@
-"""A server under measurement. It runs on one core, and the load and the observer on another."""
+"""A server under measurement. It runs on cores of its own, and the load and the observer on the rest."""
 
 import contextlib
 import ctypes
@@ -17,9 +17,21 @@ from nodes import LOOPBACK, ROOT, Node, as_flags, free_port, wait_until
 LOAD = ROOT / ".cache/load"
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
+SETTLING_LIMIT_S = 1
 SET = "SET key:{key} {value}"
 SET_WITH_TTL = SET + " EX 100000"
 GET = "GET key:{key}"
+
+
+class Cores:
+    """The first `count` cores are the server's. If that is all of them, the load shares the last."""
+
+    def __init__(self, count=1):
+        self.count, self.load = count, CORES[count:] or [CLIENT_CORE]
+        self.server_list, self.load_list = (",".join(map(str, cores)) for cores in (CORES[:count], self.load))
+
+    def move_to_load(self):
+        os.sched_setaffinity(0, self.load)
 
 
 def unix_ms():
@@ -67,6 +79,14 @@ def in_background(work, *arguments):
         process.join()
 
 
+def is_running(stat_path):
+    try:
+        with open(stat_path, "rb", buffering=0) as file:
+            return b") R " in file.read(64)
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 class Server(Node):
     def run_load(self, template, **options):
         """Sends requests with load.c, whose options these are, and returns the numbers that it prints."""
@@ -109,6 +129,16 @@ class Server(Node):
         assert ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)) == 0
         return time.clock_gettime_ns(clock.value)
 
+    def settled_cpu_ns(self):
+        """The same once no thread runs, so with what is freed in the background. The clock lags while one does."""
+        tasks, give_up = f"/proc/{self.process.pid}/task", time.monotonic() + SETTLING_LIMIT_S
+        while True:
+            before_ns = self.cpu_ns()
+            is_idle = not any(is_running(f"{tasks}/{task}/stat") for task in os.listdir(tasks))
+            if (is_idle and self.cpu_ns() == before_ns) or time.monotonic() > give_up:
+                return self.cpu_ns()
+            os.sched_yield()
+
     def memory_bytes(self):
         """The proportional set size: what the kernel has given, not what the server says that it uses."""
         rollup = Path(f"/proc/{self.process.pid}/smaps_rollup").read_text()
@@ -116,16 +146,18 @@ class Server(Node):
 
 
 class Rig:
-    """What a scenario is given: the binary to start, and the scale to work at."""
+    """What a scenario is given: the binary to start, the scale to work at, and the cores."""
 
-    def __init__(self, binary, scale):
-        self.binary, self.scale = binary, scale
+    def __init__(self, binary, scale, cores=None):
+        self.binary, self.scale, self.cores = binary, scale, cores or Cores()
 
     def scaled(self, count):
         return max(1, round(count * self.scale))
 
     @contextlib.contextmanager
-    def server(self, core=SERVER_CORE, **options):
+    def server(self, core=None, **options):
+        if core is None:
+            core, options = self.cores.server_list, {"io_threads": self.cores.count} | options
         port = free_port()
         flags = as_flags({"port": port, "bind": LOOPBACK, "save": ""} | options)
         with tempfile.TemporaryDirectory(prefix="lapse-bench-") as directory:
