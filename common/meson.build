@@ -7,6 +7,7 @@ common = declare_dependency(
     'clock.c',
     'containers/blob.c',
     'containers/buffer.c',
+    'containers/buffer_print.c',
     'containers/histogram.c',
     'containers/segments.c',
     'containers/timers.c',

@@ -1,9 +1,5 @@
-/* Grows, shrinks and prints to buffers. */
+/* Grows and shrinks buffers. */
 #include "common/containers/buffer.h"
-
-#include <stdio.h>
-
-#include "common/invariant.h"
 
 enum { SMALLEST_BYTES = 64, KEPT_BYTES = 256 * KIB };
 
@@ -13,26 +9,6 @@ void buffer_grow(buffer *buffer, size_t room) {
     size_t capacity = memory_footprint(MAX(needed, ample));
     buffer->data = memory_resize(buffer->meter, buffer->data, buffer->capacity, capacity);
     buffer->capacity = capacity;
-}
-
-void buffer_print(buffer *buffer, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_print_list(buffer, format, arguments);
-    va_end(arguments);
-}
-
-void buffer_print_list(buffer *buffer, const char *format, va_list arguments) {
-    va_list again;
-    va_copy(again, arguments);
-    char *end = buffer_reserve(buffer, SMALLEST_BYTES);
-    size_t room = buffer->capacity - buffer->length;
-    int length = vsnprintf(end, room, format, arguments);
-    INVARIANT(length >= 0);
-    if ((size_t)length >= room)
-        vsnprintf(buffer_reserve(buffer, (size_t)length + 1), (size_t)length + 1, format, again);
-    buffer->length += (size_t)length;
-    va_end(again);
 }
 
 const char *buffer_text(buffer *buffer) {

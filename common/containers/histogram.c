@@ -1,6 +1,8 @@
 /* Maps values to buckets, and reads counts and percentiles from them. */
 #include "common/containers/histogram.h"
 
+#include <math.h>
+
 enum { STEPS = 8 }; /* to each doubling */
 
 static size_t bucket_of(uint64_t value) {
@@ -27,10 +29,10 @@ uint64_t histogram_count_up_to(const histogram *histogram, uint64_t bound) {
 }
 
 uint64_t histogram_percentile(const histogram *histogram, double percent) {
-    uint64_t count = 0;
+    uint64_t count = 0, rank = MAX((uint64_t)ceil(percent / 100 * (double)histogram->count), 1);
     for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
         count += histogram->buckets[i];
-        if (count && (double)count >= percent / 100 * (double)histogram->count) return bound_of(i);
+        if (count >= rank) return bound_of(i);
     }
     return 0;
 }

@@ -2,15 +2,17 @@
 #include "common/net/endpoint.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "common/number.h"
 
 endpoint_name endpoint_named(const endpoint *address) {
-    endpoint_name name = {0};
-    snprintf(name.text, sizeof name.text, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d", address->host,
-             address->port);
+    endpoint_name name;
+    bool has_brackets = strchr(address->host, ':');
+    char *end = slice_copy(name.text, has_brackets ? SLICE("[") : SLICE(""));
+    end = slice_copy(end, slice_of(address->host));
+    end = slice_copy(end, has_brackets ? SLICE("]:") : SLICE(":"));
+    end[format_unsigned(end, (uint16_t)address->port).length] = '\0';
     return name;
 }
 
