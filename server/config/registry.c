@@ -1,6 +1,8 @@
 /* Registers options, and finds them by any of their spellings. */
 #include "server/config/registry.h"
 
+#include <xxhash.h>
+
 #include "common/invariant.h"
 #include "server/config/suggestion.h"
 #include "server/config/unsupported.h"
@@ -21,11 +23,20 @@ static inline bool is_spelled(const setting *setting, slice name) {
     return false;
 }
 
+static size_t chain_of(slice lower_name) { return XXH3_64bits(lower_name.data, lower_name.length) % SPELLING_CHAINS; }
+
+const spelling *config_find_spelling(const config *config, slice name) {
+    spelling wanted;
+    if (name.length >= sizeof wanted.text) return NULL;
+    name = slice_to_lower(wanted.text, name);
+    const spelling *each = config->chains[chain_of(name)];
+    while (each && !slice_equals(name, spelling_text(each))) each = each->next;
+    return each;
+}
+
 setting *config_find(const config *config, slice name) {
-    list_each (each, &config->settings, setting, node) {
-        if (is_spelled(each, name)) return each;
-    }
-    return NULL;
+    const spelling *found = config_find_spelling(config, name);
+    return found ? found->setting : NULL;
 }
 
 bool config_is_secret(const config *config, slice name) {
@@ -60,7 +71,7 @@ bool setting_is_supported(const setting *setting, buffer *problem) {
 }
 
 static void add_spelling(setting *setting, slice name) {
-    spelling added = {name.length};
+    spelling added = {name.length, .setting = setting};
     INVARIANT(name.length < sizeof added.text);
     slice_copy(added.text, name);
     if (!is_spelled(setting, name)) *BUFFER_PUSH(&setting->spellings, spelling) = added;
@@ -84,8 +95,24 @@ static void add_spellings(setting *setting) {
     }
 }
 
-static void setting_destroy(setting *setting) {
+static void add_setting(config *config, setting *setting) {
+    list_append(&config->settings, &setting->node);
+    for (size_t i = 0; i < setting_spelling_count(setting); i++) {
+        spelling *each = &BUFFER_ITEMS(&setting->spellings, spelling)[i];
+        spelling **chain = &config->chains[chain_of(spelling_text(each))];
+        each->next = *chain;
+        *chain = each;
+    }
+}
+
+static void remove_setting(config *config, setting *setting) {
     list_remove(&setting->node);
+    for (size_t i = 0; i < setting_spelling_count(setting); i++) {
+        const spelling *each = &BUFFER_ITEMS(&setting->spellings, spelling)[i];
+        spelling **link = &config->chains[chain_of(spelling_text(each))];
+        while (*link != each) link = &(*link)->next;
+        *link = each->next;
+    }
     if (setting->row->kind == OPTION_TEXT) buffer_free(setting->value);
     if (setting->held_bytes) memory_free(NULL, setting->value, setting->held_bytes);
     buffer_free(&setting->spellings);
@@ -99,7 +126,7 @@ static void replace_unsupported(config *config, const setting *added_setting) {
         setting *older = config_find(config, slice_of(setting_spelling(added_setting, i)));
         if (!older) continue;
         INVARIANT(added_setting->treatment == HONOURED && older->treatment != HONOURED);
-        setting_destroy(older);
+        remove_setting(config, older);
     }
 }
 
@@ -120,7 +147,7 @@ static void add_table(config *config, const option *table, void *values, treatme
     for (const option *row = table; row->name; row++) {
         setting *added = setting_create(row, values ? (char *)values + row->offset : NULL, treatment);
         replace_unsupported(config, added);
-        list_append(&config->settings, &added->node);
+        add_setting(config, added);
     }
 }
 
@@ -143,14 +170,14 @@ config *config_create(void) {
 config *config_create_blank(const config *model) {
     config *blank = create_empty();
     list_each (each, &model->settings, setting, node)
-        list_append(&blank->settings, &setting_create(each->row, NULL, each->treatment)->node);
+        add_setting(blank, setting_create(each->row, NULL, each->treatment));
     buffer_print(&blank->file_path, "%s", config_file_path(model));
     buffer_append(&blank->start_directory, buffer_slice(&model->start_directory));
     return blank;
 }
 
 void config_destroy(config *config) {
-    list_each (each, &config->settings, setting, node) setting_destroy(each);
+    list_each (each, &config->settings, setting, node) remove_setting(config, each);
     buffer_free(&config->listeners);
     user_lines_free(&config->user_lines);
     user_lines_free(&config->renamings);

@@ -25,10 +25,17 @@ typedef struct setting {
 typedef struct spelling {
     size_t length;
     char text[64];
+    setting *setting;
+    struct spelling *next; /* in its chain */
 } spelling;
+
+static inline slice spelling_text(const spelling *spelling) { return (slice){spelling->text, spelling->length}; }
+
+enum { SPELLING_CHAINS = 512 };
 
 struct config {
     list_node settings;
+    spelling *chains[SPELLING_CHAINS]; /* all spellings, by their hash */
     buffer listeners;
     buffer changes; /* of the CONFIG SET that is under way */
     user_lines user_lines, renamings;
@@ -43,6 +50,7 @@ config *config_create_blank(const config *model);
 
 /* By any spelling, in any letter case. NULL if there is none. */
 setting *config_find(const config *config, slice name);
+const spelling *config_find_spelling(const config *config, slice name);
 
 /* Appends "; did you mean 'name'?" if the word is close to one. */
 void config_suggest(const config *config, slice word, buffer *problem);

@@ -119,19 +119,6 @@ bool config_is_setting(const config *config, const option *table) {
     return false;
 }
 
-/* `folded` holds the patterns in lower case, end to end. A name that is asked for outright is answered as it was typed.
- */
-static bool is_asked_for(const char *spelling, const slice *patterns, size_t count, slice folded, slice *name) {
-    for (const slice *pattern = patterns; pattern < patterns + count; pattern++) {
-        if (glob_matches(slice_first(folded, pattern->length), slice_of(spelling))) {
-            *name = slice_is(*pattern, spelling) ? *pattern : slice_of(spelling);
-            return true;
-        }
-        folded = slice_after(folded, pattern->length);
-    }
-    return false;
-}
-
 static void print_for_client(const setting *setting, buffer *text) {
     char path[PATH_MAX];
     if (setting->row->kind == OPTION_SHARE) /* clients read it as a number */
@@ -142,21 +129,61 @@ static void print_for_client(const setting *setting, buffer *text) {
         value_format(setting->row, setting->value, text);
 }
 
-void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context) {
-    buffer folded = {0}, value = {0};
-    for (size_t i = 0; i < count; i++) buffer_append(&folded, patterns[i]);
-    for (size_t i = 0; i < folded.length; i++) folded.data[i] = ascii_lower(folded.data[i]);
+typedef struct listing {
+    config_visitor *visit;
+    void *context;
+    buffer value;
+} listing;
 
-    list_each (each, &config->settings, setting, node) {
-        if (each->treatment != HONOURED && !each->row->initial) continue;
-        for (size_t i = 0; i < setting_spelling_count(each); i++) {
-            slice name;
-            if (!is_asked_for(setting_spelling(each, i), patterns, count, buffer_slice(&folded), &name)) continue;
-            buffer_clear(&value);
-            print_for_client(each, &value);
-            visit(context, name, buffer_slice(&value));
-        }
+static void show(listing *listing, const setting *setting, slice name) {
+    if (setting->treatment != HONOURED && !setting->row->initial) return;
+    listing->value.length = 0;
+    print_for_client(setting, &listing->value);
+    listing->visit(listing->context, name, buffer_slice(&listing->value));
+}
+
+static void show_named(listing *listing, const config *config, const slice *names, size_t count) {
+    buffer shown = {0};
+    for (const slice *name = names; name < names + count; name++) {
+        const spelling *found = config_find_spelling(config, *name);
+        for (size_t i = 0; found && i < BUFFER_COUNT(&shown, const spelling *); i++)
+            if (BUFFER_ITEMS(&shown, const spelling *)[i] == found) found = NULL;
+        if (!found) continue;
+        if (name + 1 < names + count) *BUFFER_PUSH(&shown, const spelling *) = found;
+        show(listing, found->setting, *name);
     }
+    buffer_free(&shown);
+}
+
+/* `folded` holds the patterns in lower case, end to end. A name that is asked for outright is answered as it was typed.
+ */
+static void show_if_matching(listing *listing, const spelling *spelling, const slice *patterns, size_t count,
+                             slice folded) {
+    slice name = spelling_text(spelling);
+    for (const slice *pattern = patterns; pattern < patterns + count; pattern++) {
+        slice lower = slice_first(folded, pattern->length);
+        if (glob_matches(lower, name)) {
+            show(listing, spelling->setting, slice_equals(lower, name) ? *pattern : name);
+            return;
+        }
+        folded = slice_after(folded, pattern->length);
+    }
+}
+
+static void show_matching(listing *listing, const config *config, const slice *patterns, size_t count) {
+    buffer folded = {0};
+    for (size_t i = 0; i < count; i++) slice_to_lower(buffer_extend(&folded, patterns[i].length), patterns[i]);
+    list_each (each, &config->settings, setting, node)
+        for (size_t i = 0; i < setting_spelling_count(each); i++)
+            show_if_matching(listing, &BUFFER_ITEMS(&each->spellings, spelling)[i], patterns, count,
+                             buffer_slice(&folded));
     buffer_free(&folded);
-    buffer_free(&value);
+}
+
+void config_get(const config *config, const slice *patterns, size_t count, config_visitor *visit, void *context) {
+    listing listing = {visit, context};
+    size_t plain = 0;
+    while (plain < count && glob_prefix(patterns[plain]).length == patterns[plain].length) plain++;
+    (plain == count ? show_named : show_matching)(&listing, config, patterns, count);
+    buffer_free(&listing.value);
 }
