@@ -114,7 +114,6 @@ static bool check_letters(call *call, slice letters, const char *known, const ch
 /* `*at` is the position of the filter's value. */
 static bool parse_criterion(call *call, size_t *at, filter_kind kind, bool is_negated, criterion *parsed) {
     slice text = parsed->text = call->args[*at];
-    parsed->is_set = true;
     switch (kind) {
     case BY_ID: return parse_ids(call, at, &parsed->ids);
     case BY_TYPE: return parse_type(call, parsed);
@@ -136,6 +135,7 @@ bool client_filter_parse(client_filter *filter, call *call) {
         filter_kind kind = kind_named(name, &is_negated);
         if (has_value && kind != FILTER_KINDS) {
             criterion *parsed = is_negated ? &filter->excluded[kind] : &filter->wanted[kind];
+            *(is_negated ? &filter->excluded_kinds : &filter->wanted_kinds) |= 1U << kind;
             if (!parse_criterion(call, &at, kind, is_negated, parsed)) return false;
         } else if (has_value && slice_is(name, "skipme") &&
                    (slice_is(call->args[at], "yes") || slice_is(call->args[at], "no"))) {
@@ -185,9 +185,13 @@ static bool meets(const criterion *criterion, filter_kind kind, const client *cl
 }
 
 bool client_filter_matches(const client_filter *filter, const client *client, connection_type type) {
-    for (filter_kind kind = 0; kind < FILTER_KINDS; kind++) {
-        if (filter->wanted[kind].is_set && !meets(&filter->wanted[kind], kind, client, type)) return false;
-        if (filter->excluded[kind].is_set && meets(&filter->excluded[kind], kind, client, type)) return false;
+    for (unsigned rest = filter->wanted_kinds; rest; rest &= rest - 1) {
+        filter_kind kind = (filter_kind)__builtin_ctz(rest);
+        if (!meets(&filter->wanted[kind], kind, client, type)) return false;
+    }
+    for (unsigned rest = filter->excluded_kinds; rest; rest &= rest - 1) {
+        filter_kind kind = (filter_kind)__builtin_ctz(rest);
+        if (meets(&filter->excluded[kind], kind, client, type)) return false;
     }
     return client != filter->skipped;
 }

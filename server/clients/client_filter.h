@@ -23,7 +23,6 @@ typedef enum filter_kind {
 } filter_kind;
 
 typedef struct criterion {
-    bool is_set;
     slice text; /* it lies in the call's arguments */
     int64_t number;
     const struct user *user;
@@ -33,7 +32,8 @@ typedef struct criterion {
 /* Zeroed, it selects all. */
 typedef struct client_filter {
     criterion wanted[FILTER_KINDS], excluded[FILTER_KINDS];
-    const struct client *skipped; /* SKIPME */
+    unsigned wanted_kinds, excluded_kinds; /* a bit for each of those that is set */
+    const struct client *skipped;          /* SKIPME */
 } client_filter;
 
 /* Adds the filters in the call's arguments, from the third on. On false it has replied with the error. */

@@ -1,9 +1,12 @@
 /* CLIENT INFO, CLIENT LIST and CLIENT KILL. */
 #include "server/clients/client_list.h"
 
+#include "common/containers/buffer_print.h"
 #include "common/number.h"
 #include "server/clients/client_filter.h"
 #include "server/clients/clients.h"
+
+enum { USUAL_LINE_BYTES = 448 };
 
 client_flags client_flags_of(const client *client, connection_type type) {
     const session *session = &client->session;
@@ -39,42 +42,54 @@ int64_t client_idle_seconds(const client *client) {
     return (client->clients->host.clock->local_ms - client->active_ms) / 1000;
 }
 
-static void print_endpoint(buffer *text, const char *field, const endpoint *address) {
-    buffer_print(text, " %s=%s", field, endpoint_named(address).text);
+static inline void print_text(buffer *text, slice field, slice value) {
+    slice_copy(slice_copy(buffer_extend(text, field.length + value.length), field), value);
 }
 
-static void print_label(buffer *text, const char *field, const buffer *label) {
-    buffer_print(text, " %s=", field);
-    buffer_append(text, buffer_slice(label));
+static inline void print_number(buffer *text, slice field, int64_t value) {
+    buffer_append(text, field);
+    buffer_append_integer(text, value);
 }
+
+#define TEXT(field, value) print_text(text, SLICE(" " field "="), value)
+#define NUMBER(field, value) print_number(text, SLICE(" " field "="), (int64_t)(value))
 
 /* The fields for buffers that Lapse does not have are there because clients parse them. */
 static void print_client(buffer *text, const client *client, connection_type type) {
     const session *session = &client->session;
     const transaction *transaction = &session->transaction;
-    buffer_print(text, "id=%" PRIu64, client->id);
-    print_endpoint(text, "addr", &client->transport->peer);
-    print_endpoint(text, "laddr", &client->transport->local);
-    buffer_print(text, " fd=%d", client->transport->descriptor);
-    print_label(text, "name", &client->name);
-    buffer_print(text, " age=%" PRId64 " idle=%" PRId64 " flags=%s capa=%s", client_age_seconds(client),
-                 client_idle_seconds(client), client_flags_of(client, type).letters, client_capabilities(client));
-    buffer_print(text, " db=%d sub=%zu psub=%zu ssub=%zu multi=%" PRId64 " watch=%zu", session->database,
-                 client->subscriptions[TO_CHANNEL].count, client->subscriptions[TO_PATTERN].count,
-                 client->subscriptions[TO_SHARD_CHANNEL].count,
-                 transaction->is_open ? (int64_t)transaction->queue.count : -1, transaction->watches.count);
-    buffer_print(text, " qbuf=%zu qbuf-free=%zu argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
-                 client_unread_bytes(client), client->input.kept.capacity - client->input.kept.length,
-                 command_queue_bytes(&transaction->queue), client_unsent_bytes(client),
-                 sizeof *client + buffers_held_bytes(client));
-    buffer_print(text, " events=%s%s cmd=%s user=", client->input.is_reading ? "r" : "",
-                 client->transport->congested ? "w" : "", client->last_command ? client->last_command->name : "NULL");
-    buffer_append(text, session->user ? buffer_slice(&session->user->name) : SLICE("(superuser)"));
-    buffer_print(text, " redir=%" PRId64 " resp=%d", client_redirect_id(client), session->reply.protocol);
-    print_label(text, "lib-name", &client->library_name);
-    print_label(text, "lib-ver", &client->library_version);
-    buffer_print(text, " tot-net-in=%" PRIu64 " tot-net-out=%" PRIu64 " tot-cmds=%" PRIu64,
-                 client->input.received_bytes, client->output.sent_bytes, client->commands_run);
+    buffer_reserve(text, USUAL_LINE_BYTES);
+    print_number(text, SLICE("id="), (int64_t)client->id);
+    TEXT("addr", slice_of(endpoint_named(&client->transport->peer).text));
+    TEXT("laddr", slice_of(endpoint_named(&client->transport->local).text));
+    NUMBER("fd", client->transport->descriptor);
+    TEXT("name", buffer_slice(&client->name));
+    NUMBER("age", client_age_seconds(client));
+    NUMBER("idle", client_idle_seconds(client));
+    TEXT("flags", slice_of(client_flags_of(client, type).letters));
+    TEXT("capa", slice_of(client_capabilities(client)));
+    NUMBER("db", session->database);
+    NUMBER("sub", client->subscriptions[TO_CHANNEL].count);
+    NUMBER("psub", client->subscriptions[TO_PATTERN].count);
+    NUMBER("ssub", client->subscriptions[TO_SHARD_CHANNEL].count);
+    NUMBER("multi", transaction->is_open ? (int64_t)transaction->queue.count : -1);
+    NUMBER("watch", transaction->watches.count);
+    NUMBER("qbuf", client_unread_bytes(client));
+    NUMBER("qbuf-free", client->input.kept.capacity - client->input.kept.length);
+    NUMBER("argv-mem=0 multi-mem", command_queue_bytes(&transaction->queue));
+    NUMBER("rbs=0 rbp=0 obl=0 oll=0 omem", client_unsent_bytes(client));
+    NUMBER("tot-mem", sizeof *client + buffers_held_bytes(client));
+    TEXT("events", client->input.is_reading ? SLICE("r") : SLICE(""));
+    if (client->transport->congested) buffer_append_byte(text, 'w');
+    TEXT("cmd", slice_of(client->last_command ? client->last_command->name : "NULL"));
+    TEXT("user", session->user ? buffer_slice(&session->user->name) : SLICE("(superuser)"));
+    NUMBER("redir", client_redirect_id(client));
+    NUMBER("resp", session->reply.protocol);
+    TEXT("lib-name", buffer_slice(&client->library_name));
+    TEXT("lib-ver", buffer_slice(&client->library_version));
+    NUMBER("tot-net-in", client->input.received_bytes);
+    NUMBER("tot-net-out", client->output.sent_bytes);
+    NUMBER("tot-cmds", client->commands_run);
 }
 
 /* The connection's client. A link is shown as a client that has never done anything, which is made in `room`. */
@@ -101,20 +116,32 @@ static connection_type type_of(const client *client) {
 
 void client_describe(const client *client, buffer *text) { print_client(text, client, type_of(client)); }
 
-/* Returns an array of `connection`, with the clients and the replication links. The caller frees it. */
-static buffer list_connections(const clients *clients) {
-    buffer connections = {0};
-    list_each (each, &clients->all, client, in_all)
-        if (each->state != CLIENT_IS_KILLED)
-            *BUFFER_PUSH(&connections, connection) =
-                (connection){type_of(each), each->transport, each->active_ms, each};
-    clients->host.list_links(clients->host.context, &connections);
-    return connections;
+static connection connection_of(client *client) {
+    return (connection){type_of(client), client->transport, client->active_ms, client};
 }
 
-static bool matches(const client_filter *filter, clients *clients, const connection *connection) {
+static void add_if_matching(buffer *found, const client_filter *filter, clients *clients, connection connection) {
     client room;
-    return client_filter_matches(filter, as_client(clients, connection, &room), connection->type);
+    if (client_filter_matches(filter, as_client(clients, &connection, &room), connection.type))
+        *BUFFER_PUSH(found, struct connection) = connection;
+}
+
+/* Returns an array of `connection`, with the clients and the replication links that match. The caller frees it. */
+static buffer find_connections(clients *clients, const client_filter *filter) {
+    buffer found = {0}, links = {0};
+    const buffer *ids = &filter->wanted[BY_ID].ids;
+    if (BUFFER_COUNT(ids, int64_t) == 1) {
+        client *only = clients_find(clients, *BUFFER_ITEMS(ids, int64_t));
+        if (only) add_if_matching(&found, filter, clients, connection_of(only));
+    } else {
+        list_each (each, &clients->all, client, in_all)
+            if (each->state != CLIENT_IS_KILLED) add_if_matching(&found, filter, clients, connection_of(each));
+    }
+    clients->host.list_links(clients->host.context, &links);
+    for (size_t i = 0; i < BUFFER_COUNT(&links, connection); i++)
+        add_if_matching(&found, filter, clients, BUFFER_ITEMS(&links, connection)[i]);
+    buffer_free(&links);
+    return found;
 }
 
 void client_info_command(call *call) {
@@ -132,60 +159,61 @@ static bool has_only_ids(const call *call) {
     return call->count > 3 && slice_is(call->args[2], "id");
 }
 
-static bool print_by_ids(call *call, const buffer *connections, buffer *text) {
+static void print_matches(buffer *text, clients *clients, const client_filter *filter) {
+    buffer found = find_connections(clients, filter);
+    buffer_reserve(text, BUFFER_COUNT(&found, connection) * USUAL_LINE_BYTES);
+    for (size_t i = 0; i < BUFFER_COUNT(&found, connection); i++)
+        print_connection(text, clients, &BUFFER_ITEMS(&found, connection)[i]);
+    buffer_free(&found);
+}
+
+static bool print_by_ids(call *call, buffer *text) {
+    int64_t id;
+    client_filter filter = {.wanted[BY_ID] = {.ids = {(char *)&id, sizeof id}}, .wanted_kinds = 1 << BY_ID};
     for (size_t at = 3; at < call->count; at++) {
-        int64_t id;
         if (!parse_integer(call->args[at], &id)) {
             reply_error(call->reply, "ERR Invalid client ID");
             return false;
         }
-        for (size_t i = 0; i < BUFFER_COUNT(connections, connection); i++) {
-            const connection *each = &BUFFER_ITEMS(connections, connection)[i];
-            if (each->transport->id == (uint64_t)id) print_connection(text, call->context, each);
-        }
+        print_matches(text, call->context, &filter);
     }
     return true;
 }
 
-static bool print_list(call *call, const buffer *connections, buffer *text) {
-    if (has_only_ids(call)) return print_by_ids(call, connections, text);
+static bool print_list(call *call, buffer *text) {
+    if (has_only_ids(call)) return print_by_ids(call, text);
     client_filter filter = {0};
     bool is_valid = client_filter_parse(&filter, call);
-    for (size_t i = 0; is_valid && i < BUFFER_COUNT(connections, connection); i++) {
-        const connection *each = &BUFFER_ITEMS(connections, connection)[i];
-        if (matches(&filter, call->context, each)) print_connection(text, call->context, each);
-    }
+    if (is_valid) print_matches(text, call->context, &filter);
     client_filter_free(&filter);
     return is_valid;
 }
 
 void client_list_command(call *call) {
-    buffer connections = list_connections(call->context), text = {0};
-    if (print_list(call, &connections, &text)) reply_verbatim(call->reply, buffer_slice(&text));
-    buffer_free(&connections);
+    buffer text = {0};
+    if (print_list(call, &text)) reply_verbatim(call->reply, buffer_slice(&text));
     buffer_free(&text);
 }
 
 static int64_t kill_matches(const call *call, const client_filter *filter) {
     clients *clients = call->context;
-    buffer connections = list_connections(clients);
-    int64_t count = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&connections, connection); i++) {
+    buffer connections = find_connections(clients, filter);
+    size_t count = BUFFER_COUNT(&connections, connection);
+    for (size_t i = 0; i < count; i++) {
         const connection *each = &BUFFER_ITEMS(&connections, connection)[i];
-        if (!matches(filter, clients, each)) continue;
-        count++;
         if (each->client)
             client_close_by_command(each->client);
         else
             clients->host.drop_link(clients->host.context, each->transport, "CLIENT KILL has closed the link");
     }
     buffer_free(&connections);
-    return count;
+    return (int64_t)count;
 }
 
 void client_kill_command(call *call) {
     if (call->count == 3) {
-        if (kill_matches(call, &(client_filter){.wanted[BY_ADDRESS] = {true, call->args[2]}}))
+        if (kill_matches(call,
+                         &(client_filter){.wanted[BY_ADDRESS] = {call->args[2]}, .wanted_kinds = 1 << BY_ADDRESS}))
             reply_ok(call->reply);
         else
             reply_error(call->reply, "ERR No such client");
