@@ -129,8 +129,9 @@ static void genpass(call *call) {
         return;
     }
     char bytes[PASSWORD_LIMIT_BITS / 8], hex[2 * sizeof bytes];
-    INVARIANT(RAND_bytes((unsigned char *)bytes, sizeof bytes) == 1);
-    reply_bulk(call->reply, slice_first(format_hex(hex, (slice){bytes, sizeof bytes}), (size_t)(bits + 3) / 4));
+    size_t count = (size_t)(bits + 7) / 8;
+    INVARIANT(RAND_bytes((unsigned char *)bytes, (int)count) == 1);
+    reply_bulk(call->reply, slice_first(format_hex(hex, (slice){bytes, count}), (size_t)(bits + 3) / 4));
 }
 
 static void reply_dryrun(reply *reply, const user *user, const acl_request *request) {

@@ -13,7 +13,7 @@ extern const command_family stream_adding_commands, stream_deleting_commands, st
     stream_reading_commands, stream_pending_commands, xgroup_commands, xinfo_commands;
 extern const command_family key_commands, ttl_commands, sort_commands, object_commands;
 extern const command_family list_commands, list_end_commands, blocking_list_commands, blocking_sorted_set_commands;
-extern const command_family database_commands, select_commands, introspection_commands, routing_commands;
+extern const command_family database_commands, select_commands, routing_commands;
 
 /* The key's string, which is empty if there is no such key. */
 static inline slice key_ref_string(const key_ref *key) { return key->entry ? entry_string(key->entry) : SLICE(""); }

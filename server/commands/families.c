@@ -42,7 +42,6 @@ void register_data_commands(dispatcher *dispatcher) {
         &database_commands,
         &module_commands,
         &lolwut_commands,
-        &introspection_commands,
         &routing_commands,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++) dispatcher_register(dispatcher, families[i], NULL);

@@ -156,52 +156,74 @@ static void reply_docs(reply *reply, const known_command *known) {
     for (size_t i = 0; i < known->subcommand_count; i++) reply_docs(reply, &known->subcommands[i]);
 }
 
-/* Finds a command by a name such as "get" or "config|get". */
-static const known_command *find_by_name(dispatcher *dispatcher, slice name) {
+known_command *commands_find_by_name(dispatcher *dispatcher, slice name) {
     const char *bar = memchr(name.data, '|', name.length);
     slice words[2] = {name};
     if (bar) {
         words[0].length = (size_t)(bar - name.data);
         words[1] = slice_after(name, words[0].length + 1);
     }
-    const known_command *known = dispatcher_find(dispatcher, words, bar ? 2 : 1);
+    known_command *known = dispatcher_find(dispatcher, words, bar ? 2 : 1);
     return known && (!bar || known->parent) ? known : NULL;
 }
 
-/* Counts the enabled commands, and calls `describe` for each unless it is NULL. */
-static size_t describe_all(call *call, void (*describe)(reply *reply, const known_command *known)) {
-    size_t count = 0;
+static const struct descriptions *descriptions_for(const call *call) {
+    struct descriptions *kept = &((command_catalog *)call->context)->by_protocol[call->reply->protocol == 3];
+    if (kept->count) return kept;
+    kept->text.protocol = call->reply->protocol;
     for (size_t i = 0; i < call->dispatcher->command_count; i++) {
         const known_command *known = &call->dispatcher->commands[i];
-        if (command_is_disabled(known)) continue;
-        if (describe) describe(call->reply, known);
-        count++;
+        if (!command_is_disabled(known)) reply_info(&kept->text, known);
+        kept->count += !command_is_disabled(known);
+        kept->starts[i + 1] = kept->text.bytes.length;
     }
-    return count;
+    buffer_shrink(&kept->text.bytes);
+    return kept;
+}
+
+void command_catalog_free(command_catalog *catalog) {
+    for (size_t i = 0; i < COUNT_OF(catalog->by_protocol); i++) buffer_free(&catalog->by_protocol[i].text.bytes);
+}
+
+/* Those of the commands from the index `first` up to `end`. */
+static void reply_descriptions(call *call, size_t first, size_t end) {
+    const struct descriptions *kept = descriptions_for(call);
+    slice text = slice_after(slice_first(buffer_slice(&kept->text.bytes), kept->starts[end]), kept->starts[first]);
+    char *room = reply_reserve(call->reply, text.length);
+    if (room) reply_advance_to(call->reply, slice_copy(room, text));
 }
 
 static void info(call *call) {
     dispatcher *dispatcher = call->dispatcher;
     if (call->count <= 2) {
-        reply_array(call->reply, describe_all(call, NULL));
-        describe_all(call, reply_info);
+        reply_array(call->reply, descriptions_for(call)->count);
+        reply_descriptions(call, 0, dispatcher->command_count);
         return;
     }
     reply_array(call->reply, call->count - 2);
     for (size_t at = 2; at < call->count; at++) {
-        const known_command *known = find_by_name(dispatcher, call->args[at]);
-        if (known)
-            reply_info(call->reply, known);
-        else
+        const known_command *known = commands_find_by_name(dispatcher, call->args[at]);
+        if (!known) {
             reply_null(call->reply);
+        } else if (known->parent) {
+            reply_info(call->reply, known);
+        } else {
+            size_t index = (size_t)(known - dispatcher->commands);
+            reply_descriptions(call, index, index + 1);
+        }
     }
 }
 
 static void docs(call *call) {
     dispatcher *dispatcher = call->dispatcher;
-    size_t mark = reply_mark(call->reply), found = call->count == 2 ? describe_all(call, reply_docs) : 0;
+    size_t mark = reply_mark(call->reply), found = 0;
+    for (size_t i = 0; call->count == 2 && i < dispatcher->command_count; i++) {
+        if (command_is_disabled(&dispatcher->commands[i])) continue;
+        reply_docs(call->reply, &dispatcher->commands[i]);
+        found++;
+    }
     for (size_t at = 2; at < call->count; at++) {
-        const known_command *known = find_by_name(dispatcher, call->args[at]);
+        const known_command *known = commands_find_by_name(dispatcher, call->args[at]);
         if (!known) continue;
         reply_docs(call->reply, known);
         found++;
@@ -209,56 +231,54 @@ static void docs(call *call) {
     reply_header_at(call->reply, mark, reply_map, found);
 }
 
-static void count(call *call) { reply_integer(call->reply, (int64_t)describe_all(call, NULL)); }
+static void count(call *call) { reply_integer(call->reply, (int64_t)descriptions_for(call)->count); }
 
-/* `wanted` is in lower case. */
-typedef bool filter(const known_command *known, slice wanted);
+typedef struct filter {
+    bool takes_disabled;
+    unsigned categories;  /* it needs one of them, unless this is 0 */
+    const slice *pattern; /* in lower case, or NULL */
+} filter;
 
-static bool has_name_like(const known_command *known, slice pattern) {
-    return !command_is_disabled(known) && glob_matches(pattern, slice_of(known->name));
-}
-
-static bool is_in_category(const known_command *known, slice category) {
-    return known->categories & category_named(category);
-}
-
-static bool is_enabled_in_category(const known_command *known, slice category) {
-    return !command_is_disabled(known) && is_in_category(known, category);
-}
-
-static size_t reply_names(reply *reply, const known_command *commands, size_t count, filter *passes, slice wanted) {
+static size_t reply_names(reply *reply, const known_command *commands, size_t count, const filter *filter) {
     size_t listed = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (passes(&commands[i], wanted)) {
-            reply_text(reply, commands[i].name);
+    for (const known_command *known = commands; known < commands + count; known++) {
+        if ((!filter->categories || known->categories & filter->categories) &&
+            (filter->takes_disabled || !command_is_disabled(known)) &&
+            (!filter->pattern || glob_matches(*filter->pattern, slice_of(known->name)))) {
+            reply_text(reply, known->name);
             listed++;
         }
-        listed += reply_names(reply, commands[i].subcommands, commands[i].subcommand_count, passes, wanted);
+        if (known->subcommand_count) listed += reply_names(reply, known->subcommands, known->subcommand_count, filter);
     }
     return listed;
 }
 
-static void list_matching(call *call, filter *passes, slice wanted) {
-    buffer folded = {.meter = call->reply->bytes.meter};
-    wanted = slice_to_lower(buffer_reserve(&folded, wanted.length), wanted);
+static void list_matching(call *call, filter filter) {
     size_t mark = reply_mark(call->reply);
-    size_t listed =
-        reply_names(call->reply, call->dispatcher->commands, call->dispatcher->command_count, passes, wanted);
+    size_t listed = reply_names(call->reply, call->dispatcher->commands, call->dispatcher->command_count, &filter);
     reply_header_at(call->reply, mark, reply_array, listed);
+}
+
+static void list_by_pattern(call *call, slice pattern) {
+    buffer folded = {.meter = call->reply->bytes.meter};
+    pattern = slice_to_lower(buffer_reserve(&folded, pattern.length), pattern);
+    list_matching(call, (filter){.pattern = &pattern});
     buffer_free(&folded);
 }
 
-void commands_reply_category(call *call, slice category) { list_matching(call, is_in_category, category); }
+void commands_reply_category(call *call, slice category) {
+    list_matching(call, (filter){.takes_disabled = true, category_named(category)});
+}
 
 static void list(call *call) {
     bool is_filtered = call->count == 5 && slice_is(call->args[2], "filterby");
     if (call->count == 2)
-        list_matching(call, has_name_like, SLICE("*"));
+        list_matching(call, (filter){0});
     else if (is_filtered && slice_is(call->args[3], "pattern"))
-        list_matching(call, has_name_like, call->args[4]);
-    else if (is_filtered && slice_is(call->args[3], "aclcat"))
-        list_matching(call, is_enabled_in_category, call->args[4]);
-    else if (is_filtered && slice_is(call->args[3], "module"))
+        list_by_pattern(call, call->args[4]);
+    else if (is_filtered && slice_is(call->args[3], "aclcat") && category_named(call->args[4]))
+        list_matching(call, (filter){.categories = category_named(call->args[4])});
+    else if (is_filtered && (slice_is(call->args[3], "aclcat") || slice_is(call->args[3], "module")))
         reply_array(call->reply, 0);
     else
         call_syntax_error(call);

@@ -4,7 +4,7 @@
 #include "common/metric.h"
 #include "server/dispatch/command.h"
 
-enum { METRIC_TABLE_LIMIT = 32 };
+enum { METRIC_TABLE_LIMIT = 32, METRIC_LIMIT = 512, INFO_SECTIONS = 12 };
 
 typedef struct info {
     struct metric_table {
@@ -12,6 +12,14 @@ typedef struct info {
         void *module;
     } tables[METRIC_TABLE_LIMIT];
     size_t table_count;
+
+    /* The same rows, by section. Those of section i go from section_starts[i] up to section_starts[i + 1]. */
+    struct info_field {
+        const metric *row;
+        const void *module;
+        size_t name_length;
+    } fields[METRIC_LIMIT];
+    size_t section_starts[INFO_SECTIONS + 1];
 
     /* Brings the figures up to date with the commands that ran earlier in this turn. */
     void (*refresh)(void *context);

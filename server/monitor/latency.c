@@ -1,6 +1,7 @@
 /* The LATENCY command, and the spikes that it reports. */
 #include "server/monitor/latency.h"
 
+#include "server/commands/families.h"
 #include "server/monitor/profiler.h"
 
 enum { GRAPH_COLUMNS = 60 };
@@ -138,23 +139,40 @@ static bool reply_histogram(reply *reply, known_command *known) {
     return true;
 }
 
-static bool is_named(const call *call, const known_command *known) {
-    for (size_t i = 2; i < call->count; i++)
-        if (slice_is(call->args[i], known->name)) return true;
-    return call->count == 2;
+/* Those of the command and its subcommands. Returns their number. */
+static size_t reply_histograms(reply *reply, known_command *known) {
+    size_t count = reply_histogram(reply, known);
+    for (size_t i = 0; i < known->subcommand_count; i++) count += reply_histogram(reply, &known->subcommands[i]);
+    return count;
+}
+
+static bool is_among(const buffer *commands, const known_command *known) {
+    for (size_t i = 0; i < BUFFER_COUNT(commands, known_command *); i++)
+        if (BUFFER_ITEMS(commands, known_command *)[i] == known) return true;
+    return false;
+}
+
+/* A command is shown once, however often it or its parent is named. */
+static size_t reply_named_histograms(call *call) {
+    buffer named = {0};
+    for (size_t i = 2; i < call->count; i++) {
+        known_command *known = commands_find_by_name(call->dispatcher, call->args[i]);
+        if (known && !is_among(&named, known)) *BUFFER_PUSH(&named, known_command *) = known;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&named, known_command *); i++) {
+        known_command *known = BUFFER_ITEMS(&named, known_command *)[i];
+        if (!is_among(&named, known->parent)) count += reply_histograms(call->reply, known);
+    }
+    buffer_free(&named);
+    return count;
 }
 
 static void histograms(call *call) {
     bool is_on = ((const profiler *)call->context)->host.options->shows_latency;
-    size_t mark = reply_mark(call->reply), count = 0;
-    for (size_t i = 0; is_on && i < call->dispatcher->command_count; i++) {
-        known_command *known = &call->dispatcher->commands[i];
-        bool is_wanted = is_named(call, known);
-        if (is_wanted) count += reply_histogram(call->reply, known);
-        for (size_t j = 0; j < known->subcommand_count; j++)
-            if (is_wanted || is_named(call, &known->subcommands[j]))
-                count += reply_histogram(call->reply, &known->subcommands[j]);
-    }
+    size_t mark = reply_mark(call->reply), count = is_on ? reply_named_histograms(call) : 0;
+    for (size_t i = 0; is_on && call->count == 2 && i < call->dispatcher->command_count; i++)
+        count += reply_histograms(call->reply, &call->dispatcher->commands[i]);
     reply_header_at(call->reply, mark, reply_map, count);
 }
 

@@ -20,6 +20,8 @@ static void write_allocator_report(buffer *report) { buffer_print(report, "This 
 /* MEMORY DOCTOR does not mention less waste than this. */
 enum { NOTABLE_BYTES = 32 * MIB };
 
+enum { SAMPLE_LIFE_MS = 100, SAMPLE_DRIFT_BYTES = 256 * KIB };
+
 /* The parts. Each byte of `used_memory` is in one of them. */
 
 static int64_t read_tables(const void *module) {
@@ -83,16 +85,22 @@ static int64_t read_machine(const void *module) {
     return (int64_t)((const memory_report *)module)->account->machine_bytes;
 }
 
-static int64_t read_resident(const void *module) {
-    const memory_report *report = module;
-    return report->resident_bytes ? (int64_t)report->resident_bytes() : 0;
+/* Clients' buffers are left out of the count, since the replies that show the sample would outdate it. */
+static const memory_sample *sample_of(const memory_report *report) {
+    memory_sample *sample = report->sample;
+    int64_t now_ms = report->clients->host.clock->local_ms, counted_bytes = read_used(report) - read_clients(report);
+    if (now_ms >= sample->expires_ms || imaxabs(counted_bytes - sample->counted_bytes) > SAMPLE_DRIFT_BYTES)
+        *sample = (memory_sample){report->resident_bytes ? report->resident_bytes() : 0, memory_figures(),
+                                  counted_bytes, now_ms + SAMPLE_LIFE_MS};
+    return sample;
 }
+
+static int64_t read_resident(const void *module) { return (int64_t)sample_of(module)->resident_bytes; }
 
 static int64_t read_excess(const void *module) { return read_resident(module) - read_used(module); }
 
 static void write_allocator(const void *module, buffer *text) {
-    (void)module;
-    allocator_figures figures = memory_figures();
+    allocator_figures figures = sample_of(module)->allocator;
     buffer_print(text, "allocator_allocated:%zu\r\n", figures.allocated_bytes);
     buffer_print(text, "allocator_active:%zu\r\n", figures.active_bytes);
     buffer_print(text, "allocator_resident:%zu\r\n", figures.resident_bytes);
@@ -170,7 +178,7 @@ const metric memory_metrics[] = {
     {BYTES("used_memory_peak", read_peak), .series = "used_memory_peak_bytes",
      .help = "The most that `used_memory` has been after a round of commands."},
     {BYTES("used_memory_rss", read_resident), .series = "resident_memory_bytes",
-     .help = "Bytes that the process has resident."},
+     .help = "Bytes that the process has resident. Like the allocator's count, it may be 100 ms old."},
     {BYTES("mem_fragmentation_bytes", read_excess), .series = NO_SERIES,
      .help = "Resident less used memory: gaps between blocks, pages not yet given back, and the program itself."},
     {TEXT("mem_fragmentation_ratio", write_fragmentation), .help = "Resident over used memory."},
@@ -195,7 +203,7 @@ const metric memory_metrics[] = {
 
 static void stats(call *call) {
     const memory_report *report = call->context;
-    allocator_figures allocator = memory_figures();
+    allocator_figures allocator = sample_of(report)->allocator;
     int64_t keys = (int64_t)store_total_key_count(report->store);
     /* All are read first, since the reply adds to the clients' part. */
     const struct figure {
@@ -296,6 +304,7 @@ static void usage(call *call) {
 
 static void purge(call *call) {
     memory_purge();
+    *((memory_report *)call->context)->sample = (memory_sample){0};
     reply_ok(call->reply);
 }
 

@@ -4,12 +4,22 @@
 #include "replication/stream.h"
 #include "server/clients/clients.h"
 
+/* What the kernel and the allocator last said. Asking them costs several times as much as the rest of INFO, so an
+ * answer serves for 100 ms, unless the node's own count has moved meanwhile. It starts zeroed. */
+typedef struct memory_sample {
+    size_t resident_bytes;
+    allocator_figures allocator;
+    int64_t counted_bytes; /* the node's own count at the time */
+    int64_t expires_ms;    /* by the local clock */
+} memory_sample;
+
 typedef struct memory_report {
     const memory_account *account;
     const store *store;
     const clients *clients;
     const repl_stream *stream;
     size_t (*resident_bytes)(void); /* of the process; NULL in a simulation */
+    memory_sample *sample;
     size_t peak_bytes;
 } memory_report;
 

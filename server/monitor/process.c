@@ -1,22 +1,25 @@
 /* The metrics that come from the operating system. */
 #include "server/monitor/process.h"
 
-#include <limits.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-static void write_system(const void *module, buffer *text) {
-    (void)module;
+void process_names_read(process_names *names) {
+    *names = (process_names){0};
     struct utsname system;
-    if (uname(&system) == 0) buffer_print(text, "%s %s %s", system.sysname, system.release, system.machine);
+    if (uname(&system) == 0)
+        snprintf(names->system, sizeof names->system, "%s %s %s", system.sysname, system.release, system.machine);
+    if (readlink("/proc/self/exe", names->executable, sizeof names->executable - 1) < 0) names->executable[0] = '\0';
+}
+
+static void write_system(const void *module, buffer *text) {
+    buffer_append(text, slice_of(((const process_names *)module)->system));
 }
 
 static void write_executable(const void *module, buffer *text) {
-    (void)module;
-    char path[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", path, sizeof path);
-    if (length > 0) buffer_append(text, (slice){path, (size_t)length});
+    buffer_append(text, slice_of(((const process_names *)module)->executable));
 }
 
 static int64_t read_process_id(const void *module) {

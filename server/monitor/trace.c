@@ -1,26 +1,47 @@
 /* The MONITOR command, and the line that it sends for each command. */
 #include "server/monitor/trace.h"
 
-static void print_quoted(buffer *line, slice argument) {
+/* Whether all eight bytes stand for themselves between quotes. A byte's top bit ends up set if it is below a space,
+ * above a tilde, a quote or a backslash. A carry comes only from such a byte. */
+static bool are_plain(uint64_t bytes) {
+    const uint64_t ones = UINT64_MAX / 255;
+    uint64_t marks =
+        bytes | (bytes + ones) | (bytes - ' ' * ones) | ((bytes ^ '"' * ones) - ones) | ((bytes ^ '\\' * ones) - ones);
+    return !(marks & 0x80 * ones);
+}
+
+static char *put_escaped(char *end, const char *at) {
     static const char escapes[128] = {
         ['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['\a'] = 'a', ['\b'] = 'b'};
-    static const char digits[] = "0123456789abcdef";
+    uint8_t byte = (uint8_t)*at;
+    if (byte < sizeof escapes && escapes[byte]) return slice_copy(end, (slice){(char[]){'\\', escapes[byte]}, 2});
+    if (byte >= ' ' && byte <= '~') return slice_copy(end, (slice){at, 1});
+    end = slice_copy(end, SLICE("\\x"));
+    return end + format_hex(end, (slice){at, 1}).length;
+}
+
+static void print_quoted(buffer *line, slice argument) {
     buffer_append(line, SLICE(" \""));
-    for (size_t i = 0; i < argument.length; i++) {
-        uint8_t byte = (uint8_t)argument.data[i];
-        if (byte < sizeof escapes && escapes[byte])
-            buffer_append(line, (slice){(char[]){'\\', escapes[byte]}, 2});
-        else if (byte < ' ' || byte > '~')
-            buffer_append(line, (slice){(char[]){'\\', 'x', digits[byte >> 4], digits[byte & 15]}, 4});
+    while (argument.length) {
+        uint64_t bytes = 0;
+        slice piece = slice_first(argument, sizeof bytes);
+        if (piece.length == sizeof bytes) memcpy(&bytes, piece.data, sizeof bytes);
+        char *end = buffer_reserve(line, sizeof bytes * strlen("\\x00"));
+        if (are_plain(bytes))
+            end = slice_copy(end, (slice){(const char *)&bytes, sizeof bytes});
         else
-            buffer_append_byte(line, (char)byte);
+            for (size_t i = 0; i < piece.length; i++) end = put_escaped(end, &piece.data[i]);
+        line->length = (size_t)(end - line->data);
+        argument = slice_after(argument, piece.length);
     }
     buffer_append_byte(line, '"');
 }
 
 static void print_line(buffer *line, const profiler *profiler, const call *call) {
-    int64_t unix_us = moment_unix_us(&profiler->clock->now);
-    buffer_print(line, "%" PRId64 ".%06" PRId64 " [%d ", unix_us / 1000000, unix_us % 1000000, call->session->database);
+    enum { USUAL_LINE_BYTES = 256 };
+    buffer_reserve(line, USUAL_LINE_BYTES);
+    uint64_t unix_us = (uint64_t)moment_unix_us(&profiler->clock->now);
+    buffer_print(line, "%" PRIu64 ".%06" PRIu64 " [%d ", unix_us / 1000000, unix_us % 1000000, call->session->database);
     const endpoint *peer = call->origin == FROM_SCRIPT ? NULL : &client_of(call)->transport->peer;
     if (!peer)
         buffer_print(line, "lua");

@@ -1,10 +1,8 @@
 /* The wiring: creates a node's modules, gives each what it needs, and passes their calls on to one another. */
 #include "server/node/node.h"
 
-#include "server/commands/families.h"
 #include "server/config/user_lines.h"
 #include "server/monitor/constant_info.h"
-#include "server/monitor/process.h"
 #include "server/monitor/replication_info.h"
 #include "server/node/function_commands.h"
 #include "server/node/link_list.h"
@@ -178,10 +176,12 @@ static void create_upkeep(node *node) {
     node->background = (background){node->settings, &node->clock, node->store,
                                     node->clients,  node->stream, .throttle = {node->stream, node->clients}};
     node->page = lag_page_make((lag_page_host){&node->failover, node->dispatcher, node->run_id}, &node->account.links);
-    node->memory = (memory_report){&node->account, node->store, node->clients, node->stream, node->host.resident_bytes};
+    node->memory = (memory_report){
+        &node->account, node->store, node->clients, node->stream, node->host.resident_bytes, &node->memory_sample};
 }
 
 static void register_tables(node *node) {
+    dispatcher_register(node->dispatcher, &introspection_commands, &node->catalog);
     dispatcher_register(node->dispatcher, &config_commands, node->settings->config);
     dispatcher_register(node->dispatcher, &dump_commands, NULL);
     dispatcher_register(node->dispatcher, &migrate_commands, &node->migrations);
@@ -197,7 +197,8 @@ static void register_tables(node *node) {
 
     node->info = (info){.refresh = seal_stream, .context = node};
     info_register(&node->info, server_metrics, node);
-    info_register(&node->info, process_metrics, NULL);
+    process_names_read(&node->process_names);
+    info_register(&node->info, process_metrics, &node->process_names);
     info_register(&node->info, memory_metrics, &node->memory);
     info_register(&node->info, client_metrics, node->clients);
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
@@ -251,6 +252,7 @@ void node_destroy(node *node) {
     failover_free(&node->failover);
     repl_stream_destroy(node->stream);
     script_engine_destroy(node->scripts);
+    command_catalog_free(&node->catalog);
     dispatcher_destroy(node->dispatcher);
     store_destroy(node->store);
     memory_free(NULL, node, sizeof *node);

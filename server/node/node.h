@@ -2,9 +2,11 @@
  * drives several. The driver lets transports deliver their bytes, calls node_turn, and waits as long as that says. */
 #pragma once
 
+#include "server/commands/families.h"
 #include "server/monitor/info.h"
 #include "server/monitor/lag_page.h"
 #include "server/monitor/memory.h"
+#include "server/monitor/process.h"
 #include "server/monitor/profiler.h"
 #include "server/node/allowance.h"
 #include "server/node/availability.h"
@@ -83,6 +85,9 @@ typedef struct node {
     /* What it shows of itself. */
     info info;
     memory_report memory;
+    memory_sample memory_sample;
+    command_catalog catalog;
+    process_names process_names;
     profiler *profiler;
     lag_page page;
 } node;
