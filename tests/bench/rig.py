@@ -88,6 +88,8 @@ def is_running(stat_path):
 
 
 class Server(Node):
+    other_cpu_ns = 0  # that of other processes which is to count as its own, such as its children's
+
     def run_load(self, template, **options):
         """Sends requests with load.c, whose options these are, and returns the numbers that it prints."""
         options = {"port": self.port} | options
@@ -127,7 +129,7 @@ class Server(Node):
         """User and kernel time, over all threads."""
         clock = ctypes.c_int()
         assert ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)) == 0
-        return time.clock_gettime_ns(clock.value)
+        return time.clock_gettime_ns(clock.value) + self.other_cpu_ns
 
     def settled_cpu_ns(self):
         """The same once no thread runs, so with what is freed in the background. The clock lags while one does."""
