@@ -28,6 +28,7 @@ foreach name : ['lua5.1-cjson', 'lua5.1-bitop', 'lua5.1']
 endforeach
 xxhash = dependency('libxxhash')
 lzf = dependency('liblzf')
+isal = dependency('libisal')
 libm = compiler.find_library('m')
 
 systemd = dependency('libsystemd', required: get_option('systemd'))

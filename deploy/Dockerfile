@@ -38,7 +38,7 @@ RUN meson setup build -Ddebug=false -Dsystemd=disabled -Dtests=false \
 FROM common AS lapse
 RUN apt-get update -qq \
     && apt-get install -qq --no-install-recommends \
-        libjemalloc2 liblzf1 libmicrohttpd12 libprotobuf-c1 libssl3 libuv1 libxxhash0 \
+        libisal2 libjemalloc2 liblzf1 libmicrohttpd12 libprotobuf-c1 libssl3 libuv1 libxxhash0 \
     && rm -r /var/lib/apt/lists/*
 COPY --from=build /source/build/lapsed /usr/local/bin/
 USER lapse

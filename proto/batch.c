@@ -58,6 +58,9 @@ static const struct shape {
     [RECORD_LIBRARY_PUT] = {.key = true, .value = true},
     [RECORD_LIBRARY_FUNCTION] = {.key = true, .member = true, .value = true, .number = A_SIZE, .count = true},
     [RECORD_LIBRARY_DROP] = {.key = true},
+    [RECORD_SHORT_CONSUMER_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_SHORT_PENDING_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
+    [RECORD_SHORT_PENDING_REMOVE] = {.key = true, .member = true, .number = ANY_BITS, .count = true},
 };
 
 void batch_init(batch *batch, meter *meter) {

@@ -63,6 +63,12 @@ typedef enum record_kind {
     RECORD_LIBRARY_PUT,      /* key: its name, value: its code */
     RECORD_LIBRARY_FUNCTION, /* key, member: its name, value: a description, if count is 1; number: its flags */
     RECORD_LIBRARY_DROP,     /* key */
+
+    /* Like the kinds without SHORT, but with the short names of server/store/streams/groups.h: for the group, and for
+     * a pending entry's consumer. */
+    RECORD_SHORT_CONSUMER_PUT,
+    RECORD_SHORT_PENDING_PUT,
+    RECORD_SHORT_PENDING_REMOVE,
     RECORD_KIND_COUNT,
 } record_kind;
 

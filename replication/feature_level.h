@@ -6,12 +6,13 @@
  *
  *     0   release 0.1.0, which states no level
  *     1   skips the messages and the events that it does not know, and answers probes
- *     2   streams, deadlines of hash fields, and functions */
+ *     2   streams, deadlines of hash fields, and functions
+ *     3   short names in the records of consumer groups */
 #pragma once
 
 #include "replication/stream.h"
 
-enum { FEATURE_LEVEL = 2 };
+enum { FEATURE_LEVEL = 3 };
 
 /* Whether a voter, or a replica that has been seen within `repl-timeout`, also further down a chain, has a lower
  * level. If so, it gives that node's address. */

@@ -38,6 +38,13 @@ static void report_dead(void *context, int database, slice key, int64_t deadline
     if (receiver && !receiver->is_redis) expired_reports_add(&receiver->expired_reports, database, key, deadline_ms);
 }
 
+static bool try_feature_level(void *context, unsigned level) {
+    availability_hooks *hooks = ((node *)context)->dispatcher->availability;
+    if (hooks->feature_refusal(hooks, level)) return false;
+    hooks->note_feature(hooks, level);
+    return true;
+}
+
 static void report_read(void *reports, const key_ref *found) {
     read_reports_add(reports, found->keyspace->database, found->key, found->hash);
 }
@@ -121,9 +128,9 @@ static void role_changed(void *context, role from) {
 static void create_command_path(node *node) {
     settings *settings = node->settings;
     const logger *logger = node->host.logger;
-    node->store =
-        store_create((store_host){&settings->store, &node->clock.now, &node->failover.role, &node->host.secret,
-                                  &node->account, random_next(&node->generator), node, offload, report_dead});
+    node->store = store_create((store_host){&settings->store, &node->clock.now, &node->failover.role,
+                                            &node->host.secret, &node->account, random_next(&node->generator), node,
+                                            offload, report_dead, try_feature_level});
     node->dispatcher = dispatcher_create(node->store, &node->account.clients);
     register_data_commands(node->dispatcher);
     node->scripts = script_engine_create(

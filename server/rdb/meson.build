@@ -1,5 +1,4 @@
 server_sources += files(
-  'crc64.c',
   'dump.c',
   'export/exporter.c',
   'export/frozen_groups.c',

@@ -93,7 +93,11 @@ static void cut_bucket(const store *store, database_scan *scan, const keyspace *
             dictionary_add(&scan->pending, entry_key(entry));
         } else if (!dictionary_find(&scan->pending, entry_key(entry))) {
             usage_send(store, entry, chunk);
-            cut_piece(&(piece_writer){chunk, keyspace->database, entry, SIZE_MAX}, &(transfer){0});
+            /* Records can take far more than the value does, as those of a stream's groups with long names. */
+            piece_writer writer = {chunk, keyspace->database, entry,
+                                   large ? batch_bytes(chunk) + 4 * (size_t)CHUNK_BYTES : SIZE_MAX};
+            transfer begun = {0};
+            if (!cut_piece(&writer, &begun)) *(transfer *)dictionary_add(&scan->pending, entry_key(entry)) = begun;
         }
     }
 }

@@ -50,6 +50,9 @@ typedef struct store_host {
     void (*offload)(void *context, void (*work)(void *argument), void *argument);
     /* Called on a replica that has hidden a dead key, so that the primary can be told. */
     void (*report_dead)(void *context, int database, slice key, int64_t deadline_ms);
+    /* Optional, for a change that has an older form too: raises the data to this feature level, or returns false if
+     * some node lacks that. */
+    bool (*try_feature_level)(void *context, unsigned level);
 } store_host;
 
 typedef struct store_counters {

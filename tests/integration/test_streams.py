@@ -1,5 +1,6 @@
 """Streams as queues: waiting, replicas, restarts, failovers and a full node. The differential tests compare replies."""
 
+import random
 import threading
 
 import pytest
@@ -127,6 +128,82 @@ def test_a_name_over_the_limit_is_refused_and_one_within_it_is_replicated(primar
     assert "at most 4096 bytes" in primary.call("XGROUP", "CREATE", "jobs", "n" * 4097, 0)
     assert ids_in(primary.call(*read("n" * 4096)))
     assert_same_data(primary, replica)
+
+
+LONG_GROUP, LONG_CONSUMERS = "g" * 4096, ["c" * 4095 + end for end in "12"]
+
+
+def test_long_names_do_not_swell_the_records_of_many_pending_entries(start, start_replica):
+    def bytes_for(*commands):
+        before = primary.info("replication")["master_repl_offset"]
+        assert not any(isinstance(reply, Error) for reply in primary.pipeline(commands))
+        return primary.info("replication")["master_repl_offset"] - before
+
+    primary = start(appendonly="yes")
+    replica = start_replica(primary)
+    jobs, (first, second) = add_jobs(primary, 2000), LONG_CONSUMERS
+    primary.call("XGROUP", "CREATE", "jobs", LONG_GROUP, 0)
+    primary.call("XREADGROUP", "GROUP", LONG_GROUP, first, "COUNT", 10, "STREAMS", "jobs", ">")
+    assert primary.info()["data_feature_level"] == 2
+    primary.pipeline(("XGROUP", "CREATECONSUMER", "jobs", LONG_GROUP, number) for number in range(600))
+    for command in [
+        ("XREADGROUP", "GROUP", LONG_GROUP, first, "STREAMS", "jobs", ">"),
+        ("XCLAIM", "jobs", LONG_GROUP, second, 0, *jobs[::2]),
+        ("COPY", "jobs", "copy"),
+        ("XACK", "jobs", LONG_GROUP, *jobs[:1500]),
+    ]:
+        assert bytes_for(command) < 2 << 20, command[0]
+    counts = primary.call("XPENDING", "jobs", LONG_GROUP)[3]
+    assert counts == [[name.encode(), b"250"] for name in LONG_CONSUMERS]
+    assert_same_data(primary, replica)
+    expected = contents(primary)
+    primary.restart()
+    wait_until(lambda: primary.info("persistence")["loading"] == 0, "the data to load")
+    assert contents(primary) == expected
+
+
+def test_an_exact_trim_passes_a_node_whose_deleted_entry_is_beyond_the_next_node(start):
+    node = start(stream_node_max_entries=2)
+    node.pipeline([("XADD", "jobs", 1, "a", 1), ("XADD", "jobs", 9, "a", 1), ("XADD", "jobs", 10, "a", 1)])
+    node.pipeline([("XGROUP", "CREATE", "jobs", "workers", 0), read("first", "COUNT", 1), read("first", "NOACK")])
+    assert node.call("XTRIM", "jobs", "MAXLEN", 0, "ACKED") == 2
+    assert node.call("XSETID", "jobs", 1) == "OK"
+    node.pipeline(("XADD", "jobs", number, "a", 1) for number in [2, 3, 4, 5])
+    assert node.call("XTRIM", "jobs", "MINID", 5) == 4
+    assert [name for name, _ in node.call("XRANGE", "jobs", "-", "+")] == [b"5-0"]
+
+
+def test_trims_with_acked_remove_the_oldest_entries_that_no_group_needs(start):
+    def needless():
+        entries = [name for name, _ in node.call("XRANGE", "jobs", "-", "+")]
+        unread, pending = set(), set()
+        for group in map(pairs, node.call("XINFO", "GROUPS", "jobs")):
+            unread |= {name for name, _ in node.call("XRANGE", "jobs", b"(" + group[b"last-delivered-id"], "+")}
+            pending |= {row[0] for row in node.call("XPENDING", "jobs", group[b"name"], "-", "+", 1000)}
+        return entries, [name for name in entries if name not in unread | pending]
+
+    node, chance = start(stream_node_max_entries=3, script_max_memory="1mb"), random.Random(1)
+    undone = (
+        "redis.call('XDEL', 'jobs', ARGV[1]) redis.call('XTRIM', 'jobs', 'MAXLEN', 0, 'ACKED') string.rep('x', 2^30)"
+    )
+    entries = add_jobs(node, 5)
+    for _ in range(600):
+        group, consumer, some = (
+            chance.choice(["workers", "others"]),
+            chance.randrange(3),
+            chance.choices([*entries, 1], k=3),
+        )
+        common = [("XADD", "jobs", "*", "a", 1), ("XACK", "jobs", group, *some)]
+        common += [("XREADGROUP", "GROUP", group, consumer, "COUNT", 2, "STREAMS", "jobs", ">")]
+        rare = [("XGROUP", "DESTROY", "jobs", "others"), ("XGROUP", "CREATE", "jobs", "others", 0)]
+        rare += [("XGROUP", "DELCONSUMER", "jobs", group, consumer), ("XGROUP", "SETID", "jobs", group, some[0])]
+        node.pipeline([common[0], *chance.choices([*common * 6, *rare, *[("EVAL", undone, 0, some[0])] * 3], k=3)])
+        entries, removable = needless()
+        kept = chance.choice([0, max(len(entries) - 1, 0), len(entries)])
+        removed = removable[: len(entries) - kept]
+        assert node.call("XTRIM", "jobs", "MAXLEN", kept, "ACKED") == len(removed)
+        entries = [name for name in entries if name not in removed]
+        assert [name for name, _ in node.call("XRANGE", "jobs", "-", "+")] == entries
 
 
 def test_an_entry_of_many_fields_or_a_large_one_reads_back(primary, replica):

@@ -90,6 +90,21 @@ START_TEST(a_new_command_waits_for_a_voter_however_long_it_is_away) {
 }
 END_TEST
 
-SUITE("cluster/feature_level", a_new_command_waits_for_a_voter_however_long_it_is_away,
-      a_new_command_waits_for_every_replica_of_a_chain,
+START_TEST(an_older_replica_gets_the_long_names_of_a_group_in_full) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_node(c, REPLICA(0))->stream->feature_level = 2;
+    receiver_disconnect(cluster_node(c, REPLICA(0))->failover.receiver, "it has been downgraded");
+    cluster_advance_ms(c, 1000);
+    cluster_run(c, PRIMARY, "XGROUP CREATE s g 0 MKSTREAM");
+    cluster_run(c, PRIMARY, "EVAL \"for i = 1, 400 do redis.call('XADD', 's', '*', 'a', i) end\" 0");
+    cluster_run(c, PRIMARY, "EVAL \"redis.call('XREADGROUP', 'GROUP', 'g', ('c'):rep(4096), 'STREAMS', 's', '>')\" 0");
+    cluster_expect_same_data(c);
+    ck_assert_ptr_nonnull(strstr(cluster_run(c, REPLICA(0), "XPENDING s g"), "400"));
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->stream->data_level, 2);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("cluster/feature_level", an_older_replica_gets_the_long_names_of_a_group_in_full,
+      a_new_command_waits_for_a_voter_however_long_it_is_away, a_new_command_waits_for_every_replica_of_a_chain,
       a_replica_that_is_too_old_for_the_data_is_refused_and_keeps_its_own)

@@ -98,27 +98,38 @@ static size_t trim_oldest(call *call, key_ref *key, trim_rule rule, reference_ru
     return count;
 }
 
-/* The entries before the first pending one go at once. From there to the last that all groups have read, each is
- * looked at. */
-static size_t trim_acknowledged(call *call, key_ref *key, trim_rule rule) {
+/* Removes the entries in the range that no group needs, as far as the rule allows, and adds them to `*count`. Returns
+ * an ID before which it has looked at all of the range's entries. */
+static stream_id trim_range(call *call, key_ref *key, trim_rule rule, id_range rest, size_t *count) {
     const stream *stream = stream_of(key->entry);
-    id_range rest = {0, rule.last_id};
+    stream_entry first;
+    while (stream->length > rule.kept_length && *count < rule.limit && rest.first <= rest.last) {
+        if (!stream_first_in(stream, rest, &first)) return rest.last == STREAM_ID_MAX ? rest.last : rest.last + 1;
+        if (release_entry(key, first.id, ONLY_ACKNOWLEDGED)) {
+            if (!(*count)++) call_label(call, EVENT_XTRIM);
+            store_remove_stream_entry(key, first.id, true);
+        }
+        if (first.id == STREAM_ID_MAX) break;
+        rest.first = first.id + 1;
+    }
+    return rest.first;
+}
+
+/* The entries before the first pending one go at once. From there to the last that all groups have read, each is
+ * looked at, unless it is known to be pending. */
+static size_t trim_acknowledged(call *call, key_ref *key, trim_rule rule) {
+    stream *stream = stream_of(key->entry);
+    stream_id last = rule.last_id;
     for (const consumer_group *group = stream_first_group(stream); group; group = stream_next_group(stream, group)) {
         const stream_id *pending = id_tree_at_or_after(&group->pending, 1);
-        rest.last = MIN(rest.last, group->position.last_id);
-        rule.last_id = MIN(rule.last_id, pending ? MIN(*pending - 1, rest.last) : rest.last);
+        last = MIN(last, group->position.last_id);
+        rule.last_id = MIN(rule.last_id, pending ? MIN(*pending - 1, last) : last);
     }
     rule.is_whole_nodes = false;
     size_t count = trim_oldest(call, key, rule, KEEP_REFERENCES);
-    stream_entry first;
-    while (stream->length > rule.kept_length && count < rule.limit && stream_first_in(stream, rest, &first)) {
-        if (release_entry(key, first.id, ONLY_ACKNOWLEDGED)) {
-            if (!count++) call_label(call, EVENT_XTRIM);
-            store_remove_stream_entry(key, first.id, true);
-        }
-        if (first.id == rest.last) break;
-        rest.first = first.id + 1;
-    }
+    pending_span *span = &stream->pending_span;
+    span->gap.first = trim_range(call, key, rule, (id_range){span->gap.first, MIN(span->gap.last, last)}, &count);
+    span->end = trim_range(call, key, rule, (id_range){span->end, last}, &count);
     return count;
 }
 

@@ -57,7 +57,7 @@ static void reply_pending(call *call, const group_ref *ref, const pending_query 
     size_t mark = reply_mark(call->reply);
     int64_t count = 0;
     for (; id && *id <= query->range.last && count < query->limit; id = id_tree_after(ids, *id)) {
-        const pending_entry *each = id_tree_find(&ref->group->pending, *id);
+        const pending_entry *each = owner ? id_tree_find(&ref->group->pending, *id) : (const void *)id;
         int64_t idle_ms = elapsed_ms(each->delivered_ms, call->store->now->ms);
         if (idle_ms < query->least_idle_ms) continue;
         reply_array(call->reply, 4);
@@ -86,7 +86,9 @@ typedef struct claim {
     int64_t least_idle_ms, delivered_ms;
     int64_t deliveries; /* if it is negative, the count goes up by one, unless only IDs are wanted */
     bool is_forced, wants_only_ids;
-    stream_id last_id; /* the group has at least read up to this afterwards */
+    stream_id last_id;  /* the group has at least read up to this afterwards */
+    consumer *claimant; /* once it has been given an entry */
+    entry_writer writer;
 } claim;
 
 static bool read_number(call *call, slice text, const char *what, int64_t *number) {
@@ -122,14 +124,15 @@ static bool is_idle_enough(const call *call, const claim *claim, const pending_e
 }
 
 /* Gives the entry to the consumer that the command names, and replies with it. */
-static void take_over(call *call, group_ref *ref, const claim *claim, const stream_entry *entry, int64_t deliveries) {
+static void take_over(call *call, group_ref *ref, claim *claim, const stream_entry *entry, int64_t deliveries) {
     deliveries = claim->deliveries >= 0 ? claim->deliveries : saturating_add(deliveries, !claim->wants_only_ids);
-    consumer *consumer = call_see_consumer(call, ref, call->args[3], true);
-    store_put_pending(&ref->key, ref->group, (pending_entry){entry->id, consumer, claim->delivered_ms, deliveries});
+    if (!claim->claimant) claim->claimant = call_see_consumer(call, ref, call->args[3], true);
+    store_put_pending(&ref->key, ref->group,
+                      (pending_entry){entry->id, claim->claimant, claim->delivered_ms, deliveries});
     if (claim->wants_only_ids)
         reply_id(call->reply, entry->id);
     else
-        entry_writer_add(&(entry_writer){call->reply}, entry);
+        entry_writer_add(&claim->writer, entry);
 }
 
 /* Notes that the consumer that the command names was seen, or refuses the command. */
@@ -146,7 +149,7 @@ static bool admit_claimant(call *call, group_ref *ref, bool is_forced) {
 
 static void xclaim(call *call) {
     group_ref ref;
-    claim claim = {.delivered_ms = call->store->now->ms, .deliveries = -1};
+    claim claim = {.delivered_ms = call->store->now->ms, .deliveries = -1, .writer.reply = call->reply};
     if (!call_need_group(call, call->args[1], call->args[2], "", &ref) ||
         !read_number(call, call->args[4], "min-idle-time argument for XCLAIM", &claim.least_idle_ms))
         return;
@@ -212,7 +215,7 @@ static stream_id find_claimable(const call *call, const group_ref *ref, const cl
 
 static void xautoclaim(call *call) {
     group_ref ref = {call_read_any(call, call->args[1])};
-    claim claim = {.delivered_ms = call->store->now->ms, .deliveries = -1};
+    claim claim = {.delivered_ms = call->store->now->ms, .deliveries = -1, .writer.reply = call->reply};
     stream_id first_id;
     size_t limit = DEFAULT_CLAIMS;
     if (!read_autoclaim(call, &claim, &first_id, &limit) || !call_has_group(call, call->args[2], "", &ref) ||

@@ -10,7 +10,7 @@
 #include "server/rdb/types/stream_format.h"
 
 /* For making room: what these may cost in the store beyond their bytes. */
-enum { STREAM_BYTES = 512, NAMED_BYTES = 256, PENDING_BYTES = 128 };
+enum { STREAM_BYTES = 512, NAMED_BYTES = 256 + SHORT_NAME_BYTES, PENDING_BYTES = 128 };
 
 typedef enum part_kind { NOTHING, AN_ENTRY, COUNTERS, A_GROUP, A_CONSUMER, A_PENDING_ENTRY } part_kind;
 

@@ -20,6 +20,7 @@ static void save_counters(const key_ref *ref, const stream *stream) {
 static void insert_node(stream *stream, stream_id base, stream_node *node) {
     ((node_item *)id_tree_insert(&stream->nodes, base, &stream->base.meter))->node = node;
     stream->length += node->count;
+    stream->pending_span.end = MIN(stream->pending_span.end, base);
 }
 
 /* Returns the node, which the stream's meter then no longer counts. */
@@ -76,6 +77,7 @@ static void undo_in_node(store *store, const record *saved, void *object, bool r
     slice_copy((char *)node, saved->value);
     stream->length += node->count;
     node->block_bytes = block_bytes;
+    stream->pending_span.end = 0;
     if (!saved->member.length) return;
     size_t offset = 0;
     slice_copy((char *)&offset, saved->member);
@@ -100,6 +102,7 @@ void store_add_stream_entry(key_ref *ref, const stream_entry *entry) {
         stream->length++;
     else
         add_node(ref, stream, entry->id, stream_node_create(entry, last, &stream->base.meter));
+    stream->pending_span.end = MIN(stream->pending_span.end, entry->id);
     stream->counters.last_id = entry->id;
     stream->counters.added = saturating_add(stream->counters.added, 1);
     record added = record_with_id(RECORD_STREAM_ADD, entry->id, entry->fields.names, entry->fields.values);

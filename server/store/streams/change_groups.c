@@ -9,16 +9,32 @@ record group_record(const consumer_group *group, record_space *space) {
                           (slice){space->bytes, WORD_BYTES});
 }
 
-record consumer_record(const consumer_group *group, const consumer *consumer) {
-    return (record){RECORD_CONSUMER_PUT, .member = name_of(&group->named), .value = name_of(&consumer->named),
+static slice name_in_form(const named *named, name_form form) {
+    return form == SHORT_NAMES ? short_name_of(named) : name_of(named);
+}
+
+/* Short names shut older nodes out for good, so they are used only once full ones have begun to fill memory. */
+name_form journal_name_form(const key_ref *ref, const consumer_group *group, const consumer *consumer) {
+    const store_host *host = &ref->store->host;
+    const batch *records = ref->store->journal.records;
+    bool is_needed = (has_long_name(&group->named) || (consumer && has_long_name(&consumer->named))) && records &&
+                     batch_bytes(records) >= FRAME_TARGET_BYTES;
+    return is_needed && host->try_feature_level && host->try_feature_level(host->context, SHORT_NAMES_FEATURE_LEVEL)
+               ? SHORT_NAMES
+               : FULL_NAMES;
+}
+
+record consumer_record(const consumer_group *group, const consumer *consumer, name_form form) {
+    return (record){form == SHORT_NAMES ? RECORD_SHORT_CONSUMER_PUT : RECORD_CONSUMER_PUT,
+                    .member = name_in_form(&group->named, form), .value = name_of(&consumer->named),
                     .number = consumer->times.seen_ms, .count = consumer->times.active_ms};
 }
 
-record pending_record(const consumer_group *group, const pending_entry *pending, record_space *space) {
+record pending_record(const consumer_group *group, const pending_entry *pending, name_form form, record_space *space) {
     char *end = word_put(word_put(space->bytes, (uint64_t)pending->delivered_ms), (uint64_t)pending->deliveries);
-    end = slice_copy(end, name_of(&pending->consumer->named));
-    return record_with_id(RECORD_PENDING_PUT, pending->id, name_of(&group->named),
-                          (slice){space->bytes, (size_t)(end - space->bytes)});
+    end = slice_copy(end, name_in_form(&pending->consumer->named, form));
+    return record_with_id(form == SHORT_NAMES ? RECORD_SHORT_PENDING_PUT : RECORD_PENDING_PUT, pending->id,
+                          name_in_form(&group->named, form), (slice){space->bytes, (size_t)(end - space->bytes)});
 }
 
 /* The undo log keeps no record's kind, so the kind goes in front of the saved record's member. */
@@ -45,8 +61,9 @@ static record consumer_removal(const consumer_group *group, slice name) {
     return (record){RECORD_CONSUMER_REMOVE, .member = name_of(&group->named), .value = name};
 }
 
-static record pending_removal(const consumer_group *group, stream_id id) {
-    return record_with_id(RECORD_PENDING_REMOVE, id, name_of(&group->named), SLICE(""));
+static record pending_removal(const consumer_group *group, stream_id id, name_form form) {
+    return record_with_id(form == SHORT_NAMES ? RECORD_SHORT_PENDING_REMOVE : RECORD_PENDING_REMOVE, id,
+                          name_in_form(&group->named, form), SLICE(""));
 }
 
 static void write_record(const key_ref *ref, record record) { edit_record_quietly(ref, &record); }
@@ -74,10 +91,11 @@ consumer *store_put_consumer(key_ref *ref, consumer_group *group, slice name, co
     EDIT_PREPARE(ref, CHANGE_KEY);
     stream *stream = stream_of(ref->entry);
     consumer *consumer = group_find_consumer(stream, group, name);
-    if (edit_is_undoable(ref)) save(ref, consumer ? consumer_record(group, consumer) : consumer_removal(group, name));
+    if (edit_is_undoable(ref))
+        save(ref, consumer ? consumer_record(group, consumer, SHORT_NAMES) : consumer_removal(group, name));
     if (!consumer) consumer = group_add_consumer(stream, group, name);
     consumer->times = times;
-    write_record(ref, consumer_record(group, consumer));
+    write_record(ref, consumer_record(group, consumer, journal_name_form(ref, group, NULL)));
     return consumer;
 }
 
@@ -87,21 +105,24 @@ void store_put_pending(key_ref *ref, consumer_group *group, pending_entry pendin
     pending_entry *item = id_tree_find(&group->pending, pending.id);
     record_space space;
     if (edit_is_undoable(ref))
-        save(ref, item ? pending_record(group, item, &space) : pending_removal(group, pending.id));
+        save(ref,
+             item ? pending_record(group, item, SHORT_NAMES, &space) : pending_removal(group, pending.id, SHORT_NAMES));
     if (!item || item->consumer != pending.consumer) {
         if (item) id_tree_remove(&item->consumer->pending, pending.id, meter);
         id_tree_insert(&pending.consumer->pending, pending.id, meter);
     }
     if (!item) item = id_tree_insert(&group->pending, pending.id, meter);
     *item = pending;
-    write_record(ref, pending_record(group, item, &space));
+    write_record(ref, pending_record(group, item, journal_name_form(ref, group, item->consumer), &space));
 }
 
 static void drop_pending(const key_ref *ref, consumer_group *group, const pending_entry *item) {
     EDIT_PREPARE(ref, CHANGE_PENDING, name_of(&group->named), .id = item->id);
-    meter *meter = &stream_of(ref->entry)->base.meter;
+    stream *stream = stream_of(ref->entry);
+    meter *meter = &stream->base.meter;
     record_space space;
-    if (edit_is_undoable(ref)) save(ref, pending_record(group, item, &space));
+    if (edit_is_undoable(ref)) save(ref, pending_record(group, item, SHORT_NAMES, &space));
+    pending_span_exclude(&stream->pending_span, item->id);
     id_tree_remove(&item->consumer->pending, item->id, meter);
     id_tree_remove(&group->pending, item->id, meter);
 }
@@ -110,7 +131,7 @@ bool store_remove_pending(key_ref *ref, consumer_group *group, stream_id id) {
     const pending_entry *item = id_tree_find(&group->pending, id);
     if (!item) return false;
     drop_pending(ref, group, item);
-    write_record(ref, pending_removal(group, id));
+    write_record(ref, pending_removal(group, id, journal_name_form(ref, group, NULL)));
     ref->store->journal.removals++;
     return true;
 }
@@ -118,7 +139,7 @@ bool store_remove_pending(key_ref *ref, consumer_group *group, stream_id id) {
 static void drop_consumer(const key_ref *ref, consumer_group *group, consumer *consumer) {
     for (const stream_id *id; (id = id_tree_last(&consumer->pending));)
         drop_pending(ref, group, id_tree_find(&group->pending, *id));
-    if (edit_is_undoable(ref)) save(ref, consumer_record(group, consumer));
+    if (edit_is_undoable(ref)) save(ref, consumer_record(group, consumer, SHORT_NAMES));
     group_drop_consumer(stream_of(ref->entry), group, consumer);
 }
 
@@ -137,6 +158,7 @@ void store_remove_group(key_ref *ref, consumer_group *group) {
         record_space space;
         save(ref, group_record(group, &space));
     }
+    stream_of(ref->entry)->pending_span.end = 0;
     stream_drop_group(stream_of(ref->entry), group);
     ref->store->journal.removals++;
 }
@@ -152,26 +174,33 @@ static bool apply_group(key_ref *ref, consumer_group *group, const record *recor
     return true;
 }
 
-/* A consumer that a snapshot has yet to send is created now, so that removing it would remove this entry too. */
+/* If a snapshot has yet to send the consumer, it will send this entry afterwards too, unless the consumer is removed
+ * first. So the entry must not stay with an earlier consumer. */
 static bool apply_pending(key_ref *ref, consumer_group *group, const record *record, bool is_loading) {
     slice name = record->value, words;
     if (!bytes_take(&name, 2 * (size_t)WORD_BYTES, &words) || name.length > STREAM_NAME_LIMIT_BYTES) return false;
-    pending_entry pending = {id_of_record(record), group_find_consumer(stream_of(ref->entry), group, name),
-                             (int64_t)word_at(words, 0), (int64_t)word_at(words, 1)};
-    if (!pending.consumer && !is_loading) return false;
-    if (!pending.consumer) pending.consumer = store_put_consumer(ref, group, name, (consumer_times){0, NEVER});
-    store_put_pending(ref, group, pending);
-    return true;
+    const stream *stream = stream_of(ref->entry);
+    consumer *owner = record->kind == RECORD_SHORT_PENDING_PUT ? find_by_short_name(stream, &group->consumers, name)
+                                                               : group_find_consumer(stream, group, name);
+    stream_id id = id_of_record(record);
+    if (owner)
+        store_put_pending(ref, group,
+                          (pending_entry){id, owner, (int64_t)word_at(words, 0), (int64_t)word_at(words, 1)});
+    else if (is_loading)
+        store_remove_pending(ref, group, id);
+    return owner || is_loading;
 }
 
 bool apply_to_groups(key_ref *ref, const record *record, bool is_loading) {
     stream *stream = stream_of(ref->entry);
-    consumer_group *group = stream_find_group(stream, record->member);
+    consumer_group *group = has_short_names(record) ? find_by_short_name(stream, &stream->groups, record->member)
+                                                    : stream_find_group(stream, record->member);
     if (record->kind == RECORD_GROUP_PUT) return apply_group(ref, group, record);
     if (!group) return is_loading;
     switch (record->kind) {
     case RECORD_GROUP_REMOVE: store_remove_group(ref, group); return true;
     case RECORD_CONSUMER_PUT:
+    case RECORD_SHORT_CONSUMER_PUT:
         if (record->value.length > STREAM_NAME_LIMIT_BYTES) return false;
         store_put_consumer(ref, group, record->value, (consumer_times){record->number, record->count});
         return true;
@@ -180,8 +209,10 @@ bool apply_to_groups(key_ref *ref, const record *record, bool is_loading) {
         if (consumer) store_remove_consumer(ref, group, consumer);
         return consumer || is_loading;
     }
-    case RECORD_PENDING_PUT: return apply_pending(ref, group, record, is_loading);
-    case RECORD_PENDING_REMOVE: return store_remove_pending(ref, group, id_of_record(record)) || is_loading;
+    case RECORD_PENDING_PUT:
+    case RECORD_SHORT_PENDING_PUT: return apply_pending(ref, group, record, is_loading);
+    case RECORD_PENDING_REMOVE:
+    case RECORD_SHORT_PENDING_REMOVE: return store_remove_pending(ref, group, id_of_record(record)) || is_loading;
     default: return false;
     }
 }

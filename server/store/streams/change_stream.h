@@ -7,8 +7,8 @@
 #include "server/store/change.h"
 #include "server/store/streams/groups.h"
 
-/* What nodes need to hold a stream: see replication/feature_level.h. */
-enum { STREAMS_FEATURE_LEVEL = 2 };
+/* What nodes need to hold a stream, and to apply records with short names: see replication/feature_level.h. */
+enum { STREAMS_FEATURE_LEVEL = 2, SHORT_NAMES_FEATURE_LEVEL = 3 };
 
 /* The ID must be greater than the stream's `last_id`, and the fields must not lie in the stream. */
 void store_add_stream_entry(key_ref *ref, const stream_entry *entry);

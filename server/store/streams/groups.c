@@ -1,23 +1,39 @@
 #include "server/store/streams/groups.h"
 
+#include <openssl/sha.h>
 #include <stdlib.h>
 
-/* A key is the name's hash, and then a number that tells apart names with the same hash. */
-static void *find_named(const stream *stream, const id_tree *tree, slice name) {
-    uint64_t hash = hash_of(stream->secret, name);
+static slice shorten(slice name, char space[static SHORT_NAME_BYTES]) {
+    if (name.length < SHORT_NAME_BYTES) return name;
+    char *digest = slice_copy(space, slice_first(name, SHORT_NAME_BYTES - SHA256_DIGEST_LENGTH));
+    SHA256((const unsigned char *)name.data, name.length, (unsigned char *)digest);
+    return (slice){space, SHORT_NAME_BYTES};
+}
+
+/* A key is the short name's hash, and then a number that tells apart names with the same hash. */
+void *find_by_short_name(const stream *stream, const id_tree *tree, slice short_name) {
+    uint64_t hash = hash_of(stream->secret, short_name);
     const named_item *item = id_tree_at_or_after(tree, stream_id_of(hash, 0));
     for (; item && stream_id_ms(item->key) == hash; item = id_tree_after(tree, item->key))
-        if (slice_equals(name_of(item->named), name)) return item->named;
+        if (slice_equals(short_name_of(item->named), short_name)) return item->named;
     return NULL;
 }
 
+static void *find_named(const stream *stream, const id_tree *tree, slice name) {
+    char space[SHORT_NAME_BYTES];
+    return find_by_short_name(stream, tree, shorten(name, space));
+}
+
 static void *add_named(stream *stream, id_tree *tree, slice name, size_t struct_bytes) {
-    stream_id key = stream_id_of(hash_of(stream->secret, name), 0);
-    while (id_tree_find(tree, key)) key++;
-    named *added = memory_allocate_zeroed(&stream->base.meter, struct_bytes + name.length);
-    *added = (named){key, (uint32_t)struct_bytes, (uint32_t)name.length};
-    slice_copy((char *)added + struct_bytes, name);
-    return ((named_item *)id_tree_insert(tree, key, &stream->base.meter))->named = added;
+    char space[SHORT_NAME_BYTES];
+    slice short_name = shorten(name, space);
+    named head = {stream_id_of(hash_of(stream->secret, short_name), 0), (uint32_t)struct_bytes, (uint32_t)name.length};
+    while (id_tree_find(tree, head.key)) head.key++;
+    named *added = memory_allocate_zeroed(&stream->base.meter, named_bytes(&head));
+    *added = head;
+    char *end = slice_copy((char *)added + struct_bytes, name);
+    if (has_long_name(added)) slice_copy(end, short_name);
+    return ((named_item *)id_tree_insert(tree, head.key, &stream->base.meter))->named = added;
 }
 
 consumer_group *stream_find_group(const stream *stream, slice name) {
@@ -39,6 +55,35 @@ consumer *group_add_consumer(stream *stream, consumer_group *group, slice name) 
     consumer *added = add_named(stream, &group->consumers, name, sizeof *added);
     added->pending.item_bytes = sizeof(stream_id);
     return added;
+}
+
+static void *copy_named(named_item *item, meter *meter) {
+    size_t bytes = named_bytes(item->named);
+    return item->named = memcpy(memory_allocate(meter, bytes), item->named, bytes);
+}
+
+static void copy_consumer(void *item, void *context, meter *meter) {
+    (void)context;
+    consumer *copy = copy_named(item, meter);
+    id_tree_unshare(&copy->pending, NULL, NULL, meter);
+}
+
+static void point_to_copied_consumer(void *item, void *consumers, meter *meter) {
+    (void)meter;
+    pending_entry *pending = item;
+    pending->consumer = named_in(id_tree_find(consumers, pending->consumer->named.key));
+}
+
+static void copy_group(void *item, void *context, meter *meter) {
+    (void)context;
+    consumer_group *copy = copy_named(item, meter);
+    id_tree_unshare(&copy->consumers, copy_consumer, NULL, meter);
+    id_tree_unshare(&copy->pending, point_to_copied_consumer, &copy->consumers, meter);
+}
+
+void stream_copy_groups(const stream *from, stream *to) {
+    to->groups = from->groups;
+    id_tree_unshare(&to->groups, copy_group, NULL, &to->base.meter);
 }
 
 static void release_consumer(void *item, meter *meter) {

@@ -1,18 +1,22 @@
 /* A stream's consumer groups, their consumers, and their pending entries: those that were delivered and have not been
  * acknowledged. Times are on the cluster clock.
  *
- * Groups and consumers are listed in id_trees, under a key made from the hash of their names. So a snapshot or a
+ * Groups and consumers are listed in id_trees, under a key made from the hash of their short names. So a snapshot or a
  * defragmenting pass can keep its place among them as a number. */
 #pragma once
 
 #include "server/store/streams/stream.h"
 
-/* Each record about a pending entry repeats the names of its group and its consumer. */
 enum { STREAM_NAME_LIMIT_BYTES = 4 * KIB };
+
+/* Each record about a pending entry names its group and its consumer, so it may use their *short names*. A name of at
+ * least this length is cut to it, and ends in the SHA-256 of the whole. Any other name is its own short name. */
+enum { SHORT_NAME_BYTES = 128 };
 
 enum { UNKNOWN_COUNT = -1 };
 
-/* The start of a group and of a consumer. The name's bytes follow the whole struct. */
+/* The start of a group and of a consumer. The name's bytes follow the whole struct, and then a long name's short one.
+ */
 typedef struct named {
     stream_id key;
     uint32_t struct_bytes, name_length;
@@ -57,7 +61,16 @@ static inline slice name_of(const named *named) {
     return (slice){(const char *)named + named->struct_bytes, named->name_length};
 }
 
-static inline size_t named_bytes(const named *named) { return (size_t)named->struct_bytes + named->name_length; }
+static inline bool has_long_name(const named *named) { return named->name_length >= SHORT_NAME_BYTES; }
+
+static inline slice short_name_of(const named *named) {
+    slice name = name_of(named);
+    return has_long_name(named) ? (slice){name.data + name.length, SHORT_NAME_BYTES} : name;
+}
+
+static inline size_t named_bytes(const named *named) {
+    return (size_t)named->struct_bytes + named->name_length + (has_long_name(named) ? SHORT_NAME_BYTES : 0);
+}
 
 /* The group or consumer of an item. NULL for NULL. */
 static inline void *named_in(const named_item *item) { return item ? item->named : NULL; }
@@ -65,6 +78,9 @@ static inline void *named_in(const named_item *item) { return item ? item->named
 /* These return NULL if there is none. `stream` may be NULL. */
 consumer_group *stream_find_group(const stream *stream, slice name);
 consumer *group_find_consumer(const stream *stream, const consumer_group *group, slice name);
+
+/* The same in either of those trees, by a short name. */
+void *find_by_short_name(const stream *stream, const id_tree *tree, slice short_name);
 
 static inline consumer_group *stream_first_group(const stream *stream) {
     return named_in(id_tree_first(&stream->groups));
@@ -98,5 +114,8 @@ consumer *group_add_consumer(stream *stream, consumer_group *group, slice name);
 
 /* The consumer must have no pending entries. */
 void group_drop_consumer(stream *stream, consumer_group *group, consumer *consumer);
+
+/* `to` must have no groups, and the same secret. */
+void stream_copy_groups(const stream *from, stream *to);
 
 void stream_free_groups(stream *stream);

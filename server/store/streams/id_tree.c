@@ -94,10 +94,15 @@ static void page_free(id_page *page, size_t item_bytes, meter *meter) {
     memory_free(meter, page, page_bytes(page->capacity, item_bytes));
 }
 
+static id_page *page_copy(const id_page *page, uint32_t capacity, size_t item_bytes, meter *meter) {
+    id_page *copy = page_create(capacity, item_bytes, meter);
+    copy->count = page->count;
+    memcpy(copy->items, page->items, page->count * item_bytes);
+    return copy;
+}
+
 static id_page *page_resize(id_page *page, uint32_t capacity, size_t item_bytes, meter *meter) {
-    id_page *resized = page_create(capacity, item_bytes, meter);
-    resized->count = page->count;
-    memcpy(resized->items, page->items, page->count * item_bytes);
+    id_page *resized = page_copy(page, capacity, item_bytes, meter);
     page_free(page, item_bytes, meter);
     return resized;
 }
@@ -197,6 +202,21 @@ static void free_under(const id_tree *tree, id_page *page, unsigned height, item
 void id_tree_clear(id_tree *tree, item_releaser *release, meter *meter) {
     if (tree->root) free_under(tree, tree->root, tree->height, release, meter);
     *tree = (id_tree){.item_bytes = tree->item_bytes};
+}
+
+static void unshare_under(const id_tree *tree, id_page **slot, unsigned height, item_copier *copy, void *context,
+                          meter *meter) {
+    id_page *page = *slot = page_copy(*slot, (*slot)->capacity, item_bytes_at(tree, height), meter);
+    for (size_t i = 0; i < page->count && (height || copy); i++) {
+        if (height)
+            unshare_under(tree, child_at(page, i), height - 1, copy, context, meter);
+        else
+            copy(item_at(page, i, tree->item_bytes), context, meter);
+    }
+}
+
+void id_tree_unshare(id_tree *tree, item_copier *copy, void *context, meter *meter) {
+    if (tree->root) unshare_under(tree, &tree->root, tree->height, copy, context, meter);
 }
 
 /* Returns whether the page begins with the ID. */

@@ -43,6 +43,11 @@ void id_tree_remove(id_tree *tree, stream_id id, meter *meter);
 typedef void item_releaser(void *item, meter *meter);
 void id_tree_clear(id_tree *tree, item_releaser *release, meter *meter);
 
+/* For a tree that was assigned from another: gives it copies of the pages. `copy`, unless it is NULL, is called with
+ * each new item, to do the same for what that points to. */
+typedef void item_copier(void *item, void *context, meter *meter);
+void id_tree_unshare(id_tree *tree, item_copier *copy, void *context, meter *meter);
+
 /* Defragments the pages that begin with this ID, which must be present. Calling it for all IDs covers each page once.
  * Returns the ID's item. */
 void *id_tree_defragment(id_tree *tree, stream_id id, mover *mover);

@@ -38,10 +38,20 @@ static inline record node_record(const node_item *item) {
                           node_entries_from(item->node, item->node->start));
 }
 
+/* How a record names a group, and a pending entry's consumer. */
+typedef enum name_form { FULL_NAMES, SHORT_NAMES } name_form;
+
+static inline bool has_short_names(const record *record) {
+    return record->kind >= RECORD_SHORT_CONSUMER_PUT && record->kind <= RECORD_SHORT_PENDING_REMOVE;
+}
+
+/* The form for the journal's next record about the group, and about the consumer unless that is NULL. */
+name_form journal_name_form(const key_ref *ref, const consumer_group *group, const consumer *consumer);
+
 record counters_record(const stream_counters *counters, record_space *space);
 record group_record(const consumer_group *group, record_space *space);
-record consumer_record(const consumer_group *group, const consumer *consumer);
-record pending_record(const consumer_group *group, const pending_entry *pending, record_space *space);
+record consumer_record(const consumer_group *group, const consumer *consumer, name_form form);
+record pending_record(const consumer_group *group, const pending_entry *pending, name_form form, record_space *space);
 
 /* These two are `apply` of type_operations: the first for the kinds about entries and counters, the second for the
  * rest. */

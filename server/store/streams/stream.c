@@ -78,12 +78,14 @@ stream_id stream_last_id(const stream *stream) {
 size_t stream_measure_trim(const stream *stream, trim_rule rule, stream_id *through) {
     size_t most = MIN(stream->length - MIN(stream->length, rule.kept_length), rule.limit), count = 0;
     const node_item *item = most ? id_tree_first(&stream->nodes) : NULL;
-    while (item && count + item->node->count <= most && item->node->last <= rule.last_id) {
-        count += item->node->count;
-        *through = item->node->last;
-        item = id_tree_after(&stream->nodes, item->base);
+    while (item && count + item->node->count <= most) {
         /* After XSETID, the last entry of a node can be a deleted one with an ID beyond the next node's. */
-        if (item) *through = MIN(*through, item->base - 1);
+        const node_item *next = id_tree_after(&stream->nodes, item->base);
+        stream_id last = next ? MIN(item->node->last, next->base - 1) : item->node->last;
+        if (last > rule.last_id) break;
+        count += item->node->count;
+        *through = last;
+        item = next;
     }
     if (!item || rule.is_whole_nodes) return count;
     for (slice rest = node_entries_from(item->node, item->node->start); rest.length && count < most;) {

@@ -16,6 +16,21 @@ typedef struct stream_counters {
     int64_t added;
 } stream_counters;
 
+/* What trims with ACKED have learnt, so that each need not look at all pending entries again: every entry before `end`
+ * is pending in some group, except perhaps for those in `gap`. It is no part of the data, and an `end` of 0 is always
+ * right. */
+typedef struct pending_span {
+    stream_id end;
+    id_range gap;
+} pending_span;
+
+/* For an ID whose entry may no longer be pending. */
+static inline void pending_span_exclude(pending_span *span, stream_id id) {
+    if (id >= span->end) return;
+    id_range gap = span->gap;
+    span->gap = gap.first > gap.last ? (id_range){id, id} : (id_range){MIN(gap.first, id), MAX(gap.last, id)};
+}
+
 typedef struct stream {
     large_value base;
     const hash_secret *secret;
@@ -23,6 +38,7 @@ typedef struct stream {
     stream_counters counters;
     id_tree nodes;  /* of node_item */
     id_tree groups; /* see groups.h */
+    pending_span pending_span;
 } stream;
 
 /* NULL for NULL. */

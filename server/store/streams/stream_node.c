@@ -98,6 +98,13 @@ stream_node *stream_node_create(const stream_entry *entry, node_item *previous, 
     return node;
 }
 
+stream_node *stream_node_copy(const stream_node *node, meter *meter) {
+    size_t bytes = memory_block_bytes(used_bytes(node));
+    stream_node *copy = memcpy(memory_allocate(meter, bytes), node, used_bytes(node));
+    copy->block_bytes = (uint32_t)bytes;
+    return copy;
+}
+
 bool stream_node_load(stream_id base, slice names, slice entries, stream_id last_id, meter *meter,
                       stream_node **loaded) {
     size_t count = 0, added = 0, kept_bytes = 0, kept_added = 0;

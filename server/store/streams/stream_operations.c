@@ -1,9 +1,9 @@
 /* The stream type's table of operations.
  *
- * Snapshots, copies and defragmenting all go through a stream's parts in one order: its nodes from the newest to the
- * oldest, and then each group with its consumers and its pending entries. The receiver of a snapshot so holds the end
- * of the stream, and can apply each live record at once. However fast entries are added, none adds to what is left to
- * send. */
+ * Snapshots, the records of a copy, and defragmenting all go through a stream's parts in one order: its nodes from the
+ * newest to the oldest, and then each group with its consumers and its pending entries. The receiver of a snapshot so
+ * holds the end of the stream, and can apply each live record at once. However fast entries are added, none adds to
+ * what is left to send. */
 #include "server/store/streams/records.h"
 
 enum { DEFRAGMENTED_PARTS = 32 };
@@ -53,12 +53,12 @@ static bool next_part(const stream *stream, value_cursor *cursor, part *next) {
     return true;
 }
 
-static record part_record(const part *part, record_space *space) {
+static record part_record(const part *part, name_form form, record_space *space) {
     switch (part->kind) {
     case AT_NODE: return node_record(part->item);
     case AT_GROUP: return group_record(part->group, space);
-    case AT_CONSUMER: return consumer_record(part->group, named_in(part->item));
-    default: return pending_record(part->group, part->item, space);
+    case AT_CONSUMER: return consumer_record(part->group, named_in(part->item), form);
+    default: return pending_record(part->group, part->item, form, space);
     }
 }
 
@@ -79,19 +79,38 @@ static entry *create(const key_ref *ref, value_type type, int64_t deadline_ms) {
 }
 
 static bool apply(key_ref *ref, const record *record, bool is_loading) {
-    bool is_about_a_group = record->kind >= RECORD_GROUP_PUT && record->kind <= RECORD_PENDING_REMOVE;
+    bool is_about_a_group =
+        (record->kind >= RECORD_GROUP_PUT && record->kind <= RECORD_PENDING_REMOVE) || has_short_names(record);
     return (is_about_a_group ? apply_to_groups : apply_to_entries)(ref, record, is_loading);
 }
 
-static void copy(const entry *from, key_ref *to) {
-    store_create_value(to, TYPE_STREAM, entry_deadline_ms(from));
-    store_set_stream_counters(to, stream_of(from)->counters);
+static void copy_node(void *item, void *context, meter *meter) {
+    (void)context;
+    ((node_item *)item)->node = stream_node_copy(((node_item *)item)->node, meter);
+}
+
+static void record_parts(const key_ref *ref) {
     value_cursor cursor = {0};
     record_space space;
-    for (part each; next_part(stream_of(from), &cursor, &each);) {
-        record rebuilding = part_record(&each, &space);
-        apply(to, &rebuilding, false);
+    for (part each; next_part(stream_of(ref->entry), &cursor, &each);) {
+        const consumer *owner = each.kind == AT_PENDING ? ((const pending_entry *)each.item)->consumer : NULL;
+        name_form form = each.kind >= AT_CONSUMER ? journal_name_form(ref, each.group, owner) : FULL_NAMES;
+        record rebuilding = part_record(&each, form, &space);
+        journal_write(&ref->store->journal, edit_about(ref, &rebuilding));
     }
+}
+
+/* The parts need no undo steps, since undoing the Create drops them all. */
+static void copy(const entry *from, key_ref *to) {
+    const stream *source = stream_of(from);
+    store_create_value(to, TYPE_STREAM, entry_deadline_ms(from));
+    store_set_stream_counters(to, source->counters);
+    stream *copied = stream_of(to->entry);
+    copied->length = source->length;
+    copied->nodes = source->nodes;
+    id_tree_unshare(&copied->nodes, copy_node, NULL, &copied->base.meter);
+    stream_copy_groups(source, copied);
+    if (to->store->journal.records) record_parts(to);
 }
 
 static void release_node(void *item, meter *meter) { stream_node_free(((node_item *)item)->node, meter); }
@@ -146,7 +165,7 @@ static bool append_piece(const piece_writer *writer, transfer *transfer) {
         piece_append(writer, counters_record(&stream->counters, &space));
     }
     for (part each; next_part(stream, &transfer->cursor, &each);) {
-        piece_append(writer, part_record(&each, &space));
+        piece_append(writer, part_record(&each, FULL_NAMES, &space));
         if (piece_is_full(writer)) return false;
     }
     return true;
