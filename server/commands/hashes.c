@@ -4,6 +4,7 @@
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
 #include "server/commands/shared/fields.h"
+#include "server/commands/shared/member_replies.h"
 #include "server/commands/shared/members.h"
 
 static bool put_fields(call *call, int64_t *added) {
@@ -103,30 +104,32 @@ static void hstrlen(call *call) {
     reply_integer(call->reply, find_field(&key, call->args[2], &field) ? (int64_t)field.value.length : 0);
 }
 
-enum { NAMES = 1 << 0, VALUES = 1 << 1 };
-
 static void reply_all(call *call, unsigned parts) {
     key_ref key;
     if (!find_hash(call, &key)) return;
     int64_t now_ms = call->store->now->ms;
     size_t count = collection_live_count(key.entry, now_ms);
-    if (parts == (NAMES | VALUES))
+    if (parts == (MEMBER_NAMES | MEMBER_VALUES))
         reply_map(call->reply, count);
     else
         reply_array(call->reply, count);
     walker walker;
     walker_start(&walker, key.entry, 0, false);
+    if (count == collection_count(key.entry)) {
+        reply_members(call->reply, &walker, count, parts);
+        return;
+    }
     for (member field; walker_next_live(&walker, now_ms, &field);) {
-        if (parts & NAMES) reply_bulk(call->reply, field.name);
-        if (parts & VALUES) reply_bulk(call->reply, field.value);
+        if (parts & MEMBER_NAMES) reply_bulk(call->reply, field.name);
+        if (parts & MEMBER_VALUES) reply_bulk(call->reply, field.value);
     }
 }
 
-static void hgetall(call *call) { reply_all(call, NAMES | VALUES); }
+static void hgetall(call *call) { reply_all(call, MEMBER_NAMES | MEMBER_VALUES); }
 
-static void hkeys(call *call) { reply_all(call, NAMES); }
+static void hkeys(call *call) { reply_all(call, MEMBER_NAMES); }
 
-static void hvals(call *call) { reply_all(call, VALUES); }
+static void hvals(call *call) { reply_all(call, MEMBER_VALUES); }
 
 static void hlen(call *call) { members_count(call, TYPE_HASH); }
 

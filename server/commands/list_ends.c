@@ -2,6 +2,7 @@
 
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
+#include "server/commands/shared/member_replies.h"
 #include "server/commands/shared/multi_pop.h"
 #include "server/dispatch/command_memory.h"
 
@@ -28,17 +29,14 @@ void reply_elements(reply *reply, const entry *list, size_t position, size_t cou
     walker walker;
     reply_array(reply, count);
     walker_start(&walker, list, position, is_backwards);
-    for (member each; count && walker_next(&walker, &each); count--) reply_bulk(reply, each.name);
+    reply_members(reply, &walker, count, MEMBER_NAMES);
 }
 
 static void push(call *call, bool is_right, bool may_create) {
     key_ref key;
     if (!call_find(call, call->args[1], TYPE_LIST, &key)) return;
-    size_t length = collection_count(key.entry);
-    if (length || may_create)
-        for (size_t i = 2; i < call->count; i++, length++)
-            store_insert_element(&key, is_right ? length : 0, call->args[i]);
-    reply_integer(call->reply, (int64_t)length);
+    if (key.entry || may_create) store_push_elements(&key, call->args + 2, call->count - 2, is_right);
+    reply_integer(call->reply, (int64_t)collection_count(key.entry));
 }
 
 static void lpush(call *call) { push(call, false, true); }

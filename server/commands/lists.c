@@ -85,11 +85,10 @@ static void search_start(search *search, const entry *list, slice wanted, bool i
 
 /* Moves past the next match, unless it would have to pass more than `limit` elements in all. */
 static bool search_next(search *search, size_t limit) {
-    for (member each; search->passed < limit && walker_next(&search->walker, &each);) {
-        search->passed++;
-        if (slice_equals(each.name, search->wanted)) return true;
-    }
-    return false;
+    size_t left = search->walker.left;
+    bool is_found = walker_find(&search->walker, search->wanted, limit - search->passed);
+    search->passed += left - search->walker.left;
+    return is_found;
 }
 
 static void linsert(call *call) {

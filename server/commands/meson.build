@@ -29,6 +29,7 @@ server_sources += files(
   'set_algebra.c',
   'sets.c',
   'shared/arguments.c',
+  'shared/member_replies.c',
   'shared/members.c',
   'shared/multi_pop.c',
   'shared/scan.c',

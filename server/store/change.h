@@ -32,10 +32,16 @@ void store_set_field_deadline(key_ref *ref, slice name, int64_t old_ms, int64_t 
 /* Returns whether the member was there. Removing the last one deletes the key. */
 bool store_remove_member(key_ref *ref, slice name);
 
+/* For sorted sets: removes the members at these ranks, which must exist. Removing all deletes the key. */
+void store_remove_ranks(key_ref *ref, size_t first, size_t count);
+
 /* For lists. The first insertion creates the key, and removing the last element deletes it. The positions must
  * exist. */
 void store_insert_element(key_ref *ref, size_t position, slice element);
 void store_remove_elements(key_ref *ref, size_t position, size_t count);
+
+/* As inserting each element in turn at the list's end, or at its start, but a run at a time. */
+void store_push_elements(key_ref *ref, const slice *elements, size_t count, bool is_right);
 
 /* NEVER takes the deadline away. The event is `expire` or `persist`. */
 void store_set_deadline(key_ref *ref, int64_t deadline_ms);

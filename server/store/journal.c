@@ -15,7 +15,6 @@ typedef struct undo_step {
 
 void journal_init(journal *journal, memory_account *account) {
     *journal = (struct journal){.undo = {.steps.meter = &journal->undo.held, .held.parent = &account->scripts}};
-    journal->undo.scratch.meter = &journal->undo.held;
     list_init(&journal->observers);
     batch_init(&journal->notices, &account->clients);
     batch_init(&journal->hidden, &account->clients);
@@ -25,7 +24,6 @@ void journal_free(journal *journal) {
     batch_free(&journal->notices);
     batch_free(&journal->hidden);
     buffer_free(&journal->undo.steps);
-    buffer_free(&journal->undo.scratch);
 }
 
 void store_observe(store *store, observer *observer, bool observing) {

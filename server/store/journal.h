@@ -52,7 +52,6 @@ typedef struct journal {
         buffer steps;
         meter held; /* the steps, and what they keep alive */
         size_t object_count;
-        buffer scratch; /* for putting a step's value together */
     } undo;
 } journal;
 

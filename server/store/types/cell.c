@@ -86,6 +86,18 @@ const void *cell_outside_block(const char *at) {
     return (uint8_t)*at == CELL_OUTSIDE ? outside_of(at) : NULL;
 }
 
+void cell_duplicate(char *at, meter *meter) {
+    at += cell_prefix_bytes(at);
+    if ((uint8_t)*at != CELL_OUTSIDE) return;
+    cell copy = cell_outside((slice){outside_of(at)->bytes, outside_of(at)->length}, (uint8_t)at[1], meter);
+    memcpy(at, copy.head, OUTSIDE_CELL_BYTES);
+}
+
+size_t cell_outside_bytes(const char *at) {
+    const outside_text *text = cell_outside_block(at);
+    return text ? memory_footprint(sizeof *text + text->length) : 0;
+}
+
 void cell_relocate(char *at) {
     at += cell_prefix_bytes(at);
     outside_text *moved = memory_relocate(outside_of(at), sizeof(outside_text) + outside_of(at)->length);

@@ -102,6 +102,12 @@ slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]);
 /* Frees the string that the cell points to, if it does. */
 void cell_release(const char *at, meter *meter);
 
+/* Makes the cell point to a copy of its string, if it points to one. */
+void cell_duplicate(char *at, meter *meter);
+
+/* The memory of the string that the cell points to, or 0. */
+size_t cell_outside_bytes(const char *at);
+
 /* The block that the cell points to, or NULL; and memory_relocate for that block. */
 const void *cell_outside_block(const char *at);
 void cell_relocate(char *at);

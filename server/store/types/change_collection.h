@@ -7,6 +7,13 @@
 bool edit_remove_member(key_ref *ref, slice name);
 void edit_remove_elements(key_ref *ref, size_t position, size_t count);
 
+/* Writes the records and the notice for all members of a collection that has been filled at once, after its Create.
+ * That needs no undo steps, since undoing the Create drops the whole value. */
+void edit_record_members(const key_ref *ref);
+
+/* The `copy` of type_operations.h. */
+void edit_copy_collection(const entry *from, key_ref *to);
+
 /* Removes a dead field, which must be there, and deletes the hash if that was its last. */
 void edit_expire_field(key_ref *ref, const member *dead, event event);
 

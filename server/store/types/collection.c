@@ -14,7 +14,7 @@ size_t collection_count(const entry *collection) {
 static const char *find_item(const entry *collection, slice name) {
     if (large_of(collection)) return large_find(large_of(collection), name);
     run members = small_run(collection);
-    spot found = run_find(members, name, 0);
+    spot found = small_find(members, name);
     return found.bytes ? members.items + found.offset : NULL;
 }
 
@@ -39,14 +39,18 @@ static run run_holding(const entry *collection, size_t *position) {
     return large_of(collection) ? sequence_leaf(&large_of(collection)->in_order, position) : small_run(collection);
 }
 
-void collection_random(const entry *collection, generator *generator, member *chosen) {
+const char *collection_random_item(const entry *collection, generator *generator) {
     size_t index = random_below(generator, collection_count(collection));
     run members = is_in_buckets(collection) ? (run){0} : run_holding(collection, &index);
     while (index >= members.count) {
         members = large_bucket_run(large_of(collection), random_below(generator, large_of(collection)->by_name.count));
         index = random_below(generator, MAX(members.count, FULL_BUCKET));
     }
-    item_read(members.items + run_span(members, index, 0).offset, members.type, chosen);
+    return members.items + run_span(members, index, 0).offset;
+}
+
+void collection_random(const entry *collection, generator *generator, member *chosen) {
+    item_read(collection_random_item(collection, generator), collection->type, chosen);
 }
 
 uint64_t collection_scan(const entry *collection, uint64_t cursor, member_visitor *visit, void *context) {
@@ -88,15 +92,17 @@ void walker_start_at_bound(walker *walker, const entry *set, const bound *bound)
     spot first = run_seek(members, bound);
     walker_start(walker, set, before + first.index, false);
     walker->item = members.items + first.offset;
+    walker->run_end = members.items + members.bytes;
     walker->left_in_run = members.count - first.index;
     walker->next_run = before + members.count;
 }
 
 static void enter_next_bucket(walker *walker) {
     const large_collection *large = large_of(walker->collection);
+    large_prefetch_after(large, walker->next_run);
     run members = large_bucket_run(large, walker->next_run++);
-    if (walker->next_run < large->by_name.count) memory_prefetch(*large_bucket(large, walker->next_run));
     walker->item = members.items;
+    walker->run_end = members.items + members.bytes;
     walker->left_in_run = members.count;
 }
 
@@ -104,6 +110,7 @@ static void enter_next_bucket(walker *walker) {
 static void enter_next_leaf(walker *walker) {
     size_t index = walker->next_run;
     run members = run_holding(walker->collection, &index);
+    walker->run_end = members.items + members.bytes;
     if (!walker->is_backwards) {
         walker->item = members.items + run_span(members, index, 0).offset;
         walker->left_in_run = members.count - index;
@@ -117,7 +124,8 @@ static void enter_next_leaf(walker *walker) {
     walker->next_run -= walker->left_in_run;
 }
 
-bool walker_next(walker *walker, member *member) {
+/* Returns false if no member is left to visit. */
+static inline bool enter_run(walker *walker) {
     if (!walker->left) return false;
     while (!walker->left_in_run) {
         if (is_in_buckets(walker->collection))
@@ -125,6 +133,11 @@ bool walker_next(walker *walker, member *member) {
         else
             enter_next_leaf(walker);
     }
+    return true;
+}
+
+bool walker_next(walker *walker, member *member) {
+    if (!enter_run(walker)) return false;
     walker->left--;
     walker->left_in_run--;
     if (walker->is_backwards)
@@ -132,4 +145,56 @@ bool walker_next(walker *walker, member *member) {
     else
         walker->item = item_read(walker->item, walker->collection->type, member);
     return true;
+}
+
+/* The next members that lie together, up to `limit`. Backwards, that is one. */
+static run peek_run(const walker *walker, size_t limit) {
+    value_type type = walker->collection->type;
+    if (walker->is_backwards) {
+        const char *item = walker->item + walker->offsets[walker->left_in_run - 1];
+        return (run){item, (size_t)(item_end(item, type) - item), 1, type};
+    }
+    run rest = {walker->item, (size_t)(walker->run_end - walker->item), walker->left_in_run, type};
+    return limit >= rest.count ? rest : (run){rest.items, run_span(rest, 0, limit).bytes, limit, type};
+}
+
+static void pass(walker *walker, size_t count, size_t bytes) {
+    walker->left -= count;
+    walker->left_in_run -= count;
+    if (!walker->is_backwards) walker->item += bytes;
+}
+
+bool walker_next_run(walker *walker, size_t limit, run *members) {
+    if (!limit || !enter_run(walker)) return false;
+    *members = peek_run(walker, limit);
+    pass(walker, members->count, members->bytes);
+    return true;
+}
+
+/* Passes up to `limit` elements of the present run, and stops behind a match. */
+static bool find_backwards(walker *walker, const sought_name *sought, size_t limit) {
+    size_t index = walker->left_in_run, stop = index - MIN(limit, index);
+    const char *end = cell_end(walker->item + walker->offsets[index - 1]);
+    bool is_found = false;
+    while (index > stop && !is_found) {
+        const char *item = walker->item + walker->offsets[--index];
+        is_found = cell_is_sought(item, end, sought);
+        end = item;
+    }
+    pass(walker, walker->left_in_run - index, 0);
+    return is_found;
+}
+
+static bool find_forwards(walker *walker, const sought_name *sought, size_t limit) {
+    run members = peek_run(walker, limit);
+    spot found = run_find_sought(members, sought);
+    pass(walker, found.index + (found.bytes != 0), found.offset + found.bytes);
+    return found.bytes;
+}
+
+bool walker_find(walker *walker, slice element, size_t limit) {
+    sought_name sought = sought_name_of(element, 0);
+    for (size_t stop = walker->left - MIN(limit, walker->left); walker->left > stop && enter_run(walker);)
+        if ((walker->is_backwards ? find_backwards : find_forwards)(walker, &sought, walker->left - stop)) return true;
+    return false;
 }

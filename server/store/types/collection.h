@@ -22,6 +22,7 @@ size_t collection_rank(const entry *collection, const bound *bound);
 
 /* Any member of a collection that is not empty, each with the same chance. */
 void collection_random(const entry *collection, generator *generator, member *chosen);
+const char *collection_random_item(const entry *collection, generator *generator); /* undecoded; see run.h */
 
 /* Visits one bucket, or all of a small collection, and returns the next cursor. Not for lists. */
 typedef void member_visitor(void *context, const member *member);
@@ -43,6 +44,7 @@ typedef struct walker {
     size_t left_in_run;
     size_t next_run;  /* the position of its first member to visit, or its bucket */
     const char *item; /* the next one; backwards, the start of the run */
+    const char *run_end;
     uint16_t offsets[RUN_LIMIT];
 } walker;
 
@@ -54,3 +56,10 @@ void walker_start(walker *walker, const entry *collection, size_t position, bool
 void walker_start_at_bound(walker *walker, const entry *set, const bound *bound);
 
 bool walker_next(walker *walker, member *member);
+
+/* Takes the next members that lie together, but at most `limit`, without decoding them. Backwards, it takes one. */
+struct run;
+bool walker_next_run(walker *walker, size_t limit, struct run *members);
+
+/* For lists: moves past the next element that equals this one. Returns false after passing `limit` others, or all. */
+bool walker_find(walker *walker, slice element, size_t limit);

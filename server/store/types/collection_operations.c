@@ -9,18 +9,6 @@ enum { RECORD_OVERHEAD_BYTES = 8 };
 
 static bool is_empty(const entry *collection) { return !collection_count(collection); }
 
-static void copy(const entry *from, key_ref *to) {
-    store_create_value(to, from->type, entry_deadline_ms(from));
-    walker walker;
-    walker_start(&walker, from, 0, false);
-    for (member each; walker_next(&walker, &each);) {
-        if (from->type == TYPE_LIST)
-            store_insert_element(to, collection_count(to->entry), each.name);
-        else
-            store_put_member(to, from->type, &each);
-    }
-}
-
 /* A list is sent as a growing prefix. The cursor's position is the number of elements that the receiver holds. */
 static bool append_list_piece(const piece_writer *writer, transfer *transfer) {
     if (!transfer->has_begun) piece_append_create(writer);
@@ -98,8 +86,9 @@ static block **locate_bucket(const large_value *value, const coming_lookup *look
 }
 
 #define ANY_COLLECTION                                                                                                 \
-    .encoding = collection_encoding, .create = contents_create, .copy = copy, .free = large_collection_free,           \
-    .defragment = large_collection_move, .defragment_part = large_move_part, .is_incomplete = is_empty
+    .encoding = collection_encoding, .create = contents_create, .copy = edit_copy_collection,                          \
+    .free = large_collection_free, .defragment = large_collection_move, .defragment_part = large_move_part,            \
+    .is_incomplete = is_empty
 #define BY_POSITION .append_piece = append_list_piece, .follow_record = follow_list_record, .apply = apply_to_list
 #define BY_NAME .append_piece = append_members_piece, .apply = apply_to_members, .locate_block = locate_bucket
 

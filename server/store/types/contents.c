@@ -3,10 +3,23 @@
 #include "server/store/edit.h"
 #include "server/store/types/field_deadlines.h"
 
+/* The most members of a small list, sorted set, or set of strings. */
+enum { SPARSE_LIMIT = RUN_LIMIT / 4 };
+
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms) {
     entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, sizeof(small_count));
     memset(entry_payload(created), 0, sizeof(small_count));
     return created;
+}
+
+entry *contents_copy(const key_ref *ref, const entry *from) {
+    entry *copy = keyspace_new_entry(ref->keyspace, ref->key, from->type, entry_deadline_ms(from), from->value_length);
+    if (large_of(from))
+        memcpy(entry_payload(copy), &(large_value *){&large_collection_copy(large_of(from))->base},
+               sizeof(large_value *));
+    else
+        memcpy(entry_payload(copy), entry_payload(from), from->value_length);
+    return copy;
 }
 
 static void set_small_header(entry *collection, unsigned header) {
@@ -62,7 +75,7 @@ static bool fits_in_entry(const entry *collection, spot replaced, const item *it
 static bool stays_small(const entry *collection, spot replaced, const item *item) {
     bool is_dense = collection->type == TYPE_HASH ||
                     (collection->type == TYPE_SET && cell_is_integer((const char *)item->name.head));
-    return (replaced.bytes || small_run(collection).count < (is_dense ? RUN_LIMIT : RUN_LIMIT / 4)) &&
+    return (replaced.bytes || small_run(collection).count < (is_dense ? RUN_LIMIT : SPARSE_LIMIT)) &&
            fits_in_entry(collection, replaced, item);
 }
 
@@ -80,23 +93,12 @@ static void enlarge(key_ref *ref) {
     ref->entry = keyspace_enlarge(ref->keyspace, ref->entry, ref->hash, &large->base);
 }
 
-/* A small set keeps its integers in order, as Redis does. */
-static spot spot_for_integer(run members, int64_t integer) {
-    const char *item = members.items;
-    size_t index = 0;
-    for (; index < members.count && !(cell_is_integer(item) && cell_integer(item) > integer); index++)
-        item = cell_end(item);
-    return (spot){index, (size_t)(item - members.items)};
-}
-
 static void put_small(key_ref *ref, spot found, const item *put, const member *member) {
     value_type type = ref->entry->type;
     if (type == TYPE_SORTED_SET) {
         bound at = bound_at(member->score, member->name);
         if (found.bytes) splice_small(ref, found, 1, NULL);
         found = run_seek(small_run(ref->entry), &at);
-    } else if (type == TYPE_SET && !found.bytes && cell_is_integer((const char *)put->name.head)) {
-        found = spot_for_integer(small_run(ref->entry), cell_integer((const char *)put->name.head));
     }
     int64_t old_ms = small_deadline_at(ref->entry, found);
     splice_small(ref, found, found.bytes != 0, put);
@@ -120,7 +122,7 @@ put_result contents_put(key_ref *ref, const member *member, member_saver *save) 
         }
         if (ref->entry->type == TYPE_SORTED_SET) put.second = cell_of_score(member->score);
         run members = small_run(ref->entry);
-        spot found = run_find(members, member->name, 0);
+        spot found = small_find(members, member->name);
         if (found.bytes && item_is_current(members.items + found.offset, members.type, member)) return PUT_NOTHING;
         if (stays_small(ref->entry, found, &put)) {
             if (save && found.bytes) item_read(members.items + found.offset, members.type, &old);
@@ -156,16 +158,25 @@ void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms) {
     note_large_deadlines(ref, old_ms);
 }
 
-bool contents_remove(key_ref *ref, slice name) {
+static void prepare_removal(const key_ref *ref, slice name, const char *item, removal_saver *save) {
     EDIT_PREPARE(ref, CHANGE_MEMBER_REMOVAL, .name = name);
+    if (save) save(ref, name, item);
+}
+
+bool contents_remove(key_ref *ref, slice name, removal_saver *save) {
     if (large_of(ref->entry)) {
+        lookup found = large_look_up(large_of(ref->entry), name);
+        if (!found.item) return false;
+        prepare_removal(ref, name, found.item, save);
         int64_t old_ms = earliest_field_deadline_ms(ref->entry);
-        bool was_there = large_remove(large_of(ref->entry), name);
+        large_remove(large_of(ref->entry), &found, name);
         note_large_deadlines(ref, old_ms);
-        return was_there;
+        return true;
     }
-    spot found = run_find(small_run(ref->entry), name, 0);
+    run members = small_run(ref->entry);
+    spot found = small_find(members, name);
     if (!found.bytes) return false;
+    prepare_removal(ref, name, members.items + found.offset, save);
     int64_t old_ms = small_deadline_at(ref->entry, found);
     splice_small(ref, found, 1, NULL);
     replace_small_deadline(ref, old_ms, NEVER);
@@ -185,10 +196,49 @@ void contents_insert(key_ref *ref, size_t position, slice element) {
     large_insert(large_of(ref->entry), position, element);
 }
 
-void contents_remove_range(key_ref *ref, size_t position, size_t count) {
-    EDIT_PREPARE(ref, CHANGE_ELEMENTS, .position = position, .removed = count);
-    if (large_of(ref->entry))
-        large_remove_range(large_of(ref->entry), position, count);
-    else
-        splice_small(ref, run_span(small_run(ref->entry), position, count), count, NULL);
+/* Returns how many of the elements the list has taken while staying small. They are spliced in together. */
+static size_t push_small(key_ref *ref, const slice *elements, size_t count, bool is_right) {
+    char packed[LARGE_VALUE], *start = is_right ? packed : packed + sizeof packed, *end = start;
+    run held = small_run(ref->entry);
+    size_t taken = 0, room = LARGE_VALUE - ref->entry->value_length;
+    for (; taken < count; taken++) {
+        cell next = cell_of_text(elements[taken]);
+        if ((size_t)(end - start) + cell_size(&next) + PACKED_DEADLINE_BYTES >= room) break;
+        if (is_right)
+            end = cell_write(end, &next);
+        else
+            cell_write(start -= cell_size(&next), &next);
+    }
+    if (!taken) return 0;
+    splice_small(ref, (spot){.offset = is_right ? held.bytes : 0}, 0,
+                 &(item){{.tail = {start, (size_t)(end - start)}}});
+    set_small_header(ref->entry, (unsigned)(held.count + taken));
+    return taken;
+}
+
+void contents_push(key_ref *ref, const slice *elements, size_t count, bool is_right) {
+    size_t held = collection_count(ref->entry), taken = 0;
+    EDIT_PREPARE(ref, CHANGE_ELEMENTS, .position = is_right ? held : 0, .inserted = count);
+    if (!large_of(ref->entry)) {
+        if (held + count <= SPARSE_LIMIT) taken = push_small(ref, elements, count, is_right);
+        if (taken == count) return;
+        enlarge(ref);
+    }
+    large_push(large_of(ref->entry), elements + taken, count - taken, is_right);
+}
+
+void contents_remove_range(key_ref *ref, size_t position, size_t count, const block_keeper *keeper) {
+    if (ref->entry->type == TYPE_LIST) EDIT_PREPARE(ref, CHANGE_ELEMENTS, .position = position, .removed = count);
+    if (large_of(ref->entry)) {
+        large_remove_range(large_of(ref->entry), position, count, keeper);
+        return;
+    }
+    run members = small_run(ref->entry);
+    spot removed = run_span(members, position, count);
+    if (keeper) {
+        block *kept = NULL;
+        block_append(&kept, (run){members.items + removed.offset, removed.bytes, count}, NULL);
+        keeper->keep(keeper, kept, memory_footprint(sizeof *kept + removed.bytes));
+    }
+    splice_small(ref, removed, count, NULL);
 }

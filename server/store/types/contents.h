@@ -28,6 +28,14 @@ static inline int64_t small_earliest_ms(const entry *hash) {
     return small_header(hash) & HAS_DEADLINES ? deadline_unpack(entry_payload(hash) + sizeof(small_count)) : NEVER;
 }
 
+/* The item of this name in a small collection's run. Failing that, it is where a set or a hash puts the name: a small
+ * set keeps its integers in order, as Redis does. */
+static inline spot small_find(run members, slice name) {
+    int64_t integer;
+    return members.type == TYPE_SET && parse_integer(name, &integer) ? run_seek_integer(members, integer)
+                                                                     : run_find(members, name, 0);
+}
+
 /* NULL for a small collection. */
 static inline large_collection *large_of(const entry *collection) {
     return (large_collection *)entry_large(collection);
@@ -35,6 +43,9 @@ static inline large_collection *large_of(const entry *collection) {
 
 /* An empty collection, in no table yet. */
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms);
+
+/* A copy of a collection and its deadline under the reference's key, in no table yet. */
+entry *contents_copy(const key_ref *ref, const entry *from);
 
 /* Called before a member changes, with its old contents, or with NULL if it is new. */
 typedef void member_saver(const key_ref *ref, slice name, const member *old);
@@ -45,9 +56,14 @@ put_result contents_put(key_ref *ref, const member *member, member_saver *save);
 /* The field must be there. */
 void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms);
 
-/* Returns whether the member was there. */
-bool contents_remove(key_ref *ref, slice name);
+/* Returns whether the member was there. If so, `save` is first shown its item. It may be NULL. */
+typedef void removal_saver(const key_ref *ref, slice name, const char *item);
+bool contents_remove(key_ref *ref, slice name, removal_saver *save);
 
 /* For lists. */
 void contents_insert(key_ref *ref, size_t position, slice element);
-void contents_remove_range(key_ref *ref, size_t position, size_t count);
+void contents_push(key_ref *ref, const slice *elements, size_t count, bool is_right);
+
+/* For a list, whose removed elements go to the keeper if there is one; or for a sorted set, whose caller must have told
+ * the guard of each member. */
+void contents_remove_range(key_ref *ref, size_t position, size_t count, const block_keeper *keeper);

@@ -2,15 +2,13 @@
 
 #include "server/store/types/field_index.h"
 
-/* Members per bucket. As in table.c, merging stops short of a long bucket. */
-enum { GROW_LOAD = 12, SHRINK_LOAD = 6, MERGED_LIMIT = 48 };
-
 /* A longer string lies outside. A sorted set has each name in a bucket and in a leaf, which share an outside one, so
  * its limit is lower. */
 static size_t longest_inside(value_type type) { return type == TYPE_LIST ? 512 : type == TYPE_SORTED_SET ? 24 : 128; }
 
-static cell cell_for(large_collection *collection, slice text, uint8_t fingerprint) {
+cell large_cell_for(large_collection *collection, slice text, uint8_t fingerprint) {
     if (text.length <= longest_inside(collection->base.type)) return cell_of_text(text);
+    collection->in_order.owns_strings = collection->base.type == TYPE_LIST;
     return cell_outside(text, fingerprint, &collection->base.meter);
 }
 
@@ -40,6 +38,7 @@ void large_collection_free(large_value *value) {
     sequence_free(&collection->in_order);
     field_index_free(collection);
     for (size_t i = 0; i < collection->by_name.count; i++) {
+        large_prefetch_after(collection, i);
         run_release(large_bucket_run(collection, i), meter);
         block_free(*large_bucket(collection, i), meter);
     }
@@ -47,16 +46,7 @@ void large_collection_free(large_value *value) {
     memory_free(NULL, collection, sizeof *collection);
 }
 
-typedef struct lookup {
-    size_t index;
-    block **bucket;
-    spot spot;
-    uint8_t fingerprint;
-    const char *item; /* NULL if there is no such member */
-} lookup;
-
-static lookup look_up(const large_collection *collection, slice name) {
-    uint64_t hash = hash_of(collection->secret, name);
+static lookup look_up_hashed(const large_collection *collection, slice name, uint64_t hash) {
     size_t index = buckets_index_of(&collection->by_name, hash);
     lookup found = {index, large_bucket(collection, index), .fingerprint = hash >> 56};
     block_prefetch(*found.bucket);
@@ -66,7 +56,42 @@ static lookup look_up(const large_collection *collection, slice name) {
     return found;
 }
 
-const char *large_find(const large_collection *collection, slice name) { return look_up(collection, name).item; }
+lookup large_look_up(const large_collection *collection, slice name) {
+    return look_up_hashed(collection, name, hash_of(collection->secret, name));
+}
+
+static void index_copied_deadlines(large_collection *hash, size_t bucket) {
+    run fields = large_bucket_run(hash, bucket);
+    for (const char *item = fields.items; item < fields.items + fields.bytes; item = item_end(item, TYPE_HASH))
+        if (item_deadline_ms(item) != NEVER) field_index_replace(hash, bucket, NEVER, item_deadline_ms(item));
+}
+
+/* A sorted set's copied leaves still point to the original's strings, and must point to those of its own buckets. */
+static void adopt_copied_names(large_collection *set) {
+    for (size_t position = 0; position < set->count;) {
+        run leaf = sequence_leaf(&set->in_order, &(size_t){position});
+        char digits[INTEGER_TEXT_BYTES];
+        for (const char *item = leaf.items; item < leaf.items + leaf.bytes; item = item_end(item, leaf.type))
+            if ((uint8_t)*item == CELL_OUTSIDE)
+                memcpy((char *)item, large_find(set, cell_text(item, digits)), OUTSIDE_CELL_BYTES);
+        position += leaf.count;
+    }
+}
+
+large_collection *large_collection_copy(const large_collection *from) {
+    large_collection *copy = large_collection_create(from->base.type, from->secret);
+    meter *meter = &copy->base.meter;
+    copy->count = from->count;
+    for (size_t i = 0; i < from->by_name.count; i++) {
+        if (i) buckets_add(&copy->by_name, sizeof(block *), meter);
+        large_prefetch_after(from, i);
+        *large_bucket(copy, i) = block_copy(*large_bucket(from, i), true, meter);
+        if (from->by_deadline) index_copied_deadlines(copy, i);
+    }
+    sequence_copy(&copy->in_order, &from->in_order);
+    if (from->base.type == TYPE_SORTED_SET) adopt_copied_names(copy);
+    return copy;
+}
 
 static int64_t deadline_of(const large_collection *collection, const lookup *found) {
     return collection->by_deadline && found->item ? item_deadline_ms(found->item) : NEVER;
@@ -115,12 +140,13 @@ static size_t rank_of(const large_collection *collection, double score, slice na
 
 static void remove_from_order(large_collection *collection, const char *item, slice name) {
     if (collection->base.type == TYPE_SORTED_SET)
-        sequence_remove(&collection->in_order, rank_of(collection, cell_score(cell_end(item)), name), 1);
+        sequence_remove(&collection->in_order, rank_of(collection, cell_score(cell_end(item)), name), 1, NULL);
 }
 
 /* A member that is there already keeps its name's cell, which may own a string. */
 static cell name_cell(large_collection *collection, const lookup *found, slice name) {
-    if (!found->item || (uint8_t)*found->item != CELL_OUTSIDE) return cell_for(collection, name, found->fingerprint);
+    if (!found->item || (uint8_t)*found->item != CELL_OUTSIDE)
+        return large_cell_for(collection, name, found->fingerprint);
     cell kept = {.head_bytes = OUTSIDE_CELL_BYTES};
     memcpy(kept.head, found->item, OUTSIDE_CELL_BYTES);
     return kept;
@@ -128,13 +154,13 @@ static cell name_cell(large_collection *collection, const lookup *found, slice n
 
 put_result large_put(large_collection *collection, const member *member) {
     value_type type = collection->base.type;
-    lookup found = look_up(collection, member->name);
+    lookup found = large_look_up(collection, member->name);
     if (found.item && item_is_current(found.item, type, member)) return PUT_NOTHING;
 
     int64_t old_ms = deadline_of(collection, &found), new_ms = type == TYPE_HASH ? member->deadline_ms : NEVER;
     item put = {name_cell(collection, &found, member->name)};
     if (type == TYPE_HASH) {
-        put.second = cell_for(collection, member->value, 0);
+        put.second = large_cell_for(collection, member->value, 0);
         cell_add_deadline(&put.second, new_ms);
         if (found.item) cell_release(cell_end(found.item), &collection->base.meter);
     } else if (type == TYPE_SORTED_SET) {
@@ -150,7 +176,7 @@ put_result large_put(large_collection *collection, const member *member) {
 }
 
 void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms) {
-    lookup found = look_up(hash, name);
+    lookup found = large_look_up(hash, name);
     int64_t old_ms = deadline_of(hash, &found);
     if (old_ms == deadline_ms) return;
     item prefix = item_of_deadline(deadline_ms);
@@ -159,26 +185,74 @@ void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms)
     field_index_replace(hash, found.index, old_ms, deadline_ms);
 }
 
-bool large_remove(large_collection *collection, slice name) {
-    lookup found = look_up(collection, name);
-    if (!found.item) return false;
-    int64_t old_ms = deadline_of(collection, &found);
-    remove_from_order(collection, found.item, name);
-    run_release((run){found.item, found.spot.bytes}, &collection->base.meter);
-    block_splice(found.bucket, found.spot, 1, NULL, &collection->base.meter);
-    if (old_ms != NEVER) field_index_replace(collection, found.index, old_ms, NEVER);
+static void remove_from_bucket(large_collection *collection, const lookup *found) {
+    int64_t old_ms = deadline_of(collection, found);
+    run_release((run){found->item, found->spot.bytes}, &collection->base.meter);
+    block_splice(found->bucket, found->spot, 1, NULL, &collection->base.meter);
+    if (old_ms != NEVER) field_index_replace(collection, found->index, old_ms, NEVER);
     if (--collection->count < SHRINK_LOAD * (collection->by_name.count - 1)) merge_last_bucket(collection);
-    return true;
+}
+
+void large_remove(large_collection *collection, const lookup *found, slice name) {
+    remove_from_order(collection, found->item, name);
+    remove_from_bucket(collection, found);
+}
+
+/* Removes the members from a position on from their buckets, but at most a batch, whose cache misses overlap. Returns
+ * how many. Their leaves are left pointing to freed strings. */
+static size_t remove_names_at(large_collection *set, size_t position, size_t count) {
+    enum { BATCH = 16 };
+    slice names[BATCH];
+    char digits[BATCH][INTEGER_TEXT_BYTES];
+    uint64_t hashes[BATCH];
+    run leaf = sequence_leaf(&set->in_order, &position);
+    const char *item = leaf.items + run_span(leaf, position, 0).offset;
+    count = MIN(MIN(count, BATCH), leaf.count - position);
+    for (size_t i = 0; i < count; i++, item = item_end(item, leaf.type)) {
+        hashes[i] = hash_of(set->secret, names[i] = cell_text(item, digits[i]));
+        memory_prefetch(*large_bucket(set, buckets_index_of(&set->by_name, hashes[i])));
+    }
+    for (size_t i = 0; i < count; i++) {
+        lookup found = look_up_hashed(set, names[i], hashes[i]);
+        remove_from_bucket(set, &found);
+    }
+    return count;
 }
 
 void large_insert(large_collection *collection, size_t position, slice element) {
-    sequence_insert(&collection->in_order, position, &(item){cell_for(collection, element, 0)});
+    sequence_insert(&collection->in_order, position, &(item){large_cell_for(collection, element, 0)});
     collection->count++;
 }
 
-void large_remove_range(large_collection *collection, size_t position, size_t count) {
-    sequence_remove(&collection->in_order, position, count);
-    collection->count -= count;
+/* The elements are packed until they fill the leaf at that end. The one that does not fit starts the next leaf. */
+void large_push(large_collection *list, const slice *elements, size_t count, bool is_right) {
+    char packed[LIST_LEAF_BYTES];
+    sequence *order = &list->in_order;
+    list->count += count;
+    while (count) {
+        run leaf = sequence_end_leaf(order, is_right), added = {is_right ? packed : packed + sizeof packed};
+        cell next;
+        for (; count; elements++, count--, added.count++) {
+            next = large_cell_for(list, *elements, 0);
+            size_t size = cell_size(&next);
+            if (!sequence_leaf_fits(order, leaf.count + added.count + 1, leaf.bytes + added.bytes + size)) break;
+            if (!is_right) added.items -= size;
+            cell_write((char *)added.items + (is_right ? added.bytes : 0), &next);
+            added.bytes += size;
+        }
+        if (added.count) sequence_insert_run(order, is_right ? order->root.count : 0, added);
+        if (!count) return;
+        sequence_insert(order, is_right ? order->root.count : 0, &(item){next});
+        elements++, count--;
+    }
+}
+
+void large_remove_range(large_collection *collection, size_t position, size_t count, const block_keeper *keeper) {
+    if (collection->base.type == TYPE_LIST)
+        collection->count -= count;
+    else
+        for (size_t done = 0; done < count;) done += remove_names_at(collection, position + done, count - done);
+    sequence_remove(&collection->in_order, position, count, keeper);
 }
 
 large_value *large_collection_move(large_value *value, mover *mover) {

@@ -11,6 +11,9 @@
 #include "server/store/type_operations.h"
 #include "server/store/types/sequence.h"
 
+/* Members per bucket. As in table.c, merging stops short of a long bucket. */
+enum { GROW_LOAD = 12, SHRINK_LOAD = 6, MERGED_LIMIT = 48 };
+
 typedef struct large_collection {
     large_value base;
     size_t count;
@@ -23,6 +26,12 @@ typedef struct large_collection {
 large_collection *large_collection_create(value_type type, const hash_secret *secret);
 void large_collection_free(large_value *value);
 
+/* Copies it a block at a time. The copy takes no more memory than the original. */
+large_collection *large_collection_copy(const large_collection *from);
+
+/* The cell in which this collection keeps a string. A long one is copied outside, on the collection's meter. */
+cell large_cell_for(large_collection *collection, slice text, uint8_t fingerprint);
+
 static inline block **large_bucket(const large_collection *collection, size_t index) {
     return buckets_at(&collection->by_name, index, sizeof(block *));
 }
@@ -31,23 +40,44 @@ static inline run large_bucket_run(const large_collection *collection, size_t in
     return block_run(*large_bucket(collection, index), collection->base.type);
 }
 
-/* The member's item, or NULL. */
-const char *large_find(const large_collection *collection, slice name);
+/* For a pass over all buckets in order: fetches the header of one far ahead, and the rest of a nearer one. */
+static inline void large_prefetch_after(const large_collection *collection, size_t index) {
+    if (index + 6 < collection->by_name.count) memory_prefetch(*large_bucket(collection, index + 6));
+    if (index + 2 < collection->by_name.count) block_prefetch(*large_bucket(collection, index + 2));
+}
+
+/* Where a name lies, or would lie. It is valid until the collection changes. */
+typedef struct lookup {
+    size_t index;
+    block **bucket;
+    spot spot;
+    uint8_t fingerprint;
+    const char *item; /* NULL if there is no such member */
+} lookup;
+
+lookup large_look_up(const large_collection *collection, slice name);
+
+static inline const char *large_find(const large_collection *collection, slice name) {
+    return large_look_up(collection, name).item;
+}
 
 put_result large_put(large_collection *collection, const member *member);
 
 /* The field must be there. */
 void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms);
 
-/* Returns whether the member was there. */
-bool large_remove(large_collection *collection, slice name);
+/* The member must have been found. */
+void large_remove(large_collection *collection, const lookup *found, slice name);
 
 /* As collection_scored_bytes. */
 size_t large_scored_bytes(slice name, double score);
 
 /* For lists. */
 void large_insert(large_collection *collection, size_t position, slice element);
-void large_remove_range(large_collection *collection, size_t position, size_t count);
+void large_push(large_collection *list, const slice *elements, size_t count, bool is_right);
+
+/* For lists and sorted sets. Only a list can have a keeper. */
+void large_remove_range(large_collection *collection, size_t position, size_t count, const block_keeper *keeper);
 
 /* The `defragment` and `defragment_part` of type_operations.h. A part is a bucket or a leaf, with its strings. */
 large_value *large_collection_move(large_value *value, mover *mover);

@@ -20,45 +20,97 @@ bool item_is_before(const char *item, const bound *bound) {
     return order ? order < 0 : bound->is_after_equals;
 }
 
-/* Names tend to differ at their ends, so comparing the last byte first rejects most of them. */
-static bool is_same_cell(const char *at, const char *end, const cell *sought) {
-    slice tail = sought->tail;
-    if ((size_t)(end - at) != cell_size(sought) || (tail.length && end[-1] != tail.data[tail.length - 1])) return false;
-    for (size_t i = 1; i < sought->head_bytes; i++)
-        if ((uint8_t)at[i] != sought->head[i]) return false;
-    return slice_equals((slice){at + sought->head_bytes, tail.length}, tail);
-}
-
-static bool is_outside_name(const char *at, slice name, uint8_t fingerprint) {
-    char digits[INTEGER_TEXT_BYTES];
-    return (uint8_t)*at == CELL_OUTSIDE && (uint8_t)at[1] == fingerprint && slice_equals(cell_text(at, digits), name);
-}
-
 static spot run_end(run run) { return (spot){run.count, run.bytes}; }
 
-spot run_find(run run, slice name, uint8_t fingerprint) {
-    cell sought = cell_of_text(name);
+/* A scan waits for each cell's first byte before it can load the next. Where cells have equal sizes, as they often do,
+ * it can guess their addresses and only check the guess, which is several times as fast. */
+enum { GUESSED_CELLS = 8, LONG_RUN = 24, SHAPES_TRIED = 4 };
+
+/* The size of each of the next GUESSED_CELLS cells, if there are that many and they start alike. Otherwise 0. */
+static inline size_t common_size(const char *at, const char *end) {
+    size_t size = (size_t)(cell_end(at) - at);
+    if ((uint8_t)*at >= CELL_LONG || (size_t)(end - at) < GUESSED_CELLS * size) return 0;
+    int differences = 0;
+#pragma GCC unroll 8
+    for (size_t i = 1; i < GUESSED_CELLS; i++) differences |= at[i * size] ^ *at;
+    return differences ? 0 : size;
+}
+
+spot run_seek_integer(run set, int64_t integer) {
+    const char *item = set.items, *end = item + set.bytes;
+    size_t index = 0;
+    while (index < set.count) {
+        size_t size = common_size(item, end);
+        if (size && (!cell_is_integer(item) || cell_integer(item + (GUESSED_CELLS - 1) * size) < integer)) {
+            item += GUESSED_CELLS * size;
+            index += GUESSED_CELLS;
+            continue;
+        }
+        for (size_t stop = MIN(set.count, index + GUESSED_CELLS); index < stop; index++, item = cell_end(item)) {
+            if (!cell_is_integer(item)) continue;
+            int64_t found = cell_integer(item);
+            if (found >= integer)
+                return (spot){index, (size_t)(item - set.items),
+                              found == integer ? (size_t)(cell_end(item) - item) : 0};
+        }
+    }
+    return run_end(set);
+}
+
+/* Searches from `*at` for as long as the items have the shape of the first, and leaves `*at` where it stopped. */
+static bool find_among_alike(run run, const sought_name *sought, spot *at) {
+    const char *item = run.items + at->offset;
+    size_t name_bytes = (size_t)(cell_end(item) - item), second = type_has_pairs(run.type) ? name_bytes : 0;
+    size_t size = (size_t)(item_end(item, run.type) - item), index = at->index;
+    char name_head = *item, second_head = item[second];
+    if ((uint8_t)name_head >= CELL_LONG || (uint8_t)second_head >= CELL_LONG) return false;
+    for (; index < run.count && *item == name_head && item[second] == second_head; index++, item += size) {
+        if (item[name_bytes - 1] != sought->last_byte || !cell_is_sought(item, item + name_bytes, sought)) continue;
+        *at = (spot){index, (size_t)(item - run.items), size};
+        return true;
+    }
+    *at = (spot){index, (size_t)(item - run.items)};
+    return false;
+}
+
+spot run_find_sought(run run, const sought_name *sought) {
+    spot at = {0};
+    for (int tries = SHAPES_TRIED; tries && run.count - at.index > LONG_RUN; tries--)
+        if (find_among_alike(run, sought, &at)) return at;
     bool has_pairs = type_has_pairs(run.type);
-    const char *item = run.items;
-    for (size_t index = 0; index < run.count; index++) {
+    const char *item = run.items + at.offset;
+    for (size_t index = at.index; index < run.count; index++) {
         const char *name_end = cell_end(item), *end = has_pairs ? cell_end(name_end) : name_end;
-        if ((uint8_t)*item == sought.head[0] ? is_same_cell(item, name_end, &sought)
-                                             : is_outside_name(item, name, fingerprint))
+        if (cell_is_sought(item, name_end, sought))
             return (spot){index, (size_t)(item - run.items), (size_t)(end - item)};
         item = end;
     }
     return run_end(run);
 }
 
-static const char *skip(const char *item, size_t count, value_type type) {
-    for (count *= type_has_pairs(type) ? 2 : 1; count; count--) item = cell_end(item);
+spot run_find(run run, slice name, uint8_t fingerprint) {
+    sought_name sought = sought_name_of(name, fingerprint);
+    return run_find_sought(run, &sought);
+}
+
+static const char *skip(run run, const char *item, size_t count) {
+    if (type_has_pairs(run.type)) {
+        count *= 2;
+    } else {
+        for (; count >= GUESSED_CELLS; count -= GUESSED_CELLS) {
+            size_t size = common_size(item, run.items + run.bytes);
+            item += GUESSED_CELLS * size;
+            for (int i = 0; !size && i < GUESSED_CELLS; i++) item = cell_end(item);
+        }
+    }
+    for (; count; count--) item = cell_end(item);
     return item;
 }
 
 spot run_span(run run, size_t index, size_t count) {
     if (index == run.count) return run_end(run);
-    const char *start = skip(run.items, index, run.type);
-    const char *end = count >= run.count - index ? run.items + run.bytes : skip(start, count, run.type);
+    const char *start = skip(run, run.items, index);
+    const char *end = count >= run.count - index ? run.items + run.bytes : skip(run, start, count);
     return (spot){index, (size_t)(start - run.items), (size_t)(end - start)};
 }
 
@@ -120,8 +172,28 @@ void block_append(block **block, run run, meter *meter) {
     (*block)->count += (uint32_t)run.count;
 }
 
+/* memchr rules out most runs far sooner than a scan of their cells would. */
+static bool may_point_outside(run run) { return memchr(run.items, CELL_OUTSIDE, run.bytes); }
+
 void run_release(run run, meter *meter) {
+    if (!may_point_outside(run)) return;
     for (const char *at = run.items; at < run.items + run.bytes; at = cell_end(at)) cell_release(at, meter);
+}
+
+size_t run_outside_bytes(run run) {
+    size_t bytes = 0;
+    if (may_point_outside(run))
+        for (const char *at = run.items; at < run.items + run.bytes; at = cell_end(at)) bytes += cell_outside_bytes(at);
+    return bytes;
+}
+
+block *block_copy(const block *from, bool with_strings, meter *meter) {
+    if (!from) return NULL;
+    block *copy = memcpy(memory_allocate(meter, sizeof *from + from->bytes), from, sizeof *from + from->bytes);
+    if (with_strings && may_point_outside((run){copy->items, copy->bytes}))
+        for (char *at = copy->items; at < copy->items + copy->bytes; at = (char *)cell_end(at))
+            cell_duplicate(at, meter);
+    return copy;
 }
 
 void block_free(block *block, meter *meter) {

@@ -46,9 +46,46 @@ static inline size_t item_size(const item *item) {
     return item ? cell_size(&item->name) + cell_size(&item->second) : 0;
 }
 
-/* Finds the item with this name, or else returns the run's end. `fingerprint` is the top byte of the name's hash, and
- * matters only where names may lie outside the run. */
+/* A name, prepared for being compared with many cells. `fingerprint` is the top byte of the name's hash, and matters
+ * only where names may lie outside the run. In a list it is 0. */
+typedef struct sought_name {
+    slice name;
+    cell inside;
+    char last_byte; /* of `inside` */
+    uint8_t fingerprint;
+} sought_name;
+
+static inline sought_name sought_name_of(slice name, uint8_t fingerprint) {
+    sought_name sought = {name, cell_of_text(name), .fingerprint = fingerprint};
+    const cell *inside = &sought.inside;
+    sought.last_byte = inside->tail.length ? name.data[name.length - 1] : (char)inside->head[inside->head_bytes - 1];
+    return sought;
+}
+
+/* Names tend to differ at their ends, so comparing the last byte first rejects most of them. */
+static inline bool cell_is_sought(const char *at, const char *end, const sought_name *sought) {
+    const cell *inside = &sought->inside;
+    char digits[INTEGER_TEXT_BYTES];
+    if ((uint8_t)*at == CELL_OUTSIDE)
+        return (uint8_t)at[1] == sought->fingerprint && slice_equals(cell_text(at, digits), sought->name);
+    if ((((uint8_t)*at ^ inside->head[0]) | (end[-1] ^ sought->last_byte)) || (size_t)(end - at) != cell_size(inside))
+        return false;
+    for (size_t i = 1; i < inside->head_bytes; i++)
+        if ((uint8_t)at[i] != inside->head[i]) return false;
+    return slice_equals((slice){at + inside->head_bytes, inside->tail.length}, inside->tail);
+}
+
+/* Both find the first item with this name, or else return the run's end. */
 spot run_find(run run, slice name, uint8_t fingerprint);
+spot run_find_sought(run run, const sought_name *sought);
+
+/* For a small set, whose integers are in order: the item of this integer, or else the place where it belongs. */
+spot run_seek_integer(run set, int64_t integer);
+
+/* The items from a spot's start on. */
+static inline run run_from(run whole, spot start) {
+    return (run){whole.items + start.offset, whole.bytes - start.offset, whole.count - start.index, whole.type};
+}
 
 /* Up to `count` items from an index on, as one spot. */
 spot run_span(run run, size_t index, size_t count);
@@ -98,6 +135,12 @@ void block_append(block **block, run run, meter *meter);
 
 /* Frees the strings that its items point to. */
 void run_release(run run, meter *meter);
+
+/* The memory of those strings. */
+size_t run_outside_bytes(run run);
+
+/* With `with_strings`, the copy gets its own copies of the strings that the items point to. */
+block *block_copy(const block *from, bool with_strings, meter *meter);
 
 void block_free(block *block, meter *meter);
 

@@ -1,8 +1,9 @@
 #include "server/store/types/sequence.h"
 
-#include "common/invariant.h"
-
 enum { BRANCH_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
+
+/* A leaf's shortcut is put this many items before a removal, so that it serves that many pops from the leaf's end. */
+enum { SHORTCUT_LEAD = 24 };
 
 typedef struct inner_node {
     size_t width;
@@ -10,9 +11,10 @@ typedef struct inner_node {
 } inner_node;
 
 /* Lists change at their ends, so large leaves cost them little and save memory. Sorted sets search theirs. */
-static bool leaf_fits(const sequence *sequence, size_t count, size_t bytes) {
+bool sequence_leaf_fits(const sequence *sequence, size_t count, size_t bytes) {
     bytes += sizeof(block);
-    return sequence->type == TYPE_LIST ? count <= LIST_LEAF_LIMIT && bytes <= 4 * KIB : count <= 48 && bytes <= KIB;
+    return sequence->type == TYPE_LIST ? count <= LIST_LEAF_LIMIT && bytes <= LIST_LEAF_BYTES
+                                       : count <= 48 && bytes <= KIB;
 }
 
 static size_t inner_size(size_t width) { return width ? sizeof(inner_node) + width * sizeof(branch) : 0; }
@@ -54,34 +56,117 @@ static branch branch_to(const sequence *sequence, void *child, int height) {
     return made;
 }
 
-static void free_under(const sequence *sequence, void *child, int height) {
+/* Frees a block of removed items, or gives it to the keeper. */
+static void discard_block(const sequence *sequence, block *removed, const block_keeper *keeper) {
+    run items = block_run(removed, sequence->type);
+    if (keeper) {
+        size_t bytes =
+            memory_footprint(sizeof *removed + items.bytes) + (sequence->owns_strings ? run_outside_bytes(items) : 0);
+        meter_subtract(sequence->meter, bytes);
+        keeper->keep(keeper, removed, bytes);
+        return;
+    }
+    if (sequence->owns_strings) run_release(items, sequence->meter);
+    block_free(removed, sequence->meter);
+}
+
+static void prefetch_children(const inner_node *inner) {
+    for (size_t i = 0; i < inner->width; i++) memory_prefetch(inner->branches[i].child);
+}
+
+static void discard_under(const sequence *sequence, void *child, int height, const block_keeper *keeper) {
     if (!height) {
-        if (sequence->type == TYPE_LIST) run_release(block_run(child, sequence->type), sequence->meter);
-        block_free(child, sequence->meter);
+        discard_block(sequence, child, keeper);
         return;
     }
     inner_node *inner = child;
-    for (size_t i = 0; i < inner->width; i++) free_under(sequence, inner->branches[i].child, height - 1);
+    prefetch_children(inner);
+    for (size_t i = 0; i < inner->width; i++) discard_under(sequence, inner->branches[i].child, height - 1, keeper);
     inner_remove(sequence, inner, 0, inner->width);
 }
 
-void sequence_free(sequence *sequence) { free_under(sequence, sequence->root.child, sequence->height); }
+void sequence_free(sequence *sequence) { discard_under(sequence, sequence->root.child, sequence->height, NULL); }
 
-/* The branch that holds a position, which becomes the position within it. The end belongs to the last one. */
-static size_t branch_holding(const inner_node *inner, size_t *position) {
-    size_t index = 0;
-    for (; index + 1 < inner->width && *position >= inner->branches[index].count; index++)
-        *position -= inner->branches[index].count;
+/* `span` is how many leaves a child of this node has room for. Its children get equal shares. */
+static branch build_over(const sequence *sequence, block **leaves, size_t count, int height, size_t span) {
+    if (!height) return branch_to(sequence, *leaves, 0);
+    branch children[BRANCH_LIMIT];
+    size_t width = (count + span - 1) / span;
+    for (size_t i = 0; i < width; i++) {
+        size_t first = count * i / width, end = count * (i + 1) / width;
+        children[i] = build_over(sequence, leaves + first, end - first, height - 1, span / BRANCH_LIMIT);
+    }
+    return branch_to(sequence, inner_insert(sequence, NULL, 0, children, width), height);
+}
+
+void sequence_build(sequence *sequence, block **leaves, size_t count) {
+    size_t capacity = 1;
+    for (; capacity < count; capacity *= BRANCH_LIMIT) sequence->height++;
+    if (count) sequence->root = build_over(sequence, leaves, count, sequence->height, capacity / BRANCH_LIMIT);
+}
+
+static void *copy_under(const sequence *to, const void *child, int height) {
+    if (!height) return block_copy(child, to->owns_strings, to->meter);
+    const inner_node *from = child;
+    inner_node *copy = inner_insert(to, NULL, 0, from->branches, from->width);
+    prefetch_children(from);
+    for (size_t i = 0; i < copy->width; i++)
+        copy->branches[i].child = copy_under(to, from->branches[i].child, height - 1);
+    return copy;
+}
+
+void sequence_copy(sequence *to, const sequence *from) {
+    *to = (sequence){from->root, from->height, from->type, from->owns_strings, to->meter};
+    to->root.child = copy_under(to, from->root.child, from->height);
+}
+
+/* The child of an inner node's branch that holds a position, which becomes the position within it. The end belongs to
+ * the last one. It is counted from the nearer end, since a list is mostly used at its two ends. */
+static size_t branch_holding(const branch *parent, size_t *position) {
+    const inner_node *inner = parent->child;
+    size_t index = 0, within = *position;
+    if (within <= parent->count / 2) {
+        for (; index + 1 < inner->width && within >= inner->branches[index].count; index++)
+            within -= inner->branches[index].count;
+    } else {
+        size_t start = parent->count - inner->branches[index = inner->width - 1].count;
+        while (start > within) start -= inner->branches[--index].count;
+        within -= start;
+    }
+    *position = within;
     return index;
 }
 
+/* Where a scan of a leaf for this index can start. */
+static spot scan_start(const sequence *sequence, const branch *leaf, size_t index) {
+    bool helps = sequence->type == TYPE_LIST && leaf->shortcut.index <= index;
+    return helps ? (spot){leaf->shortcut.index, leaf->shortcut.offset} : (spot){0};
+}
+
+/* As run_span, scanning from `start`. */
+static spot span_from(run leaf, spot start, size_t index, size_t count) {
+    spot found = run_span(run_from(leaf, start), index - start.index, count);
+    return (spot){index, start.offset + found.offset, found.bytes};
+}
+
+/* The spot of a leaf's items that are about to give way to others, or to none. It keeps the shortcut in front of it. */
+static spot span_to_change(const sequence *sequence, branch *at, size_t index, size_t count) {
+    run leaf = block_run(at->child, sequence->type);
+    spot start = scan_start(sequence, at, index);
+    if (sequence->type != TYPE_LIST) return run_span(leaf, index, count);
+    if (count && index - start.index > SHORTCUT_LEAD) start = span_from(leaf, start, index - SHORTCUT_LEAD, 0);
+    at->shortcut.index = (uint32_t)start.index;
+    at->shortcut.offset = (uint32_t)start.offset;
+    return span_from(leaf, start, index, count);
+}
+
 run sequence_leaf(const sequence *sequence, size_t *position) {
-    const void *child = sequence->root.child;
-    for (int height = sequence->height; height; height--) {
-        const inner_node *inner = child;
-        child = inner->branches[branch_holding(inner, position)].child;
-    }
-    return block_run(child, sequence->type);
+    const branch *at = &sequence->root;
+    for (int height = sequence->height; height; height--)
+        at = &((const inner_node *)at->child)->branches[branch_holding(at, position)];
+    spot start = scan_start(sequence, at, *position);
+    *position -= start.index;
+    return run_from(block_run(at->child, sequence->type), start);
 }
 
 static bool starts_before(const branch *branch, int height, const bound *bound) {
@@ -149,14 +234,19 @@ static inner_node *split_inner(const sequence *sequence, inner_node **inner) {
     return split;
 }
 
+typedef struct insertion {
+    const item *item;
+    size_t count; /* of the items that it stands for */
+    bool is_at_end;
+} insertion;
+
 /* Returns the node that had to be split off behind this one, if any. */
-static void *insert_under(const sequence *sequence, branch *at, int height, size_t position, const item *item,
-                          bool is_at_end) {
+static void *insert_under(const sequence *sequence, branch *at, int height, size_t position, const insertion *new) {
     void *split = NULL;
     if (height) {
         inner_node *inner = at->child;
-        size_t index = branch_holding(inner, &position);
-        void *below = insert_under(sequence, &inner->branches[index], height - 1, position, item, is_at_end);
+        size_t index = branch_holding(at, &position);
+        void *below = insert_under(sequence, &inner->branches[index], height - 1, position, new);
         if (below) {
             branch added = branch_to(sequence, below, height - 1);
             inner = inner_insert(sequence, inner, index + 1, &added, 1);
@@ -165,70 +255,102 @@ static void *insert_under(const sequence *sequence, branch *at, int height, size
         at->child = inner;
     } else {
         block *leaf = at->child;
-        block_splice(&leaf, run_span(block_run(leaf, sequence->type), position, 0), 0, item, sequence->meter);
-        if (!leaf_fits(sequence, leaf->count, leaf->bytes)) split = split_leaf(sequence, &leaf, position, is_at_end);
+        block_splice(&leaf, span_to_change(sequence, at, position, 0), 0, new->item, sequence->meter);
+        leaf->count += (uint32_t) new->count - 1;
+        if (!sequence_leaf_fits(sequence, leaf->count, leaf->bytes))
+            split = split_leaf(sequence, &leaf, position, new->is_at_end);
         at->child = leaf;
     }
-    at->count++;
+    at->count += new->count;
     note_first_score(sequence, at, height);
     if (split) *at = branch_to(sequence, at->child, height);
     return split;
 }
 
-void sequence_insert(sequence *sequence, size_t position, const item *item) {
-    bool is_at_end = position == 0 || position == sequence->root.count;
-    void *split = insert_under(sequence, &sequence->root, sequence->height, position, item, is_at_end);
+static void insert(sequence *sequence, size_t position, const item *item, size_t count) {
+    insertion new = {item, count, position == 0 || position == sequence->root.count};
+    void *split = insert_under(sequence, &sequence->root, sequence->height, position, &new);
     if (!split) return;
     branch halves[] = {sequence->root, branch_to(sequence, split, sequence->height)};
     sequence->root = branch_to(sequence, inner_insert(sequence, NULL, 0, halves, 2), ++sequence->height);
 }
 
+void sequence_insert(sequence *sequence, size_t position, const item *item) { insert(sequence, position, item, 1); }
+
+void sequence_insert_run(sequence *sequence, size_t position, run items) {
+    insert(sequence, position, &(item){{.tail = {items.items, items.bytes}}}, items.count);
+}
+
+run sequence_end_leaf(const sequence *sequence, bool is_last) {
+    const void *child = sequence->root.child;
+    for (int height = sequence->height; height; height--) {
+        const inner_node *inner = child;
+        child = inner->branches[is_last ? inner->width - 1 : 0].child;
+    }
+    return block_run(child, sequence->type);
+}
+
 /* Empties the second of two neighbouring leaves into the first if together they are at most half full. */
 static bool merge_leaves(const sequence *sequence, branch *first, branch *second) {
-    if (!leaf_fits(sequence, 2 * (first->count + second->count), 0)) return false;
+    if (!sequence_leaf_fits(sequence, 2 * (first->count + second->count), 0)) return false;
     block *kept = first->child, *emptied = second->child;
-    if (!leaf_fits(sequence, 0, 2 * ((size_t)kept->bytes + emptied->bytes))) return false;
+    if (!sequence_leaf_fits(sequence, 0, 2 * ((size_t)kept->bytes + emptied->bytes))) return false;
     block_append(&kept, block_run(emptied, sequence->type), sequence->meter);
     block_free(emptied, sequence->meter);
     *first = branch_to(sequence, kept, 0);
     return true;
 }
 
-/* Removes no more than one leaf holds, and returns how many that was. */
-static size_t remove_under(const sequence *sequence, branch *at, int height, size_t position, size_t count) {
+/* Some of the leaf's items stay. */
+static void remove_from_leaf(const sequence *sequence, branch *at, size_t index, size_t count,
+                             const block_keeper *keeper) {
+    spot span = span_to_change(sequence, at, index, count);
+    block *leaf = at->child, *kept = NULL;
+    run removed = {leaf->items + span.offset, span.bytes, count};
+    if (keeper) {
+        block_append(&kept, removed, sequence->meter);
+        discard_block(sequence, kept, keeper);
+    } else if (sequence->owns_strings) {
+        run_release(removed, sequence->meter);
+    }
+    block_splice(&leaf, span, count, NULL, sequence->meter);
+    at->child = leaf;
+}
+
+/* Removes all under the branch, or else under one of its children, or a part of one leaf. Returns how many that was. */
+static size_t remove_under(const sequence *sequence, branch *at, int height, size_t position, size_t count,
+                           const block_keeper *keeper) {
+    count = MIN(count, at->count - position);
+    if (count == at->count) {
+        discard_under(sequence, at->child, height, keeper);
+        *at = (branch){0};
+        return count;
+    }
     if (height) {
         inner_node *inner = at->child;
-        size_t index = branch_holding(inner, &position), neighbour = MAX(index, 1);
-        count = remove_under(sequence, &inner->branches[index], height - 1, position, count);
+        size_t index = branch_holding(at, &position), neighbour = MAX(index, 1);
+        count = remove_under(sequence, &inner->branches[index], height - 1, position, count, keeper);
         if (!inner->branches[index].count)
             at->child = inner_remove(sequence, inner, index, 1);
         else if (height == 1 && inner->width > 1 &&
                  merge_leaves(sequence, &inner->branches[neighbour - 1], &inner->branches[neighbour]))
             at->child = inner_remove(sequence, inner, neighbour, 1);
     } else {
-        block *leaf = at->child;
-        count = MIN(count, at->count - position);
-        spot removed = run_span(block_run(leaf, sequence->type), position, count);
-        if (sequence->type == TYPE_LIST)
-            run_release((run){leaf->items + removed.offset, removed.bytes}, sequence->meter);
-        block_splice(&leaf, removed, count, NULL, sequence->meter);
-        at->child = leaf;
+        remove_from_leaf(sequence, at, position, count, keeper);
     }
     at->count -= count;
     note_first_score(sequence, at, height);
     return count;
 }
 
-void sequence_remove(sequence *sequence, size_t position, size_t count) {
-    while (count) {
-        count -= remove_under(sequence, &sequence->root, sequence->height, position, count);
-        for (; sequence->height; sequence->height--) {
-            inner_node *inner = sequence->root.child;
-            INVARIANT(inner); /* it had two branches, and a step empties at most one */
-            if (inner->width > 1) break;
-            sequence->root = inner->branches[0];
-            inner_remove(sequence, inner, 0, 1);
-        }
+void sequence_remove(sequence *sequence, size_t position, size_t count, const block_keeper *keeper) {
+    while (count) count -= remove_under(sequence, &sequence->root, sequence->height, position, count, keeper);
+    if (!sequence->root.child) sequence->height = 0;
+    for (; sequence->height; sequence->height--) {
+        inner_node *inner = sequence->root.child;
+        if (inner->width > 1) break;
+        sequence->root = inner->branches[0];
+        inner_remove(sequence, inner, 0, 1);
     }
 }
 
@@ -239,8 +361,8 @@ size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover) {
         inner_node *inner = at->child;
         /* Changes between calls shift the positions, so one that is near a node's start counts as its start. */
         if (within < LIST_LEAF_LIMIT) at->child = inner = memory_move(mover, inner, inner_size(inner->width));
-        at = &inner->branches[branch_holding(inner, &within)];
+        at = &inner->branches[branch_holding(at, &within)];
     }
-    at->child = block_move(at->child, sequence->type == TYPE_LIST, mover);
+    at->child = block_move(at->child, sequence->owns_strings, mover);
     return position - within + at->count;
 }

@@ -4,22 +4,38 @@
 
 #include "server/store/types/run.h"
 
+enum { LIST_LEAF_BYTES = 4 * KIB };
+
 typedef struct branch {
     void *child; /* a block at height 0, and else an inner node */
     size_t count;
-    double first_score; /* in a sorted set: the lowest under it */
+    union {
+        double first_score; /* in a sorted set: the lowest under it */
+        struct {
+            uint32_t index, offset;
+        } shortcut; /* in a list's leaf: an item just before the last removal, from which scans can start */
+    };
 } branch;
 
 typedef struct sequence {
     branch root;
     int height;
-    value_type type; /* a list owns the strings that its items point to; a sorted set only borrows them */
+    value_type type;
+    bool owns_strings; /* a list does, once an item has pointed to one; a sorted set only borrows them */
     meter *meter;
 } sequence;
 
 void sequence_free(sequence *sequence);
 
-/* The leaf that holds the item at `*position`, which is changed to the item's index in that leaf. */
+/* Both fill an empty sequence. The first takes over the leaves, which must fit, be in order and be on its meter. */
+void sequence_build(sequence *sequence, block **leaves, size_t count);
+void sequence_copy(sequence *to, const sequence *from);
+
+/* Whether one leaf may hold this many items, of this many bytes in all. */
+bool sequence_leaf_fits(const sequence *sequence, size_t count, size_t bytes);
+
+/* The leaf that holds the item at `*position`, which is changed to the item's index in the result. Of a list's leaf,
+ * the result may lack some items before that one. */
 run sequence_leaf(const sequence *sequence, size_t *position);
 
 /* For a sorted set: the leaf in which the bound lies, perhaps at its end, and how many items come before that leaf. */
@@ -29,7 +45,19 @@ run sequence_leaf_of_bound(const sequence *sequence, const bound *bound, size_t 
 size_t sequence_rank(const sequence *sequence, const bound *bound);
 
 void sequence_insert(sequence *sequence, size_t position, const item *item);
-void sequence_remove(sequence *sequence, size_t position, size_t count);
+
+/* Inserts many items at once. They must fit into the leaf that holds the position. */
+void sequence_insert_run(sequence *sequence, size_t position, run items);
+run sequence_end_leaf(const sequence *sequence, bool is_last);
+
+/* Takes over removed items, in their order, a block at a time. The block and its strings are on no meter, and take
+ * `bytes` together. */
+typedef struct block_keeper {
+    void (*keep)(const struct block_keeper *keeper, block *removed, size_t bytes);
+} block_keeper;
+
+/* Without a keeper, the items are freed. */
+void sequence_remove(sequence *sequence, size_t position, size_t count, const block_keeper *keeper);
 
 /* Defragments the leaf that holds a position, and the inner nodes whose first leaf it is. Returns the position after
  * the leaf. */

@@ -75,12 +75,29 @@ static void add(trial *trial, pair added) {
     model_insert(trial, index, added);
 }
 
+/* Numbers that are close together make elements of one size, which scans treat in their own way. */
+static void push_many(trial *trial) {
+    slice elements[300];
+    bool is_right = one_in(&trial->random, 2), are_alike = one_in(&trial->random, 2);
+    size_t count = random_below(&trial->random, one_in(&trial->random, 2) ? 20 : COUNT_OF(elements));
+    for (size_t i = 0; i < count; i++) {
+        int name = (int)random_below(&trial->random, NAMES) | (are_alike ? 3 : 0);
+        elements[i] = text_of(name);
+        model_insert(trial, is_right ? trial->count : 0, (pair){name});
+    }
+    store_push_elements(&trial->ref, elements, count, is_right);
+}
+
 static void remove_some(trial *trial) {
     if (!trial->count) return;
     size_t index = random_below(&trial->random, trial->count), count = 1;
     if (trial->type == TYPE_LIST) {
         if (one_in(&trial->random, 1000)) count += random_below(&trial->random, MIN(trial->count - index, 700));
+        if (one_in(&trial->random, 3)) index = trial->count - count;
         store_remove_elements(&trial->ref, index, count);
+    } else if (trial->type == TYPE_SORTED_SET && one_in(&trial->random, 300)) {
+        count += random_below(&trial->random, MIN(trial->count - index, 150));
+        store_remove_ranks(&trial->ref, index, count);
     } else {
         EXPECT(store_remove_member(&trial->ref, text_of(trial->model[index].name)));
         EXPECT(!store_remove_member(&trial->ref, text_of(trial->model[index].name)));
@@ -102,6 +119,18 @@ static void check_order(trial *trial, bool is_backwards) {
     for (member each; walker_next(&walker, &each); left--)
         expect_member(trial, &each, trial->model[is_backwards ? position-- : position++]);
     EXPECT(left == 0);
+}
+
+static void check_search(trial *trial, bool is_backwards) {
+    size_t start = random_below(&trial->random, trial->count), limit = random_below(&trial->random, 2 * trial->count);
+    slice sought = text_of(trial->model[random_below(&trial->random, trial->count)].name);
+    walker walker;
+    walker_start(&walker, trial->ref.entry, start, is_backwards);
+    size_t left = walker.left, passed = 0;
+    bool is_found = false;
+    for (; passed < MIN(limit, left) && !is_found; passed++)
+        is_found = slice_equals(text_of(trial->model[is_backwards ? start - passed : start + passed].name), sought);
+    EXPECT(walker_find(&walker, sought, limit) == is_found && walker.left == left - passed);
 }
 
 static void count_member(void *context, const member *member) { *(size_t *)context += member->name.length != 0; }
@@ -129,6 +158,41 @@ static void check(trial *trial) {
     if (trial->type == TYPE_HASH || trial->type == TYPE_SET) return;
     check_order(trial, false);
     check_order(trial, true);
+    if (trial->type == TYPE_LIST) check_search(trial, one_in(&trial->random, 2));
+}
+
+/* The trial goes on with the copy, after the original has been freed. */
+static void replace_with_copy(trial *trial) {
+    store *store = trial->ref.store;
+    key_ref copy = store_find(store, 0, SLICE("cpy"), FIND_TO_WRITE);
+    store_copy(&trial->ref, &copy);
+    EXPECT(keyspace_entry_bytes(copy.keyspace, copy.entry) <= keyspace_entry_bytes(copy.keyspace, trial->ref.entry));
+    store_rename(&copy, &trial->ref);
+}
+
+/* Removes a range with the undo log open, and then keeps or undoes that. */
+static void remove_range_undoably(trial *trial) {
+    store *store = trial->ref.store;
+    size_t first = random_below(&trial->random, trial->count),
+           count = random_below(&trial->random, trial->count - first);
+    store_begin_group(store);
+    store_begin_undo(store);
+    (trial->type == TYPE_LIST ? store_remove_elements : store_remove_ranks)(&trial->ref, first, count);
+    if (one_in(&trial->random, 6)) {
+        store_keep_changes(store);
+        model_remove(trial, first, count);
+    } else {
+        store_roll_back(store);
+    }
+    store_end_group(store);
+    trial->ref = store_find(store, 0, SLICE("key"), FIND_TO_WRITE);
+}
+
+static void change_in_bulk(trial *trial) {
+    if (trial->count) replace_with_copy(trial);
+    if (trial->type == TYPE_LIST) push_many(trial);
+    if (trial->count && (trial->type == TYPE_LIST || trial->type == TYPE_SORTED_SET)) remove_range_undoably(trial);
+    check(trial);
 }
 
 START_TEST(a_collection_equals_its_model_at_every_size) {
@@ -145,6 +209,7 @@ START_TEST(a_collection_equals_its_model_at_every_size) {
         else
             add(trial,
                 (pair){(int)random_below(random, NAMES), (int)random_below(random, NAMES), random_score(random)});
+        if (one_in(random, trial->count < 100 ? 40 : 1000)) change_in_bulk(trial);
         if (trial->count < 20 || step % (trial->count < 200 ? 7 : CHECK_EVERY) == 0) check(trial);
     }
     while (trial->count) remove_some(trial);
