@@ -9,6 +9,7 @@ common = declare_dependency(
     'containers/buffer.c',
     'containers/buffer_print.c',
     'containers/histogram.c',
+    'containers/key_sort.c',
     'containers/segments.c',
     'containers/timers.c',
     'digits.c',

@@ -1,6 +1,10 @@
 /* Commands for single sets. Those that combine sets are in set_algebra.c. */
+#include <math.h>
+
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
+#include "server/commands/shared/member_replies.h"
+#include "server/commands/shared/member_results.h"
 #include "server/commands/shared/members.h"
 #include "server/commands/shared/names.h"
 
@@ -31,7 +35,7 @@ static void reply_all(reply *reply, const entry *set) {
     reply_set(reply, collection_count(set));
     walker walker;
     walker_start(&walker, set, 0, false);
-    for (member each; walker_next(&walker, &each);) reply_bulk(reply, each.name);
+    reply_members(reply, &walker, walker.left, MEMBER_NAMES);
 }
 
 static void pop_one(call *call) {
@@ -93,13 +97,9 @@ static void sismember(call *call) {
     if (find_set(call, &key)) reply_integer(call->reply, collection_find(key.entry, call->args[2], NULL));
 }
 
-static void smismember(call *call) {
-    key_ref key;
-    if (!find_set(call, &key)) return;
-    reply_array(call->reply, call->count - 2);
-    for (size_t at = 2; at < call->count; at++)
-        reply_integer(call->reply, collection_find(key.entry, call->args[at], NULL));
-}
+static void reply_is_member(reply *reply, double score) { reply_integer(reply, !isnan(score)); }
+
+static void smismember(call *call) { reply_for_each_name(call, TYPE_SET, reply_is_member); }
 
 static void scard(call *call) { members_count(call, TYPE_SET); }
 

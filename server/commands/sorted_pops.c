@@ -13,7 +13,7 @@ static index_span span_at_end(const key_ref *key, bool is_highest, size_t count)
 
 static void remove_popped(call *call, key_ref *key, bool is_highest, index_span span) {
     call_label(call, is_highest ? EVENT_ZPOPMAX : EVENT_ZPOPMIN);
-    remove_ranks(key, span);
+    store_remove_ranks(key, span.first, span.count);
 }
 
 static void pop(call *call, key_ref *key, bool is_highest, size_t count, score_layout layout) {

@@ -2,7 +2,7 @@
  * skipping into it takes no walk. */
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
-#include "server/commands/shared/sorted_result.h"
+#include "server/commands/shared/member_results.h"
 
 typedef enum range_kind { BY_RANK, BY_SCORE, BY_NAME } range_kind;
 
@@ -112,13 +112,12 @@ static index_span span_of(const query *query, const entry *set) {
     return (index_span){query->is_reversed ? end - offset - count : start + offset, count};
 }
 
-static sorted_result gather(const call *call, const query *query, const entry *set) {
-    sorted_result result = sorted_result_make(call);
+static member_list gather(const call *call, const query *query, const entry *set) {
+    member_list result = result_make(call);
     index_span span = span_of(query, set);
     walker walker;
     walk_ranks(&walker, set, span, false);
-    for (member each; span.count && walker_next(&walker, &each); span.count--)
-        sorted_result_put(&result, each.name, each.score);
+    member_list_read(&result, &walker, span.count);
     return result;
 }
 
@@ -147,16 +146,16 @@ static void zrangestore(call *call) {
     query query = {.is_general = true, .is_stored = true};
     key_ref source;
     if (!call_query(call, &query) || !call_find_to_read(call, call->args[2], TYPE_SORTED_SET, &source)) return;
-    sorted_result result = gather(call, &query, source.entry);
-    sorted_result_store(&result, call, call->args[1]);
+    member_list result = gather(call, &query, source.entry);
+    result_store(&result, call, call->args[1], TYPE_SORTED_SET);
 }
 
 static size_t zrangestore_growth_bytes(const call *call) {
     query query = {.is_general = true, .is_stored = true};
     const entry *source = call_inspect(call, call->args[2]);
     if (!source || source->type != TYPE_SORTED_SET || read_query(call, &query)) return 0;
-    sorted_result result = gather(call, &query, source);
-    return sorted_result_growth_bytes(&result, call->args[1]);
+    member_list result = gather(call, &query, source);
+    return result_growth_bytes(&result, call->args[1], TYPE_SORTED_SET);
 }
 
 static void count_range(call *call, range_kind kind, bool removes) {
@@ -164,7 +163,7 @@ static void count_range(call *call, range_kind kind, bool removes) {
     key_ref key;
     if (!call_query(call, &query) || !call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
     index_span span = span_of(&query, key.entry);
-    if (removes) remove_ranks(&key, span);
+    if (removes) store_remove_ranks(&key, span.first, span.count);
     reply_integer(call->reply, (int64_t)span.count);
 }
 

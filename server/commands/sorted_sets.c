@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "server/commands/data.h"
+#include "server/commands/shared/member_results.h"
 #include "server/commands/shared/members.h"
-#include "server/commands/shared/sorted_ranks.h"
 #include "server/dispatch/command_memory.h"
 
 /* The options of ZADD. */
@@ -104,25 +104,21 @@ static void zscan(call *call) { members_scan(call, TYPE_SORTED_SET); }
 
 static void zrandmember(call *call) { members_random(call, TYPE_SORTED_SET); }
 
-static void reply_score_of(call *call, const key_ref *key, slice name) {
-    member found;
-    if (collection_find(key->entry, name, &found))
-        reply_double(call->reply, found.score);
+static void reply_score(reply *reply, double score) {
+    if (isnan(score))
+        reply_null(reply);
     else
-        reply_null(call->reply);
+        reply_double(reply, score);
 }
 
 static void zscore(call *call) {
     key_ref key;
-    if (call_find(call, call->args[1], TYPE_SORTED_SET, &key)) reply_score_of(call, &key, call->args[2]);
+    member found;
+    if (call_find(call, call->args[1], TYPE_SORTED_SET, &key))
+        reply_score(call->reply, collection_find(key.entry, call->args[2], &found) ? found.score : NAN);
 }
 
-static void zmscore(call *call) {
-    key_ref key;
-    if (!call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
-    reply_array(call->reply, call->count - 2);
-    for (size_t at = 2; at < call->count; at++) reply_score_of(call, &key, call->args[at]);
-}
+static void zmscore(call *call) { reply_for_each_name(call, TYPE_SORTED_SET, reply_score); }
 
 static void reply_rank_of(call *call, const entry *set, bool is_reversed, bool with_score) {
     member found;

@@ -1,5 +1,7 @@
 #include "server/commands/geo/hits.h"
 
+#include "common/containers/key_sort.h"
+
 /* Names are appended as they are found, each with one more byte, so their offsets give that order. */
 static bool comes_after(const geo_hit *hit, const geo_hit *other, hit_order order) {
     if (hit->distance_m == other->distance_m) return hit->name_offset > other->name_offset;
@@ -42,9 +44,27 @@ void hits_add(geo_hits *hits, slice name, double score, double distance_m) {
     slice_copy(buffer_extend(&hits->names, name.length + 1), name);
 }
 
+/* For hits that are still in the order in which they were found. */
+static void sort_by_distance(geo_hits *hits) {
+    size_t count = hits_count(hits);
+    sort_key *keys = memory_allocate(NULL, 2 * count * sizeof *keys);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (sort_key){key_of_double(hits_at(hits, i)->distance_m * hits->order), i};
+    key_sort(keys, keys + count, count);
+    buffer sorted = {0};
+    geo_hit *next = buffer_extend(&sorted, hits->items.length);
+    for (size_t i = 0; i < count; i++) next[i] = *hits_at(hits, keys[i].index);
+    buffer_free(&hits->items);
+    hits->items = sorted;
+    memory_free(NULL, keys, 2 * count * sizeof *keys);
+}
+
 void hits_sort(geo_hits *hits) {
-    if (hits->order == AS_FOUND) return;
-    if (!hits_are_full(hits)) make_heap(hits);
+    if (hits->order == AS_FOUND || hits_count(hits) < 2) return;
+    if (!hits_are_full(hits)) {
+        sort_by_distance(hits);
+        return;
+    }
     for (size_t last = hits_count(hits); last-- > 1;) {
         geo_hit *heap = hits_at(hits, 0), displaced = heap[last];
         heap[last] = heap[0];

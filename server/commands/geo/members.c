@@ -1,7 +1,7 @@
 /* The geo commands that name members: adding them, and their positions and distances. */
 #include "server/commands/data.h"
 #include "server/commands/geo/text.h"
-#include "server/commands/shared/sorted_ranks.h"
+#include "server/commands/shared/member_results.h"
 #include "server/dispatch/command_memory.h"
 
 enum { WORDS_PER_MEMBER = 3 };
@@ -67,27 +67,24 @@ static size_t geoadd_growth_bytes(const call *call) {
     return bytes;
 }
 
-static void reply_for_each_member(call *call, void (*reply_found)(reply *, geo_point), void (*reply_absent)(reply *)) {
-    key_ref key;
-    if (!call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
-    reply_array(call->reply, call->count - 2);
-    for (size_t at = 2; at < call->count; at++) {
-        member found;
-        if (collection_find(key.entry, call->args[at], &found))
-            reply_found(call->reply, geo_point_of(found.score));
-        else
-            reply_absent(call->reply);
-    }
+static void reply_position(reply *reply, double score) {
+    if (isnan(score))
+        reply_null_array(reply);
+    else
+        geo_reply_point(reply, geo_point_of(score));
 }
 
-static void geopos(call *call) { reply_for_each_member(call, geo_reply_point, reply_null_array); }
+static void geopos(call *call) { reply_for_each_name(call, TYPE_SORTED_SET, reply_position); }
 
-static void reply_hash(reply *reply, geo_point point) {
+static void reply_hash(reply *reply, double score) {
     char text[GEOHASH_TEXT_BYTES];
-    reply_bulk(reply, geo_format_hash(text, point));
+    if (isnan(score))
+        reply_null(reply);
+    else
+        reply_bulk(reply, geo_format_hash(text, geo_point_of(score)));
 }
 
-static void geohash(call *call) { reply_for_each_member(call, reply_hash, reply_null); }
+static void geohash(call *call) { reply_for_each_name(call, TYPE_SORTED_SET, reply_hash); }
 
 static void reply_distance_between(call *call, const entry *set, double unit_m) {
     member from, to;

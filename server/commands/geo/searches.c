@@ -2,7 +2,7 @@
 #include "server/commands/data.h"
 #include "server/commands/geo/query.h"
 #include "server/commands/geo/text.h"
-#include "server/commands/shared/sorted_result.h"
+#include "server/commands/shared/member_results.h"
 
 /* Nodes below this feature level refuse a record whose event they do not know, as those of the STORE forms. */
 enum { STORE_FEATURE_LEVEL = 1 };
@@ -20,16 +20,21 @@ static void reply_hits(reply *reply, const geo_query *query, const geo_hits *hit
     }
 }
 
-static sorted_result gather(const call *call, const geo_query *query, const entry *set) {
-    sorted_result result = sorted_result_make(call);
-    geo_hits hits = geo_search_run(&query->search, set);
-    for (size_t i = 0; i < hits_count(&hits); i++) {
-        const geo_hit *hit = hits_at(&hits, i);
-        sorted_result_put(&result, hits_name(&hits, hit),
-                          query->stores_distance ? hit->distance_m / query->search.shape.unit_m : hit->score);
+/* The result borrows the hits' names. */
+static member_list gather(const call *call, const geo_query *query, const geo_hits *hits) {
+    member_list result = result_make(call);
+    for (size_t i = 0; i < hits_count(hits); i++) {
+        const geo_hit *hit = hits_at(hits, i);
+        double score = query->stores_distance ? hit->distance_m / query->search.shape.unit_m : hit->score;
+        member_list_add(&result, listed_member_of(hits_name(hits, hit), score));
     }
-    hits_free(&hits);
     return result;
+}
+
+static void store_hits(call *call, const geo_query *query, const geo_hits *hits) {
+    member_list result = gather(call, query, hits);
+    member_list_sort_by_score(&result);
+    result_store(&result, call, *query->target, TYPE_SORTED_SET);
 }
 
 static void search(call *call, query_form form) {
@@ -38,12 +43,12 @@ static void search(call *call, query_form form) {
     geo_query query;
     if (!geo_query_read(&query, call, form, source.entry)) {
         geo_reply_problem(call->reply, &query.problem);
-    } else if (query.target) {
-        sorted_result result = gather(call, &query, source.entry);
-        sorted_result_store(&result, call, *query.target);
     } else {
         geo_hits hits = geo_search_run(&query.search, source.entry);
-        reply_hits(call->reply, &query, &hits);
+        if (query.target)
+            store_hits(call, &query, &hits);
+        else
+            reply_hits(call->reply, &query, &hits);
         hits_free(&hits);
     }
     geo_query_free(&query);
@@ -55,8 +60,10 @@ static size_t growth_bytes(const call *call, query_form form) {
     geo_query query;
     size_t bytes = 0;
     if (geo_query_read(&query, call, form, set) && query.target) {
-        sorted_result result = gather(call, &query, set);
-        bytes = sorted_result_growth_bytes(&result, *query.target);
+        geo_hits hits = geo_search_run(&query.search, set);
+        member_list result = gather(call, &query, &hits);
+        bytes = result_growth_bytes(&result, *query.target, TYPE_SORTED_SET);
+        hits_free(&hits);
     }
     geo_query_free(&query);
     return bytes;

@@ -1,4 +1,4 @@
-/* What the sorted-set commands share: replying with members, and removing them, by their ranks. A span starts
+/* What the sorted-set commands share: replying with members by their ranks. A span starts
  * at its lowest rank, whichever way it is walked. */
 #pragma once
 
@@ -8,9 +8,6 @@
 static inline bool put_score(key_ref *key, slice name, double score) {
     return store_put_member(key, TYPE_SORTED_SET, &(member){.name = name, .score = score + 0.0});
 }
-
-/* Removes the members at these ranks, and deletes the key if none is left. */
-void remove_ranks(key_ref *key, index_span span);
 
 typedef enum score_layout { WITHOUT_SCORES, SCORES_INLINE, SCORES_IN_PAIRS } score_layout;
 

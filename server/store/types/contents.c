@@ -3,9 +3,6 @@
 #include "server/store/edit.h"
 #include "server/store/types/field_deadlines.h"
 
-/* The most members of a small list, sorted set, or set of strings. */
-enum { SPARSE_LIMIT = RUN_LIMIT / 4 };
-
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms) {
     entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, sizeof(small_count));
     memset(entry_payload(created), 0, sizeof(small_count));
@@ -68,14 +65,11 @@ static int64_t small_deadline_at(const entry *collection, spot found) {
 }
 
 static bool fits_in_entry(const entry *collection, spot replaced, const item *item) {
-    return collection->value_length - replaced.bytes + item_size(item) + PACKED_DEADLINE_BYTES < LARGE_VALUE;
+    return is_small_length(collection->value_length - replaced.bytes + item_size(item));
 }
 
-/* Hashes and sets of integers stay small for longer: they gain the most from it, and Redis's users count on that. */
 static bool stays_small(const entry *collection, spot replaced, const item *item) {
-    bool is_dense = collection->type == TYPE_HASH ||
-                    (collection->type == TYPE_SET && cell_is_integer((const char *)item->name.head));
-    return (replaced.bytes || small_run(collection).count < (is_dense ? RUN_LIMIT : SPARSE_LIMIT)) &&
+    return (replaced.bytes || small_run(collection).count < small_count_limit(collection->type, item)) &&
            fits_in_entry(collection, replaced, item);
 }
 

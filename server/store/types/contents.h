@@ -36,6 +36,17 @@ static inline spot small_find(run members, slice name) {
                                                                      : run_find(members, name, 0);
 }
 
+/* Whether a value of this length, with its header, may stay in its entry. */
+static inline bool is_small_length(size_t length) { return length + PACKED_DEADLINE_BYTES < LARGE_VALUE; }
+
+/* The most members that a small collection may have once this item is added. Hashes and sets of integers stay small for
+ * longer: they gain the most from it, and Redis's users count on that. */
+enum { SPARSE_LIMIT = RUN_LIMIT / 4 };
+static inline size_t small_count_limit(value_type type, const item *item) {
+    bool is_dense = type == TYPE_HASH || (type == TYPE_SET && cell_is_integer((const char *)item->name.head));
+    return is_dense ? RUN_LIMIT : SPARSE_LIMIT;
+}
+
 /* NULL for a small collection. */
 static inline large_collection *large_of(const entry *collection) {
     return (large_collection *)entry_large(collection);

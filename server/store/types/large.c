@@ -48,7 +48,7 @@ void large_collection_free(large_value *value) {
 
 static lookup look_up_hashed(const large_collection *collection, slice name, uint64_t hash) {
     size_t index = buckets_index_of(&collection->by_name, hash);
-    lookup found = {index, large_bucket(collection, index), .fingerprint = hash >> 56};
+    lookup found = {index, large_bucket(collection, index), .fingerprint = large_fingerprint(hash)};
     block_prefetch(*found.bucket);
     run members = block_run(*found.bucket, collection->base.type);
     found.spot = run_find(members, name, found.fingerprint);

@@ -29,6 +29,8 @@ void large_collection_free(large_value *value);
 /* Copies it a block at a time. The copy takes no more memory than the original. */
 large_collection *large_collection_copy(const large_collection *from);
 
+static inline uint8_t large_fingerprint(uint64_t hash) { return (uint8_t)(hash >> 56); }
+
 /* The cell in which this collection keeps a string. A long one is copied outside, on the collection's meter. */
 cell large_cell_for(large_collection *collection, slice text, uint8_t fingerprint);
 

@@ -1,0 +1,24 @@
+/* What the commands that make one set or sorted set from others do with their result. */
+#pragma once
+
+#include "server/commands/shared/sorted_ranks.h"
+#include "server/store/types/member_order.h"
+
+static inline member_list result_make(const call *call) {
+    return member_list_make(call->store->host.secret, call->reply->bytes.meter);
+}
+
+/* Each of these frees the result. For a sorted set, the first two need it in order. */
+
+/* Replies with the members, after a header that the caller has written. */
+void result_reply(member_list *result, reply *reply, score_layout layout);
+
+/* Replaces what the key holds, or deletes the key if there are no members, and replies with their number. */
+void result_store(member_list *result, call *call, slice key, value_type type);
+
+/* An upper estimate of what storing the result would add to the data. */
+size_t result_growth_bytes(member_list *result, slice key, value_type type);
+
+/* For commands that ask about each of their arguments from the third on, in a set or a sorted set. It replies with an
+ * array, whose elements `reply_score` writes. The score is NaN for a missing member. */
+void reply_for_each_name(call *call, value_type type, void (*reply_score)(reply *reply, double score));
