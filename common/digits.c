@@ -29,10 +29,9 @@ static const uint64_t powers_of_ten[] = {
 /* The power of two that goes with those bits. The fraction is log2(10). */
 static int binary_exponent_of(int power) { return ((power * 1741647) >> 19) - 63; }
 
-static uint64_t high_product(uint64_t a, uint64_t b) {
-    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
-    return (uint64_t)((product + (UINT64_C(1) << 63)) >> 64);
-}
+__extension__ typedef unsigned __int128 wide;
+
+static uint64_t high_product(uint64_t a, uint64_t b) { return (uint64_t)(((wide)a * b + (UINT64_C(1) << 63)) >> 64); }
 
 /* The numbers that read back as one double, divided by 10^`exponent`, in fixed point. */
 typedef struct interval {
@@ -86,6 +85,18 @@ static decimal grisu(double value) {
             found = (decimal){found.digits / 10, found.exponent + 1};
         }
         return nearest(found, &range, below, unit);
+    }
+    /* A number that is inside stays so with more digits. So several can be taken at once, if it is still outside. */
+    static const uint64_t scales[] = {100000000, 10000, 100, 10};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < COUNT_OF(scales); i++) {
+        wide scaled = (wide)below * scales[i];
+        if (((uint64_t)scaled & (one - 1)) < (wide)range.width * scales[i]) continue;
+        below = (uint64_t)scaled & (one - 1);
+        range.width *= scales[i];
+        range.to_value *= scales[i];
+        found =
+            (decimal){found.digits * scales[i] + (uint64_t)(scaled >> range.fraction_bits), found.exponent - (8 >> i)};
     }
     do {
         below *= 10;

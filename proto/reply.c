@@ -1,26 +1,28 @@
 /* Encodes replies in RESP2 and RESP3. */
 #include "proto/reply.h"
 
-static void append_header(reply *reply, char type, int64_t number) {
-    char *end = buffer_reserve(&reply->bytes, REPLY_HEADER_BYTES);
+static inline void append_count(reply *reply, char type, size_t count) {
+    reply_advance_to(reply, reply_put_header(buffer_reserve(&reply->bytes, REPLY_HEADER_BYTES), type, count));
+}
+
+/* The text has no line break. */
+static inline void append_line(reply *reply, char type, slice text) {
+    char *end = buffer_extend(&reply->bytes, 1 + text.length + 2);
     *end++ = type;
-    reply_advance_to(reply, slice_copy(end + format_integer(end, number).length, SLICE("\r\n")));
+    slice_copy(slice_copy(end, text), SLICE("\r\n"));
 }
 
-static void end_line(reply *reply, size_t start) {
-    for (char *byte = reply->bytes.data + start; byte < reply->bytes.data + reply->bytes.length; byte++)
-        if (*byte == '\r' || *byte == '\n') *byte = ' ';
-    buffer_append(&reply->bytes, SLICE("\r\n"));
+static void blank_line_breaks(char *text, size_t length) {
+    enum { SHORT_BYTES = 8 };
+    if (length > SHORT_BYTES && !memchr(text, '\r', length) && !memchr(text, '\n', length)) return;
+    for (size_t i = 0; i < length; i++)
+        if (text[i] == '\r' || text[i] == '\n') text[i] = ' ';
 }
 
-static void append_line(reply *reply, char type, slice text) {
-    size_t start = reply_mark(reply);
-    buffer_append_byte(&reply->bytes, type);
-    buffer_append(&reply->bytes, text);
-    end_line(reply, start);
+void reply_status(reply *reply, slice text) {
+    append_line(reply, '+', text);
+    blank_line_breaks(reply->bytes.data + reply->bytes.length - 2 - text.length, text.length);
 }
-
-void reply_status(reply *reply, slice text) { append_line(reply, '+', text); }
 
 void reply_error(reply *reply, const char *format, ...) {
     size_t start = reply_mark(reply);
@@ -29,10 +31,17 @@ void reply_error(reply *reply, const char *format, ...) {
     va_start(arguments, format);
     buffer_print_list(&reply->bytes, format, arguments);
     va_end(arguments);
-    end_line(reply, start);
+    blank_line_breaks(reply->bytes.data + start, reply->bytes.length - start);
+    buffer_append(&reply->bytes, SLICE("\r\n"));
 }
 
-void reply_integer(reply *reply, int64_t value) { append_header(reply, ':', value); }
+void reply_integer(reply *reply, int64_t value) {
+    char text[INTEGER_TEXT_BYTES];
+    if (value >= 0)
+        append_count(reply, ':', (uint64_t)value);
+    else
+        append_line(reply, ':', format_integer(text, value));
+}
 
 void reply_double_text(reply *reply, slice text) {
     if (reply->protocol == 3)
@@ -59,44 +68,52 @@ void reply_bulk(reply *reply, slice bytes) {
 }
 
 void reply_shared_bulk(reply *reply, blob *blob, slice bytes) {
-    append_header(reply, '$', (int64_t)bytes.length);
+    append_count(reply, '$', bytes.length);
     segments_append(&reply->shared, (segment){blob, bytes, reply_mark(reply)});
     buffer_append(&reply->bytes, SLICE("\r\n"));
 }
 
 void reply_bulk_integer(reply *reply, int64_t value) {
-    char text[INTEGER_TEXT_BYTES];
-    reply_bulk(reply, format_integer(text, value));
+    char *end = reply_reserve(reply, REPLY_HEADER_BYTES + INTEGER_TEXT_BYTES + 2);
+    if (!end) return;
+    end = reply_put_header(end, '$', (value < 0) + count_digits(value < 0 ? 0 - (uint64_t)value : (uint64_t)value));
+    reply_advance_to(reply, slice_copy(end + format_integer(end, value).length, SLICE("\r\n")));
 }
 
 void reply_verbatim(reply *reply, slice text) {
     slice format = reply->protocol == 3 ? SLICE("txt:") : SLICE("");
-    append_header(reply, reply->protocol == 3 ? '=' : '$', (int64_t)(format.length + text.length));
+    append_count(reply, reply->protocol == 3 ? '=' : '$', format.length + text.length);
     buffer_append(&reply->bytes, format);
     buffer_append(&reply->bytes, text);
     buffer_append(&reply->bytes, SLICE("\r\n"));
 }
 
 void reply_null(reply *reply) {
-    buffer_append(&reply->bytes, reply->protocol == 3 ? SLICE("_\r\n") : SLICE("$-1\r\n"));
+    if (reply->protocol == 3)
+        buffer_append(&reply->bytes, SLICE("_\r\n"));
+    else
+        buffer_append(&reply->bytes, SLICE("$-1\r\n"));
 }
 
 void reply_null_array(reply *reply) {
-    buffer_append(&reply->bytes, reply->protocol == 3 ? SLICE("_\r\n") : SLICE("*-1\r\n"));
+    if (reply->protocol == 3)
+        buffer_append(&reply->bytes, SLICE("_\r\n"));
+    else
+        buffer_append(&reply->bytes, SLICE("*-1\r\n"));
 }
 
-void reply_array(reply *reply, size_t count) { append_header(reply, '*', (int64_t)count); }
+void reply_array(reply *reply, size_t count) { append_count(reply, '*', count); }
 
 void reply_map(reply *reply, size_t count) {
     if (reply->protocol == 3)
-        append_header(reply, '%', (int64_t)count);
+        append_count(reply, '%', count);
     else
         reply_array(reply, 2 * count);
 }
 
-void reply_set(reply *reply, size_t count) { append_header(reply, reply->protocol == 3 ? '~' : '*', (int64_t)count); }
+void reply_set(reply *reply, size_t count) { append_count(reply, reply->protocol == 3 ? '~' : '*', count); }
 
-void reply_push(reply *reply, size_t count) { append_header(reply, reply->protocol == 3 ? '>' : '*', (int64_t)count); }
+void reply_push(reply *reply, size_t count) { append_count(reply, reply->protocol == 3 ? '>' : '*', count); }
 
 void reply_header_at(reply *reply, size_t mark, void (*header)(struct reply *, size_t), size_t count) {
     size_t end = reply_mark(reply);

@@ -5,7 +5,7 @@
 
 #include "common/words.h"
 
-enum { LONGEST_LENGTH_DIGITS = 18 };
+enum { LONGEST_LENGTH_DIGITS = 18, SHORT_LENGTH_LIMIT = 100 };
 
 static request_status refuse(request_parser *parser, const char *problem) {
     snprintf(parser->problem, sizeof parser->problem, "%s", problem);
@@ -48,10 +48,47 @@ static const segment *find_detached(const request_parser *parser, size_t at) {
     return last && last->position == at ? last : NULL;
 }
 
+/* If a whole line of this type with one or two digits starts at `at`, returns its end; else NULL. */
+static inline const char *take_short_length(const char *at, const char *end, char type, size_t *length) {
+    if (end - at < (ptrdiff_t)sizeof "$10\r\n" - 1 || *at != type) return NULL;
+    size_t first = (uint8_t)at[1] - (size_t)'0', second = (uint8_t)at[2] - (size_t)'0';
+    if (first > 9) return NULL;
+    *length = first;
+    at += 2;
+    if (second <= 9) {
+        *length = first * 10 + second;
+        at++;
+    }
+    return memcmp(at, "\r\n", 2) == 0 ? at + 2 : NULL;
+}
+
+/* The usual case, in a loop that keeps its state in registers: takes up to `*missing` arguments while they are short,
+ * whole and well formed, and the parser has room for them. Returns where it stopped. */
+static inline const char *take_short_arguments(request_parser *parser, const char *at, const char *end,
+                                               size_t *missing) {
+    buffer *arguments = &parser->arguments;
+    size_t most = MIN(*missing, (arguments->capacity - arguments->length) / sizeof(slice)), count = 0;
+    if (!most || parser->limits.argument_bytes < SHORT_LENGTH_LIMIT) return at;
+    for (slice *added = (void *)(arguments->data + arguments->length); count < most; count++) {
+        size_t length;
+        const char *bytes = take_short_length(at, end, '$', &length);
+        if (!bytes || (size_t)(end - bytes) < length + 2 || memcmp(bytes + length, "\r\n", 2) != 0) break;
+        added[count] = (slice){bytes, length};
+        at = bytes + length + 2;
+    }
+    arguments->length += count * sizeof(slice);
+    *missing -= count;
+    return at;
+}
+
 /* Goes through the arguments that are missing, and adds each to the parser's. */
 static request_status take_arguments(request_parser *parser, slice input, request_progress *progress) {
     size_t at = progress->checked_bytes;
     for (; progress->missing_arguments; progress->missing_arguments--, progress->checked_bytes = at) {
+        const char *next =
+            take_short_arguments(parser, input.data + at, input.data + input.length, &progress->missing_arguments);
+        progress->checked_bytes = at = (size_t)(next - input.data);
+        if (!progress->missing_arguments) break;
         size_t length = 0;
         request_status status = take_header(parser, input, &at, &length);
         if (status != REQUEST_COMPLETE) return status;
@@ -113,7 +150,19 @@ static request_status parse_inline(request_parser *parser, slice input, request_
     return refuse(parser, "unbalanced quotes in request");
 }
 
-request_status request_parse(request_parser *parser, slice input, request_progress *progress) {
+/* Only a complete request leaves its arguments, and only another leaves its progress. */
+static request_status settle(request_parser *parser, request_status status, request_progress *progress,
+                             size_t earlier_arguments) {
+    if (status == REQUEST_COMPLETE)
+        *progress = (request_progress){0};
+    else
+        parser->arguments.length = earlier_arguments;
+    return status;
+}
+
+/* Not inlined, so that request_parse need not save registers for it. */
+static __attribute__((noinline)) request_status parse_any(request_parser *parser, slice input,
+                                                          request_progress *progress) {
     if (!input.length || input.length < progress->needed_bytes) return REQUEST_INCOMPLETE;
     size_t earlier_arguments = parser->arguments.length;
     request_status status = REQUEST_COMPLETE;
@@ -124,10 +173,19 @@ request_status request_parse(request_parser *parser, slice input, request_progre
     if (status == REQUEST_COMPLETE)
         status =
             request_is_inline(input) ? parse_inline(parser, input, progress) : parse_array(parser, input, progress);
+    return settle(parser, status, progress, earlier_arguments);
+}
 
-    if (status == REQUEST_COMPLETE)
-        *progress = (request_progress){0};
-    else
-        parser->arguments.length = earlier_arguments;
-    return status;
+request_status request_parse(request_parser *parser, slice input, request_progress *progress) {
+    if (!input.length || progress->checked_bytes) return parse_any(parser, input, progress);
+    size_t missing, earlier_arguments = parser->arguments.length;
+    const char *end = input.data + input.length, *at = take_short_length(input.data, end, '*', &missing);
+    if (!at || missing > parser->limits.arguments) return parse_any(parser, input, progress);
+    at = take_short_arguments(parser, at, end, &missing);
+    if (!missing) {
+        parser->length = (size_t)(at - input.data);
+        return REQUEST_COMPLETE;
+    }
+    *progress = (request_progress){.checked_bytes = (size_t)(at - input.data), .missing_arguments = missing};
+    return settle(parser, take_arguments(parser, input, progress), progress, earlier_arguments);
 }

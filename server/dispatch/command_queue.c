@@ -2,6 +2,9 @@
 
 #include "server/dispatch/dispatcher.h"
 
+/* Holds a few commands, so that most transactions allocate once. */
+enum { USUAL_QUEUE_BYTES = 512 };
+
 /* The bytes of the copied arguments follow, padded to keep the next command aligned. */
 typedef struct queued_command {
     known_command *known;
@@ -16,6 +19,7 @@ void command_queue_add(command_queue *queue, const call *call) {
         if (!store_argument_blob(call->store, call->args[i])) size += call->args[i].length;
     size += -size % _Alignof(queued_command);
 
+    if (!queue->count) buffer_reserve(&queue->commands, MAX(size, USUAL_QUEUE_BYTES));
     queued_command *queued = buffer_extend(&queue->commands, size);
     *queued = (queued_command){call->known, size, call->count};
     char *bytes = (char *)(queued->args + call->count);

@@ -34,7 +34,7 @@ bool dispatcher_admits_subscriptions(call *call) {
     return false;
 }
 
-static void note_error(const call *call, size_t mark) {
+static __attribute__((noinline)) void note_error(const call *call, size_t mark) {
     stats_hooks *stats = call->dispatcher->stats;
     stats->note_error(stats, call, slice_after(buffer_slice(&call->reply->bytes), mark));
 }
@@ -66,7 +66,7 @@ void dispatcher_run(call *call) {
 
 /* Replies with an error instead of running the call. An open transaction will then fail at EXEC. If the call is that
  * EXEC, the transaction is discarded. */
-static void refuse(call *call, const char *format, ...) PRINTF_LIKE(2);
+static void refuse(call *call, const char *format, ...) PRINTF_LIKE(2) __attribute__((cold));
 static void refuse(call *call, const char *format, ...) {
     buffer error = {0};
     va_list arguments;
@@ -100,8 +100,10 @@ static void refuse_unknown(call *call) {
     buffer_free(&quoted);
 }
 
-static bool is_well_formed(call *call) {
-    bool has_row = call->known && !(call->known->subcommands && call->count > 1);
+static bool names_a_row(const call *call) { return call->known && !(call->known->subcommands && call->count > 1); }
+
+static __attribute__((cold, noinline)) void refuse_malformed(call *call) {
+    bool has_row = names_a_row(call);
     const char *unsupported = has_row ? NULL : unsupported_error(call->args, call->count);
     if (unsupported)
         refuse(call, "%s", unsupported);
@@ -109,11 +111,8 @@ static bool is_well_formed(call *call) {
         refuse_unknown(call);
     else if (!has_row)
         refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", SLICE_QUOTE(call->args[1]), call->known->title);
-    else if (!command_takes(call->known->row, call->count))
-        refuse(call, "ERR " ARITY_PROBLEM, call_name(call));
     else
-        return true;
-    return false;
+        refuse(call, "ERR " ARITY_PROBLEM, call_name(call));
 }
 
 static bool is_admitted(call *call) {
@@ -133,7 +132,7 @@ static bool is_admitted(call *call) {
              (refusal = dispatcher_redirection(call->dispatcher, session, flags)) ||
              (refusal = dispatcher_refusal(call)))
         refuse(call, "%s", refusal);
-    else if (!evict_for_command(call))
+    else if (flags & (GROWS | RUNS_SCRIPT) && !evict_for_command(call))
         refuse(call, OOM_ERROR);
     else
         return true;
@@ -172,7 +171,7 @@ static void run_for_client(call *call) {
     note_error(call, mark);
 }
 
-static void drop_reply(session *session, size_t mark) {
+static __attribute__((noinline)) void drop_reply(session *session, size_t mark) {
     reply_truncate(&session->reply, mark);
     if (!session->kept_pushes.length) return;
     buffer_append(&session->reply.bytes, buffer_slice(&session->kept_pushes));
@@ -186,7 +185,9 @@ void dispatcher_handle(call *call) {
     if (call->is_skipped) session->reply_mode = REPLY_ON;
 
     call->dispatcher->depth++;
-    if (is_well_formed(call) && is_admitted(call)) {
+    if (!names_a_row(call) || !command_takes(call->known->row, call->count)) {
+        refuse_malformed(call);
+    } else if (is_admitted(call)) {
         if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))
             transaction_queue(call);
         else

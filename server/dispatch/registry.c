@@ -9,12 +9,23 @@
 #include "server/dispatch/transaction.h"
 #include "server/dispatch/unsupported.h"
 
-/* A name's first eight bytes, in lower case. */
-static uint64_t prefix_of(slice name) {
-    uint64_t prefix = 0;
-    for (size_t i = 0; i < MIN(name.length, sizeof prefix); i++)
-        prefix = prefix << 8 | (uint8_t)ascii_lower(name.data[i]);
-    return prefix;
+/* A name's first eight bytes, in lower case. A shorter name has some bytes twice, which saves a loop: names of one
+ * length still get the same number only if they match. */
+static inline uint64_t prefix_of(slice name) {
+    const uint8_t *bytes = (const uint8_t *)name.data;
+    uint64_t prefix = 0, ones = UINT64_MAX / 0xff;
+    if (name.length >= sizeof(uint32_t)) {
+        uint32_t first, last;
+        memcpy(&first, bytes, sizeof first);
+        memcpy(&last, bytes + MIN(name.length, sizeof prefix) - sizeof last, sizeof last);
+        prefix = (uint64_t)last << 32 | first;
+    } else if (name.length) {
+        prefix = (uint64_t)(bytes[0] | bytes[name.length / 2] << 8 | bytes[name.length - 1] << 16);
+    }
+    /* Each sum carries into a byte's top bit if that byte has reached the letter. */
+    uint64_t low_bits = prefix & 0x7f * ones;
+    uint64_t upper = (low_bits + (0x80 - 'A') * ones) & ~(low_bits + (0x7f - 'Z') * ones) & ~prefix & 0x80 * ones;
+    return prefix | upper >> 2;
 }
 
 /* Whether two names of equal length match after their first eight bytes, in any letter case. */
@@ -25,7 +36,7 @@ static bool have_same_ending(slice name, slice other) {
 }
 
 /* The slot that holds the name, or else the free one where it would go. */
-static struct command_slot *slot_of(dispatcher *dispatcher, slice name) {
+static inline struct command_slot *slot_of(dispatcher *dispatcher, slice name) {
     uint64_t prefix = prefix_of(name);
     for (size_t i = (prefix + name.length) * 0x9e3779b97f4a7c15 >> 40;; i++) {
         struct command_slot *slot = &dispatcher->slots[i % COMMAND_SLOTS];
@@ -76,11 +87,15 @@ bool dispatcher_rename(dispatcher *dispatcher, const user_lines *lines, buffer *
     return true;
 }
 
-static known_command *with_subcommand(known_command *known, const slice *args, size_t count) {
-    if (!known || count < 2) return known;
-    for (size_t i = 0; i < known->subcommand_count; i++)
-        if (slice_is(args[1], known->subcommands[i].row->name)) return &known->subcommands[i];
-    return known;
+static __attribute__((noinline)) known_command *find_subcommand(known_command *parent, slice name) {
+    char initial = name.length ? ascii_lower(*name.data) : '\0';
+    for (known_command *each = parent->subcommands; each < parent->subcommands + parent->subcommand_count; each++)
+        if (*each->row->name == initial && slice_is(name, each->row->name)) return each;
+    return parent;
+}
+
+static inline known_command *with_subcommand(known_command *known, const slice *args, size_t count) {
+    return known && known->subcommands && count > 1 ? find_subcommand(known, args[1]) : known;
 }
 
 known_command *dispatcher_find(dispatcher *dispatcher, const slice *args, size_t count) {

@@ -62,7 +62,7 @@ void transaction_queue(call *call) {
     int64_t selected;
     if (call->known->row->databases == DATABASES_SELECTED && parse_integer(call->args[1], &selected))
         transaction->database = selected;
-    reply_status(call->reply, SLICE("QUEUED"));
+    buffer_append(&call->reply->bytes, SLICE("+QUEUED\r\n"));
 }
 
 /* The node may have become a replica since the commands were queued. */

@@ -32,15 +32,15 @@ void notifications_format(const void *value, buffer *text) {
         if (enabled & bits_of(*letter)) buffer_append_byte(text, *letter);
 }
 
-static void publish_on(pubsub *pubsub, slice prefix, int database, slice name, slice message) {
-    char digits[INTEGER_TEXT_BYTES];
-    buffer channel = {0};
-    buffer_append(&channel, prefix);
-    buffer_append(&channel, format_integer(digits, database));
-    buffer_append(&channel, SLICE("__:"));
-    buffer_append(&channel, name);
-    pubsub_deliver(pubsub, TO_CHANNEL, buffer_slice(&channel), message, NULL);
-    buffer_free(&channel);
+static inline void publish_on(pubsub *pubsub, slice prefix, int database, slice name, slice message) {
+    char usual[256];
+    buffer longer = {0};
+    size_t room = prefix.length + INTEGER_TEXT_BYTES + sizeof "__:" + name.length;
+    char *channel = room <= sizeof usual ? usual : buffer_reserve(&longer, room);
+    char *end = slice_copy(channel, prefix);
+    end = slice_copy(slice_copy(end + format_integer(end, database).length, SLICE("__:")), name);
+    pubsub_deliver(pubsub, TO_CHANNEL, (slice){channel, (size_t)(end - channel)}, message, NULL);
+    if (longer.data) buffer_free(&longer);
 }
 
 static void publish_event(pubsub *pubsub, unsigned enabled, const record *notice, event event) {

@@ -37,16 +37,23 @@ static void append_message(delivery *delivery, client *subscriber) {
     buffers_note_reply(subscriber, delivery->message.length);
 }
 
+/* What comes before the message. */
+static void append_heading(reply *push, slice word, const slice *pattern, slice channel) {
+    size_t text_bytes = word.length + (pattern ? pattern->length : 0) + channel.length;
+    char *end = buffer_reserve(&push->bytes, 4 * (REPLY_HEADER_BYTES + (size_t)2) + text_bytes);
+    end = reply_put_bulk(reply_put_header(end, push->protocol == 3 ? '>' : '*', pattern ? 4 : 3), word);
+    if (pattern) end = reply_put_bulk(end, *pattern);
+    reply_advance_to(push, reply_put_bulk(end, channel));
+}
+
 static void deliver_to_topic(delivery *delivery, subscription_kind kind, const topic *topic) {
     if (!topic) return;
+    slice word = slice_of(words[kind].message), name = topic_name(&delivery->clients->pubsub.indexes[kind], topic);
     list_each (each, &topic->subscriptions, subscription, in_topic) {
         client *subscriber = CONTAINER_OF(each->subscriber - kind, client, subscriptions);
         reply *push = client_push(subscriber);
         if (!push) continue;
-        reply_push(push, kind == TO_PATTERN ? 4 : 3);
-        reply_text(push, words[kind].message);
-        if (kind == TO_PATTERN) reply_bulk(push, topic_name(&delivery->clients->pubsub.indexes[kind], topic));
-        reply_bulk(push, delivery->channel);
+        append_heading(push, word, kind == TO_PATTERN ? &name : NULL, delivery->channel);
         append_message(delivery, subscriber);
     }
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "tests/unit/runner.h"
 
@@ -66,5 +67,33 @@ START_TEST(numbers_read_back_as_written) {
 }
 END_TEST
 
+START_TEST(decimals_agree_with_the_c_library) {
+    generator random = SEEDED_GENERATOR;
+    for (int round = 0; round < 50000; round++) {
+        /* Long runs of nines and of zeros lie nearest to where rounding carries. */
+        char text[48], written[DECIMAL_TEXT_BYTES], expected[DECIMAL_TEXT_BYTES];
+        size_t length = 2 + random_below(&random, round % 7 ? 23 : 40), run_from = random_below(&random, 2 * length);
+        for (size_t i = 0; i < length; i++)
+            text[i] = (char)('0' + (i >= run_from && i + 1 < length ? round % 2 * 9 : (int)random_below(&random, 10)));
+        text[random_below(&random, length + 3)] = '.';
+        if (length > 2 && round % 3 == 0) text[0] = '-';
+        text[length] = '\0';
+
+        double real;
+        long double longer;
+        EXPECT(parse_double(slice_of(text), &real) && real == strtod(text, NULL));
+        EXPECT(!signbit(real) == (text[0] != '-'));
+        EXPECT(parse_long_double(slice_of(text), &longer) && longer == strtold(text, NULL));
+
+        /* An odd number over 2^18 lies half way between two numbers of 17 decimals. */
+        if (round % 5 == 0) longer = ldexpl((long double)random_below(&random, 1 << 20), -18);
+        slice wanted = {expected, (size_t)snprintf(expected, sizeof expected, "%.17Lf", longer)};
+        while (expected[wanted.length - 1] == '0') wanted.length--;
+        wanted.length -= expected[wanted.length - 1] == '.';
+        EXPECT_SLICE(format_decimal(written, longer), slice_equals(wanted, SLICE("-0")) ? SLICE("0") : wanted);
+    }
+}
+END_TEST
+
 SUITE("common/number", only_canonical_integers_parse, doubles_parse_whole_and_in_range, doubles_are_written_short)
-SEEDED_SUITE("common/number", 1, numbers_read_back_as_written)
+SEEDED_SUITE("common/number", 1, numbers_read_back_as_written, decimals_agree_with_the_c_library)
