@@ -89,22 +89,39 @@ void deadlines_tighten(deadlines *index, size_t bucket, int64_t earliest_ms) {
     if (!index->root) index->height = 0;
 }
 
-/* `first` is the first bucket under the node. */
-static size_t find_under(const bounds_node *node, int height, size_t first, size_t start, int64_t limit_ms) {
-    for (size_t branch = start > first ? branch_of(start, height) : 0; branch < FANOUT; branch++) {
-        if (node->bounds_ms[branch] > limit_ms) continue;
-        size_t found = first + (branch << (FANOUT_BITS * height));
-        if (height) found = find_under(node->children[branch], height - 1, found, start, limit_ms);
-        if (found != NO_BUCKET) return found;
+typedef struct listing {
+    int64_t limit_ms;
+    size_t *buckets;
+    size_t wanted, count;
+} listing;
+
+/* Adds the buckets from `start` to before `end` that lie under the node, whose first bucket is `first`. */
+static void list_under(const bounds_node *node, int height, size_t first, size_t start, size_t end, listing *listing) {
+    size_t branch = start > first ? branch_of(start, height) : 0;
+    for (; branch < FANOUT && listing->count < listing->wanted; branch++) {
+        size_t bucket = first + (branch << (FANOUT_BITS * height));
+        if (bucket >= end) return;
+        bool is_due = node->bounds_ms[branch] <= listing->limit_ms;
+        if (!height) {
+            listing->buckets[listing->count] = bucket;
+            listing->count += is_due;
+        } else if (is_due) {
+            list_under(node->children[branch], height - 1, bucket, start, end, listing);
+        }
     }
-    return NO_BUCKET;
+}
+
+size_t deadlines_list(const deadlines *index, size_t start, int64_t limit_ms, size_t *buckets, size_t wanted) {
+    listing listing = {MIN(limit_ms, NEVER - 1), buckets, wanted};
+    if (index->earliest_ms > listing.limit_ms) return 0;
+    if (covers(index, start)) list_under(index->root, index->height, 0, start, SIZE_MAX, &listing);
+    list_under(index->root, index->height, 0, 0, start, &listing);
+    return listing.count;
 }
 
 size_t deadlines_find(const deadlines *index, size_t start, int64_t limit_ms) {
-    limit_ms = MIN(limit_ms, NEVER - 1);
-    if (index->earliest_ms > limit_ms) return NO_BUCKET;
-    size_t found = covers(index, start) ? find_under(index->root, index->height, 0, start, limit_ms) : NO_BUCKET;
-    return found != NO_BUCKET ? found : find_under(index->root, index->height, 0, 0, limit_ms);
+    size_t found;
+    return deadlines_list(index, start, limit_ms, &found, 1) ? found : NO_BUCKET;
 }
 
 void deadlines_move(deadlines *index, size_t bucket, mover *mover) {

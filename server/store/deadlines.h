@@ -36,5 +36,8 @@ void deadlines_tighten(deadlines *index, size_t bucket, int64_t earliest_ms);
 /* The first bucket, from `start` on and then around from 0, whose bound is at most `limit_ms`, or NO_BUCKET. */
 size_t deadlines_find(const deadlines *index, size_t start, int64_t limit_ms);
 
+/* The first `wanted` such buckets, each at most once. Returns how many there are. */
+size_t deadlines_list(const deadlines *index, size_t start, int64_t limit_ms, size_t *buckets, size_t wanted);
+
 /* Defragments the nodes whose range of buckets starts with this one. */
 void deadlines_move(deadlines *index, size_t bucket, mover *mover);

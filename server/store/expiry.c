@@ -6,6 +6,8 @@
 enum {
     SAMPLED_KEYS = 20,
     SAMPLED_BUCKETS = 400,
+    LISTED_BUCKETS = 32,
+    BUCKETS_AHEAD = 2,
     /* How many dead fields take about as long as a bucket of dead keys, and how many a lookup or a report removes. */
     FIELDS_PER_BUCKET = 4,
     FIELDS_PER_LOOKUP = 32,
@@ -27,34 +29,51 @@ static void reclaim(key_ref *dead) {
     store_delete(dead, DELETED_BY_EXPIRY);
 }
 
-/* Deletes the bucket's dead keys, and raises its bound to the earliest deadline that is left. */
-static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tally *totals) {
-    int64_t earliest_ms = NEVER;
-    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
-        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
-        totals->tested += entry->has_deadline;
-        if (entry_deadline_ms(entry) <= store->now->ms) {
-            key_ref dead = store_ref_of(store, keyspace, entry);
-            reclaim(&dead);
-            store->counters.expired_active++;
-            totals->reclaimed++;
-        } else {
-            earliest_ms = MIN(earliest_ms, entry_deadline_ms(entry));
-        }
+typedef struct bucket_visit {
+    store *store;
+    keyspace *keyspace;
+    tally *totals;
+    int64_t earliest_ms; /* of the keys that stay */
+} bucket_visit;
+
+static void reclaim_if_dead(void *context, void *item) {
+    bucket_visit *visit = context;
+    int64_t deadline_ms = entry_deadline_ms(item);
+    visit->totals->tested++;
+    if (deadline_ms > visit->store->now->ms) {
+        visit->earliest_ms = MIN(visit->earliest_ms, deadline_ms);
+        return;
     }
-    deadlines_tighten(&keyspace->deadlines, bucket, earliest_ms);
+    key_ref dead = store_ref_of(visit->store, visit->keyspace, item);
+    reclaim(&dead);
+    visit->store->counters.expired_active++;
+    visit->totals->reclaimed++;
 }
 
-/* Finds each due bucket a step early, so that its entries load while the one before is reclaimed. That one is still due
- * during the search, so the search always finds a bucket, if only the same one. */
+/* Deletes the bucket's dead keys, and raises its bound to the earliest deadline that is left. */
+static void reclaim_bucket(store *store, keyspace *keyspace, size_t bucket, tally *totals) {
+    bucket_visit visit = {store, keyspace, totals, NEVER};
+    table_visit_marked(&keyspace->table, bucket, reclaim_if_dead, &visit);
+    deadlines_tighten(&keyspace->deadlines, bucket, visit.earliest_ms);
+}
+
+/* Finds the due buckets first, so that each one's entries load while those before it are reclaimed. */
 static size_t reclaim_in(store *store, keyspace *keyspace, size_t bucket_count) {
-    size_t swept = 0, next = deadlines_find(&keyspace->deadlines, keyspace->expiry_hand, store->now->ms);
-    for (; next != NO_BUCKET && swept < bucket_count; swept++) {
-        size_t bucket = keyspace->expiry_hand = next;
-        next = deadlines_find(&keyspace->deadlines, bucket + 1, store->now->ms);
-        table_prefetch_items(&keyspace->table, next);
-        reclaim_bucket(store, keyspace, bucket, &(tally){0});
-        if (next == bucket) next = NO_BUCKET;
+    const table *table = &keyspace->table;
+    size_t swept = 0;
+    while (swept < bucket_count) {
+        size_t due[LISTED_BUCKETS];
+        size_t count = deadlines_list(&keyspace->deadlines, keyspace->expiry_hand, store->now->ms, due,
+                                      MIN(bucket_count - swept, LISTED_BUCKETS));
+        if (!count) break;
+        for (size_t i = 0; i < count; i++) table_prefetch_bucket(table, due[i]);
+        for (size_t i = 0; i < count; i++) table_prefetch_overflow(table, due[i]);
+        for (size_t i = 0, fetched = 0; i < count; i++) {
+            while (fetched < MIN(count, i + 1 + BUCKETS_AHEAD)) table_prefetch_marked(table, due[fetched++]);
+            reclaim_bucket(store, keyspace, due[i], &(tally){0});
+        }
+        keyspace->expiry_hand = due[count - 1];
+        swept += count;
     }
     return swept;
 }

@@ -6,6 +6,9 @@
 
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
 
+/* Expiry and the volatile policies read only the entries that are marked in the table. */
+static void *marked_if_expiring(entry *entry) { return table_mark(entry, entry->has_deadline); }
+
 keyspace *keyspace_create(const hash_secret *secret, bool exact_lru, meter *parent) {
     keyspace *created = memory_allocate(NULL, sizeof *created);
     *created = (keyspace){
@@ -119,7 +122,7 @@ static void share_bounds(keyspace *keyspace, table_step step) {
 
 void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash) {
     if (!keyspace->table.count) occupancy_add(keyspace->occupancy, keyspace->database);
-    table_insert(&keyspace->table, entry, hash);
+    table_insert(&keyspace->table, marked_if_expiring(entry), hash);
     count_in(keyspace, entry);
     index_deadline(keyspace, &keyspace->deadlines, hash, NEVER, entry_deadline_ms(entry));
     replace_fields(keyspace, hash, NULL, entry);
@@ -143,7 +146,7 @@ static void inherit_usage(const keyspace *keyspace, entry *replacement, const en
 }
 
 void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash) {
-    table_replace(&keyspace->table, old, replacement, hash);
+    table_replace(&keyspace->table, old, marked_if_expiring(replacement), hash);
     count_out(keyspace, old);
     count_in(keyspace, replacement);
     index_deadline(keyspace, &keyspace->deadlines, hash, entry_deadline_ms(old), entry_deadline_ms(replacement));
@@ -224,6 +227,8 @@ void keyspace_move_bucket(keyspace *keyspace, size_t bucket, mover *mover) {
     table_move_bucket(table, bucket, mover);
     deadlines_move(&keyspace->deadlines, bucket, mover);
     deadlines_move(&keyspace->field_deadlines, bucket, mover);
-    for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
-        table_bucket_replace(table, bucket, i, move_entry(keyspace, table_bucket_item(table, bucket, i), mover));
+    for (size_t i = table_bucket_size(table, bucket); i-- > 0;) {
+        entry *moved = move_entry(keyspace, table_bucket_item(table, bucket, i), mover);
+        table_bucket_replace(table, bucket, i, marked_if_expiring(moved));
+    }
 }

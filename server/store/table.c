@@ -42,8 +42,15 @@ static bucket *head_at(const table *table, size_t index) { return buckets_at(&ta
 
 static bucket *head_of(const table *table, uint64_t hash) { return head_at(table, table_bucket_of(table, hash)); }
 
-static void *item_in(const bucket *bucket, unsigned index) {
+/* With its mark, for moving it to another slot. */
+static void *marked_item_in(const bucket *bucket, unsigned index) {
     return (void *)((uintptr_t)bucket->high[index] << 32 | bucket->low[index]); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static bool is_marked(const bucket *bucket, unsigned index) { return bucket->low[index] & 1; }
+
+static void *item_in(const bucket *bucket, unsigned index) {
+    return (void *)((uintptr_t)marked_item_in(bucket, index) & ~(uintptr_t)1); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static void fill(slot slot, uint8_t tag, const void *item) {
@@ -120,7 +127,7 @@ void table_remove(table *table, const void *item, uint64_t hash) {
     for (; last->overflow; last = last->overflow) before_last = last;
 
     unsigned moved = slots_used(last) - 1;
-    fill(gap, last->tags[moved], item_in(last, moved));
+    fill(gap, last->tags[moved], marked_item_in(last, moved));
     last->tags[moved] = 0;
     if (moved == 0 && before_last) {
         free_overflow(table, last);
@@ -142,8 +149,8 @@ bool table_grow(table *table, table_step *step) {
     *head_at(table, from) = (bucket){0};
     for (const bucket *chain = &split; chain; chain = chain->overflow) {
         for (unsigned i = 0, used = slots_used(chain); i < used; i++) {
-            const void *item = item_in(chain, i);
-            chain_append(table, head_of(table, hash_of(table->secret, table->key_of(item))), chain->tags[i], item);
+            uint64_t hash = hash_of(table->secret, table->key_of(item_in(chain, i)));
+            chain_append(table, head_of(table, hash), chain->tags[i], marked_item_in(chain, i));
         }
     }
     free_overflow(table, split.overflow);
@@ -175,7 +182,7 @@ bool table_shrink(table *table, table_step *step) {
 
     for (const bucket *chain = head_at(table, from); chain; chain = chain->overflow)
         for (unsigned i = 0, used = slots_used(chain); i < used; i++)
-            chain_append(table, head_at(table, to), chain->tags[i], item_in(chain, i));
+            chain_append(table, head_at(table, to), chain->tags[i], marked_item_in(chain, i));
     free_overflow(table, head_at(table, from)->overflow);
     buckets_drop_last(&table->buckets, sizeof(bucket), table->meter);
     if (step) *step = (table_step){from, to};
@@ -199,6 +206,39 @@ static slot slot_at(const table *table, size_t index, size_t position) {
 void *table_bucket_item(const table *table, size_t index, size_t position) {
     slot found = slot_at(table, index, position);
     return item_in(found.bucket, found.index);
+}
+
+/* Copies out the marked items of one bucket of a chain, without a branch for each. Returns their number. */
+static unsigned list_marked(const bucket *bucket, void *items[static TAG_COUNT]) {
+    unsigned count = 0;
+    for (unsigned i = 0, used = slots_used(bucket); i < used; i++) {
+        items[count] = item_in(bucket, i);
+        count += is_marked(bucket, i);
+    }
+    return count;
+}
+
+/* From the chain's end, so that a removal only moves an item that has been visited. */
+static void visit_marked(const bucket *chain, item_visitor *visit, void *context) {
+    if (chain->overflow) visit_marked(chain->overflow, visit, context);
+    void *items[TAG_COUNT];
+    for (unsigned i = list_marked(chain, items); i-- > 0;) visit(context, items[i]);
+}
+
+void table_visit_marked(const table *table, size_t index, item_visitor *visit, void *context) {
+    if (table->count) visit_marked(head_at(table, index), visit, context);
+}
+
+void table_prefetch_marked(const table *table, size_t index) {
+    if (!table->count) return;
+    for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow) {
+        void *items[TAG_COUNT];
+        for (unsigned i = 0, count = list_marked(chain, items); i < count; i++) memory_prefetch(items[i]);
+    }
+}
+
+void table_prefetch_overflow(const table *table, size_t index) {
+    if (table->count) memory_prefetch(head_at(table, index)->overflow);
 }
 
 void table_bucket_replace(table *table, size_t index, size_t position, void *replacement) {

@@ -38,6 +38,10 @@ void table_free(table *table);
 
 void *table_find(const table *table, slice key, uint64_t hash);
 
+/* An item that is inserted, or replaces another, in this form has a mark in its slot. So the marked items can be found
+ * without reading the others. The mark is the pointer's lowest bit, and the table returns items without it. */
+static inline void *table_mark(void *item, bool is_marked) { return (char *)item + is_marked; }
+
 /* No item may have its key yet. */
 void table_insert(table *table, void *item, uint64_t hash);
 
@@ -65,6 +69,10 @@ static inline size_t table_bucket_of(const table *table, uint64_t hash) {
 size_t table_bucket_size(const table *table, size_t index);
 void *table_bucket_item(const table *table, size_t index, size_t position);
 
+/* `visit` may remove the item that it is given. */
+typedef void item_visitor(void *context, void *item);
+void table_visit_marked(const table *table, size_t index, item_visitor *visit, void *context);
+
 /* Puts an item with the same key at the position. */
 void table_bucket_replace(table *table, size_t index, size_t position, void *replacement);
 
@@ -75,9 +83,12 @@ static inline uint64_t table_next_cursor(const table *table, uint64_t cursor) {
     return buckets_next_cursor(&table->buckets, cursor);
 }
 
-/* Hints that let the cache misses of a scan overlap: first for a bucket, and then for the items in it. */
+/* Hints that let the cache misses of a scan overlap: first for a bucket, then for the next in its chain, and then for
+ * its items or only the marked ones. */
 void table_prefetch_bucket(const table *table, size_t index);
+void table_prefetch_overflow(const table *table, size_t index);
 void table_prefetch_items(const table *table, size_t index);
+void table_prefetch_marked(const table *table, size_t index);
 
 /* The addresses that a lookup will read, for prefetching. The first step gives its bucket, and the second an item or an
  * overflow bucket. The guess is the first item whose tag matches. Each is NULL if there is none. No item is read. */

@@ -88,18 +88,29 @@ static double rank_of(const store *store, const keyspace *keyspace, entry *entry
     return (mark.level + 1) * (mark.level + 1) / ((age + 1) * (double)keyspace_entry_bytes(keyspace, entry));
 }
 
+typedef struct bucket_visit {
+    const store *store;
+    keyspace *keyspace;
+    lowest *lowest;
+    size_t seen;
+} bucket_visit;
+
+static void consider(void *context, void *entry) {
+    bucket_visit *visit = context;
+    double rank = rank_of(visit->store, visit->keyspace, entry);
+    if (!visit->lowest->entry || rank < visit->lowest->rank) *visit->lowest = (lowest){rank, visit->keyspace, entry};
+    visit->seen++;
+}
+
 /* Returns how many of the bucket's keys may be evicted. */
 static size_t consider_bucket(const store *store, keyspace *keyspace, size_t bucket, lowest *lowest) {
-    bool takes_any = !policy_is_volatile(policy_of(store));
-    size_t seen = 0;
-    for (size_t i = 0, size = table_bucket_size(&keyspace->table, bucket); i < size; i++) {
-        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
-        if (!takes_any && !entry->has_deadline) continue;
-        double rank = rank_of(store, keyspace, entry);
-        if (!lowest->entry || rank < lowest->rank) *lowest = (struct lowest){rank, keyspace, entry};
-        seen++;
-    }
-    return seen;
+    bucket_visit visit = {store, keyspace, lowest};
+    if (policy_is_volatile(policy_of(store)))
+        table_visit_marked(&keyspace->table, bucket, consider, &visit);
+    else
+        for (size_t i = 0, size = table_bucket_size(&keyspace->table, bucket); i < size; i++)
+            consider(&visit, table_bucket_item(&keyspace->table, bucket, i));
+    return visit.seen;
 }
 
 /* Moves the hand through one bucket, and returns how many evictable keys it saw. */
@@ -110,22 +121,15 @@ static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowes
     keyspace->eviction_hand = bucket;
     size_t ahead = bucket + PREFETCHED_BUCKETS;
     if (ahead + PREFETCHED_BUCKETS < count) table_prefetch_bucket(table, ahead + PREFETCHED_BUCKETS);
-    if (ahead < count) table_prefetch_items(table, ahead);
+    if (ahead < count)
+        (policy_is_volatile(policy_of(store)) ? table_prefetch_marked : table_prefetch_items)(table, ahead);
     return consider_bucket(store, keyspace, bucket, lowest);
 }
 
-/* Moves the hand through about `wanted` keys with a deadline, and returns how many it saw. The deadline index leads it
- * past the other buckets. Those that it stops at may lie far apart, so all are found first, and fetched together. */
+/* Moves the hand through about `wanted` keys with a deadline, and returns how many it saw. */
 static size_t visit_expiring(const store *store, keyspace *keyspace, size_t wanted, lowest *lowest) {
-    const table *table = &keyspace->table;
-    size_t buckets[SAMPLE_KEYS], seen = 0;
-    size_t count =
-        MIN(wanted, 1 + wanted * table->buckets.count / (keyspace->expiring_count + table->buckets.count / 2));
-    for (size_t i = 0; i < count; i++) {
-        buckets[i] = keyspace->eviction_hand = deadlines_find(&keyspace->deadlines, keyspace->eviction_hand + 1, NEVER);
-        table_prefetch_bucket(table, buckets[i]);
-    }
-    for (size_t i = 0; i < count; i++) table_prefetch_items(table, buckets[i]);
+    size_t buckets[EXPIRING_BUCKETS_LIMIT], seen = 0, count = victim_fetch_expiring(keyspace, wanted, buckets);
+    keyspace->eviction_hand = buckets[count - 1];
     for (size_t i = 0; i < count; i++) {
         size_t found = consider_bucket(store, keyspace, buckets[i], lowest);
         if (!found) deadlines_tighten(&keyspace->deadlines, buckets[i], NEVER); /* so the hand passes it next time */

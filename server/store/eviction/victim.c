@@ -25,29 +25,29 @@ keyspace *random_evictable_keyspace(store *store, eviction_policy policy) {
     return NULL;
 }
 
-static int64_t tighten_bucket(keyspace *keyspace, size_t bucket, entry **earliest) {
-    int64_t earliest_ms = NEVER;
-    for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
-        entry *entry = table_bucket_item(&keyspace->table, bucket, i);
-        if (entry_deadline_ms(entry) >= earliest_ms) continue;
-        earliest_ms = entry_deadline_ms(entry);
-        *earliest = entry;
-    }
-    deadlines_tighten(&keyspace->deadlines, bucket, earliest_ms);
-    return earliest_ms;
+size_t victim_fetch_expiring(const keyspace *keyspace, size_t wanted_keys,
+                             size_t buckets[static EXPIRING_BUCKETS_LIMIT]) {
+    const table *table = &keyspace->table;
+    size_t likely = 1 + wanted_keys * table->buckets.count / (keyspace->expiring_count + table->buckets.count / 2);
+    size_t count = deadlines_list(&keyspace->deadlines, keyspace->eviction_hand + 1, NEVER, buckets,
+                                  MIN(MIN(wanted_keys, likely), EXPIRING_BUCKETS_LIMIT));
+    for (size_t i = 0; i < count; i++) table_prefetch_bucket(table, buckets[i]);
+    for (size_t i = 0; i < count; i++) table_prefetch_overflow(table, buckets[i]);
+    for (size_t i = 0; i < count; i++) table_prefetch_marked(table, buckets[i]);
+    return count;
 }
 
-/* Moves the hand to the next bucket that may hold a victim. The keyspace must have one. */
-static size_t advance_hand(keyspace *keyspace, eviction_policy policy) {
-    const table *table = &keyspace->table;
-    size_t bucket = keyspace->eviction_hand + 1;
-    if (policy_is_volatile(policy)) {
-        bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
-        tighten_bucket(keyspace, bucket, &(entry *){NULL});
-    }
-    if (bucket >= table->buckets.count) bucket = 0;
-    if (bucket + 3 < table->buckets.count) table_prefetch_items(table, bucket + 3);
-    return keyspace->eviction_hand = bucket;
+static void keep_earliest(void *context, void *item) {
+    entry **earliest = context;
+    if (!*earliest || entry_deadline_ms(item) < entry_deadline_ms(*earliest)) *earliest = item;
+}
+
+/* Returns the bucket's entry with the earliest deadline, or NULL. */
+static entry *tighten_bucket(keyspace *keyspace, size_t bucket) {
+    entry *earliest = NULL;
+    table_visit_marked(&keyspace->table, bucket, keep_earliest, &earliest);
+    deadlines_tighten(&keyspace->deadlines, bucket, earliest ? entry_deadline_ms(earliest) : NEVER);
+    return earliest;
 }
 
 static uint64_t rank_of(store *store, const entry *entry, eviction_policy policy) {
@@ -68,17 +68,54 @@ static void consider(eviction *eviction, candidate added) {
     candidates[at] = added;
 }
 
+typedef struct sample {
+    store *store;
+    keyspace *keyspace;
+    eviction_policy policy;
+    size_t seen;
+} sample;
+
+/* The entry is in the bucket at the hand. */
+static void add_to_sample(void *context, void *item) {
+    sample *sample = context;
+    const entry *entry = item;
+    const keyspace *keyspace = sample->keyspace;
+    uint64_t rank = rank_of(sample->store, entry, sample->policy);
+    consider(&sample->store->eviction,
+             (candidate){rank, entry, keyspace->eviction_hand, keyspace->database, entry->used_at});
+    sample->seen++;
+}
+
+static void sample_next_bucket(sample *sample) {
+    const table *table = &sample->keyspace->table;
+    size_t bucket = sample->keyspace->eviction_hand + 1;
+    if (bucket >= table->buckets.count) bucket = 0;
+    sample->keyspace->eviction_hand = bucket;
+    if (bucket + 3 < table->buckets.count) table_prefetch_items(table, bucket + 3);
+    for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
+        add_to_sample(sample, table_bucket_item(table, bucket, i));
+}
+
+/* The deadline index leads the hand past the buckets without a deadline. */
+static void sample_expiring(sample *sample, size_t wanted) {
+    keyspace *keyspace = sample->keyspace;
+    size_t buckets[EXPIRING_BUCKETS_LIMIT];
+    size_t count = victim_fetch_expiring(keyspace, wanted - sample->seen, buckets);
+    for (size_t i = 0; i < count && sample->seen < wanted; i++) {
+        size_t seen = sample->seen;
+        keyspace->eviction_hand = buckets[i];
+        table_visit_marked(&keyspace->table, buckets[i], add_to_sample, sample);
+        if (sample->seen == seen) deadlines_tighten(&keyspace->deadlines, buckets[i], NEVER);
+    }
+}
+
 static void take_sample(store *store, keyspace *keyspace, eviction_policy policy) {
     size_t wanted = MIN((size_t)store->host.options->samples, evictable_count(keyspace, policy));
-    for (size_t seen = 0; seen < wanted;) {
-        size_t bucket = advance_hand(keyspace, policy);
-        for (size_t i = table_bucket_size(&keyspace->table, bucket); i-- > 0;) {
-            const entry *entry = table_bucket_item(&keyspace->table, bucket, i);
-            if (!policy_may_evict(policy, entry)) continue;
-            uint64_t rank = rank_of(store, entry, policy);
-            consider(&store->eviction, (candidate){rank, entry, bucket, keyspace->database, entry->used_at});
-            seen++;
-        }
+    for (sample sample = {store, keyspace, policy}; sample.seen < wanted;) {
+        if (policy_is_volatile(policy))
+            sample_expiring(&sample, wanted);
+        else
+            sample_next_bucket(&sample);
     }
 }
 
@@ -133,9 +170,9 @@ static key_ref earliest_deadline(store *store) {
         keyspace *keyspace = keyspace_of_lowest_bound(store);
         int64_t best_ms = best.entry ? entry_deadline_ms(best.entry) : NEVER;
         if (keyspace->deadlines.earliest_ms >= best_ms) break;
-        entry *earliest = NULL;
         size_t bucket = deadlines_find(&keyspace->deadlines, 0, keyspace->deadlines.earliest_ms);
-        if (tighten_bucket(keyspace, bucket, &earliest) < best_ms) best = store_ref_of(store, keyspace, earliest);
+        entry *earliest = tighten_bucket(keyspace, bucket);
+        if (earliest && entry_deadline_ms(earliest) < best_ms) best = store_ref_of(store, keyspace, earliest);
     }
     return best;
 }

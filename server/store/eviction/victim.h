@@ -21,3 +21,10 @@ keyspace *random_evictable_keyspace(store *store, eviction_policy policy);
 
 /* The caller must evict the key. The reference has no entry if the policy may evict nothing. */
 key_ref victim_choose(store *store);
+
+enum { EXPIRING_BUCKETS_LIMIT = 16 };
+
+/* Lists the next buckets after the hand that may have keys with a deadline, about enough for `wanted_keys`, and returns
+ * their number. They may lie far apart, so it prefetches those keys all together. The keyspace must have such a key. */
+size_t victim_fetch_expiring(const keyspace *keyspace, size_t wanted_keys,
+                             size_t buckets[static EXPIRING_BUCKETS_LIMIT]);

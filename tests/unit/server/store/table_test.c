@@ -5,7 +5,7 @@
 typedef struct item {
     slice key;
     uint64_t hash;
-    bool is_in;
+    bool is_in, is_marked;
     bool has_stayed, was_met; /* since the scan began */
 } item;
 
@@ -32,13 +32,21 @@ static void finish_scan(model *model) {
     model->scans++;
 }
 
+static void count_marked(void *count, void *each) {
+    EXPECT(((item *)each)->is_marked);
+    ++*(size_t *)count;
+}
+
 static void scan_a_bucket(model *model) {
-    size_t bucket = table_bucket_of(&model->table, model->cursor);
+    size_t bucket = table_bucket_of(&model->table, model->cursor), marked = 0;
+    table_visit_marked(&model->table, bucket, count_marked, &marked);
     for (size_t i = table_bucket_size(&model->table, bucket); i-- > 0;) {
         item *met = table_bucket_item(&model->table, bucket, i);
         EXPECT(met->is_in && (!met->was_met || model->has_shrunk));
         met->was_met = true;
+        marked -= met->is_marked;
     }
+    EXPECT(marked == 0);
     model->cursor = table_next_cursor(&model->table, model->cursor);
     if (!model->cursor) finish_scan(model);
 }
@@ -49,7 +57,8 @@ static void visit_an_item(model *model, bool wanted) {
     EXPECT(!chosen->has_stayed || chosen->was_met == cursor_has_passed(model->cursor, chosen->hash));
     if (chosen->is_in == wanted) return;
     if (wanted) {
-        table_insert(&model->table, chosen, chosen->hash);
+        chosen->is_marked = one_in(&model->random, 3);
+        table_insert(&model->table, table_mark(chosen, chosen->is_marked), chosen->hash);
         table_grow(&model->table, NULL);
         model->count++;
     } else {
