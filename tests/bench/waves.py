@@ -169,15 +169,36 @@ class Trial:
         for pipe, batch in zip(self.pipes, wave.timed, strict=False):
             pipe.send(batch, self.shape.null, self.shape.error)
         size = sum(pipe.receive() + len(batch.data) for pipe, batch in zip(self.pipes, wave.timed, strict=False))
+        self.discard_messages()
+        return size
+
+    def discard_messages(self):
         for listener in self.listeners:
             listener.discard()
-        return size
+
+    def time_steadily(self, waves, seconds):
+        """As in load.c, a connection goes on as soon as it has its replies. So the server need not sleep and wake."""
+        started_ns, first_turn = self.server.settled_cpu_ns(), self.turn
+        until, size = time.perf_counter() + seconds, 0
+        while self.turn == first_turn or time.perf_counter() < until:
+            size = 0
+            for pipe, batch in zip(self.pipes, waves[self.turn % len(waves)].timed, strict=False):
+                size += pipe.receive() + len(batch.data)
+                pipe.send(batch, self.shape.null, self.shape.error)
+            self.turn += 1
+            self.discard_messages()
+        for pipe in self.pipes:
+            pipe.receive()
+        self.discard_messages()
+        return (self.server.settled_cpu_ns() - started_ns) / (self.turn - first_turn), size
 
     def time(self, waves, seconds):
         """Sends waves for so long, and at least one. Returns the CPU ns and the bytes of a wave."""
         while len(self.pipes) < len(waves[0].timed):
             self.pipes.append(self.open(self.server))
             self.pipes[-1].exchange(encoded(self.shape.greeting or "PING"))
+        if seconds and len(waves[0].timed) > 1 and not waves[0].untimed:
+            return self.time_steadily(waves, seconds)
         costs, size, spent = [], 0, 0
         give_up = time.perf_counter() + 3 * seconds
         while not costs or (spent < seconds and time.perf_counter() < give_up):
