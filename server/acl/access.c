@@ -216,8 +216,7 @@ void access_check(const clients *clients, findings *findings) {
 bool access_save(const clients *clients, buffer *problem) {
     buffer text = {0};
     for (size_t i = 0; i < users_count(&clients->access.users); i++) {
-        buffer_print(&text, "user ");
-        user_print(users_at(&clients->access.users, i), &text);
+        buffer_append(&text, user_line_of(users_at(&clients->access.users, i)));
         buffer_append_byte(&text, '\n');
     }
     bool is_saved = config_text_fits(text.length, problem) &&

@@ -82,15 +82,9 @@ static void getuser(call *call) {
 }
 
 static void list(call *call) {
-    buffer text = {0};
     reply_array(call->reply, users_count(users_of(call)));
-    for (size_t i = 0; i < users_count(users_of(call)); i++) {
-        buffer_print(&text, "user ");
-        user_print(users_at(users_of(call), i), &text);
-        reply_bulk(call->reply, buffer_slice(&text));
-        buffer_clear(&text);
-    }
-    buffer_free(&text);
+    for (size_t i = 0; i < users_count(users_of(call)); i++)
+        reply_bulk(call->reply, user_line_of(users_at(users_of(call), i)));
 }
 
 static void list_names(call *call) {

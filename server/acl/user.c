@@ -1,3 +1,6 @@
+/* SHA256() looks the algorithm up on each call, which takes several times as long as hashing a password. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "server/acl/user.h"
 
 #include <openssl/crypto.h>
@@ -31,7 +34,7 @@ user user_make(slice name, rule_context context) {
 
 user user_copy(const user *original) {
     user copy = *original;
-    copy.name = copy.passwords = copy.selectors = (buffer){0};
+    copy.line = copy.name = copy.passwords = copy.selectors = (buffer){0};
     buffer_append(&copy.name, buffer_slice(&original->name));
     buffer_append(&copy.passwords, buffer_slice(&original->passwords));
     for (size_t i = 0; i < user_selector_count(original); i++)
@@ -42,13 +45,18 @@ user user_copy(const user *original) {
 void user_free(user *user) {
     keep_selectors(user, 0);
     buffer_free(&user->name);
+    buffer_free(&user->line);
     buffer_free(&user->passwords);
     buffer_free(&user->selectors);
 }
 
 static password_digest digest_of(slice password) {
     unsigned char bytes[SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)password.data, password.length, bytes);
+    SHA256_CTX state;
+    SHA256_Init(&state);
+    SHA256_Update(&state, password.data, password.length);
+    SHA256_Final(bytes, &state);
+    OPENSSL_cleanse(&state, sizeof state);
     password_digest digest;
     format_hex(digest.hex, (slice){(const char *)bytes, sizeof bytes});
     return digest;
@@ -67,6 +75,7 @@ bool user_has_password(const user *user, slice password) {
 }
 
 void user_set_password(user *user, slice password) {
+    buffer_free(&user->line);
     user->passwords.length = 0;
     user->takes_any_password = !password.length;
     if (password.length) *BUFFER_PUSH(&user->passwords, password_digest) = digest_of(password);
@@ -202,6 +211,14 @@ void user_print(const user *user, buffer *text) {
         text->data[start] = '(';
         buffer_append_byte(text, ')');
     }
+}
+
+slice user_line_of(user *user) {
+    if (!user->line.length) {
+        buffer_append(&user->line, SLICE("user "));
+        user_print(user, &user->line);
+    }
+    return buffer_slice(&user->line);
 }
 
 bool user_is_unrestricted(const user *user) { return selector_is_unrestricted(user_selector(user, 0)); }

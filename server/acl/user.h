@@ -20,6 +20,7 @@ typedef struct user {
     bool skips_sanitizing; /* only reported: RESTORE checks every payload anyway */
     buffer passwords;      /* of `password_digest` */
     buffer selectors;      /* of `selector`: the root selector, then those in parentheses */
+    buffer line;           /* what user_line_of has returned, until the user changes; or empty */
 } user;
 
 /* What parsing a rule depends on. */
@@ -48,6 +49,9 @@ bool user_has_password(const user *user, slice password);
 
 /* Appends the user's name and rules, separated by spaces. */
 void user_print(const user *user, buffer *text);
+
+/* The same after "user ", as in ACL LIST and in files. It is valid until the user changes. */
+slice user_line_of(user *user);
 
 static inline size_t user_selector_count(const user *user) { return BUFFER_COUNT(&user->selectors, selector); }
 

@@ -301,3 +301,14 @@ def test_an_http_request_closes_the_connection_before_its_body_runs(primary, met
 )
 def test_config_set_cannot_move_a_file(primary, name):
     assert primary.call("CONFIG", "SET", name, "elsewhere").endswith("can't set immutable config")
+
+
+def test_acl_list_follows_each_change_of_a_user(primary):
+    def line():
+        return primary.call("ACL", "LIST")[0]
+
+    assert b"nopass" in line()
+    primary.configure(requirepass="secret")
+    assert b"nopass" not in line()
+    assert primary.call("ACL", "SETUSER", "default", "-keys") == "OK"
+    assert line().endswith(b"-keys")
