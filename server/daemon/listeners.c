@@ -26,10 +26,8 @@ static void on_connection(uv_stream_t *server, int status) {
         listeners->on_http_connection(listeners->context);
         return;
     }
-    unsigned keepalive_seconds = (unsigned)listeners->options->keepalive_seconds;
     int left = uv_version() >= FIRST_LIBUV_TO_ACCEPT_ONE ? ACCEPTS_PER_POLL : 1;
-    for (transport *accepted = socket_accept(server, keepalive_seconds); accepted;
-         accepted = --left ? socket_accept_next(server, keepalive_seconds) : NULL)
+    for (transport *accepted = socket_accept(server); accepted; accepted = --left ? socket_accept_next(server) : NULL)
         listeners->accepted(listeners->context, accepted, has_socket(&listeners->tls, server));
 }
 
@@ -54,6 +52,21 @@ static void mark_socket(const listeners *listeners, const uv_tcp_t *server) {
         log_write(listeners->logger, LOG_WARNING, "'socket-mark-id' has no effect: %s", strerror(errno));
 }
 
+/* An accepted socket inherits these, which saves five system calls for each connection. */
+static void set_inherited_options(const listeners *listeners, uv_tcp_t *server) {
+    unsigned seconds = (unsigned)listeners->options->keepalive_seconds;
+    uv_tcp_nodelay(server, 1);
+    uv_tcp_keepalive(server, seconds != 0, seconds);
+}
+
+static void follow_keepalive(listeners *listeners) {
+    if (listeners->keepalive_seconds == listeners->options->keepalive_seconds) return;
+    listeners->keepalive_seconds = listeners->options->keepalive_seconds;
+    const port_sockets *ports[] = {&listeners->plain, &listeners->tls, &listeners->http};
+    for (size_t i = 0; i < COUNT_OF(ports); i++)
+        for (size_t j = 0; j < ports[i]->count; j++) set_inherited_options(listeners, (uv_tcp_t *)ports[i]->sockets[j]);
+}
+
 static int listen_on_address(listeners *listeners, port_sockets *opened, const char *host, int64_t number) {
     if (opened->count == BIND_LIMIT) return UV_E2BIG;
     const char *name = strcmp(host, "*") == 0 ? "0.0.0.0" : strcmp(host, "::*") == 0 ? "::" : host;
@@ -71,6 +84,7 @@ static int listen_on_address(listeners *listeners, port_sockets *opened, const c
         uv_tcp_bind(server, lookup.addrinfo->ai_addr, lookup.addrinfo->ai_family == AF_INET6 ? UV_TCP_IPV6ONLY : 0);
     uv_freeaddrinfo(lookup.addrinfo);
     mark_socket(listeners, server);
+    set_inherited_options(listeners, server);
     status = start_listening(listeners, (uv_stream_t *)server, status);
     if (!status) opened->sockets[opened->count++] = (uv_stream_t *)server;
     return status;
@@ -155,6 +169,7 @@ static int listen_on_path(listeners *listeners, slice path, const struct group *
 }
 
 bool listeners_update(listeners *listeners, buffer *problem) {
+    follow_keepalive(listeners);
     if (!update_tcp(listeners, problem)) return false;
     slice path = buffer_slice(&listeners->options->socket_path);
     const buffer *group_name = &listeners->options->socket_group;

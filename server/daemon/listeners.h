@@ -26,6 +26,7 @@ typedef struct listeners {
 
     port_sockets plain, tls, http;
     uv_stream_t *local;
+    int64_t keepalive_seconds; /* what the TCP sockets have been given */
 } listeners;
 
 /* Listens where the options say, closing what they no longer name. If it cannot, `problem` says why. */

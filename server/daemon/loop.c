@@ -38,6 +38,7 @@ typedef struct loop {
     service service;
     settings *settings;
     node *node;
+    int64_t fitted_descriptors; /* how many the system last allowed of those that were needed */
 } loop;
 
 typedef struct job {
@@ -90,10 +91,13 @@ static void accept_client(void *context, transport *stream, bool is_tls) {
 static void fit_descriptors(loop *loop) {
     int64_t *max_clients = &loop->settings->clients.max_clients;
     int64_t reserved = RESERVED_DESCRIPTORS + (loop->settings->process.http_port ? HTTP_CONNECTION_LIMIT : 0);
+    if (*max_clients + reserved == loop->fitted_descriptors) return;
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
     limit.rlim_cur = limit.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= (rlim_t)(*max_clients + reserved)) return;
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    loop->fitted_descriptors = (int64_t)MIN(limit.rlim_cur, (rlim_t)(*max_clients + reserved));
+    if (loop->fitted_descriptors == *max_clients + reserved) return;
     *max_clients = MAX(1, (int64_t)limit.rlim_cur - reserved);
     log_write(&loop->logger, LOG_WARNING, "maxclients is lowered to %" PRId64 ", to fit the limit on open files",
               *max_clients);

@@ -156,7 +156,6 @@ static void open_stream(socket_transport *socket) {
     transport->is_connecting = false;
     uv_fileno(&socket->handle, &transport->descriptor);
     if (socket->handle.type == UV_TCP) {
-        uv_tcp_nodelay(&socket->tcp, 1);
         describe(&transport->local, &socket->tcp, uv_tcp_getsockname);
         transport->is_local = describe(&transport->peer, &socket->tcp, uv_tcp_getpeername);
     } else {
@@ -166,22 +165,21 @@ static void open_stream(socket_transport *socket) {
     }
 }
 
-static transport *finish_accepting(socket_transport *accepted, int status, unsigned keepalive_seconds) {
+static transport *finish_accepting(socket_transport *accepted, int status) {
     if (status) {
         uv_close(&accepted->handle, free_stream);
         return NULL;
     }
-    if (accepted->handle.type == UV_TCP && keepalive_seconds) uv_tcp_keepalive(&accepted->tcp, 1, keepalive_seconds);
     open_stream(accepted);
     return &accepted->transport;
 }
 
-transport *socket_accept(uv_stream_t *server, unsigned keepalive_seconds) {
+transport *socket_accept(uv_stream_t *server) {
     socket_transport *accepted = socket_create(server->loop, server->type);
-    return finish_accepting(accepted, uv_accept(server, &accepted->stream), keepalive_seconds);
+    return finish_accepting(accepted, uv_accept(server, &accepted->stream));
 }
 
-transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds) {
+transport *socket_accept_next(uv_stream_t *server) {
     int listening;
     if (uv_fileno((uv_handle_t *)server, &listening) != 0) return NULL;
     int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -190,7 +188,7 @@ transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds) {
     int status =
         server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, descriptor) : uv_pipe_open(&accepted->pipe, descriptor);
     if (status) close(descriptor);
-    return finish_accepting(accepted, status, keepalive_seconds);
+    return finish_accepting(accepted, status);
 }
 
 static void try_next_address(socket_transport *socket, int status);
@@ -221,6 +219,7 @@ static void on_connected(uv_connect_t *request, int status) {
         return;
     }
     free_connector(socket);
+    uv_tcp_nodelay(&socket->tcp, 1);
     open_stream(socket);
     set_reading(&socket->transport, socket->is_reading);
     become_writable(socket);

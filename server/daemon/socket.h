@@ -6,10 +6,10 @@
 #include "common/net/transport.h"
 
 /* For a listening handle's connection callback. NULL if the peer has already gone. */
-transport *socket_accept(uv_stream_t *server, unsigned keepalive_seconds);
+transport *socket_accept(uv_stream_t *server);
 
 /* Takes a further connection from the handle's socket, past libuv. NULL if none waits, or if it cannot be taken. */
-transport *socket_accept_next(uv_stream_t *server, unsigned keepalive_seconds);
+transport *socket_accept_next(uv_stream_t *server);
 
 /* Looks a name up off the loop, and tries its addresses in turn. The transport is congested until one has answered,
  * and ends if none does. It connects from `source` if that is one of the machine's IP addresses, of the same family. */

@@ -19,12 +19,12 @@ static void follow_options(node *node) {
     turn_prepare_commands(node);
     node->background.tick_due_ms = 0;
     allowance_reconsider(&node->allowance);
-    profiler_reconsider(node->profiler);
 }
 
 static bool reconfigure(void *context, buffer *problem) {
     node *node = context;
     follow_options(node);
+    if (config_is_setting(node->settings->config, monitor_option_table)) profiler_reconsider(node->profiler);
     return node->host.reconfigure(node->host.context, problem);
 }
 
@@ -235,6 +235,7 @@ node *node_create(settings *settings, node_host host) {
     create_upkeep(created);
     register_tables(created);
     follow_options(created);
+    profiler_reconsider(created->profiler);
 
     recovery *recovery = &created->startup.recovery;
     if (dispatcher_rename(created->dispatcher, config_renamings(settings->config), &recovery->problem, NULL))

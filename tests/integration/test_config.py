@@ -4,6 +4,7 @@ import grp
 import itertools
 import os
 import syslog
+from pathlib import Path
 
 import pytest
 
@@ -219,3 +220,25 @@ def test_the_unix_socket_gets_its_group(start, tmp_path):
     start(unixsocket=path, unixsocketgroup=allowed[-1].gr_name, socket_mark_id=7)
     assert path.stat().st_gid == allowed[-1].gr_gid
     assert "there is no group 'no such'" in refusal("--unixsocket", tmp_path / "other", "--unixsocketgroup", "no such")
+
+
+def test_config_get_answers_each_name_once_as_it_was_typed(primary):
+    names = "HZ", "nothing", "hz", "slave-priority", "x" * 100, "replica-priority"
+    expected = {b"HZ": b"10", b"slave-priority": b"100", b"replica-priority": b"100"}
+    for reply in primary.call("CONFIG", "GET", *names), primary.call("CONFIG", "GET", *names, "nothing*"):
+        assert len(reply) == 6 and dict(zip(reply[::2], reply[1::2], strict=True)) == expected
+
+
+def test_new_connections_get_the_keepalive_that_is_set(start):
+    def seconds_until_probe():
+        ports = f":{node.port:04X}", f":{node.connect().socket.getsockname()[1]:04X}"
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        timer = next(row[5] for row in rows if (row[1][-5:], row[2][-5:]) == ports)
+        return int(timer[3:], 16) / os.sysconf("SC_CLK_TCK")
+
+    node = start(tcp_keepalive=1000)
+    assert 900 < seconds_until_probe() <= 1000
+    node.configure(tcp_keepalive=0)
+    assert seconds_until_probe() == 0
+    node.configure(tcp_keepalive=200)
+    assert 100 < seconds_until_probe() <= 200
