@@ -111,6 +111,20 @@ static bool check_letters(call *call, slice letters, const char *known, const ch
     return false;
 }
 
+/* The port is compared first, which rules out most connections without spelling their addresses. */
+static bool parse_address(criterion *parsed) {
+    size_t start = parsed->text.length;
+    while (start && parsed->text.data[start - 1] != ':') start--;
+    if (!parse_integer(slice_after(parsed->text, start), &parsed->number)) parsed->number = -1;
+    return true;
+}
+
+client_filter client_filter_by_address(slice address) {
+    client_filter filter = {.wanted[BY_ADDRESS].text = address, .wanted_kinds = 1U << BY_ADDRESS};
+    parse_address(&filter.wanted[BY_ADDRESS]);
+    return filter;
+}
+
 /* `*at` is the position of the filter's value. */
 static bool parse_criterion(call *call, size_t *at, filter_kind kind, bool is_negated, criterion *parsed) {
     slice text = parsed->text = call->args[*at];
@@ -118,6 +132,8 @@ static bool parse_criterion(call *call, size_t *at, filter_kind kind, bool is_ne
     case BY_ID: return parse_ids(call, at, &parsed->ids);
     case BY_TYPE: return parse_type(call, parsed);
     case BY_USER: return parse_user(call, parsed);
+    case BY_ADDRESS:
+    case BY_LOCAL_ADDRESS: return parse_address(parsed);
     case BY_DATABASE: return parse_database(call, parsed, is_negated ? "NOT-DB" : "DB");
     case BY_FLAGS: return check_letters(call, text, KNOWN_FLAGS, names[kind], is_negated ? "NOT-FLAGS" : "provided");
     case BY_CAPABILITIES:
@@ -153,15 +169,24 @@ void client_filter_free(client_filter *filter) {
     buffer_free(&filter->excluded[BY_ID].ids);
 }
 
-static bool has_address(const endpoint *address, slice wanted) {
-    return slice_equals(slice_of(endpoint_named(address).text), wanted);
+connection_type client_connection_type(const client *client) {
+    return client->session.is_subscribed ? SUBSCRIBED_CLIENT : NORMAL_CLIENT;
+}
+
+static connection client_connection(client *client) {
+    return (connection){client_connection_type(client), client->transport, client->active_ms, client};
+}
+
+static bool has_address(const endpoint *address, const criterion *wanted) {
+    return address->port == wanted->number && slice_equals(slice_of(endpoint_named(address).text), wanted->text);
 }
 
 static bool has_label(const buffer *label, slice wanted) {
     return label->length && slice_equals(buffer_slice(label), wanted);
 }
 
-static bool meets(const criterion *criterion, filter_kind kind, const client *client, connection_type type) {
+static inline __attribute__((always_inline)) bool meets(const criterion *criterion, filter_kind kind,
+                                                        const client *client, connection_type type) {
     const transport *transport = client->transport;
     slice text = criterion->text;
     switch (kind) {
@@ -170,8 +195,8 @@ static bool meets(const criterion *criterion, filter_kind kind, const client *cl
                        sizeof(int64_t), compare_ids);
     case BY_TYPE: return type == criterion->number;
     case BY_USER: return client->session.user == criterion->user;
-    case BY_ADDRESS: return has_address(&transport->peer, text);
-    case BY_LOCAL_ADDRESS: return has_address(&transport->local, text);
+    case BY_ADDRESS: return has_address(&transport->peer, criterion);
+    case BY_LOCAL_ADDRESS: return has_address(&transport->local, criterion);
     case BY_IP: return slice_equals(slice_of(transport->peer.host), text);
     case BY_NAME: return has_label(&client->name, text);
     case BY_LIBRARY_NAME: return has_label(&client->library_name, text);
@@ -194,4 +219,34 @@ bool client_filter_matches(const client_filter *filter, const client *client, co
         if (meets(&filter->excluded[kind], kind, client, type)) return false;
     }
     return client != filter->skipped;
+}
+
+static inline __attribute__((always_inline)) void select_by(const client_filter *filter, filter_kind first,
+                                                            const clients *clients, buffer *found) {
+    list_each (each, &clients->all, client, in_all) {
+        connection_type type = client_connection_type(each);
+        if (first != FILTER_KINDS && !meets(&filter->wanted[first], first, each, type)) continue;
+        if (each->state != CLIENT_IS_KILLED && client_filter_matches(filter, each, type))
+            *BUFFER_PUSH(found, connection) = client_connection(each);
+    }
+}
+
+/* The usual filters each get a loop of their own, in which a client that fails costs one comparison. */
+void client_filter_select(const client_filter *filter, const clients *clients, buffer *found) {
+    const buffer *ids = &filter->wanted[BY_ID].ids;
+    if (BUFFER_COUNT(ids, int64_t) == 1) {
+        client *only = clients_find(clients, *BUFFER_ITEMS(ids, int64_t));
+        if (only && client_filter_matches(filter, only, client_connection_type(only)))
+            *BUFFER_PUSH(found, connection) = client_connection(only);
+    } else if (filter->wanted_kinds & 1U << BY_ADDRESS) {
+        select_by(filter, BY_ADDRESS, clients, found);
+    } else if (filter->wanted_kinds & 1U << BY_NAME) {
+        select_by(filter, BY_NAME, clients, found);
+    } else if (filter->wanted_kinds & 1U << BY_USER) {
+        select_by(filter, BY_USER, clients, found);
+    } else if (filter->wanted_kinds & 1U << BY_TYPE) {
+        select_by(filter, BY_TYPE, clients, found);
+    } else {
+        select_by(filter, FILTER_KINDS, clients, found);
+    }
 }

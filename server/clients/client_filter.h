@@ -4,6 +4,8 @@
 
 #include "server/clients/client_list.h"
 
+struct clients;
+
 typedef enum filter_kind {
     BY_ID,
     BY_TYPE,
@@ -40,7 +42,15 @@ typedef struct client_filter {
 bool client_filter_parse(client_filter *filter, call *call);
 void client_filter_free(client_filter *filter);
 
+/* Selects the connection from host:port. It refers to the text, and need not be freed. */
+client_filter client_filter_by_address(slice address);
+
 /* Whether the word starts a filter. */
 bool client_filter_is_name(slice word);
 
 bool client_filter_matches(const client_filter *filter, const struct client *client, connection_type type);
+
+/* Appends a `connection` for each client that matches. */
+void client_filter_select(const client_filter *filter, const struct clients *clients, buffer *found);
+
+connection_type client_connection_type(const struct client *client);

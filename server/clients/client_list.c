@@ -58,7 +58,6 @@ static inline void print_number(buffer *text, slice field, int64_t value) {
 static void print_client(buffer *text, const client *client, connection_type type) {
     const session *session = &client->session;
     const transaction *transaction = &session->transaction;
-    buffer_reserve(text, USUAL_LINE_BYTES);
     print_number(text, SLICE("id="), (int64_t)client->id);
     TEXT("addr", slice_of(endpoint_named(&client->transport->peer).text));
     TEXT("laddr", slice_of(endpoint_named(&client->transport->local).text));
@@ -110,36 +109,19 @@ static void print_connection(buffer *text, clients *clients, const connection *s
     buffer_append_byte(text, '\n');
 }
 
-static connection_type type_of(const client *client) {
-    return client->session.is_subscribed ? SUBSCRIBED_CLIENT : NORMAL_CLIENT;
-}
-
-void client_describe(const client *client, buffer *text) { print_client(text, client, type_of(client)); }
-
-static connection connection_of(client *client) {
-    return (connection){type_of(client), client->transport, client->active_ms, client};
-}
-
-static void add_if_matching(buffer *found, const client_filter *filter, clients *clients, connection connection) {
-    client room;
-    if (client_filter_matches(filter, as_client(clients, &connection, &room), connection.type))
-        *BUFFER_PUSH(found, struct connection) = connection;
-}
+void client_describe(const client *client, buffer *text) { print_client(text, client, client_connection_type(client)); }
 
 /* Returns an array of `connection`, with the clients and the replication links that match. The caller frees it. */
 static buffer find_connections(clients *clients, const client_filter *filter) {
     buffer found = {0}, links = {0};
-    const buffer *ids = &filter->wanted[BY_ID].ids;
-    if (BUFFER_COUNT(ids, int64_t) == 1) {
-        client *only = clients_find(clients, *BUFFER_ITEMS(ids, int64_t));
-        if (only) add_if_matching(&found, filter, clients, connection_of(only));
-    } else {
-        list_each (each, &clients->all, client, in_all)
-            if (each->state != CLIENT_IS_KILLED) add_if_matching(&found, filter, clients, connection_of(each));
-    }
+    client_filter_select(filter, clients, &found);
     clients->host.list_links(clients->host.context, &links);
-    for (size_t i = 0; i < BUFFER_COUNT(&links, connection); i++)
-        add_if_matching(&found, filter, clients, BUFFER_ITEMS(&links, connection)[i]);
+    for (size_t i = 0; i < BUFFER_COUNT(&links, connection); i++) {
+        const connection *link = &BUFFER_ITEMS(&links, connection)[i];
+        client room;
+        if (client_filter_matches(filter, as_client(clients, link, &room), link->type))
+            *BUFFER_PUSH(&found, connection) = *link;
+    }
     buffer_free(&links);
     return found;
 }
@@ -212,8 +194,8 @@ static int64_t kill_matches(const call *call, const client_filter *filter) {
 
 void client_kill_command(call *call) {
     if (call->count == 3) {
-        if (kill_matches(call,
-                         &(client_filter){.wanted[BY_ADDRESS] = {call->args[2]}, .wanted_kinds = 1 << BY_ADDRESS}))
+        client_filter by_address = client_filter_by_address(call->args[2]);
+        if (kill_matches(call, &by_address))
             reply_ok(call->reply);
         else
             reply_error(call->reply, "ERR No such client");

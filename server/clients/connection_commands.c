@@ -20,7 +20,13 @@ static void ping(call *call) {
     }
 }
 
-static void echo(call *call) { reply_bulk(call->reply, call->args[1]); }
+static void echo(call *call) {
+    blob *shared = call->reply->takes_blobs ? store_argument_blob(call->store, call->args[1]) : NULL;
+    if (shared)
+        reply_shared_bulk(call->reply, shared, call->args[1]);
+    else
+        reply_bulk(call->reply, call->args[1]);
+}
 
 static void quit(call *call) {
     client_of(call)->state = CLIENT_QUITS;

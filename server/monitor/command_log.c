@@ -4,7 +4,7 @@
 #include "common/number.h"
 #include "server/monitor/profiler.h"
 
-enum { KEPT_ARGUMENTS = 32, KEPT_BYTES = 128, SHOWN_BY_DEFAULT = 10 };
+enum { KEPT_ARGUMENTS = 32, KEPT_BYTES = 128, USUAL_ENTRY_BYTES = 192, SHOWN_BY_DEFAULT = 10 };
 
 static const struct {
     const char *name;
@@ -42,12 +42,12 @@ static void reply_arguments(reply *reply, const call *call) {
         slice argument = profiler_shown_argument(call, i);
         if (i == KEPT_ARGUMENTS - 1 && call->count > KEPT_ARGUMENTS) {
             buffer_print(&text, "... (%zu more arguments)", call->count - i);
-        } else {
+        } else if (argument.length > KEPT_BYTES) {
             buffer_append(&text, slice_first(argument, KEPT_BYTES));
-            if (argument.length > KEPT_BYTES) buffer_print(&text, "... (%zu more bytes)", argument.length - KEPT_BYTES);
+            buffer_print(&text, "... (%zu more bytes)", argument.length - KEPT_BYTES);
         }
-        reply_bulk(reply, buffer_slice(&text));
-        buffer_clear(&text);
+        reply_bulk(reply, text.length ? buffer_slice(&text) : argument);
+        text.length = 0;
     }
     buffer_free(&text);
 }
@@ -61,6 +61,7 @@ void command_log_consider(profiler *profiler, command_log_kind kind, const call 
     logged_command *added = memory_allocate(&log->meter, sizeof *added);
     *added = (logged_command){.reply = {.bytes.meter = &log->meter, .protocol = 2}};
 
+    buffer_reserve(&added->reply.bytes, USUAL_ENTRY_BYTES);
     reply_array(&added->reply, 6);
     reply_integer(&added->reply, log->next_id++);
     reply_integer(&added->reply, moment_unix_us(&profiler->clock->now) / 1000000);

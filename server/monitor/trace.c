@@ -21,6 +21,7 @@ static char *put_escaped(char *end, const char *at) {
 }
 
 static void print_quoted(buffer *line, slice argument) {
+    buffer_reserve(line, argument.length + sizeof " \"\"\r\n");
     buffer_append(line, SLICE(" \""));
     while (argument.length) {
         uint64_t bytes = 0;
@@ -37,20 +38,29 @@ static void print_quoted(buffer *line, slice argument) {
     buffer_append_byte(line, '"');
 }
 
+static void print_sender(buffer *line, const call *call) {
+    const endpoint *peer = call->origin == FROM_SCRIPT ? NULL : &client_of(call)->transport->peer;
+    if (!peer) {
+        buffer_append(line, SLICE("lua"));
+    } else if (peer->port) {
+        buffer_append(line, slice_of(endpoint_named(peer).text));
+    } else {
+        buffer_append(line, SLICE("unix:"));
+        for (const char *at = peer->host; *at; at++) buffer_append_byte(line, (char)(strchr("\r\n", *at) ? ' ' : *at));
+    }
+}
+
+/* As a status reply, which is the same in both protocols. */
 static void print_line(buffer *line, const profiler *profiler, const call *call) {
     enum { USUAL_LINE_BYTES = 256 };
     buffer_reserve(line, USUAL_LINE_BYTES);
     uint64_t unix_us = (uint64_t)moment_unix_us(&profiler->clock->now);
-    buffer_print(line, "%" PRIu64 ".%06" PRIu64 " [%d ", unix_us / 1000000, unix_us % 1000000, call->session->database);
-    const endpoint *peer = call->origin == FROM_SCRIPT ? NULL : &client_of(call)->transport->peer;
-    if (!peer)
-        buffer_print(line, "lua");
-    else if (!peer->port)
-        buffer_print(line, "unix:%s", peer->host);
-    else
-        buffer_print(line, "%s", endpoint_named(peer).text);
+    buffer_print(line, "+%" PRIu64 ".%06" PRIu64 " [%d ", unix_us / 1000000, unix_us % 1000000,
+                 call->session->database);
+    print_sender(line, call);
     buffer_append_byte(line, ']');
     for (size_t i = 0; i < call->count; i++) print_quoted(line, profiler_shown_argument(call, i));
+    buffer_append(line, SLICE("\r\n"));
 }
 
 void trace_command(profiler *profiler, const call *call) {
@@ -63,7 +73,7 @@ void trace_command(profiler *profiler, const call *call) {
     list_each (each, &clients->monitors, client, in_monitors) {
         if ((is_replying && each == clients->running) || each->session.reply_mode == REPLY_OFF) continue;
         reply *push = client_push(each);
-        if (push) reply_status(push, buffer_slice(&line));
+        if (push) buffer_append(&push->bytes, buffer_slice(&line));
     }
     buffer_free(&line);
 }

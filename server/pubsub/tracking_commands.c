@@ -7,7 +7,7 @@ typedef struct tracking_request {
     unsigned mode;
     client *redirect;
     size_t prefix_count;
-    slice prefixes[PREFIX_LIMIT];
+    slice *prefixes; /* with room for PREFIX_LIMIT */
 } tracking_request;
 
 static const struct {
@@ -116,7 +116,8 @@ static void turn_on(call *call, tracking_request *asked) {
 }
 
 void client_tracking_command(call *call) {
-    tracking_request asked = {0};
+    slice prefixes[PREFIX_LIMIT];
+    tracking_request asked = {.prefixes = prefixes};
     if (!parse_options(call, &asked)) return;
     if (slice_is(call->args[2], "on")) {
         turn_on(call, &asked);

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from resp import Error, pairs
+from resp import Error, Set, pairs
 
 
 def longest_common_length(first, second):
@@ -92,3 +92,19 @@ def test_lrem_and_lpos_cross_the_leaves_of_a_long_list(primary, replica, directi
     removed = set(matches[:40_000])
     replica.catch_up(primary)
     assert replica.call("LRANGE", "list", 0, -1) == [each for at, each in enumerate(elements) if at not in removed]
+
+
+def test_command_answers_in_each_connections_protocol(primary):
+    old, new = primary.connect(), primary.connect(3)
+    for connection, flags_type in (new, Set), (old, list), (new, Set):
+        rows = connection.call("COMMAND")
+        assert {type(row[2]) for row in rows} == {flags_type}
+        assert connection.call("COMMAND", "INFO", *(row[0] for row in rows)) == rows
+
+
+def test_echo_returns_large_messages_in_order(primary):
+    messages = [b"a" * 200_000, b"small", b"b" * 300_000]
+    echoes = [["ECHO", message] for message in messages]
+    assert primary.pipeline(echoes) == messages
+    assert primary.pipeline([["MULTI"], *echoes, ["EXEC"]])[-1] == messages
+    assert primary.call("EVAL", "return redis.call('ECHO', ARGV[1])", 0, messages[0]) == messages[0]

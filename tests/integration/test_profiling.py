@@ -164,3 +164,26 @@ def test_made_up_error_codes_are_bounded_and_stay_text(primary):
     primary.pipeline(["EVAL", "return {err = ARGV[1]}", 0, f"#A:{i} wrong"] for i in range(200))
     assert list(primary.info("errorstats")) == [f"errorstat__A_{i}" for i in range(128)]
     assert primary.info()["total_error_replies"] == 200
+
+
+def test_monitor_escapes_every_byte_wherever_it_lies(either):
+    escapes = dict(zip(b'"\\\n\r\t\a\b', '"\\nrtab', strict=True))
+    monitor = monitoring(either)
+    for byte in range(256):
+        shown = f"\\{escapes[byte]}" if byte in escapes else chr(byte) if 32 <= byte <= 126 else f"\\x{byte:02x}"
+        either.call("MGET", *(b"a" * at + bytes([byte]) + b"z" * (16 - at) for at in range(17)))
+        assert traced(monitor) == '[0 peer] "MGET"' + "".join(
+            f' "{"a" * at}{shown}{"z" * (16 - at)}"' for at in range(17)
+        )
+
+
+def test_a_histogram_is_shown_once_however_often_it_is_named(primary):
+    primary.pipeline([["GET", "a"], ["CLIENT", "ID"], ["CLIENT", "GETNAME"]])
+    reply = primary.call("LATENCY", "HISTOGRAM", "client|id", "get", "nothing", "CLIENT", "GET")
+    assert sorted(reply[::2]) == [b"client|getname", b"client|id", b"get"]
+
+
+def test_the_allocators_count_follows_a_large_write_at_once(primary):
+    replies = primary.pipeline([["INFO", "memory"], ["SETRANGE", "large", 16 << 20, "x"], ["INFO", "memory"]])
+    before, after = (int(re.search(rb"allocator_allocated:(\d+)", reply)[1]) for reply in replies[::2])
+    assert after - before >= 8 << 20 or primary.is_sanitized
