@@ -11,13 +11,13 @@ def of_size(draw, nominal):
     value = lambda: draw.text(draw.randrange(4, 24))
     pairs = [(name, value()) for name in names]
     plain = lambda: [chunked("HSET hash", pairs), "HSET hash count 1 sum 1.5"]
-    values = {"name": lambda: draw.choice(names), "ten": lambda: draw.choices(names, k=10), "value": value}
+    values = {"field": lambda: draw.choice(names), "ten": lambda: draw.choices(names, k=10), "value": value}
     setup = plain
     shape = lambda name, request, **rest: Shape(f"{name}, {nominal:,}", request, setup, keeps=True, **values, **rest)
     ten_pairs = lambda: [word for name in draw.choices(names, k=10) for word in (name, value())]
     yield shape("HLEN", "HLEN hash")
     for command in "HGET", "HEXISTS", "HSTRLEN":
-        yield shape(command, f"{command} hash {{name}}")
+        yield shape(command, f"{command} hash {{field}}")
     yield shape("HGET of an absent field", "HGET hash {value}", null=True)
     yield shape("HMGET of 10", "HMGET hash {ten}")
     for command in "HGETALL", "HKEYS", "HVALS":
@@ -26,7 +26,7 @@ def of_size(draw, nominal):
         yield shape(f"HSCAN{options}", f"HSCAN hash 0{options}")
     for options in "", " 5", " 50 WITHVALUES", " -50 WITHVALUES", " 10000":
         yield shape(f"HRANDFIELD{options}", f"HRANDFIELD hash{options}")
-    yield shape("HSET", "HSET hash {name} {value}")
+    yield shape("HSET", "HSET hash {field} {value}")
     yield shape("HMSET of 10", "HMSET hash {pairs}", pairs=ten_pairs)
     yield shape("HSETNX and HDEL", ["HSETNX hash new:{n} {value}", "HDEL hash new:{n}"])
     yield shape("HINCRBY", "HINCRBY hash count 3")
@@ -43,15 +43,15 @@ def of_size(draw, nominal):
     values["ttl"] = lambda: draw.randrange(10_000_000, 20_000_000)
     values["at"] = lambda: FAR_SECONDS + draw.randrange(10_000)
     for command in "HTTL", "HPTTL", "HEXPIRETIME", "HPEXPIRETIME":
-        yield shape(command, f"{command} hash FIELDS 1 {{name}}")
-    yield shape("HGET with TTLs", "HGET hash {name}")
+        yield shape(command, f"{command} hash FIELDS 1 {{field}}")
+    yield shape("HGET with TTLs", "HGET hash {field}")
     yield shape("HGETALL with TTLs", "HGETALL hash")
-    yield shape("HEXPIRE", "HEXPIRE hash {ttl} FIELDS 1 {name}")
+    yield shape("HEXPIRE", "HEXPIRE hash {ttl} FIELDS 1 {field}")
     yield shape("HPEXPIRE of 10", "HPEXPIRE hash {ttl} FIELDS 10 {ten}")
-    yield shape("HEXPIREAT GT", "HEXPIREAT hash {at} GT FIELDS 1 {name}")
-    yield shape("HPERSIST and HPEXPIREAT", ["HPERSIST hash FIELDS 1 {name}", "HPEXPIREAT hash {at}000 FIELDS 1 {name}"])
-    yield shape("HGETEX EX", "HGETEX hash EX {ttl} FIELDS 1 {name}")
-    yield shape("HSETEX EX", "HSETEX hash EX {ttl} FIELDS 1 {name} {value}")
+    yield shape("HEXPIREAT GT", "HEXPIREAT hash {at} GT FIELDS 1 {field}")
+    yield shape("HPERSIST and HPEXPIREAT", ["HPERSIST hash FIELDS 1 {field}", "HPEXPIREAT hash {at}000 FIELDS 1 {field}"])
+    yield shape("HGETEX EX", "HGETEX hash EX {ttl} FIELDS 1 {field}")
+    yield shape("HSETEX EX", "HSETEX hash EX {ttl} FIELDS 1 {field} {value}")
     yield shape("HSETEX FXX KEEPTTL of 10", "HSETEX hash FXX KEEPTTL FIELDS 10 {pairs}", pairs=ten_pairs)
 
 
