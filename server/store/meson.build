@@ -50,5 +50,6 @@ server_sources += files(
   'types/member_order.c',
   'types/run.c',
   'types/sequence.c',
+  'types/shortcuts.c',
   'types/string_operations.c',
 )

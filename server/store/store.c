@@ -137,8 +137,11 @@ static void free_keyspace(void *keyspace) { keyspace_destroy(keyspace); }
 void store_discard_entry(store *store, entry *entry) {
     large_value *large = entry_large(entry);
     if (large && store->guard && store->guard->keeps_entry(store->guard, entry)) return;
-    if (large && operations_of(large->type)->free_at_once)
-        operations_of(large->type)->free_at_once(large);
+    const type_operations *operations = operations_of(entry->type);
+    if (large && operations->free_at_once)
+        operations->free_at_once(large);
+    else if (large && operations->is_quick_to_free && operations->is_quick_to_free(large))
+        operations->free(large);
     else if (large)
         discard(store, &large->meter, free_large_value, large);
     keyspace_free_entry(store->keyspaces[0], entry);

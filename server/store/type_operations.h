@@ -57,6 +57,10 @@ typedef struct type_operations {
     /* Optional: frees a large value on the loop's thread, for a type that does so quickly at any size. */
     void (*free_at_once)(large_value *value);
 
+    /* Optional: whether `free` takes well under a millisecond for this value, although it is large. The loop's thread
+     * then calls it, and can use the memory again at once. */
+    bool (*is_quick_to_free)(const large_value *value);
+
     /* Defragments a large value's own block, and returns its new address. */
     large_value *(*defragment)(large_value *value, mover *mover);
 

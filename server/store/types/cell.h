@@ -45,8 +45,21 @@ typedef struct cell {
     slice tail;
 } cell;
 
+static inline cell cell_of_integer(int64_t value) {
+    unsigned bytes = (unsigned)(64 - __builtin_clrsbll(value) + 7) / 8;
+    cell made = {{(uint8_t)(CELL_INTEGER + bytes - 1)}, (uint8_t)(1 + bytes)};
+    for (unsigned i = 0; i < bytes; i++) made.head[1 + i] = (uint8_t)((uint64_t)value >> 8 * i);
+    return made;
+}
+
 /* For text of under 64 KB. */
-cell cell_of_text(slice text);
+static inline cell cell_of_text(slice text) {
+    int64_t integer;
+    if (text.length && *text.data <= '9' && parse_integer(text, &integer)) return cell_of_integer(integer);
+    if (text.length < CELL_INTEGER) return (cell){{(uint8_t)text.length}, 1, text};
+    return (cell){{CELL_LONG, (uint8_t)text.length, (uint8_t)(text.length >> 8)}, 3, text};
+}
+
 cell cell_of_score(double score);
 
 /* A cell that points to a separate copy of the text, which lives until cell_release. */
@@ -93,11 +106,34 @@ static inline int64_t cell_deadline_ms(const char *at) {
     return cell_prefix_bytes(at) ? deadline_unpack(at + 1) : NEVER;
 }
 
-int64_t cell_integer(const char *at);
-double cell_score(const char *at);
+/* Timestamps and positions have four bytes or more, and take two loads that may overlap. */
+static inline int64_t cell_integer(const char *at) {
+    size_t size = (size_t)(uint8_t)*at - CELL_INTEGER + 1;
+    if (size >= sizeof(uint32_t)) {
+        uint32_t low, high;
+        memcpy(&low, at + 1, sizeof low);
+        memcpy(&high, at + 1 + size - sizeof high, sizeof high);
+        return (int64_t)((uint64_t)(int32_t)le32toh(high) << 8 * (size - sizeof high) | le32toh(low));
+    }
+    const char *byte = at + size;
+    int64_t value = (uint8_t)*byte - (*byte & 0x80 ? 256 : 0);
+    while (--byte > at) value = value * 256 + (uint8_t)*byte;
+    return value;
+}
+
+static inline double cell_score(const char *at) {
+    if (cell_is_integer(at)) return (double)cell_integer(at);
+    double score;
+    memcpy(&score, at + 1, sizeof score);
+    return score;
+}
+
+slice cell_other_text(const char *at, char digits[static INTEGER_TEXT_BYTES]);
 
 /* The string in a cell that has no deadline in front. An integer is formatted into `digits`. */
-slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]);
+static inline slice cell_text(const char *at, char digits[static INTEGER_TEXT_BYTES]) {
+    return (uint8_t)*at < CELL_INTEGER ? (slice){at + 1, (uint8_t)*at} : cell_other_text(at, digits);
+}
 
 /* Frees the string that the cell points to, if it does. */
 void cell_release(const char *at, meter *meter);

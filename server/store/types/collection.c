@@ -34,14 +34,18 @@ static bool is_in_buckets(const entry *collection) {
     return large_of(collection) && (collection->type == TYPE_HASH || collection->type == TYPE_SET);
 }
 
-/* The run that holds a position, which becomes the index in it. */
-static run run_holding(const entry *collection, size_t *position) {
-    return large_of(collection) ? sequence_leaf(&large_of(collection)->in_order, position) : small_run(collection);
+/* The run that holds a position, which becomes the index in it. Of a list's, it leaves out all but `lead` items in
+ * front of that. */
+static run run_holding(const entry *collection, size_t *position, size_t lead) {
+    if (large_of(collection)) return sequence_leaf(&large_of(collection)->in_order, position, lead);
+    spot start = shortcuts_start(small_shortcuts(collection), small_run(collection), *position, lead);
+    *position -= start.index;
+    return run_from(small_run(collection), start);
 }
 
 const char *collection_random_item(const entry *collection, generator *generator) {
     size_t index = random_below(generator, collection_count(collection));
-    run members = is_in_buckets(collection) ? (run){0} : run_holding(collection, &index);
+    run members = is_in_buckets(collection) ? (run){0} : run_holding(collection, &index, 0);
     while (index >= members.count) {
         members = large_bucket_run(large_of(collection), random_below(generator, large_of(collection)->by_name.count));
         index = random_below(generator, MAX(members.count, FULL_BUCKET));
@@ -84,6 +88,7 @@ void walker_start(walker *walker, const entry *collection, size_t position, bool
     walker->left = position >= count ? 0 : is_backwards ? position + 1 : count - position;
     walker->left_in_run = 0;
     walker->next_run = position;
+    walker->run_end = NULL;
 }
 
 void walker_start_at_bound(walker *walker, const entry *set, const bound *bound) {
@@ -106,10 +111,11 @@ static void enter_next_bucket(walker *walker) {
     walker->left_in_run = members.count;
 }
 
-/* Items can be read only forwards, so to go backwards it first notes where they all start. */
+/* Items can be read only forwards, so to go backwards it first notes where they all start. Most such walks are short,
+ * so in a list it does that for only a few at first. */
 static void enter_next_leaf(walker *walker) {
     size_t index = walker->next_run;
-    run members = run_holding(walker->collection, &index);
+    run members = run_holding(walker->collection, &index, walker->run_end ? RUN_LIMIT / 2 : USUAL_LEAD);
     walker->run_end = members.items + members.bytes;
     if (!walker->is_backwards) {
         walker->item = members.items + run_span(members, index, 0).offset;

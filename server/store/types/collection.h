@@ -9,7 +9,7 @@
 #include "server/store/entry.h"
 #include "server/store/types/member.h"
 
-/* The most members that any run has. */
+/* The most members that any run has, except a large list's. */
 enum { RUN_LIMIT = 512 };
 
 size_t collection_count(const entry *collection);
@@ -44,7 +44,7 @@ typedef struct walker {
     size_t left_in_run;
     size_t next_run;  /* the position of its first member to visit, or its bucket */
     const char *item; /* the next one; backwards, the start of the run */
-    const char *run_end;
+    const char *run_end; /* NULL until it has entered a run */
     uint16_t offsets[RUN_LIMIT];
 } walker;
 

@@ -4,8 +4,9 @@
 #include "server/store/types/field_deadlines.h"
 
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms) {
-    entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, sizeof(small_count));
-    memset(entry_payload(created), 0, sizeof(small_count));
+    size_t length = sizeof(small_count) + (type == TYPE_LIST ? sizeof(shortcut) : 0);
+    entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, length);
+    memset(entry_payload(created), 0, length);
     return created;
 }
 
@@ -23,13 +24,23 @@ static void set_small_header(entry *collection, unsigned header) {
     memcpy(entry_payload(collection), &(small_count){(small_count)header}, sizeof(small_count));
 }
 
-static void splice_small(key_ref *ref, spot spot, size_t removed, const item *item) {
+/* `item` stands for `added` items. */
+static void splice_small_items(key_ref *ref, spot spot, size_t removed, const item *item, size_t added) {
+    shortcuts_shift(small_shortcuts(ref->entry), spot, removed, added, item_size(item));
     size_t old_bytes = small_run(ref->entry).bytes, start = ref->entry->value_length - old_bytes;
     size_t length = ref->entry->value_length - spot.bytes + item_size(item);
     if (item_size(item) > spot.bytes) ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, length);
-    set_small_header(ref->entry, (unsigned)(small_header(ref->entry) - removed + (item != NULL)));
+    set_small_header(ref->entry, (unsigned)(small_header(ref->entry) - removed + added));
     run_splice((run){entry_payload(ref->entry) + start, old_bytes}, spot, item);
     if (item_size(item) < spot.bytes) ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, length);
+}
+
+static void splice_small(key_ref *ref, spot spot, size_t removed, const item *item) {
+    splice_small_items(ref, spot, removed, item, item != NULL);
+}
+
+static spot small_span(const entry *collection, size_t position, size_t count) {
+    return shortcuts_span(small_shortcuts(collection), small_run(collection), position, count);
 }
 
 /* The keyspace is told between the resizes, since it reads the header of an entry that it moves. */
@@ -182,7 +193,7 @@ void contents_insert(key_ref *ref, size_t position, slice element) {
     if (!large_of(ref->entry)) {
         item inserted = {cell_of_text(element)};
         if (stays_small(ref->entry, (spot){0}, &inserted)) {
-            splice_small(ref, run_span(small_run(ref->entry), position, 0), 0, &inserted);
+            splice_small(ref, small_span(ref->entry, position, 0), 0, &inserted);
             return;
         }
         enlarge(ref);
@@ -193,7 +204,6 @@ void contents_insert(key_ref *ref, size_t position, slice element) {
 /* Returns how many of the elements the list has taken while staying small. They are spliced in together. */
 static size_t push_small(key_ref *ref, const slice *elements, size_t count, bool is_right) {
     char packed[LARGE_VALUE], *start = is_right ? packed : packed + sizeof packed, *end = start;
-    run held = small_run(ref->entry);
     size_t taken = 0, room = LARGE_VALUE - ref->entry->value_length;
     for (; taken < count; taken++) {
         cell next = cell_of_text(elements[taken]);
@@ -203,10 +213,8 @@ static size_t push_small(key_ref *ref, const slice *elements, size_t count, bool
         else
             cell_write(start -= cell_size(&next), &next);
     }
-    if (!taken) return 0;
-    splice_small(ref, (spot){.offset = is_right ? held.bytes : 0}, 0,
-                 &(item){{.tail = {start, (size_t)(end - start)}}});
-    set_small_header(ref->entry, (unsigned)(held.count + taken));
+    splice_small_items(ref, small_span(ref->entry, is_right ? collection_count(ref->entry) : 0, 0), 0,
+                       &(item){{.tail = {start, (size_t)(end - start)}}}, taken);
     return taken;
 }
 
@@ -228,7 +236,7 @@ void contents_remove_range(key_ref *ref, size_t position, size_t count, const bl
         return;
     }
     run members = small_run(ref->entry);
-    spot removed = run_span(members, position, count);
+    spot removed = small_span(ref->entry, position, count);
     if (keeper) {
         block *kept = NULL;
         block_append(&kept, (run){members.items + removed.offset, removed.bytes, count}, NULL);

@@ -7,7 +7,7 @@
 #include "server/store/types/large.h"
 
 /* The value of a small collection is its count, in two bytes, and its run. A hash whose fields have deadlines sets
- * HAS_DEADLINES in the count, and has the earliest of them packed in between. */
+ * HAS_DEADLINES in the count, and has the earliest of them packed in between. A list has a shortcut there. */
 typedef uint16_t small_count;
 enum { HAS_DEADLINES = 1 << 15 };
 
@@ -19,9 +19,14 @@ static inline small_count small_header(const entry *collection) {
 
 static inline run small_run(const entry *collection) {
     small_count header = small_header(collection);
-    size_t start = sizeof header + (header & HAS_DEADLINES ? PACKED_DEADLINE_BYTES : 0);
+    size_t start = sizeof header + (header & HAS_DEADLINES ? PACKED_DEADLINE_BYTES : 0) +
+ (collection->type == TYPE_LIST ? sizeof(shortcut) : 0);
     return (run){entry_payload(collection) + start, collection->value_length - start, header & ~HAS_DEADLINES,
                  collection->type};
+}
+
+static inline shortcuts small_shortcuts(const entry *collection) {
+    return (shortcuts){(shortcut *)(entry_payload(collection) + sizeof(small_count)), collection->type == TYPE_LIST};
 }
 
 static inline int64_t small_earliest_ms(const entry *hash) {

@@ -4,7 +4,7 @@
 
 /* A longer string lies outside. A sorted set has each name in a bucket and in a leaf, which share an outside one, so
  * its limit is lower. */
-static size_t longest_inside(value_type type) { return type == TYPE_LIST ? 512 : type == TYPE_SORTED_SET ? 24 : 128; }
+static size_t longest_inside(value_type type) { return type == TYPE_LIST ? KIB : type == TYPE_SORTED_SET ? 24 : 128; }
 
 cell large_cell_for(large_collection *collection, slice text, uint8_t fingerprint) {
     if (text.length <= longest_inside(collection->base.type)) return cell_of_text(text);
@@ -46,6 +46,12 @@ void large_collection_free(large_value *value) {
     memory_free(NULL, collection, sizeof *collection);
 }
 
+/* Freeing takes time for each block. A list's are large, unless it has strings outside. */
+bool large_is_quick_to_free(const large_value *value) {
+    return value->type == TYPE_LIST && !((const large_collection *)value)->in_order.owns_strings &&
+           value->meter.bytes <= 16 * MIB;
+}
+
 static lookup look_up_hashed(const large_collection *collection, slice name, uint64_t hash) {
     size_t index = buckets_index_of(&collection->by_name, hash);
     lookup found = {index, large_bucket(collection, index), .fingerprint = large_fingerprint(hash)};
@@ -69,7 +75,7 @@ static void index_copied_deadlines(large_collection *hash, size_t bucket) {
 /* A sorted set's copied leaves still point to the original's strings, and must point to those of its own buckets. */
 static void adopt_copied_names(large_collection *set) {
     for (size_t position = 0; position < set->count;) {
-        run leaf = sequence_leaf(&set->in_order, &(size_t){position});
+        run leaf = sequence_leaf(&set->in_order, &(size_t){position}, 0);
         char digits[INTEGER_TEXT_BYTES];
         for (const char *item = leaf.items; item < leaf.items + leaf.bytes; item = item_end(item, leaf.type))
             if ((uint8_t)*item == CELL_OUTSIDE)
@@ -205,7 +211,7 @@ static size_t remove_names_at(large_collection *set, size_t position, size_t cou
     slice names[BATCH];
     char digits[BATCH][INTEGER_TEXT_BYTES];
     uint64_t hashes[BATCH];
-    run leaf = sequence_leaf(&set->in_order, &position);
+    run leaf = sequence_leaf(&set->in_order, &position, 0);
     const char *item = leaf.items + run_span(leaf, position, 0).offset;
     count = MIN(MIN(count, BATCH), leaf.count - position);
     for (size_t i = 0; i < count; i++, item = item_end(item, leaf.type)) {
@@ -266,7 +272,7 @@ large_value *large_collection_move(large_value *value, mover *mover) {
 static void relocate_scored_name(large_collection *collection, char *item) {
     char digits[INTEGER_TEXT_BYTES];
     size_t index = rank_of(collection, cell_score(cell_end(item)), cell_text(item, digits));
-    run leaf = sequence_leaf(&collection->in_order, &index);
+    run leaf = sequence_leaf(&collection->in_order, &index, 0);
     cell_relocate(item);
     memcpy((char *)leaf.items + run_span(leaf, index, 0).offset, item, OUTSIDE_CELL_BYTES);
 }

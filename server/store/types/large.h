@@ -25,6 +25,7 @@ typedef struct large_collection {
 
 large_collection *large_collection_create(value_type type, const hash_secret *secret);
 void large_collection_free(large_value *value);
+bool large_is_quick_to_free(const large_value *value);
 
 /* Copies it a block at a time. The copy takes no more memory than the original. */
 large_collection *large_collection_copy(const large_collection *from);

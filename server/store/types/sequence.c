@@ -1,9 +1,6 @@
 #include "server/store/types/sequence.h"
 
-enum { BRANCH_LIMIT = 32, LIST_LEAF_LIMIT = 256 };
-
-/* A leaf's shortcut is put this many items before a removal, so that it serves that many pops from the leaf's end. */
-enum { SHORTCUT_LEAD = 24 };
+enum { BRANCH_LIMIT = 32, LIST_LEAF_LIMIT = 1024 };
 
 typedef struct inner_node {
     size_t width;
@@ -137,36 +134,26 @@ static size_t branch_holding(const branch *parent, size_t *position) {
     return index;
 }
 
-/* Where a scan of a leaf for this index can start. */
-static spot scan_start(const sequence *sequence, const branch *leaf, size_t index) {
-    bool helps = sequence->type == TYPE_LIST && leaf->shortcut.index <= index;
-    return helps ? (spot){leaf->shortcut.index, leaf->shortcut.offset} : (spot){0};
+static shortcuts shortcuts_of(const sequence *sequence, const branch *leaf) {
+    return (shortcuts){(shortcut *)leaf->shortcuts, sequence->type == TYPE_LIST ? COUNT_OF(leaf->shortcuts) : 0};
 }
 
-/* As run_span, scanning from `start`. */
-static spot span_from(run leaf, spot start, size_t index, size_t count) {
-    spot found = run_span(run_from(leaf, start), index - start.index, count);
-    return (spot){index, start.offset + found.offset, found.bytes};
+/* The spot of `removed` items in a leaf, which are about to give way to others. */
+static spot span_to_change(const sequence *sequence, branch *at, size_t index, size_t removed, size_t added,
+                           size_t added_bytes) {
+    spot span = shortcuts_span(shortcuts_of(sequence, at), block_run(at->child, sequence->type), index, removed);
+    shortcuts_shift(shortcuts_of(sequence, at), span, removed, added, added_bytes);
+    return span;
 }
 
-/* The spot of a leaf's items that are about to give way to others, or to none. It keeps the shortcut in front of it. */
-static spot span_to_change(const sequence *sequence, branch *at, size_t index, size_t count) {
-    run leaf = block_run(at->child, sequence->type);
-    spot start = scan_start(sequence, at, index);
-    if (sequence->type != TYPE_LIST) return run_span(leaf, index, count);
-    if (count && index - start.index > SHORTCUT_LEAD) start = span_from(leaf, start, index - SHORTCUT_LEAD, 0);
-    at->shortcut.index = (uint32_t)start.index;
-    at->shortcut.offset = (uint32_t)start.offset;
-    return span_from(leaf, start, index, count);
-}
-
-run sequence_leaf(const sequence *sequence, size_t *position) {
+run sequence_leaf(const sequence *sequence, size_t *position, size_t lead) {
     const branch *at = &sequence->root;
     for (int height = sequence->height; height; height--)
         at = &((const inner_node *)at->child)->branches[branch_holding(at, position)];
-    spot start = scan_start(sequence, at, *position);
+    run leaf = block_run(at->child, sequence->type);
+    spot start = shortcuts_start(shortcuts_of(sequence, at), leaf, *position, lead);
     *position -= start.index;
-    return run_from(block_run(at->child, sequence->type), start);
+    return run_from(leaf, start);
 }
 
 static bool starts_before(const branch *branch, int height, const bound *bound) {
@@ -255,7 +242,7 @@ static void *insert_under(const sequence *sequence, branch *at, int height, size
         at->child = inner;
     } else {
         block *leaf = at->child;
-        block_splice(&leaf, span_to_change(sequence, at, position, 0), 0, new->item, sequence->meter);
+        block_splice(&leaf, span_to_change(sequence, at, position, 0, new->count, item_size(new->item)), 0, new->item, sequence->meter);
         leaf->count += (uint32_t) new->count - 1;
         if (!sequence_leaf_fits(sequence, leaf->count, leaf->bytes))
             split = split_leaf(sequence, &leaf, position, new->is_at_end);
@@ -304,7 +291,7 @@ static bool merge_leaves(const sequence *sequence, branch *first, branch *second
 /* Some of the leaf's items stay. */
 static void remove_from_leaf(const sequence *sequence, branch *at, size_t index, size_t count,
                              const block_keeper *keeper) {
-    spot span = span_to_change(sequence, at, index, count);
+    spot span = span_to_change(sequence, at, index, count, 0, 0);
     block *leaf = at->child, *kept = NULL;
     run removed = {leaf->items + span.offset, span.bytes, count};
     if (keeper) {

@@ -2,18 +2,17 @@
  * It is all of a large list, and the order of a large sorted set. Nodes are only as large as what they hold. */
 #pragma once
 
-#include "server/store/types/run.h"
+#include "server/store/types/shortcuts.h"
 
-enum { LIST_LEAF_BYTES = 4 * KIB };
+/* The allocator keeps four blocks of this size in a slab. A block of 8 KB has its own, and is slower to make and free. */
+enum { LIST_LEAF_BYTES = 7 * KIB };
 
 typedef struct branch {
     void *child; /* a block at height 0, and else an inner node */
     size_t count;
     union {
         double first_score; /* in a sorted set: the lowest under it */
-        struct {
-            uint32_t index, offset;
-        } shortcut; /* in a list's leaf: an item just before the last removal, from which scans can start */
+        shortcut shortcuts[2]; /* in a list: into the leaf under it */
     };
 } branch;
 
@@ -35,8 +34,8 @@ void sequence_copy(sequence *to, const sequence *from);
 bool sequence_leaf_fits(const sequence *sequence, size_t count, size_t bytes);
 
 /* The leaf that holds the item at `*position`, which is changed to the item's index in the result. Of a list's leaf,
- * the result may lack some items before that one. */
-run sequence_leaf(const sequence *sequence, size_t *position);
+ * the result has at most `lead` items in front of that one. */
+run sequence_leaf(const sequence *sequence, size_t *position, size_t lead);
 
 /* For a sorted set: the leaf in which the bound lies, perhaps at its end, and how many items come before that leaf. */
 run sequence_leaf_of_bound(const sequence *sequence, const bound *bound, size_t *items_before);

@@ -56,7 +56,7 @@ def of_size(draw, nominal):
 
 
 def shapes(draw):
-    for nominal in 10, 400, 50_000:
+    for nominal in 10, 200, 400, 50_000:
         yield from of_size(draw, nominal)
     for nominal in 10, 100, 1000:
         pairs = [word for i in range(draw.size(nominal)) for word in (f"field:{i}", draw.text(16))]

@@ -22,8 +22,8 @@ typedef struct trial {
 
 /* Integers of every width, and strings on both sides of every length at which the encoding changes. */
 static slice text_of(int number) {
-    static char texts[NAMES][520];
-    static const int lengths[] = {5, 9, 24, 25, 128, 129, 223, 224, 512, 513};
+    static char texts[NAMES][1030];
+    static const int lengths[] = {5, 9, 24, 25, 128, 129, 223, 224, 1024, 1025};
     if (*texts[number]) return slice_of(texts[number]);
     if (number % 4 == 0)
         sprintf(texts[number], "%" PRId64,
