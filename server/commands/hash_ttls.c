@@ -228,22 +228,26 @@ static void hgetex(call *call) {
 
 static bool is_as_asked(presence asked, bool is_there) { return asked == EITHER || is_there == (asked == IF_PRESENT); }
 
-static bool may_set(const key_ref *key, const options *options) {
-    for (size_t i = 0; options->of_fields && i < options->fields.count; i++)
-        if (!is_as_asked(options->of_fields, has_field(key, options->fields.words[2 * i]))) return false;
+/* Checks the conditions. With KEEPTTL, it notes each field's deadline in the same pass. */
+static bool may_set(const key_ref *key, const options *options, buffer *kept_ms) {
+    bool keeps_ttls = options->has_ttl_option && options->deadline_ms == NEVER;
+    for (size_t i = 0; (options->of_fields || keeps_ttls) && i < options->fields.count; i++) {
+        member field;
+        bool is_there = find_field(key, options->fields.words[2 * i], &field);
+        if (!is_as_asked(options->of_fields, is_there)) return false;
+        if (keeps_ttls) *BUFFER_PUSH(kept_ms, int64_t) = is_there ? field.deadline_ms : NEVER;
+    }
     return is_as_asked(options->of_key, key->entry);
 }
 
 /* With a deadline that has passed, the fields are set and then removed, as the events of Redis say. */
-static void set_fields(call *call, key_ref *key, const options *options) {
+static void set_fields(call *call, key_ref *key, const options *options, const buffer *kept_ms) {
     const slice *first = options->fields.words, *end = first + 2 * options->fields.count;
-    bool keeps_ttls = options->has_ttl_option && options->deadline_ms == NEVER;
     bool is_past = options->deadline_ms <= store_dead_by_ms(call->store);
-    for (const slice *pair = first; pair < end; pair += 2)
-        put_field(key, pair[0], pair[1],
-                  keeps_ttls ? field_deadline_ms(key, pair[0])
-                  : is_past  ? NEVER
-                             : options->deadline_ms);
+    int64_t deadline_ms = is_past ? NEVER : options->deadline_ms;
+    for (size_t i = 0; i < options->fields.count; i++)
+        put_field(key, first[2 * i], first[2 * i + 1],
+                  kept_ms->length ? BUFFER_ITEMS(kept_ms, int64_t)[i] : deadline_ms);
     if (options->deadline_ms == NEVER) return;
     call_label(call, event_for(call, options->deadline_ms));
     if (!is_past) store_announce(key);
@@ -254,8 +258,10 @@ static void hsetex(call *call) {
     key_ref key;
     options options;
     if (!read_options(call, true, &options) || !find_hash(call, &key)) return;
-    bool sets = may_set(&key, &options);
-    if (sets) set_fields(call, &key, &options);
+    buffer kept_ms = {.meter = call->reply->bytes.meter};
+    bool sets = may_set(&key, &options, &kept_ms);
+    if (sets) set_fields(call, &key, &options, &kept_ms);
+    buffer_free(&kept_ms);
     reply_integer(call->reply, sets);
 }
 

@@ -1,11 +1,38 @@
 /* Hashes. hash_ttls.c has the commands that list their fields after the word FIELDS. */
 #include <math.h>
 
+#include "common/containers/key_sort.h"
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
 #include "server/commands/shared/fields.h"
 #include "server/commands/shared/member_replies.h"
 #include "server/commands/shared/members.h"
+#include "server/store/types/builder.h"
+
+/* From this many fields on, a new hash is built at once. */
+enum { BUILT_FIELDS = 8 };
+
+/* It may also say so, very rarely, of names that only have the same hash. */
+static bool repeats_a_field(const call *call, size_t count) {
+    meter *meter = call->reply->bytes.meter;
+    sort_key *keys = memory_allocate(meter, 2 * count * sizeof *keys);
+    for (size_t i = 0; i < count; i++) keys[i] = (sort_key){hash_of(call->store->host.secret, call->args[2 + 2 * i])};
+    key_sort(keys, keys + count, count);
+    bool repeats = false;
+    for (size_t i = 1; i < count; i++) repeats |= keys[i].key == keys[i - 1].key;
+    memory_free(meter, keys, 2 * count * sizeof *keys);
+    return repeats;
+}
+
+static void build_hash(call *call, key_ref *key) {
+    builder builder = builder_make(call->store, TYPE_HASH, call->reply->bytes.meter);
+    member field = {.deadline_ms = NEVER};
+    for (size_t at = 2; at < call->count; at += 2) {
+        field.name = call->args[at], field.value = call->args[at + 1];
+        builder_add(&builder, &field);
+    }
+    store_put_built(key, &builder, NEVER);
+}
 
 static bool put_fields(call *call, int64_t *added) {
     if (call->count % 2) {
@@ -14,6 +41,12 @@ static bool put_fields(call *call, int64_t *added) {
     }
     key_ref key;
     if (!find_hash(call, &key)) return false;
+    size_t count = call->count / 2 - 1;
+    if (!key.entry && count >= BUILT_FIELDS && !repeats_a_field(call, count)) {
+        build_hash(call, &key);
+        *added = (int64_t)count;
+        return true;
+    }
     for (size_t at = 2; at < call->count; at += 2) *added += put_field(&key, call->args[at], call->args[at + 1], NEVER);
     return true;
 }

@@ -16,12 +16,6 @@ static inline bool has_field(const key_ref *key, slice name) {
     return find_field(key, name, &field);
 }
 
-/* NEVER if the field has no deadline, or is absent. */
-static inline int64_t field_deadline_ms(const key_ref *key, slice name) {
-    member field;
-    return find_field(key, name, &field) ? field.deadline_ms : NEVER;
-}
-
 /* Replies with the field's value, or nil. Returns whether it is there. */
 static inline bool reply_field(reply *reply, const key_ref *key, slice name, member *field) {
     bool is_there = find_field(key, name, field);

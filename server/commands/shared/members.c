@@ -2,7 +2,7 @@
 
 #include "server/commands/shared/arguments.h"
 #include "server/commands/shared/scan.h"
-#include "server/store/dictionary.h"
+#include "server/store/types/run.h"
 
 /* A negative count may repeat members, so the size of the collection does not bound the work. */
 enum { REPEATING_DRAW_LIMIT = 10 * 1000 * 1000 };
@@ -56,37 +56,51 @@ void members_scan(call *call, value_type type) {
 /* Selection sampling: takes each member with probability (still wanted) / (still unvisited). */
 static void sample_by_walking(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
     walker walker;
-    member each;
     walker_start(&walker, collection, 0, false);
     int64_t now_ms = call->store->now->ms;
-    for (size_t left = collection_live_count(collection, now_ms); count && walker_next_live(&walker, now_ms, &each);
-         left--) {
-        if (random_below(&call->store->generator, left) >= count) continue;
-        visit(context, &each);
-        count--;
+    size_t left = collection_live_count(collection, now_ms);
+    for (run members; count && walker_next_run(&walker, SIZE_MAX, &members);) {
+        const char *end = members.items + members.bytes;
+        for (const char *item = members.items; count && item < end; item = item_end(item, members.type)) {
+            if (members.type == TYPE_HASH && item_deadline_ms(item) <= now_ms) continue;
+            if (random_below(&call->store->generator, left--) >= count) continue;
+            member each;
+            item_read(item, members.type, &each);
+            visit(context, &each);
+            count--;
+        }
     }
 }
 
-static live_draw start_draw(const call *call, const entry *collection) {
-    return live_draw_start(collection, call->store->now->ms, call->reply->bytes.meter);
+static live_draw start_draw(const call *call, const entry *collection, size_t draws) {
+    return live_draw_start(collection, call->store->now->ms, draws, call->reply->bytes.meter);
+}
+
+/* Adds an address to a hash table of 2^bits slots, which must have a free one. Returns whether it is new. */
+static bool remember(const void **slots, int bits, const void *address) {
+    size_t at = (uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+    for (; slots[at]; at = (at + 1) % ((size_t)1 << bits))
+        if (slots[at] == address) return false;
+    slots[at] = address;
+    return true;
 }
 
 static void sample_by_drawing(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
-    dictionary drawn = dictionary_make(sizeof(bool), call->store->host.secret, call->reply->bytes.meter);
-    live_draw source = start_draw(call, collection);
-    while (dictionary_count(&drawn) < count) {
+    int bits = 65 - __builtin_clzll(count);
+    const void **drawn = (const void **)memory_allocate_zeroed(call->reply->bytes.meter, sizeof *drawn << bits);
+    live_draw source = start_draw(call, collection, count);
+    while (count) {
         member each;
-        live_draw_next(&source, &call->store->generator, &each);
-        bool *is_visited = dictionary_add(&drawn, each.name);
-        if (!*is_visited) visit(context, &each);
-        *is_visited = true;
+        if (!remember(drawn, bits, live_draw_next(&source, &call->store->generator, &each))) continue;
+        visit(context, &each);
+        count--;
     }
     live_draw_free(&source);
-    dictionary_clear(&drawn);
+    memory_free(call->reply->bytes.meter, (void *)drawn, sizeof *drawn << bits);
 }
 
 void members_sample(call *call, const entry *collection, size_t count, member_visitor *visit, void *context) {
-    bool is_few = count < collection_live_count(collection, call->store->now->ms) / STEPS_PER_DRAW;
+    bool is_few = count && count < collection_live_count(collection, call->store->now->ms) / STEPS_PER_DRAW;
     if (is_few)
         sample_by_drawing(call, collection, count, visit, context);
     else
@@ -145,7 +159,7 @@ static void draw_with_repeats(draw *draw, const entry *collection, size_t count)
     }
     size_t mark = reply_mark(call->reply);
     reply_draw_header(draw, count);
-    live_draw source = start_draw(call, collection);
+    live_draw source = start_draw(call, collection, count);
     for (; count && call_reply_fits(call, mark); count--) {
         member drawn;
         live_draw_next(&source, &call->store->generator, &drawn);
@@ -167,7 +181,7 @@ void members_random(call *call, value_type type) {
         members_sample(call, key.entry, count, reply_drawn, &draw);
     } else if (key.entry) {
         member drawn;
-        live_draw source = start_draw(call, key.entry);
+        live_draw source = start_draw(call, key.entry, 1);
         live_draw_next(&source, &call->store->generator, &drawn);
         reply_bulk(call->reply, drawn.name);
         live_draw_free(&source);

@@ -54,6 +54,16 @@ void cell_duplicate(char *at, meter *meter) {
     memcpy(at, copy.head, OUTSIDE_CELL_BYTES);
 }
 
+void cell_forward(const char *original, const char *copy) {
+    memcpy(outside_of(original)->bytes, copy + 2, sizeof(outside_text *));
+}
+
+void cell_follow(char *at) {
+    outside_text *original = outside_of(at);
+    memcpy(at + 2, original->bytes, sizeof(outside_text *));
+    memcpy(original->bytes, outside_of(at)->bytes, sizeof(outside_text *));
+}
+
 size_t cell_outside_bytes(const char *at) {
     const outside_text *text = cell_outside_block(at);
     return text ? memory_footprint(sizeof *text + text->length) : 0;

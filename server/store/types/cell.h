@@ -141,6 +141,12 @@ void cell_release(const char *at, meter *meter);
 /* Makes the cell point to a copy of its string, if it points to one. */
 void cell_duplicate(char *at, meter *meter);
 
+/* For a string of at least eight bytes that two cells point to. Once the first has been duplicated into `copy`,
+ * cell_forward leaves the copy's address in the original string. cell_follow makes a copy of the second cell point
+ * there too, and mends the original, which nothing may read in between. */
+void cell_forward(const char *original, const char *copy);
+void cell_follow(char *at);
+
 /* The memory of the string that the cell points to, or 0. */
 size_t cell_outside_bytes(const char *at);
 

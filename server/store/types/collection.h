@@ -42,8 +42,8 @@ typedef struct walker {
     bool is_backwards;
     size_t left; /* members still to visit */
     size_t left_in_run;
-    size_t next_run;  /* the position of its first member to visit, or its bucket */
-    const char *item; /* the next one; backwards, the start of the run */
+    size_t next_run;     /* the position of its first member to visit, or its bucket */
+    const char *item;    /* the next one; backwards, the start of the run */
     const char *run_end; /* NULL until it has entered a run */
     uint16_t offsets[RUN_LIMIT];
 } walker;

@@ -92,7 +92,8 @@ static block **locate_bucket(const large_value *value, const coming_lookup *look
 #define BY_POSITION .append_piece = append_list_piece, .follow_record = follow_list_record, .apply = apply_to_list
 #define BY_NAME .append_piece = append_members_piece, .apply = apply_to_members, .locate_block = locate_bucket
 
-const type_operations list_operations = {"list", ANY_COLLECTION, BY_POSITION, .is_quick_to_free = large_is_quick_to_free};
+const type_operations list_operations = {"list", ANY_COLLECTION, BY_POSITION,
+                                         .is_quick_to_free = large_is_quick_to_free};
 const type_operations set_operations = {"set", ANY_COLLECTION, BY_NAME};
 const type_operations sorted_set_operations = {"zset", ANY_COLLECTION, BY_NAME};
 const type_operations hash_operations = {"hash", ANY_COLLECTION, BY_NAME};

@@ -3,6 +3,8 @@
 #include "server/store/edit.h"
 #include "server/store/types/field_deadlines.h"
 
+enum { EXPIRING_LIMIT = 64 };
+
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms) {
     size_t length = sizeof(small_count) + (type == TYPE_LIST ? sizeof(shortcut) : 0);
     entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, length);
@@ -79,6 +81,12 @@ static bool fits_in_entry(const entry *collection, spot replaced, const item *it
     return is_small_length(collection->value_length - replaced.bytes + item_size(item));
 }
 
+/* Commands about deadlines tend to name many fields, and to look each up more than once. So a hash that is given a
+ * deadline is scanned only while it is short. */
+static bool is_short_enough_for(const entry *hash, int64_t deadline_ms) {
+    return deadline_ms == NEVER || small_run(hash).count < EXPIRING_LIMIT;
+}
+
 static bool stays_small(const entry *collection, spot replaced, const item *item) {
     return (replaced.bytes || small_run(collection).count < small_count_limit(collection->type, item)) &&
            fits_in_entry(collection, replaced, item);
@@ -129,7 +137,8 @@ put_result contents_put(key_ref *ref, const member *member, member_saver *save) 
         run members = small_run(ref->entry);
         spot found = small_find(members, member->name);
         if (found.bytes && item_is_current(members.items + found.offset, members.type, member)) return PUT_NOTHING;
-        if (stays_small(ref->entry, found, &put)) {
+        if (stays_small(ref->entry, found, &put) &&
+            (members.type != TYPE_HASH || is_short_enough_for(ref->entry, member->deadline_ms))) {
             if (save && found.bytes) item_read(members.items + found.offset, members.type, &old);
             if (save) save(ref, member->name, found.bytes ? &old : NULL);
             put_small(ref, found, &put, member);
@@ -150,7 +159,8 @@ void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms) {
         run fields = small_run(ref->entry);
         spot found = run_find(fields, name, 0), replaced = run_deadline_spot(fields, found);
         item prefix = item_of_deadline(deadline_ms);
-        if (item_size(&prefix) <= replaced.bytes || fits_in_entry(ref->entry, replaced, &prefix)) {
+        if (item_size(&prefix) <= replaced.bytes ||
+            (fits_in_entry(ref->entry, replaced, &prefix) && is_short_enough_for(ref->entry, deadline_ms))) {
             int64_t old_ms = small_deadline_at(ref->entry, found);
             splice_small(ref, replaced, 1, &prefix);
             replace_small_deadline(ref, old_ms, deadline_ms);

@@ -20,7 +20,7 @@ static inline small_count small_header(const entry *collection) {
 static inline run small_run(const entry *collection) {
     small_count header = small_header(collection);
     size_t start = sizeof header + (header & HAS_DEADLINES ? PACKED_DEADLINE_BYTES : 0) +
- (collection->type == TYPE_LIST ? sizeof(shortcut) : 0);
+                   (collection->type == TYPE_LIST ? sizeof(shortcut) : 0);
     return (run){entry_payload(collection) + start, collection->value_length - start, header & ~HAS_DEADLINES,
                  collection->type};
 }

@@ -46,10 +46,13 @@ static inline bool walker_next_live(walker *walker, int64_t now_ms, member *memb
 typedef struct live_draw {
     const entry *collection;
     int64_t now_ms;
-    buffer live_items; /* their addresses, if they are too rare to be hit by chance */
+    buffer live_items; /* their addresses, if they are too rare to be hit by chance, or many will be drawn */
 } live_draw;
 
-live_draw live_draw_start(const entry *collection, int64_t now_ms, meter *meter);
-void live_draw_next(const live_draw *draw, generator *generator, member *chosen);
+/* `draws` is about how many will follow. */
+live_draw live_draw_start(const entry *collection, int64_t now_ms, size_t draws, meter *meter);
+
+/* Returns an address that tells the member from all others. */
+const void *live_draw_next(const live_draw *draw, generator *generator, member *chosen);
 
 static inline void live_draw_free(live_draw *draw) { buffer_free(&draw->live_items); }

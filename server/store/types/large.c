@@ -72,14 +72,23 @@ static void index_copied_deadlines(large_collection *hash, size_t bucket) {
         if (item_deadline_ms(item) != NEVER) field_index_replace(hash, bucket, NEVER, item_deadline_ms(item));
 }
 
-/* A sorted set's copied leaves still point to the original's strings, and must point to those of its own buckets. */
-static void adopt_copied_names(large_collection *set) {
-    for (size_t position = 0; position < set->count;) {
-        run leaf = sequence_leaf(&set->in_order, &(size_t){position}, 0);
-        char digits[INTEGER_TEXT_BYTES];
-        for (const char *item = leaf.items; item < leaf.items + leaf.bytes; item = item_end(item, leaf.type))
-            if ((uint8_t)*item == CELL_OUTSIDE)
-                memcpy((char *)item, large_find(set, cell_text(item, digits)), OUTSIDE_CELL_BYTES);
+/* A sorted set's copied leaves still point to the original's strings, and must point to those of its own buckets. These
+ * two do that without looking names up. The first returns whether the bucket has such a string. */
+static bool forward_names(run original, run copy) {
+    bool has_any = false;
+    for (const char *item = copy.items; item < copy.items + copy.bytes; item = item_end(item, TYPE_SORTED_SET)) {
+        if ((uint8_t)*item != CELL_OUTSIDE) continue;
+        cell_forward(original.items + (item - copy.items), item);
+        has_any = true;
+    }
+    return has_any;
+}
+
+static void follow_names(large_collection *copy) {
+    for (size_t position = 0; position < copy->count;) {
+        run leaf = sequence_leaf(&copy->in_order, &(size_t){position}, 0);
+        for (const char *item = leaf.items; item < leaf.items + leaf.bytes; item = item_end(item, TYPE_SORTED_SET))
+            if ((uint8_t)*item == CELL_OUTSIDE) cell_follow((char *)item);
         position += leaf.count;
     }
 }
@@ -88,14 +97,17 @@ large_collection *large_collection_copy(const large_collection *from) {
     large_collection *copy = large_collection_create(from->base.type, from->secret);
     meter *meter = &copy->base.meter;
     copy->count = from->count;
+    bool shares_names = false;
     for (size_t i = 0; i < from->by_name.count; i++) {
         if (i) buckets_add(&copy->by_name, sizeof(block *), meter);
         large_prefetch_after(from, i);
         *large_bucket(copy, i) = block_copy(*large_bucket(from, i), true, meter);
         if (from->by_deadline) index_copied_deadlines(copy, i);
+        if (from->base.type == TYPE_SORTED_SET)
+            shares_names |= forward_names(large_bucket_run(from, i), large_bucket_run(copy, i));
     }
     sequence_copy(&copy->in_order, &from->in_order);
-    if (from->base.type == TYPE_SORTED_SET) adopt_copied_names(copy);
+    if (shares_names) follow_names(copy);
     return copy;
 }
 

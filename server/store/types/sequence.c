@@ -242,7 +242,8 @@ static void *insert_under(const sequence *sequence, branch *at, int height, size
         at->child = inner;
     } else {
         block *leaf = at->child;
-        block_splice(&leaf, span_to_change(sequence, at, position, 0, new->count, item_size(new->item)), 0, new->item, sequence->meter);
+        block_splice(&leaf, span_to_change(sequence, at, position, 0, new->count, item_size(new->item)), 0, new->item,
+                     sequence->meter);
         leaf->count += (uint32_t) new->count - 1;
         if (!sequence_leaf_fits(sequence, leaf->count, leaf->bytes))
             split = split_leaf(sequence, &leaf, position, new->is_at_end);

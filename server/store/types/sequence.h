@@ -4,14 +4,15 @@
 
 #include "server/store/types/shortcuts.h"
 
-/* The allocator keeps four blocks of this size in a slab. A block of 8 KB has its own, and is slower to make and free. */
+/* The allocator keeps four blocks of this size in a slab. A block of 8 KB has its own, and is slower to make and free.
+ */
 enum { LIST_LEAF_BYTES = 7 * KIB };
 
 typedef struct branch {
     void *child; /* a block at height 0, and else an inner node */
     size_t count;
     union {
-        double first_score; /* in a sorted set: the lowest under it */
+        double first_score;    /* in a sorted set: the lowest under it */
         shortcut shortcuts[2]; /* in a list: into the leaf under it */
     };
 } branch;

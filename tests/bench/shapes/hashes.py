@@ -49,7 +49,9 @@ def of_size(draw, nominal):
     yield shape("HEXPIRE", "HEXPIRE hash {ttl} FIELDS 1 {field}")
     yield shape("HPEXPIRE of 10", "HPEXPIRE hash {ttl} FIELDS 10 {ten}")
     yield shape("HEXPIREAT GT", "HEXPIREAT hash {at} GT FIELDS 1 {field}")
-    yield shape("HPERSIST and HPEXPIREAT", ["HPERSIST hash FIELDS 1 {field}", "HPEXPIREAT hash {at}000 FIELDS 1 {field}"])
+    yield shape(
+        "HPERSIST and HPEXPIREAT", ["HPERSIST hash FIELDS 1 {field}", "HPEXPIREAT hash {at}000 FIELDS 1 {field}"]
+    )
     yield shape("HGETEX EX", "HGETEX hash EX {ttl} FIELDS 1 {field}")
     yield shape("HSETEX EX", "HSETEX hash EX {ttl} FIELDS 1 {field} {value}")
     yield shape("HSETEX FXX KEEPTTL of 10", "HSETEX hash FXX KEEPTTL FIELDS 10 {pairs}", pairs=ten_pairs)

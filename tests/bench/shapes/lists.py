@@ -77,4 +77,6 @@ def shapes(draw):
         yield Shape(f"LRANGE of 100, 1,000 of {length} B", "LRANGE list 400 499", long)
         yield Shape(f"LPOS of an absent one, 1,000 of {length} B", "LPOS list {text}", long, null=True, text=text)
         yield Shape(f"LPUSH and RPOP, 1,000 of {length} B", ["LPUSH list {text}", "RPOP list"], long, text=text)
-    yield Shape("RPUSH of 1,000 to a new list", "RPUSH list:{n} {many}", before="DEL list:{n}", many=elements(draw, count))
+    yield Shape(
+        "RPUSH of 1,000 to a new list", "RPUSH list:{n} {many}", before="DEL list:{n}", many=elements(draw, count)
+    )

@@ -57,7 +57,7 @@ static void check(trial *trial) {
     size_t number = random_below(&trial->random, trial->name_count);
     EXPECT(collection_find_live(hash, numbered_key(number), now_ms, &found) == (trial->deadlines_ms[number] > now_ms));
     if (!live) return;
-    live_draw draw = live_draw_start(hash, now_ms, NULL);
+    live_draw draw = live_draw_start(hash, now_ms, one_in(&trial->random, 2) ? 1 : 1000, NULL);
     live_draw_next(&draw, &trial->random, &found);
     EXPECT(found.deadline_ms > now_ms && slice_equals(found.name, found.value));
     live_draw_free(&draw);
