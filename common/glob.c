@@ -20,7 +20,7 @@ static bool class_matches(slice pattern, size_t *at, unsigned char byte) {
     return found != negated;
 }
 
-/* Tests one byte against the element at `*at`, which is not a star, and moves past that element. */
+/* Tests one byte against the element at `*at`, taking a star for a plain byte, and moves past that element. */
 static bool element_matches(slice pattern, size_t *at, char byte) {
     char element = pattern.data[(*at)++];
     if (element == '?') return true;
@@ -29,9 +29,11 @@ static bool element_matches(slice pattern, size_t *at, char byte) {
     return element == byte;
 }
 
+static bool is_plain(char element) { return element != '*' && element != '?' && element != '[' && element != '\\'; }
+
 slice glob_prefix(slice pattern) {
     size_t length = 0;
-    while (length < pattern.length && !strchr("*?[\\", pattern.data[length])) length++;
+    while (length < pattern.length && is_plain(pattern.data[length])) length++;
     return slice_first(pattern, length);
 }
 
@@ -43,6 +45,9 @@ bool glob_matches(slice pattern, slice text) {
             after_star = ++at;
             star_end = i;
             if (at == pattern.length) return true;
+        } else if (at == after_star && at && is_plain(pattern.data[at]) && pattern.data[at] != text.data[i]) {
+            while (++i < text.length && text.data[i] != pattern.data[at]) continue;
+            star_end = i;
         } else if (at < pattern.length && element_matches(pattern, &at, text.data[i])) {
             i++;
         } else if (after_star) {
@@ -54,4 +59,15 @@ bool glob_matches(slice pattern, slice text) {
     }
     while (at < pattern.length && pattern.data[at] == '*') at++;
     return at == pattern.length;
+}
+
+glob glob_prepare(slice pattern) {
+    slice prefix = glob_prefix(pattern), rest = slice_after(pattern, prefix.length);
+    size_t middle_end = 0;
+    for (size_t at = 0; at < rest.length;) {
+        bool is_in_middle = !is_plain(rest.data[at]);
+        element_matches(rest, &at, 0);
+        if (is_in_middle) middle_end = at;
+    }
+    return (glob){prefix, slice_first(rest, middle_end), slice_after(rest, middle_end)};
 }

@@ -1,24 +1,10 @@
 /* Single bits of a string, counts and searches over them, and logic between strings. */
+#include "common/vectors.h"
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
 #include "server/commands/shared/bits.h"
 #include "server/commands/substrings.h"
 #include "server/dispatch/command_memory.h"
-
-/* The baseline of x86-64 has no instruction that counts bits, so the loader picks one of two builds. */
-#ifdef __x86_64__
-#define WITH_POPCOUNT __attribute__((target_clones("popcnt", "default")))
-#else
-#define WITH_POPCOUNT
-#endif
-
-enum { WORD_BYTES = sizeof(uint64_t) };
-
-static uint64_t word_at(const char *bytes) {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word;
-}
 
 static uint8_t mask_of(size_t offset) { return 0x80 >> offset % 8; }
 
@@ -82,13 +68,15 @@ static bool call_optional_index(call *call, size_t position, int64_t *index) {
     return position >= call->count || call_integer(call, call->args[position], index);
 }
 
-WITH_POPCOUNT static int64_t count_set_bits(slice string, bit_span span) {
-    int64_t count = 0;
-    size_t at = span.start;
-    for (; at < span.end && at % 8; at++) count += bit_at(string, at);
-    for (; at + 64 <= span.end; at += 64) count += __builtin_popcountll(word_at(string.data + at / 8));
-    for (; at < span.end; at++) count += bit_at(string, at);
-    return count;
+/* The set bits of a byte that come before the one at this offset. */
+static size_t count_before_in_byte(slice string, size_t offset) {
+    return offset % 8 ? (size_t)__builtin_popcount(byte_at(string, offset / 8) >> (8 - offset % 8)) : 0;
+}
+
+static int64_t count_set_bits(slice string, bit_span span) {
+    if (span.start == span.end) return 0;
+    size_t count = vectors()->count_bits((slice){string.data + span.start / 8, span.end / 8 - span.start / 8});
+    return (int64_t)(count + count_before_in_byte(string, span.end) - count_before_in_byte(string, span.start));
 }
 
 static void bitcount(call *call) {
@@ -109,11 +97,11 @@ static void bitcount(call *call) {
 
 /* The position of the first such bit, or the end of the span if there is none. */
 static size_t find_bit(slice string, bit_span span, bool bit) {
-    uint64_t without_it = bit ? 0 : UINT64_MAX;
     size_t at = span.start;
     for (; at < span.end && at % 8; at++)
         if (bit_at(string, at) == bit) return at;
-    while (at + 64 <= span.end && word_at(string.data + at / 8) == without_it) at += 64;
+    if (at < span.end)
+        at += 8 * vectors()->count_leading((slice){string.data + at / 8, (span.end - at) / 8}, bit ? 0 : 0xff);
     while (at < span.end && bit_at(string, at) != bit) at++;
     return at;
 }
@@ -148,89 +136,59 @@ static void bitpos(call *call) {
         reply_integer(call->reply, bit ? -1 : 0);
 }
 
-/* Only the first four are applied to words. The others are built from those. */
-typedef enum logic { AND, OR, XOR, NOT, ONE, ANDOR, DIFF, DIFF1, LOGIC_COUNT } logic;
-
 static const struct {
     const char *word, *title;
-} logic_names[LOGIC_COUNT] = {
+} logic_names[BIT_LOGIC_COUNT] = {
     {"and"}, {"or"}, {"xor"}, {"not"}, {"one"}, {"andor", "ANDOR"}, {"diff", "DIFF"}, {"diff1", "DIFF1"},
 };
 
 /* Whether it sets the first source against the OR of the others. */
-static bool singles_out_first(logic logic) { return logic >= ANDOR; }
+static bool singles_out_first(bit_logic logic) { return logic >= BITS_ANDOR; }
 
-static uint64_t apply_logic(logic logic, uint64_t so_far, uint64_t next) {
-    return logic == AND ? so_far & next : logic == OR ? so_far | next : logic == XOR ? so_far ^ next : ~next;
-}
-
-/* The shorter of the two counts as padded with zeros. */
-static void combine(buffer *result, logic logic, slice source) {
-    if (logic == AND && source.length < result->length)
-        memset(result->data + source.length, 0, result->length - source.length);
-    size_t added = source.length - MIN(source.length, result->length), at = 0;
-    memset(buffer_extend(result, added), 0, added);
-    char *bytes = result->data;
-    for (; at + WORD_BYTES <= source.length; at += WORD_BYTES) {
-        uint64_t word = apply_logic(logic, word_at(bytes + at), word_at(source.data + at));
-        memcpy(bytes + at, &word, sizeof word);
+/* A long result is made in the memory that its key will keep. */
+static void store_combination(key_ref *destination, size_t length, bit_logic logic, const slice *sources,
+                              size_t count) {
+    if (length >= LARGE_VALUE) {
+        large_string *result = large_string_create(length);
+        vectors()->combine(result->bytes, length, logic, sources, count);
+        store_put_large_string(destination, result, NEVER);
+    } else if (length) {
+        char result[LARGE_VALUE];
+        vectors()->combine(result, length, logic, sources, count);
+        store_put_string(destination, (slice){result, length}, NEVER);
+    } else if (destination->entry) {
+        store_delete(destination, DELETED_BY_COMMAND);
     }
-    for (; at < source.length; at++) bytes[at] = (char)apply_logic(logic, (uint8_t)bytes[at], byte_at(source, at));
 }
 
-/* `result` collects the bits of any source, and `repeated` those of more than one. */
-static void count_bits_in(buffer *result, buffer *repeated, slice source) {
-    combine(repeated, OR, source);
-    combine(repeated, AND, buffer_slice(result));
-    combine(result, OR, source);
-}
-
-/* `result` holds the OR of the other sources. XOR with `first` turns their AND with it into what only it has, and their
- * OR with it into what only they have. */
-static void combine_with_first(buffer *result, logic logic, slice first) {
-    combine(result, logic == DIFF1 ? OR : AND, first);
-    if (logic != ANDOR) combine(result, XOR, first);
-}
-
-static bool combine_sources(call *call, logic logic, buffer *result) {
-    buffer repeated = {.meter = result->meter};
-    slice first = {0};
-    size_t at = 3;
-    for (key_ref key; at < call->count && call_find_to_read(call, call->args[at], TYPE_STRING, &key); at++) {
-        slice source = key_ref_string(&key);
-        if (logic == ONE)
-            count_bits_in(result, &repeated, source);
-        else if (singles_out_first(logic) && at == 3)
-            first = source;
-        else
-            combine(result, singles_out_first(logic) || (at == 3 && logic != NOT) ? OR : logic, source);
+static bool find_sources(call *call, buffer *sources, size_t *longest) {
+    for (size_t at = 3; at < call->count; at++) {
+        key_ref key;
+        if (!call_find_to_read(call, call->args[at], TYPE_STRING, &key)) return false;
+        slice source = *BUFFER_PUSH(sources, slice) = key_ref_string(&key);
+        *longest = MAX(*longest, source.length);
     }
-    if (logic == ONE) combine(result, XOR, buffer_slice(&repeated));
-    if (singles_out_first(logic)) combine_with_first(result, logic, first);
-    buffer_free(&repeated);
-    return at == call->count;
+    return true;
 }
 
 static void bitop(call *call) {
-    logic logic = AND;
-    while (logic < LOGIC_COUNT && !slice_is(call->args[1], logic_names[logic].word)) logic++;
-    buffer result = {.meter = call->reply->bytes.meter};
-    if (logic == LOGIC_COUNT) {
+    bit_logic logic = BITS_AND;
+    while (logic < BIT_LOGIC_COUNT && !slice_is(call->args[1], logic_names[logic].word)) logic++;
+    buffer sources = {.meter = call->reply->bytes.meter};
+    size_t length = 0;
+    if (logic == BIT_LOGIC_COUNT) {
         call_syntax_error(call);
-    } else if (logic == NOT && call->count != 4) {
+    } else if (logic == BITS_NOT && call->count != 4) {
         reply_error(call->reply, "ERR BITOP NOT must be called with a single source key.");
     } else if (singles_out_first(logic) && call->count == 4) {
         reply_error(call->reply, "ERR BITOP %s must be called with at least two source keys.",
                     logic_names[logic].title);
-    } else if (combine_sources(call, logic, &result)) {
+    } else if (find_sources(call, &sources, &length)) {
         key_ref destination = call_find_any(call, call->args[2]);
-        if (result.length)
-            store_put_string(&destination, buffer_slice(&result), NEVER);
-        else if (destination.entry)
-            store_delete(&destination, DELETED_BY_COMMAND);
-        reply_integer(call->reply, (int64_t)result.length);
+        store_combination(&destination, length, logic, BUFFER_ITEMS(&sources, slice), call->count - 3);
+        reply_integer(call->reply, (int64_t)length);
     }
-    buffer_free(&result);
+    buffer_free(&sources);
 }
 
 static size_t bitop_growth_bytes(const call *call) {

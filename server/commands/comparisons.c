@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "common/number.h"
+#include "common/vectors.h"
 #include "server/commands/data.h"
 
 enum { DIGEST_DIGITS = 2 * sizeof(XXH64_canonical_t) };
@@ -11,7 +12,7 @@ enum { DIGEST_DIGITS = 2 * sizeof(XXH64_canonical_t) };
 /* Clients compute digests too, so the hash and its spelling are part of the protocol. Ends the text with a NUL. */
 static const char *format_digest(char text[static DIGEST_DIGITS + 1], slice string) {
     XXH64_canonical_t hash;
-    XXH64_canonicalFromHash(&hash, XXH3_64bits(string.data, string.length));
+    XXH64_canonicalFromHash(&hash, vectors()->xxh3(string));
     format_hex(text, (slice){(const char *)hash.digest, sizeof hash.digest});
     text[DIGEST_DIGITS] = '\0';
     return text;

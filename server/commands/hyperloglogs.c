@@ -10,6 +10,8 @@
 /* A run takes at most two bytes, and a raised register splits one into at most five. */
 enum { SKETCH_LIMIT_BYTES = SKETCH_HEADER_BYTES + 2 * SKETCH_REGISTERS, ELEMENT_GROWTH_BYTES = 3 };
 
+enum { COMPARED_BYTES = 32 };
+
 static bool holds_sketch_or_nothing(call *call, const key_ref *key) {
     if (key->entry && !is_sketch(key_ref_string(key)))
         reply_error(call->reply, "WRONGTYPE Key is not a valid HyperLogLog string value.");
@@ -36,6 +38,14 @@ static void mark_stale(key_ref *key) {
     store_splice_string(key, SKETCH_HEADER_BYTES - 1, (slice){&(char){(char)(last | SKETCH_STALE)}, 1});
 }
 
+static size_t end_of_differences(const char *old, const char *new, size_t start, size_t end) {
+    while (end - start >= COMPARED_BYTES &&
+           !memcmp(old + end - COMPARED_BYTES, new + end - COMPARED_BYTES, COMPARED_BYTES))
+        end -= COMPARED_BYTES;
+    while (end > start && old[end - 1] == new[end - 1]) end--;
+    return end;
+}
+
 /* Writes only from the first byte that differs to the last. A splice cannot shorten a string. */
 static void store_draft(key_ref *key, const sketch_draft *draft) {
     slice old = key_ref_string(key), new = buffer_slice(&draft->bytes);
@@ -43,8 +53,10 @@ static void store_draft(key_ref *key, const sketch_draft *draft) {
         store_put_string(key, new, key_ref_deadline_ms(key));
     } else {
         size_t start = 0, end = new.length;
+        while (start + COMPARED_BYTES <= old.length && !memcmp(old.data + start, new.data + start, COMPARED_BYTES))
+            start += COMPARED_BYTES;
         while (start < old.length && old.data[start] == new.data[start]) start++;
-        while (new.length == old.length && end > start &&old.data[end - 1] == new.data[end - 1]) end--;
+        if (new.length == old.length) end = end_of_differences(old.data, new.data, start, end);
         store_splice_string(key, start, (slice){new.data + start, end - start});
     }
     mark_stale(key);
@@ -121,9 +133,10 @@ static void count_one(call *call, key_ref *key) {
     memcpy(&cached, key_ref_string(key).data + SKETCH_ESTIMATE_AT, sizeof cached);
     int64_t estimate = (int64_t)le64toh(cached);
     if (estimate < 0) {
-        registers held = {0};
-        if (!merge_key(call, key, &held)) return;
-        estimate = registers_estimate(&held);
+        if (!sketch_estimate(key_ref_string(key), &estimate)) {
+            reply_error(call->reply, CORRUPT_ERROR);
+            return;
+        }
         cached = htole64((uint64_t)estimate);
         if (may_cache_estimate(call))
             store_splice_string(key, SKETCH_ESTIMATE_AT, (slice){(char *)&cached, sizeof cached});
@@ -150,9 +163,10 @@ static void pfmerge(call *call) {
     if (!merge_all_keys(call, &merged)) return;
     key_ref destination = store_locate(call->store, call->session->database, call->args[1]);
     sketch_draft draft = draft_of(call, &destination);
-    if (merged.has_dense_part) draft_make_dense(&draft);
-    for (size_t i = 0; i < SKETCH_REGISTERS; i++)
-        if (merged.registers.values[i]) draft_observe(&draft, (observation){i, merged.registers.values[i]});
+    if (merged.has_dense_part)
+        draft_fill_dense(&draft, &merged.registers);
+    else
+        draft_observe_all(&draft, &merged.registers);
     store_draft(&destination, &draft);
     buffer_free(&draft.bytes);
     reply_ok(call->reply);

@@ -1,10 +1,12 @@
 /* Commands for keys of any type. */
 #include "server/commands/data.h"
+#include "server/commands/shared/many_keys.h"
 #include "server/commands/shared/scan.h"
 
 static void del(call *call) {
     int64_t deleted = 0;
     for (size_t at = 1; at < call->count; at++) {
+        call_prefetch_keys(call, 1, at, call->count, 1);
         key_ref key = call_find_any(call, call->args[at]);
         if (!key.entry) continue;
         store_delete(&key, DELETED_BY_COMMAND);
@@ -15,8 +17,10 @@ static void del(call *call) {
 
 static void count_present(call *call, unsigned how) {
     int64_t present = 0;
-    for (size_t at = 1; at < call->count; at++)
+    for (size_t at = 1; at < call->count; at++) {
+        call_prefetch_keys(call, 1, at, call->count, 1);
         present += store_find(call->store, call->session->database, call->args[at], how).entry != NULL;
+    }
     reply_integer(call->reply, present);
 }
 
@@ -98,27 +102,43 @@ static size_t copy_growth_bytes(const call *call) {
 static void offer_key(void *context, const entry *entry) {
     scan *scan = context;
     if (!scan_selects(scan, entry_key(entry))) return;
-    if (scan->type && !slice_is(*scan->type, value_type_name(entry->type))) return;
     reply_bulk(scan->call->reply, entry_key(entry));
     scan->selected++;
 }
 
-static void visit_bucket(scan *scan) {
-    scan->cursor = store_scan(scan->call->store, scan->call->session->database, scan->cursor, offer_key, scan);
+typedef struct typed_scan {
+    scan *scan;
+    value_type type; /* TYPE_COUNT for a name that no type has */
+} typed_scan;
+
+static void offer_key_of_type(void *context, const entry *entry) {
+    const typed_scan *typed = context;
+    if (entry->type == typed->type) offer_key(typed->scan, entry);
 }
 
 static void scan_keys(call *call) {
     scan scan;
     if (!scan_begin(&scan, call, 1) || !scan_read_options(&scan, 2, NULL)) return;
-    do visit_bucket(&scan);
-    while (scan_goes_on(&scan));
+    table_reader reader = {scan.cursor, .is_scan = true, .items_left = scan.items_left,
+                           .buckets_left = scan.buckets_left};
+    typed_scan typed = {&scan};
+    while (scan.type && typed.type < TYPE_COUNT && !slice_is(*scan.type, value_type_name(typed.type))) typed.type++;
+    if (scan.type)
+        store_scan(call->store, call->session->database, &reader, offer_key_of_type, &typed);
+    else
+        store_scan(call->store, call->session->database, &reader, offer_key, &scan);
+    scan.cursor = reader.cursor;
     scan_end(&scan);
 }
 
 static void keys(call *call) {
-    scan scan = {call, .pattern = call->args[1], .mark = reply_mark(call->reply)};
-    do visit_bucket(&scan);
-    while (scan.cursor);
+    scan scan = {call, .pattern = glob_prepare(call->args[1]), .mark = reply_mark(call->reply)};
+    if (scan.pattern.middle.length) {
+        store_scan(call->store, call->session->database, &(table_reader){0}, offer_key, &scan);
+    } else {
+        const entry *named = store_find_shown(call->store, call->session->database, call->args[1]);
+        if (named) offer_key(&scan, named);
+    }
     reply_header_at(call->reply, scan.mark, reply_array, scan.selected);
 }
 

@@ -3,6 +3,8 @@
 #include "server/commands/comparisons.h"
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
+#include "server/commands/shared/many_keys.h"
+#include "server/commands/ttls.h"
 
 /* The options of SET, MSETEX and GETEX. */
 enum {
@@ -125,6 +127,7 @@ static void getex(call *call) {
 
     int64_t deadline_ms = NEVER;
     if (key.entry && !read_deadline(call, &options, &deadline_ms)) return;
+    if (deadline_ms != NEVER && !call_admits_deadline(call, &key, deadline_ms)) return;
     reply_string_or_null(call, &key);
     if (deadline_ms != NEVER)
         key_ref_expire_at(&key, deadline_ms);
@@ -136,6 +139,7 @@ static void mget(call *call) {
     size_t mark = reply_mark(call->reply);
     reply_array(call->reply, call->count - 1);
     for (size_t at = 1; at < call->count; at++) {
+        call_prefetch_keys(call, 1, at, call->count, 1);
         key_ref key = call_find_any(call, call->args[at]);
         reply_string_or_null(call, &key);
         if (!call_reply_fits(call, mark)) return;
@@ -209,9 +213,12 @@ static bool has_pairs(call *call) {
 
 /* The keys and values from `first` to before `end`. Returns false, having written none, if NX or XX forbids one. */
 static bool put_pairs(call *call, size_t first, size_t end, const string_options *options, int64_t deadline_ms) {
-    for (size_t at = first; options->given & CONDITION && at < end; at += 2)
+    for (size_t at = first; options->given & CONDITION && at < end; at += 2) {
+        call_prefetch_keys(call, first, at, end, 2);
         if (presence_forbids(options, call_find_any(call, call->args[at]).entry)) return false;
+    }
     for (size_t at = first; at < end; at += 2) {
+        call_prefetch_keys(call, first, at, end, 2);
         key_ref key = call_find_any(call, call->args[at]);
         put_with(call, &key, call->args[at + 1], options, deadline_ms);
     }

@@ -1,7 +1,10 @@
 /* EXPIRE, TTL and their relatives. A TTL is stored as an absolute deadline. */
+#include "server/commands/ttls.h"
+
 #include "server/commands/data.h"
 #include "server/commands/shared/arguments.h"
 #include "server/commands/shared/ttl_conditions.h"
+#include "server/dispatch/command_memory.h"
 
 enum { NO_SUCH_KEY = -2, NO_DEADLINE = -1 };
 
@@ -16,12 +19,23 @@ static bool read_conditions(call *call, ttl_conditions *asked) {
     return !conflict;
 }
 
+/* Any other policy may evict the key once it has a deadline. A script's growth is checked when it ends. */
+bool call_admits_deadline(call *call, const key_ref *key, int64_t deadline_ms) {
+    const store *store = call->store;
+    if (key->entry->has_deadline || deadline_ms <= store_dead_by_ms(store) || call->origin == FROM_SCRIPT ||
+        store->host.options->policy != NO_EVICTION || !overdraft_is_spent(store))
+        return true;
+    reply_error(call->reply, "OOM the data is too far over 'maxmemory' to give more keys a TTL");
+    return false;
+}
+
 static void set_deadline(call *call, time_form form) {
     ttl_conditions asked = {0};
     int64_t deadline_ms;
     if (!read_conditions(call, &asked) || !call_deadline(call, call->args[2], form, &deadline_ms)) return;
     key_ref key = call_find_any(call, call->args[1]);
     bool applies = key.entry && ttl_conditions_hold(asked, entry_deadline_ms(key.entry), deadline_ms);
+    if (applies && !call_admits_deadline(call, &key, deadline_ms)) return;
     if (applies) key_ref_expire_at(&key, deadline_ms);
     reply_integer(call->reply, applies);
 }

@@ -14,6 +14,9 @@
 /* Replaces whatever the key held with a string. */
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms);
 
+/* The same for a new string of at least LARGE_VALUE bytes, which the key takes. */
+void store_put_large_string(key_ref *ref, large_string *value, int64_t deadline_ms);
+
 /* Writes over the string from `offset` on, making it longer, with zeros in any gap, or creating it. */
 void store_splice_string(key_ref *ref, size_t offset, slice bytes);
 

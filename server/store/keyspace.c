@@ -28,10 +28,11 @@ keyspace *keyspace_create(const hash_secret *secret, bool exact_lru, meter *pare
 void keyspace_destroy(keyspace *keyspace) {
     meter_move(&keyspace->total, NULL);
     table *table = &keyspace->table;
-    for (size_t bucket = 0; bucket < table->buckets.count; bucket++) {
-        if (bucket + 1 < table->buckets.count) table_prefetch_items(table, bucket + 1);
-        for (size_t i = table_bucket_size(table, bucket); i-- > 0;) {
-            entry *entry = table_bucket_item(table, bucket, i);
+    table_reader reader = {0};
+    void *entries[TABLE_READ_LIMIT];
+    for (size_t count; (count = table_read(table, &reader, entries));) {
+        for (size_t i = 0; i < count; i++) {
+            entry *entry = entries[i];
             large_value *large = entry_large(entry);
             if (large) {
                 meter_move(&large->meter, NULL);

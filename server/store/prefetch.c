@@ -6,6 +6,9 @@
 /* The processor finds the rest of a longer entry by itself, as it is read in order. */
 enum { CACHE_LINE_BYTES = 64, ENTRY_PREFETCH_BYTES = KIB };
 
+/* A database of up to this size is likely to be in the processor's cache. */
+enum { CACHED_BYTES = MIB };
+
 static void prefetch_rest(const entry *entry) {
     if (entry->value_length < CACHE_LINE_BYTES) return;
     size_t bytes = MIN(entry_size(entry), ENTRY_PREFETCH_BYTES);
@@ -65,4 +68,12 @@ void store_prefetch(const store *store, const coming_lookup *lookups, size_t cou
     }
     prefetch_all(next, count);
     prefetch_values(entries, lookups, count);
+}
+
+void store_prefetch_keys(const store *store, int database, const slice *keys, size_t count, size_t step) {
+    if (store->keyspaces[database]->total.bytes < CACHED_BYTES) return;
+    coming_lookup lookups[PREFETCH_LIMIT];
+    count = MIN(count, PREFETCH_LIMIT);
+    for (size_t i = 0; i < count; i++) lookups[i] = (coming_lookup){database, keys[i * step]};
+    store_prefetch(store, lookups, count);
 }

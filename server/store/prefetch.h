@@ -21,3 +21,6 @@ static inline coming_lookup coming_lookup_of(int database, const slice *args, si
 }
 
 void store_prefetch(const store *store, const coming_lookup *lookups, size_t count);
+
+/* For the first PREFETCH_LIMIT of `count` keys that lie `step` apart. */
+void store_prefetch_keys(const store *store, int database, const slice *keys, size_t count, size_t step);

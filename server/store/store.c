@@ -85,24 +85,24 @@ key_ref store_find(store *store, int database, slice key, unsigned how) {
     return found;
 }
 
-static bool is_shown(store *store, keyspace *keyspace, entry *entry) {
+static inline bool is_shown(store *store, keyspace *keyspace, entry *entry) {
     if (entry_earliest_ms(entry) > store_dead_by_ms(store)) return true;
     key_ref met = {store, keyspace, entry_key(entry), .entry = entry};
     expiry_meet_dead(&met, false);
     return met.entry;
 }
 
-uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *visit, void *context) {
+void store_scan(store *store, int database, table_reader *reader, entry_visitor *visit, void *context) {
     keyspace *keyspace = store->keyspaces[database];
-    const table *table = &keyspace->table;
-    if (!table->count) return 0;
-    size_t bucket = table_bucket_of(table, cursor);
-    table_prefetch_items(table, bucket);
-    for (size_t i = table_bucket_size(table, bucket); i-- > 0;) {
-        entry *entry = table_bucket_item(table, bucket, i);
-        if (is_shown(store, keyspace, entry)) visit(context, entry);
-    }
-    return table_next_cursor(table, cursor);
+    void *entries[TABLE_READ_LIMIT];
+    for (size_t count; (count = table_read(&keyspace->table, reader, entries));)
+        for (size_t i = 0; i < count; i++)
+            if (is_shown(store, keyspace, entries[i])) visit(context, entries[i]);
+}
+
+const entry *store_find_shown(store *store, int database, slice key) {
+    key_ref found = store_locate(store, database, key);
+    return found.entry && is_shown(store, found.keyspace, found.entry) ? found.entry : NULL;
 }
 
 const entry *store_random_entry(store *store, int database) {

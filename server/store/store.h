@@ -154,9 +154,12 @@ static inline key_ref store_ref_of(store *store, keyspace *keyspace, entry *entr
     return (key_ref){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};
 }
 
-/* Calls `visit` with the live entries of one bucket, and returns the next cursor. `visit` must not change the store. */
+/* Calls `visit` with the live entries that the reader gives. `visit` must not change the store. */
 typedef void entry_visitor(void *context, const entry *entry);
-uint64_t store_scan(store *store, int database, uint64_t cursor, entry_visitor *visit, void *context);
+void store_scan(store *store, int database, table_reader *reader, entry_visitor *visit, void *context);
+
+/* Finds a key as a scan would: it counts no use, and only hides a dead key. */
+const entry *store_find_shown(store *store, int database, slice key);
 
 /* A live entry, or NULL if there is none. */
 const entry *store_random_entry(store *store, int database);

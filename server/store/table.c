@@ -241,6 +241,45 @@ void table_prefetch_overflow(const table *table, size_t index) {
     if (table->count) memory_prefetch(head_at(table, index)->overflow);
 }
 
+static const bucket *next_in_order(const table *table, table_reader *reader) {
+    enum { BUCKETS_AHEAD = 16 };
+    size_t index = reader->cursor++;
+    reader->has_ended = reader->cursor == table->buckets.count;
+    if (index + BUCKETS_AHEAD < table->buckets.count) {
+        const bucket *coming = head_at(table, index + BUCKETS_AHEAD);
+        memory_prefetch(coming->overflow ? coming->overflow : coming);
+    }
+    return head_at(table, index);
+}
+
+static const bucket *next_in_scan(const table *table, table_reader *reader) {
+    const bucket *head = head_of(table, reader->cursor);
+    reader->cursor = table_next_cursor(table, reader->cursor);
+    reader->has_ended = !reader->cursor || --reader->buckets_left <= 0;
+    memory_prefetch(head_of(table, reader->cursor));
+    return head;
+}
+
+/* All slots of a bucket are copied, used or not, since a loop over the used ones would often be mispredicted. */
+size_t table_read(const table *table, table_reader *reader, void *items[static TABLE_READ_LIMIT]) {
+    if (!table->count) {
+        reader->cursor = 0;
+        return 0;
+    }
+    table_reader at = *reader;
+    size_t count = 0;
+    for (; count + TAG_COUNT <= TABLE_READ_LIMIT; at.chain = at.chain->overflow) {
+        if (!at.chain && (at.has_ended || (at.is_scan && at.items_left <= (int64_t)count))) break;
+        if (!at.chain) at.chain = at.is_scan ? next_in_scan(table, &at) : next_in_order(table, &at);
+        for (unsigned i = 0; i < TAG_COUNT; i++) items[count + i] = item_in(at.chain, i);
+        count += slots_used(at.chain);
+    }
+    at.items_left -= (int64_t)count;
+    *reader = at;
+    for (size_t i = 0; i < count; i++) memory_prefetch(items[i]);
+    return count;
+}
+
 void table_bucket_replace(table *table, size_t index, size_t position, void *replacement) {
     slot found = slot_at(table, index, position);
     fill(found, found.bucket->tags[found.index], replacement);

@@ -73,6 +73,20 @@ void *table_bucket_item(const table *table, size_t index, size_t position);
 typedef void item_visitor(void *context, void *item);
 void table_visit_marked(const table *table, size_t index, item_visitor *visit, void *context);
 
+/* Reads items many at a time, while the table does not change. Zeroed, it reads all, in the order that is quickest.
+ * With `is_scan`, it follows a cursor, and stops after the bucket that uses up either of the two counts. */
+typedef struct table_reader {
+    uint64_t cursor;
+    bool is_scan, has_ended;
+    int64_t items_left, buckets_left;
+    const struct bucket *chain; /* the rest of the bucket before the cursor */
+} table_reader;
+
+enum { TABLE_READ_LIMIT = 128 };
+
+/* Returns how many items it has put out, which is 0 only at the end. They are prefetched. */
+size_t table_read(const table *table, table_reader *reader, void *items[static TABLE_READ_LIMIT]);
+
 /* Puts an item with the same key at the position. */
 void table_bucket_replace(table *table, size_t index, size_t position, void *replacement);
 

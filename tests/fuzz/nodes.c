@@ -155,9 +155,8 @@ static void queue_commands(void *context, const entry *entry) {
 
 static void run_on_keys(cluster *cluster, int node, const char *const *commands) {
     exercise exercise = {cluster_connect(cluster, node), commands, EXERCISED_KEYS};
-    uint64_t cursor = 0;
-    do cursor = store_scan(cluster_node(cluster, node)->store, 0, cursor, queue_commands, &exercise);
-    while (cursor && exercise.keys_left > 0);
+    table_reader reader = {.is_scan = true, .items_left = EXERCISED_KEYS, .buckets_left = INT64_MAX};
+    store_scan(cluster_node(cluster, node)->store, 0, &reader, queue_commands, &exercise);
     nodes_rest(cluster);
     caller_destroy(exercise.caller);
 }

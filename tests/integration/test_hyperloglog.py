@@ -23,6 +23,26 @@ def test_sketch_has_the_bytes_and_the_estimate_of_redis(start, primary, replica,
     assert_same_data(primary, replica)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_changes_to_any_runs_give_the_bytes_of_redis(start, primary, seed):
+    """Some runs of zeros lie side by side, which no command writes. Each of their bytes can look like a start."""
+    oracle, draw, runs, left = start(binary=[ORACLE], save=""), random.Random(seed), b"", 16384
+    while left:
+        value = draw.choice([0, 0, draw.randint(1, 3)])
+        count = min(left, draw.randint(1, 4 if value else draw.choice([64, 128, 300])))
+        left -= count
+        if value:
+            runs += bytes([0x80 | (value - 1) << 2 | count - 1])
+        else:
+            runs += bytes([count - 1]) if count <= 64 else (0x4000 | count - 1).to_bytes(2, "big")
+    commands = [("SET", "runs", SPARSE_HEADER + runs), ("PFADD", "dense", *names("element", 5000))]
+    for name in names(f"seed {seed}", 200):
+        commands += [("PFADD", "runs", name), ("PFCOUNT", "runs"), ("GET", "runs")]
+    for sources in ["runs"], ["runs", "dense"]:
+        commands += [("PFCOUNT", "merged", *sources), ("PFMERGE", "merged", *sources), ("GET", "merged")]
+    assert primary.pipeline(commands) == oracle.pipeline(commands)
+
+
 @pytest.mark.parametrize(
     "runs",
     [b"", b"\x7f", b"\x7f\xfe", b"\x7f\xff\x80", b"\x7f\xfe\x83", b"\x7f\xff" * 200_000 + b"\x83"],

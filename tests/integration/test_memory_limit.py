@@ -60,6 +60,21 @@ def test_write_that_cannot_fit_is_refused_and_evicts_nothing(start, write):
     assert (node.call("DBSIZE"), node.call("STRLEN", "string")) == (1001, 2 * MB)
 
 
+@pytest.mark.parametrize("command", [("EXPIRE", 1000), ("GETEX", "EX", 1000)], ids=lambda command: command[0])
+def test_first_ttls_on_a_full_node_stay_within_the_allowance(start, command):
+    node = start(maxmemory_policy="noeviction", buffer_allowance=ALLOWANCE)
+    keys = [b"%08d" % number for number in range(10_000)]
+    fill(node, keys, value_bytes=4096 - 16)  # eight more bytes take each to the next size class
+    limit = node.info()["used_memory_dataset"]
+    node.call("CONFIG", "SET", "maxmemory", limit)
+    name, *options = command
+    refused = [key for key in keys if error_code(node.call(name, key, *options)) == "OOM"]
+    assert keys[0] not in refused
+    assert node.call("TTL", refused[0]) == -1
+    assert node.info()["used_memory_dataset"] <= limit + ALLOWANCE // 2 + 4096
+    assert (node.call("EXPIRE", keys[0], 2000), node.call("EXPIRE", refused[0], 0)) == (1, 1)
+
+
 def test_arguments_of_a_read_only_script_cost_no_key(cache):
     assert cache.call("EVAL_RO", "return #ARGV[1]", 0, LARGE) == len(LARGE)
     assert cache.info()["evicted_keys"] == 0

@@ -5,6 +5,7 @@ unit_sources = files(
   'common/memory_test.c',
   'common/number_test.c',
   'common/series_test.c',
+  'common/vectors_test.c',
   'common/words_test.c',
   'proto/batch_test.c',
   'proto/frame_test.c',

@@ -1,11 +1,8 @@
 #include "server/commands/shared/scan.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "common/glob.h"
 #include "common/number.h"
 
 enum { DEFAULT_COUNT = 10, BUCKETS_PER_ITEM = 10, CURSOR_TEXT_BYTES = 64 };
@@ -26,7 +23,8 @@ static bool parse_cursor(slice text, uint64_t *cursor) {
 }
 
 bool scan_begin(scan *scan, call *call, size_t position) {
-    *scan = (struct scan){call, .pattern = SLICE("*"), .items_left = DEFAULT_COUNT, .mark = reply_mark(call->reply)};
+    *scan =
+        (struct scan){call, .pattern.middle = SLICE("*"), .items_left = DEFAULT_COUNT, .mark = reply_mark(call->reply)};
     if (parse_cursor(call->args[position], &scan->cursor)) return true;
     reply_error(call->reply, "ERR invalid cursor");
     return false;
@@ -49,7 +47,7 @@ bool scan_read_options(scan *scan, size_t position, const char *names_only_optio
             if (!call_integer(call, call->args[++at], &scan->items_left)) return false;
             if (scan->items_left < 1) return refuse_option(call, word);
         } else if (has_value && slice_is(word, "match")) {
-            scan->pattern = call->args[++at];
+            scan->pattern = glob_prepare(call->args[++at]);
         } else if (has_value && position == 2 && slice_is(word, "type")) {
             scan->type = &call->args[++at];
         } else if (names_only_option && slice_is(word, names_only_option)) {
@@ -62,18 +60,9 @@ bool scan_read_options(scan *scan, size_t position, const char *names_only_optio
     return true;
 }
 
-bool scan_selects(scan *scan, slice name) {
-    scan->items_left--;
-    return glob_matches(scan->pattern, name);
-}
-
 void scan_end(scan *scan) {
-    char cursor[CURSOR_TEXT_BYTES];
-    snprintf(cursor, sizeof cursor, "%" PRIu64, scan->cursor);
-    reply head = {.protocol = scan->call->reply->protocol};
-    reply_array(&head, 2);
-    reply_text(&head, cursor);
-    reply_array(&head, scan->selected);
-    buffer_insert(&scan->call->reply->bytes, scan->mark, buffer_slice(&head.bytes));
-    buffer_free(&head.bytes);
+    char cursor[INTEGER_TEXT_BYTES], head[3 * REPLY_HEADER_BYTES + sizeof cursor];
+    char *end = reply_put_bulk(reply_put_header(head, '*', 2), format_unsigned(cursor, scan->cursor));
+    end = reply_put_header(end, '*', scan->selected);
+    buffer_insert(&scan->call->reply->bytes, scan->mark, (slice){head, (size_t)(end - head)});
 }

@@ -4,12 +4,13 @@
  * that scan_selects accepts, and call scan_end. */
 #pragma once
 
+#include "common/glob.h"
 #include "server/dispatch/call.h"
 
 typedef struct scan {
     call *call;
     uint64_t cursor;
-    slice pattern;
+    glob pattern;
     const slice *type; /* NULL for any */
     bool is_names_only;
     int64_t items_left;    /* of COUNT, which counts the items looked at */
@@ -24,7 +25,10 @@ bool scan_begin(scan *scan, call *call, size_t position);
  * `names_only_option` is the command's word for leaving values out, or NULL if it has none. */
 bool scan_read_options(scan *scan, size_t position, const char *names_only_option);
 
-bool scan_selects(scan *scan, slice name);
+static inline bool scan_selects(scan *scan, slice name) {
+    scan->items_left--;
+    return glob_selects(&scan->pattern, name);
+}
 
 static inline bool scan_goes_on(scan *scan) { return scan->cursor && scan->items_left > 0 && --scan->buckets_left > 0; }
 

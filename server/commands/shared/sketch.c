@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <math.h>
 
+#include "common/vectors.h"
+
 enum { ENCODING_AT = 4, DENSE = 0, SPARSE = 1 };
 enum { INDEX_BITS = 14, RANK_BITS = 64 - INDEX_BITS, REGISTER_BITS = 6, REGISTER_MASK = (1 << REGISTER_BITS) - 1 };
 enum { LONG_ZEROS = 0x40, VALUES = 0x80, SHORT_ZEROS_LIMIT = 64, VALUES_LIMIT = 4, SPARSE_VALUE_LIMIT = 32 };
@@ -18,10 +20,12 @@ bool is_sketch(slice string) {
 
 bool sketch_is_dense(slice sketch) { return sketch.data[ENCODING_AT] == DENSE; }
 
+/* For up to eight bytes. A copy of a varying length would be a call, and the load would have to wait for it. */
 static uint64_t little_endian(slice bytes) {
     uint64_t word = 0;
-    slice_copy((char *)&word, bytes);
-    return le64toh(word);
+    if (bytes.length == sizeof word) return le64toh(*(uint64_t *)memcpy(&word, bytes.data, sizeof word));
+    for (size_t i = bytes.length; i-- > 0;) word = word << 8 | (uint8_t)bytes.data[i];
+    return word;
 }
 
 /* MurmurHash64A, with the seed that the format fixes. */
@@ -29,7 +33,7 @@ static uint64_t hash_element(slice element) {
     const uint64_t factor = 0xc6a4a7935bd1e995, seed = 0xadc83b19, shift = 47;
     uint64_t hash = seed ^ element.length * factor;
     for (; element.length >= 8; element = slice_after(element, 8)) {
-        uint64_t word = little_endian(slice_first(element, 8)) * factor;
+        uint64_t word = little_endian((slice){element.data, 8}) * factor;
         hash = (hash ^ (word ^ word >> shift) * factor) * factor;
     }
     if (element.length) hash = (hash ^ little_endian(element)) * factor;
@@ -46,7 +50,8 @@ observation observe_element(slice element) {
 sketch_patch sketch_dense_patch(slice sketch, observation observation) {
     size_t bit = observation.index * REGISTER_BITS, shift = bit % 8;
     sketch_patch patch = {SKETCH_HEADER_BYTES + bit / 8, shift + REGISTER_BITS > 8 ? 2 : 1};
-    uint64_t word = little_endian((slice){sketch.data + patch.offset, patch.length});
+    const uint8_t *bytes = (const uint8_t *)sketch.data + patch.offset;
+    uint64_t word = bytes[0] | (uint64_t)bytes[patch.length - 1] << 8;
     uint64_t old = word >> shift & REGISTER_MASK;
     if (old >= observation.value) return (sketch_patch){0};
     word += (observation.value - old) << shift;
@@ -61,7 +66,7 @@ typedef struct sparse_run {
     size_t bytes; /* 0 at the end of the string, or if the run is cut off */
 } sparse_run;
 
-static sparse_run run_at(slice sketch, size_t offset) {
+static inline sparse_run run_at(slice sketch, size_t offset) {
     if (offset >= sketch.length) return (sparse_run){0};
     unsigned code = (uint8_t)sketch.data[offset];
     if (code & VALUES) return (sparse_run){(uint8_t)((code - VALUES) / VALUES_LIMIT + 1), code % VALUES_LIMIT + 1, 1};
@@ -78,28 +83,40 @@ static char *write_run(char *out, uint8_t value, size_t count) {
     return out;
 }
 
-static void raise_to(uint8_t *value, unsigned least) { *value = (uint8_t)MAX(*value, least); }
-
-/* Three bytes hold four registers. */
-static void merge_dense(registers *registers, slice sketch) {
-    const uint8_t *bytes = (const uint8_t *)sketch.data + SKETCH_HEADER_BYTES;
-    for (uint8_t *value = registers->values; value < registers->values + SKETCH_REGISTERS; value += 4, bytes += 3) {
-        unsigned four = bytes[0] | bytes[1] << 8 | bytes[2] << 16;
-        for (int i = 0; i < 4; i++) raise_to(&value[i], four >> i * REGISTER_BITS & REGISTER_MASK);
-    }
-}
-
-bool registers_merge(registers *registers, slice sketch) {
-    if (sketch_is_dense(sketch)) {
-        merge_dense(registers, sketch);
-        return true;
-    }
+static bool merge_sparse(registers *registers, slice sketch) {
     run_position at = {SKETCH_HEADER_BYTES};
     for (sparse_run run; (run = run_at(sketch, at.offset)).bytes; at.offset += run.bytes, at.index += run.count) {
         if (at.index + run.count > SKETCH_REGISTERS) return false;
-        for (size_t i = 0; run.value && i < run.count; i++) raise_to(&registers->values[at.index + i], run.value);
+        for (size_t i = at.index; run.value && i < at.index + run.count; i++)
+            registers->values[i] = MAX(registers->values[i], run.value);
     }
     return at.offset == sketch.length && at.index == SKETCH_REGISTERS;
+}
+
+/* Finds how many registers have each value. Runs of one byte are only tallied, and decoded once for each code. */
+static bool count_sparse(unsigned counts[static SIXES_VALUES], slice sketch) {
+    unsigned tally[UINT8_MAX + 1] = {0}, short_zeros = 0;
+    size_t total = 0;
+    for (size_t at = SKETCH_HEADER_BYTES; at < sketch.length; at++) {
+        uint8_t code = (uint8_t)sketch.data[at];
+        tally[code]++;
+        if ((code & (VALUES | LONG_ZEROS)) != LONG_ZEROS) continue;
+        if (at + 1 == sketch.length) return false;
+        total += run_at(sketch, at++).count;
+    }
+    for (unsigned code = 0; code < SHORT_ZEROS_LIMIT; code++) short_zeros += (code + 1) * tally[code];
+    counts[0] = (unsigned)(total += short_zeros);
+    for (size_t value = 1; value <= SPARSE_VALUE_LIMIT; value++) {
+        const unsigned *runs = &tally[VALUES + (value - 1) * VALUES_LIMIT];
+        total += counts[value] = runs[0] + 2 * runs[1] + 3 * runs[2] + 4 * runs[3];
+    }
+    return total == SKETCH_REGISTERS;
+}
+
+bool registers_merge(registers *registers, slice sketch) {
+    if (!sketch_is_dense(sketch)) return merge_sparse(registers, sketch);
+    vectors()->raise_to_sixes(registers->values, sketch.data + SKETCH_HEADER_BYTES, SKETCH_REGISTERS);
+    return true;
 }
 
 /* The estimator is Otmar Ertl's (arXiv:1702.01284). Its two series correct for the registers that are still empty and
@@ -128,21 +145,34 @@ static double tau(double x) {
     return sum / 3;
 }
 
-int64_t registers_estimate(const registers *registers) {
-    /* Several histograms are filled in turn: neighbouring registers are often equal, and increments of one counter
-     * cannot overlap in the CPU. */
-    enum { LANES = 4 };
-    unsigned lanes[LANES][REGISTER_MASK + 1] = {0}, counts[REGISTER_MASK + 1] = {0};
-    for (size_t i = 0; i < SKETCH_REGISTERS; i++) lanes[i % LANES][registers->values[i]]++;
-    for (size_t lane = 0; lane < LANES; lane++)
-        for (size_t value = 0; value <= REGISTER_MASK; value++) counts[value] += lanes[lane][value];
-
+static int64_t estimate_from(const unsigned counts[static SIXES_VALUES]) {
     const double all = SKETCH_REGISTERS;
     double sum = all * tau(1 - counts[RANK_BITS + 1] / all);
-    for (int value = RANK_BITS; value > 0; value--) sum = (sum + counts[value]) / 2;
+    int value = RANK_BITS;
+    while (sum == 0 && value > 0 && !counts[value]) value--;
+    for (; value > 0; value--) sum = (sum + counts[value]) / 2;
     sum += all * sigma(counts[0] / all);
     double estimate = M_LOG2E / 2 * all * all / sum;
     return estimate < 0x1p63 ? llround(estimate) : INT64_MAX;
+}
+
+int64_t registers_estimate(const registers *registers) {
+    unsigned counts[SIXES_VALUES] = {0};
+    vectors()->count_sixes(counts, registers->values, SKETCH_REGISTERS);
+    return estimate_from(counts);
+}
+
+bool sketch_estimate(slice sketch, int64_t *estimate) {
+    if (sketch_is_dense(sketch)) {
+        registers held = {0};
+        registers_merge(&held, sketch);
+        *estimate = registers_estimate(&held);
+        return true;
+    }
+    unsigned counts[SIXES_VALUES] = {0};
+    if (!count_sparse(counts, sketch)) return false;
+    *estimate = estimate_from(counts);
+    return true;
 }
 
 static void observe_dense(sketch_draft *draft, observation observation) {
@@ -151,16 +181,18 @@ static void observe_dense(sketch_draft *draft, observation observation) {
     draft->has_changed |= patch.length != 0;
 }
 
-bool draft_make_dense(sketch_draft *draft) {
-    enum { REGISTERS_BYTES = SKETCH_DENSE_BYTES - SKETCH_HEADER_BYTES };
-    if (sketch_is_dense(buffer_slice(&draft->bytes))) return true;
-    registers held = {0};
-    if (!registers_merge(&held, buffer_slice(&draft->bytes))) return false;
+void draft_fill_dense(sketch_draft *draft, const registers *registers) {
     draft->bytes.data[ENCODING_AT] = DENSE;
     draft->bytes.length = SKETCH_HEADER_BYTES;
-    memset(buffer_extend(&draft->bytes, REGISTERS_BYTES), 0, REGISTERS_BYTES);
-    for (size_t i = 0; i < SKETCH_REGISTERS; i++)
-        if (held.values[i]) observe_dense(draft, (observation){i, held.values[i]});
+    char *packed = buffer_extend(&draft->bytes, SKETCH_DENSE_BYTES - SKETCH_HEADER_BYTES);
+    vectors()->pack_sixes(packed, registers->values, SKETCH_REGISTERS);
+}
+
+static bool make_dense(sketch_draft *draft) {
+    registers held = {0};
+    if (!registers_merge(&held, buffer_slice(&draft->bytes))) return false;
+    draft_fill_dense(draft, &held);
+    draft->has_changed = true;
     return true;
 }
 
@@ -184,12 +216,38 @@ static void join_runs(buffer *bytes, size_t offset) {
     }
 }
 
+/* Moves on by eight bytes, or by seven if a run starts in the last and ends behind it. Which bytes start a run is found
+ * without a branch: in a row of bytes that look like the start of a long run, every other one is. */
+static run_position after_word(slice sketch, run_position at) {
+    const uint64_t ones = 0x0101010101010101, evens = 0x00ff00ff00ff00ff;
+    uint64_t word = little_endian((slice){sketch.data + at.offset, 8});
+    uint64_t alike = (word >> 6 & ~(word >> 7) & ones) * 0xff, row_starts = alike & ~(alike << 8) & ones;
+    uint64_t even_rows = alike & ~(alike + (row_starts & evens));
+    uint64_t longs = (even_rows & evens) | (alike & ~even_rows & ~evens), seconds = longs << 8;
+    uint64_t values = (word >> 7 & ones) * 0xff, cut_off = longs & (uint64_t)0xff << 56;
+
+    uint64_t highs = word & longs & ~cut_off & 0x3f * ones;
+    uint64_t lows = word & (seconds | (~longs & (0x03 * ones | (~values & 0x3f * ones))));
+    uint64_t low_pairs = (lows & evens) + (lows >> 8 & evens), runs = (~longs & ones) * ones >> 56;
+    size_t count = (highs * ones >> 56 << 8) + (low_pairs * 0x0001000100010001 >> 48) + runs;
+    /* As a branch, this lets the next word be loaded before this one is known. */
+    if (__builtin_expect_with_probability(cut_off != 0, 0, 0.999)) at.offset--;
+    return (run_position){at.offset + 8, at.index + count};
+}
+
 /* Finds the run that holds the register, and leaves `resume` at the one before it, if there is one. */
 static sparse_run find_run(sketch_draft *draft, size_t index, run_position *found) {
     slice sketch = buffer_slice(&draft->bytes);
     run_position at = draft->resume;
     if (!at.offset || index < at.index + run_at(sketch, at.offset).count) at = (run_position){SKETCH_HEADER_BYTES};
-    run_position before = at;
+    run_position earlier = at;
+    /* The last word that is passed is read again, run by run, since the one before the register may lie in it. */
+    for (run_position next = at; next.index <= index && next.offset + 8 <= sketch.length;
+         next = after_word(sketch, at)) {
+        earlier = at;
+        at = next;
+    }
+    run_position before = at = earlier;
     sparse_run run;
     while ((run = run_at(sketch, at.offset)).bytes && at.index + run.count <= index) {
         before = at;
@@ -201,7 +259,7 @@ static sparse_run find_run(sketch_draft *draft, size_t index, run_position *foun
 }
 
 static bool observe_as_dense(sketch_draft *draft, observation observation) {
-    if (!draft_make_dense(draft)) return false;
+    if (!sketch_is_dense(buffer_slice(&draft->bytes)) && !make_dense(draft)) return false;
     observe_dense(draft, observation);
     return true;
 }
@@ -224,4 +282,10 @@ bool draft_observe(sketch_draft *draft, observation observation) {
     join_runs(&draft->bytes, draft->resume.offset);
     draft->has_changed = true;
     return true;
+}
+
+void draft_observe_all(sketch_draft *draft, const registers *registers) {
+    slice values = {(const char *)registers->values, SKETCH_REGISTERS};
+    for (size_t i = 0; (i += vectors()->count_leading(slice_after(values, i), 0)) < SKETCH_REGISTERS; i++)
+        draft_observe(draft, (observation){i, registers->values[i]});
 }

@@ -36,12 +36,15 @@ typedef struct observation {
 observation observe_element(slice element);
 
 typedef struct registers {
-    uint8_t values[SKETCH_REGISTERS];
+    _Alignas(64) uint8_t values[SKETCH_REGISTERS];
 } registers;
 
 /* Raises each register to the sketch's. */
 bool registers_merge(registers *registers, slice sketch);
 int64_t registers_estimate(const registers *registers);
+
+/* Counts the registers, whatever the header holds. */
+bool sketch_estimate(slice sketch, int64_t *estimate);
 
 /* Bytes to write over a sketch. */
 typedef struct sketch_patch {
@@ -65,4 +68,8 @@ typedef struct sketch_draft {
 } sketch_draft;
 
 bool draft_observe(sketch_draft *draft, observation observation);
-bool draft_make_dense(sketch_draft *draft);
+
+/* In these two, the draft is not corrupt, and none of its registers is higher than the given one. Both raise it to
+ * those. The first keeps it sparse if it can, and the second needs only its header. */
+void draft_observe_all(sketch_draft *draft, const registers *registers);
+void draft_fill_dense(sketch_draft *draft, const registers *registers);

@@ -9,16 +9,10 @@ static large_string *new_large_string(store *store, slice value) {
     return created;
 }
 
-static entry *new_string_entry(const key_ref *ref, slice value, int64_t deadline_ms) {
-    entry *created =
-        keyspace_new_entry(ref->keyspace, ref->key, TYPE_STRING, deadline_ms, MIN(value.length, LARGE_VALUE));
-    if (value.length < LARGE_VALUE) {
-        slice_copy(entry_payload(created), value);
-    } else {
-        large_string *large = new_large_string(ref->store, value);
-        memcpy(entry_payload(created), &large, sizeof(large_string *));
-    }
-    return created;
+static void install_string(key_ref *ref, size_t value_length, const void *payload, int64_t deadline_ms) {
+    entry *created = keyspace_new_entry(ref->keyspace, ref->key, TYPE_STRING, deadline_ms, value_length);
+    slice_copy(entry_payload(created), (slice){payload, entry_payload_bytes(value_length)});
+    edit_install(ref, created);
 }
 
 static char *writable_string(const entry *entry) {
@@ -28,28 +22,35 @@ static char *writable_string(const entry *entry) {
     return large->bytes;
 }
 
-static bool can_overwrite(const key_ref *ref, size_t length, int64_t deadline_ms) {
+static bool can_overwrite(const key_ref *ref, int64_t deadline_ms) {
     const entry *old = ref->entry;
-    return old && old->type == TYPE_STRING && old->value_length != LARGE_VALUE && length < LARGE_VALUE &&
+    return old && old->type == TYPE_STRING && old->value_length != LARGE_VALUE &&
            old->has_deadline == (deadline_ms != NEVER) && !edit_is_undoable(ref);
 }
 
+void store_put_large_string(key_ref *ref, large_string *value, int64_t deadline_ms) {
+    install_string(ref, LARGE_VALUE, (const void *)&value, deadline_ms);
+    record put = {RECORD_PUT, .value = {value->bytes, value->length}, .number = deadline_ms};
+    if (value->length >= FRAME_TARGET_BYTES && ref->store->journal.records)
+        put.blob = large_string_share(value, ref->store->host.account);
+    edit_record_labelled(ref, &put);
+}
+
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms) {
-    if (can_overwrite(ref, value.length, deadline_ms)) {
+    if (value.length >= LARGE_VALUE) {
+        store_put_large_string(ref, new_large_string(ref->store, value), deadline_ms);
+        return;
+    }
+    if (can_overwrite(ref, deadline_ms)) {
         EDIT_PREPARE(ref, CHANGE_KEY);
-        keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
-        ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, value.length);
+        if (deadline_ms != NEVER) keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
+        if (value.length != ref->entry->value_length)
+            ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, value.length);
         slice_copy(entry_payload(ref->entry), value);
     } else {
-        edit_install(ref, new_string_entry(ref, value, deadline_ms));
+        install_string(ref, value.length, value.data, deadline_ms);
     }
-    journal *journal = &ref->store->journal;
-    record put = {RECORD_PUT, journal_take_label(journal), .value = value, .number = deadline_ms};
-    if (value.length >= FRAME_TARGET_BYTES && journal->records) {
-        put.blob = large_string_share((large_string *)entry_large(ref->entry), ref->store->host.account);
-        put.value = blob_slice(put.blob);
-    }
-    edit_record(ref, &put);
+    edit_record_labelled(ref, &(record){RECORD_PUT, .value = value, .number = deadline_ms});
 }
 
 /* Keeps the string's start, and leaves what it adds unset. */

@@ -42,5 +42,20 @@ START_TEST(agrees_with_fnmatch) {
 }
 END_TEST
 
+START_TEST(a_prepared_pattern_selects_the_same) {
+    generator random = SEEDED_GENERATOR;
+    for (int round = 0; round < 200000; round++) {
+        char pattern_bytes[8], text_bytes[5];
+        for (size_t i = 0; i < sizeof pattern_bytes; i++) pattern_bytes[i] = "aab**?[]^-\\"[random_below(&random, 12)];
+        for (size_t i = 0; i < sizeof text_bytes; i++) text_bytes[i] = "aaab]-\\"[random_below(&random, 8)];
+        slice pattern = {pattern_bytes, random_below(&random, sizeof pattern_bytes + 1)};
+        slice text = {text_bytes, random_below(&random, sizeof text_bytes + 1)};
+        glob prepared = glob_prepare(pattern);
+        if (glob_selects(&prepared, text) != glob_matches(pattern, text))
+            ck_abort_msg("%.*s against %.*s", SLICE_QUOTE(pattern), SLICE_QUOTE(text));
+    }
+}
+END_TEST
+
 SUITE("common/glob", classes_and_quotes_match_as_written, any_byte_is_a_character, many_stars_do_not_backtrack_for_ever)
-SEEDED_SUITE("common/glob", 1, agrees_with_fnmatch)
+SEEDED_SUITE("common/glob", 1, agrees_with_fnmatch, a_prepared_pattern_selects_the_same)
