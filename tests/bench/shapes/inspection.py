@@ -54,6 +54,8 @@ def shapes(draw):
         "MEMORY USAGE text", "MEMORY USAGE hash", "MEMORY USAGE hash SAMPLES 0", "MEMORY STATS", "MEMORY DOCTOR",
         "MEMORY MALLOC-STATS", "MEMORY PURGE", "MEMORY HELP", setup=data, keeps=True,
     )  # fmt: skip
+    freed = [("SET", "large", draw.text(draw.size(1_000_000))), "DEL large"]
+    yield Shape("MEMORY PURGE, after freeing 1 MB", "MEMORY PURGE", reset=freed, most=1)
 
     logged = [
         "CONFIG SET slowlog-log-slower-than 0",
