@@ -102,13 +102,31 @@ void heartbeat_queue(sender *sender) {
     sender->told_term = heartbeat.term;
     sender->told_unix_offset_ms = clock.unix_offset_ms;
     sender->told_ms = sender->stream->host.clock->local_ms;
+    sender->was_told_early = false;
 }
 
-/* A primary's heartbeats fall on multiples of their period, so that it wakes once for all of its replicas. */
+/* The few voters keep to the period: their heartbeats also carry terms and voter sets. */
+bool heartbeat_can_go_early(const sender *sender) {
+    const repl_stream *stream = sender->stream;
+    if (sender->is_file || sender->state != STREAMING) return false;
+    int64_t due_ms = heartbeat_due_ms(sender), now_ms = stream->host.clock->local_ms;
+    return due_ms <= now_ms || (due_ms <= now_ms + heartbeat_period_ms(sender) / 4 &&
+                                !voter_set_includes(&stream->vote_state.voter_set, sender->vote.id));
+}
+
+void heartbeat_queue_early(sender *sender) {
+    bool is_early = sender->stream->host.clock->local_ms < heartbeat_due_ms(sender);
+    heartbeat_queue(sender);
+    sender->was_told_early = is_early;
+}
+
+/* A primary's heartbeats fall on multiples of their period, so that it wakes once for all of its replicas. After an
+ * early one, the next multiple would be the very one that it has replaced. */
 int64_t heartbeat_due_ms(const sender *sender) {
     int64_t period_ms = heartbeat_period_ms(sender), due_ms = sender->told_ms + period_ms;
     if (!sender->is_file && sender->wants_acknowledgement) return 0;
-    if (!sender->is_file) return repl_stream_is_primary(sender->stream) ? due_ms - due_ms % period_ms : due_ms;
+    bool is_aligned = repl_stream_is_primary(sender->stream) && !sender->was_told_early;
+    if (!sender->is_file) return is_aligned ? due_ms - due_ms % period_ms : due_ms;
     if (sender->told_unix_offset_ms != sender->stream->host.clock->now.unix_offset_ms) return 0;
     /* The mark of a clean stop names the term, and counts only if the file does too. */
     if (sender->told_term != sender->stream->lineage.histories[0].term) return 0;

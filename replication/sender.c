@@ -25,7 +25,7 @@ static sender *allocate(repl_stream *stream, const transport *transport) {
 
 sender *sender_create_for_recall(repl_stream *stream, frame_link *link) {
     sender *created = allocate(stream, link->transport);
-    created->is_candidate = created->is_recalled = true;
+    created->is_candidate = created->is_recalled = stream->may_have_candidates = true;
     link_move(&created->link, link, UP_FRAME_LIMIT_BYTES);
     return created;
 }
@@ -120,6 +120,7 @@ frame_link *sender_recall(sender *sender) {
 void sender_start_replicating(sender *sender, bool full_sync, uint64_t offset) {
     heartbeat_queue_welcome(sender, full_sync);
     sender->sent_offset = sender->output_offset = sender->acknowledged_offset = offset;
+    sender->stream->least_sent_offset = MIN(sender->stream->least_sent_offset, offset);
     sender->group_start = repl_stream_offset(sender->stream);
     sender->told_ms = INT64_MIN;
     sender->state = full_sync ? SENDING_SNAPSHOT : STREAMING;
@@ -142,7 +143,7 @@ void sender_change_lineage(sender *sender) {
         sender_drop(sender, "the history has changed");
 }
 
-void sender_receive(sender *sender) {
+static void take_frames(sender *sender) {
     for (slice frame; sender->state != REFUSING && (frame = link_take_frame(&sender->link)).length;) {
         Wire__Up *message = frame_unpack(&wire__up__descriptor, frame);
         const char *problem = message ? upstream_message(sender, message) : "a frame is malformed";
@@ -153,7 +154,10 @@ void sender_receive(sender *sender) {
     }
     if (sender->state != REFUSING && link_is_overrun(&sender->link))
         sender_refuse(sender, LOG_WARNING, "a frame is over 1 MB");
+}
 
+void sender_receive(sender *sender) {
+    if (sender->link.input.length) take_frames(sender);
     int64_t silent_ms = sender->stream->host.clock->local_ms - sender->heard_ms;
     if (*sender->link.ended)
         sender_drop(sender, sender->link.ended);
@@ -199,12 +203,33 @@ static bool write_all(sender *sender) {
     return write_backlog_to(sender, repl_stream_offset(sender->stream)) && !sender->link.transport->congested;
 }
 
+/* A heartbeat that is nearly due goes in one write with the records, and so costs no packet of its own. */
+static void write_records_with_heartbeat(sender *sender) {
+    const repl_stream *stream = sender->stream;
+    uint64_t unsent_bytes = repl_stream_offset(stream) - sender->sent_offset;
+    if (link_has_output(&sender->link) || sender->link.transport->congested || !heartbeat_can_go_early(sender)) return;
+    segment records = backlog_read(&stream->backlog, sender->sent_offset, repl_stream_offset(stream));
+    if (records.blob || records.bytes.length != unsent_bytes) return;
+    heartbeat_queue_early(sender);
+    slice parts[] = {records.bytes, buffer_slice(&sender->link.output)};
+    size_t written = transport_write_parts(sender->link.transport, parts, COUNT_OF(parts));
+    sender->sent_offset += MIN(written, unsent_bytes);
+    sender->link.written = written - MIN(written, unsent_bytes);
+}
+
 int64_t sender_send(sender *sender) {
     cluster_clock *clock = sender->stream->host.clock;
     if (!sender_is_replicating(sender)) {
         bool is_written = link_flush(&sender->link) && !sender->link.transport->congested;
         if (is_written && sender->state == REFUSING) sender_drop(sender, "it was refused");
         return NEVER;
+    }
+
+    if (sender->sent_offset != repl_stream_offset(sender->stream)) {
+        write_records_with_heartbeat(sender);
+    } else if (!link_has_output(&sender->link) && !sender->snapshot && !sender->link.transport->congested) {
+        int64_t due_ms = heartbeat_due_ms(sender);
+        if (clock->local_ms < due_ms) return due_ms;
     }
 
     bool has_room = write_all(sender);

@@ -77,6 +77,7 @@ typedef struct sender {
     int64_t stamp_lead_us;               /* of the cluster clock over the local one, when it came */
     uint64_t told_offset;                /* by the last heartbeat */
     uint64_t told_term;                  /* by the last heartbeat or welcome */
+    bool was_told_early;                 /* the last heartbeat went before it was due */
     int64_t told_ms, told_unix_offset_ms;
 } sender;
 

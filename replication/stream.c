@@ -15,7 +15,7 @@ enum { READING_FOR_MS = 300 };
 enum { IDLE_AFTER_MS = 5000 };
 
 /* How long a replica that has left stays on the replica registry. */
-enum { REMEMBERED_FOR_MS = 5 * 60 * 1000 };
+enum { REMEMBERED_FOR_MS = 5 * 60 * 1000, REGISTRY_CHECK_MS = 100 };
 
 enum { BULKY_RECORD_BYTES = 512 };
 
@@ -230,6 +230,9 @@ static reads_wanted own_reads_wanted(const repl_stream *stream) {
 static void share_reads_budget(repl_stream *stream) {
     if (list_is_empty(&stream->senders)) return;
     reads_wanted share = repl_stream_is_primary(stream) ? own_reads_wanted(stream) : stream->reads_wanted;
+    bool asks = share.bytes_per_second || share.with_repeats;
+    if (!asks && !stream->has_asked_for_reads) return;
+    stream->has_asked_for_reads = asks;
     uint32_t links = 0;
     list_each (each, &stream->senders, sender, node) links += sender_is_replicating(each);
     if (share.bytes_per_second && links) share.bytes_per_second = MAX(share.bytes_per_second / links, 1);
@@ -244,7 +247,9 @@ static size_t longest_lag_bytes(const repl_stream *stream, const list_node *send
 }
 
 size_t repl_stream_longest_lag_bytes(const repl_stream *stream) {
-    return MAX(longest_lag_bytes(stream, &stream->senders), longest_lag_bytes(stream, &stream->files));
+    bool is_all_sent = stream->least_sent_offset == repl_stream_offset(stream);
+    return MAX(is_all_sent ? 0 : longest_lag_bytes(stream, &stream->senders),
+               longest_lag_bytes(stream, &stream->files));
 }
 
 static void trim_backlog(repl_stream *stream) {
@@ -260,6 +265,13 @@ static void trim_backlog(repl_stream *stream) {
                           MIN(kept_from, repl_stream_offset(stream) - repl_stream_longest_lag_bytes(stream)));
 }
 
+static void forget_replicas_that_left(repl_stream *stream) {
+    int64_t now_ms = stream->host.clock->local_ms;
+    if (now_ms - stream->registry_checked_ms < REGISTRY_CHECK_MS) return;
+    stream->registry_checked_ms = now_ms;
+    replica_registry_forget(stream, now_ms - MAX(REMEMBERED_FOR_MS, 1000 * stream->host.options->timeout_seconds));
+}
+
 int64_t repl_stream_send(repl_stream *stream) {
     repl_stream_seal(stream);
     if (stream->is_recording && stream->host.clock->local_ms >= stream->records_until_ms &&
@@ -272,9 +284,9 @@ int64_t repl_stream_send(repl_stream *stream) {
         int64_t wanted_ms = sender_send(each);
         next_ms = MIN(next_ms, wanted_ms);
     }
+    stream->least_sent_offset = repl_stream_offset(stream) - repl_stream_longest_lag_bytes(stream);
     trim_backlog(stream);
-    replica_registry_forget(stream, stream->host.clock->local_ms -
-                                        MAX(REMEMBERED_FOR_MS, 1000 * stream->host.options->timeout_seconds));
+    forget_replicas_that_left(stream);
     return next_ms;
 }
 

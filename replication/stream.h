@@ -60,6 +60,11 @@ typedef struct repl_stream {
     list_node senders;  /* to replicas */
     list_node registry; /* of replica_record */
     list_node files;    /* senders too, which their files drive */
+    /* These spare most turns their walks over those lists, which add up with hundreds of replicas. */
+    bool may_have_candidates;    /* among the senders; vote_handler.c clears it */
+    bool has_asked_for_reads;    /* some sender's `reads_wanted` may not be empty */
+    uint64_t least_sent_offset;  /* a lower bound, over the senders that replicate */
+    int64_t registry_checked_ms; /* when replicas that left long ago were last forgotten */
     /* One more than the offset up to which the append-only log is on disk, or 0 if there is no log. The node sets it.
      */
     uint64_t logged_end;

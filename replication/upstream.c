@@ -112,7 +112,7 @@ static const char *take_reads(sender *sender, const Wire__ReadsReport *report) {
 static const char *take_election_message(sender *sender, const Wire__Up *message) {
     const vote_handler *vote_handler = &sender->stream->vote_handler;
     if (sender_is_replicating(sender) && !sender->is_candidate) return "a replica's link is not for elections";
-    sender->is_candidate = true;
+    sender->is_candidate = sender->stream->may_have_candidates = true;
     turn_away(sender, message->message_case == WIRE__UP__MESSAGE_VOTE_REQUEST
                           ? vote_handler->hear_vote_request(vote_handler->context, sender, message->vote_request)
                           : vote_handler->hear_leader_announcement(vote_handler->context, sender,

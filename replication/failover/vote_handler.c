@@ -8,6 +8,7 @@
 enum { CANDIDATE_SILENCE_MS = 2000 };
 
 bool vote_handler_has_candidate(const failover *failover, const sender *apart) {
+    if (!failover->stream->may_have_candidates) return false;
     list_each (each, &failover->stream->senders, sender, node) {
         if (each == apart || each->state == REFUSING) continue;
         if (each->granted_term ? each->granted_term == failover->stream->vote_state.voted_term : each->is_recalled)
@@ -17,9 +18,13 @@ bool vote_handler_has_candidate(const failover *failover, const sender *apart) {
 }
 
 void vote_handler_drop_silent_candidates(failover *failover) {
-    list_each (each, &failover->stream->senders, sender, node)
+    if (!failover->stream->may_have_candidates) return;
+    failover->stream->may_have_candidates = false;
+    list_each (each, &failover->stream->senders, sender, node) {
+        failover->stream->may_have_candidates |= each->is_candidate;
         if (each->is_candidate && failover->clock->local_ms - each->heard_ms > CANDIDATE_SILENCE_MS)
             sender_drop(each, "the candidate has gone silent");
+    }
 }
 
 void vote_handler_drop_candidates(failover *failover) {
@@ -93,6 +98,7 @@ static void send_reply(failover *failover, sender *sender) {
 
 /* A vote that a newer one has overtaken before it was saved is not given. */
 void vote_handler_send_replies(failover *failover) {
+    if (!failover->stream->may_have_candidates) return;
     const vote_state *state = &failover->stream->vote_state;
     list_each (each, &failover->stream->senders, sender, node) {
         if (!each->asked_term || each->state == REFUSING) continue;
