@@ -10,11 +10,12 @@
 
 #include "common/pages.h"
 
-/* Huge pages save a lookup most of its TLB misses, and are safe because nothing forks. One thread allocates, so one
- * arena is enough. Larger slabs for the small classes cut the allocator's own records from 3% of the data to under 1%.
- * Growing collections leave whole size classes empty behind them, so unused pages are kept for only half a second. That
- * goes for blocks of over 8 MB too, which jemalloc would give back at once, to have the next one zeroed anew. */
-const char *malloc_conf = "thp:always,narenas:1,dirty_decay_ms:500,oversize_threshold:0,"
+/* pages.h asks for huge pages. `thp:always` would give them to the allocator's own records too, and pause for each.
+ * One thread does nearly all allocating, so one arena is enough. Larger slabs for the small classes cut the allocator's
+ * own records from 3% of the data to under 1%. Growing collections leave whole size classes empty behind them, so
+ * unused pages are kept for only half a second. That goes for blocks of over 8 MB too, which jemalloc would give back
+ * at once, to have the next one zeroed anew. */
+const char *malloc_conf = "narenas:1,dirty_decay_ms:500,oversize_threshold:0,"
                           "slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8";
 
 void memory_start_returning(void) {

@@ -101,7 +101,7 @@ static inline void *memory_move(mover *mover, void *block, size_t size) {
     return mover_wants(mover, block) ? memory_relocate(block, size) : block;
 }
 
-/* Starts the thread that gives unused pages back to the system. It would not survive a fork. */
+/* Starts the threads that give unused pages back to the system and fault new ones in. They would not survive a fork. */
 void memory_start_returning(void);
 
 /* Gives unused pages back to the system now, and waits for that. */

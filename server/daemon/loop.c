@@ -148,7 +148,7 @@ static void on_measuring_due(uv_timer_t *timer) {
 static void watch_memory(loop *loop) {
     uv_timer_init(&loop->uv, &loop->measuring_timer);
     loop->measuring_timer.data = loop->measuring.data = loop;
-    on_measured(&loop->measuring, 0);
+    on_measuring_due(&loop->measuring_timer); /* starts the pool now: mapping its stacks could later wait for pages.h */
 }
 
 static node *create_node(loop *loop) {

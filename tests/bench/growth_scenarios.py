@@ -2,12 +2,13 @@
 
 import contextlib
 import ctypes
+import os
 import time
 
 from nodes import free_port, wait_until
 from replica_scenarios import group, is_lapse, seat_voters
 from resp import encode
-from rig import GET, SET
+from rig import CLIENT_CORE, GET, SERVER_CORE, SET
 
 PR_SET_THP_DISABLE = 41
 INTERESTS, INTERESTS_PER_CLIENT = 100_000, 500
@@ -48,6 +49,17 @@ def keyspace(rig):
     if uses_huge_pages:
         with small_pages(), rig.server() as server:
             yield "the same without huge pages (CPU ms)", grow(server, counts[-1])[-1]
+
+
+def pauses(rig):
+    """The longest pause while growing to 20 million keys, with a second core for the server's other threads."""
+    with rig.server(core=f"{SERVER_CORE},{CLIENT_CORE}") as server:
+        # The load waits for each reply, so it can share a core with the command thread without delaying it.
+        for thread in map(int, os.listdir(f"/proc/{server.process.pid}/task")):
+            os.sched_setaffinity(thread, {CLIENT_CORE if thread == server.process.pid else SERVER_CORE})
+        _, wait_ms, thread_ms = grow(server, rig.scaled(20_000_000))
+    yield "longest pause while growing, on two cores (ms)", wait_ms
+    yield "longest pause while growing, on two cores (CPU ms)", thread_ms
 
 
 def connections(rig):

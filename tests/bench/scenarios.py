@@ -9,7 +9,7 @@ from field_scenarios import field_expiry, fields
 from file_scenarios import export, files, huge_export
 from follow_scenarios import follow, takeover
 from geo_scenarios import geo
-from growth_scenarios import connections, hundreds, interests, keyspace, replicas, values
+from growth_scenarios import connections, hundreds, interests, keyspace, pauses, replicas, values
 from http_scenarios import scrapes
 from replica_scenarios import fanout, promotion, quorum, sync, visibility
 from report_scenarios import reports
@@ -171,6 +171,7 @@ SCENARIOS = {
         promotion,
         visibility,
         keyspace,
+        pauses,
         connections,
         values,
         interests,

@@ -1,5 +1,6 @@
 """Resident memory follows the data."""
 
+import os
 import re
 from pathlib import Path
 
@@ -84,3 +85,33 @@ def test_only_full_parts_of_the_heap_may_be_in_huge_pages(start):
 
     fill(node, names("new", len(KEYS)), value_bytes=1000)
     wait_until(lambda: heap_bytes_by_advice(node)["nh"] < 15 * MB, "the refilled ranges to be huge again")
+
+
+def faults_ahead(node):
+    """How many page faults that thread has taken, or None if the node has none."""
+    for thread in Path(f"/proc/{node.process.pid}/task").iterdir():
+        if (thread / "comm").read_text() == "fault-ahead\n":
+            return int((thread / "stat").read_text().split()[9])
+    return None
+
+
+def test_a_growing_heap_is_faulted_in_ahead_and_the_rest_is_given_back(start):
+    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    if (
+        len(os.sched_getaffinity(0)) < 2
+        or kernel < (5, 14)
+        or int(Path("/proc/sys/vm/overcommit_memory").read_text()) == 2
+    ):
+        pytest.skip("needs two cores, MADV_POPULATE_WRITE and overcommit")
+    node = start()
+    wait_until(lambda: faults_ahead(node) is not None, "the thread to start")
+    idle_faults = faults_ahead(node)
+    fill(node, KEYS, value_bytes=1000)
+    expected = contents(node)
+    wait_until(lambda: faults_ahead(node) >= idle_faults + 5, "pages to be faulted in")
+
+    def unused_huge_bytes():
+        return heap_bytes_by_advice(node)["hg"] - node.info("memory")["allocator_active"]
+
+    wait_until(lambda: unused_huge_bytes() < 0, "the pages ahead to go back")
+    assert contents(node) == expected
