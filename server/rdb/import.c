@@ -258,7 +258,9 @@ static void read_auxiliary(importer *importer) {
     slice value = rdb_read_string(&importer->input, &importer->scratch, STRING_LIMIT_BYTES);
     if (importer->input.fault || !importer->sync.is_in_use) return;
     char sha[SHA_TEXT_BYTES];
-    if (slice_is(name, "lua")) store_load_script(importer->store, sha_of(sha, value), value, true);
+    EVP_MD_CTX *hasher = NULL;
+    if (slice_is(name, "lua")) store_load_script(importer->store, sha_of(&hasher, sha, value), value, true);
+    EVP_MD_CTX_free(hasher);
     if (slice_is(name, "repl-stream-db")) parse_integer(value, &importer->progress.selected_database);
 }
 

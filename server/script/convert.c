@@ -186,24 +186,21 @@ static bool write_tagged(writer *writer, int table) {
     return true;
 }
 
-/* An array ends at its first nil. */
-static void write_array(writer *writer, int table) {
+/* An array ends at its first nil, which is usually just behind its length. */
+static void write_array(writer *writer, int table, size_t length) {
     lua_State *lua = writer->lua;
+    size_t mark = reply_mark(writer->reply);
     int count = 0;
-    for (lua_rawgeti(lua, table, 1); !lua_isnil(lua, -1); lua_rawgeti(lua, table, count + 1)) {
-        lua_pop(lua, 1);
-        count++;
-    }
     lua_settop(lua, table);
-    reply_array(writer->reply, (size_t)count);
-    for (int index = 1; index <= count; index++) {
-        lua_rawgeti(lua, table, index);
-        write_top(writer);
-    }
+    reply_array(writer->reply, length);
+    for (lua_rawgeti(lua, table, 1); !lua_isnil(lua, -1); lua_rawgeti(lua, table, ++count + 1)) write_top(writer);
+    reply_recount(writer->reply, mark, length, (size_t)count);
 }
 
-/* For a short array this costs less than looking for each tag. */
-static bool has_string_key(lua_State *lua, int table) {
+/* For a short array, looking at its keys costs less than looking for each tag. */
+static bool may_have_tag(lua_State *lua, int table, size_t length) {
+    enum { SHORT_ARRAY = 8 };
+    if (length > SHORT_ARRAY) return true;
     for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) {
         if (lua_type(lua, -2) != LUA_TSTRING) continue;
         lua_pop(lua, 2);
@@ -217,7 +214,8 @@ static void write_table(writer *writer) {
     if (++writer->depth > NESTING_LIMIT || !lua_checkstack(lua, SLOTS_PER_LEVEL))
         luaL_error(lua, "reached lua stack limit: a reply may nest %d tables deep", NESTING_LIMIT);
     int table = lua_gettop(lua);
-    if (!has_string_key(lua, table) || !write_tagged(writer, table)) write_array(writer, table);
+    size_t length = lua_objlen(lua, table);
+    if (!may_have_tag(lua, table, length) || !write_tagged(writer, table)) write_array(writer, table, length);
     lua_settop(lua, table);
     writer->depth--;
 }

@@ -52,7 +52,7 @@ static void renew_runner_if_spent(script_engine *engine) {
 static cached_script *load(call *call, slice sha, slice text, bool keep) {
     script_engine *engine = call->context;
     cached_script *known = store_find_script(call->store, sha);
-    if (known && known->compiled && !keep) return known;
+    if (known && known->compiled) return keep ? store_load_script(call->store, sha, text, true) : known;
 
     int compiled = compile(engine, text, call->reply);
     if (!compiled) return NULL;
@@ -63,7 +63,6 @@ static cached_script *load(call *call, slice sha, slice text, bool keep) {
                     SCRIPT_CACHE_LIMIT_BYTES);
         return NULL;
     }
-    forget_source(engine, loaded);
     loaded->compiled = compiled;
     return loaded;
 }
@@ -91,7 +90,7 @@ static void evaluate_text(call *call, bool is_read_only) {
     size_t key_count;
     if (!parse_key_count(call, &key_count)) return;
     char hex[SHA_TEXT_BYTES];
-    slice sha = sha_of(hex, call->args[1]);
+    slice sha = sha_of(&((script_engine *)call->context)->runner.hasher, hex, call->args[1]);
     const cached_script *cached = load(call, sha, call->args[1], false);
     if (cached) run(call, sha, cached, key_count, is_read_only);
     renew_runner_if_spent(call->context);
@@ -158,7 +157,7 @@ static bool declares_no_writes(const known_command *known, slice argument) {
 
 static void script_load(call *call) {
     char hex[SHA_TEXT_BYTES];
-    slice sha = sha_of(hex, call->args[2]);
+    slice sha = sha_of(&((script_engine *)call->context)->runner.hasher, hex, call->args[2]);
     if (load(call, sha, call->args[2], true)) reply_bulk(call->reply, sha);
     renew_runner_if_spent(call->context);
 }
@@ -175,8 +174,9 @@ static void script_flush(call *call) {
         reply_error(call->reply, "ERR SCRIPT FLUSH only support SYNC|ASYNC option");
         return;
     }
+    script_engine *engine = call->context;
     store_flush_scripts(call->store);
-    renew_runner(call->context);
+    if (runner_is_worth_closing(&engine->runner)) renew_runner(engine);
     reply_ok(call->reply);
 }
 

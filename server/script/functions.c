@@ -178,7 +178,7 @@ static void discard_drafts(function_engine *engine) {
 
 void functions_finish(function_engine *engine) {
     discard_drafts(engine);
-    if (library_set_count(&engine->store->libraries))
+    if (library_set_count(&engine->store->libraries) || !runner_is_worth_closing(&engine->runner))
         close_state_if_spent(engine);
     else
         close_state(engine);

@@ -25,6 +25,7 @@ server_sources += files(
 # The functions that patches.c replaces.
 lua_patches = []
 foreach function : [
+  '__sprintf_chk',
   'fpconv_g_fmt',
   'luaH_set',
   'luaH_setnum',

@@ -1,6 +1,8 @@
 /* The functions that the linker substitutes for some of Lua's own. */
 #include "server/script/patches.h"
 
+#include <math.h>
+#include <stdarg.h>
 #include <xxhash.h>
 
 #include "common/invariant.h"
@@ -20,6 +22,9 @@ void luaG_runerror(lua_State *lua, const char *format, ...);
 void *luaM_realloc_(lua_State *lua, void *block, size_t old_size, size_t new_size);
 void luaS_resize(lua_State *lua, int bucket_count);
 void *luaY_parser(lua_State *lua, void *input, void *buffer, const char *name);
+
+int checked_vsprintf(char *text, int flag, size_t room, const char *format,
+                     va_list arguments) __asm__("__vsprintf_chk");
 
 void patches_check_layout(lua_State *lua) {
     void *context;
@@ -135,12 +140,57 @@ PATCH(int, luaO_str2d, (const char *text, lua_Number *number)) {
     return true;
 }
 
-/* cjson's "%.*g", into 32 bytes. At its usual precision, that writes up to 14 digits as they are. */
+/* Lua and cjson write numbers with "%.14g", into 32 bytes. */
+enum { NUMBER_PRECISION = 14, NUMBER_TEXT_BYTES = 32 };
+
+/* Writes a number that is the nearest to a decimal of up to 14 digits, at most four of them behind the point. That
+ * format gives just those digits. For any other number, and for zero with its two signs, it returns 0. */
+static int format_short_number(char text[static NUMBER_TEXT_BYTES], double number) {
+    enum { SCALE = 10000 };
+    double size = fabs(number);
+    if (!(size > 0 && size < 1e14)) return 0;
+    uint64_t whole = (uint64_t)size, fraction = 0;
+    if ((double)whole != size) {
+        uint64_t scaled = (uint64_t)llround(size * SCALE);
+        if (size >= 1e14 / SCALE || (double)scaled / SCALE != size) return 0;
+        fraction = scaled % SCALE;
+    }
+    char *end = text;
+    if (number < 0) *end++ = '-';
+    end += format_unsigned(end, whole).length;
+    if (fraction) *end++ = '.';
+    for (; fraction; fraction = fraction * 10 % SCALE) *end++ = (char)('0' + fraction * 10 / SCALE);
+    *end = '\0';
+    return (int)(end - text);
+}
+
 PATCH(int, fpconv_g_fmt, (char *text, double number, int precision)) {
-    int64_t integer = truncate_number(number);
-    if (precision < 14 || (double)integer != number || !integer || number <= -1e14 || number >= 1e14)
-        return original_fpconv_g_fmt(text, number, precision);
-    size_t length = format_integer(text, integer).length;
-    text[length] = '\0';
-    return (int)length;
+    int length = precision == NUMBER_PRECISION ? format_short_number(text, number) : 0;
+    return length ? length : original_fpconv_g_fmt(text, number, precision);
+}
+
+/* Returns the length of the text, or 0 to leave it to the C library. */
+static int format_plainly(char *text, size_t room, const char *format, va_list arguments) {
+    if (room < NUMBER_TEXT_BYTES) return 0;
+    if (strcmp(format, LUA_NUMBER_FMT) == 0) return format_short_number(text, va_arg(arguments, double));
+    char digits[INTEGER_TEXT_BYTES];
+    slice plain = strcmp(format, "%ld") == 0  ? format_integer(digits, va_arg(arguments, long))
+                  : strcmp(format, "%s") == 0 ? slice_of(va_arg(arguments, const char *))
+                                              : SLICE("");
+    if (plain.length >= room) return 0;
+    *slice_copy(text, plain) = '\0';
+    return (int)plain.length;
+}
+
+/* Debian's Lua calls this for sprintf: in tostring, in string.format, and to join a number to a string. */
+PATCH(int, __sprintf_chk, (char *text, int flag, size_t room, const char *format, ...)) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = format_plainly(text, room, format, arguments);
+    va_end(arguments);
+    if (length) return length;
+    va_start(arguments, format);
+    length = checked_vsprintf(text, flag, room, format, arguments);
+    va_end(arguments);
+    return length;
 }

@@ -5,7 +5,7 @@
  * - no bytecode;
  * - a hash of the whole of each string, where Lua takes 32 bytes of it, so that similar long strings would collide;
  * - checks of the budget in the library's loops, such as those of table.insert and table.sort, and in coroutines;
- * - whole numbers to and from text without printf and strtod, where the result is the same. */
+ * - short numbers to and from text without printf and strtod, where the result is the same. */
 #pragma once
 
 #include <lua.h>

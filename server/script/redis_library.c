@@ -116,7 +116,7 @@ static int redis_acl_check_cmd(lua_State *lua) {
 static int redis_sha1hex(lua_State *lua) {
     if (lua_gettop(lua) != 1) return raise_error(lua, "ERR wrong number of arguments");
     char hex[SHA_TEXT_BYTES];
-    push_slice(lua, sha_of(hex, slice_at(lua, 1)));
+    push_slice(lua, sha_of(&runner_of(lua)->hasher, hex, slice_at(lua, 1)));
     return 1;
 }
 

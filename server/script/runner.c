@@ -9,6 +9,7 @@
 #include "server/script/values.h"
 
 enum {
+    SMALL_HEAP_BYTES = 512 * KIB,
     LARGE_HEAP_BYTES = 16 * MIB,
     IDLE_GARBAGE_BYTES = MIB,
     FIRST_KEY = 3, /* in EVAL's words */
@@ -105,6 +106,7 @@ void runner_init(runner *runner, const script_host *host, runner_kind kind) {
 
 void runner_free(runner *runner) {
     budget_close_state(&runner->budget);
+    EVP_MD_CTX_free(runner->hasher);
     buffer_free(&runner->session.reply.bytes);
     buffer_free(&runner->scratch);
     buffer_free(&runner->result.bytes);
@@ -118,6 +120,8 @@ bool runner_needs_renewal(const runner *runner) {
     if (runner->kind == RUNS_SCRIPTS) return budget->peak_bytes > LARGE_HEAP_BYTES;
     return budget->limit_bytes && runner->collected_bytes > budget->limit_bytes / 2;
 }
+
+bool runner_is_worth_closing(const runner *runner) { return runner->budget.heap.bytes > SMALL_HEAP_BYTES; }
 
 void runner_renew(runner *runner) {
     budget_close_state(&runner->budget);

@@ -1,6 +1,8 @@
 /* Runs one script at a time, in one sandboxed Lua state, inside a group of the store that can be undone. */
 #pragma once
 
+#include <openssl/evp.h>
+
 #include "server/dispatch/script_memory.h"
 #include "server/script/budget.h"
 
@@ -37,7 +39,8 @@ typedef struct runner {
     script_memory room;
     bool has_changed_json; /* the settings of cjson */
     random_state *random, seeded_random;
-    buffer scratch; /* for one library call */
+    EVP_MD_CTX *hasher; /* see sha.h */
+    buffer scratch;     /* for one library call */
     reply result;
 } runner;
 
@@ -69,3 +72,6 @@ void runner_kill(runner *runner, call *call);
  * freed, which ends all references. */
 bool runner_needs_renewal(const runner *runner);
 void runner_renew(runner *runner);
+
+/* For a state whose scripts are all gone: whether that would give back enough memory to pay for opening another. */
+bool runner_is_worth_closing(const runner *runner);

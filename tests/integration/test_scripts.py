@@ -2,6 +2,7 @@
 differential/test_script_answers.py and test_lua_language.py, and pinning is in test_pinning.py."""
 
 import hashlib
+import random
 import re
 from pathlib import Path
 
@@ -416,3 +417,24 @@ def test_heap_is_given_back_after_a_large_script(primary, megabytes):
     assert primary.info()["used_memory_lua"] < MB
     if primary.info()["allocator_allocated"]:  # a sanitizer keeps what is freed
         wait_until(lambda: memory_bytes(primary, "VmRSS") - before < 30 * MB, "the memory to be given back")
+
+
+def test_numbers_become_the_text_that_printf_gives(primary):
+    chance = random.Random(1)
+    numbers = [0.0, -0.0, 1e-4, 1e-5, 0.1 + 0.2, 1e10 - 0.0001, 1e10 + 0.5, 1e10 + 0.0001, 1e14 - 1, 1e14, -1e14, 1 / 3]
+    numbers += [
+        chance.randrange(-(10**digits), 10**digits) / 10**point for digits in range(1, 17) for point in range(7)
+    ]
+    script = (
+        "local n = tonumber(ARGV[1]) return {tostring(n), 'n' .. n, cjson.encode(n), ('%d %s.'):format(n, ARGV[1])}"
+    )
+    for number in numbers:
+        text, given = b"%.14g" % number, repr(number).encode()
+        assert primary.call("EVAL", script, 0, given) == [text, b"n" + text, text, b"%d %s." % (number, given)]
+
+
+def test_a_returned_array_ends_at_its_first_gap_and_yields_to_a_tag(either):
+    filled = "local t = {} for i = 1, 16 do t[i] = i end "
+    assert either.call("EVAL", filled + "t[4] = nil return {t, 7}", 0) == [[1, 2, 3], 7]
+    assert either.call("EVAL", filled + "t.other = 1 return t", 0) == list(range(1, 17))
+    assert either.call("EVAL", filled + "t.ok = 'fine' return t", 0) == "fine"
