@@ -137,31 +137,9 @@ static bool read_ttl(call *call, restore_options *options) {
     return !ttl || call_deadline(call, call->args[2], options->form, &options->deadline_ms);
 }
 
-/* Replies with the error if the payload is bad, or too new for some node. */
-static bool unpack(call *call, key_ref *draft, int64_t deadline_ms, unsigned *feature_level) {
-    payload payload;
-    if (!payload_open(&payload, call)) {
-        reply_error(call->reply, "ERR " BAD_FOOTER_PROBLEM);
-        return false;
-    }
-    while (rdb_value_next(&payload.value)) rdb_value_put(&payload.value, draft, deadline_ms);
-    rdb_value_free(&payload.value);
-    *feature_level = payload.value.feature_level;
-    const char *refusal = feature_refusal(&payload, call);
-    if (refusal)
-        reply_error(call->reply, "%s", refusal);
-    else if (payload.unsupported)
-        reply_error(call->reply, "ERR Bad data format: it is %s, which Lapse does not support", payload.unsupported);
-    else if (!payload_is_valid(&payload) || !draft->entry)
-        reply_error(call->reply, "ERR Bad data format");
-    else
-        return true;
-    return false;
-}
-
 /* A fault may show only at the last part. So the value is built in a store of its own, and copied once it is whole.
- */
-static void restore_into(call *call, key_ref *target, const restore_options *options) {
+ * Without a target, it is only checked. */
+static bool put_in_parts(call *call, payload *payload, key_ref *target, int64_t deadline_ms) {
     memory_account account = {.data.parent = &call->store->host.account->clients};
     store_host host = call->store->host;
     host.options = &(store_options){.databases = 1,
@@ -170,18 +148,51 @@ static void restore_into(call *call, key_ref *target, const restore_options *opt
     host.account = &account;
     store *drafts = store_create(host);
     key_ref draft = store_locate(drafts, 0, SLICE(""));
-    unsigned feature_level;
-    if (unpack(call, &draft, options->deadline_ms, &feature_level)) {
-        if (options->deadline_ms > store_dead_by_ms(call->store)) {
-            store_copy(&draft, target);
-            usage_adopt(call->store, target->entry, options->usage);
-            call->dispatcher->availability->note_feature(call->dispatcher->availability, feature_level);
-        } else if (target->entry) {
-            store_delete(target, DELETED_BY_COMMAND);
-        }
-        reply_ok(call->reply);
-    }
+    while (rdb_value_next(&payload->value)) rdb_value_put(&payload->value, &draft, deadline_ms);
+    bool is_valid = payload_is_valid(payload) && draft.entry;
+    if (is_valid && target) store_copy(&draft, target);
     store_destroy(drafts);
+    return is_valid;
+}
+
+static bool put_at_once(payload *payload, key_ref *target, int64_t deadline_ms) {
+    rdb_value *value = &payload->value;
+    slice body = slice_after(payload->input.window, payload->input.taken_bytes);
+    return value->codec->put_whole && !payload->input.fault &&
+           value->codec->put_whole(value, body, &(whole_target){target, deadline_ms});
+}
+
+static void restore_into(call *call, payload *payload, key_ref *target, const restore_options *options) {
+    int64_t deadline_ms = options->deadline_ms;
+    bool is_live = deadline_ms > store_dead_by_ms(call->store);
+    if (!(is_live && put_at_once(payload, target, deadline_ms)) &&
+        !put_in_parts(call, payload, is_live ? target : NULL, deadline_ms)) {
+        reply_error(call->reply, "ERR Bad data format");
+        return;
+    }
+    if (is_live) {
+        usage_adopt(call->store, target->entry, options->usage);
+        call->dispatcher->availability->note_feature(call->dispatcher->availability, payload->value.feature_level);
+    } else if (target->entry) {
+        store_delete(target, DELETED_BY_COMMAND);
+    }
+    reply_ok(call->reply);
+}
+
+static void restore_payload(call *call, key_ref *target, const restore_options *options) {
+    payload payload;
+    if (!payload_open(&payload, call)) {
+        reply_error(call->reply, "ERR " BAD_FOOTER_PROBLEM);
+        return;
+    }
+    const char *refusal = feature_refusal(&payload, call);
+    if (refusal)
+        reply_error(call->reply, "%s", refusal);
+    else if (payload.unsupported)
+        reply_error(call->reply, "ERR Bad data format: it is %s, which Lapse does not support", payload.unsupported);
+    else
+        restore_into(call, &payload, target, options);
+    rdb_value_free(&payload.value);
 }
 
 static void restore(call *call) {
@@ -191,7 +202,7 @@ static void restore(call *call) {
     if (target.entry && !options.replaces)
         reply_error(call->reply, "BUSYKEY Target key name already exists.");
     else if (read_ttl(call, &options))
-        restore_into(call, &target, &options);
+        restore_payload(call, &target, &options);
 }
 
 static const command rows[] = {

@@ -53,6 +53,9 @@ typedef enum rdb_kind {
     RDB_STREAM_5 = 27,
 } rdb_kind;
 
+/* A node of a list is one element or a listpack. */
+enum { RDB_PLAIN_NODE = 1, RDB_PACKED_NODE = 2 };
+
 /* The version that DUMP states for a kind. */
 static inline unsigned rdb_version_for(uint8_t kind) {
     return kind == RDB_EXPIRING_HASH ? RDB_EXPIRING_HASH_VERSION

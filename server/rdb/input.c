@@ -13,7 +13,6 @@ enum { READ_BYTES = 128 * KIB };
 /* At best, three bytes of LZF stand for 264. */
 enum { LZF_BEST_RATIO = 88 };
 
-#define ENDS_EARLY "the data ends too early"
 #define TOO_LONG "a string is over the limit of 512 MB"
 
 rdb_input rdb_input_of_bytes(slice bytes) {
@@ -64,20 +63,17 @@ static void move_window(rdb_input *input, size_t count) {
             held->length += (size_t)got;
         } else if (got == 0 || errno != EINTR) {
             input->read_error = got ? errno : 0;
-            rdb_fail(input, ENDS_EARLY);
+            rdb_fail(input, RDB_ENDS_EARLY);
         }
     }
     input->window = buffer_slice(held);
 }
 
-slice rdb_read_bytes(rdb_input *input, size_t count) {
-    if (!input->fault && count > input->size_bytes - input->offset) input->has_run_out = !rdb_fail(input, ENDS_EARLY);
+bool rdb_input_fill(rdb_input *input, size_t count) {
+    if (!input->fault && count > input->size_bytes - input->offset)
+        input->has_run_out = !rdb_fail(input, RDB_ENDS_EARLY);
     if (!input->fault && count > input->window.length - input->taken_bytes) move_window(input, count);
-    if (input->fault) return SLICE("");
-    slice bytes = {input->window.data + input->taken_bytes, count};
-    input->taken_bytes += count;
-    input->offset += count;
-    return bytes;
+    return !input->fault;
 }
 
 static uint64_t finish_length(rdb_input *input, uint8_t first) {
@@ -106,8 +102,7 @@ static slice read_compressed(rdb_input *input, buffer *scratch, size_t limit_byt
     return SLICE("");
 }
 
-slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes) {
-    uint8_t first = rdb_read_byte(input);
+slice rdb_finish_string(rdb_input *input, uint8_t first, buffer *scratch, size_t limit_bytes) {
     if (first == RDB_COMPRESSED) return read_compressed(input, scratch, limit_bytes);
     if (first >= RDB_INTEGER_8_BITS && first <= RDB_INTEGER_32_BITS) {
         int64_t integer = rdb_read_signed(input, (size_t)1 << (first - RDB_INTEGER_8_BITS));
@@ -120,7 +115,7 @@ slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes) {
 
 slice rdb_keep_string(rdb_input *input, buffer *kept) {
     slice string = rdb_read_string(input, kept, STRING_LIMIT_BYTES);
-    if (string.data == kept->data) return string;
+    if (string.data == kept->data || (input->file < 0 && !input->file_bytes.data)) return string;
     char *copy = buffer_reserve(kept, string.length);
     slice_copy(copy, string);
     return (slice){copy, string.length};

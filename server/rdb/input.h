@@ -4,8 +4,12 @@
  * at `fault` once. A slice is valid until the next read. */
 #pragma once
 
+#include <endian.h>
+
 #include "common/binary.h"
 #include "server/rdb/format.h"
+
+#define RDB_ENDS_EARLY "the data ends too early"
 
 typedef struct rdb_input {
     uint64_t offset, size_bytes;
@@ -40,23 +44,45 @@ static inline bool rdb_fail(rdb_input *input, const char *fault) {
     return false;
 }
 
-slice rdb_read_bytes(rdb_input *input, size_t count);
+/* For rdb_read_bytes: brings so many more into the window, or else notes the fault. Returns whether there is none. */
+bool rdb_input_fill(rdb_input *input, size_t count);
+
+static inline slice rdb_read_bytes(rdb_input *input, size_t count) {
+    bool is_at_hand = !input->fault && count <= input->window.length - input->taken_bytes &&
+                      count <= input->size_bytes - input->offset;
+    if (!is_at_hand && !rdb_input_fill(input, count)) return SLICE("");
+    slice bytes = {input->window.data + input->taken_bytes, count};
+    input->taken_bytes += count;
+    input->offset += count;
+    return bytes;
+}
+
 /* Integers of up to eight bytes, with the low byte first. */
 static inline uint64_t rdb_read_unsigned(rdb_input *input, size_t bytes) {
-    return binary_unsigned(rdb_read_bytes(input, bytes), LOW_BYTE_FIRST);
+    slice taken = rdb_read_bytes(input, bytes);
+    uint64_t bits = 0;
+    if (taken.length) memcpy(&bits, taken.data, bytes);
+    return le64toh(bits);
 }
 
 static inline int64_t rdb_read_signed(rdb_input *input, size_t bytes) {
-    return binary_signed(rdb_read_bytes(input, bytes), LOW_BYTE_FIRST);
+    return binary_sign_extended(rdb_read_unsigned(input, bytes), 8 * bytes);
 }
 
 static inline uint8_t rdb_read_byte(rdb_input *input) { return (uint8_t)rdb_read_unsigned(input, 1); }
 uint64_t rdb_read_length(rdb_input *input);
 
-/* A string that is an integer or compressed is put into `scratch`. */
-slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes);
+/* For rdb_read_string, which has read the first byte. */
+slice rdb_finish_string(rdb_input *input, uint8_t first, buffer *scratch, size_t limit_bytes);
 
-/* A key or a member, which always goes into `kept`, and so outlasts further reads. */
+/* A string that is an integer or compressed is put into `scratch`. */
+static inline slice rdb_read_string(rdb_input *input, buffer *scratch, size_t limit_bytes) {
+    uint8_t first = rdb_read_byte(input);
+    return first < RDB_LENGTH_14_BITS && first <= limit_bytes ? rdb_read_bytes(input, first)
+                                                              : rdb_finish_string(input, first, scratch, limit_bytes);
+}
+
+/* A key or a member that outlasts further reads. Unless the input is one run of bytes, it goes into `kept`. */
 slice rdb_keep_string(rdb_input *input, buffer *kept);
 
 /* The checksum of all that has been read. */

@@ -1,16 +1,10 @@
 #include "server/rdb/output.h"
 
-void rdb_write_length(buffer *payload, uint64_t length) {
-    size_t more_bytes = length < 1 << 6 ? 0 : length < 1 << 14 ? 1 : length <= UINT32_MAX ? 4 : 8;
-    uint64_t first = more_bytes == 0   ? length
-                     : more_bytes == 1 ? RDB_LENGTH_14_BITS | length >> 8
+void rdb_write_long_length(buffer *payload, uint64_t length) {
+    size_t more_bytes = length < 1 << 14 ? 1 : length <= UINT32_MAX ? 4 : 8;
+    uint64_t first = more_bytes == 1   ? RDB_LENGTH_14_BITS | length >> 8
                      : more_bytes == 4 ? RDB_LENGTH_32_BITS
                                        : RDB_LENGTH_64_BITS;
     buffer_append_byte(payload, (char)first);
     binary_append(payload, length, more_bytes, HIGH_BYTE_FIRST);
-}
-
-void rdb_write_string(buffer *payload, slice string) {
-    rdb_write_length(payload, string.length);
-    buffer_append(payload, string);
 }

@@ -4,11 +4,15 @@
  * intset    size of an integer (4) | count (4) | integer | ... */
 #include "server/rdb/pack.h"
 
+#include "common/containers/short_copy.h"
 #include "proto/record.h"
 
 enum { FOUR_BYTES_FOLLOW = 0xfe, END = 0xff };
 
 #define UNKNOWN_COUNT UINT64_MAX
+
+#define UNKNOWN_FORM "a packed collection has an item of an unknown form"
+#define TOO_LONG "a member is over the limit of 512 MB"
 
 void rdb_pack_open(rdb_pack *pack, pack_form form, slice bytes) {
     *pack = (rdb_pack){form, rdb_input_of_bytes(bytes)};
@@ -26,6 +30,7 @@ void rdb_pack_open(rdb_pack *pack, pack_form form, slice bytes) {
         if (form == ZIPLIST) rdb_read_bytes(input, 4);
         uint64_t count = rdb_read_unsigned(input, 2);
         pack->stated_count = count == UINT16_MAX ? UNKNOWN_COUNT : count;
+        if (form == LISTPACK) pack->rest = rdb_read_bytes(input, bytes.length - input->offset);
     }
 }
 
@@ -34,7 +39,7 @@ static slice read_integer(rdb_input *input, size_t bytes, char *digits) {
 }
 
 static slice unknown_tag(rdb_input *input) {
-    rdb_fail(input, "a packed collection has an item of an unknown form");
+    rdb_fail(input, UNKNOWN_FORM);
     return SLICE("");
 }
 
@@ -61,54 +66,74 @@ static slice read_ziplist_item(rdb_input *input, uint8_t first, char *digits) {
     }
 }
 
-static slice read_listpack_data(rdb_input *input, uint8_t tag, char *digits) {
-    if (tag < 0x80) return format_integer(digits, tag);
-    if (tag < 0xc0) return rdb_read_bytes(input, tag & 0x3f);
-    if (tag < 0xe0)
-        return format_integer(digits, binary_sign_extended((unsigned)(tag & 0x1f) << 8 | rdb_read_byte(input), 13));
-    if (tag < 0xf0) return rdb_read_bytes(input, (size_t)(tag & 0x0f) << 8 | rdb_read_byte(input));
-    switch (tag) {
-    case 0xf0: return rdb_read_bytes(input, rdb_read_unsigned(input, 4));
-    case 0xf1: return read_integer(input, 2, digits);
-    case 0xf2: return read_integer(input, 3, digits);
-    case 0xf3: return read_integer(input, 4, digits);
-    case 0xf4: return read_integer(input, 8, digits);
-    default: return unknown_tag(input);
-    }
-}
-
-/* The size behind an item has seven bits to a byte. Redis puts a zero in front of some that just fill their bytes. */
-static slice read_listpack_item(rdb_input *input, uint8_t tag, char *digits) {
-    uint64_t start = input->offset - 1;
-    slice item = read_listpack_data(input, tag, digits);
-    uint64_t size = input->offset - start;
-    if (!rdb_read_byte(input)) rdb_read_byte(input);
-    while (size >>= 7) rdb_read_byte(input);
-    return item;
-}
-
 static bool close_pack(rdb_pack *pack) {
-    if (pack->input.offset != pack->input.size_bytes) rdb_fail(&pack->input, "a packed collection has bytes left over");
+    if (pack->input.offset != pack->input.size_bytes || pack->rest.length)
+        rdb_fail(&pack->input, "a packed collection has bytes left over");
     if (pack->stated_count != UNKNOWN_COUNT && pack->stated_count != pack->count)
         rdb_fail(&pack->input, "a packed collection misstates its count");
     pack->form = NOT_PACKED;
+    pack->rest.length = 0;
     return false;
 }
 
-bool rdb_pack_next(rdb_pack *pack, slice *item, char digits[static INTEGER_TEXT_BYTES]) {
-    rdb_input *input = &pack->input;
+/* The bytes of a listpack's tag and the number that follows it, which is an integer or a string's length. 0 if the tag
+ * is unknown. */
+static size_t head_bytes_of(uint8_t tag) {
+    static const uint8_t wide[16] = {5, 3, 4, 5, 9};
+    return tag < 0xc0 ? 1 : tag < 0xf0 ? 2 : wide[tag - 0xf0];
+}
+
+static pack_item decode_head(slice head) {
+    uint8_t tag = (uint8_t)*head.data;
+    const char *text = head.data + head.length;
+    if (tag < 0x80) return (pack_item){.integer = tag};
+    if (tag < 0xc0) return (pack_item){{text, tag & 0x3f}};
+    if (tag < 0xe0) return (pack_item){.integer = binary_sign_extended((tag & 0x1fU) << 8 | (uint8_t)head.data[1], 13)};
+    if (tag < 0xf0) return (pack_item){{text, (tag & 0x0fU) << 8 | (uint8_t)head.data[1]}};
+    if (tag == 0xf0) return (pack_item){{text, binary_unsigned(slice_after(head, 1), LOW_BYTE_FIRST)}};
+    return (pack_item){.integer = binary_signed(slice_after(head, 1), LOW_BYTE_FIRST)};
+}
+
+static bool fail_in_listpack(rdb_pack *pack, const char *fault) {
+    pack->rest.length = 0;
+    return rdb_fail(&pack->input, fault);
+}
+
+/* The size behind an item has seven bits to a byte. Redis puts a zero in front of some that just fill their bytes. */
+bool listpack_next_slowly(rdb_pack *pack, pack_item *item) {
+    slice rest = pack->rest;
     if (pack->form == NOT_PACKED) return false;
+    if (!rest.length) return fail_in_listpack(pack, RDB_ENDS_EARLY);
+    if ((uint8_t)*rest.data == END) {
+        pack->rest = slice_after(rest, 1);
+        return close_pack(pack);
+    }
+    size_t size = head_bytes_of((uint8_t)*rest.data);
+    if (!size) return fail_in_listpack(pack, UNKNOWN_FORM);
+    if (size > rest.length) return fail_in_listpack(pack, RDB_ENDS_EARLY);
+    *item = decode_head(slice_first(rest, size));
+    if (item->text.length > STRING_LIMIT_BYTES) return fail_in_listpack(pack, TOO_LONG);
+    size += item->text.length;
+    size_t end = size + 1 + (size < rest.length && !rest.data[size]);
+    while (size >>= 7) end++;
+    if (end > rest.length) return fail_in_listpack(pack, RDB_ENDS_EARLY);
+    pack->rest = slice_after(rest, end);
+    pack->count++;
+    return true;
+}
+
+bool rdb_pack_next_unusual(rdb_pack *pack, slice *item, char digits[static INTEGER_TEXT_BYTES]) {
+    rdb_input *input = &pack->input;
     if (pack->form == INTSET) {
         if (pack->count == pack->stated_count) return close_pack(pack);
         *item = read_integer(input, pack->integer_bytes, digits);
     } else {
         uint8_t first = rdb_read_byte(input);
         if (first == END) return close_pack(pack);
-        *item = pack->form == ZIPMAP    ? read_zipmap_item(input, first, pack->count % 2)
-                : pack->form == ZIPLIST ? read_ziplist_item(input, first, digits)
-                                        : read_listpack_item(input, first, digits);
+        *item = pack->form == ZIPMAP ? read_zipmap_item(input, first, pack->count % 2)
+                                     : read_ziplist_item(input, first, digits);
     }
-    if (item->length > STRING_LIMIT_BYTES) rdb_fail(input, "a member is over the limit of 512 MB");
+    if (item->length > STRING_LIMIT_BYTES) rdb_fail(input, TOO_LONG);
     pack->count++;
     return !input->fault;
 }
@@ -131,27 +156,26 @@ static void end_listpack_item(listpack_writer *writer, size_t start) {
     writer->count++;
 }
 
-void listpack_add_integer(listpack_writer *writer, int64_t item) {
-    size_t start = writer->bytes->length, width = item == (int16_t)item ? 2 : item == (int32_t)item ? 4 : 8;
-    if (item >= 0 && item < 0x80) {
-        buffer_append_byte(writer->bytes, (char)item);
-    } else {
-        buffer_append_byte(writer->bytes, (char)(width == 2 ? 0xf1 : width == 4 ? 0xf3 : 0xf4));
-        binary_append(writer->bytes, (uint64_t)item, width, LOW_BYTE_FIRST);
-    }
-    end_listpack_item(writer, start);
+void listpack_add_wide_integer(listpack_writer *writer, int64_t item) {
+    size_t width = item == (int16_t)item ? 2 : item == (int32_t)item ? 4 : 8;
+    char *at = buffer_reserve(writer->bytes, 2 + sizeof item);
+    at[0] = (char)(width == 2 ? 0xf1 : width == 4 ? 0xf3 : 0xf4);
+    memcpy(at + 1, &(uint64_t){htole64((uint64_t)item)}, sizeof item);
+    at[1 + width] = (char)(1 + width);
+    writer->bytes->length += 2 + width;
+    writer->count++;
 }
 
 void listpack_add(listpack_writer *writer, slice item) {
-    int64_t integer;
-    if (parse_integer(item, &integer)) {
-        listpack_add_integer(writer, integer);
+    if (item.length < 0x40) {
+        char *at = buffer_extend(writer->bytes, item.length + 2);
+        *at = (char)(0x80 | item.length);
+        *slice_copy_short(at + 1, item) = (char)(item.length + 1);
+        writer->count++;
         return;
     }
     size_t start = writer->bytes->length;
-    if (item.length < 0x40) {
-        buffer_append_byte(writer->bytes, (char)(0x80 | item.length));
-    } else if (item.length < 0x1000) {
+    if (item.length < 0x1000) {
         binary_append(writer->bytes, 0xe000 | item.length, 2, HIGH_BYTE_FIRST);
     } else {
         buffer_append_byte(writer->bytes, (char)0xf0);

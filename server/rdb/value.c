@@ -52,6 +52,16 @@ bool rdb_value_next(rdb_value *value) {
     return true;
 }
 
+key_ref *whole_target_claim(const whole_target *target) {
+    journal *journal = &target->ref->store->journal;
+    if (!target->ref->entry) return target->ref;
+    event label = journal->label;
+    journal_label(journal, EVENT_NEW);
+    store_announce(target->ref);
+    journal_label(journal, label);
+    return target->ref;
+}
+
 void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rdb_style *style) {
     buffer_append_byte(payload, (char)kind);
     if (style->has_key) rdb_write_string(payload, entry_key(entry));

@@ -32,6 +32,15 @@ typedef struct rdb_style {
 /* Writes what comes in front of a value: its kind, and perhaps its key. */
 void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rdb_style *style);
 
+/* The key that a whole value goes to. */
+typedef struct whole_target {
+    key_ref *ref;
+    int64_t deadline_ms;
+} whole_target;
+
+/* Call it just before the value is put. As with store_copy, a key that is replaced is announced as new. */
+key_ref *whole_target_claim(const whole_target *target);
+
 /* What a value type provides. proto/value_types.h names each type's codec. */
 typedef struct rdb_codec {
     /* Whether a value that starts with this kind, in this RDB version, is of `type`, which is the codec's own. */
@@ -53,6 +62,11 @@ typedef struct rdb_codec {
 
     /* Optional: the feature level that replicas need for a value of this kind. Without it, that is 0. */
     unsigned (*feature_level)(uint8_t kind, unsigned version);
+
+    /* Optional, and quicker than reading parts: replaces what the target holds with the value that takes up all of
+     * `body`. If that is damaged or unusual, it returns false and leaves the store and the reader's input as they were.
+     */
+    bool (*put_whole)(rdb_value *value, slice body, const whole_target *target);
 } rdb_codec;
 
 #define DECLARE_CODEC(constant, operations, codec) extern const rdb_codec codec;

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from data import contents
+from footer import payload
 from nodes import ORACLE, ROOT
 from resp import Error
 
@@ -68,20 +69,6 @@ def values(node):
         place: (kind, list(zip(value[::2], map(float, value[1::2]), strict=True)) if kind == "zset" else value)
         for place, (kind, value, _) in contents(node).items()
     }
-
-
-def crc64(data):
-    crc = 0
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x95AC9329AC4BC9B5 if crc & 1 else 0)
-    return struct.pack("<Q", crc)
-
-
-def payload(body, version=9):
-    body += struct.pack("<H", version)
-    return body + crc64(body)
 
 
 def library_payload(*codes):

@@ -1,18 +1,20 @@
 """DUMP and RESTORE, with real servers at the other end. The differential tests compare their options and errors."""
 
 import math
+import random
 import struct
 
 import pytest
 
 from data import assert_same_data, contents, fill, names, scan
+from footer import payload
 from rdb import (
+    INTEGERS,
     RARE_BODIES,
     SOURCES,
     collections,
     fill_with_every_encoding,
     listpack,
-    payload,
     short,
     start_source,
     values,
@@ -34,6 +36,11 @@ BAD_BODIES = {
     "only empty nodes": b"\x12\x01\x02" + listpack(),
     "unknown node": b"\x12\x01\x03" + listpack(b"a"),
     "member twice": b"\x02\x03" + short(b"a", b"b", b"a"),
+    "long member twice": b"\x02\x03" + short(b"a member of some length", b"b", b"a member of some length"),
+    "member twice among many": b"\x02\x40\xc9" + short(*(b"m%d" % (number % 200) for number in range(201))),
+    "integer twice in two forms": b"\x02\x02\xc0\x07" + short(b"7"),
+    "scored member twice": b"\x11" + listpack(b"a", b"2", b"b", b"1", b"a", b"0"),
+    "list with bytes left over": b"\x01\x01" + short(b"a", b"b"),
     "integer twice": b"\x0b" + short(struct.pack("<IIhh", 2, 2, 7, 7)),
     "integers of no width": b"\x0b" + short(struct.pack("<II", 0, 2**32 - 1)),
     "field twice": b"\x10" + listpack(b"f", b"1", b"f", b"2"),
@@ -71,6 +78,36 @@ def test_rare_encodings_mean_what_they_do_in_redis(start, primary):
     for node in [oracle, primary]:
         assert set(node.pipeline(("RESTORE", name, 0, payload(body)) for name, body in RARE_BODIES.items())) == {"OK"}
     assert values(primary) == values(oracle)
+
+
+def lookups(key, kind, members):
+    if kind == "list":
+        return [("LRANGE", key, 0, -1), ("LINDEX", key, len(members) // 2)]
+    return [({"set": "SISMEMBER", "hash": "HGET", "zset": "ZRANK"}[kind], key, member) for member in members]
+
+
+@pytest.mark.parametrize("count", [1, 128, 129, 512, 513])
+def test_each_restored_member_is_found_at_the_limits_of_the_encodings(start, primary, count):
+    oracle, chance = start_source(start, "redis-7"), random.Random(count)
+    texts = ["t" * length for length in [*range(35), 63, 64, 128, 129, 223, 224, 512, 513]] + ["-", "-0", "07", "1x"]
+    fillers = [chance.randrange(-(2**bits), 2**bits) for bits in range(10, 64) for _ in range(12)]
+    for pool in [[*INTEGERS, *fillers], [*texts, *INTEGERS, *names("m", count)], ["x" * 65535], ["x" * 65536]]:
+        members = list(dict.fromkeys(pool))[:count]
+        chance.shuffle(members)
+        oracle.call("FLUSHALL")
+        oracle.pipeline([("RPUSH", "list", *members), ("SADD", "set", *members)])
+        oracle.pipeline(("HSET", "hash", member, chance.choice(members)) for member in members)
+        oracle.pipeline(("ZADD", "zset", chance.choice([0, 1, -2.5, "inf"]), member) for member in members)
+        for kind in ["list", "set", "hash", "zset"]:
+            expected = oracle.pipeline(lookups(kind, kind, members))
+            for source, key, target in [(oracle, kind, primary), (primary, "copy", primary), (primary, "copy", oracle)]:
+                assert target.call("RESTORE", "copy", 0, source.call("DUMP", key), "REPLACE") == "OK"
+                assert target.pipeline(lookups("copy", kind, members)) == expected, kind
+
+
+def test_a_small_set_may_come_with_its_integers_in_any_order(primary):
+    assert primary.call("RESTORE", "set", 0, payload(b"\x14" + listpack(b"9", b"a", b"3", b"5"))) == "OK"
+    assert primary.call("SMISMEMBER", "set", 3, 5, 9, "a", 4) == [1, 1, 1, 1, 0]
 
 
 def test_a_bad_payload_changes_nothing(start):

@@ -8,8 +8,9 @@ import pytest
 
 from certificates import Authority
 from data import assert_same_data, contents, count_present, fill, names, outlive, writing
+from footer import crc64
 from nodes import LOOPBACK, free_port, frozen, wait_until
-from rdb import SOURCES, crc64, fill_with_every_encoding, short, start_source, values
+from rdb import SOURCES, fill_with_every_encoding, short, start_source, values
 from resp import TIMEOUT_S, encode, error_code
 from sentinels import GREETING, HELLO
 

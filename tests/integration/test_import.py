@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from data import contents, fill, names, outlive
+from footer import crc64
 from nodes import LOOPBACK, free_port, run_lapsed, wait_until
-from rdb import FAR_OFF_MS, SOURCES, crc64, fill_with_every_encoding, short, start_source, values
+from rdb import FAR_OFF_MS, SOURCES, fill_with_every_encoding, short, start_source, values
 
 UNSUPPORTED = {
     "an array": [("ARSET", "odd one", 0, "value")],

@@ -6,8 +6,9 @@ import struct
 import pytest
 
 from data import assert_same_data, contents, without_layout
+from footer import payload
 from nodes import wait_until
-from rdb import INTEGERS, SOURCES, TEXTS, listpack, payload, short, start_source
+from rdb import INTEGERS, SOURCES, TEXTS, listpack, short, start_source
 from resp import Error, error_code, pairs
 
 KEYS = ["jobs", "sizes", "trimmed away", "never filled"]

@@ -53,10 +53,11 @@ static bool read_query(call *call, pending_query *query) {
 static void reply_pending(call *call, const group_ref *ref, const pending_query *query) {
     const consumer *owner = query->consumer ? group_find_consumer(ref->stream, ref->group, *query->consumer) : NULL;
     const id_tree *ids = owner ? &owner->pending : &ref->group->pending;
-    const stream_id *id = query->consumer && !owner ? NULL : id_tree_at_or_after(ids, query->range.first);
+    id_walker walker;
+    const stream_id *id = query->consumer && !owner ? NULL : id_walker_start(&walker, ids, query->range.first);
     size_t mark = reply_mark(call->reply);
     int64_t count = 0;
-    for (; id && *id <= query->range.last && count < query->limit; id = id_tree_after(ids, *id)) {
+    for (; id && *id <= query->range.last && count < query->limit; id = id_walker_next(&walker)) {
         const pending_entry *each = owner ? id_tree_find(&ref->group->pending, *id) : (const void *)id;
         int64_t idle_ms = elapsed_ms(each->delivered_ms, call->store->now->ms);
         if (idle_ms < query->least_idle_ms) continue;
@@ -201,14 +202,15 @@ static bool read_autoclaim(call *call, claim *claim, stream_id *first_id, size_t
  * to go on from, or 0 at the end. */
 static stream_id find_claimable(const call *call, const group_ref *ref, const claim *claim, stream_id first_id,
                                 size_t limit, buffer *claimable, buffer *deleted) {
-    const pending_entry *each = id_tree_at_or_after(&ref->group->pending, first_id);
+    id_walker walker;
+    const pending_entry *each = id_walker_start(&walker, &ref->group->pending, first_id);
     for (size_t tries = TRIES_PER_CLAIM * limit; each && tries && limit; tries--) {
         bool exists = stream_find(ref->stream, each->id, &(stream_entry){0});
         if (!exists || is_idle_enough(call, claim, each)) {
             *BUFFER_PUSH(exists ? claimable : deleted, stream_id) = each->id;
             limit--;
         }
-        each = id_tree_after(&ref->group->pending, each->id);
+        each = id_walker_next(&walker);
     }
     return each ? each->id : 0;
 }

@@ -96,8 +96,9 @@ static void reply_pending(const report *report, const id_tree *ids) {
     reply_named_integer(reply, "pel-count", (int64_t)ids->count);
     reply_text(reply, "pending");
     reply_array(reply, count);
-    for (const stream_id *id = id_tree_first(ids); count--; id = id_tree_after(ids, *id)) {
-        const pending_entry *each = id_tree_find(&report->group->pending, *id);
+    id_walker walker;
+    for (const stream_id *id = id_walker_start(&walker, ids, 0); count--; id = id_walker_next(&walker)) {
+        const pending_entry *each = has_consumers ? (const void *)id : id_tree_find(&report->group->pending, *id);
         reply_array(reply, 3 + has_consumers);
         reply_id(reply, each->id);
         if (has_consumers) reply_bulk(reply, name_of(&each->consumer->named));

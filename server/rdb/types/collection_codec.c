@@ -2,12 +2,10 @@
 #include <math.h>
 
 #include "server/rdb/pack.h"
+#include "server/rdb/types/collection_packer.h"
 #include "server/rdb/types/collection_writer.h"
 #include "server/store/types/cell.h"
 #include "server/store/types/field_deadlines.h"
-
-/* A node of a list is one element or a listpack. */
-enum { PLAIN_NODE = 1, PACKED_NODE = 2 };
 
 /* In place of the length of a score's text. */
 enum { SCORE_NAN = 253, SCORE_INFINITY = 254, SCORE_MINUS_INFINITY = 255 };
@@ -130,8 +128,9 @@ static bool read_packed_member(rdb_value *value, rdb_pack *pack, member *member)
 static pack_form read_item_form(rdb_value *value) {
     if (value->kind != RDB_LIST_OF_NODES) return encodings[value->kind].form;
     uint64_t node = rdb_read_length(value->input);
-    if (node != PLAIN_NODE && node != PACKED_NODE) rdb_fail(value->input, "a list has a node of an unknown form");
-    return node == PACKED_NODE ? LISTPACK : NOT_PACKED;
+    if (node != RDB_PLAIN_NODE && node != RDB_PACKED_NODE)
+        rdb_fail(value->input, "a list has a node of an unknown form");
+    return node == RDB_PACKED_NODE ? LISTPACK : NOT_PACKED;
 }
 
 static bool read_part(rdb_value *value) {
@@ -170,13 +169,6 @@ static size_t part_bytes(const rdb_value *value, const store_options *options) {
     return bytes + cell_bytes(member->name) + (type_of(value) == TYPE_HASH ? cell_bytes(member->value) : 0);
 }
 
-/* A field that is dead by now is put like the others, and then reclaimed. */
-static int64_t field_deadline_of(const moment *now, int64_t unix_ms) {
-    if (unix_ms == NEVER) return NEVER;
-    int64_t deadline_ms = moment_from_unix_ms(now, unix_ms);
-    return deadline_ms <= now->ms ? ALREADY_PAST : MIN(deadline_ms, FIELD_DEADLINE_LIMIT_MS);
-}
-
 static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
     reading *state = value->state;
     member *member = &state->member;
@@ -188,12 +180,24 @@ static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
         rdb_fail(value->input, "a member occurs twice");
 }
 
+static bool put_whole(rdb_value *value, slice body, const whole_target *target) {
+    store *store = target->ref->store;
+    builder builder = builder_make(store, type_of(value), value->scratch.meter);
+    if (!collection_pack(value, body, store->now, &builder)) {
+        builder_free(&builder);
+        return false;
+    }
+    store_put_built(whole_target_claim(target), &builder, target->deadline_ms);
+    return true;
+}
+
 static unsigned feature_level(uint8_t kind, unsigned version) {
     (void)version;
     return encodings[kind].has_deadlines ? 2 : 0;
 }
 
-#define COLLECTION_CODEC reads, sizeof(reading), read_part, part_bytes, put_part, collection_codec_write, feature_level
+#define COLLECTION_CODEC                                                                                               \
+    reads, sizeof(reading), read_part, part_bytes, put_part, collection_codec_write, feature_level, put_whole
 
 const rdb_codec list_codec = {COLLECTION_CODEC};
 const rdb_codec set_codec = {COLLECTION_CODEC};

@@ -9,13 +9,11 @@ static void write_id(buffer *payload, stream_id id) {
 }
 
 void stream_write_raw_id(buffer *payload, stream_id id) {
-    binary_append(payload, stream_id_ms(id), 8, HIGH_BYTE_FIRST);
-    binary_append(payload, stream_id_sequence(id), 8, HIGH_BYTE_FIRST);
+    rdb_write_word(payload, stream_id_ms(id), HIGH_BYTE_FIRST);
+    rdb_write_word(payload, stream_id_sequence(id), HIGH_BYTE_FIRST);
 }
 
-static void write_time(buffer *payload, int64_t unix_ms) {
-    binary_append(payload, (uint64_t)unix_ms, 8, LOW_BYTE_FIRST);
-}
+static void write_time(buffer *payload, int64_t unix_ms) { rdb_write_word(payload, (uint64_t)unix_ms, LOW_BYTE_FIRST); }
 
 static void pack_entry(listpack_writer *pack, const stream_entry *entry, stream_id base, bool shares_names) {
     packed_fields rest = entry->fields;
@@ -24,10 +22,14 @@ static void pack_entry(listpack_writer *pack, const stream_entry *entry, stream_
     listpack_add_integer(pack, (int64_t)(stream_id_ms(entry->id) - stream_id_ms(base)));
     listpack_add_integer(pack, (int64_t)(stream_id_sequence(entry->id) - stream_id_sequence(base)));
     if (!shares_names) listpack_add_integer(pack, count);
-    char digits[INTEGER_TEXT_BYTES];
-    for (slice name, value; fields_take_name(&rest, &name) && fields_take_value(&rest, &value, digits);) {
-        if (!shares_names) listpack_add(pack, name);
-        listpack_add(pack, value);
+    for (int64_t i = 0, integer; i < count; i++) {
+        slice text;
+        if (!shares_names && fields_take_name(&rest, &text)) listpack_add(pack, text);
+        fields_take_text_or_integer(&rest, &text, &integer);
+        if (text.data)
+            listpack_add(pack, text);
+        else
+            listpack_add_integer(pack, integer);
     }
     listpack_add_integer(pack, shares_names ? 3 + count : 4 + 2 * count);
 }
@@ -50,7 +52,9 @@ void stream_write_node(buffer *payload, const stream *stream, const node_item *i
     listpack_add_integer(&pack, 0);
     pack_entry(&pack, &first, first.id, true);
     while (--count && stream_next(&walker, &each))
-        pack_entry(&pack, &each, first.id, slice_equals(each.fields.names, first.fields.names));
+        pack_entry(&pack, &each, first.id,
+                   each.fields.names.data == first.fields.names.data ||
+                       slice_equals(each.fields.names, first.fields.names));
     rdb_write_string(payload, listpack_end(&pack));
 }
 
@@ -77,14 +81,16 @@ void stream_write_pending(buffer *payload, const pending_entry *pending, const m
 
 static void write_consumer(buffer *payload, const consumer *consumer, const moment *now) {
     stream_write_consumer_head(payload, consumer, now);
-    for (const stream_id *id = id_tree_first(&consumer->pending); id; id = id_tree_after(&consumer->pending, *id))
+    id_walker walker;
+    for (const stream_id *id = id_walker_start(&walker, &consumer->pending, 0); id; id = id_walker_next(&walker))
         stream_write_raw_id(payload, *id);
 }
 
 static void write_group(buffer *payload, const consumer_group *group, const moment *now) {
     stream_write_group_head(payload, group);
     const id_tree *pending = &group->pending, *consumers = &group->consumers;
-    for (const pending_entry *each = id_tree_first(pending); each; each = id_tree_after(pending, each->id))
+    id_walker walker;
+    for (const pending_entry *each = id_walker_start(&walker, pending, 0); each; each = id_walker_next(&walker))
         stream_write_pending(payload, each, now);
     rdb_write_length(payload, consumers->count);
     for (const named_item *each = id_tree_first(consumers); each; each = id_tree_after(consumers, each->key))

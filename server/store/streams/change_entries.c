@@ -17,12 +17,6 @@ static void save_counters(const key_ref *ref, const stream *stream) {
     edit_save(ref, undo_counters, &(record){.value = BYTES_OF(stream->counters)});
 }
 
-static void insert_node(stream *stream, stream_id base, stream_node *node) {
-    ((node_item *)id_tree_insert(&stream->nodes, base, &stream->base.meter))->node = node;
-    stream->length += node->count;
-    stream->pending_span.end = MIN(stream->pending_span.end, base);
-}
-
 /* Returns the node, which the stream's meter then no longer counts. */
 static stream_node *detach_node(stream *stream, const node_item *item) {
     stream_node *node = item->node;
@@ -42,7 +36,7 @@ static void add_node(const key_ref *ref, stream *stream, stream_id base, stream_
     EDIT_PREPARE(ref, CHANGE_STREAM_NODE, .id = base);
     record saved = record_with_id(RECORD_STREAM_NODE, base, SLICE(""), SLICE(""));
     edit_save(ref, undo_new_node, &saved);
-    insert_node(stream, base, node);
+    stream_insert_node(stream, base, node);
 }
 
 static void undo_drop_node(store *store, const record *saved, void *object, bool rolling_back) {
@@ -53,7 +47,7 @@ static void undo_drop_node(store *store, const record *saved, void *object, bool
     }
     stream *stream = saved_stream(store, saved);
     meter_add(&stream->base.meter, memory_footprint(node->block_bytes));
-    insert_node(stream, id_of_record(saved), node);
+    stream_insert_node(stream, id_of_record(saved), node);
 }
 
 static void drop_node(const key_ref *ref, stream *stream, const node_item *item) {

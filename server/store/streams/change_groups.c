@@ -101,18 +101,12 @@ consumer *store_put_consumer(key_ref *ref, consumer_group *group, slice name, co
 
 void store_put_pending(key_ref *ref, consumer_group *group, pending_entry pending) {
     EDIT_PREPARE(ref, CHANGE_PENDING, name_of(&group->named), .id = pending.id);
-    meter *meter = &stream_of(ref->entry)->base.meter;
     pending_entry *item = id_tree_find(&group->pending, pending.id);
     record_space space;
     if (edit_is_undoable(ref))
         save(ref,
              item ? pending_record(group, item, SHORT_NAMES, &space) : pending_removal(group, pending.id, SHORT_NAMES));
-    if (!item || item->consumer != pending.consumer) {
-        if (item) id_tree_remove(&item->consumer->pending, pending.id, meter);
-        id_tree_insert(&pending.consumer->pending, pending.id, meter);
-    }
-    if (!item) item = id_tree_insert(&group->pending, pending.id, meter);
-    *item = pending;
+    item = group_put_pending(stream_of(ref->entry), group, item, pending);
     write_record(ref, pending_record(group, item, journal_name_form(ref, group, item->consumer), &space));
 }
 

@@ -10,6 +10,9 @@
 /* What nodes need to hold a stream, and to apply records with short names: see replication/feature_level.h. */
 enum { STREAMS_FEATURE_LEVEL = 2, SHORT_NAMES_FEATURE_LEVEL = 3 };
 
+/* Replaces whatever the key held with a stream from stream_create. */
+void store_put_stream(key_ref *ref, stream *built, int64_t deadline_ms);
+
 /* The ID must be greater than the stream's `last_id`, and the fields must not lie in the stream. */
 void store_add_stream_entry(key_ref *ref, const stream_entry *entry);
 

@@ -57,6 +57,17 @@ consumer *group_add_consumer(stream *stream, consumer_group *group, slice name) 
     return added;
 }
 
+pending_entry *group_put_pending(stream *stream, consumer_group *group, pending_entry *old, pending_entry pending) {
+    meter *meter = &stream->base.meter;
+    if (!old || old->consumer != pending.consumer) {
+        if (old) id_tree_remove(&old->consumer->pending, pending.id, meter);
+        id_tree_insert(&pending.consumer->pending, pending.id, meter);
+    }
+    pending_entry *item = old ? old : id_tree_insert(&group->pending, pending.id, meter);
+    *item = pending;
+    return item;
+}
+
 static void *copy_named(named_item *item, meter *meter) {
     size_t bytes = named_bytes(item->named);
     return item->named = memcpy(memory_allocate(meter, bytes), item->named, bytes);
@@ -119,7 +130,8 @@ static int compare_names(const void *one, const void *other) {
 }
 
 void sort_by_name(const id_tree *tree, buffer *sorted) {
-    for (const named_item *item = id_tree_first(tree); item; item = id_tree_after(tree, item->key))
+    id_walker walker;
+    for (const named_item *item = id_walker_start(&walker, tree, 0); item; item = id_walker_next(&walker))
         *BUFFER_PUSH(sorted, void *) = item->named;
     if (tree->count) qsort(sorted->data, tree->count, sizeof(void *), compare_names);
 }

@@ -106,11 +106,14 @@ int64_t stream_count_up_to(const stream *stream, stream_id first_id, stream_id i
 /* How many entries the group has yet to read. Returns false if that is not known. */
 bool group_lag(const stream *stream, const consumer_group *group, int64_t *lag);
 
-/* The rest make changes without records or undo, for change_groups.c. */
+/* The rest make changes without records or undo: for change_groups.c, or in a stream that no key holds yet. */
 
 consumer_group *stream_add_group(stream *stream, slice name);
 void stream_drop_group(stream *stream, consumer_group *group);
 consumer *group_add_consumer(stream *stream, consumer_group *group, slice name);
+
+/* `old` is the group's pending entry with that ID, or NULL. Returns the new one. */
+pending_entry *group_put_pending(stream *stream, consumer_group *group, pending_entry *old, pending_entry pending);
 
 /* The consumer must have no pending entries. */
 void group_drop_consumer(stream *stream, consumer_group *group, consumer *consumer);

@@ -59,14 +59,15 @@ void *id_tree_find(const id_tree *tree, stream_id id) {
     return *item == id ? item : NULL;
 }
 
-static void *at_or_after(const id_tree *tree, const id_page *page, unsigned height, stream_id id) {
-    size_t index = search(page, id, item_bytes_at(tree, height));
+static void *at_or_after(id_walker *walker, const id_page *page, unsigned height, stream_id id) {
+    size_t item_bytes = item_bytes_at(walker->tree, height), index = search(page, id, item_bytes);
     if (!height) {
-        index += id_at(page, index, tree->item_bytes) < id;
-        return index < page->count ? item_at(page, index, tree->item_bytes) : NULL;
+        index += id_at(page, index, item_bytes) < id;
+        walker->leaf_end = item_at(page, page->count, item_bytes);
+        return index < page->count ? item_at(page, index, item_bytes) : NULL;
     }
-    void *found = at_or_after(tree, *child_at(page, index), height - 1, id);
-    return found || index + 1 == page->count ? found : at_or_after(tree, *child_at(page, index + 1), height - 1, id);
+    void *found = at_or_after(walker, *child_at(page, index), height - 1, id);
+    return found || index + 1 == page->count ? found : at_or_after(walker, *child_at(page, index + 1), height - 1, id);
 }
 
 static void *at_or_before(const id_tree *tree, const id_page *page, unsigned height, stream_id id) {
@@ -76,9 +77,12 @@ static void *at_or_before(const id_tree *tree, const id_page *page, unsigned hei
     return found || !index ? found : at_or_before(tree, *child_at(page, index - 1), height - 1, id);
 }
 
-void *id_tree_at_or_after(const id_tree *tree, stream_id id) {
-    return tree->root ? at_or_after(tree, tree->root, tree->height, id) : NULL;
+void *id_walker_start(id_walker *walker, const id_tree *tree, stream_id id) {
+    walker->tree = tree;
+    return walker->item = tree->root ? at_or_after(walker, tree->root, tree->height, id) : NULL;
 }
+
+void *id_tree_at_or_after(const id_tree *tree, stream_id id) { return id_walker_start(&(id_walker){0}, tree, id); }
 
 void *id_tree_at_or_before(const id_tree *tree, stream_id id) {
     return tree->root ? at_or_before(tree, tree->root, tree->height, id) : NULL;

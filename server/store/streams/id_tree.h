@@ -33,6 +33,22 @@ static inline void *id_tree_before(const id_tree *tree, stream_id id) {
     return id ? id_tree_at_or_before(tree, id - 1) : NULL;
 }
 
+/* Goes through the items in order, searching only once for each leaf. The tree must not change meanwhile. */
+typedef struct id_walker {
+    const id_tree *tree;
+    char *item, *leaf_end;
+} id_walker;
+
+/* These return the item at or after the ID, and then each next one; or NULL at the end. */
+void *id_walker_start(id_walker *walker, const id_tree *tree, stream_id id);
+
+static inline void *id_walker_next(id_walker *walker) {
+    char *next = walker->item + walker->tree->item_bytes;
+    if (next < walker->leaf_end) return walker->item = next;
+    stream_id id = *(const stream_id *)walker->item;
+    return id == STREAM_ID_MAX ? NULL : id_walker_start(walker, walker->tree, id + 1);
+}
+
 /* The ID must be absent. Returns its item, for the caller to fill the rest of. */
 void *id_tree_insert(id_tree *tree, stream_id id, meter *meter);
 

@@ -1,5 +1,22 @@
 #include "server/store/streams/stream.h"
 
+#include "server/store/streams/groups.h"
+
+stream *stream_create(const hash_secret *secret) {
+    stream *empty = memory_allocate(NULL, sizeof *empty);
+    *empty = (stream){{{memory_footprint(sizeof *empty)}, TYPE_STREAM},
+                      secret,
+                      .nodes.item_bytes = sizeof(node_item),
+                      .groups.item_bytes = sizeof(named_item)};
+    return empty;
+}
+
+void stream_insert_node(stream *stream, stream_id base, stream_node *node) {
+    ((node_item *)id_tree_insert(&stream->nodes, base, &stream->base.meter))->node = node;
+    stream->length += node->count;
+    stream->pending_span.end = MIN(stream->pending_span.end, base);
+}
+
 /* Entries can be read only forwards, so to go backwards it first notes where those in the range start. */
 static void enter_node(stream_walker *walker, const node_item *item) {
     walker->item = item;
@@ -18,15 +35,33 @@ static void enter_node(stream_walker *walker, const node_item *item) {
     }
 }
 
+/* The newest entry is often all that is wanted, and the node's hint usually finds it at once. */
+static bool enter_at_last(stream_walker *walker, const node_item *item) {
+    stream_id last = item->node->last;
+    if (last < walker->range.first || last > walker->range.last) return false;
+    size_t offset = stream_node_seek(item, last);
+    if (offset == item->node->end) return false;
+    walker->item = item;
+    walker->offsets[0] = (uint32_t)offset;
+    walker->position = 1;
+    walker->range.last = last - 1;
+    return true;
+}
+
 void stream_walk(stream_walker *walker, const stream *stream, id_range range, bool is_backwards) {
     walker->stream = stream;
     walker->range = range;
     walker->is_backwards = is_backwards;
     const node_item *item = id_tree_at_or_before(&stream->nodes, is_backwards ? range.last : range.first);
-    enter_node(walker, item || is_backwards ? item : id_tree_first(&stream->nodes));
+    walker->has_only_last = is_backwards && item && enter_at_last(walker, item);
+    if (!walker->has_only_last) enter_node(walker, item || is_backwards ? item : id_tree_first(&stream->nodes));
 }
 
 static bool next_backwards(stream_walker *walker, stream_entry *entry) {
+    if (walker->has_only_last && !walker->position) {
+        walker->has_only_last = false;
+        enter_node(walker, walker->item);
+    }
     while (walker->item && !walker->position) {
         stream_id base = walker->item->base;
         enter_node(walker, base > walker->range.first ? id_tree_before(&walker->stream->nodes, base) : NULL);

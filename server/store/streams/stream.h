@@ -44,11 +44,17 @@ typedef struct stream {
 /* NULL for NULL. */
 static inline stream *stream_of(const entry *entry) { return entry ? (stream *)entry_large(entry) : NULL; }
 
+/* These make and change a stream without records or undo. It is counted by no meter but its own until a key holds it.
+ */
+stream *stream_create(const hash_secret *secret);
+void stream_insert_node(stream *stream, stream_id base, stream_node *node);
+
 /* An iterator over the entries in a range. */
 typedef struct stream_walker {
     const stream *stream;
     id_range range;
     bool is_backwards;
+    bool has_only_last;    /* `offsets` has just the node's last entry, and the rest are yet to be noted */
     const node_item *item; /* NULL at the end */
     size_t position;       /* the next entry's offset; backwards, how many of `offsets` are left */
     uint32_t offsets[NODE_LIMIT_ENTRIES];

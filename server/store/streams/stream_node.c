@@ -1,5 +1,7 @@
 #include "server/store/streams/stream_node.h"
 
+#include "common/containers/short_copy.h"
+
 size_t stream_node_seek(const node_item *item, stream_id id) {
     stream_node *node = item->node;
     if (id > node->last) return node->end;
@@ -17,29 +19,32 @@ size_t stream_node_seek(const node_item *item, stream_id id) {
     return node->end;
 }
 
-/* An entry as a node will hold it: its numbers, its own names if it needs them, and its values. */
+/* An entry as a node will hold it: three numbers, its own names if it needs them, and its values. */
 typedef struct encoded_entry {
-    char numbers[4 * VARINT_BYTES];
-    size_t number_bytes, bytes;
-    slice names;
+    uint64_t head, ms, sequence;
+    size_t bytes;
 } encoded_entry;
 
-static inline void encode(encoded_entry *encoded, const stream_entry *entry, stream_id base, bool has_names) {
-    char names_length[VARINT_BYTES];
-    encoded->names = has_names ? entry->fields.names : SLICE("");
-    size_t length_bytes = has_names ? (size_t)(varint_put(names_length, encoded->names.length) - names_length) : 0;
-    size_t body_bytes = length_bytes + encoded->names.length + entry->fields.values.length;
-    uint64_t ms = stream_id_ms(entry->id) - stream_id_ms(base);
-    char *end = varint_put(encoded->numbers, body_bytes << ENTRY_FLAG_BITS | (has_names ? ENTRY_HAS_NAMES : 0));
-    end = varint_put(varint_put(end, ms), stream_id_sequence(entry->id) - (ms ? 0 : stream_id_sequence(base)));
-    encoded->bytes = (size_t)(end - encoded->numbers) + body_bytes;
-    encoded->number_bytes = (size_t)(slice_copy(end, (slice){names_length, length_bytes}) - encoded->numbers);
+static inline size_t varint_bytes(uint64_t number) {
+    return number < 0x80 ? 1 : (size_t)(70 - __builtin_clzll(number)) / 7;
 }
 
-static inline void put_entry(stream_node *node, const encoded_entry *encoded, const stream_entry *entry) {
-    char *end = slice_copy(node->bytes + node->end, (slice){encoded->numbers, encoded->number_bytes});
-    slice_copy(slice_copy(end, encoded->names), entry->fields.values);
-    node->end += (uint32_t)encoded->bytes;
+static inline encoded_entry encode(const stream_entry *entry, stream_id base, bool has_names) {
+    size_t names_bytes = entry->fields.names.length;
+    size_t body_bytes = (has_names ? varint_bytes(names_bytes) + names_bytes : 0) + entry->fields.values.length;
+    uint64_t head = body_bytes << ENTRY_FLAG_BITS | (has_names ? ENTRY_HAS_NAMES : 0);
+    uint64_t ms = stream_id_ms(entry->id) - stream_id_ms(base);
+    uint64_t sequence = stream_id_sequence(entry->id) - (ms ? 0 : stream_id_sequence(base));
+    return (encoded_entry){head, ms, sequence,
+                           varint_bytes(head) + varint_bytes(ms) + varint_bytes(sequence) + body_bytes};
+}
+
+static inline void put_entry(stream_node *node, encoded_entry encoded, const stream_entry *entry) {
+    char *end = varint_put(varint_put(varint_put(node->bytes + node->end, encoded.head), encoded.ms), encoded.sequence);
+    if (encoded.head & ENTRY_HAS_NAMES)
+        end = slice_copy(varint_put(end, entry->fields.names.length), entry->fields.names);
+    slice_copy_short(end, entry->fields.values);
+    node->end += (uint32_t)encoded.bytes;
     node->last = entry->id;
     node->count++;
     node->added++;
@@ -56,21 +61,19 @@ static void resize(node_item *item, size_t bytes, meter *meter) {
 static size_t limit_of(int64_t option, size_t most) { return option ? MIN((size_t)option, most) : most; }
 
 bool stream_node_append(node_item *item, const stream_entry *entry, node_limits limits, meter *meter) {
-    encoded_entry encoded;
-    encode(&encoded, entry, item->base, !slice_equals(entry->fields.names, node_names(item->node)));
+    encoded_entry encoded = encode(entry, item->base, !slice_equals(entry->fields.names, node_names(item->node)));
     size_t bytes = used_bytes(item->node) + encoded.bytes;
     if (item->node->added >= limit_of(limits.entries, NODE_LIMIT_ENTRIES) ||
         bytes > limit_of(limits.bytes, NODE_LIMIT_BYTES))
         return false;
     if (bytes > item->node->block_bytes) resize(item, bytes, meter);
-    put_entry(item->node, &encoded, entry);
+    put_entry(item->node, encoded, entry);
     return true;
 }
 
 /* Nodes are at least half full on average, and the allocator rounds a block up by at most a quarter. */
 size_t stream_entry_footprint(const stream_entry *entry, uint64_t first_ms, bool has_names, node_limits limits) {
-    encoded_entry encoded;
-    encode(&encoded, entry, stream_id_of(first_ms, 0), has_names);
+    encoded_entry encoded = encode(entry, stream_id_of(first_ms, 0), has_names);
     size_t node_bytes = sizeof(stream_node) + 2 * sizeof(node_item) + entry->fields.names.length;
     size_t limit_bytes = limit_of(limits.bytes, NODE_LIMIT_BYTES);
     size_t fitting = (limit_bytes - MIN(limit_bytes, node_bytes)) / 2 / encoded.bytes;
@@ -88,14 +91,17 @@ static stream_node *allocate(slice names, size_t bytes, meter *meter) {
 }
 
 stream_node *stream_node_create(const stream_entry *entry, node_item *previous, meter *meter) {
-    encoded_entry encoded;
-    encode(&encoded, entry, entry->id, false);
+    encoded_entry encoded = encode(entry, entry->id, false);
     size_t bytes = sizeof(stream_node) + entry->fields.names.length + encoded.bytes;
     if (previous) resize(previous, used_bytes(previous->node), meter);
     if (previous && previous->node->added > 1) bytes = MAX(bytes, previous->node->block_bytes);
     stream_node *node = allocate(entry->fields.names, bytes, meter);
-    put_entry(node, &encoded, entry);
+    put_entry(node, encoded, entry);
     return node;
+}
+
+void stream_node_set_room(node_item *item, size_t room_bytes, meter *meter) {
+    resize(item, used_bytes(item->node) + room_bytes, meter);
 }
 
 stream_node *stream_node_copy(const stream_node *node, meter *meter) {

@@ -89,6 +89,9 @@ stream_node *stream_node_create(const stream_entry *entry, node_item *previous, 
 bool stream_node_load(stream_id base, slice names, slice entries, stream_id last_id, meter *meter,
                       stream_node **loaded);
 
+/* Leaves about so many bytes for further entries. The node may move. */
+void stream_node_set_room(node_item *item, size_t room_bytes, meter *meter);
+
 stream_node *stream_node_copy(const stream_node *node, meter *meter);
 
 static inline void stream_node_free(stream_node *node, meter *meter) { memory_free(meter, node, node->block_bytes); }

@@ -67,15 +67,15 @@ static const char *encoding(const entry *entry) {
     return "stream";
 }
 
-static entry *create(const key_ref *ref, value_type type, int64_t deadline_ms) {
-    stream *empty = memory_allocate(NULL, sizeof *empty);
-    *empty = (stream){{{memory_footprint(sizeof *empty)}, type},
-                      ref->store->host.secret,
-                      .nodes.item_bytes = sizeof(node_item),
-                      .groups.item_bytes = sizeof(named_item)};
-    entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, LARGE_VALUE);
-    memcpy(entry_payload(created), &empty, sizeof(stream *));
+static entry *entry_for(const key_ref *ref, stream *held, int64_t deadline_ms) {
+    entry *created = keyspace_new_entry(ref->keyspace, ref->key, TYPE_STREAM, deadline_ms, LARGE_VALUE);
+    memcpy(entry_payload(created), &held, sizeof(stream *));
     return created;
+}
+
+static entry *create(const key_ref *ref, value_type type, int64_t deadline_ms) {
+    (void)type;
+    return entry_for(ref, stream_create(ref->store->host.secret), deadline_ms);
 }
 
 static bool apply(key_ref *ref, const record *record, bool is_loading) {
@@ -101,16 +101,22 @@ static void record_parts(const key_ref *ref) {
 }
 
 /* The parts need no undo steps, since undoing the Create drops them all. */
+void store_put_stream(key_ref *ref, stream *built, int64_t deadline_ms) {
+    edit_install(ref, entry_for(ref, built, deadline_ms));
+    edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = TYPE_STREAM});
+    store_set_stream_counters(ref, built->counters);
+    if (ref->store->journal.records) record_parts(ref);
+}
+
 static void copy(const entry *from, key_ref *to) {
     const stream *source = stream_of(from);
-    store_create_value(to, TYPE_STREAM, entry_deadline_ms(from));
-    store_set_stream_counters(to, source->counters);
-    stream *copied = stream_of(to->entry);
+    stream *copied = stream_create(source->secret);
     copied->length = source->length;
+    copied->counters = source->counters;
     copied->nodes = source->nodes;
     id_tree_unshare(&copied->nodes, copy_node, NULL, &copied->base.meter);
     stream_copy_groups(source, copied);
-    if (to->store->journal.records) record_parts(to);
+    store_put_stream(to, copied, entry_deadline_ms(from));
 }
 
 static void release_node(void *item, meter *meter) { stream_node_free(((node_item *)item)->node, meter); }

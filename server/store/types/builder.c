@@ -10,7 +10,9 @@ static void append(builder *builder, const item *item) {
 }
 
 static void add_to_large(builder *builder, const member *member) {
-    uint64_t hash = *BUFFER_PUSH(&builder->hashes, uint64_t) = hash_of(builder->secret, member->name);
+    uint64_t hash = 0;
+    if (builder->type != TYPE_LIST)
+        hash = *BUFFER_PUSH(&builder->hashes, uint64_t) = hash_of(builder->secret, member->name);
     item added = {large_cell_for(builder->large, member->name, large_fingerprint(hash))};
     if (builder->type == TYPE_HASH) added.second = large_cell_for(builder->large, member->value, 0);
     if (builder->type == TYPE_SORTED_SET) added.second = cell_of_score(member->score);
@@ -23,6 +25,7 @@ static void enlarge(builder *builder) {
     builder->items = (buffer){.meter = small.meter};
     builder->count = 0;
     builder->large = large_collection_create(builder->type, builder->secret);
+    buffer_reserve(&builder->items, small.length);
     for (size_t offset = 0; offset < small.length;) {
         member each;
         offset = (size_t)(item_read(small.data + offset, builder->type, &each) - small.data);
@@ -44,6 +47,136 @@ void builder_add(builder *builder, const member *member) {
         enlarge(builder);
     }
     add_to_large(builder, member);
+}
+
+static run packed_run(const builder *builder) {
+    return (run){builder->items.data, builder->items.length, builder->count, builder->type};
+}
+
+/* A small collection has so few names that a weak hash will do. */
+static inline size_t hash_of_cell(const char *cell, size_t bytes, unsigned bits) {
+    uint64_t first = 0, last = 0;
+    if (bytes >= sizeof first) {
+        memcpy(&first, cell, sizeof first);
+        memcpy(&last, cell + bytes - sizeof last, sizeof last);
+    } else {
+        for (size_t i = 0; i < bytes; i++) first = first << 8 | (uint8_t)cell[i];
+    }
+    uint64_t mixed = (first * UINT64_C(0x9e3779b97f4a7c15)) ^ last;
+    return (size_t)((mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93) >> (64 - bits));
+}
+
+/* Whether the names are distinct, and a set's integers ascend. Equal names have equal cells. */
+static bool small_names_are_sound(run members) {
+    enum { SLOTS_PER_NAME_BITS = 3 };
+    uint16_t slots[RUN_LIMIT << SLOTS_PER_NAME_BITS]; /* each has a name's offset, plus one */
+    unsigned bits = 64 - (unsigned)__builtin_clzll((members.count - 1) | 1) + SLOTS_PER_NAME_BITS;
+    memset(slots, 0, sizeof *slots << bits);
+    bool has_integer = false;
+    int64_t last_integer = 0;
+    for (const char *item = members.items, *end; item < members.items + members.bytes;
+         item = members.type == TYPE_SET ? end : cell_end(end)) {
+        end = cell_end(item);
+        if (members.type == TYPE_SET && cell_is_integer(item)) {
+            int64_t integer = cell_integer(item);
+            if (has_integer && integer <= last_integer) return false;
+            has_integer = true;
+            last_integer = integer;
+            continue;
+        }
+        size_t bytes = (size_t)(end - item), slot = hash_of_cell(item, bytes, bits);
+        for (; slots[slot]; slot = (slot + 1) & (((size_t)1 << bits) - 1))
+            if (memcmp(members.items + slots[slot] - 1, item, bytes) == 0) return false;
+        slots[slot] = (uint16_t)(item - members.items + 1);
+    }
+    return true;
+}
+
+static bool hashes_are_distinct(const buffer *listed) {
+    const uint64_t *hashes = BUFFER_ITEMS(listed, uint64_t);
+    size_t count = BUFFER_COUNT(listed, uint64_t), mask = ((size_t)4 << (63 - __builtin_clzll(count))) - 1;
+    uint32_t *slots = memory_allocate_zeroed(listed->meter, (mask + 1) * sizeof *slots); /* an index, plus one */
+    bool are_distinct = count < UINT32_MAX;
+    for (size_t i = 0; i < count && are_distinct; i++) {
+        size_t slot = hashes[i] & mask;
+        while (slots[slot] && hashes[slots[slot] - 1] != hashes[i]) slot = (slot + 1) & mask;
+        are_distinct = !slots[slot];
+        slots[slot] = (uint32_t)i + 1;
+    }
+    memory_free(listed->meter, slots, (mask + 1) * sizeof *slots);
+    return are_distinct;
+}
+
+static bool scores_are_in_order(run members) {
+    double last_score = 0;
+    for (const char *item = members.items, *last = NULL, *cell; item < members.items + members.bytes;
+         last = item, item = cell_end(cell)) {
+        double score = cell_score(cell = cell_end(item));
+        if (last && score <= last_score) {
+            char digits[INTEGER_TEXT_BYTES];
+            bound at = bound_at(score, cell_text(item, digits));
+            if (!item_is_before(last, &at)) return false;
+        }
+        last_score = score;
+    }
+    return true;
+}
+
+static void sort_packed_by_score(builder *builder) {
+    buffer unsorted = builder->items;
+    member_list members = member_list_make(builder->secret, unsorted.meter);
+    for (const char *item = unsorted.data; item < unsorted.data + unsorted.length;
+         item = item_end(item, TYPE_SORTED_SET)) {
+        char digits[INTEGER_TEXT_BYTES];
+        member_list_add(&members, listed_member_of(cell_text(item, digits), cell_score(cell_end(item))));
+    }
+    member_list_sort_by_score(&members);
+    builder->items = (buffer){.meter = unsorted.meter};
+    builder->count = 0;
+    buffer_reserve(&builder->items, unsorted.length);
+    for (size_t i = 0; i < member_list_count(&members); i++) {
+        char digits[INTEGER_TEXT_BYTES];
+        const listed_member *each = member_list_at(&members, i);
+        append(builder, &(item){cell_of_text(listed_name(each, digits)), cell_of_score(each->score)});
+    }
+    member_list_free(&members);
+    buffer_free(&unsorted);
+}
+
+static bool has_only(run members, bool (*is_wanted)(const char *cell)) {
+    for (const char *cell = members.items; cell < members.items + members.bytes; cell = cell_end(cell))
+        if (!is_wanted(cell)) return false;
+    return true;
+}
+
+static bool is_inside_any_list(const char *cell) { return (uint8_t)*cell < CELL_DOUBLE; }
+
+static bool is_small(const builder *builder) {
+    run members = packed_run(builder);
+    size_t header_bytes = sizeof(small_count) + (builder->earliest_ms == NEVER ? 0 : PACKED_DEADLINE_BYTES);
+    if (members.count > RUN_LIMIT || !is_small_length(header_bytes + members.bytes)) return false;
+    return members.count <= SPARSE_LIMIT || members.type == TYPE_HASH ||
+           (members.type == TYPE_SET && has_only(members, cell_is_integer));
+}
+
+bool builder_check_packed(builder *builder) {
+    if (builder->type == TYPE_SORTED_SET && !scores_are_in_order(packed_run(builder))) sort_packed_by_score(builder);
+    if (is_small(builder)) return builder->type == TYPE_LIST || small_names_are_sound(packed_run(builder));
+    if (builder->earliest_ms != NEVER) return false;
+    if (builder->type == TYPE_LIST && has_only(packed_run(builder), is_inside_any_list))
+        builder->large = large_collection_create(TYPE_LIST, builder->secret);
+    else
+        enlarge(builder);
+    return builder->type == TYPE_LIST || hashes_are_distinct(&builder->hashes);
+}
+
+void builder_free(builder *builder) {
+    if (builder->large) {
+        run_release(packed_run(builder), &builder->large->base.meter);
+        large_collection_free(&builder->large->base);
+    }
+    buffer_free(&builder->items);
+    buffer_free(&builder->hashes);
 }
 
 /* One pass measures the buckets, and a second fills them. */
@@ -74,7 +207,6 @@ static void fill_buckets(const builder *builder) {
         bucket->bytes += (uint32_t)(end - item);
         bucket->count++;
     }
-    large->count = builder->count;
 }
 
 static void fill_leaves(const builder *builder) {
@@ -96,19 +228,31 @@ static void fill_leaves(const builder *builder) {
     buffer_free(&leaves);
 }
 
+static entry *make_large(const key_ref *ref, const builder *builder, int64_t deadline_ms) {
+    if (builder->type != TYPE_LIST) fill_buckets(builder);
+    if (builder->type == TYPE_LIST || builder->type == TYPE_SORTED_SET) fill_leaves(builder);
+    builder->large->count = builder->count;
+    entry *made = keyspace_new_entry(ref->keyspace, ref->key, builder->type, deadline_ms, LARGE_VALUE);
+    memcpy(entry_payload(made), &(large_value *){&builder->large->base}, sizeof(large_value *));
+    return made;
+}
+
+static entry *make_small(const key_ref *ref, const builder *builder, int64_t deadline_ms) {
+    bool has_deadlines = builder->earliest_ms != NEVER;
+    small_count header = (small_count)(builder->count | (has_deadlines ? HAS_DEADLINES : 0));
+    size_t start = sizeof header + (has_deadlines ? PACKED_DEADLINE_BYTES : 0);
+    entry *made =
+        keyspace_new_entry(ref->keyspace, ref->key, builder->type, deadline_ms, start + builder->items.length);
+    memcpy(entry_payload(made), &header, sizeof header);
+    if (has_deadlines) deadline_pack(entry_payload(made) + sizeof header, builder->earliest_ms);
+    slice_copy(entry_payload(made) + start, buffer_slice(&builder->items));
+    return made;
+}
+
 /* Undoing the creation drops the whole value, so its members need no undo steps. */
 void store_put_built(key_ref *ref, builder *builder, int64_t deadline_ms) {
-    store_create_value(ref, builder->type, deadline_ms);
-    if (builder->large) {
-        fill_buckets(builder);
-        if (builder->type == TYPE_SORTED_SET) fill_leaves(builder);
-        ref->entry = keyspace_enlarge(ref->keyspace, ref->entry, ref->hash, &builder->large->base);
-    } else {
-        small_count count = (small_count)builder->count;
-        ref->entry = keyspace_resize(ref->keyspace, ref->entry, ref->hash, sizeof count + builder->items.length);
-        memcpy(entry_payload(ref->entry), &count, sizeof count);
-        slice_copy(entry_payload(ref->entry) + sizeof count, buffer_slice(&builder->items));
-    }
+    edit_install(ref, (builder->large ? make_large : make_small)(ref, builder, deadline_ms));
+    edit_record(ref, &(record){RECORD_CREATE, .number = deadline_ms, .count = builder->type});
     buffer_free(&builder->items);
     buffer_free(&builder->hashes);
     edit_record_members(ref);

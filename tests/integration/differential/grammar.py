@@ -13,7 +13,8 @@ import random
 import re
 
 from differential import stream_lines
-from rdb import RARE_BODIES, library_payload, payload
+from footer import payload
+from rdb import RARE_BODIES, library_payload
 from resp import as_bytes
 
 # Absolute deadlines, in Unix milliseconds. No relative TTL reaches them.

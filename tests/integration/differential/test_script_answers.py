@@ -3,7 +3,8 @@
 import pytest
 
 from differential.variation import typed
-from rdb import library_payload, payload
+from footer import payload
+from rdb import library_payload
 
 CONVERSIONS = r"""
 return {true, false, 1.9, -1.9, 'text', '', {}, {{1}, {2, {3}}}, type, 2^53}
