@@ -229,6 +229,10 @@ void budget_count_writes(lua_State *lua) {
     check_memory(budget, lua, 0);
 }
 
+bool budget_has_spare(const budget *budget, size_t bytes) {
+    return used_bytes(budget) + bytes <= budget->limit_bytes / 2;
+}
+
 void budget_grant(budget *budget, size_t bytes) {
     budget->stop_at_bytes = MAX(budget->stop_at_bytes, used_bytes(budget) + bytes);
 }

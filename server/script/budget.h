@@ -88,6 +88,9 @@ void budget_count_writes(lua_State *lua);
  * that holds memory of its own is not left half way. */
 void budget_reserve(lua_State *lua, size_t bytes);
 
+/* Whether this much more fits with room to spare. It neither collects garbage nor stops the script. */
+bool budget_has_spare(const budget *budget, size_t bytes);
+
 /* Lets the allocator grant a small amount in the same way, and leaves the limit to the next check. */
 void budget_grant(budget *budget, size_t bytes);
 

@@ -18,5 +18,8 @@ int open_random_library(lua_State *lua);
 /* Replaces string.rep, and the functions that take a pattern. */
 int open_string_library(lua_State *lua);
 
+/* Replaces table.sort. */
+int open_table_library(lua_State *lua);
+
 /* Replaces the other built-ins that are unsafe as they are, or that Redis has changed. */
 int open_guarded_library(lua_State *lua);

@@ -20,6 +20,7 @@ server_sources += files(
   'shebang.c',
   'string_library.c',
   'struct_library.c',
+  'table_library.c',
 )
 
 # The functions that patches.c replaces.

@@ -134,10 +134,7 @@ PATCH(lua_string *, luaS_newlstr, (lua_State * lua, const char *bytes, size_t le
 /* Numbers. */
 
 PATCH(int, luaO_str2d, (const char *text, lua_Number *number)) {
-    int64_t integer;
-    if (!parse_integer(slice_of(text), &integer)) return original_luaO_str2d(text, number);
-    *number = (lua_Number)integer;
-    return true;
+    return parse_double(slice_of(text), number) || original_luaO_str2d(text, number);
 }
 
 /* Lua and cjson write numbers with "%.14g", into 32 bytes. */

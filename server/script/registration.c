@@ -114,9 +114,10 @@ static void push_first_globals(lua_State *lua) {
         "log",           "LOG_DEBUG",         "LOG_VERBOSE", "LOG_NOTICE",     "LOG_WARNING",
         "REDIS_VERSION", "REDIS_VERSION_NUM", "SERVER_NAME", "VALKEY_VERSION", "VALKEY_VERSION_NUM",
     };
-    lua_newtable(lua);
+    enum { USUAL_GLOBALS = 64 }; /* at most */
+    lua_createtable(lua, 0, USUAL_GLOBALS);
     lua_getglobal(lua, "redis");
-    lua_newtable(lua);
+    lua_createtable(lua, 0, COUNT_OF(kept) + 1);
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         lua_getfield(lua, -2, kept[i]);
         lua_setfield(lua, -2, kept[i]);

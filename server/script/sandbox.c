@@ -34,7 +34,7 @@ static void open_libraries(lua_State *lua) {
     static const lua_CFunction openers[] = {
         luaopen_base,        luaopen_table,        luaopen_string,       luaopen_math,        luaopen_bit,
         open_redis_library,  open_json_library,    open_msgpack_library, open_struct_library, open_random_library,
-        open_string_library, open_guarded_library, open_os_library,
+        open_string_library, open_guarded_library, open_os_library,      open_table_library,
     };
     for (size_t i = 0; i < COUNT_OF(openers); i++) {
         lua_pushcfunction(lua, openers[i]);

@@ -438,3 +438,13 @@ def test_a_returned_array_ends_at_its_first_gap_and_yields_to_a_tag(either):
     assert either.call("EVAL", filled + "t[4] = nil return {t, 7}", 0) == [[1, 2, 3], 7]
     assert either.call("EVAL", filled + "t.other = 1 return t", 0) == list(range(1, 17))
     assert either.call("EVAL", filled + "t.ok = 'fine' return t", 0) == "fine"
+
+
+def test_numbers_are_sorted_and_a_stray_string_among_them_is_an_error(either):
+    chance = random.Random(1)
+    numbers = [0, 0, 1e300, -1e300, *(chance.randrange(-400, 400) / 4 for _ in range(300))]
+    filled = "local t = {} for i, word in ipairs(ARGV) do t[i] = tonumber(word) or word end table.sort(t) "
+    assert either.call("EVAL", filled + "return table.concat(t, ' ')", 0, *numbers).split() == [
+        b"%.14g" % number for number in sorted(numbers)
+    ]
+    assert "attempt to compare" in either.call("EVAL", filled, 0, *numbers, "word")

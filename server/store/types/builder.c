@@ -151,10 +151,14 @@ static bool has_only(run members, bool (*is_wanted)(const char *cell)) {
 
 static bool is_inside_any_list(const char *cell) { return (uint8_t)*cell < CELL_DOUBLE; }
 
+static size_t small_header_bytes(const builder *builder) {
+    return sizeof(small_count) + (builder->earliest_ms == NEVER ? 0 : PACKED_DEADLINE_BYTES) +
+           (builder->type == TYPE_LIST ? sizeof(shortcut) : 0);
+}
+
 static bool is_small(const builder *builder) {
     run members = packed_run(builder);
-    size_t header_bytes = sizeof(small_count) + (builder->earliest_ms == NEVER ? 0 : PACKED_DEADLINE_BYTES);
-    if (members.count > RUN_LIMIT || !is_small_length(header_bytes + members.bytes)) return false;
+    if (members.count > RUN_LIMIT || !is_small_length(small_header_bytes(builder) + members.bytes)) return false;
     return members.count <= SPARSE_LIMIT || members.type == TYPE_HASH ||
            (members.type == TYPE_SET && has_only(members, cell_is_integer));
 }
@@ -240,9 +244,10 @@ static entry *make_large(const key_ref *ref, const builder *builder, int64_t dea
 static entry *make_small(const key_ref *ref, const builder *builder, int64_t deadline_ms) {
     bool has_deadlines = builder->earliest_ms != NEVER;
     small_count header = (small_count)(builder->count | (has_deadlines ? HAS_DEADLINES : 0));
-    size_t start = sizeof header + (has_deadlines ? PACKED_DEADLINE_BYTES : 0);
+    size_t start = small_header_bytes(builder);
     entry *made =
         keyspace_new_entry(ref->keyspace, ref->key, builder->type, deadline_ms, start + builder->items.length);
+    memset(entry_payload(made), 0, start);
     memcpy(entry_payload(made), &header, sizeof header);
     if (has_deadlines) deadline_pack(entry_payload(made) + sizeof header, builder->earliest_ms);
     slice_copy(entry_payload(made) + start, buffer_slice(&builder->items));
