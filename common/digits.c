@@ -105,7 +105,11 @@ static decimal grisu(double value) {
         found = (decimal){found.digits * 10 + (below >> range.fraction_bits), found.exponent - 1};
         below &= one - 1;
     } while (below >= range.width);
-    return nearest(found, &range, below, one);
+
+    /* What `nearest` would do, without its loop, since the unit is a power of two. */
+    if (below < range.to_value)
+        found.digits -= MIN(range.to_value - below + one / 2 - 1, range.width - below) >> range.fraction_bits;
+    return found;
 }
 
 /* A number with three decimals or fewer is never so near the end of its interval that Grisu2 would miss it. */

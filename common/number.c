@@ -192,24 +192,29 @@ slice format_integer(char text[static INTEGER_TEXT_BYTES], int64_t value) {
 
 static char *put_zeros(char *end, int count) { return slice_copy(end, (slice){"0000000", (size_t)count}); }
 
-static char *put_with_point(char *end, slice digits, int before_point) {
-    end = slice_copy(end, slice_first(digits, (size_t)before_point));
-    if ((size_t)before_point == digits.length) return end;
-    *end++ = '.';
-    return slice_copy(end, slice_after(digits, (size_t)before_point));
+/* Writes the digits one place too far, and moves back those before the point. */
+static char *put_with_point(char *end, uint64_t digits, size_t before_point) {
+    size_t length = format_unsigned(end + 1, digits).length;
+    for (size_t i = 0; i < before_point; i++) {
+        end[i] = end[i + 1];
+        end[i + 1] = '.';
+    }
+    return end + length + (before_point < length);
 }
 
 /* Redis chooses between plain and scientific notation by these limits, which are not those of "%g". */
 static char *put_decimal(char *end, decimal number) {
     char text[INTEGER_TEXT_BYTES];
-    slice digits = format_integer(text, (int64_t)number.digits);
-    int before_point = (int)digits.length + number.exponent, magnitude = before_point - 1;
-    if (number.exponent >= 0 && number.exponent < 8) return put_zeros(slice_copy(end, digits), number.exponent);
+    int length = (int)count_digits(number.digits), before_point = length + number.exponent,
+        magnitude = before_point - 1;
+    if (number.exponent >= 0 && number.exponent < 8)
+        return put_zeros(end + format_unsigned(end, number.digits).length, number.exponent);
     if (number.exponent < 0 && (number.exponent > -7 || abs(magnitude) < 4)) {
-        if (before_point > 0) return put_with_point(end, digits, before_point);
-        return slice_copy(put_zeros(slice_copy(end, SLICE("0.")), -before_point), digits);
+        if (before_point > 0) return put_with_point(end, number.digits, (size_t)before_point);
+        end = put_zeros(slice_copy(end, SLICE("0.")), -before_point);
+        return end + format_unsigned(end, number.digits).length;
     }
-    end = slice_copy(put_with_point(end, digits, 1), magnitude < 0 ? SLICE("e") : SLICE("e+"));
+    end = slice_copy(put_with_point(end, number.digits, 1), magnitude < 0 ? SLICE("e") : SLICE("e+"));
     return slice_copy(end, format_integer(text, magnitude));
 }
 

@@ -50,9 +50,19 @@ void reply_double_text(reply *reply, slice text) {
         reply_bulk(reply, text);
 }
 
+/* The number is written in place, as if its length had one digit. */
 void reply_double(reply *reply, double value) {
-    char text[DOUBLE_TEXT_BYTES];
-    reply_double_text(reply, format_double(text, value));
+    char *start = reply_reserve(reply, REPLY_HEADER_BYTES + DOUBLE_TEXT_BYTES + 2);
+    if (!start) return;
+    char *text = start + (reply->protocol == 3 ? sizeof "," : sizeof "$1\r\n") - 1;
+    size_t length = format_double(text, value).length;
+    if (reply->protocol == 3) {
+        *start = ',';
+    } else {
+        if (length >= 10) text = memmove(text + 1, text, DOUBLE_TEXT_BYTES);
+        reply_put_header(start, '$', length);
+    }
+    reply_advance_to(reply, slice_copy(text + length, SLICE("\r\n")));
 }
 
 void reply_boolean(reply *reply, bool value) {
