@@ -17,7 +17,7 @@ add_project_arguments(
 )
 root = include_directories('.')
 
-libuv = dependency('libuv', version: '>=1.43')
+libuv = dependency('libuv', version: '>=1.44')
 microhttpd = dependency('libmicrohttpd')
 protobuf_c = dependency('libprotobuf-c')
 openssl = dependency('openssl', version: '>=3.0')

@@ -14,5 +14,6 @@ proto = declare_dependency(
     'frame.c',
     'reply.c',
     'request.c',
+    'request_index.c',
   )),
 )

@@ -1,7 +1,15 @@
-/* The account of OpenSSL's memory. The library has one allocator for the whole process. */
+/* Counts what OpenSSL allocates. Its allocator is one for the process, and so is the count. Any thread may use it. */
 #pragma once
 
-#include "common/memory.h"
+#include "common/basics.h"
 
-/* Has to come before any other use of OpenSSL. From then on its blocks are charged to the meter that this returns. */
-meter *tls_memory_start_counting(void);
+/* Comes before any other use of OpenSSL. Further calls do nothing. */
+void tls_memory_start_counting(void);
+
+/* Comes before a second thread uses OpenSSL. Until then, counting needs no atomic instructions. */
+void tls_memory_share(void);
+
+/* Adds memory that TLS holds outside OpenSSL. The sum wraps around, so a difference of sizes may be negative. */
+void tls_memory_add(size_t bytes);
+
+size_t tls_memory_bytes(void);

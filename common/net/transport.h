@@ -1,6 +1,7 @@
 /* A connection, without the details of sockets or TLS: bytes in through callbacks, bytes out without waiting.
  *
- * The daemon's transports are sockets (socket.h), or TLS over those (tls.h); a simulation brings its own. The callbacks
+ * The daemon's transports are sockets (socket.h), TLS over those (tls.h), or either of them on an I/O
+ * thread (threaded_transport.h); a simulation brings its own. The callbacks
  * only take in bytes and note what happened. They never run commands, and never call the transport. */
 #pragma once
 
@@ -19,6 +20,9 @@ typedef struct transport_handler {
     void (*writable)(void *owner);
     /* Nothing more will come. The owner still has to close the transport. */
     void (*ended)(void *owner, const char *reason);
+    /* Follows `received` if another thread has parsed those `count` bytes. The index (request_index.h) is borrowed. It
+     * may be NULL. */
+    void (*parsed)(void *owner, size_t count, slice index);
 } transport_handler;
 
 enum { PARTS_PER_WRITE = 64 };
@@ -27,13 +31,30 @@ typedef struct transport_operations {
     /* Takes as many bytes as it can and returns their number. If that is not all, the transport is congested. */
     size_t (*write)(transport *transport, slice bytes);
     void (*set_reading)(transport *transport, bool reading);
-    /* Frees the transport; no callback follows. Bytes taken while it is congested may be lost. */
+    /* Frees the transport; no callback follows. Bytes that it has taken may be lost, unless transport_is_flushed. */
     void (*close)(transport *transport);
     /* As `write`, for up to PARTS_PER_WRITE slices that are not empty. It may be NULL if that would gain nothing. */
     size_t (*write_parts)(transport *transport, const slice *parts, size_t count);
     /* Takes all of a large value by reference, for a transport that would otherwise keep a copy. It may be NULL. */
     void (*write_shared)(transport *transport, segment value);
+
+    /* These three are NULL except in a transport that another thread serves. */
+    /* As `write`, but that thread reads the bytes where they lie. They count as taken only once it has done so. Until
+     * then the transport is congested, and afterwards the same call has to be repeated for the count. */
+    size_t (*write_in_place)(transport *transport, segment value);
+    /* Whether that thread is to parse the input as requests. At first it does not. */
+    void (*set_parsing)(transport *transport, bool parsing);
+    /* Makes the transport congested until its socket has all that it has taken. */
+    void (*await_sent)(transport *transport);
 } transport_operations;
+
+/* The work of I/O threads, for INFO. */
+typedef struct thread_stats {
+    int64_t count;     /* with the command thread */
+    size_t ring_bytes; /* charged to the clients' meter */
+    bool are_active;
+    uint64_t reads, writes, parsed;
+} thread_stats;
 
 struct transport {
     const transport_operations *operations;
@@ -45,6 +66,10 @@ struct transport {
     bool is_local;      /* the peer is on loopback or a Unix socket */
     endpoint peer, local;
     int descriptor;
+
+    /* What closing it frees of the clients' meter: buffers, and the value of `write_in_place`. */
+    size_t held_bytes;
+    segment_list held_values;
 
     /* For CLIENT LIST. They outlast a change of owner. */
     uint64_t id;
@@ -73,6 +98,21 @@ static inline size_t transport_write_parts(transport *transport, const slice *pa
 
 static inline void transport_set_reading(transport *transport, bool reading) {
     transport->operations->set_reading(transport, reading);
+}
+
+/* Whether closing would lose nothing. If not, the transport is congested, and `writable` follows. */
+static inline bool transport_is_flushed(transport *transport) {
+    if (transport->operations->await_sent) transport->operations->await_sent(transport);
+    return !transport->congested;
+}
+
+/* For a transport that is built on another: copies what that says of its connection. */
+static inline void transport_describe(transport *transport, const struct transport *stream) {
+    transport->is_connecting = stream->is_connecting;
+    transport->is_local = stream->is_local;
+    transport->peer = stream->peer;
+    transport->local = stream->local;
+    transport->descriptor = stream->descriptor;
 }
 
 static inline void transport_close(transport *transport) { transport->operations->close(transport); }

@@ -1,6 +1,7 @@
 /* Parses the ready clients' requests into a batch, prefetches their keys, and runs them. */
 #include "server/clients/batching.h"
 
+#include "proto/request_index.h"
 #include "server/clients/clients.h"
 
 /* A client with more to run than this goes on in the next turn, after the others. */
@@ -23,7 +24,24 @@ void request_batch_free(request_batch *batch) {
     buffer_free(&batch->parser.words);
 }
 
+/* Takes the next request from the client's index, if there is one. The thread that made it knew no limits, so a request
+ * that might be past one is left to the parser. */
+static bool take_indexed(request_parser *parser, client *client, slice bytes) {
+    input *input = &client->input;
+    if (input->index_start == input->index_end) return false;
+    const indexed_request *next = (const void *)(client->clients->indexes.data + input->index_start);
+    if (next->count > parser->limits.arguments || next->length > parser->limits.argument_bytes) {
+        input_drop_index(input);
+        return false;
+    }
+    request_index_apply(parser, next, bytes.data);
+    input->index_start += indexed_request_bytes(next->count);
+    client->clients->threads.parsed++;
+    return true;
+}
+
 static request_status parse_next(request_parser *parser, client *client, slice input) {
+    if (take_indexed(parser, client, input)) return REQUEST_COMPLETE;
     size_t limit_bytes = (size_t)client->clients->host.options->input_limit_bytes;
     request_status status = request_parse(parser, input, &client->input.progress);
     parser->detached = NULL; /* only a client's first request can have such arguments */
@@ -99,6 +117,7 @@ static void find_and_prefetch(request_batch *batch, dispatcher *dispatcher) {
 }
 
 static void put_back(client *client) {
+    input_drop_index(&client->input);
     client->input.progress = (request_progress){0};
     client->input.is_exhausted = false;
     client_wake(client);

@@ -54,7 +54,8 @@ size_t buffers_held_bytes(const client *client) {
     return client->input.kept.capacity + segments_buffer_bytes(&client->input.arguments) +
            session->transaction.queue.commands.capacity + segments_buffer_bytes(&session->transaction.queue.arguments) +
            session->reply.bytes.capacity + segments_buffer_bytes(&session->reply.shared) +
-           segments_buffer_bytes(&client->output.queue);
+           segments_buffer_bytes(&client->output.queue) + client->transport->held_bytes +
+           segments_buffer_bytes(&client->transport->held_values);
 }
 
 static bool container_has_room(const clients *clients, size_t allocated_bytes) {

@@ -18,7 +18,7 @@ static void ended(void *owner, const char *reason) {
     client_touch(client);
 }
 
-static const transport_handler handler = {input_reserve, input_received, writable, ended};
+static const transport_handler handler = {input_reserve, input_received, writable, ended, input_parsed};
 
 client *client_create(clients *clients, transport *transport) {
     meter *meter = clients->host.meter;
@@ -152,6 +152,7 @@ static bool can_upgrade(const client *client) {
 static void upgrade(client *client) {
     const clients_host *host = &client->clients->host;
     client->transport->user = client->session.user;
+    input_set_parsing(client, false);
     host->adopt_link(host->context, client->transport, buffer_slice(&client->session.reply.bytes),
                      client->input.unread);
     client->transport = NULL;
@@ -161,8 +162,8 @@ static void upgrade(client *client) {
 static bool is_finished(const client *client) {
     if (client->state == CLIENT_IS_KILLED) return true;
     if (client->input.has_ended && client->wait.kind) return !client->wait.kind->outlasts_input;
-    bool is_flushed = !client_unsent_bytes(client) && !client->transport->congested;
-    return is_flushed && (client->state == CLIENT_QUITS || (client->input.has_ended && client->input.is_exhausted));
+    bool is_done = client->state == CLIENT_QUITS || (client->input.has_ended && client->input.is_exhausted);
+    return is_done && !client_unsent_bytes(client) && transport_is_flushed(client->transport);
 }
 
 void client_end_turn(client *client) {

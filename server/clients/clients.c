@@ -15,6 +15,8 @@ clients *clients_create(clients_host host) {
     *created = (clients){.host = host,
                          .limits = {SIZE_MAX, SIZE_MAX, SIZE_MAX},
                          .arena.meter = host.meter,
+                         .indexes.meter = host.meter,
+                         .threads.count = 1,
                          .timeouts.heap.meter = host.meter};
     list_init(&created->all);
     created->by_id = dictionary_make(sizeof(client *), host.dispatcher->store->host.secret, host.meter);
@@ -44,6 +46,7 @@ void clients_destroy(clients *clients) {
     list_each (each, &clients->all, client, in_all) client_destroy(each);
     while (clients->spare_count) buffer_free(&clients->spares[--clients->spare_count]);
     buffer_free(&clients->arena);
+    buffer_free(&clients->indexes);
     access_free(&clients->access);
     tracking_free(&clients->tracking);
     request_batch_free(&clients->batch);
@@ -111,7 +114,7 @@ int64_t clients_flush(clients *clients) {
         else
             client_end_turn(each);
     }
-    if (!clients->running) clients->arena.length = 0;
+    if (!clients->running) clients->arena.length = clients->indexes.length = 0;
     if (!list_is_empty(&clients->ready) || !list_is_empty(&clients->touched)) return 0;
     if (key_waits_are_ready(&clients->key_waits) && !clients->pauses.scope) return 0;
     return MIN(tracking_ms, MIN(timers_next_ms(&clients->timeouts), pause_next_ms(&clients->pauses)));

@@ -53,6 +53,7 @@ typedef struct clients {
     buffer_limits limits;
     recent_peak input_peak, output_peak;
     buffer arena;
+    buffer indexes;                     /* of requests in the arena that an I/O thread has parsed */
     buffer spares[SPARE_REPLY_BUFFERS]; /* empty reply buffers, for reuse */
     size_t spare_count;
     request_batch batch;
@@ -66,6 +67,7 @@ typedef struct clients {
     pauses pauses;
     access_control access;
     deferred_replies deferred;
+    thread_stats threads;
 
     struct {
         uint64_t accepted, rejected, input_bytes, output_bytes, closed_for_output, evicted;

@@ -8,6 +8,7 @@ enum {
     SHORT_READ_BYTES = 4 * KIB, /* while buffers are short */
     LONGEST_READ_BYTES = MIB,   /* within one long request */
     CARRIED_BYTES = 16 * KIB,   /* the start of a request moves back into the arena if it is no longer than this */
+    INDEXES_BYTES = 256 * KIB,  /* in one turn; further requests are parsed again */
     ARRIVED_PART = 32,          /* a huge argument is allocated in full only once 1/32 of it has arrived */
 };
 
@@ -108,6 +109,25 @@ void input_received(void *owner, size_t count) {
     client_wake(client);
 }
 
+/* The index is of use only if the bytes start a request. */
+void input_parsed(void *owner, size_t count, slice index) {
+    client *client = owner;
+    input *input = &client->input;
+    buffer *indexes = &client->clients->indexes;
+    bool is_within_request = input->progress.missing_arguments || input->remainder.bytes || input->remainder.arguments;
+    if (input->unread.length != count || is_within_request || indexes->length + index.length > INDEXES_BYTES) return;
+    input->index_start = indexes->length;
+    buffer_append(indexes, index);
+    input->index_end = indexes->length;
+}
+
+void input_set_parsing(client *client, bool parsing) {
+    transport *transport = client->transport;
+    if (parsing != client->input.is_parsed_ahead && transport->operations->set_parsing)
+        transport->operations->set_parsing(transport, parsing);
+    client->input.is_parsed_ahead = parsing;
+}
+
 /* Moves the large argument that is arriving to a blob, into which the rest of it will be read. */
 static void detach_argument(client *client) {
     input *input = &client->input;
@@ -169,6 +189,10 @@ void input_end_turn(client *client) {
     } else {
         buffer_free(&input->kept);
         input->unread = SLICE("");
+    }
+    if (client->transport->operations->set_parsing) {
+        input_drop_index(input);
+        input_set_parsing(client, !session_needs_auth(client->clients->host.dispatcher, &client->session));
     }
     bool wants_input = client->state == CLIENT_OPEN && !input->has_ended && may_read(client);
     if (wants_input != input->is_reading) transport_set_reading(client->transport, wants_input);

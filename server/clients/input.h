@@ -13,7 +13,9 @@ typedef struct input {
     buffer kept;
     bool is_exhausted; /* no whole request is left */
     bool has_ended, is_reading;
-    int64_t received_ms; /* on the local clock */
+    bool is_parsed_ahead;          /* its transport has been asked to parse */
+    size_t index_start, index_end; /* in the clients' `indexes`: the next requests to be batched, for this turn only */
+    int64_t received_ms;           /* on the local clock */
     uint64_t received_bytes;
 
     /* The first of the unread requests, once it has been found incomplete. */
@@ -33,9 +35,15 @@ static inline void input_end_request(input *input) {
     input->request_bytes = 0;
 }
 
-/* The `reserve` and `received` of a client's transport_handler. */
+/* The `reserve`, `received` and `parsed` of a client's transport_handler. */
 char *input_reserve(void *owner, size_t *capacity);
 void input_received(void *owner, size_t count);
+void input_parsed(void *owner, size_t count, slice index);
+
+/* Only for a client whose transport can parse does this do anything. */
+void input_set_parsing(struct client *client, bool parsing);
+
+static inline void input_drop_index(input *input) { input->index_start = input->index_end = 0; }
 
 /* At the end of the turn: copies the unread bytes out of the arena, checks a partly read request against the limits,
  * and decides whether to go on reading. */

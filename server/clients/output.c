@@ -17,15 +17,26 @@ void output_seal(output *output, reply *reply, memory_account *account) {
     blob_release(text, reply->bytes.meter);
 }
 
+/* Below this size, copying a segment for an I/O thread costs less than waiting for the thread to write it. */
+enum { IN_PLACE_BYTES = 128 * KIB };
+
+/* Makes one call of the transport, and returns how many bytes it took. */
+static size_t write_segments(const segment_list *queue, transport *transport, uint64_t until) {
+    slice parts[PARTS_PER_WRITE];
+    size_t count = MIN(segments_count_up_to(queue, until - 1), PARTS_PER_WRITE);
+    for (size_t i = 0; i < count; i++) {
+        const segment *next = segments_at(queue, i);
+        parts[i] = slice_first(next->bytes, until - next->position);
+        if (parts[i].length < IN_PLACE_BYTES || !transport->operations->write_in_place) continue;
+        return i ? transport_write_parts(transport, parts, i)
+                 : transport->operations->write_in_place(transport, (segment){next->blob, parts[i]});
+    }
+    return transport_write_parts(transport, parts, count);
+}
+
 static void write_queue(output *output, transport *transport, uint64_t until) {
     while (output->queue.bytes && output->sent_bytes < until && !transport->congested) {
-        slice parts[PARTS_PER_WRITE];
-        size_t count = MIN(segments_count_up_to(&output->queue, until - 1), PARTS_PER_WRITE);
-        for (size_t i = 0; i < count; i++) {
-            const segment *next = segments_at(&output->queue, i);
-            parts[i] = slice_first(next->bytes, until - next->position);
-        }
-        size_t written = transport_write_parts(transport, parts, count);
+        size_t written = write_segments(&output->queue, transport, until);
         segments_drop_bytes(&output->queue, written);
         output->sent_bytes += written;
     }

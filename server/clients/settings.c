@@ -161,10 +161,20 @@ static int64_t read_prefixes(const void *module) {
     return (int64_t)dictionary_count(&tracking_in(module)->prefixes.topics);
 }
 
+static int64_t read_thread_count(const void *module) { return ((const clients *)module)->threads.count; }
+
+static int64_t read_threads_active(const void *module) { return ((const clients *)module)->threads.are_active; }
+
+static int64_t read_rings(const void *module) { return (int64_t)((const clients *)module)->threads.ring_bytes; }
+
 #define COUNTER(field) METRIC_COUNTER, offsetof(clients, counters.field)
 #define DENIALS(reason) METRIC_COUNTER, offsetof(clients, access.log.totals[reason])
 
 const metric client_metrics[] = {
+    {"Server", "io_threads", METRIC_GAUGE, .read = read_thread_count,
+     .help = "The threads that may serve connections, with the command thread: what `io-threads auto` came to."},
+    {"Server", "io_threads_active", METRIC_GAUGE, .read = read_threads_active,
+     .help = "1 while I/O threads serve the connections, and 0 while the load is light or there are none."},
     {"Clients", "connected_clients", METRIC_GAUGE, .read = read_connected, .help = "Clients, without replicas."},
     {"Clients", "maxclients", METRIC_GAUGE, .read = read_max_clients, .help = "The most clients that there may be."},
     {"Clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked,
@@ -180,11 +190,19 @@ const metric client_metrics[] = {
      .help = "The most bytes of requests that one client held in the last 8 seconds, sampled each second."},
     {"Clients", "client_recent_max_output_buffer", METRIC_GAUGE, .read = read_output_peak, .series = NO_SERIES,
      .help = "The same for replies."},
+    {"Memory", "mem_io_threads", METRIC_GAUGE, .read = read_rings, .series = NO_SERIES,
+     .help = "The fixed part of `mem_clients_normal` that the I/O threads' queues take."},
     {"Stats", "total_connections_received", COUNTER(accepted), .help = "Connections accepted."},
     {"Stats", "rejected_connections", COUNTER(rejected),
      .help = "Connections refused by maxclients or protected mode."},
     {"Stats", "total_net_input_bytes", COUNTER(input_bytes), .help = "Bytes read from clients."},
     {"Stats", "total_net_output_bytes", COUNTER(output_bytes), .help = "Bytes written to clients."},
+    {"Stats", "io_threaded_reads_processed", METRIC_COUNTER, offsetof(clients, threads.reads),
+     .help = "Reads that I/O threads made."},
+    {"Stats", "io_threaded_writes_processed", METRIC_COUNTER, offsetof(clients, threads.writes),
+     .help = "Writes that were passed to I/O threads."},
+    {"Stats", "io_threaded_requests_parsed", METRIC_COUNTER, offsetof(clients, threads.parsed),
+     .help = "Requests that came to the command thread already parsed."},
     {"Stats", "client_output_buffer_limit_disconnections", COUNTER(closed_for_output),
      .help = "Clients closed by client-output-buffer-limit."},
     {"Stats", "evicted_clients", COUNTER(evicted),

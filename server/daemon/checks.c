@@ -109,7 +109,7 @@ static bool connect_to(remote *remote, settings *settings, const endpoint *addre
         }
         remote->tls = tls_create(&remote->uv, &settings->tls, &remote->logger);
         remote->tls_limit_bytes = SIZE_MAX;
-        tls_charge(remote->tls, NULL, &remote->tls_limit_bytes);
+        tls_set_limit(remote->tls, &remote->tls_limit_bytes);
         if (!tls_load(remote->tls, problem)) return false;
     }
     remote->transport = socket_connect(&remote->uv, address, buffer_text(&settings->process.source_address));

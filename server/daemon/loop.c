@@ -13,13 +13,14 @@
 #include "common/invariant.h"
 #include "server/daemon/freer.h"
 #include "server/daemon/http.h"
+#include "server/daemon/io_threads.h"
 #include "server/daemon/machine.h"
 #include "server/daemon/service.h"
 #include "server/daemon/tls.h"
 #include "server/node/node.h"
 
 /* For listeners, links, the log and libuv itself. */
-enum { RESERVED_DESCRIPTORS = 128 };
+enum { RESERVED_DESCRIPTORS = 128, DESCRIPTORS_PER_THREAD = 4 };
 
 enum { MEASURING_PERIOD_MS = 1000 };
 
@@ -34,6 +35,8 @@ typedef struct loop {
     listeners listeners;
     http http;
     tls *tls;
+    io_threads *threads; /* NULL if the command thread is the only one */
+    size_t thread_count; /* with the command thread */
     logger logger;
     service service;
     settings *settings;
@@ -71,26 +74,45 @@ static void offload(void *context, void (*work)(void *), void (*done)(void *), v
 static transport *connect_to(void *context, const endpoint *address, bool uses_tls) {
     loop *loop = context;
     transport *stream = socket_connect(&loop->uv, address, loop->settings->process.source_address.data);
+    if (loop->threads) return io_threads_connect(loop->threads, stream, uses_tls);
     return uses_tls ? tls_connect(loop->tls, stream, address->host) : stream;
 }
 
-static void poll_once(void *context) {
-    loop *loop = context;
-    uv_run(&loop->uv, UV_RUN_NOWAIT);
-    http_serve(&loop->http, loop->node);
+static void flush_threads(void *context) { io_threads_flush(((loop *)context)->threads); }
+
+/* Timers run before the poll, which would then block although the time has come. */
+static void on_timer(uv_timer_t *timer) { uv_stop(timer->loop); }
+
+/* Lets the transports deliver what has arrived, after waiting for something to, for at most `wait_ms`. */
+static void take_input(loop *loop, int64_t wait_ms) {
+    uv_update_time(&loop->uv);
+    int64_t http_wait_ms = http_serve(&loop->http, loop->node);
+    wait_ms = MIN(wait_ms, http_wait_ms);
+    if (!loop->threads || io_threads_prepare_poll(loop->threads, &wait_ms)) {
+        uv_timer_start(&loop->timer, on_timer, (uint64_t)wait_ms, 0);
+        uv_run(&loop->uv, UV_RUN_ONCE);
+    }
+    if (loop->threads) io_threads_receive(loop->threads);
+    loop->node->account.tls.bytes = tls_count_memory(loop->tls);
 }
+
+static void poll_once(void *context) { take_input(context, 0); }
 
 static void note_http_connection(void *context) { http_note_connection(&((loop *)context)->http); }
 
 static void accept_client(void *context, transport *stream, bool is_tls) {
     loop *loop = context;
-    node_accept(loop->node, is_tls ? tls_accept(loop->tls, stream) : stream);
+    if (loop->threads)
+        node_accept(loop->node, io_threads_accept(loop->threads, stream, is_tls));
+    else
+        node_accept(loop->node, is_tls ? tls_accept(loop->tls, stream) : stream);
 }
 
 /* If the system allows fewer descriptors than `maxclients` needs, that option comes down. */
 static void fit_descriptors(loop *loop) {
     int64_t *max_clients = &loop->settings->clients.max_clients;
     int64_t reserved = RESERVED_DESCRIPTORS + (loop->settings->process.http_port ? HTTP_CONNECTION_LIMIT : 0);
+    reserved += DESCRIPTORS_PER_THREAD * (int64_t)(loop->thread_count - 1);
     if (*max_clients + reserved == loop->fitted_descriptors) return;
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -109,7 +131,10 @@ static bool reconfigure(void *context, buffer *problem) {
     loop->logger.level = loop->settings->process.log_level;
     fit_descriptors(loop);
     bool loads_tls = !loop->node || config_is_setting(loop->settings->config, tls_option_table);
-    return listeners_update(&loop->listeners, problem) && (!loads_tls || tls_load(loop->tls, problem));
+    if (loop->threads) io_threads_pause(loop->threads);
+    bool is_done = listeners_update(&loop->listeners, problem) && (!loads_tls || tls_load(loop->tls, problem));
+    if (loop->threads) io_threads_reconfigure(loop->threads);
+    return is_done;
 }
 
 static bool enter_directory_and_open_log(loop *loop, buffer *problem) {
@@ -162,12 +187,20 @@ static node *create_node(loop *loop) {
         .connect = connect_to,
         .offload = offload,
         .poll = poll_once,
+        .flush = loop->thread_count > 1 ? flush_threads : NULL,
         .reconfigure = reconfigure,
     };
     host.clock.boot_id = machine_boot_id();
     INVARIANT(RAND_bytes(host.secret.bytes, sizeof host.secret.bytes) == 1);
     INVARIANT(RAND_bytes((unsigned char *)&host.seed, sizeof host.seed) == 1);
     return node_create(loop->settings, host);
+}
+
+static bool start_threads(loop *loop, buffer *problem) {
+    loop->node->clients->threads.count = (int64_t)loop->thread_count;
+    if (loop->thread_count == 1) return true;
+    loop->threads = io_threads_start(&loop->uv, loop->thread_count - 1, loop->node, loop->tls, problem);
+    return loop->threads != NULL;
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -204,9 +237,6 @@ static void log_ready(const loop *loop) {
                   settings->tls.port);
 }
 
-/* Timers run before the poll, which would then block although the time has come. */
-static void on_timer(uv_timer_t *timer) { uv_stop(timer->loop); }
-
 static void announce_ready(loop *loop) {
     log_ready(loop);
     service_ready(&loop->service);
@@ -225,10 +255,7 @@ static bool drive(loop *loop, buffer *problem) {
         int64_t wait_ms = node_turn(loop->node);
         if (loop->node->shutdown.is_stopping) service_stopping(&loop->service);
         if (loop->node->shutdown.is_complete) break;
-        uv_update_time(&loop->uv);
-        int64_t http_wait_ms = http_serve(&loop->http, loop->node);
-        uv_timer_start(&loop->timer, on_timer, (uint64_t)MIN(wait_ms, http_wait_ms), 0);
-        uv_run(&loop->uv, UV_RUN_ONCE);
+        take_input(loop, wait_ms);
     }
     const char *failure = startup_problem(&loop->node->startup);
     if (failure) buffer_print(problem, "%s", failure);
@@ -241,6 +268,8 @@ bool loop_run(settings *settings, buffer *problem) {
     loop.settings = settings;
     loop.service = (service){&settings->process, &loop.logger};
     if (!service_begin(&loop.service, problem)) return false;
+    int64_t asked_threads = settings->process.io_threads;
+    loop.thread_count = asked_threads ? (size_t)asked_threads : io_threads_for_cores(machine_cores());
     memory_start_returning();
     freer_start(&loop.freer);
     INVARIANT(uv_loop_init(&loop.uv) == 0);
@@ -254,14 +283,15 @@ bool loop_run(settings *settings, buffer *problem) {
         check_allocator(&loop);
         config_log_ignored(settings->config, &loop.logger);
         loop.node = create_node(&loop);
-        tls_charge(loop.tls, &loop.node->account.tls, &loop.node->allowance.tls_limit_bytes);
-        has_started = access_load(loop.node->clients, problem);
+        tls_set_limit(loop.tls, &loop.node->allowance.tls_limit_bytes);
+        has_started = start_threads(&loop, problem) && access_load(loop.node->clients, problem);
     }
     if (has_started) {
         watch_signals(&loop);
         watch_memory(&loop);
         has_started = drive(&loop, problem);
     }
+    if (loop.threads) io_threads_pause(loop.threads);
     if (has_started) {
         log_write(&loop.logger, LOG_NOTICE, "Stopped");
     } else if (loop.logger.path) {

@@ -1,4 +1,4 @@
-/* How much memory the process may use, and which boot this is.
+/* How much memory and how many cores the process may use, and which boot this is.
  *
  * libuv's uv_get_constrained_memory will not do: 1.44 knows no cgroup v2, and none looks at the enclosing groups. */
 #pragma once
@@ -11,6 +11,12 @@ size_t machine_cgroup_limit_bytes(const char *root);
 
 /* The cgroup limit, or the machine's memory if that is less. Any thread may call it. */
 size_t machine_memory_bytes(void);
+
+/* The whole cores that the CPU quota allows, found as the memory limit is. */
+size_t machine_cgroup_cores(const char *root);
+
+/* Those, or the cores that the process may run on if they are fewer. It may be 0. */
+size_t machine_cores(void);
 
 size_t machine_resident_bytes(void);
 

@@ -1,6 +1,7 @@
 /* A transport on a libuv TCP or Unix socket: reading, writing without a queue, accepting and connecting. */
 #include "server/daemon/socket.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -179,16 +180,32 @@ transport *socket_accept(uv_stream_t *server) {
     return finish_accepting(accepted, uv_accept(server, &accepted->stream));
 }
 
+static transport *open_descriptor(uv_loop_t *loop, uv_handle_type type, int descriptor) {
+    socket_transport *opened = socket_create(loop, type);
+    int status = type == UV_TCP ? uv_tcp_open(&opened->tcp, descriptor) : uv_pipe_open(&opened->pipe, descriptor);
+    if (status) close(descriptor);
+    return finish_accepting(opened, status);
+}
+
 transport *socket_accept_next(uv_stream_t *server) {
     int listening;
     if (uv_fileno((uv_handle_t *)server, &listening) != 0) return NULL;
     int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0) return NULL;
-    socket_transport *accepted = socket_create(server->loop, server->type);
-    int status =
-        server->type == UV_TCP ? uv_tcp_open(&accepted->tcp, descriptor) : uv_pipe_open(&accepted->pipe, descriptor);
-    if (status) close(descriptor);
-    return finish_accepting(accepted, status);
+    return open_descriptor(server->loop, server->type, descriptor);
+}
+
+transport *socket_open(uv_loop_t *loop, int descriptor, bool is_tcp) {
+    return open_descriptor(loop, is_tcp ? UV_TCP : UV_NAMED_PIPE, descriptor);
+}
+
+/* libuv cannot let go of a descriptor without closing it. */
+int socket_detach(transport *transport, bool *is_tcp) {
+    *is_tcp = ((socket_transport *)transport)->handle.type == UV_TCP;
+    int descriptor = fcntl(transport->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0) return uv_translate_sys_error(errno);
+    close_stream(transport);
+    return descriptor;
 }
 
 static void try_next_address(socket_transport *socket, int status);

@@ -42,7 +42,8 @@ struct tls {
     const logger *logger;
     tls_contexts contexts;
     BIO_METHOD *method;
-    meter *meter;
+    meter meter;          /* the connections' own memory, outside OpenSSL */
+    size_t counted_bytes; /* how much of it tls_memory.h knows of */
     const size_t *limit_bytes;
 
     list_node due;        /* open connections with work that no socket event will announce */
@@ -143,8 +144,8 @@ static void report_end(channel *channel, const char *reason) {
 
 /* Whether TLS is over its memory limit even after dropping the cached sessions. */
 static bool is_full(tls *tls) {
-    if (tls->meter->bytes > *tls->limit_bytes) tls_contexts_forget_sessions(&tls->contexts);
-    return tls->meter->bytes > *tls->limit_bytes;
+    if (tls_count_memory(tls) > *tls->limit_bytes) tls_contexts_forget_sessions(&tls->contexts);
+    return tls_count_memory(tls) > *tls->limit_bytes;
 }
 
 /* Anyone who can reach the port can fail a handshake, so most of a flood is logged only as verbose. So are health
@@ -292,21 +293,12 @@ static void serve(channel *channel) {
     transport->handler->writable(transport->owner);
 }
 
-static void describe(channel *channel) {
-    transport *transport = &channel->transport;
-    transport->is_connecting = channel->stream->is_connecting;
-    transport->is_local = channel->stream->is_local;
-    transport->peer = channel->stream->peer;
-    transport->local = channel->stream->local;
-    transport->descriptor = channel->stream->descriptor;
-}
-
 static void step_handshake(channel *channel) {
     if (SSL_is_server(channel->ssl) && is_full(channel->tls)) {
         fail(channel, "TLS connections have used up their memory", "maxmemory leaves too little of the machine's");
         return;
     }
-    describe(channel);
+    transport_describe(&channel->transport, channel->stream);
     channel->tls->incoming = buffer_slice(&channel->unread);
     int error = SSL_get_error(channel->ssl, SSL_do_handshake(channel->ssl));
     keep_outgoing(channel, 0);
@@ -412,19 +404,19 @@ static void close_channel(transport *transport) {
     list_remove(&channel->in_handshakes);
     buffer_free(&channel->unread);
     buffer_free(&channel->unsent);
-    memory_free(channel->tls->meter, channel, sizeof *channel);
+    memory_free(&channel->tls->meter, channel, sizeof *channel);
 }
 
 static const transport_operations operations = {write_bytes, set_reading, close_channel, write_parts};
 
 static channel *channel_create(tls *tls, SSL_CTX *context, transport *stream) {
-    channel *created = memory_allocate(tls->meter, sizeof *created);
+    channel *created = memory_allocate(&tls->meter, sizeof *created);
     *created = (channel){.transport = {&operations, .congested = true},
                          .stream = stream,
                          .tls = tls,
                          .ssl = SSL_new(context),
-                         .unread.meter = tls->meter,
-                         .unsent.meter = tls->meter,
+                         .unread.meter = &tls->meter,
+                         .unsent.meter = &tls->meter,
                          .begun_ms = uv_now(tls->timer.loop)};
     BIO *bio = BIO_new(tls->method);
     INVARIANT(created->ssl && bio);
@@ -432,7 +424,7 @@ static channel *channel_create(tls *tls, SSL_CTX *context, transport *stream) {
     BIO_set_init(bio, 1);
     SSL_set_bio(created->ssl, bio, bio);
     SSL_set_read_ahead(created->ssl, 0);
-    describe(created);
+    transport_describe(&created->transport, stream);
 
     list_append(&tls->handshakes, &created->in_handshakes);
     if (!uv_is_active((uv_handle_t *)&tls->timer))
@@ -448,7 +440,7 @@ transport *tls_accept(tls *tls, transport *stream) {
     return &accepted->transport;
 }
 
-/* The handshake begins when the stream has connected, and so becomes writable. */
+/* The handshake begins once the stream has connected, and so is writable. */
 transport *tls_connect(tls *tls, transport *stream, const char *host) {
     channel *created = channel_create(tls, tls->contexts.connecting, stream);
     SSL *ssl = created->ssl;
@@ -457,6 +449,7 @@ transport *tls_connect(tls *tls, transport *stream, const char *host) {
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host) != 1)
         INVARIANT(*host && SSL_set1_host(ssl, host) == 1 && SSL_set_tlsext_host_name(ssl, host) == 1);
     ERR_clear_error();
+    if (!stream->congested) schedule(created);
     return &created->transport;
 }
 
@@ -464,7 +457,7 @@ tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logge
     tls *created = memory_allocate_zeroed(NULL, sizeof *created);
     created->options = options;
     created->logger = logger;
-    created->meter = tls_memory_start_counting();
+    tls_memory_start_counting();
     created->method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "transport");
     INVARIANT(created->method);
     BIO_meth_set_read_ex(created->method, take_incoming);
@@ -480,9 +473,16 @@ tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logge
     return created;
 }
 
-void tls_charge(tls *tls, meter *account, const size_t *limit_bytes) {
-    meter_move(tls->meter, account);
-    tls->limit_bytes = limit_bytes;
+size_t tls_count_memory(tls *tls) {
+    if (tls->meter.bytes != tls->counted_bytes) tls_memory_add(tls->meter.bytes - tls->counted_bytes);
+    tls->counted_bytes = tls->meter.bytes;
+    return tls_memory_bytes();
 }
+
+void tls_set_limit(tls *tls, const size_t *limit_bytes) { tls->limit_bytes = limit_bytes; }
+
+void tls_borrow_contexts(tls *tls, const struct tls *from) { tls->contexts = from->contexts; }
+
+bool tls_can_connect(const tls *tls) { return tls->contexts.connecting != NULL; }
 
 bool tls_load(tls *tls, buffer *problem) { return tls_contexts_load(&tls->contexts, tls->options, problem); }

@@ -13,12 +13,19 @@ typedef struct tls tls;
 /* Comes before any other use of OpenSSL. */
 tls *tls_create(uv_loop_t *loop, const tls_options *options, const logger *logger);
 
-/* From here on, what OpenSSL and the connections hold is charged to `account`. While that is over `*limit_bytes`,
- * clients' handshakes fail. Both have to last as long as the process. */
-void tls_charge(tls *tls, meter *account, const size_t *limit_bytes);
+/* Adds this loop's buffers to the process's count of the memory that TLS holds, and returns that count. */
+size_t tls_count_memory(tls *tls);
+
+/* While the count is over `*limit_bytes`, clients' handshakes fail. The number has to last as long as the process. */
+void tls_set_limit(tls *tls, const size_t *limit_bytes);
 
 /* For new connections. As tls_contexts_load. */
 bool tls_load(tls *tls, buffer *problem);
+
+/* In place of tls_load, for another thread's loop. It has to be called again after each tls_load of `from`. */
+void tls_borrow_contexts(tls *tls, const struct tls *from);
+
+bool tls_can_connect(const tls *tls);
 
 /* Both take the stream over, and need the option for their direction to have been loaded. The transport is congested
  * until the handshake is done, and ends if that fails or takes too long. */

@@ -10,7 +10,6 @@ const metric constant_metrics[] = {
     {"Server", "redis_git_dirty", ALWAYS("0", "")},
     {"Server", "redis_build_id", ALWAYS("0", "")},
     {"Server", "multiplexing_api", ALWAYS("epoll", "")},
-    {"Server", "io_threads_active", ALWAYS("0", ": one thread serves all clients")},
     {"Memory", "used_memory_startup", ALWAYS("0", ": `used_memory` leaves out the fixed parts")},
     {"Persistence", "rdb_last_cow_size", NO_FORKS},
     {"Persistence", "aof_last_cow_size", NO_FORKS},

@@ -39,6 +39,8 @@ typedef struct node_host {
     offload_function *offload;
     /* Lets transports deliver what has arrived, without waiting. It is called from inside a long script. */
     void (*poll)(void *context);
+    /* Sends on what transports have taken, if that would otherwise wait for the turn's end. It may be NULL. */
+    void (*flush)(void *context);
     /* The process options may have changed. As config_on_change has it. */
     bool (*reconfigure)(void *context, buffer *problem);
 } node_host;

@@ -1,5 +1,7 @@
 #include "server/node/settings.h"
 
+#include "common/number.h"
+
 static const char *parse_mode(void *value, slice text) {
     int64_t mode = 0;
     for (size_t i = 0; i < text.length && mode <= 0777; i++)
@@ -10,6 +12,23 @@ static const char *parse_mode(void *value, slice text) {
 }
 
 static void format_mode(const void *value, buffer *text) { buffer_print(text, "%" PRIo64, *(const int64_t *)value); }
+
+/* Earlier releases ignored the option, so a number out of range is brought into it, and does not stop the start. */
+static const char *parse_threads(void *value, slice text) {
+    enum { MOST_THREADS = 128 };
+    int64_t count = 0;
+    bool is_auto = slice_is(text, "auto");
+    if (!is_auto && !parse_integer(text, &count)) return "it must be a number of threads, or auto";
+    *(int64_t *)value = is_auto ? 0 : MIN(MAX(count, 1), MOST_THREADS);
+    return NULL;
+}
+
+static void format_threads(const void *value, buffer *text) {
+    if (*(const int64_t *)value)
+        buffer_print(text, "%" PRId64, *(const int64_t *)value);
+    else
+        buffer_print(text, "auto");
+}
 
 static const char *const log_level_names[] = {
     [LOG_DEBUG] = "debug",     [LOG_VERBOSE] = "verbose", [LOG_NOTICE] = "notice",
@@ -44,6 +63,13 @@ static const option process_option_table[] = {
      .help = "How many connections may wait to be accepted."},
     {"tcp-keepalive", OPTION_INTEGER, AT(keepalive_seconds), "300", 0, 32767, .flags = OPTION_IS_CLAMPED,
      .help = "The seconds of silence after which TCP probes a new connection's peer. 0 is never."},
+    {"io-threads", OPTION_CUSTOM, AT(io_threads), "auto", .flags = OPTION_AT_START_ONLY, .parse = parse_threads,
+     .format = format_threads,
+     .help = "How many threads serve connections, with the one that runs commands: up to 128. With auto, it is 1 below "
+             "four usable cores, and else one less than the cores, up to 8."},
+    {"io-threads-always-active", OPTION_BOOLEAN, AT(keeps_threads_active), "no",
+     .help =
+         "Whether the I/O threads also serve a light load, which takes each request longer. It is meant for tests."},
     {"http-port", OPTION_INTEGER, AT(http_port), "0", 0, 65535,
      .help = "The port for metrics and health checks over HTTP, which asks for no password. 0 is none."},
     {"http-bind", OPTION_TEXT, AT(http_bind), "127.0.0.1 -::1", .flags = OPTION_MANY_WORDS,

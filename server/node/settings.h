@@ -24,6 +24,8 @@ typedef struct process_options {
     bool uses_syslog;
     buffer syslog_name;
     int syslog_facility;
+    int64_t io_threads; /* 0 for auto */
+    bool keeps_threads_active;
     bool daemonizes;
     supervisor supervisor;
 } process_options;

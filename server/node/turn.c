@@ -68,6 +68,10 @@ static int64_t send_on_links(node *node) {
     return MIN(failover_ms, MIN(follower_ms, takeover_ms));
 }
 
+static void flush_transports(const node *node) {
+    if (node->host.flush) node->host.flush(node->host.context);
+}
+
 /* Records go out before replies, so a replica has a head start on a client that reads its own write there. An export
  * comes last, so that no reply waits for its slice. */
 int64_t node_turn(node *node) {
@@ -84,11 +88,13 @@ int64_t node_turn(node *node) {
     buffers_review(node->clients);
 
     int64_t links_ms = send_on_links(node);
+    flush_transports(node);
     int64_t files_ms = persist_run(node->persist);
     release_replies(node);
     int64_t shutdown_ms = shutdown_run(&node->shutdown);
     node->has_new_link = false;
     int64_t clients_ms = clients_flush(node->clients);
+    flush_transports(node);
     int64_t exports_ms = exports_run(&node->exports, repl_stream_turn_us(node->stream));
     if (node->has_new_link) return 0;
     int64_t next_ms = MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms));

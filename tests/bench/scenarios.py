@@ -17,6 +17,7 @@ from resident_scenarios import lowering, resident, shift
 from rig import GET, SET, SET_WITH_TTL, percentile, unix_ms
 from script_scenarios import functions, scripts
 from stream_scenarios import entries, huge_stream, streams
+from thread_scenarios import threads
 from tls_scenarios import tls
 
 
@@ -159,6 +160,7 @@ SCENARIOS = {
         shift,
         lowering,
         tls,
+        threads,
         scrapes,
         files,
         export,

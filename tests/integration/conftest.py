@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from nodes import LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
+from nodes import IO_THREADS, LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
 from rdb import start_source
 from sentinels import Group, greet, start_sentinel
@@ -33,6 +33,8 @@ def start(tmp_path_factory, cleanup):
 
     def start_node(*arguments, binary=(LAPSED,), address=None, password=None, tls=None, **options):
         options = {"port": None if address else free_port(), "bind": LOOPBACK, "save": ""} | options
+        if IO_THREADS and LAPSED in binary and "io_threads" not in options:
+            options |= {"io_threads": IO_THREADS, "io_threads_always_active": "yes"}
         flags = as_flags({name: value for name, value in options.items() if value is not None})
         directory = tmp_path_factory.mktemp("node")
         node = Node([*binary, *arguments, *flags], directory, options["port"], password or options.get("requirepass"))

@@ -16,8 +16,9 @@ from resp import TIMEOUT_S, Connection, Error, pairs
 ROOT = Path(__file__).resolve().parents[2]
 LAPSED = Path(os.environ.get("LAPSED", ROOT / "build/lapsed")).absolute()
 ORACLE = Path(os.environ.get("ORACLE", ROOT / ".cache/redis-server")).absolute()
+IO_THREADS = os.environ.get("IO_THREADS")  # if set, each lapsed has so many, and they are never parked
 LOOPBACK = "127.0.0.1"
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|runtime error:")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|runtime error:")
 
 port_reservations = []
 

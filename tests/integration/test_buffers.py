@@ -40,6 +40,11 @@ def assert_limit_held(node, on_top_bytes=0):
     assert info["evicted_keys"] == 0
 
 
+def client_bytes(node):
+    info = node.info()
+    return info["mem_clients_normal"] - info["mem_io_threads"]
+
+
 def at_once(node, count, work):
     with ThreadPoolExecutor(count) as pool:
         return list(pool.map(work, [node.connect() for _ in range(count)]))
@@ -68,7 +73,7 @@ def test_allowance_follows_the_limit_and_the_machine(start):
     node.configure(buffer_allowance="20MB")
     assert (node.config("buffer-allowance"), node.info()["mem_allowance"]) == (str(20 * MB), 20 * MB)
     assert "'auto'" in node.call("CONFIG", "SET", "buffer-allowance", "0")
-    assert node.info()["mem_not_counted_for_evict"] < 2 * MB
+    assert node.info()["mem_not_counted_for_evict"] < 2 * MB + node.info()["mem_io_threads"]
 
 
 def test_blocked_client_with_a_large_request_behind_it_holds_nobody_up(roomy):
@@ -96,7 +101,7 @@ def test_blocked_client_is_not_read_until_it_has_to_be_closed(cache):
 def test_slow_readers_share_the_value_and_hold_nobody_up(cache):
     readers = [slow_reader(cache, "GET", "large") for _ in range(20)]
     assert cache.call("GET", "large") == LARGE
-    assert cache.info()["mem_clients_normal"] < MB
+    assert client_bytes(cache) < MB
     assert all(reader.read() == LARGE for reader in readers)
     assert cache.info()["evicted_clients"] == 0
 
@@ -108,7 +113,7 @@ def test_long_pipeline_runs_once(roomy):
         pipeline.set(key, b"x" * 1000).get(key)
     assert pipeline.execute()[-1] == b"x" * 1000
     assert roomy.call("GET", "runs") == b"1"
-    wait_until(lambda: roomy.info()["mem_clients_normal"] < 2 * MB, "the buffers to be given back")
+    wait_until(lambda: client_bytes(roomy) < 2 * MB, "the buffers to be given back")
 
 
 def test_pipeline_longer_than_the_query_buffer_limit_is_not_stuck(start):
@@ -190,7 +195,7 @@ def test_value_that_changes_while_it_is_sent_arrives_as_it_was(roomy, change):
     info = roomy.info()
     assert info["mem_clients_normal"] > len(LARGE) and info["used_memory_dataset"] <= 8 * MB + 1000
     assert reader.read() == LARGE
-    wait_until(lambda: roomy.info()["mem_clients_normal"] < 2 * MB, "the old value to be freed")
+    wait_until(lambda: client_bytes(roomy) < 2 * MB, "the old value to be freed")
 
 
 def test_value_that_is_being_sent_costs_no_other_key_when_it_is_replaced(cache):

@@ -69,7 +69,7 @@ def test_what_it_refuses_does_not_start(tmp_path, line):
 def test_a_good_file_passes_beside_its_node_and_nothing_is_written(start, tmp_path, tmp_path_factory):
     authority = Authority(tmp_path_factory.mktemp("tls"), "authority")
     identity, port = authority.issue("node"), free_port()
-    text = f"\ufeffport {port}\nlogfile log\npidfile pid\nappendonly yes\nio-threads 4\nrdbchecksum yes\n"
+    text = f"\ufeffport {port}\nlogfile log\npidfile pid\nappendonly yes\ndynamic-hz no\nrdbchecksum yes\n"
     text += "".join(f"{name.replace('_', '-')} {value}\n" for name, value in identity.options().items())
     text += f"tls-port {free_port()}\ntls-auth-clients no\nuser ann on >secret +@read ~*\nrename-command keys ''\n"
     (tmp_path / "main.conf").write_text(text, newline="\r\n")
@@ -77,7 +77,7 @@ def test_a_good_file_passes_beside_its_node_and_nothing_is_written(start, tmp_pa
 
     assert check(tmp_path, "main.conf", "--daemonize", "yes") == (
         0,
-        "differs: main.conf:5: 'io-threads' has no effect in Lapse\nFound no problem.\n",
+        "differs: main.conf:5: 'dynamic-hz' has no effect in Lapse\nFound no problem.\n",
     )
     assert [path.name for path in tmp_path.iterdir()] == ["main.conf"]
 

@@ -45,7 +45,7 @@ def test_an_ordinary_server_passes_and_is_only_read(start, name):
 
 
 def test_all_that_would_not_work_is_named(start_oracle):
-    source = start_oracle("redis-8", databases=32, enable_debug_command="yes", replica_read_only="no", io_threads=2)
+    source = start_oracle("redis-8", databases=32, enable_debug_command="yes", replica_read_only="no", dynamic_hz="no")
     commands = [("SET", f"plain:{number}", number) for number in range(2000)]
     commands += [("DEBUG", "SLEEP", 0), ("SELECT", 20), ("ARSET", "rare\x1b[2J\nkey", 0, "x")]
     source.pipeline(commands)
@@ -55,7 +55,7 @@ def test_all_that_would_not_work_is_named(start_oracle):
     assert status == 1
     assert [sum(part in line for line in problems) for part in expected] == [1] * len(problems), report
     assert any("refuses reads" in line for line in lines(report, "differs"))
-    assert re.search(r"no effect in Lapse: .*io-threads", report)
+    assert re.search(r"no effect in Lapse: .*dynamic-hz", report)
 
     source.call("CONFIG", "RESETSTAT")
     source.configure(replica_read_only="yes")

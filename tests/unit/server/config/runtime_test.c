@@ -101,7 +101,7 @@ START_TEST(help_lists_options_and_the_reference_adds_foreign_directives) {
     ck_assert_ptr_null(strstr(help.data, "cluster-enabled"));
     assert_contains(buffer_text(&reference), "| `dir` | VALUE | `.` | Directory. At start only. |\n");
     assert_contains(reference.data, "| `cluster-enabled` | `no` | Lapse has no cluster mode |\n");
-    assert_contains(reference.data, "`io-threads`");
+    assert_contains(reference.data, "`dynamic-hz`");
     buffer_free(&help);
     buffer_free(&reference);
     sample_stop();

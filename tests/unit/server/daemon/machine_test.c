@@ -17,6 +17,7 @@ static const struct tree {
     size_t limit_bytes;
     const char *groups, *mounts;
     const char *files[3][2];
+    size_t cores; /* 0 for no quota */
 } trees[] = {
     {SIZE_MAX, "", ""},
     {SIZE_MAX, "0::/a\n", V2_MOUNT("/"), {{"cg/a/memory.max", "max\n"}, {"cg/b/memory.max", "5\n"}}},
@@ -36,6 +37,22 @@ static const struct tree {
      V1_MOUNTS("/task/id"),
      {{"cg/memory/memory.limit_in_bytes", "9223372036854771712\n"},
       {"cg/memory/memory.stat", "rss 7\nhierarchical_memory_limit 500\nhierarchical_memsw_limit 9\n"}}},
+    {SIZE_MAX,
+     "0::/a/b/c\n",
+     V2_MOUNT("/"),
+     {{"cg/a/cpu.max", "450000 100000\n"}, {"cg/a/b/cpu.max", "max 100000\n"}, {"cg/a/b/c/cpu.max", "90000 10000\n"}},
+     4},
+    {SIZE_MAX,
+     "6:cpuset:/other\n5:cpu,cpuacct:/x\n",
+     V1_MOUNTS("/"),
+     {{"cg/cpu/x/cpu.cfs_quota_us", "300000\n"},
+      {"cg/cpu/x/cpu.cfs_period_us", "50000\n"},
+      {"cg/cpu/cpu.cfs_period_us", "900000\n"}},
+     6},
+    {SIZE_MAX,
+     "5:cpu:/\n",
+     V1_MOUNTS("/"),
+     {{"cg/cpu/cpu.cfs_quota_us", "-1\n"}, {"cg/cpu/cpu.cfs_period_us", "50000\n"}}},
 };
 
 static void write_file(const char *root, const char *name, const char *text) {
@@ -63,9 +80,10 @@ START_TEST(the_tightest_limit_around_the_process_counts) {
     write_file(root, "proc/self/mountinfo", tree->mounts);
     for (size_t i = 0; i < COUNT_OF(tree->files) && tree->files[i][0]; i++)
         write_file(root, tree->files[i][0], tree->files[i][1]);
-    size_t limit_bytes = machine_cgroup_limit_bytes(root);
+    size_t limit_bytes = machine_cgroup_limit_bytes(root), cores = machine_cgroup_cores(root);
     nftw(root, remove_file, 8, FTW_DEPTH | FTW_PHYS);
     ck_assert_uint_eq(limit_bytes, tree->limit_bytes);
+    ck_assert_uint_eq(cores, tree->cores ? tree->cores : SIZE_MAX);
 }
 END_TEST
 
