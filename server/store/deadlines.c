@@ -95,19 +95,33 @@ typedef struct listing {
     size_t wanted, count;
 } listing;
 
+/* Which bounds are low enough is as good as random, so the loop does not branch on that. */
+static void list_in_leaf(const bounds_node *leaf, size_t start, size_t end, listing *listing) {
+    size_t *next = listing->buckets + listing->count, *const full = listing->buckets + listing->wanted;
+    int64_t limit_ms = listing->limit_ms;
+    for (const int64_t *bound_ms = &leaf->bounds_ms[branch_of(start, 0)]; start < end && next < full; start++) {
+        *next = start;
+        next += *bound_ms++ <= limit_ms;
+    }
+    listing->count = (size_t)(next - listing->buckets);
+}
+
 /* Adds the buckets from `start` to before `end` that lie under the node, whose first bucket is `first`. */
 static void list_under(const bounds_node *node, int height, size_t first, size_t start, size_t end, listing *listing) {
+    if (!height) {
+        list_in_leaf(node, MAX(start, first), MIN(end, first + FANOUT), listing);
+        return;
+    }
     size_t branch = start > first ? branch_of(start, height) : 0;
     for (; branch < FANOUT && listing->count < listing->wanted; branch++) {
         size_t bucket = first + (branch << (FANOUT_BITS * height));
         if (bucket >= end) return;
-        bool is_due = node->bounds_ms[branch] <= listing->limit_ms;
-        if (!height) {
-            listing->buckets[listing->count] = bucket;
-            listing->count += is_due;
-        } else if (is_due) {
-            list_under(node->children[branch], height - 1, bucket, start, end, listing);
-        }
+        if (node->bounds_ms[branch] > listing->limit_ms) continue;
+        /* Leaves lie anywhere, and a search for several buckets will most likely go on in the next. */
+        const char *coming =
+            height == 1 && listing->wanted > 1 ? (const char *)node->children[(branch + 1) % FANOUT] : NULL;
+        for (size_t offset = 0; coming && offset < node_bytes(0); offset += 64) memory_prefetch(coming + offset);
+        list_under(node->children[branch], height - 1, bucket, start, end, listing);
     }
 }
 

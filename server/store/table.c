@@ -47,8 +47,6 @@ static void *marked_item_in(const bucket *bucket, unsigned index) {
     return (void *)((uintptr_t)bucket->high[index] << 32 | bucket->low[index]); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static bool is_marked(const bucket *bucket, unsigned index) { return bucket->low[index] & 1; }
-
 static void *item_in(const bucket *bucket, unsigned index) {
     return (void *)((uintptr_t)marked_item_in(bucket, index) & ~(uintptr_t)1); /* NOLINT(performance-no-int-to-ptr) */
 }
@@ -129,6 +127,7 @@ void table_remove(table *table, const void *item, uint64_t hash) {
     unsigned moved = slots_used(last) - 1;
     fill(gap, last->tags[moved], marked_item_in(last, moved));
     last->tags[moved] = 0;
+    last->low[moved] = 0; /* an empty slot has no mark */
     if (moved == 0 && before_last) {
         free_overflow(table, last);
         before_last->overflow = NULL;
@@ -208,21 +207,14 @@ void *table_bucket_item(const table *table, size_t index, size_t position) {
     return item_in(found.bucket, found.index);
 }
 
-/* Copies out the marked items of one bucket of a chain, without a branch for each. Returns their number. */
-static unsigned list_marked(const bucket *bucket, void *items[static TAG_COUNT]) {
-    unsigned count = 0;
-    for (unsigned i = 0, used = slots_used(bucket); i < used; i++) {
-        items[count] = item_in(bucket, i);
-        count += is_marked(bucket, i);
-    }
-    return count;
-}
-
 /* From the chain's end, so that a removal only moves an item that has been visited. */
 static void visit_marked(const bucket *chain, item_visitor *visit, void *context) {
     if (chain->overflow) visit_marked(chain->overflow, visit, context);
-    void *items[TAG_COUNT];
-    for (unsigned i = list_marked(chain, items); i-- > 0;) visit(context, items[i]);
+    for (unsigned marks = tags_odd_words(chain->low); marks;) {
+        unsigned last = 31 - (unsigned)__builtin_clz(marks);
+        marks ^= 1U << last;
+        visit(context, item_in(chain, last));
+    }
 }
 
 void table_visit_marked(const table *table, size_t index, item_visitor *visit, void *context) {
@@ -231,10 +223,9 @@ void table_visit_marked(const table *table, size_t index, item_visitor *visit, v
 
 void table_prefetch_marked(const table *table, size_t index) {
     if (!table->count) return;
-    for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow) {
-        void *items[TAG_COUNT];
-        for (unsigned i = 0, count = list_marked(chain, items); i < count; i++) memory_prefetch(items[i]);
-    }
+    for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow)
+        for (unsigned marks = tags_odd_words(chain->low); marks; marks &= marks - 1)
+            memory_prefetch(marked_item_in(chain, (unsigned)__builtin_ctz(marks)));
 }
 
 void table_prefetch_overflow(const table *table, size_t index) {

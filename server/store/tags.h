@@ -40,6 +40,19 @@ static inline tag_set tags_match(const uint8_t *tags, uint8_t tag) {
 }
 #endif
 
+/* Bit i is set if word i of the eight is odd. */
+static inline unsigned tags_odd_words(const uint32_t words[static TAG_COUNT]) {
+#if defined(__SSE2__) && !defined(LAPSE_PORTABLE)
+    __m128i first = _mm_slli_epi32(_mm_loadu_si128((const __m128i *)words), 31);
+    __m128i second = _mm_slli_epi32(_mm_loadu_si128((const __m128i *)words + 1), 31);
+    return (unsigned)(_mm_movemask_ps(_mm_castsi128_ps(first)) | _mm_movemask_ps(_mm_castsi128_ps(second)) << 4);
+#else
+    unsigned odd = 0;
+    for (unsigned i = 0; i < TAG_COUNT; i++) odd |= (words[i] & 1) << i;
+    return odd;
+#endif
+}
+
 static inline unsigned tag_set_first(tag_set set) { return (unsigned)__builtin_ctzll(set) / TAG_SET_STRIDE; }
 
 static inline tag_set tag_set_rest(tag_set set) { return set & (set - 1); }
