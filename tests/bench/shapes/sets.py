@@ -6,10 +6,10 @@ from shape import Shape, chunked
 def shapes(draw):
     for nominal, kind in [(10, "names"), (100, "integers"), (100, "names"), (500, "integers"), (1000, "names"),
                           (50_000, "integers"), (50_000, "names")]:  # fmt: skip
-        yield from shapes_of(draw, draw.size(nominal), kind, f"{nominal:,} {kind}")
+        yield from shapes_of(draw, draw.size(nominal), kind, f"{nominal:,} {kind}", is_large=nominal > 2000)
 
 
-def shapes_of(draw, count, kind, label):
+def shapes_of(draw, count, kind, label, is_large):
     """The sets a, b and c each share about half of their members with each other. `few` is a part of a."""
     numbers = draw.sample(range(1_000_000), 2 * count)
     pool = numbers if kind == "integers" else [f"user:{number}" for number in numbers]
@@ -44,7 +44,7 @@ def shapes_of(draw, count, kind, label):
     yield shape("SADD of a member that is there", "SADD a {member}")
     yield shape("SADD and SREM", ["SADD a {new}", "SREM a {new}"])
     yield shape("SMOVE and back", ["SMOVE a other {member}", "SMOVE other a {member}"])
-    if count > 2000:
+    if is_large:
         yield shape("SSCAN with MATCH", "SSCAN a 0 MATCH *99* COUNT 1000")
         yield shape("SCARD", "SCARD a")
 
@@ -54,7 +54,7 @@ def shapes_of(draw, count, kind, label):
     yield shape("SADD of all", "SADD own:{n} {all}", all=sets["a"], before="DEL own:{n}", most=most)
     yield shape("SREM of a tenth", "SREM own:{n} {some}", some=sets["a"][:tenth], **copy)
     yield shape("SPOP of a tenth", f"SPOP own:{{n}} {tenth}", **copy)
-    if count > 2000:
+    if is_large:
         yield shape("SPOP", "SPOP a", before="SADD a {fresh}", fresh=2**40, keeps=False)
     else:
         yield shape("SPOP of nine tenths", f"SPOP own:{{n}} {count - tenth}", **copy)

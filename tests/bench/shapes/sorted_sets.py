@@ -7,12 +7,12 @@ SCORE_LIMIT = 1_000_000
 
 def shapes(draw):
     for nominal, kind in [(10, "names"), (100, "integers"), (100, "names"), (1000, "long names"), (50_000, "names")]:
-        yield from shapes_of(draw, draw.size(nominal), kind, f"{nominal:,} {kind}")
+        yield from shapes_of(draw, draw.size(nominal), kind, f"{nominal:,} {kind}", is_large=nominal > 2000)
     for nominal in 100, 50_000:
         yield from shapes_by_name(draw, draw.size(nominal), f"{nominal:,} words")
 
 
-def shapes_of(draw, count, kind, label):
+def shapes_of(draw, count, kind, label, is_large):
     """a and b share about half of their members, as does the plain set. Integers also have whole scores."""
     spelling = {"integers": "{}", "names": "user:{}", "long names": "session:{:032x}"}[kind]
     pool = [spelling.format(number) for number in draw.sample(range(1_000_000), 2 * count)]
@@ -65,7 +65,7 @@ def shapes_of(draw, count, kind, label):
     yield shape("ZINTERCARD", "ZINTERCARD 2 a b")
     yield shape("ZINTERCARD with LIMIT", "ZINTERCARD 2 a b LIMIT 10")
     yield shape("ZRANGESTORE of half", f"ZRANGESTORE result a 0 {count // 2}")
-    if count > 2000:
+    if is_large:
         yield shape("ZCARD", "ZCARD a")
 
     # Each request of these has a sorted set of its own.
@@ -85,7 +85,7 @@ def shapes_of(draw, count, kind, label):
     lowest, highest = "ZADD a -1 job", f"ZADD a {1000 * SCORE_LIMIT} job"
     yield shape("ZADD and ZPOPMIN", [lowest, "ZPOPMIN a"])
     yield shape("ZADD and BZPOPMAX", [highest, "BZPOPMAX a 1"])
-    if count > 2000:
+    if is_large:
         yield shape("ZADD and BZPOPMIN", [lowest, "BZPOPMIN a 1"])
         yield shape("ZADD and BZMPOP", [lowest, "BZMPOP 0.5 2 absent a MIN"])
 
