@@ -36,6 +36,7 @@ server_sources += files(
   'shared/multi_pop.c',
   'shared/scan.c',
   'shared/sketch.c',
+  'shared/sort_order.c',
   'shared/sorted_ranks.c',
   'sort.c',
   'sorted_combining.c',

@@ -5,10 +5,18 @@
 
 #include "server/commands/data.h"
 #include "server/commands/shared/names.h"
+#include "server/commands/shared/sort_order.h"
 #include "server/dispatch/dispatcher.h"
+#include "server/store/prefetch.h"
 
 /* GET can fetch one large value for any number of members. */
 #define STORED_LIMIT_BYTES (2 * GIB)
+
+/* "#", "key:*" or "key:*->field". Without a star, it finds nothing. */
+typedef struct pattern {
+    enum { FINDS_NOTHING, FINDS_ITSELF, FINDS_STRING, FINDS_FIELD } kind;
+    slice prefix, suffix, field;
+} pattern;
 
 typedef struct sorting {
     call *call;
@@ -16,24 +24,33 @@ typedef struct sorting {
 
     bool is_descending, is_alphabetic, keeps_order;
     int64_t offset, limit;
-    const slice *by, *target; /* NULL if not given */
-    buffer gets;              /* slice */
+    pattern by;
+    const slice *target; /* NULL if not given */
+    buffer gets;         /* pattern */
 
-    /* The members, each with its sort key: `score`, or with ALPHA `value`, whose data is NULL if BY found nothing. */
-    buffer elements;
-    buffer order; /* pointers into `elements` */
-    buffer text;  /* for a key's name, or a number */
+    member_list elements; /* with their weights as scores; they may repeat */
+    buffer weights;       /* listed_member: with BY and ALPHA, the text that was found for each element */
+    buffer order;         /* sort_key */
+    buffer text;          /* for a key's name, or a number */
     size_t stored_bytes;
 } sorting;
 
 static sorting sorting_make(call *call) {
     buffer empty = {.meter = call->reply->bytes.meter};
-    return (sorting){call, .limit = -1, .gets = empty, .elements = empty, .order = empty, .text = empty};
+    return (sorting){call,
+                     .limit = -1,
+                     .by.kind = FINDS_ITSELF,
+                     .gets = empty,
+                     .elements.members = empty,
+                     .weights = empty,
+                     .order = empty,
+                     .text = empty};
 }
 
 static void sorting_free(sorting *sorting) {
     buffer_free(&sorting->gets);
-    buffer_free(&sorting->elements);
+    member_list_free(&sorting->elements);
+    buffer_free(&sorting->weights);
     buffer_free(&sorting->order);
     buffer_free(&sorting->text);
 }
@@ -42,6 +59,18 @@ static void sorting_free(sorting *sorting) {
 static const char *find_in_pattern(slice pattern, const char *mark) {
     return memmem(pattern.data, strnlen(pattern.data, pattern.length), mark, strlen(mark));
 }
+
+static pattern parse_pattern(slice text) {
+    const char *star = find_in_pattern(text, "*");
+    if (!star) return (pattern){slice_equals(text, SLICE("#")) ? FINDS_ITSELF : FINDS_NOTHING};
+    slice prefix = slice_first(text, (size_t)(star - text.data)), rest = slice_after(text, prefix.length + 1);
+    const char *arrow = find_in_pattern(rest, "->");
+    if (!arrow || arrow + 2 == rest.data + rest.length) return (pattern){FINDS_STRING, prefix, rest};
+    slice suffix = slice_first(rest, (size_t)(arrow - rest.data));
+    return (pattern){FINDS_FIELD, prefix, suffix, slice_after(rest, suffix.length + 2)};
+}
+
+static bool names_keys(const pattern *pattern) { return pattern->kind == FINDS_STRING || pattern->kind == FINDS_FIELD; }
 
 /* A BY or GET pattern can name any key, so the user needs the right to read all keys. */
 static bool may_use_patterns(call *call, const char *option) {
@@ -64,12 +93,12 @@ static bool read_options(sorting *sorting) {
         } else if (slice_is(*word, "store") && word + 1 < end && call->known->row->flags & WRITES) {
             sorting->target = ++word;
         } else if (slice_is(*word, "by") && word + 1 < end) {
-            sorting->by = ++word;
-            sorting->keeps_order |= !find_in_pattern(*word, "*");
-            if (find_in_pattern(*word, "*") && !may_use_patterns(call, "BY")) return false;
+            sorting->by = parse_pattern(*++word);
+            sorting->keeps_order |= !names_keys(&sorting->by);
+            if (names_keys(&sorting->by) && !may_use_patterns(call, "BY")) return false;
         } else if (slice_is(*word, "get") && word + 1 < end) {
             if (!may_use_patterns(call, "GET")) return false;
-            *BUFFER_PUSH(&sorting->gets, slice) = *++word;
+            *BUFFER_PUSH(&sorting->gets, pattern) = parse_pattern(*++word);
         } else {
             call_syntax_error(call);
             return false;
@@ -82,31 +111,55 @@ static const entry *find(sorting *sorting, slice key) {
     return sorting->is_dry_run ? call_inspect(sorting->call, key) : call_read_any(sorting->call, key).entry;
 }
 
-/* Looks up "#", "key:*" or "key:*->field" for one member. The result's data is NULL if nothing is found, and may point
- * into `field`. */
-static slice look_up_pattern(sorting *sorting, slice pattern, slice name, member *field) {
-    if (slice_equals(pattern, SLICE("#"))) return name;
-    const char *star = find_in_pattern(pattern, "*");
-    if (!star) return (slice){0};
-    slice rest = slice_after(pattern, (size_t)(star + 1 - pattern.data));
-    const char *arrow = find_in_pattern(rest, "->");
-    bool has_field = arrow && arrow + 2 < rest.data + rest.length;
-    slice suffix = has_field ? slice_first(rest, (size_t)(arrow - rest.data)) : rest;
+static void append_key(buffer *text, const pattern *pattern, const listed_member *element) {
+    char digits[INTEGER_TEXT_BYTES];
+    slice name = listed_name(element, digits);
+    char *end = buffer_extend(text, pattern->prefix.length + name.length + pattern->suffix.length);
+    slice_copy(slice_copy(slice_copy(end, pattern->prefix), name), pattern->suffix);
+}
 
+/* The result's data is NULL if nothing is found, and may point into `field`. */
+static slice look_up_pattern(sorting *sorting, const pattern *pattern, const listed_member *element, member *field) {
+    if (!names_keys(pattern))
+        return pattern->kind == FINDS_ITSELF ? listed_name(element, field->digits[0]) : (slice){0};
     sorting->text.length = 0;
-    buffer_append(&sorting->text, slice_first(pattern, (size_t)(star - pattern.data)));
-    buffer_append(&sorting->text, name);
-    buffer_append(&sorting->text, suffix);
+    append_key(&sorting->text, pattern, element);
     const entry *found = find(sorting, buffer_slice(&sorting->text));
-    if (!found || found->type != (has_field ? TYPE_HASH : TYPE_STRING)) return (slice){0};
-    if (!has_field) return entry_string(found);
-    slice field_name = slice_after(rest, suffix.length + 2);
-    return collection_find_live(found, field_name, store_dead_by_ms(sorting->call->store), field) ? field->value
-                                                                                                  : (slice){0};
+    if (!found || found->type != (pattern->kind == FINDS_FIELD ? TYPE_HASH : TYPE_STRING)) return (slice){0};
+    if (pattern->kind == FINDS_STRING) return entry_string(found);
+    bool is_there = collection_find_live(found, pattern->field, store_dead_by_ms(sorting->call->store), field);
+    return is_there ? field->value : (slice){0};
+}
+
+/* The element at a position of the result, or before sorting of the collection. */
+static listed_member *element_at(const sorting *sorting, size_t position) {
+    size_t index = sorting->order.length ? BUFFER_ITEMS(&sorting->order, sort_key)[position].index : position;
+    return member_list_at(&sorting->elements, index);
+}
+
+/* Prefetches the keys that the pattern names for the next few elements, unless all keys are likely to be cached. */
+static void prefetch_keys(sorting *sorting, const pattern *pattern, size_t first, size_t end) {
+    enum { CACHED_KEYS = 8192, LONGEST_KEY_BYTES = KIB };
+    const call *call = sorting->call;
+    int database = call->session->database;
+    if (!names_keys(pattern) || call->store->keyspaces[database]->table.count < CACHED_KEYS) return;
+    coming_lookup lookups[PREFETCH_LIMIT];
+    size_t count = 0;
+    sorting->text.length = 0;
+    for (; count < MIN(end - first, PREFETCH_LIMIT) && sorting->text.length <= count * LONGEST_KEY_BYTES; count++) {
+        size_t start = sorting->text.length;
+        append_key(&sorting->text, pattern, element_at(sorting, first + count));
+        lookups[count] = (coming_lookup){.database = database, .key.length = sorting->text.length - start};
+    }
+    const char *key = buffer_text(&sorting->text);
+    for (size_t i = 0; i < count; key += lookups[i++].key.length) lookups[i].key.data = key;
+    store_prefetch(call->store, lookups, count);
 }
 
 /* Unlike other commands, SORT accepts leading spaces, and an empty string as zero. */
 static bool parse_weight(sorting *sorting, slice text, double *weight) {
+    /* The usual parser is quicker, but also takes numbers that are too small to be normal. */
+    if (parse_double(text, weight) && (isnormal(*weight) || slice_equals(text, SLICE("0")))) return true;
     char *end;
     sorting->text.length = 0;
     buffer_append(&sorting->text, text);
@@ -116,54 +169,49 @@ static bool parse_weight(sorting *sorting, slice text, double *weight) {
     return !*end && errno != ERANGE && !isnan(*weight);
 }
 
-static bool set_weight(sorting *sorting, member *element) {
+static bool set_score(sorting *sorting, listed_member *element) {
     member field;
-    slice weight = sorting->by ? look_up_pattern(sorting, *sorting->by, element->name, &field) : element->name;
+    if (sorting->by.kind == FINDS_ITSELF && element->is_integer) {
+        element->score = (double)element->integer;
+        return true;
+    }
+    slice weight = look_up_pattern(sorting, &sorting->by, element, &field);
     element->score = 0;
-    if (!sorting->is_alphabetic) return !weight.data || parse_weight(sorting, weight, &element->score);
-    element->value = weight;
-    if (weight.data == field.digits[1]) element->value.data = memcpy(element->digits[1], weight.data, weight.length);
+    return !weight.data || parse_weight(sorting, weight, &element->score);
+}
+
+/* An element for which BY finds nothing comes before all others. */
+static void add_text_weight(sorting *sorting, const listed_member *element) {
+    member field;
+    slice text = look_up_pattern(sorting, &sorting->by, element, &field);
+    *BUFFER_PUSH(&sorting->weights, listed_member) =
+        text.data ? listed_member_of(text, 1) : (listed_member){.is_marked = true};
+}
+
+/* Orders the positions from `first` to `end`. Returns false if a weight is not a number. */
+static bool take_sorted(sorting *sorting, const entry *collection, size_t first, size_t end) {
+    member_list_read_all(&sorting->elements, collection);
+    size_t count = member_list_count(&sorting->elements);
+    bool are_numbers = true;
+    for (size_t i = 0; i < count; i++) {
+        listed_member *element = element_at(sorting, i);
+        if (i % PREFETCH_LIMIT == 0) prefetch_keys(sorting, &sorting->by, i, count);
+        if (!sorting->is_alphabetic)
+            are_numbers &= set_score(sorting, element);
+        else if (names_keys(&sorting->by))
+            add_text_weight(sorting, element);
+        else
+            element->score = 0;
+    }
+    if (!are_numbers || first == end) return are_numbers;
+    const buffer *compared = sorting->weights.length ? &sorting->weights : &sorting->elements.members;
+    sort_order order = {BUFFER_ITEMS(compared, listed_member), count, sorting->is_descending, first, end};
+    sort_order_find(&order, buffer_extend(&sorting->order, 2 * count * sizeof(sort_key)));
     return true;
 }
 
-static int compare_weights(const sorting *sorting, const member *a, const member *b) {
-    if (!sorting->is_alphabetic)
-        return a->score == b->score ? slice_compare(a->name, b->name) : (a->score > b->score) - (a->score < b->score);
-    if (a->value.data && b->value.data) return slice_compare(a->value, b->value);
-    return (a->value.data != NULL) - (b->value.data != NULL);
-}
-
-/* Members that compare equal keep the collection's order. */
-static int compare(const void *first, const void *second, void *context) {
-    const sorting *sorting = context;
-    const member *a = *(member *const *)first, *b = *(member *const *)second;
-    int order = sorting->is_descending ? compare_weights(sorting, b, a) : compare_weights(sorting, a, b);
-    return order ? order : (a > b) - (a < b);
-}
-
-/* A `member` may point into itself, so the buffer gets its full size at once and never moves. */
-static member **take(sorting *sorting, walker *walker, size_t count) {
-    member *elements = buffer_extend(&sorting->elements, count * sizeof(member));
-    member **order = (member **)buffer_extend(&sorting->order, count * sizeof(member *));
-    for (size_t i = 0; i < count; i++) walker_next(walker, order[i] = &elements[i]);
-    return order;
-}
-
-/* take_sorted and take_unsorted return the members from position `first` on. take_sorted returns NULL if a sort key is
- * not a number. */
-static member **take_sorted(sorting *sorting, const entry *collection, size_t first) {
-    size_t count = collection_count(collection);
-    walker walker;
-    walker_start(&walker, collection, 0, false);
-    member **order = take(sorting, &walker, count);
-    bool are_numbers = true;
-    for (size_t i = 0; i < count; i++) are_numbers &= set_weight(sorting, order[i]);
-    if (!are_numbers) return NULL;
-    qsort_r((void *)order, count, sizeof(member *), compare, sorting);
-    return order + first;
-}
-
-static member **take_unsorted(sorting *sorting, const entry *collection, size_t first, size_t count) {
+/* Reads only the elements from position `first` on. */
+static void take_unsorted(sorting *sorting, const entry *collection, size_t first, size_t count) {
     walker walker;
     if (collection && collection->type == TYPE_SET) {
         member skipped;
@@ -172,36 +220,45 @@ static member **take_unsorted(sorting *sorting, const entry *collection, size_t 
         size_t position = sorting->is_descending ? collection_count(collection) - 1 - first : first;
         walker_start(&walker, collection, position, sorting->is_descending);
     }
-    return take(sorting, &walker, count);
+    if (count) member_list_read(&sorting->elements, &walker, count);
 }
 
 static void store_result(sorting *sorting, names *result) {
     key_ref target = call_replace(sorting->call, *sorting->target, TYPE_LIST, result->count);
-    size_t position = 0;
-    for (slice name; names_next(result, &name);) store_insert_element(&target, position++, name);
+    slice batch[256];
+    for (size_t left = result->count, count; left; left -= count) {
+        for (count = 0; count < COUNT_OF(batch) && names_next(result, &batch[count]);) count++;
+        store_push_elements(&target, batch, count, true);
+    }
 }
 
-/* Applies the GET patterns to the members, and replies with the result or stores it. */
-static void reply_or_store(sorting *sorting, member **order, size_t count) {
+static void emit(sorting *sorting, names *result, slice value) {
+    if (sorting->is_dry_run)
+        sorting->stored_bytes += name_stored_bytes(value);
+    else if (sorting->target)
+        names_add(result, value);
+    else if (value.data)
+        reply_bulk(sorting->call->reply, value);
+    else
+        reply_null(sorting->call->reply);
+}
+
+/* Applies the GET patterns to the elements, and replies with the result or stores it. */
+static void reply_or_store(sorting *sorting, size_t first, size_t count) {
     call *call = sorting->call;
-    if (!sorting->gets.length) *BUFFER_PUSH(&sorting->gets, slice) = SLICE("#");
-    size_t get_count = BUFFER_COUNT(&sorting->gets, slice), mark = reply_mark(call->reply);
+    if (!sorting->gets.length) *BUFFER_PUSH(&sorting->gets, pattern) = (pattern){FINDS_ITSELF};
+    const pattern *gets = BUFFER_ITEMS(&sorting->gets, pattern);
+    size_t get_count = BUFFER_COUNT(&sorting->gets, pattern), mark = reply_mark(call->reply);
     names result = {.bytes.meter = sorting->text.meter};
     if (!sorting->target) reply_array(call->reply, count * get_count);
     bool fits = true;
-    for (size_t i = 0; fits && i < count * get_count; i++) {
-        member field;
-        slice value = look_up_pattern(sorting, BUFFER_ITEMS(&sorting->gets, slice)[i % get_count],
-                                      order[i / get_count]->name, &field);
-        if (sorting->is_dry_run)
-            sorting->stored_bytes += name_stored_bytes(value);
-        else if (sorting->target)
-            names_add(&result, value);
-        else if (value.data)
-            reply_bulk(call->reply, value);
-        else
-            reply_null(call->reply);
-        fits = call_reply_fits(call, mark) && result.bytes.length <= STORED_LIMIT_BYTES;
+    for (size_t i = 0; fits && i < count; i++) {
+        for (const pattern *get = gets; fits && get < gets + get_count; get++) {
+            member field;
+            if (i % PREFETCH_LIMIT == 0) prefetch_keys(sorting, get, first + i, first + count);
+            emit(sorting, &result, look_up_pattern(sorting, get, element_at(sorting, first + i), &field));
+            fits = call_reply_fits(call, mark) && result.bytes.length <= STORED_LIMIT_BYTES;
+        }
     }
     if (result.bytes.length > STORED_LIMIT_BYTES)
         reply_error(call->reply, "ERR the list would exceed %zu GiB; store less", STORED_LIMIT_BYTES / GIB);
@@ -210,7 +267,7 @@ static void reply_or_store(sorting *sorting, member **order, size_t count) {
     buffer_free(&result.bytes);
 }
 
-static void sort_key(sorting *sorting) {
+static void sort_collection(sorting *sorting) {
     call *call = sorting->call;
     const entry *collection = find(sorting, call->args[1]);
     if (collection && collection->type != TYPE_LIST && collection->type != TYPE_SET &&
@@ -223,21 +280,20 @@ static void sort_key(sorting *sorting) {
     if (is_set && sorting->keeps_order && (sorting->target || call->origin == FROM_SCRIPT)) {
         sorting->keeps_order = false;
         sorting->is_alphabetic = true;
-        sorting->by = NULL;
+        sorting->by.kind = FINDS_ITSELF;
     }
     size_t total = collection_count(collection), first = MIN((size_t)MAX(sorting->offset, 0), total);
     size_t count = sorting->limit < 0 ? total - first : MIN((size_t)sorting->limit, total - first);
-    member **order = sorting->keeps_order ? take_unsorted(sorting, collection, first, count)
-                                          : take_sorted(sorting, collection, first);
-    if (order)
-        reply_or_store(sorting, order, count);
+    if (sorting->keeps_order) take_unsorted(sorting, collection, first, count);
+    if (sorting->keeps_order || take_sorted(sorting, collection, first, first + count))
+        reply_or_store(sorting, sorting->keeps_order ? 0 : first, count);
     else
         reply_error(call->reply, "ERR One or more scores can't be converted into double");
 }
 
 static void sort(call *call) {
     sorting sorting = sorting_make(call);
-    if (read_options(&sorting)) sort_key(&sorting);
+    if (read_options(&sorting)) sort_collection(&sorting);
     sorting_free(&sorting);
 }
 
@@ -247,7 +303,7 @@ static size_t sort_growth_bytes(const call *real) {
     dry_run.reply = &discarded;
     sorting sorting = sorting_make(&dry_run);
     sorting.is_dry_run = true;
-    if (read_options(&sorting) && sorting.target) sort_key(&sorting);
+    if (read_options(&sorting) && sorting.target) sort_collection(&sorting);
     sorting_free(&sorting);
     buffer_free(&discarded.bytes);
     return sorting.stored_bytes ? sorting.stored_bytes + memory_footprint(sorting.target->length) : 0;

@@ -1,0 +1,16 @@
+/* Puts elements into the order of SORT. Elements that compare equal keep their order, even when it is descending. */
+#pragma once
+
+#include "common/containers/key_sort.h"
+#include "server/store/types/member_list.h"
+
+typedef struct sort_order {
+    /* Elements go by their scores, and then by their texts. One that is marked has no text, and needs no more order. */
+    const listed_member *elements;
+    size_t count;
+    bool is_descending;
+    size_t first, end; /* only these positions of the result are wanted */
+} sort_order;
+
+/* `keys` has room for twice `count`. Afterwards, each wanted position of it has the index of an element. */
+void sort_order_find(const sort_order *order, sort_key *keys);
