@@ -6,15 +6,25 @@
 #include "server/commands/shared/member_replies.h"
 #include "server/commands/shared/member_results.h"
 #include "server/commands/shared/members.h"
-#include "server/commands/shared/names.h"
+#include "server/store/types/sweeping.h"
 
 static bool find_set(call *call, key_ref *key) { return call_find(call, call->args[1], TYPE_SET, key); }
 
 static void sadd(call *call) {
     key_ref key;
     if (!find_set(call, &key)) return;
+    if (is_built_at_once(&key, call->count - 2)) {
+        member_list members = result_make(call);
+        member_list_reserve(&members, call->count - 2);
+        for (size_t at = 2; at < call->count; at++) member_list_add(&members, listed_member_of(call->args[at], 1));
+        result_create(&members, call, &key, TYPE_SET);
+        return;
+    }
     int64_t added = 0;
-    for (size_t at = 2; at < call->count; at++) added += store_put_member(&key, TYPE_SET, &(member){call->args[at]});
+    for (size_t at = 2; at < call->count; at++) {
+        prefetch_members(call, &key, 2, at, 1);
+        added += store_put_member(&key, TYPE_SET, &(member){call->args[at]});
+    }
     reply_integer(call->reply, added);
 }
 
@@ -38,30 +48,31 @@ static void reply_all(reply *reply, const entry *set) {
     reply_members(reply, &walker, walker.left, MEMBER_NAMES);
 }
 
+static void pop_member(call *call, key_ref *key) {
+    member drawn;
+    collection_random(key->entry, &call->store->generator, &drawn);
+    reply_bulk(call->reply, drawn.name);
+    store_remove_member(key, drawn.name);
+}
+
 static void pop_one(call *call) {
     key_ref key;
     if (!find_set(call, &key)) return;
-    if (!key.entry) {
+    if (key.entry)
+        pop_member(call, &key);
+    else
         reply_null(call->reply);
-        return;
-    }
-    member drawn;
-    collection_random(key.entry, &call->store->generator, &drawn);
-    reply_bulk(call->reply, drawn.name);
-    store_remove_member(&key, drawn.name);
 }
 
-static void add_name(void *names, const member *member) { names_add(names, member->name); }
+static void reply_name(void *reply, const member *member) { reply_bulk(reply, member->name); }
 
+/* Drawing a member costs about as much as removing it, so a sweep pays at half the usual share. */
 static void pop_some(call *call, key_ref *key, size_t count) {
-    names drawn = {.bytes.meter = call->reply->bytes.meter};
-    members_sample(call, key->entry, count, add_name, &drawn);
     reply_set(call->reply, count);
-    for (slice name; names_next(&drawn, &name);) {
-        reply_bulk(call->reply, name);
-        store_remove_member(key, name);
-    }
-    buffer_free(&drawn.bytes);
+    if (count > 1 && count > collection_count(key->entry) / (2 * SWEEP_SHARE))
+        store_pop_members(key, count, reply_name, call->reply, call->reply->bytes.meter);
+    else
+        while (count--) pop_member(call, key);
 }
 
 /* Deletes the key instead of removing each member, so that a large set is freed in the background. */

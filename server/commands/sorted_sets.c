@@ -68,6 +68,17 @@ static void increment(call *call, key_ref *key, unsigned options, slice name, do
         reply_double(call->reply, score);
 }
 
+static void create(call *call, key_ref *key, size_t first) {
+    member_list members = result_make(call);
+    member_list_reserve(&members, (call->count - first) / 2);
+    for (size_t at = first; at < call->count; at += 2) {
+        double score;
+        parse_double(call->args[at], &score);
+        member_list_add(&members, listed_member_of(call->args[at + 1], score));
+    }
+    result_create(&members, call, key, TYPE_SORTED_SET);
+}
+
 static void add(call *call, unsigned options) {
     size_t first = 2;
     for (unsigned option; first < call->count && (option = option_named(call->args[first])); first++) options |= option;
@@ -83,8 +94,13 @@ static void add(call *call, unsigned options) {
         increment(call, &key, options, call->args[first + 1], score);
         return;
     }
+    if (!options && is_built_at_once(&key, (call->count - first) / 2)) {
+        create(call, &key, first);
+        return;
+    }
     int64_t counted = 0;
     for (size_t at = first; at < call->count; at += 2) {
+        prefetch_members(call, &key, first + 1, at + 1, 2);
         if (at > first) parse_double(call->args[at], &score);
         outcome result = add_member(&key, options, call->args[at + 1], &score);
         counted += result == ADDED || (result == UPDATED && (options & COUNT_CHANGED));

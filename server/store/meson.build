@@ -52,4 +52,5 @@ server_sources += files(
   'types/sequence.c',
   'types/shortcuts.c',
   'types/string_operations.c',
+  'types/sweeping.c',
 )

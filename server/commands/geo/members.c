@@ -32,11 +32,14 @@ static bool read_additions(const call *call, add_options *options, buffer *probl
     return true;
 }
 
+static bool has_options(const add_options *options) {
+    return options->if_absent || options->if_present || options->counts_changed;
+}
+
 /* Returns whether the member counts in the reply. */
 static bool add_member(key_ref *key, const add_options *options, slice name, double score) {
     member old;
-    bool has_options = options->if_absent || options->if_present || options->counts_changed;
-    bool exists = has_options && collection_find(key->entry, name, &old);
+    bool exists = has_options(options) && collection_find(key->entry, name, &old);
     if (exists ? options->if_absent || old.score == score : options->if_present) return false;
     return put_score(key, name, score) || options->counts_changed;
 }
@@ -50,13 +53,21 @@ static void geoadd(call *call) {
     }
     key_ref key;
     if (!call_find(call, call->args[1], TYPE_SORTED_SET, &key)) return;
+    bool is_built = !has_options(&options) && is_built_at_once(&key, (call->count - options.first) / WORDS_PER_MEMBER);
+    member_list members = result_make(call);
     int64_t counted = 0;
     for (size_t at = options.first; at < call->count; at += WORDS_PER_MEMBER) {
         geo_point point = options.first_point;
         if (at > options.first) geo_parse_point(call->args + at, &point, &problem);
-        counted += add_member(&key, &options, call->args[at + 2], geo_score_of(point));
+        if (is_built)
+            member_list_add(&members, listed_member_of(call->args[at + 2], geo_score_of(point)));
+        else
+            counted += add_member(&key, &options, call->args[at + 2], geo_score_of(point));
     }
-    reply_integer(call->reply, counted);
+    if (is_built)
+        result_create(&members, call, &key, TYPE_SORTED_SET);
+    else
+        reply_integer(call->reply, counted);
 }
 
 /* The names are every third argument, counting from the end. Pi stands for a score that takes the most space. */

@@ -126,13 +126,16 @@ member_list combination_compute(combination *combination, const call *call) {
     return result;
 }
 
-/* With a limit, the smallest operand is taken in parts that double, so the work follows what it takes to reach it. */
+/* With a limit, the smallest operand is taken in parts. Each is as long as the matches so far suggest will reach the
+ * limit, but adds at least a quarter to what has been read, so there are few parts. */
 size_t combination_count(combination *combination, const call *call, size_t limit) {
-    if (!limit) limit = SIZE_MAX;
     walker first;
     walk_smallest(combination, &first);
-    size_t count = 0;
-    for (size_t part = 2 * MIN(limit, first.left); first.left && count < limit; part *= 2) {
+    size_t count = 0, total = first.left;
+    limit = limit ? MIN(limit, total) : total;
+    while (first.left && count < limit) {
+        size_t read = total - first.left;
+        size_t part = read ? MAX((limit - count) * (read / (count + 1) + 1), read / 4) : limit + limit / 2;
         member_list found = result_make(call);
         intersect(combination, &first, part, &found);
         count += member_list_count(&found);

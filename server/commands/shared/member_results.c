@@ -12,15 +12,25 @@ void result_reply(member_list *result, reply *reply, score_layout layout) {
     member_list_free(result);
 }
 
-void result_store(member_list *result, call *call, slice key, value_type type) {
-    key_ref target = call_find_any(call, key);
+static void store_at(member_list *result, call *call, key_ref *target, value_type type) {
     size_t count = member_list_count(result);
     if (count)
-        store_put_members(&target, type, result);
-    else if (target.entry)
-        store_delete(&target, DELETED_BY_COMMAND);
+        store_put_members(target, type, result);
+    else if (target->entry)
+        store_delete(target, DELETED_BY_COMMAND);
     reply_integer(call->reply, (int64_t)count);
     member_list_free(result);
+}
+
+void result_store(member_list *result, call *call, slice key, value_type type) {
+    key_ref target = call_find_any(call, key);
+    store_at(result, call, &target, type);
+}
+
+void result_create(member_list *result, call *call, key_ref *key, value_type type) {
+    member_list_remove_repeats(result);
+    if (type == TYPE_SORTED_SET) member_list_sort_by_score(result);
+    store_at(result, call, key, type);
 }
 
 size_t result_growth_bytes(member_list *result, slice key, value_type type) {

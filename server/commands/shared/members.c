@@ -1,6 +1,7 @@
 #include "server/commands/shared/members.h"
 
 #include "server/commands/shared/arguments.h"
+#include "server/commands/shared/member_results.h"
 #include "server/commands/shared/scan.h"
 #include "server/store/types/run.h"
 
@@ -20,7 +21,10 @@ void members_remove(call *call, value_type type) {
     key_ref key;
     if (!call_find(call, call->args[1], type, &key)) return;
     int64_t removed = 0;
-    for (size_t at = 2; at < call->count; at++) removed += store_remove_member(&key, call->args[at]);
+    for (size_t at = 2; at < call->count; at++) {
+        prefetch_members(call, &key, 2, at, 1);
+        removed += store_remove_member(&key, call->args[at]);
+    }
     reply_integer(call->reply, removed);
 }
 

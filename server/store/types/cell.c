@@ -1,27 +1,15 @@
 #include "server/store/types/cell.h"
 
-#include <math.h>
-
 typedef struct outside_text {
     uint32_t length;
     char bytes[];
 } outside_text;
 
-cell cell_of_score(double score) {
-    bool is_integer = fabs(score) < 0x1p53 && score == (double)(int64_t)score && !(score == 0 && signbit(score));
-    if (is_integer) return cell_of_integer((int64_t)score);
-    cell made = {{CELL_DOUBLE}, 1 + sizeof score};
-    memcpy(made.head + 1, &score, sizeof score);
-    return made;
-}
-
-cell cell_outside(slice text, uint8_t fingerprint, meter *meter) {
+const void *cell_copy_outside(slice text, meter *meter) {
     outside_text *copy = memory_allocate(meter, sizeof *copy + text.length);
     copy->length = (uint32_t)text.length;
     slice_copy(copy->bytes, text);
-    cell made = {{CELL_OUTSIDE, fingerprint}, OUTSIDE_CELL_BYTES};
-    memcpy(made.head + 2, &copy, sizeof(outside_text *));
-    return made;
+    return copy;
 }
 
 static outside_text *outside_of(const char *at) {
@@ -51,7 +39,7 @@ void cell_duplicate(char *at, meter *meter) {
     at += cell_prefix_bytes(at);
     if ((uint8_t)*at != CELL_OUTSIDE) return;
     cell copy = cell_outside((slice){outside_of(at)->bytes, outside_of(at)->length}, (uint8_t)at[1], meter);
-    memcpy(at, copy.head, OUTSIDE_CELL_BYTES);
+    cell_write(at, &copy);
 }
 
 void cell_forward(const char *original, const char *copy) {

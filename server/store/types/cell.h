@@ -38,46 +38,91 @@ static inline int64_t deadline_unpack(const char *at) {
     return (int64_t)le16toh(high) << 32 | le32toh(low);
 }
 
-/* A cell that has not been written yet: its first bytes, and then a string that it borrows. Zeroed, it takes no
- * bytes. */
+/* A cell that has not been written yet. Zeroed, it takes no bytes. Its parts are numbers and not an array of bytes, so
+ * that they stay in registers: the CPU stalls on a wide load of bytes that have just been stored one by one. */
 typedef struct cell {
-    uint8_t head[DEADLINE_PREFIX_BYTES + OUTSIDE_CELL_BYTES], head_bytes;
-    slice tail;
+    uint8_t first;
+    uint8_t head_bytes;  /* the first byte, and those of `number` */
+    uint8_t fingerprint; /* of a string that lies outside */
+    bool has_deadline;
+    uint64_t number; /* an integer, a double's bits, a length or an address */
+    int64_t deadline_ms;
+    slice tail; /* a string that it borrows */
 } cell;
 
 static inline cell cell_of_integer(int64_t value) {
     unsigned bytes = (unsigned)(64 - __builtin_clrsbll(value) + 7) / 8;
-    cell made = {{(uint8_t)(CELL_INTEGER + bytes - 1)}, (uint8_t)(1 + bytes)};
-    for (unsigned i = 0; i < bytes; i++) made.head[1 + i] = (uint8_t)((uint64_t)value >> 8 * i);
-    return made;
+    return (cell){(uint8_t)(CELL_INTEGER + bytes - 1), (uint8_t)(1 + bytes), .number = (uint64_t)value};
 }
 
 /* For text of under 64 KB. */
 static inline cell cell_of_text(slice text) {
     int64_t integer;
     if (text.length && *text.data <= '9' && parse_integer(text, &integer)) return cell_of_integer(integer);
-    if (text.length < CELL_INTEGER) return (cell){{(uint8_t)text.length}, 1, text};
-    return (cell){{CELL_LONG, (uint8_t)text.length, (uint8_t)(text.length >> 8)}, 3, text};
+    if (text.length < CELL_INTEGER) return (cell){(uint8_t)text.length, 1, .tail = text};
+    return (cell){CELL_LONG, 3, .number = text.length, .tail = text};
 }
 
-cell cell_of_score(double score);
+static inline cell cell_of_score(double score) {
+    uint64_t bits;
+    memcpy(&bits, &score, sizeof bits);
+    bool is_negative_zero = bits == UINT64_C(1) << 63;
+    if (score < 0x1p53 && score > -0x1p53 && score == (double)(int64_t)score && !is_negative_zero)
+        return cell_of_integer((int64_t)score);
+    return (cell){CELL_DOUBLE, 1 + sizeof score, .number = bits};
+}
+
+static inline cell cell_pointing_to(const void *outside, uint8_t fingerprint) {
+    return (cell){CELL_OUTSIDE, OUTSIDE_CELL_BYTES, fingerprint, .number = (uintptr_t)outside};
+}
 
 /* A cell that points to a separate copy of the text, which lives until cell_release. */
-cell cell_outside(slice text, uint8_t fingerprint, meter *meter);
+const void *cell_copy_outside(slice text, meter *meter);
+static inline cell cell_outside(slice text, uint8_t fingerprint, meter *meter) {
+    return cell_pointing_to(cell_copy_outside(text, meter), fingerprint);
+}
+
+static inline bool cell_holds_integer(const cell *cell) {
+    return cell->first >= CELL_INTEGER && cell->first < CELL_DOUBLE;
+}
 
 /* Puts a deadline in front of the cell, unless it is NEVER. */
 static inline void cell_add_deadline(cell *cell, int64_t deadline_ms) {
-    if (deadline_ms == NEVER) return;
-    memmove(cell->head + DEADLINE_PREFIX_BYTES, cell->head, OUTSIDE_CELL_BYTES);
-    cell->head[0] = CELL_DEADLINE;
-    deadline_pack(cell->head + 1, deadline_ms);
-    cell->head_bytes += DEADLINE_PREFIX_BYTES;
+    cell->has_deadline = deadline_ms != NEVER;
+    cell->deadline_ms = deadline_ms;
 }
 
-static inline size_t cell_size(const cell *cell) { return cell->head_bytes + cell->tail.length; }
+static inline size_t cell_size(const cell *cell) {
+    return (cell->has_deadline ? DEADLINE_PREFIX_BYTES : 0) + (size_t)cell->head_bytes + cell->tail.length;
+}
 
-static inline char *cell_write(char *at, const cell *cell) {
-    return slice_copy(slice_copy(at, (slice){(const char *)cell->head, cell->head_bytes}), cell->tail);
+/* Writes a number's lowest one to eight bytes, with stores that may overlap. */
+static inline void write_low_bytes(char *at, uint64_t number, size_t count) {
+    if (count >= sizeof(uint32_t)) {
+        size_t rest = count - sizeof(uint32_t);
+        memcpy(at, &(uint32_t){htole32((uint32_t)number)}, sizeof(uint32_t));
+        memcpy(at + rest, &(uint32_t){htole32((uint32_t)(number >> 8 * rest))}, sizeof(uint32_t));
+    } else {
+        at[0] = (char)number;
+        at[count / 2] = (char)(number >> 8 * (count / 2));
+        at[count - 1] = (char)(number >> 8 * (count - 1));
+    }
+}
+
+static inline __attribute__((always_inline)) char *cell_write(char *at, const cell *cell) {
+    if (cell->has_deadline) {
+        *at = (char)CELL_DEADLINE;
+        deadline_pack(at + 1, cell->deadline_ms);
+        at += DEADLINE_PREFIX_BYTES;
+    }
+    if (cell->head_bytes) *at = (char)cell->first;
+    if (cell->first == CELL_OUTSIDE) {
+        at[1] = (char)cell->fingerprint;
+        memcpy(at + 2, &(uintptr_t){(uintptr_t)cell->number}, sizeof(uintptr_t));
+    } else if (cell->head_bytes > 1) {
+        write_low_bytes(at + 1, cell->number, cell->head_bytes - 1U);
+    }
+    return slice_copy(at + cell->head_bytes, cell->tail);
 }
 
 /* The rest are for cells that have been written. */
@@ -123,8 +168,10 @@ static inline int64_t cell_integer(const char *at) {
 
 static inline double cell_score(const char *at) {
     if (cell_is_integer(at)) return (double)cell_integer(at);
+    uint64_t bits;
     double score;
-    memcpy(&score, at + 1, sizeof score);
+    memcpy(&bits, at + 1, sizeof bits);
+    memcpy(&score, &(uint64_t){le64toh(bits)}, sizeof score);
     return score;
 }
 

@@ -60,7 +60,7 @@ void edit_copy_collection(const entry *from, key_ref *to) {
 }
 
 /* The name may lie in the collection, so it is recorded while it is still there. */
-static void note_removal(const key_ref *ref, slice name, const char *item) {
+void edit_note_removal(const key_ref *ref, slice name, const char *item) {
     if (edit_is_undoable(ref)) {
         member old;
         item_read(item, ref->entry->type, &old);
@@ -70,7 +70,9 @@ static void note_removal(const key_ref *ref, slice name, const char *item) {
     ref->store->journal.removals++;
 }
 
-bool edit_remove_member(key_ref *ref, slice name) { return ref->entry && contents_remove(ref, name, note_removal); }
+bool edit_remove_member(key_ref *ref, slice name) {
+    return ref->entry && contents_remove(ref, name, edit_note_removal);
+}
 
 static void delete_if_empty(key_ref *ref) {
     if (ref->entry && !collection_count(ref->entry)) store_delete(ref, DELETED_BY_COMMAND);

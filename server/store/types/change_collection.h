@@ -14,6 +14,9 @@ void edit_record_members(const key_ref *ref);
 /* The `copy` of type_operations.h. */
 void edit_copy_collection(const entry *from, key_ref *to);
 
+/* Saves the undo step and writes the record for a member that is about to be removed. */
+void edit_note_removal(const key_ref *ref, slice name, const char *item);
+
 /* Removes a dead field, which must be there, and deletes the hash if that was its last. */
 void edit_expire_field(key_ref *ref, const member *dead, event event);
 

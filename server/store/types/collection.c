@@ -199,7 +199,8 @@ static bool find_forwards(walker *walker, const sought_name *sought, size_t limi
 }
 
 bool walker_find(walker *walker, slice element, size_t limit) {
-    sought_name sought = sought_name_of(element, 0);
+    sought_name sought;
+    sought_name_init(&sought, element, 0);
     for (size_t stop = walker->left - MIN(limit, walker->left); walker->left > stop && enter_run(walker);)
         if ((walker->is_backwards ? find_backwards : find_forwards)(walker, &sought, walker->left - stop)) return true;
     return false;

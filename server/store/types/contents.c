@@ -9,6 +9,7 @@ entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms)
     size_t length = sizeof(small_count) + (type == TYPE_LIST ? sizeof(shortcut) : 0);
     entry *created = keyspace_new_entry(ref->keyspace, ref->key, type, deadline_ms, length);
     memset(entry_payload(created), 0, length);
+    if (type == TYPE_SET) memcpy(entry_payload(created), &(small_count){HAS_ONLY_INTEGERS}, sizeof(small_count));
     return created;
 }
 
@@ -113,6 +114,8 @@ static void put_small(key_ref *ref, spot found, const item *put, const member *m
         if (found.bytes) splice_small(ref, found, 1, NULL);
         found = run_seek(small_run(ref->entry), &at);
     }
+    if (!cell_holds_integer(&put->name))
+        set_small_header(ref->entry, small_header(ref->entry) & ~(unsigned)HAS_ONLY_INTEGERS);
     int64_t old_ms = small_deadline_at(ref->entry, found);
     splice_small(ref, found, found.bytes != 0, put);
     if (type == TYPE_HASH) replace_small_deadline(ref, old_ms, member->deadline_ms);
@@ -197,6 +200,8 @@ bool contents_remove(key_ref *ref, slice name, removal_saver *save) {
     replace_small_deadline(ref, old_ms, NEVER);
     return true;
 }
+
+void contents_cut_small(key_ref *ref, spot items, size_t count) { splice_small(ref, items, count, NULL); }
 
 void contents_insert(key_ref *ref, size_t position, slice element) {
     EDIT_PREPARE(ref, CHANGE_ELEMENTS, .position = position, .inserted = 1);

@@ -11,6 +11,9 @@
 typedef uint16_t small_count;
 enum { HAS_DEADLINES = 1 << 15 };
 
+/* Also in the count: a set has never had any member but integers. */
+enum { HAS_ONLY_INTEGERS = 1 << 14 };
+
 static inline small_count small_header(const entry *collection) {
     small_count count;
     memcpy(&count, entry_payload(collection), sizeof count);
@@ -21,8 +24,8 @@ static inline run small_run(const entry *collection) {
     small_count header = small_header(collection);
     size_t start = sizeof header + (header & HAS_DEADLINES ? PACKED_DEADLINE_BYTES : 0) +
                    (collection->type == TYPE_LIST ? sizeof(shortcut) : 0);
-    return (run){entry_payload(collection) + start, collection->value_length - start, header & ~HAS_DEADLINES,
-                 collection->type};
+    return (run){entry_payload(collection) + start, collection->value_length - start,
+                 header & ~(HAS_DEADLINES | HAS_ONLY_INTEGERS), collection->type, header & HAS_ONLY_INTEGERS};
 }
 
 static inline shortcuts small_shortcuts(const entry *collection) {
@@ -48,7 +51,7 @@ static inline bool is_small_length(size_t length) { return length + PACKED_DEADL
  * longer: they gain the most from it, and Redis's users count on that. */
 enum { SPARSE_LIMIT = RUN_LIMIT / 4 };
 static inline size_t small_count_limit(value_type type, const item *item) {
-    bool is_dense = type == TYPE_HASH || (type == TYPE_SET && cell_is_integer((const char *)item->name.head));
+    bool is_dense = type == TYPE_HASH || (type == TYPE_SET && cell_holds_integer(&item->name));
     return is_dense ? RUN_LIMIT : SPARSE_LIMIT;
 }
 
@@ -75,6 +78,9 @@ void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms);
 /* Returns whether the member was there. If so, `save` is first shown its item. It may be NULL. */
 typedef void removal_saver(const key_ref *ref, slice name, const char *item);
 bool contents_remove(key_ref *ref, slice name, removal_saver *save);
+
+/* Takes `count` items out of a small set, whose caller must have told the guard of each. */
+void contents_cut_small(key_ref *ref, spot items, size_t count);
 
 /* For lists. */
 void contents_insert(key_ref *ref, size_t position, slice element);

@@ -1,6 +1,7 @@
 #include "server/store/types/large.h"
 
 #include "server/store/types/field_index.h"
+#include "server/store/types/sweeping.h"
 
 /* A longer string lies outside. A sorted set has each name in a bucket and in a leaf, which share an outside one, so
  * its limit is lower. */
@@ -151,23 +152,61 @@ static void merge_last_bucket(large_collection *collection) {
     buckets_drop_last(&collection->by_name, sizeof(block *), &collection->base.meter);
 }
 
+void large_shrink(large_collection *collection) {
+    for (size_t tried = 0;
+         tried != collection->by_name.count && collection->count < SHRINK_LOAD * (collection->by_name.count - 1);) {
+        tried = collection->by_name.count;
+        merge_last_bucket(collection);
+    }
+}
+
 static size_t rank_of(const large_collection *collection, double score, slice name) {
     bound at = bound_at(score, name);
     return sequence_rank(&collection->in_order, &at);
 }
 
+static void locate(large_collection *set, double score, slice name, sequence_place *place) {
+    bound at = bound_at(score, name);
+    sequence_locate(&set->in_order, &at, place);
+}
+
 static void remove_from_order(large_collection *collection, const char *item, slice name) {
-    if (collection->base.type == TYPE_SORTED_SET)
-        sequence_remove(&collection->in_order, rank_of(collection, cell_score(cell_end(item)), name), 1, NULL);
+    if (collection->base.type != TYPE_SORTED_SET) return;
+    sequence_place place;
+    locate(collection, cell_score(cell_end(item)), name, &place);
+    sequence_remove_at(&collection->in_order, &place);
+}
+
+/* Whether a new score leaves the item at a place between the same neighbours in its leaf. A leaf's first score is also
+ * in the branches above it, so that one does not count. */
+static bool keeps_its_place(const sequence_place *place, const member *member) {
+    run leaf = place->leaf;
+    if (!place->spot.index || place->spot.index + 1 >= leaf.count) return false;
+    bound to = bound_at(member->score, member->name);
+    const char *item = leaf.items + place->spot.offset;
+    if (to.score > cell_score(cell_end(item))) return !item_is_before(item_end(item, leaf.type), &to);
+    return item_is_before(leaf.items, &to) && run_seek(leaf, &to).index == place->spot.index;
+}
+
+static void put_in_order(large_collection *set, const lookup *found, const member *member, const item *put) {
+    sequence_place place;
+    if (found->item) {
+        locate(set, cell_score(cell_end(found->item)), member->name, &place);
+        if (found->spot.bytes == item_size(put) && keeps_its_place(&place, member)) {
+            run_splice(place.leaf, (spot){.offset = place.spot.offset, .bytes = found->spot.bytes}, put);
+            return;
+        }
+        sequence_remove_at(&set->in_order, &place);
+    }
+    locate(set, member->score, member->name, &place);
+    sequence_insert_at(&set->in_order, &place, put);
 }
 
 /* A member that is there already keeps its name's cell, which may own a string. */
 static cell name_cell(large_collection *collection, const lookup *found, slice name) {
     if (!found->item || (uint8_t)*found->item != CELL_OUTSIDE)
         return large_cell_for(collection, name, found->fingerprint);
-    cell kept = {.head_bytes = OUTSIDE_CELL_BYTES};
-    memcpy(kept.head, found->item, OUTSIDE_CELL_BYTES);
-    return kept;
+    return cell_pointing_to(cell_outside_block(found->item), found->fingerprint);
 }
 
 put_result large_put(large_collection *collection, const member *member) {
@@ -183,8 +222,7 @@ put_result large_put(large_collection *collection, const member *member) {
         if (found.item) cell_release(cell_end(found.item), &collection->base.meter);
     } else if (type == TYPE_SORTED_SET) {
         put.second = cell_of_score(member->score);
-        if (found.item) remove_from_order(collection, found.item, member->name);
-        sequence_insert(&collection->in_order, rank_of(collection, member->score, member->name), &put);
+        put_in_order(collection, &found, member, &put);
     }
     block_splice(found.bucket, found.spot, found.item != NULL, &put, &collection->base.meter);
     if (old_ms != new_ms) field_index_replace(collection, found.index, old_ms, new_ms);
@@ -268,6 +306,8 @@ void large_push(large_collection *list, const slice *elements, size_t count, boo
 void large_remove_range(large_collection *collection, size_t position, size_t count, const block_keeper *keeper) {
     if (collection->base.type == TYPE_LIST)
         collection->count -= count;
+    else if (count > 1 && count >= collection->count / SWEEP_SHARE)
+        sweep_ranks(collection, position, count);
     else
         for (size_t done = 0; done < count;) done += remove_names_at(collection, position + done, count - done);
     sequence_remove(&collection->in_order, position, count, keeper);

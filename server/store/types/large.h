@@ -72,6 +72,9 @@ void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms)
 /* The member must have been found. */
 void large_remove(large_collection *collection, const lookup *found, slice name);
 
+/* Merges buckets, after many members have been removed from them. */
+void large_shrink(large_collection *collection);
+
 /* As collection_scored_bytes. */
 size_t large_scored_bytes(slice name, double score);
 

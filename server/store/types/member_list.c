@@ -122,12 +122,32 @@ static void index_members(member_list *list, size_t more) {
     }
 }
 
+void member_list_remove_repeats(member_list *list) {
+    size_t count = member_list_count(list);
+    list->members.length = 0;
+    member_list_drop_index(list);
+    index_members(list, count);
+    for (size_t first = 0; first < count; first += BATCH) {
+        uint64_t hashes[BATCH];
+        const listed_member *batch = member_list_at(list, first);
+        size_t size = MIN(BATCH, count - first);
+        hash_batch(list, batch, size, hashes);
+        for (size_t i = 0; i < size; i++) {
+            uint64_t *slot = slot_for(list, &batch[i], hashes[i]);
+            if (!*slot) index_next(list, slot, hashes[i]);
+            *member_in(list, *slot) = batch[i];
+        }
+    }
+    list->members.length = list->indexed * sizeof(listed_member);
+    member_list_drop_index(list);
+}
+
 /* Looks each member of the collection up in the list's table. */
 static void probe(member_list *list, const entry *collection, bool adds_missing, match_visitor *visit, void *context) {
     walker walker;
     walker_start(&walker, collection, 0, false);
     index_members(list, adds_missing ? walker.left : 0);
-    if (adds_missing) buffer_reserve(&list->members, walker.left * sizeof(listed_member));
+    if (adds_missing) member_list_reserve(list, walker.left);
     listed_member batch[TABLE_BATCH];
     uint64_t hashes[TABLE_BATCH];
     for (size_t size; (size = read_members(&walker, batch, TABLE_BATCH));) {
@@ -150,7 +170,33 @@ static double score_at(run members, spot found) {
     return members.type == TYPE_SET ? 1 : cell_score(cell_end(members.items + found.offset));
 }
 
-/* For at most BATCH names. In a large collection, each step of the searches is prefetched for all of them. */
+/* Takes each step of the searches for all names, so that their cache misses overlap. A block's length is not known
+ * until its header has come, so it fetches as much as a usual one has. */
+static void prefetch_batch(const large_collection *large, const slice *names, size_t count, uint64_t *hashes,
+                           block ***buckets) {
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_of(large->secret, names[i]);
+        memory_prefetch(buckets[i] = large_bucket(large, buckets_index_of(&large->by_name, hashes[i])));
+    }
+    size_t lines = large->base.type == TYPE_SET ? 3 : 4;
+    for (size_t i = 0; i < count; i++)
+        for (size_t line = 0; *buckets[i] && line < lines; line++)
+            memory_prefetch((const char *)*buckets[i] + 64 * line);
+}
+
+void collection_prefetch(const entry *collection, const slice *names, size_t count, size_t stride) {
+    enum { CACHED_BYTES = 128 * KIB };
+    const large_collection *large = collection ? large_of(collection) : NULL;
+    if (!large || large->base.meter.bytes < CACHED_BYTES) return;
+    slice gathered[PREFETCHED_NAMES];
+    uint64_t hashes[PREFETCHED_NAMES];
+    block **buckets[PREFETCHED_NAMES];
+    count = MIN(count, PREFETCHED_NAMES);
+    for (size_t i = 0; i < count; i++) gathered[i] = names[i * stride];
+    prefetch_batch(large, gathered, count, hashes, buckets);
+}
+
+/* For at most BATCH names. */
 static void find_batch(const entry *collection, const slice *names, size_t count, double *scores) {
     const large_collection *large = large_of(collection);
     if (!large) {
@@ -160,12 +206,7 @@ static void find_batch(const entry *collection, const slice *names, size_t count
     }
     uint64_t hashes[BATCH];
     block **buckets[BATCH];
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_of(large->secret, names[i]);
-        memory_prefetch(buckets[i] = large_bucket(large, buckets_index_of(&large->by_name, hashes[i])));
-    }
-    for (size_t i = 0; i < count; i++) memory_prefetch(*buckets[i]);
-    for (size_t i = 0; i < count; i++) block_prefetch(*buckets[i]);
+    prefetch_batch(large, names, count, hashes, buckets);
     for (size_t i = 0; i < count; i++) {
         run members = block_run(*buckets[i], collection->type);
         scores[i] = score_at(members, run_find(members, names[i], large_fingerprint(hashes[i])));
@@ -239,11 +280,12 @@ void member_list_merge(member_list *list, const entry *collection, match_visitor
 
 void member_list_keep(member_list *list, bool is_marked) {
     size_t count = member_list_count(list), kept = 0;
+    if (!count) return;
+    listed_member *members = member_list_at(list, 0);
     for (size_t i = 0; i < count; i++) {
-        listed_member each = *member_list_at(list, i);
-        bool stays = each.is_marked == is_marked;
-        each.is_marked = false;
-        *member_list_at(list, kept) = each;
+        bool stays = members[i].is_marked == is_marked;
+        members[kept] = members[i];
+        members[kept].is_marked = false;
         kept += stays;
     }
     list->members.length = kept * sizeof(listed_member);

@@ -55,9 +55,16 @@ static inline listed_member *member_list_at(const member_list *list, size_t inde
     return BUFFER_ITEMS(&list->members, listed_member) + index;
 }
 
+static inline void member_list_reserve(member_list *list, size_t count) {
+    buffer_reserve(&list->members, count * sizeof(listed_member));
+}
+
 static inline void member_list_add(member_list *list, listed_member member) {
     *BUFFER_PUSH(&list->members, listed_member) = member;
 }
+
+/* Makes the names distinct, if those that were added may not be. Each keeps its first place and its last score. */
+void member_list_remove_repeats(member_list *list);
 
 /* Adds the walker's next members, at most `count`. The list must not have their names yet. */
 void member_list_read(member_list *list, walker *walker, size_t count);
@@ -80,6 +87,10 @@ void member_list_keep(member_list *list, bool is_marked);
 /* Sets `scores[i]` to the collection's score for `names[i]`, or to NaN if it has none. Names may repeat. */
 void collection_find_scores(const entry *collection, const hash_secret *secret, const slice *names, size_t count,
                             double *scores);
+
+/* Fetches the buckets in which the first PREFETCHED_NAMES of these names would lie. They are `stride` slices apart. */
+enum { PREFETCHED_NAMES = 16 };
+void collection_prefetch(const entry *collection, const slice *names, size_t count, size_t stride);
 
 /* For member_order.h, which moves the members. */
 void member_list_drop_index(member_list *list);

@@ -100,18 +100,26 @@ void member_list_sort_by_score(member_list *list) {
     end_sorting(&sorting);
 }
 
-void member_list_sort_integers(member_list *list) {
-    if (member_list_count(list) < 2) return;
-    sorting sorting = begin_sorting(list);
-    size_t integer_count = 0, other_count = 0;
-    for (size_t i = 0; i < sorting.count; i++) {
+static bool have_integers_in_order(const member_list *list) {
+    int64_t last = INT64_MIN;
+    for (size_t i = 0, count = member_list_count(list); i < count; i++) {
         const listed_member *each = member_list_at(list, i);
-        if (each->is_integer)
-            sorting.keys[integer_count++] = (sort_key){key_of_integer(each->integer), i};
-        else
-            sorting.spare[other_count++] = (sort_key){0, i};
+        if (!each->is_integer) continue;
+        if (each->integer < last) return false;
+        last = each->integer;
     }
-    memcpy(sorting.keys + integer_count, sorting.spare, other_count * sizeof(sort_key));
+    return true;
+}
+
+void member_list_sort_integers(member_list *list) {
+    if (have_integers_in_order(list)) return;
+    sorting sorting = begin_sorting(list);
+    size_t integer_count = 0;
+    for (size_t i = 0; i < sorting.count; i++)
+        if (member_list_at(list, i)->is_integer)
+            sorting.keys[integer_count++] = (sort_key){key_of_integer(member_list_at(list, i)->integer), i};
     key_sort(sorting.keys, sorting.spare, integer_count);
+    for (size_t i = sorting.count; i--;)
+        sorting.keys[i] = member_list_at(list, i)->is_integer ? sorting.keys[--integer_count] : (sort_key){0, i};
     end_sorting(&sorting);
 }

@@ -36,11 +36,38 @@ static inline size_t common_size(const char *at, const char *end) {
     return differences ? 0 : size;
 }
 
+/* The size of each item from this index on, if it is known that they all have one. Otherwise 0. Ascending integers that
+ * are not negative never get shorter, so it is enough that their bytes add up. */
+static inline size_t size_of_the_rest(run set, const char *item, size_t index) {
+    if (!set.has_only_integers) return 0;
+    size_t size = (size_t)(cell_end(item) - item);
+    return (size_t)(set.items + set.bytes - item) == size * (set.count - index) && !(item[size - 1] & 0x80) ? size : 0;
+}
+
+/* For a cell of this size whose integer is not negative. */
+static inline uint64_t integer_before(const char *end, size_t size) {
+    return bytes_before(end) >> 8 * (sizeof(uint64_t) + 1 - size);
+}
+
+/* A binary search without branches, which the CPU could not predict. */
+static spot bisect(run set, const char *item, size_t index, size_t size, int64_t integer) {
+    for (size_t count = set.count - index; count > 1; count -= count / 2) {
+        size_t step = count / 2 & -(size_t)((int64_t)integer_before(item + count / 2 * size, size) < integer);
+        item += step * size;
+        index += step;
+    }
+    int64_t found = (int64_t)integer_before(item + size, size);
+    size_t step = found < integer;
+    return (spot){index + step, (size_t)(item - set.items) + step * size, found == integer ? size : 0};
+}
+
 spot run_seek_integer(run set, int64_t integer) {
     const char *item = set.items, *end = item + set.bytes;
     size_t index = 0;
     while (index < set.count) {
-        size_t size = common_size(item, end);
+        size_t size = size_of_the_rest(set, item, index);
+        if (size) return bisect(set, item, index, size, integer);
+        size = common_size(item, end);
         if (size && (!cell_is_integer(item) || cell_integer(item + (GUESSED_CELLS - 1) * size) < integer)) {
             item += GUESSED_CELLS * size;
             index += GUESSED_CELLS;
@@ -65,7 +92,7 @@ static bool find_among_alike(run run, const sought_name *sought, spot *at) {
     char name_head = *item, second_head = item[second];
     if ((uint8_t)name_head >= CELL_LONG || (uint8_t)second_head >= CELL_LONG) return false;
     for (; index < run.count && *item == name_head && item[second] == second_head; index++, item += size) {
-        if (item[name_bytes - 1] != sought->last_byte || !cell_is_sought(item, item + name_bytes, sought)) continue;
+        if (!cell_is_sought(item, item + name_bytes, sought)) continue;
         *at = (spot){index, (size_t)(item - run.items), size};
         return true;
     }
@@ -89,7 +116,8 @@ spot run_find_sought(run run, const sought_name *sought) {
 }
 
 spot run_find(run run, slice name, uint8_t fingerprint) {
-    sought_name sought = sought_name_of(name, fingerprint);
+    sought_name sought;
+    sought_name_init(&sought, name, fingerprint);
     return run_find_sought(run, &sought);
 }
 
@@ -107,9 +135,20 @@ static const char *skip(run run, const char *item, size_t count) {
     return item;
 }
 
+static const char *item_at(run run, size_t index) {
+    const char *item = run.items;
+    if (!run.has_only_integers) return skip(run, item, index);
+    for (size_t at = 0; at < index; at += GUESSED_CELLS) {
+        size_t size = size_of_the_rest(run, item, at);
+        if (size) return item + (index - at) * size;
+        item = skip(run, item, MIN(GUESSED_CELLS, index - at));
+    }
+    return item;
+}
+
 spot run_span(run run, size_t index, size_t count) {
     if (index == run.count) return run_end(run);
-    const char *start = skip(run, run.items, index);
+    const char *start = item_at(run, index);
     const char *end = count >= run.count - index ? run.items + run.bytes : skip(run, start, count);
     return (spot){index, (size_t)(start - run.items), (size_t)(end - start)};
 }

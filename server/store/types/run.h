@@ -10,6 +10,7 @@ typedef struct run {
     const char *items;
     size_t bytes, count;
     value_type type;
+    bool has_only_integers; /* which ascend; known only of a small set */
 } run;
 
 /* A byte range in a run, and the index of its first item. At the run's end, or between two items, it has no bytes. */
@@ -50,29 +51,41 @@ static inline size_t item_size(const item *item) {
  * only where names may lie outside the run. In a list it is 0. */
 typedef struct sought_name {
     slice name;
-    cell inside;
-    char last_byte; /* of `inside` */
-    uint8_t fingerprint;
+    size_t bytes;          /* of its cell, if that is inside */
+    uint64_t ending, mask; /* that cell's last bytes, up to eight, as bytes_before gives them */
+    uint8_t first, fingerprint;
 } sought_name;
 
-static inline sought_name sought_name_of(slice name, uint8_t fingerprint) {
-    sought_name sought = {name, cell_of_text(name), .fingerprint = fingerprint};
-    const cell *inside = &sought.inside;
-    sought.last_byte = inside->tail.length ? name.data[name.length - 1] : (char)inside->head[inside->head_bytes - 1];
-    return sought;
+/* The eight bytes in front of a cell's end, with the last one at the top. Those of a short cell may begin before its
+ * run, but not before the header of the block or the entry that holds the run. */
+static inline uint64_t bytes_before(const char *end) {
+    uint64_t bits;
+    memcpy(&bits, end - sizeof bits, sizeof bits);
+    return le64toh(bits);
 }
 
-/* Names tend to differ at their ends, so comparing the last byte first rejects most of them. */
+static inline __attribute__((always_inline)) void sought_name_init(sought_name *sought, slice name,
+                                                                   uint8_t fingerprint) {
+    cell inside = cell_of_text(name);
+    size_t bytes = cell_size(&inside), unused_bits = 8 * (sizeof sought->ending - MIN(bytes, sizeof sought->ending));
+    uint64_t ending = inside.number;
+    if (inside.tail.length >= sizeof ending) {
+        ending = bytes_before(name.data + name.length);
+    } else if (bytes <= sizeof ending) {
+        for (size_t i = inside.tail.length; i--;) ending = ending << 8 | (uint8_t)name.data[i];
+        ending = (ending << 8 | inside.first) << unused_bits;
+    }
+    *sought = (sought_name){name, bytes, ending, UINT64_MAX << unused_bits, inside.first, fingerprint};
+}
+
+/* Names tend to differ at their ends, so one comparison rejects nearly all. With the first byte, it is all that an
+ * integer or a short name needs. */
 static inline bool cell_is_sought(const char *at, const char *end, const sought_name *sought) {
-    const cell *inside = &sought->inside;
     char digits[INTEGER_TEXT_BYTES];
     if ((uint8_t)*at == CELL_OUTSIDE)
         return (uint8_t)at[1] == sought->fingerprint && slice_equals(cell_text(at, digits), sought->name);
-    if ((((uint8_t)*at ^ inside->head[0]) | (end[-1] ^ sought->last_byte)) || (size_t)(end - at) != cell_size(inside))
-        return false;
-    for (size_t i = 1; i < inside->head_bytes; i++)
-        if ((uint8_t)at[i] != inside->head[i]) return false;
-    return slice_equals((slice){at + inside->head_bytes, inside->tail.length}, inside->tail);
+    if ((bytes_before(end) & sought->mask) != sought->ending || (uint8_t)*at != sought->first) return false;
+    return sought->bytes <= 1 + sizeof sought->ending || slice_equals(cell_text(at, digits), sought->name);
 }
 
 /* Both find the first item with this name, or else return the run's end. */
@@ -84,7 +97,8 @@ spot run_seek_integer(run set, int64_t integer);
 
 /* The items from a spot's start on. */
 static inline run run_from(run whole, spot start) {
-    return (run){whole.items + start.offset, whole.bytes - start.offset, whole.count - start.index, whole.type};
+    return (run){whole.items + start.offset, whole.bytes - start.offset, whole.count - start.index, whole.type,
+                 whole.has_only_integers};
 }
 
 /* Up to `count` items from an index on, as one spot. */

@@ -1,5 +1,7 @@
 #include "server/store/types/sequence.h"
 
+#include "common/invariant.h"
+
 enum { BRANCH_LIMIT = 32, LIST_LEAF_LIMIT = 1024 };
 
 typedef struct inner_node {
@@ -259,6 +261,7 @@ static void insert(sequence *sequence, size_t position, const item *item, size_t
     insertion new = {item, count, position == 0 || position == sequence->root.count};
     void *split = insert_under(sequence, &sequence->root, sequence->height, position, &new);
     if (!split) return;
+    INVARIANT(sequence->height < HEIGHT_LIMIT);
     branch halves[] = {sequence->root, branch_to(sequence, split, sequence->height)};
     sequence->root = branch_to(sequence, inner_insert(sequence, NULL, 0, halves, 2), ++sequence->height);
 }
@@ -340,6 +343,46 @@ void sequence_remove(sequence *sequence, size_t position, size_t count, const bl
         sequence->root = inner->branches[0];
         inner_remove(sequence, inner, 0, 1);
     }
+}
+
+void sequence_locate(sequence *sequence, const bound *bound, sequence_place *place) {
+    branch *at = &sequence->root;
+    place->rank = 0;
+    for (int height = sequence->height; height; height--) {
+        inner_node *inner = (place->path[height] = at)->child;
+        at = &inner->branches[branch_of_bound(inner, height, bound, &place->rank)];
+    }
+    block_prefetch((place->path[0] = at)->child);
+    place->leaf = block_run(at->child, sequence->type);
+    place->spot = run_seek(place->leaf, bound);
+    place->rank += place->spot.index;
+}
+
+static void splice_at(const sequence *sequence, const sequence_place *place, spot spot, const item *item) {
+    block *leaf = place->path[0]->child;
+    block_splice(&leaf, spot, !item, item, sequence->meter);
+    place->path[0]->child = leaf;
+    for (int height = 0; height <= sequence->height; height++) place->path[height]->count += item ? 1 : SIZE_MAX;
+}
+
+void sequence_insert_at(sequence *sequence, const sequence_place *place, const item *item) {
+    if (place->spot.index && sequence_leaf_fits(sequence, place->leaf.count + 1, place->leaf.bytes + item_size(item)))
+        splice_at(sequence, place, place->spot, item);
+    else
+        sequence_insert(sequence, place->rank, item);
+}
+
+/* Of two leaves that could be merged, at least one is at most a quarter full. */
+void sequence_remove_at(sequence *sequence, const sequence_place *place) {
+    run leaf = place->leaf;
+    spot removed = place->spot;
+    if (!removed.index || removed.index == leaf.count || sequence_leaf_fits(sequence, 4 * (leaf.count - 1), 0)) {
+        sequence_remove(sequence, place->rank, 1, NULL);
+        return;
+    }
+    const char *item = leaf.items + removed.offset;
+    removed.bytes = (size_t)(item_end(item, leaf.type) - item);
+    splice_at(sequence, place, removed, NULL);
 }
 
 size_t sequence_move_leaf(sequence *sequence, size_t position, mover *mover) {

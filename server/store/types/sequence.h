@@ -44,6 +44,21 @@ run sequence_leaf_of_bound(const sequence *sequence, const bound *bound, size_t 
 /* For a sorted set: how many items come before the bound. */
 size_t sequence_rank(const sequence *sequence, const bound *bound);
 
+/* For a sorted set: where a bound lies, with the way there. It is valid until the sequence changes. */
+enum { HEIGHT_LIMIT = 16 };
+typedef struct sequence_place {
+    branch *path[HEIGHT_LIMIT + 1]; /* by height */
+    run leaf;
+    spot spot; /* in the leaf, perhaps at its end */
+    size_t rank;
+} sequence_place;
+
+void sequence_locate(sequence *sequence, const bound *bound, sequence_place *place);
+
+/* These need no second search, unless the tree's shape or a leaf's first score may change. */
+void sequence_insert_at(sequence *sequence, const sequence_place *place, const item *item);
+void sequence_remove_at(sequence *sequence, const sequence_place *place);
+
 void sequence_insert(sequence *sequence, size_t position, const item *item);
 
 /* Inserts many items at once. They must fit into the leaf that holds the position. */

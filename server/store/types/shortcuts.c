@@ -24,6 +24,7 @@ spot shortcuts_start(shortcuts known, run whole, size_t index, size_t lead) {
 }
 
 spot shortcuts_span(shortcuts known, run whole, size_t index, size_t count) {
+    if (!known.count) return run_span(whole, index, count);
     if (index == whole.count) return (spot){index, whole.bytes};
     return span_from(whole, shortcuts_start(known, whole, index, USUAL_LEAD), index, count);
 }

@@ -52,6 +52,7 @@ def shapes_of(draw, count, kind, label, is_large):
     most = max(1, min(512, 20_000 // count))
     copy = {"before": "SUNIONSTORE own:{n} a", "most": most}
     yield shape("SADD of all", "SADD own:{n} {all}", all=sets["a"], before="DEL own:{n}", most=most)
+    yield shape("SADD of a tenth", "SADD own:{n} {some}", some=draw.sample(absent, tenth), **copy)
     yield shape("SREM of a tenth", "SREM own:{n} {some}", some=sets["a"][:tenth], **copy)
     yield shape("SPOP of a tenth", f"SPOP own:{{n}} {tenth}", **copy)
     if is_large:

@@ -72,6 +72,8 @@ def shapes_of(draw, count, kind, label, is_large):
     copy = {"before": "ZRANGESTORE own:{n} a 0 -1", "most": most}
     words = [word for pair in sets["a"] for word in pair]
     yield shape("ZADD of all", "ZADD own:{n} {all}", all=words, before="DEL own:{n}", most=most)
+    added = [word for name in absent[:tenth] for word in (score(), name)]
+    yield shape("ZADD of a tenth", "ZADD own:{n} {some}", some=added, **copy)
     yield shape("ZREM of a tenth", "ZREM own:{n} {some}", some=names[:tenth], **copy)
     yield shape("ZREMRANGEBYRANK of half", f"ZREMRANGEBYRANK own:{{n}} {count // 4} {3 * count // 4}", **copy)
     yield shape("ZREMRANGEBYSCORE of a tenth", f"ZREMRANGEBYSCORE own:{{n}} -inf {SCORE_LIMIT // 10}", **copy)
