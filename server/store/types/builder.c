@@ -4,9 +4,17 @@
 #include "server/store/types/contents.h"
 #include "server/store/types/member_order.h"
 
-static void append(builder *builder, const item *item) {
+static inline __attribute__((always_inline)) void append(builder *builder, const item *item) {
     cell_write(cell_write(buffer_extend(&builder->items, item_size(item)), &item->name), &item->second);
     builder->count++;
+}
+
+/* Returns false if the collection would no longer be small. */
+static inline __attribute__((always_inline)) bool add_to_small(builder *builder, const item *item) {
+    bool fits = builder->count < small_count_limit(builder->type, item) &&
+                is_small_length(sizeof(small_count) + builder->items.length + item_size(item));
+    if (fits) append(builder, item);
+    return fits;
 }
 
 static void add_to_large(builder *builder, const member *member) {
@@ -39,11 +47,7 @@ void builder_add(builder *builder, const member *member) {
         item added = {cell_of_text(member->name)};
         if (builder->type == TYPE_HASH) added.second = cell_of_text(member->value);
         if (builder->type == TYPE_SORTED_SET) added.second = cell_of_score(member->score);
-        if (builder->count < small_count_limit(builder->type, &added) &&
-            is_small_length(sizeof(small_count) + builder->items.length + item_size(&added))) {
-            append(builder, &added);
-            return;
-        }
+        if (add_to_small(builder, &added)) return;
         enlarge(builder);
     }
     add_to_large(builder, member);
@@ -232,10 +236,24 @@ static void fill_leaves(const builder *builder) {
     buffer_free(&leaves);
 }
 
-static entry *make_large(const key_ref *ref, const builder *builder, int64_t deadline_ms) {
+static void fill_large(const builder *builder) {
     if (builder->type != TYPE_LIST) fill_buckets(builder);
     if (builder->type == TYPE_LIST || builder->type == TYPE_SORTED_SET) fill_leaves(builder);
     builder->large->count = builder->count;
+}
+
+large_collection *build_large_from(run members, const hash_secret *secret) {
+    builder builder = {members.type, secret};
+    buffer_append(&builder.items, (slice){members.items, members.bytes});
+    enlarge(&builder);
+    if (builder.count) fill_large(&builder);
+    buffer_free(&builder.items);
+    buffer_free(&builder.hashes);
+    return builder.large;
+}
+
+static entry *make_large(const key_ref *ref, const builder *builder, int64_t deadline_ms) {
+    fill_large(builder);
     entry *made = keyspace_new_entry(ref->keyspace, ref->key, builder->type, deadline_ms, LARGE_VALUE);
     memcpy(entry_payload(made), &(large_value *){&builder->large->base}, sizeof(large_value *));
     return made;
@@ -244,6 +262,7 @@ static entry *make_large(const key_ref *ref, const builder *builder, int64_t dea
 static entry *make_small(const key_ref *ref, const builder *builder, int64_t deadline_ms) {
     bool has_deadlines = builder->earliest_ms != NEVER;
     small_count header = (small_count)(builder->count | (has_deadlines ? HAS_DEADLINES : 0));
+    if (builder->type == TYPE_SET && has_only(packed_run(builder), cell_is_integer)) header |= HAS_ONLY_INTEGERS;
     size_t start = small_header_bytes(builder);
     entry *made =
         keyspace_new_entry(ref->keyspace, ref->key, builder->type, deadline_ms, start + builder->items.length);
@@ -263,6 +282,23 @@ void store_put_built(key_ref *ref, builder *builder, int64_t deadline_ms) {
     edit_record_members(ref);
 }
 
+/* As builder_add, but an integer is not parsed again. */
+static void add_listed(builder *builder, const listed_member *listed) {
+    member each;
+    each.score = listed->score + 0.0; /* a sorted set never stores -0 */
+    if (!listed->is_integer) {
+        each.name = (slice){listed->text, listed->length};
+        builder_add(builder, &each);
+        return;
+    }
+    item added = {cell_of_integer(listed->integer)};
+    if (builder->type == TYPE_SORTED_SET) added.second = cell_of_score(each.score);
+    if (!builder->large && add_to_small(builder, &added)) return;
+    if (!builder->large) enlarge(builder);
+    *BUFFER_PUSH(&builder->hashes, uint64_t) = hash_of(builder->secret, listed_name(listed, each.digits[0]));
+    append(builder, &added);
+}
+
 void store_put_members(key_ref *ref, value_type type, member_list *members) {
     enum { USUAL_ITEM_BYTES = 16 };
     size_t count = member_list_count(members);
@@ -274,12 +310,6 @@ void store_put_members(key_ref *ref, value_type type, member_list *members) {
         member_list_sort_integers(members);
     }
     buffer_reserve(&builder.items, count * USUAL_ITEM_BYTES);
-    for (size_t i = 0; i < count; i++) {
-        const listed_member *listed = member_list_at(members, i);
-        member each;
-        each.name = listed_name(listed, each.digits[0]);
-        each.score = listed->score + 0.0; /* a sorted set never stores -0 */
-        builder_add(&builder, &each);
-    }
+    for (size_t i = 0; i < count; i++) add_listed(&builder, member_list_at(members, i));
     store_put_built(ref, &builder, NEVER);
 }

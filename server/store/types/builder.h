@@ -41,3 +41,6 @@ void store_put_built(key_ref *ref, builder *builder, int64_t deadline_ms);
 /* The same for the members of a list, which may point into the value that they replace. It may reorder those of a set,
  * and a sorted set's must be in order. */
 void store_put_members(key_ref *ref, value_type type, member_list *members);
+
+/* The large form of a small collection's run, whose members have no deadlines. */
+large_collection *build_large_from(run members, const hash_secret *secret);

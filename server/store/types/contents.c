@@ -1,6 +1,7 @@
 #include "server/store/types/contents.h"
 
 #include "server/store/edit.h"
+#include "server/store/types/builder.h"
 #include "server/store/types/field_deadlines.h"
 
 enum { EXPIRING_LIMIT = 64 };
@@ -95,14 +96,14 @@ static bool stays_small(const entry *collection, spot replaced, const item *item
 
 static void enlarge(key_ref *ref) {
     run members = small_run(ref->entry);
-    large_collection *large = large_collection_create(members.type, ref->store->host.secret);
+    bool has_deadlines = small_header(ref->entry) & HAS_DEADLINES; /* which only large_put indexes */
+    const hash_secret *secret = ref->store->host.secret;
+    large_collection *large =
+        has_deadlines ? large_collection_create(TYPE_HASH, secret) : build_large_from(members, secret);
     member each;
     for (const char *item = members.items; large->count < members.count;) {
-        item = item_read(item, members.type, &each);
-        if (members.type == TYPE_LIST)
-            large_insert(large, large->count, each.name);
-        else
-            large_put(large, &each);
+        item = item_read(item, TYPE_HASH, &each);
+        large_put(large, &each);
     }
     ref->entry = keyspace_enlarge(ref->keyspace, ref->entry, ref->hash, &large->base);
 }

@@ -52,9 +52,9 @@ static inline uint64_t integer_before(const char *end, size_t size) {
 /* A binary search without branches, which the CPU could not predict. */
 static spot bisect(run set, const char *item, size_t index, size_t size, int64_t integer) {
     for (size_t count = set.count - index; count > 1; count -= count / 2) {
-        size_t step = count / 2 & -(size_t)((int64_t)integer_before(item + count / 2 * size, size) < integer);
-        item += step * size;
-        index += step;
+        size_t half = count / 2, is_past = -(size_t)((int64_t)integer_before(item + half * size, size) < integer);
+        item += half * size & is_past;
+        index += half & is_past;
     }
     int64_t found = (int64_t)integer_before(item + size, size);
     size_t step = found < integer;
