@@ -5,7 +5,7 @@
 
 #include "common/words.h"
 
-enum { LONGEST_LENGTH_DIGITS = 18, SHORT_LENGTH_LIMIT = 100 };
+enum { LONGEST_LENGTH_DIGITS = 18 };
 
 static request_status refuse(request_parser *parser, const char *problem) {
     snprintf(parser->problem, sizeof parser->problem, "%s", problem);
@@ -68,11 +68,14 @@ static inline const char *take_short_arguments(request_parser *parser, const cha
                                                size_t *missing) {
     buffer *arguments = &parser->arguments;
     size_t most = MIN(*missing, (arguments->capacity - arguments->length) / sizeof(slice)), count = 0;
-    if (!most || parser->limits.argument_bytes < SHORT_LENGTH_LIMIT) return at;
+    if (!most) return at;
+    size_t limit_bytes = parser->limits.argument_bytes;
     for (slice *added = (void *)(arguments->data + arguments->length); count < most; count++) {
         size_t length;
         const char *bytes = take_short_length(at, end, '$', &length);
-        if (!bytes || (size_t)(end - bytes) < length + 2 || memcmp(bytes + length, "\r\n", 2) != 0) break;
+        if (!bytes || length > limit_bytes || (size_t)(end - bytes) < length + 2 ||
+            memcmp(bytes + length, "\r\n", 2) != 0)
+            break;
         added[count] = (slice){bytes, length};
         at = bytes + length + 2;
     }

@@ -44,6 +44,10 @@ static const struct {
     {"*1\r\n$-1\r\n", "invalid bulk length"},
     {"*2\r\n$1\r\na\r\n:1\r\n", "expected '$', got ':'"},
     {"*1\r\n$1\r\nabc\r\n", "expected CRLF after a bulk string"},
+    {"*2\r\n$1\r\na\r\n$1\r\nabc\r\n", "expected CRLF after a bulk string"},
+    {"*2\r\n$1\r\na\r\n$17\r\n12345678901234567\r\n", "invalid bulk length"},
+    {"*2\r\n$1\r\na\r\n$1\rxb\r\n", "invalid bulk length"},
+    {"*1\r\n$1\r\na\r\n*2\r\n$16\r\n1234567890123456\r\n$001\r\nb\r\n", "[a];[1234567890123456][b];"},
     {"ping\nget \"a\n", "[ping];unbalanced quotes in request"},
 };
 
