@@ -29,15 +29,16 @@ enum {
     /* Each may cut a mapping in three, and by default a process gets 65,530 mappings. */
     SPARSE_LIMIT = 24000,
 
-    /* Inserts at full speed fill these in about 40 ms, which is twice the longest fault seen under a hypervisor. */
-    RANGES_AHEAD = 4,
-    /* A heap gets half as many, and one more for each such part of it, so that they add little to its size. */
+    /* Inserts at full speed fill a range in 10 ms, and under a hypervisor a fault can take twice as long. */
+    FEWEST_AHEAD = 3,
+    RANGES_AHEAD = 8,
+    /* Between those, a heap gets one more for each such part of it, so that they add little to its size. */
     HEAP_BYTES_PER_RANGE = 128 * MIB,
     /* A heap of less is in small pages and gets no ranges ahead, so that an idle node stays small. */
     SMALL_HEAP_BYTES = 4 * MIB,
     /* A heap that has stopped growing gives its ranges ahead back after this long, unless it is so large. */
     KEPT_AHEAD_SECONDS = 1,
-    LARGE_HEAP_BYTES = 64 * RANGES_AHEAD * RANGE_BYTES,
+    LARGE_HEAP_BYTES = 512 * MIB,
 };
 
 typedef struct range {
@@ -240,7 +241,7 @@ static void renew_spare(void) {
 static ranges_ahead ranges_after(char *frontier) {
     ranges_ahead next = {0};
     char *start = frontier;
-    for (ptrdiff_t i = 0; i < MIN(RANGES_AHEAD, RANGES_AHEAD / 2 + heap.used_bytes / HEAP_BYTES_PER_RANGE); i++) {
+    for (ptrdiff_t i = 0; i < MIN(RANGES_AHEAD, FEWEST_AHEAD + heap.used_bytes / HEAP_BYTES_PER_RANGE); i++) {
         bool is_last = heap.newest.bytes && start == range_start(heap.newest.start + heap.newest.bytes - 1);
         start = is_last && heap.spare.bytes ? heap.spare.start : start + RANGE_BYTES;
         if (is_unused(start) || is_spare(start)) next.starts[next.count++] = start;

@@ -6,7 +6,7 @@
  * each 2 MB of the heap, and tells the kernel which of those ranges are to stay in small pages.
  *
  * The first touch of a huge page can take many milliseconds. Given a second core, a thread therefore faults in the next
- * 4 to 8 MB of a growing heap. A heap of under 512 MB gives those back a second after it has stopped growing. */
+ * 6 to 16 MB of a growing heap. A heap of under 512 MB gives those back a second after it has stopped growing. */
 #pragma once
 
 /* Hooks into jemalloc, for the rest of the process's life. */
