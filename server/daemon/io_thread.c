@@ -9,6 +9,9 @@
 
 enum { LONGEST_PIECE_BYTES = 64 * KIB, PIECES_PER_RING = 8 };
 
+/* A poll with so many reads is followed by up to so many more, before the command thread is woken. */
+enum { BUSY_POLL_READS = 8, EXTRA_POLLS = 2 };
+
 static size_t longest_message_bytes(const io_thread *thread) { return sizeof(io_message) + 2 * thread->piece_bytes; }
 
 /* Where the next message to the command thread goes, or NULL if the outbox is full. */
@@ -50,6 +53,7 @@ static void received(void *owner, size_t count) {
     *message = (io_message){connection, IO_INPUT, count, index_bytes};
     ring_add(&thread->outbox, sizeof *message + ring_aligned(count) + index_bytes);
     connection->read_bytes += count;
+    thread->read_count++;
 }
 
 static void writable(void *owner) { make_due(owner); }
@@ -195,6 +199,18 @@ static io_message_kind take_messages(io_thread *thread) {
     return last;
 }
 
+/* Waking the command thread costs it as much as some tens of requests do. If it sleeps while this thread is busy, more
+ * requests have probably come during the reads, and they would have to be read before any reply is written. */
+static void poll_sockets(io_thread *thread, uv_run_mode mode) {
+    for (int left = EXTRA_POLLS;; left--, mode = UV_RUN_NOWAIT) {
+        thread->read_count = 0;
+        uv_run(&thread->loop, mode);
+        wakeup_disarm(&thread->wakeup);
+        if (!left || thread->read_count < BUSY_POLL_READS || !thread->command_wakeup->is_armed) return;
+        if (ring_has_messages(&thread->inbox)) return;
+    }
+}
+
 static _Noreturn void run(void *argument) {
     io_thread *thread = argument;
     pthread_setname_np(pthread_self(), "lapsed-io");
@@ -206,8 +222,7 @@ static _Noreturn void run(void *argument) {
         wakeup_arm(&thread->wakeup);
         bool has_work = ring_has_messages(&thread->inbox) || can_serve_waiting(thread);
         if (has_work) wakeup_disarm(&thread->wakeup);
-        uv_run(&thread->loop, has_work ? UV_RUN_NOWAIT : UV_RUN_ONCE);
-        wakeup_disarm(&thread->wakeup);
+        poll_sockets(thread, has_work ? UV_RUN_NOWAIT : UV_RUN_ONCE);
         serve_due(thread);
     }
 }

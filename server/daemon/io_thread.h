@@ -83,6 +83,7 @@ typedef struct io_thread {
     tls_options tls_options; /* a copy of the numbers; the texts are not valid */
     logger logger;           /* a copy */
     request_parser parser;
+    size_t read_count; /* in the current poll */
     list_node due;     /* connections with something to write or to report, or whose reading is to start or stop */
     list_node waiting; /* those that need room in the outbox */
 } io_thread;
