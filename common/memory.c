@@ -14,9 +14,10 @@
  * One thread does nearly all allocating, so one arena is enough. Larger slabs for the small classes cut the allocator's
  * own records from 3% of the data to under 1%. Growing collections leave whole size classes empty behind them, so
  * unused pages are kept for only half a second. That goes for blocks of over 8 MB too, which jemalloc would give back
- * at once, to have the next one zeroed anew. */
+ * at once, to have the next one zeroed anew.
+ * 7,168 bytes is a list's full leaf, and those are freed by the thousand, at a cost for each slab. */
 const char *malloc_conf = "narenas:1,dirty_decay_ms:500,oversize_threshold:0,"
-                          "slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8";
+                          "slab_sizes:16-16:2|32-32:4|64-64:8|128-128:8|256-256:8|7168-7168:28";
 
 void memory_start_returning(void) {
     pages_start_advising();

@@ -4,7 +4,7 @@
 
 #include "server/store/types/shortcuts.h"
 
-/* The allocator keeps four blocks of this size in a slab. A block of 8 KB has its own, and is slower to make and free.
+/* common/memory.c gives blocks of this size large slabs, which makes them quick to allocate and to free.
  */
 enum { LIST_LEAF_BYTES = 7 * KIB };
 
