@@ -162,6 +162,21 @@ def test_long_names_do_not_swell_the_records_of_many_pending_entries(start, star
     assert contents(primary) == expected
 
 
+def test_a_small_stream_with_long_names_is_undone_and_synced_in_pieces(start, start_replica):
+    primary, (first, second) = start(script_max_memory="4mb"), LONG_CONSUMERS
+    jobs = add_jobs(primary, 500)
+    primary.call("XGROUP", "CREATE", "jobs", LONG_GROUP, 0)
+    primary.call("XREADGROUP", "GROUP", LONG_GROUP, first, "STREAMS", "jobs", ">")
+    expected = contents(primary)
+    script = """
+        redis.call('XCLAIM', 'jobs', ARGV[1], ARGV[2], 0, ARGV[3])
+        redis.call('XGROUP', 'DESTROY', 'jobs', ARGV[1])
+        string.rep('x', 2^30)"""
+    assert error_code(primary.call("EVAL", script, 0, LONG_GROUP, second, jobs[7])) == "OOM"
+    assert contents(primary) == expected
+    assert_same_data(primary, start_replica(primary))
+
+
 def test_an_exact_trim_passes_a_node_whose_deleted_entry_is_beyond_the_next_node(start):
     node = start(stream_node_max_entries=2)
     node.pipeline([("XADD", "jobs", 1, "a", 1), ("XADD", "jobs", 9, "a", 1), ("XADD", "jobs", 10, "a", 1)])

@@ -62,7 +62,9 @@ def start_target(server):
 def migration_shapes(draw):
     value, head = draw.text(draw.size(32)), f"MIGRATE {LOOPBACK} {{port}}"
     target = {"ask": start_target, "most": 32, "value": value}
-    yield Shape("MIGRATE of a string", f"{head} key{{n}} 0 5000 REPLACE", before="SET key{n} {value}", **target)
+    moving = {"request": f"{head} key{{n}} 0 5000 REPLACE", "before": "SET key{n} {value}"} | target
+    yield Shape("MIGRATE of a string", **moving)
+    yield Shape("MIGRATE of a string, unpipelined", **moving | {"most": 1})
     keys = [f"key{number}" for number in range(draw.size(100))]
     request = (*head.split(), "", 0, 5000, "COPY", "REPLACE", "KEYS", *keys)
     yield Shape("MIGRATE COPY of 100 strings", request, [("SET", key, value) for key in keys], **target)
