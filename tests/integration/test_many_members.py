@@ -105,6 +105,7 @@ def test_a_small_set_finds_its_integers_whatever_their_widths(start, numbers):
             assert node.call("SREM" if number in members else "SADD", "set", number) == 1
             members ^= {number}
         assert node.pipeline(("SISMEMBER", "set", each) for each in numbers) == [each in members for each in numbers]
+        assert node.call("SISMEMBER", "set", int.from_bytes(b"ab", "little")) == 0
         assert [int(each) for each in node.call("SMEMBERS", "set") if not each.isalpha()] == sorted(members)
         assert set(node.call("SRANDMEMBER", "set", -4000)) == set(node.call("SMEMBERS", "set"))
 

@@ -285,6 +285,7 @@ void store_put_built(key_ref *ref, builder *builder, int64_t deadline_ms) {
 /* As builder_add, but an integer is not parsed again. */
 static void add_listed(builder *builder, const listed_member *listed) {
     member each;
+    each.value = SLICE("");
     each.score = listed->score + 0.0; /* a sorted set never stores -0 */
     if (!listed->is_integer) {
         each.name = (slice){listed->text, listed->length};
