@@ -176,6 +176,15 @@ void sender_follow(sender *sender, const Wire__Batch *records) {
     if (!records->continued) lag_limit_end_group(sender);
 }
 
+/* A large value lies apart from the records around it, so one write takes several pieces. */
+static size_t write_pieces(sender *sender, uint64_t offset) {
+    slice parts[PARTS_PER_WRITE];
+    size_t count = 0;
+    for (uint64_t at = sender->sent_offset; at < offset && count < PARTS_PER_WRITE; at += parts[count++].length)
+        parts[count] = backlog_read(&sender->stream->backlog, at, offset).bytes;
+    return transport_write_parts(sender->link.transport, parts, count);
+}
+
 static bool write_backlog_to(sender *sender, uint64_t offset) {
     transport *transport = sender->link.transport;
     while (sender->sent_offset < offset && !transport->congested) {
@@ -183,8 +192,10 @@ static bool write_backlog_to(sender *sender, uint64_t offset) {
         if (next.blob && transport->operations->write_shared) {
             transport->operations->write_shared(transport, next);
             sender->sent_offset += next.bytes.length;
-        } else {
+        } else if (transport->operations->write_shared || sender->sent_offset + next.bytes.length == offset) {
             sender->sent_offset += transport_write(transport, next.bytes);
+        } else {
+            sender->sent_offset += write_pieces(sender, offset);
         }
     }
     return sender->sent_offset == offset;
