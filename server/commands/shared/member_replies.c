@@ -26,7 +26,7 @@ static inline room put_cell(reply *reply, room left, const char *cell, const cha
         length = format_integer(digits, cell_integer(cell)).length;
         text = digits;
     }
-    if (length >= CELL_INTEGER || left.bytes < SHORT_ROOM + length) {
+    if (length >= CELL_INTEGER || !left.at || left.bytes < SHORT_ROOM + length) {
         commit(reply, left);
         reply_bulk(reply, cell_text(cell, digits));
         return room_of(reply);

@@ -90,6 +90,7 @@ void sequence_free(sequence *sequence) { discard_under(sequence, sequence->root.
 static branch build_over(const sequence *sequence, block **leaves, size_t count, int height, size_t span) {
     if (!height) return branch_to(sequence, *leaves, 0);
     branch children[BRANCH_LIMIT];
+    INVARIANT(span);
     size_t width = (count + span - 1) / span;
     for (size_t i = 0; i < width; i++) {
         size_t first = count * i / width, end = count * (i + 1) / width;
@@ -319,6 +320,7 @@ static size_t remove_under(const sequence *sequence, branch *at, int height, siz
     }
     if (height) {
         inner_node *inner = at->child;
+        INVARIANT(inner); /* a step that would empty it removes its whole branch instead */
         size_t index = branch_holding(at, &position), neighbour = MAX(index, 1);
         count = remove_under(sequence, &inner->branches[index], height - 1, position, count, keeper);
         if (!inner->branches[index].count)
