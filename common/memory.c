@@ -24,8 +24,10 @@ void memory_start_returning(void) {
     mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool));
 }
 
+void memory_flush_cache(void) { mallctl("thread.tcache.flush", NULL, NULL, NULL, 0); }
+
 void memory_purge(void) {
-    mallctl("thread.tcache.flush", NULL, NULL, NULL, 0);
+    memory_flush_cache();
     mallctl("arena.4096.purge", NULL, NULL, NULL, 0); /* MALLCTL_ARENAS_ALL */
 }
 
@@ -79,6 +81,8 @@ static void release_uncached(void *block, size_t size) { sdallocx(block, size, M
 static void release(void *block, size_t size) { sdallocx(block, size, 0); }
 #else
 void memory_start_returning(void) {}
+
+void memory_flush_cache(void) {}
 
 void memory_purge(void) {}
 

@@ -104,6 +104,10 @@ static inline void *memory_move(mover *mover, void *block, size_t size) {
 /* Starts the threads that give unused pages back to the system and fault new ones in. They would not survive a fork. */
 void memory_start_returning(void);
 
+/* Gives back the blocks that this thread has cached. A thread that only frees gets its cache from the first call:
+ * without one, it takes a lock for each block. */
+void memory_flush_cache(void);
+
 /* Gives unused pages back to the system now, and waits for that. */
 void memory_purge(void);
 

@@ -54,16 +54,20 @@ static inline bool is_zero(vector bytes) {
 /* A load or a store that spans two cache lines costs as much as two. */
 static size_t bytes_until_aligned(const char *bytes) { return -(uintptr_t)bytes % WIDTH; }
 
-/* For each word. */
-static inline vector64 bits_in(vector bytes) {
+/* bits_in counts for each word. */
 #ifdef __AVX512VPOPCNTDQ__
-    return (vector64)_mm512_popcnt_epi64((__m512i)bytes);
+enum { COUNTS_IN_VECTORS = true };
+
+static inline vector64 bits_in(vector bytes) { return (vector64)_mm512_popcnt_epi64((__m512i)bytes); }
 #else
+enum { COUNTS_IN_VECTORS = false };
+
+static inline vector64 bits_in(vector bytes) {
     vector64 counts = (vector64)bytes;
     for (size_t i = 0; i < WORDS; i++) counts[i] = (uint64_t)__builtin_popcountll(counts[i]);
     return counts;
-#endif
 }
+#endif
 
 /* Adds two bits to each bit of `sum`, and returns the carries. */
 static inline vector add_bits(vector *sum, vector a, vector b) {
@@ -77,16 +81,22 @@ static inline vector add_four_vectors(vector *ones, vector *twos, const char *by
     return add_bits(twos, first, add_bits(ones, load(bytes + 2 * WIDTH), load(bytes + 3 * WIDTH)));
 }
 
-/* Harley and Seal's method: eight vectors are added bit by bit, and only the carries out of that have to be counted. */
+/* Where a count takes an instruction for each word, this uses Harley and Seal's method: eight vectors are added bit by
+ * bit, and only the carries out of that are counted. */
 static size_t count_bits(slice bytes) {
     size_t at = bytes.length < 16 * WIDTH ? 0 : bytes_until_aligned(bytes.data), count = 0;
     vector ones = at ? load_part(bytes.data, at) : (vector){0}, twos = {0}, fours = {0};
     vector64 counts = {0};
-    for (; at + 8 * WIDTH <= bytes.length; at += 8 * WIDTH) {
+    for (; !COUNTS_IN_VECTORS && at + 8 * WIDTH <= bytes.length; at += 8 * WIDTH) {
         vector first = add_four_vectors(&ones, &twos, bytes.data + at);
         counts += bits_in(add_bits(&fours, first, add_four_vectors(&ones, &twos, bytes.data + at + 4 * WIDTH)));
     }
     counts = 8 * counts + 4 * bits_in(fours) + 2 * bits_in(twos) + bits_in(ones);
+    for (; at + 4 * WIDTH <= bytes.length; at += 4 * WIDTH) {
+        const char *four = bytes.data + at;
+        counts += bits_in(load(four)) + bits_in(load(four + WIDTH)) +
+                  (bits_in(load(four + 2 * WIDTH)) + bits_in(load(four + 3 * WIDTH)));
+    }
     for (; at + WIDTH <= bytes.length; at += WIDTH) counts += bits_in(load(bytes.data + at));
     if (at < bytes.length) counts += bits_in(load_part(bytes.data + at, bytes.length - at));
     for (size_t i = 0; i < WORDS; i++) count += counts[i];

@@ -21,6 +21,7 @@ static free_job *await_job(freer *freer) {
 
 static _Noreturn void run(void *freer) {
     for (;;) {
+        memory_flush_cache();
         free_job *next = await_job(freer);
         next->free_it(next->garbage);
         memory_free(NULL, next, sizeof *next);

@@ -143,16 +143,21 @@ static void undo_flush(store *store, const record *saved, void *object, bool rol
     store_discard_keyspace(store, discarded);
 }
 
-void store_flush(store *store, int database) {
-    keyspace *old = store->keyspaces[database];
-    record flush = {RECORD_FLUSH, .database = database};
-    store_set_keyspace(store, database, keyspace_create(store->host.secret, old->link_bytes, &store->used));
+static void replace_keyspace(store *store, const record *flush) {
+    keyspace *old = store->keyspaces[flush->database];
+    store_set_keyspace(store, flush->database, keyspace_create(store->host.secret, old->link_bytes, &store->used));
     meter_move(&old->total, NULL);
     store->journal.removals += old->table.count != 0;
     if (store->journal.undo.depth)
-        journal_save(&store->journal, undo_flush, &flush, old, old->total.bytes + sizeof *old);
+        journal_save(&store->journal, undo_flush, flush, old, old->total.bytes + sizeof *old);
     else
         store_discard_keyspace(store, old);
+}
+
+void store_flush(store *store, int database) {
+    const keyspace *old = store->keyspaces[database];
+    record flush = {RECORD_FLUSH, .database = database};
+    if (old->total.bytes || old->incomplete_count || old->sorter || store->guard) replace_keyspace(store, &flush);
     record_whole_database(store, &flush);
 }
 

@@ -30,7 +30,7 @@ static void prefetch_all(const void *const *addresses, size_t count) {
         if (addresses[i]) memory_prefetch(addresses[i]);
 }
 
-static void prefetch_values(const entry *const *entries, const coming_lookup *lookups, size_t count) {
+static void prefetch_values(const void *const *entries, const coming_lookup *lookups, size_t count) {
     block **buckets[PREFETCH_LIMIT];
     size_t bucket_count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -45,26 +45,22 @@ static void prefetch_values(const entry *const *entries, const coming_lookup *lo
 
 void store_prefetch(const store *store, const coming_lookup *lookups, size_t count) {
     if (!count) return;
-    uint64_t hashes[PREFETCH_LIMIT];
-    const struct bucket *heads[PREFETCH_LIMIT];
-    const entry *entries[PREFETCH_LIMIT];
-    const void *next[PREFETCH_LIMIT];
+    table_lookup started[PREFETCH_LIMIT];
+    const void *entries[PREFETCH_LIMIT], *next[PREFETCH_LIMIT];
     for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_of(store->host.secret, lookups[i].key);
-        next[i] = heads[i] = table_first_step(&store->keyspaces[lookups[i].database]->table, hashes[i]);
+        uint64_t hash = started[i].hash = hash_of(store->host.secret, lookups[i].key);
+        next[i] = started[i].chain = table_first_step(&store->keyspaces[lookups[i].database]->table, hash);
     }
     prefetch_all(next, count);
-    for (size_t i = 0; i < count; i++) next[i] = table_second_step(heads[i], hashes[i]);
-    prefetch_all(next, count);
+    table_guess_all(started, count, entries);
 
     /* An entry may reach into a second line. A key that is absent may be about to be put, with a deadline. */
     for (size_t i = 0; i < count; i++) {
         const keyspace *keyspace = store->keyspaces[lookups[i].database];
-        entries[i] = table_guess(heads[i], hashes[i]);
         if (entries[i])
             next[i] = (const char *)entries[i] + CACHE_LINE_BYTES - 1;
         else
-            next[i] = deadlines_locate(&keyspace->deadlines, table_bucket_of(&keyspace->table, hashes[i]));
+            next[i] = deadlines_locate(&keyspace->deadlines, table_bucket_of(&keyspace->table, started[i].hash));
     }
     prefetch_all(next, count);
     prefetch_values(entries, lookups, count);

@@ -5,7 +5,7 @@
 
 #include "server/store/store.h"
 
-enum { PREFETCH_LIMIT = 32 };
+enum { PREFETCH_LIMIT = TABLE_GUESS_LIMIT };
 
 typedef struct coming_lookup {
     int database;

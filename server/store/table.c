@@ -66,10 +66,14 @@ static unsigned slots_used(const bucket *bucket) {
     return empty ? tag_set_first(empty) : TAG_COUNT;
 }
 
+static bucket *add_overflow(table *table, bucket *full) {
+    return full->overflow = memory_allocate_zeroed(table->meter, sizeof *full);
+}
+
 static void chain_append(table *table, bucket *chain, uint8_t tag, const void *item) {
     while (chain->overflow) chain = chain->overflow;
     unsigned used = slots_used(chain);
-    if (used == TAG_COUNT) chain = chain->overflow = memory_allocate_zeroed(table->meter, sizeof *chain);
+    if (used == TAG_COUNT) chain = add_overflow(table, chain);
     fill((slot){chain, used % TAG_COUNT}, tag, item);
 }
 
@@ -144,12 +148,16 @@ bool table_grow(table *table, table_step *step) {
     buckets_add(&table->buckets, sizeof(bucket), table->meter);
     size_t to = table->buckets.count - 1, from = buckets_parent_of_last(&table->buckets);
 
+    /* The ends of both chains are kept here, since reading a bucket's tags just after writing one stalls the load. */
     bucket split = *head_at(table, from);
-    *head_at(table, from) = (bucket){0};
+    slot ends[2] = {{head_at(table, from)}, {head_at(table, to)}};
+    *ends[0].bucket = (bucket){0};
     for (const bucket *chain = &split; chain; chain = chain->overflow) {
         for (unsigned i = 0, used = slots_used(chain); i < used; i++) {
-            uint64_t hash = hash_of(table->secret, table->key_of(item_in(chain, i)));
-            chain_append(table, head_of(table, hash), chain->tags[i], marked_item_in(chain, i));
+            slot *end = &ends[(hash_of(table->secret, table->key_of(item_in(chain, i))) & table->buckets.mask) == to];
+            if (end->index == TAG_COUNT) *end = (slot){add_overflow(table, end->bucket)};
+            fill(*end, chain->tags[i], marked_item_in(chain, i));
+            end->index++;
         }
     }
     free_overflow(table, split.overflow);
@@ -288,10 +296,36 @@ void table_prefetch_bucket(const table *table, size_t index) {
 
 const bucket *table_first_step(const table *table, uint64_t hash) { return table->count ? head_of(table, hash) : NULL; }
 
-const void *table_second_step(const bucket *head, uint64_t hash) {
-    if (!head) return NULL;
-    tag_set matches = tags_match(head->tags, tag_of(hash));
-    return matches ? item_in(head, tag_set_first(matches)) : head->overflow;
+/* Lookups that go on to an overflow bucket are listed for the next round, since a branch for each would often be
+ * mispredicted. A round's prefetches are issued together: see prefetch.c. */
+void table_guess_all(table_lookup *lookups, size_t count, const void **items) {
+    const void *next[TABLE_GUESS_LIMIT];
+    uint8_t pending[TABLE_GUESS_LIMIT];
+    size_t pending_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        items[i] = NULL;
+        pending[pending_count] = (uint8_t)i;
+        pending_count += lookups[i].chain != NULL;
+    }
+    while ((count = pending_count)) {
+        pending_count = 0;
+        for (size_t i = 0; i < count; i++) {
+            uint8_t lookup = pending[i];
+            const bucket *chain = lookups[lookup].chain;
+            tag_set matches = tags_match(chain->tags, tag_of(lookups[lookup].hash));
+            uintptr_t hit = -(uintptr_t)(matches != 0);
+            uintptr_t item = (uintptr_t)item_in(chain, tag_set_first(matches | ~hit)) & hit;
+            uintptr_t onward = (uintptr_t)chain->overflow & ~hit;
+            /* NOLINTBEGIN(performance-no-int-to-ptr) */
+            items[lookup] = (const void *)item;
+            lookups[lookup].chain = (const bucket *)onward;
+            next[i] = item | onward ? (const void *)(item | onward) : chain;
+            /* NOLINTEND(performance-no-int-to-ptr) */
+            pending[pending_count] = lookup;
+            pending_count += onward != 0;
+        }
+        for (size_t i = 0; i < count; i++) memory_prefetch(next[i]);
+    }
 }
 
 void table_prefetch_items(const table *table, size_t index) {

@@ -104,9 +104,17 @@ void table_prefetch_overflow(const table *table, size_t index);
 void table_prefetch_items(const table *table, size_t index);
 void table_prefetch_marked(const table *table, size_t index);
 
-/* The addresses that a lookup will read, for prefetching. The first step gives its bucket, and the second an item or an
- * overflow bucket. The guess is the first item whose tag matches. Each is NULL if there is none. No item is read. */
+/* The steps of a lookup that read no item. The first gives its bucket, and the guess is the first item whose tag
+ * matches. Each is NULL if there is none. */
 struct bucket;
 const struct bucket *table_first_step(const table *table, uint64_t hash);
-const void *table_second_step(const struct bucket *head, uint64_t hash);
 void *table_guess(const struct bucket *head, uint64_t hash);
+
+typedef struct table_lookup {
+    uint64_t hash;
+    const struct bucket *chain; /* from the first step */
+} table_lookup;
+
+/* Guesses for many lookups, whose cache misses overlap, and prefetches the items. It uses up their chains. */
+enum { TABLE_GUESS_LIMIT = 32 };
+void table_guess_all(table_lookup *lookups, size_t count, const void **items);

@@ -27,8 +27,10 @@ def test_sketch_has_the_bytes_and_the_estimate_of_redis(start, primary, replica,
 def test_changes_to_any_runs_give_the_bytes_of_redis(start, primary, seed):
     """Some runs of zeros lie side by side, which no command writes. Each of their bytes can look like a start."""
     oracle, draw, runs, left = start(binary=[ORACLE], save=""), random.Random(seed), b"", 16384
+    value = 1
     while left:
-        value = draw.choice([0, 0, draw.randint(1, 3)])
+        may_be_zeros = value or draw.random() < seed / 10
+        value = 0 if may_be_zeros and draw.random() < 0.7 else draw.randint(1, 3)
         count = min(left, draw.randint(1, 4 if value else draw.choice([64, 128, 300])))
         left -= count
         if value:

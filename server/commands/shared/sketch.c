@@ -83,6 +83,9 @@ static char *write_run(char *out, uint8_t value, size_t count) {
     return out;
 }
 
+/* All ones if the byte looks like the start of a long run. */
+static inline uint8_t long_mask(uint8_t code) { return (code & (VALUES | LONG_ZEROS)) == LONG_ZEROS ? 0xff : 0; }
+
 static bool merge_sparse(registers *registers, slice sketch) {
     run_position at = {SKETCH_HEADER_BYTES};
     for (sparse_run run; (run = run_at(sketch, at.offset)).bytes; at.offset += run.bytes, at.index += run.count) {
@@ -100,7 +103,7 @@ static bool count_sparse(unsigned counts[static SIXES_VALUES], slice sketch) {
     for (size_t at = SKETCH_HEADER_BYTES; at < sketch.length; at++) {
         uint8_t code = (uint8_t)sketch.data[at];
         tally[code]++;
-        if ((code & (VALUES | LONG_ZEROS)) != LONG_ZEROS) continue;
+        if (!long_mask(code)) continue;
         if (at + 1 == sketch.length) return false;
         total += run_at(sketch, at++).count;
     }
@@ -216,23 +219,32 @@ static void join_runs(buffer *bytes, size_t offset) {
     }
 }
 
-/* Moves on by eight bytes, or by seven if a run starts in the last and ends behind it. Which bytes start a run is found
- * without a branch: in a row of bytes that look like the start of a long run, every other one is. */
-static run_position after_word(slice sketch, run_position at) {
-    const uint64_t ones = 0x0101010101010101, evens = 0x00ff00ff00ff00ff;
-    uint64_t word = little_endian((slice){sketch.data + at.offset, 8});
-    uint64_t alike = (word >> 6 & ~(word >> 7) & ones) * 0xff, row_starts = alike & ~(alike << 8) & ones;
-    uint64_t even_rows = alike & ~(alike + (row_starts & evens));
-    uint64_t longs = (even_rows & evens) | (alike & ~even_rows & ~evens), seconds = longs << 8;
-    uint64_t values = (word >> 7 & ones) * 0xff, cut_off = longs & (uint64_t)0xff << 56;
+enum { SKIPPED_BYTES = 32 };
 
-    uint64_t highs = word & longs & ~cut_off & 0x3f * ones;
-    uint64_t lows = word & (seconds | (~longs & (0x03 * ones | (~values & 0x3f * ones))));
-    uint64_t low_pairs = (lows & evens) + (lows >> 8 & evens), runs = (~longs & ones) * ones >> 56;
-    size_t count = (highs * ones >> 56 << 8) + (low_pairs * 0x0001000100010001 >> 48) + runs;
-    /* As a branch, this lets the next word be loaded before this one is known. */
-    if (__builtin_expect_with_probability(cut_off != 0, 0, 0.999)) at.offset--;
-    return (run_position){at.offset + 8, at.index + count};
+/* Moves on by SKIPPED_BYTES, or one less if a run starts in the last of them and ends behind it. Each byte is judged by
+ * the two before it, so that the compiler can use vectors. That is ambiguous only after long runs side by side, which
+ * no command writes. It then returns false. */
+static bool skip_runs(slice sketch, run_position *at) {
+    const uint8_t *codes = (const uint8_t *)sketch.data + at->offset;
+    uint8_t is_ambiguous = long_mask(codes[-1]) & ~long_mask(codes[-2]);
+    uint16_t low = 0, high = 0, starts = 0;
+    for (ptrdiff_t i = 0; i < SKIPPED_BYTES; i++) {
+        uint8_t code = codes[i], own = long_mask(code), last = long_mask(codes[i - 1]),
+                earlier = long_mask(codes[i - 2]);
+        uint8_t is_first = own & ~last, is_second = last & ~earlier;
+        uint8_t short_bits = code & VALUES ? VALUES_LIMIT - 1 : SHORT_ZEROS_LIMIT - 1;
+        is_ambiguous |= own & last & earlier;
+        low += (uint8_t)(code & (is_second | (short_bits & ~is_first)));
+        high += (uint8_t)(code & is_first & (SHORT_ZEROS_LIMIT - 1));
+        starts += (uint8_t)(is_first & 1);
+    }
+    at->offset += SKIPPED_BYTES;
+    at->index += ((size_t)high << 8) + low + SKIPPED_BYTES - starts;
+    if (long_mask(codes[SKIPPED_BYTES - 1]) & ~long_mask(codes[SKIPPED_BYTES - 2])) {
+        at->offset--;
+        at->index -= (size_t)(codes[SKIPPED_BYTES - 1] - LONG_ZEROS) << 8;
+    }
+    return !is_ambiguous;
 }
 
 /* Finds the run that holds the register, and leaves `resume` at the one before it, if there is one. */
@@ -240,14 +252,9 @@ static sparse_run find_run(sketch_draft *draft, size_t index, run_position *foun
     slice sketch = buffer_slice(&draft->bytes);
     run_position at = draft->resume;
     if (!at.offset || index < at.index + run_at(sketch, at.offset).count) at = (run_position){SKETCH_HEADER_BYTES};
-    run_position earlier = at;
-    /* The last word that is passed is read again, run by run, since the one before the register may lie in it. */
-    for (run_position next = at; next.index <= index && next.offset + 8 <= sketch.length;
-         next = after_word(sketch, at)) {
-        earlier = at;
-        at = next;
-    }
-    run_position before = at = earlier;
+    for (run_position next = at; next.offset + SKIPPED_BYTES < sketch.length; at = next)
+        if (!skip_runs(sketch, &next) || next.index + run_at(sketch, next.offset).count > index) break;
+    run_position before = at;
     sparse_run run;
     while ((run = run_at(sketch, at.offset)).bytes && at.index + run.count <= index) {
         before = at;
