@@ -245,17 +245,17 @@ int io_thread_start(io_thread *thread, size_t ring_bytes, meter *meter, wakeup *
     return uv_thread_create(&(uv_thread_t){0}, run, thread);
 }
 
-static io_message *add(ring *inbox, io_message header) {
+static io_message *add(ring *inbox, io_message_kind kind, io_connection *connection, size_t length) {
     io_message *added = ring_at(inbox, inbox->written);
-    *added = header;
-    ring_add(inbox, sizeof header + header.length);
+    *added = (io_message){connection, kind, length};
+    ring_add(inbox, sizeof *added + length);
     return added;
 }
 
 /* It leaves room for one more header, so that IO_SYNC and IO_PARK always fit. */
 io_message *io_thread_add(io_thread *thread, io_message_kind kind, io_connection *connection, size_t length) {
     while (!ring_reserve(&thread->inbox, 2 * sizeof(io_message) + length)) io_thread_sync(thread);
-    return add(&thread->inbox, (io_message){connection, kind, length});
+    return add(&thread->inbox, kind, connection, length);
 }
 
 void io_thread_flush(io_thread *thread) {
@@ -267,7 +267,7 @@ void io_thread_flush(io_thread *thread) {
 }
 
 static void await(io_thread *thread, io_message_kind kind) {
-    if (!thread->is_parked) add(&thread->inbox, (io_message){NULL, kind});
+    if (!thread->is_parked) add(&thread->inbox, kind, NULL, 0);
     io_thread_flush(thread);
     if (!thread->is_parked) uv_sem_wait(&thread->has_caught_up);
 }

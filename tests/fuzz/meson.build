@@ -16,6 +16,7 @@ foreach name, replaced : {
   'files': [],
   'frames': [],
   'hello': [],
+  'index': [],
   'lua': [],
   'migrate': [],
   'preflight': [],

@@ -270,7 +270,7 @@ def test_stalled_handshakes_count_as_clients_until_they_are_closed(node, cleanup
     node.configure(maxclients=3, tls_handshake_timeout_ms=600_000)
     stalled = [cleanup.enter_context(Connection(node.address)) for _ in range(2)]
     stalled[0].send_bytes(b"\x16\x03\x01")
-    assert node.connect().read() == "ERR max number of clients reached"
+    assert node.connect().read_until_closed() == b"-ERR max number of clients reached\r\n"
 
     stalled += [cleanup.enter_context(Connection(node.address)) for _ in range(40)]
     assert stalled[-1].read_until_closed() == b""
