@@ -19,7 +19,7 @@ int64_t acknowledgement_due_ms(const receiver *receiver) {
     bool has_news = receiver_offset(receiver) != receiver->acknowledged_offset ||
                     receiver->stream->logged_end != receiver->acknowledged_logged_end ||
                     receiver->heard_ms > quiet_until_ms;
-    return has_news ? receiver->acknowledged_ms + ACKNOWLEDGE_EVERY_MS : NEVER;
+    return has_news ? receiver->acknowledged_ms + acknowledge_every_ms(receiver->is_one_of_many) : NEVER;
 }
 
 void acknowledgement_queue(receiver *receiver) {
@@ -35,7 +35,7 @@ void acknowledgement_queue(receiver *receiver) {
     acknowledgement.revision = receiver->told.revision = vote_state->saved.revision;
     acknowledgement.can_vote = receiver->told.can_vote = vote_state->can_vote;
     acknowledgement.held_us =
-        (uint32_t)MIN(clock->local_us - receiver->applied_us, 1000 * (int64_t)ACKNOWLEDGE_EVERY_MS);
+        (uint32_t)MIN(clock->local_us - receiver->applied_us, 1000 * acknowledge_every_ms(receiver->is_one_of_many));
     acknowledgement.heartbeat_ms = repl_stream_wanted_heartbeat_ms(receiver->stream);
     replica_list_message room = {0};
     if (clock->local_ms >= receiver->registry_due_ms) {

@@ -80,6 +80,14 @@ static int64_t heartbeat_period_ms(const sender *sender) {
     return wanted_ms ? MIN(MAX(wanted_ms, SHORTEST_HEARTBEAT_MS), HEARTBEAT_MS) : HEARTBEAT_MS;
 }
 
+static bool is_one_of_many(const sender *link) {
+    if (link->is_file || voter_set_includes(&link->stream->vote_state.voter_set, link->vote.id)) return false;
+    size_t count = 0;
+    list_each (each, &link->stream->senders, sender, node)
+        if (!each->is_file && ++count > MANY_LINKS) return true;
+    return false;
+}
+
 void heartbeat_queue(sender *sender) {
     Wire__Origin origin;
     Wire__Clock clock = read_clock(sender, &origin);
@@ -90,6 +98,7 @@ void heartbeat_queue(sender *sender) {
     heartbeat.term = sender->stream->lineage.histories[0].term;
     heartbeat.offset = repl_stream_offset(sender->stream);
     heartbeat.is_routine = !sender->is_file && !sender->wants_acknowledgement;
+    heartbeat.is_one_of_many = sender->is_one_of_many = is_one_of_many(sender);
     heartbeat.awaits_seat = sender->awaits_seat;
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
@@ -105,13 +114,9 @@ void heartbeat_queue(sender *sender) {
     sender->was_told_early = false;
 }
 
-/* The few voters keep to the period: their heartbeats also carry terms and voter sets. */
 bool heartbeat_can_go_early(const sender *sender) {
-    const repl_stream *stream = sender->stream;
-    if (sender->is_file || sender->state != STREAMING) return false;
-    int64_t due_ms = heartbeat_due_ms(sender), now_ms = stream->host.clock->local_ms;
-    return due_ms <= now_ms || (due_ms <= now_ms + heartbeat_period_ms(sender) / 4 &&
-                                !voter_set_includes(&stream->vote_state.voter_set, sender->vote.id));
+    return !sender->is_file && sender->state == STREAMING &&
+           heartbeat_due_ms(sender) <= sender->stream->host.clock->local_ms + heartbeat_period_ms(sender) / 4;
 }
 
 void heartbeat_queue_early(sender *sender) {

@@ -56,6 +56,9 @@ typedef struct receiver {
     unsigned primary_level; /* its feature level */
     bool has_settled;       /* it has caught up on this link, and is waiting for no seat */
 
+    /* From the latest heartbeat. */
+    bool is_one_of_many, is_below_replica;
+
     bool is_invited; /* to take over; the node clears it */
 
     vote_reply vote_reply;     /* the latest on this link */

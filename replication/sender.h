@@ -78,6 +78,7 @@ typedef struct sender {
     uint64_t told_offset;                /* by the last heartbeat */
     uint64_t told_term;                  /* by the last heartbeat or welcome */
     bool was_told_early;                 /* the last heartbeat went before it was due */
+    bool is_one_of_many;                 /* as its last heartbeat said */
     int64_t told_ms, told_unix_offset_ms;
 } sender;
 

@@ -9,8 +9,13 @@
 
 enum { PROTOCOL_VERSION = 1 };
 
-/* A replica that is no voter acknowledges new records no more often than this. */
-enum { ACKNOWLEDGE_EVERY_MS = 10 };
+/* A replica that is no voter acknowledges new records no more often than this. Being woken for acknowledgements costs
+ * a primary as much as sending does, so one with many links asks for fewer. */
+enum { ACKNOWLEDGE_EVERY_MS = 10, MANY_LINKS = 16, ACKNOWLEDGE_AMONG_MANY_MS = 100 };
+
+static inline int64_t acknowledge_every_ms(bool is_one_of_many) {
+    return is_one_of_many ? ACKNOWLEDGE_AMONG_MANY_MS : ACKNOWLEDGE_EVERY_MS;
+}
 
 /* A welcome has the key counts of no more databases than this. */
 enum { COUNTED_DATABASES = 256 };

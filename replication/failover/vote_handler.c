@@ -107,10 +107,13 @@ void vote_handler_send_replies(failover *failover) {
     }
 }
 
-/* Such as the old primary, which passes the new term on. A vote counts only on a link to the leader itself. */
-static bool follows_a_replica(const failover *failover) {
+/* The old primary may have passed the new term on, and then stepped down or gone. A vote counts only on a link to the
+ * leader itself. */
+static bool has_missed_leader(const failover *failover, const endpoint *leader) {
     const receiver *receiver = failover->receiver;
-    return receiver && receiver->state == FOLLOWING && receiver->leader_offset == UINT64_MAX;
+    if (!receiver) return false;
+    if (receiver->state == DISCONNECTED) return !endpoint_equals(&failover->primary, leader);
+    return receiver->state == FOLLOWING && (receiver->leader_offset == UINT64_MAX || receiver->is_below_replica);
 }
 
 static const char *hear_leader_announcement(void *context, sender *sender,
@@ -124,7 +127,7 @@ static const char *hear_leader_announcement(void *context, sender *sender,
         !endpoint_make(&leader, host, leader_announcement->port) || !leader.port)
         return "a leader announcement is malformed";
     if (leader_announcement->voter != vote_state->id) return "it is not the voter that was meant";
-    bool is_news = voter_set.term > vote_state->voter_set.term || follows_a_replica(failover);
+    bool is_news = voter_set.term > vote_state->voter_set.term || has_missed_leader(failover, &leader);
     if (voter_set.term < vote_state->voted_term || !is_news) return "it has heard of that term";
     vote_state_learn(vote_state, &voter_set);
     failover->announced_leader = leader;

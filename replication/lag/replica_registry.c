@@ -114,7 +114,7 @@ void replica_registry_note_acknowledgement(sender *sender, const Wire__Acknowled
     if (progress->unsynced_since_us == NEVER && acknowledgement->offset > progress->offset) {
         int64_t age_us = repl_stream_now_us(stream) - repl_stream_written_us(stream, progress->offset);
         progress->delay_us = MAX(0, age_us - (int64_t)acknowledgement->held_us);
-        progress->due_ms = stream->host.clock->local_ms + ACKNOWLEDGE_EVERY_MS + 1;
+        progress->due_ms = stream->host.clock->local_ms + acknowledge_every_ms(sender->is_one_of_many) + 1;
         histogram_add(&sender->registered->delays_us, (uint64_t)progress->delay_us, 1);
     }
     progress->offset = acknowledgement->offset;

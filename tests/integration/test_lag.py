@@ -90,3 +90,19 @@ def test_example_reads_its_own_writes_until_a_failover_loses_one(primary, link, 
     assert read(new, old, "key", kept) == b"199"
     with pytest.raises(redis.ResponseError, match="NOPOSITION"):
         read(new, old, "key", lost)
+
+
+def test_among_many_replicas_lag_and_wait_still_work(primary, start):
+    replicas = [start(replicaof=primary.address) for _ in range(17)]
+    for replica in replicas:
+        replica.wait_until_synced()
+
+    def lags_ms():
+        return [
+            int(line.split("lag_ms=")[1]) for line in primary.info("replication").values() if "lag_ms=" in str(line)
+        ]
+
+    with frozen(replicas[0]):
+        assert primary.pipeline([("SET", "key", 1), ("WAIT", 16, 0)]) == ["OK", 16]
+        wait_until(lambda: max(lags_ms()) > 300, "the lag to grow")
+    wait_until(lambda: lags_ms() == [0] * 17, "all to have acknowledged")
