@@ -128,7 +128,7 @@ def test_new_primary_expires_and_evicts_at_once_and_keeps_every_deadline(start_n
     other = next(node for node in replicas if node is not new)
     wait_until_following(new, [other])
     wait_until(lambda: new.call("SET", "key", 1) == "OK", "writes to be taken")
-    new.configure(maxmemory=new.info()["used_memory"] + (2 << 20))
+    new.configure(maxmemory=new.info()["used_memory"] - new.info()["mem_io_threads"] + (2 << 20))
     fill(new, names("large", 600), value_bytes=10_000)
     assert new.info()["evicted_keys"] > 0
     assert_same_data(new, other)
