@@ -173,7 +173,6 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     const char *problem = take_voter_set(receiver, heartbeat->voter_set);
     if (problem) return problem;
     receiver->is_one_of_many = heartbeat->is_one_of_many;
-    receiver->is_below_replica = heartbeat->clock->origin && !heartbeat->clock->origin->is_primary;
     receiver->has_settled = receiver->state == FOLLOWING && !heartbeat->awaits_seat;
     receiver->load.lineage.histories[0].term = heartbeat->term;
     if (receiver->state == FOLLOWING) repl_stream_set_term(receiver->stream, heartbeat->term);

@@ -47,7 +47,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     else if (is_news && receiver->source != FROM_FILE)
         log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
     receiver->vote_reply.term = 0;
-    receiver->has_settled = receiver->is_one_of_many = receiver->is_below_replica = false;
+    receiver->has_settled = receiver->is_one_of_many = false;
     memcpy(receiver->problem, problem, sizeof problem);
 
     if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);

@@ -56,8 +56,7 @@ typedef struct receiver {
     unsigned primary_level; /* its feature level */
     bool has_settled;       /* it has caught up on this link, and is waiting for no seat */
 
-    /* From the latest heartbeat. */
-    bool is_one_of_many, is_below_replica;
+    bool is_one_of_many; /* as the latest heartbeat said */
 
     bool is_invited; /* to take over; the node clears it */
 

@@ -108,12 +108,11 @@ void vote_handler_send_replies(failover *failover) {
 }
 
 /* The old primary may have passed the new term on, and then stepped down or gone. A vote counts only on a link to the
- * leader itself. */
+ * leader itself. A link that is being opened may be to the leader, under another name. */
 static bool has_missed_leader(const failover *failover, const endpoint *leader) {
     const receiver *receiver = failover->receiver;
-    if (!receiver) return false;
-    if (receiver->state == DISCONNECTED) return !endpoint_equals(&failover->primary, leader);
-    return receiver->state == FOLLOWING && (receiver->leader_offset == UINT64_MAX || receiver->is_below_replica);
+    bool is_between_links_or_synced = receiver && (receiver->state == DISCONNECTED || receiver->state == FOLLOWING);
+    return is_between_links_or_synced && !endpoint_equals(&failover->primary, leader);
 }
 
 static const char *hear_leader_announcement(void *context, sender *sender,
