@@ -16,7 +16,7 @@ typedef struct threaded_transport {
     transport transport;
     threaded_transports *all;
     io_thread *thread;
-    bool is_reading, is_closed;
+    bool is_outgoing, is_parsed, is_reading, is_closed;
     bool has_ended;                         /* the owner has been told */
     const char *end_reason;                 /* once nothing more will come from the socket */
     size_t allowed_bytes;                   /* what may still come before the I/O thread is allowed more */
@@ -43,9 +43,12 @@ static void add_load(threaded_transport *self, size_t bytes) {
     self->all->last_served = self;
 }
 
-/* The clients' budget is at least half of the allowance, and they too take smaller steps from half of that on. */
-static bool are_buffers_short(const threaded_transport *self) {
-    return self->all->account->clients.bytes > self->all->account->allowance_bytes / 4;
+/* So it is for a client that has not authenticated: one whose requests are not parsed, and that is no replica. And for
+ * all while buffers are short: the clients' budget is at least half of the allowance, and is short from half of that.
+ */
+static bool has_short_windows(const threaded_transport *self) {
+    bool is_trusted = self->is_outgoing || self->transport.user || self->is_parsed;
+    return !is_trusted || self->all->account->clients.bytes > self->all->account->allowance_bytes / 4;
 }
 
 static void charge(threaded_transport *self) {
@@ -59,7 +62,7 @@ static void charge(threaded_transport *self) {
 
 static void allow_reading(threaded_transport *self, size_t last_read_bytes) {
     size_t window_bytes =
-        are_buffers_short(self) ? SHORT_READ_WINDOW_BYTES : MAX(READ_WINDOW_BYTES, 4 * last_read_bytes);
+        has_short_windows(self) ? SHORT_READ_WINDOW_BYTES : MAX(READ_WINDOW_BYTES, 4 * last_read_bytes);
     if (self->allowed_bytes > window_bytes / 2) return;
     add_message(self, IO_ALLOW_READING, 0)->extra_bytes = window_bytes - self->allowed_bytes;
     self->allowed_bytes = window_bytes;
@@ -127,7 +130,9 @@ static void set_reading(transport *transport, bool reading) {
 }
 
 static void set_parsing(transport *transport, bool parsing) {
-    atomic_store_explicit(&((threaded_transport *)transport)->connection.parses, parsing, memory_order_relaxed);
+    threaded_transport *self = (threaded_transport *)transport;
+    self->is_parsed = parsing;
+    atomic_store_explicit(&self->connection.parses, parsing, memory_order_relaxed);
 }
 
 /* Writing */
@@ -164,7 +169,7 @@ static bool make_room(threaded_transport *self, size_t bytes, size_t window_byte
 static size_t write_parts(transport *transport, const slice *parts, size_t count) {
     threaded_transport *self = (threaded_transport *)transport;
     io_thread *thread = self->thread;
-    size_t window_bytes = are_buffers_short(self) ? SHORT_WRITE_WINDOW_BYTES : thread->inbox.capacity;
+    size_t window_bytes = has_short_windows(self) ? SHORT_WRITE_WINDOW_BYTES : thread->inbox.capacity;
     size_t taken = 0, total = 0;
     for (size_t i = 0; i < count; i++) total += parts[i].length;
     for (slice rest = *parts; taken < total;) {
@@ -298,6 +303,7 @@ transport *threaded_accept(threaded_transports *all, io_thread *thread, transpor
 
 transport *threaded_connect(threaded_transports *all, io_thread *thread, transport *socket, bool uses_tls) {
     threaded_transport *created = create(all, thread, socket);
+    created->is_outgoing = true;
     created->connection.security = uses_tls ? CONNECTS_WITH_TLS : WITHOUT_TLS;
     if (uses_tls) buffer_print(&created->host, "%s", socket->peer.host);
     transport_describe(&created->transport, socket);

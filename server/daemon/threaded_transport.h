@@ -2,9 +2,9 @@
  *
  * The I/O thread may read ahead of the owner by a window, and may be given a window of bytes that its socket has not
  * taken. What stays in either is charged to the clients' meter, and shows in the transport's `held_bytes`. Both windows
- * shrink when buffers are short. A write that fills its window waits until the I/O thread has tried the socket, so the
- * transport is congested only if the socket is, and a replica or a subscriber gets as much in a turn as without
- * threads. */
+ * are small when buffers are short, and before a client has authenticated. A write that fills its window waits until
+ * the I/O thread has tried the socket, so the transport is congested only if the socket is, and a replica or a
+ * subscriber gets as much in a turn as without threads. */
 #pragma once
 
 #include "server/daemon/io_thread.h"
