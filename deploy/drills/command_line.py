@@ -32,7 +32,9 @@ def parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="write each drill's report to DIR/DRILL-on-SERVER.html (default: %(default)s)",
     )
-    parser.add_argument("--no-build", action="store_true", help="use the images of an earlier run as they are")
+    built = parser.add_mutually_exclusive_group()
+    built.add_argument("--binary", type=Path, metavar="FILE", help="run this lapsed, and compile none in Docker")
+    built.add_argument("--no-build", action="store_true", help="use the images of an earlier run as they are")
     return parser.parse_args()
 
 
@@ -44,7 +46,7 @@ def hold_drills(arguments: argparse.Namespace) -> bool:
     docker("version")  # fails if the daemon is out of reach
     arguments.reports.mkdir(parents=True, exist_ok=True)
     if not arguments.no_build:
-        images.build(arguments.server == "lapse", say)
+        images.build(arguments.server == "lapse", arguments.binary, say)
 
     names = list(SCENARIOS) if "all" in arguments.drills else arguments.drills
     failed, held = [], 0

@@ -41,32 +41,38 @@ def find_base(say: Callable[[str], None], release: str = "bookworm") -> str:
     return bootstrapped
 
 
-def build(with_lapse: bool, say: Callable[[str], None]) -> None:
+def build(with_lapse: bool, binary: Path | None, say: Callable[[str], None]) -> None:
     options = [f"--file={DEPLOY}/Dockerfile", f"--build-arg=BASE={find_base(say)}"]
     say("Building the images, which takes a few minutes the first time")
     docker("build", *options, "--target=tools", f"--tag={TOOLS}", str(DEPLOY.parent))
-    if with_lapse:
+    if binary:
+        build_around(binary, LAPSE)
+    elif with_lapse:
         docker("build", *options, "--target=lapse", f"--tag={LAPSE}", str(DEPLOY.parent))
 
 
 def build_last_release() -> None:
-    """The program is built on this host, so it takes the host's libraries and loader with it."""
     built = subprocess.run([DEPLOY.parent / "tests/last_release"], capture_output=True, text=True)
     if built.returncode != 0:
         raise (InapplicableError if built.returncode == NO_HISTORY else DrillError)(built.stderr.strip())
-    program = Path(built.stdout.strip())
+    build_around(Path(built.stdout.strip()), LAST_RELEASE)
+
+
+def build_around(program: Path, image: str) -> None:
+    """An image for a lapsed that was built on this host, which takes the host's libraries and loader with it."""
     libraries = [Path(path) for path in re.findall(r"(/\S+) \(0x", run("ldd", str(program)))]
     loader = next(library.name for library in libraries if library.name.startswith("ld-"))
-    with tempfile.TemporaryDirectory(prefix="lapse-last-release.") as name:
+    with tempfile.TemporaryDirectory(prefix="lapse-image.") as name:
         context = Path(name)
         (context / "release").mkdir()
-        for file in program, *libraries:
-            shutil.copy(file, context / "release")
+        shutil.copy(program, context / "release/lapsed")
+        for library in libraries:
+            shutil.copy(library, context / "release")
         (context / "lapsed").write_text(
             f'#!/bin/sh\nexec /release/{loader} --library-path /release /release/lapsed "$@"\n'
         )
         (context / "lapsed").chmod(0o755)
         (context / "Dockerfile").write_text(
-            f"FROM {LAPSE}\nCOPY --chown=lapse release /release\nCOPY lapsed /usr/local/bin/\n"
+            f"FROM {TOOLS}\nCOPY --chown=lapse release /release\nCOPY lapsed /usr/local/bin/\n"
         )
-        docker("build", f"--tag={LAST_RELEASE}", name)
+        docker("build", f"--tag={image}", name)

@@ -7,6 +7,43 @@ from drills.timeline import Event
 
 
 @dataclass(frozen=True)
+class PlainFigures:
+    """What the clients of plain.py met."""
+
+    writes_acknowledged: int
+    writes_lost: int  # of those that were acknowledged, or that a read showed
+    writes_run_twice: int
+    refused_writes_run: int
+    reads: int
+    stale_reads: int
+    errors: int
+    closed_connections: int  # by the node, or by a client that had waited too long
+    longest_wait_ms: int
+
+    def broken_promises(self, must_go_unnoticed: bool) -> list[str]:
+        checks = [
+            (self.writes_lost > 0, "plain clients' writes were lost"),
+            (self.writes_run_twice > 0, "writes ran twice"),
+            (self.refused_writes_run > 0, "refused writes ran"),
+            (self.stale_reads > 0, "fresh reads were stale"),
+            (must_go_unnoticed and self.errors + self.closed_connections > 0, "plain clients noticed a planned switch"),
+        ]
+        return [text for broken, text in checks if broken]
+
+    @property
+    def figures(self) -> dict[str, str]:
+        return {
+            "plain: writes lost": f"{self.writes_lost:,} of {self.writes_acknowledged:,}",
+            "plain: writes run twice": f"{self.writes_run_twice:,}",
+            "plain: refused writes run": f"{self.refused_writes_run:,}",
+            "plain: stale reads": f"{self.stale_reads:,} of {self.reads:,}",
+            "plain: errors": f"{self.errors:,}",
+            "plain: closed connections": f"{self.closed_connections:,}",
+            "plain: longest wait": f"{self.longest_wait_ms:,} ms",
+        }
+
+
+@dataclass(frozen=True)
 class Verdict:
     drill: str
     server: str
@@ -19,6 +56,8 @@ class Verdict:
     nodes_equal: bool
     stuck: str | None  # why the stack never became whole again
     timeline: list[Event]
+    plain: PlainFigures | None = None  # Redis has no plain clients
+    must_go_unnoticed: bool = False
 
     @property
     def broken_promises(self) -> list[str]:
@@ -29,7 +68,8 @@ class Verdict:
             (self.dead_keys_seen > 0, "dead keys were seen"),
             (not self.nodes_equal, "the nodes ended unequal"),
         ]
-        return [text for broken, text in checks if broken]
+        of_plain_clients = self.plain.broken_promises(self.must_go_unnoticed) if self.plain else []
+        return [text for broken, text in checks if broken] + of_plain_clients
 
     def as_json(self) -> dict[str, Any]:
         return {"passed": not self.broken_promises, "broken_promises": self.broken_promises, **asdict(self)}
@@ -43,6 +83,7 @@ class Verdict:
             "dead keys seen": f"{self.dead_keys_seen:,} in {self.dead_keys_read:,} reads",
             "full syncs": str(self.full_syncs),
             "all nodes ended equal": "yes" if self.nodes_equal else "no",
+            **(self.plain.figures if self.plain else {}),
         }
 
     @property
@@ -50,5 +91,5 @@ class Verdict:
         return f"FAILED: {'; '.join(self.broken_promises)}" if self.broken_promises else "passed"
 
     def as_text(self) -> str:
-        lines = [f"  {label:<26}{value}" for label, value in self.figures.items()]
+        lines = [f"  {label:<28}{value}" for label, value in self.figures.items()]
         return "\n".join(["", *lines, "", f"{self.drill} on {self.server} {self.outcome}"])

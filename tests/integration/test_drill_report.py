@@ -12,7 +12,7 @@ from drills.layout import Network
 from drills.recorder import Recorder
 from drills.timeline import Event
 from drills.trace import Trace
-from drills.verdict import Verdict
+from drills.verdict import PlainFigures, Verdict
 
 START_S = 5
 VERDICT = Verdict(
@@ -80,6 +80,13 @@ def test_the_verdict_is_stated():
     assert '"passed">passed<' in render()
     page = render(replace(VERDICT, writes_lost=7))
     assert '"failed">FAILED: acknowledged writes were lost<' in page and "7 of 1,234" in page
+
+
+def test_the_plain_clients_have_their_part_in_the_verdict():
+    plain = PlainFigures(50, 0, 0, 0, reads=70, stale_reads=3, errors=1, closed_connections=0, longest_wait_ms=12)
+    page = render(replace(VERDICT, plain=plain))
+    assert '"failed">FAILED: fresh reads were stale<' in page and "3 of 70" in page and "12 ms" in page
+    assert "noticed a planned switch" in render(replace(VERDICT, plain=plain, must_go_unnoticed=True))
 
 
 def test_text_stays_text_and_nothing_is_loaded():
