@@ -62,10 +62,14 @@ typedef struct dataset_operations {
     void (*take_reads)(dataset *dataset, const Wire__ReadsReport *report);
 } dataset_operations;
 
+enum { DATASET_SECRET_BYTES = 192 };
+
 struct dataset {
     const dataset_operations *operations;
     /* The data is exactly what its history held at the node's offset. If not, it must be neither read nor passed on. */
     bool is_whole;
     /* The latest `apply` has left a collection empty. Neither a group nor a snapshot may end here. */
     bool is_mid_change;
+    /* The primary's secret for hashing keys, which welcomes pass on. `begin_load` hashes the new data with it. */
+    char secret[DATASET_SECRET_BYTES];
 };

@@ -103,6 +103,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     lineage *lineage = &receiver->load.lineage;
     if (welcome->data_level > stream->feature_level) return TOO_NEW;
     if (!lineage_read(lineage, welcome->lineage, welcome->n_lineage) ||
+        (welcome->hash_secret.len && welcome->hash_secret.len != sizeof dataset->secret) ||
         !read_clock(receiver, welcome->clock, &receiver->load.clock))
         return "its welcome is malformed";
     const char *problem =
@@ -110,6 +111,7 @@ static const char *take_welcome(receiver *receiver, const Wire__Welcome *welcome
     if (problem) return problem;
     if (receiver->source == FROM_PRIMARY) vote_state_note_welcome(&stream->vote_state, welcome->is_leader);
     receiver->primary_level = welcome->feature_level;
+    if (welcome->hash_secret.len) slice_copy(dataset->secret, slice_of_field(welcome->hash_secret));
     if (welcome->follows_redis || !welcome->full_sync) repl_stream_set_follows_redis(stream, welcome->follows_redis);
     receiver->load.follows_redis = welcome->follows_redis;
     receiver->leader_offset =

@@ -66,6 +66,7 @@ void heartbeat_queue_welcome(sender *sender, bool full_sync) {
     if (!sender->is_file) welcome.voter_set = voter_set_describe(&stream->vote_state.voter_set, &voter_set);
     welcome.is_leader = repl_stream_is_primary(stream);
     welcome.follows_redis = stream->follows_redis;
+    welcome.hash_secret = field_of_slice((slice){dataset_of(sender)->secret, DATASET_SECRET_BYTES});
     welcome.key_counts = key_counts;
     welcome.n_key_counts = full_sync ? count_keys(dataset_of(sender), key_counts) : 0;
     sender_queue(sender, (Wire__Down)DOWN(WELCOME, welcome, &welcome));

@@ -8,6 +8,8 @@ enum {
     SPARE_LIMIT_BYTES = 16 * KIB,
     /* So many connections beyond `maxclients` may finish a TLS handshake, to be told why they are refused. */
     LINGERING_REFUSALS = 16,
+    /* This leaves as many ids again that a double holds exactly. */
+    FIRST_ID_BITS = 52,
 };
 
 clients *clients_create(clients_host host) {
@@ -74,6 +76,10 @@ void clients_accept(clients *clients, transport *transport) {
     bool may_linger = clients->count <= (size_t)clients->host.options->max_clients + LINGERING_REFUSALS;
     accepted->state = may_linger ? CLIENT_QUITS : CLIENT_IS_KILLED;
     client_touch(accepted);
+}
+
+void clients_draw_first_id(clients *clients, uint64_t seed) {
+    clients->last_id = random_next(&(generator){seed}) >> (64 - FIRST_ID_BITS);
 }
 
 uint64_t clients_assign_id(clients *clients, transport *transport) {

@@ -86,6 +86,9 @@ void clients_accept(clients *clients, transport *transport);
 /* Gives a new connection its id, and returns that. */
 uint64_t clients_assign_id(clients *clients, transport *transport);
 
+/* Ids count up from a random start, so that one from another node, or from before a restart, names no client here. */
+void clients_draw_first_id(clients *clients, uint64_t seed);
+
 static inline slice client_id_bytes(const uint64_t *id) { return (slice){(const char *)id, sizeof *id}; }
 
 /* The client with this id, or NULL if there is none or it has been killed. */

@@ -16,7 +16,8 @@ enum { BUILT_FIELDS = 8 };
 static bool repeats_a_field(const call *call, size_t count) {
     meter *meter = call->reply->bytes.meter;
     sort_key *keys = memory_allocate(meter, 2 * count * sizeof *keys);
-    for (size_t i = 0; i < count; i++) keys[i] = (sort_key){hash_of(call->store->host.secret, call->args[2 + 2 * i])};
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (sort_key){hash_of(call->store->host.data_secret, call->args[2 + 2 * i])};
     key_sort(keys, keys + count, count);
     bool repeats = false;
     for (size_t i = 1; i < count; i++) repeats |= keys[i].key == keys[i - 1].key;

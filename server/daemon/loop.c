@@ -192,6 +192,7 @@ static node *create_node(loop *loop) {
     };
     host.clock.boot_id = machine_boot_id();
     INVARIANT(RAND_bytes(host.secret.bytes, sizeof host.secret.bytes) == 1);
+    INVARIANT(RAND_bytes(host.data_secret.bytes, sizeof host.data_secret.bytes) == 1);
     INVARIANT(RAND_bytes((unsigned char *)&host.seed, sizeof host.seed) == 1);
     return node_create(loop->settings, host);
 }

@@ -52,6 +52,7 @@ bool file_export_run(settings *settings, const char *path, size_t machine_bytes,
                       .offload = offload_at_once,
                       .stays_stopped = true};
     INVARIANT(getentropy(host.secret.bytes, sizeof host.secret.bytes) == 0);
+    host.data_secret = host.secret; /* this node has neither clients nor replicas */
     node *stopped = node_create(settings, host);
     bool has_succeeded = load(stopped, text) && write_file(stopped, path, text);
     node_destroy(stopped);

@@ -130,7 +130,7 @@ static void create_command_path(node *node) {
     const logger *logger = node->host.logger;
     node->store = store_create((store_host){&settings->store, &node->clock.now, &node->failover.role,
                                             &node->host.secret, &node->account, random_next(&node->generator), node,
-                                            offload, report_dead, try_feature_level});
+                                            offload, report_dead, try_feature_level, &node->host.data_secret});
     node->dispatcher = dispatcher_create(node->store, &node->account.clients);
     register_data_commands(node->dispatcher);
     node->scripts = script_engine_create(
@@ -138,6 +138,7 @@ static void create_command_path(node *node) {
     node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
                                                   &node->account.clients, node, adopt_link, list_links, drop_link,
                                                   settings->config});
+    clients_draw_first_id(node->clients, ~node->host.seed);
     migrations_init(&node->migrations, node->clients, dial_migration_target, node);
     exports_init(&node->exports, node->clients, &settings->persist.export_target,
                  &settings->replication.timeout_seconds);
@@ -215,6 +216,7 @@ static void register_tables(node *node) {
     info_register(&node->info, repl_stream_metrics, node->stream);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, &node->failover);
+    info_register(&node->info, store_dataset_metrics, &node->dataset);
     info_register(&node->info, follower_metrics, &node->follower);
     info_register(&node->info, lag_metrics, &node->failover);
     info_register(&node->info, failover_metrics, &node->failover);

@@ -25,7 +25,7 @@
 
 typedef struct node_host {
     clock_source clock;
-    hash_secret secret;
+    hash_secret secret, data_secret; /* as in store_host */
     uint64_t seed;
     size_t machine_bytes;           /* the memory that the process may use, at first */
     size_t (*resident_bytes)(void); /* and what it does use; it may be NULL */

@@ -145,7 +145,7 @@ static void undo_flush(store *store, const record *saved, void *object, bool rol
 
 static void replace_keyspace(store *store, const record *flush) {
     keyspace *old = store->keyspaces[flush->database];
-    store_set_keyspace(store, flush->database, keyspace_create(store->host.secret, old->link_bytes, &store->used));
+    store_set_keyspace(store, flush->database, keyspace_create(store->host.data_secret, old->link_bytes, &store->used));
     meter_move(&old->total, NULL);
     store->journal.removals += old->table.count != 0;
     if (store->journal.undo.depth)

@@ -48,7 +48,7 @@ void store_prefetch(const store *store, const coming_lookup *lookups, size_t cou
     table_lookup started[PREFETCH_LIMIT];
     const void *entries[PREFETCH_LIMIT], *next[PREFETCH_LIMIT];
     for (size_t i = 0; i < count; i++) {
-        uint64_t hash = started[i].hash = hash_of(store->host.secret, lookups[i].key);
+        uint64_t hash = started[i].hash = hash_of(store->host.data_secret, lookups[i].key);
         next[i] = started[i].chain = table_first_step(&store->keyspaces[lookups[i].database]->table, hash);
     }
     prefetch_all(next, count);

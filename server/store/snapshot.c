@@ -171,8 +171,9 @@ static void follow_rename(snapshot *snapshot, const record *rename) {
     database_scan *from = &snapshot->scans[rename->database], *to = &snapshot->scans[rename->number];
     const transfer *pending = dictionary_find(&from->pending, rename->key);
     transfer progress = pending ? *pending : (transfer){0};
-    bool is_sent = !pending && (from->is_done ||
-                                cursor_has_passed(from->cursor, hash_of(snapshot->store->host.secret, rename->key)));
+    bool is_sent =
+        !pending &&
+        (from->is_done || cursor_has_passed(from->cursor, hash_of(snapshot->store->host.data_secret, rename->key)));
     cancel_transfer(from, rename->key);
     cancel_transfer(to, rename->value);
     if (!is_sent) *(transfer *)dictionary_add(&to->pending, rename->value) = progress;

@@ -22,7 +22,7 @@ store *store_create(store_host host) {
         .generator = {host.seed},
     };
     for (int i = 0; i < created->database_count; i++)
-        store_set_keyspace(created, i, keyspace_create(host.secret, host.options->exact_lru, &created->used));
+        store_set_keyspace(created, i, keyspace_create(host.data_secret, host.options->exact_lru, &created->used));
     script_cache_init(&created->scripts, host.secret, &host.account->scripts);
     library_set_init(&created->libraries, host.secret, &host.account->scripts);
     journal_init(&created->journal, host.account);
@@ -51,7 +51,7 @@ void store_set_keyspace(store *store, int database, keyspace *keyspace) {
 }
 
 key_ref store_locate(store *store, int database, slice key) {
-    key_ref found = {store, store->keyspaces[database], key, hash_of(store->host.secret, key)};
+    key_ref found = {store, store->keyspaces[database], key, hash_of(store->host.data_secret, key)};
     found.entry = keyspace_find(found.keyspace, key, found.hash);
     return found;
 }

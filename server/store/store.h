@@ -41,7 +41,7 @@ typedef struct store_host {
     const store_options *options;
     const moment *now;
     const role *role;
-    const hash_secret *secret;
+    const hash_secret *secret; /* of the tables that no cursor goes through. It never leaves the process. */
     memory_account *account;
     uint64_t seed;
 
@@ -53,6 +53,10 @@ typedef struct store_host {
     /* Optional, for a change that has an older form too: raises the data to this feature level, or returns false if
      * some node lacks that. */
     bool (*try_feature_level)(void *context, unsigned level);
+
+    /* The secret of keys and members. It gives a cursor its meaning, so a group shares it: see store_dataset.h. A full
+     * sync replaces it, with the data. */
+    const hash_secret *data_secret;
 } store_host;
 
 typedef struct store_counters {
@@ -101,6 +105,10 @@ typedef struct store {
     density density;
     generator generator;
     store_counters counters;
+
+    /* Where a full sync keeps `data_secret`: one is for the data that is served, and one for the data that is loading.
+     */
+    hash_secret synced_secrets[2];
 } store;
 
 store *store_create(store_host host);
@@ -151,7 +159,7 @@ key_ref store_locate(store *store, int database, slice key);
 
 /* A reference to an entry that was found by walking its table. It is good only for deleting the entry. */
 static inline key_ref store_ref_of(store *store, keyspace *keyspace, entry *entry) {
-    return (key_ref){store, keyspace, entry_key(entry), hash_of(store->host.secret, entry_key(entry)), entry};
+    return (key_ref){store, keyspace, entry_key(entry), hash_of(store->host.data_secret, entry_key(entry)), entry};
 }
 
 /* Calls `visit` with the live entries that the reader gives. `visit` must not change the store. */

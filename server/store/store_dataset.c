@@ -26,7 +26,16 @@ static void clear(dataset *dataset) {
     store_flush_libraries(store);
 }
 
-static void set_journal(dataset *dataset, batch *records) { owner_of(dataset)->store->journal.records = records; }
+static void offer_own_secret(store_dataset *data) {
+    _Static_assert(sizeof(hash_secret) == DATASET_SECRET_BYTES, "replication passes the whole secret on");
+    memcpy(data->dataset.secret, data->store->host.data_secret, sizeof(hash_secret));
+}
+
+/* The node that makes the records also decides the group's secret. */
+static void set_journal(dataset *dataset, batch *records) {
+    owner_of(dataset)->store->journal.records = records;
+    if (records) offer_own_secret(owner_of(dataset));
+}
 
 static snapshot *open_snapshot(dataset *dataset) { return snapshot_open(owner_of(dataset)->store); }
 
@@ -70,7 +79,12 @@ static size_t excess_of_both_bytes(const store_dataset *data) {
 static void begin_load(dataset *dataset, size_t expected_bytes) {
     store_dataset *data = owner_of(dataset);
     drop_old_unless_both_fit(data, expected_bytes);
-    data->loading = store_create(data->store->host);
+    store_host host = data->store->host;
+    hash_secret *slots = data->store->synced_secrets;
+    hash_secret *unused = host.data_secret == slots ? slots + 1 : slots;
+    memcpy(unused->bytes, dataset->secret, sizeof unused->bytes);
+    host.data_secret = unused;
+    data->loading = store_create(host);
     dataset->is_mid_change = false;
 }
 
@@ -83,6 +97,7 @@ static bool reserve(dataset *dataset, int database, size_t key_count) {
 }
 
 static void take_over(store *store, struct store *loaded) {
+    store->host.data_secret = loaded->host.data_secret;
     for (int i = 0; i < store->database_count; i++) {
         keyspace *old = store->keyspaces[i];
         store_set_keyspace(store, i, loaded->keyspaces[i]);
@@ -189,4 +204,20 @@ static const dataset_operations operations = {
     .take_reads = take_reads,
 };
 
-store_dataset store_dataset_make(store *store) { return (store_dataset){{&operations, .is_whole = true}, store}; }
+store_dataset store_dataset_make(store *store) {
+    store_dataset made = {{&operations, .is_whole = true}, store};
+    offer_own_secret(&made);
+    return made;
+}
+
+bool store_dataset_shares_cursors(const store_dataset *data) {
+    return memcmp(data->dataset.secret, data->store->host.data_secret, sizeof(hash_secret)) == 0;
+}
+
+static int64_t read_shares_cursors(const void *data) { return store_dataset_shares_cursors(data); }
+
+const metric store_dataset_metrics[] = {
+    {"Replication", "shares_cursors", METRIC_GAUGE, .read = read_shares_cursors,
+     .help = "0 on a replica that keeps its keys in another order than its primary, as after an upgrade from 0.2."},
+    {0},
+};

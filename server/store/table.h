@@ -10,7 +10,7 @@
 #include "common/containers/slice.h"
 #include "server/store/buckets.h"
 
-/* Keys the hash, so that nobody outside the process can choose keys that collide. */
+/* Keys the hash, so that no client can choose keys that collide. */
 typedef struct hash_secret {
     unsigned char bytes[192];
 } hash_secret;

@@ -145,6 +145,7 @@ void cluster_restart(cluster *cluster, int node) {
                       .offload = offload,
                       .poll = poll_transports,
                       .reconfigure = reconfigure};
+    host.data_secret = random_secret(&(generator){~host.seed});
     host.seed = random_next(random);
     machine->node = node_create(machine->settings, host);
     machine->caller = cluster_connect(cluster, node);

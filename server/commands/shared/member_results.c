@@ -53,7 +53,7 @@ void reply_for_each_name(call *call, value_type type, void (*reply_score)(reply 
     double scores[RUN_LIMIT];
     for (size_t first = 2; first < call->count; first += RUN_LIMIT) {
         size_t count = MIN(RUN_LIMIT, call->count - first);
-        collection_find_scores(key.entry, call->store->host.secret, call->args + first, count, scores);
+        collection_find_scores(key.entry, call->store->host.data_secret, call->args + first, count, scores);
         for (size_t i = 0; i < count; i++) reply_score(call->reply, scores[i]);
     }
 }

@@ -5,7 +5,7 @@
 #include "server/store/types/member_order.h"
 
 static inline member_list result_make(const call *call) {
-    return member_list_make(call->store->host.secret, call->reply->bytes.meter);
+    return member_list_make(call->store->host.data_secret, call->reply->bytes.meter);
 }
 
 /* Each of these frees the result. For a sorted set, the first two need it in order. */

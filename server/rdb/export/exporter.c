@@ -116,7 +116,7 @@ static void add_source(exporter *exporter, keyspace *keyspace) {
                       .database = keyspace->database,
                       .key_count = keyspace->table.count,
                       .expiring_count = keyspace->expiring_count,
-                      .scan = frozen_scan_begin(exporter->store, &exporter->meter)};
+                      .scan = frozen_scan_begin(exporter->store, &exporter->queue.secret, &exporter->meter)};
     keyspace->guard_state = added;
     list_append(&exporter->sources, &added->node);
 }

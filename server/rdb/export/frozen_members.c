@@ -13,13 +13,13 @@ typedef struct frozen_members {
 static void begin(frozen_value *value, const rdb_style *style) {
     frozen_members *members = (frozen_members *)value;
     members->format = collection_write_head(value->output, value->entry, style);
-    members->scan = frozen_scan_begin(value->store, value->output->meter);
+    members->scan = frozen_scan_begin(value->store, value->secret, value->output->meter);
 }
 
 static void before(frozen_value *value, const coming_change *change) {
     if (change->kind != CHANGE_MEMBER && change->kind != CHANGE_MEMBER_REMOVAL) return;
     frozen_members *members = (frozen_members *)value;
-    uint64_t hash = hash_of(value->store->host.secret, change->name);
+    uint64_t hash = hash_of(value->secret, change->name);
     member old;
     if (frozen_scan_takes_early(&members->scan, change->name, hash, change->kind == CHANGE_MEMBER_REMOVAL) &&
         collection_find(value->entry, change->name, &old))

@@ -7,10 +7,10 @@ typedef struct changed_names {
     meter meter;
 } changed_names;
 
-frozen_scan frozen_scan_begin(const store *store, meter *meter) {
+frozen_scan frozen_scan_begin(const store *store, const hash_secret *secret, meter *meter) {
     changed_names *changed = memory_allocate(NULL, sizeof *changed);
     *changed = (changed_names){dictionary_make(sizeof(char), store->host.secret, &changed->meter), {.parent = meter}};
-    return (frozen_scan){store, .changed = changed};
+    return (frozen_scan){store, secret, .changed = changed};
 }
 
 static void free_names(void *argument) {
@@ -46,6 +46,5 @@ bool frozen_scan_takes_early(frozen_scan *scan, slice name, uint64_t hash, bool 
 
 /* After a table has shrunk, the bucket may also hold items that the scan has passed. */
 bool frozen_scan_takes(frozen_scan *scan, slice name) {
-    return !cursor_has_passed(scan->cursor, hash_of(scan->store->host.secret, name)) &&
-           !forget(&scan->changed->names, name);
+    return !cursor_has_passed(scan->cursor, hash_of(scan->secret, name)) && !forget(&scan->changed->names, name);
 }

@@ -9,11 +9,12 @@
 
 typedef struct frozen_scan {
     const store *store;
-    uint64_t cursor; /* the owner visits its bucket, and then sets the next */
+    const hash_secret *secret; /* of the scanned table */
+    uint64_t cursor;           /* the owner visits its bucket, and then sets the next */
     struct changed_names *changed;
 } frozen_scan;
 
-frozen_scan frozen_scan_begin(const store *store, meter *meter);
+frozen_scan frozen_scan_begin(const store *store, const hash_secret *secret, meter *meter);
 
 /* Frees the names, on a background thread if there are many. */
 void frozen_scan_end(frozen_scan *scan);

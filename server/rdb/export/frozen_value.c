@@ -6,12 +6,13 @@ static const frozen_operations *const frozen_by_type[TYPE_COUNT] = {
     [TYPE_LIST] = &frozen_list_operations,     [TYPE_STREAM] = &frozen_stream_operations,
 };
 
-frozen_value *frozen_value_create(const store *store, const entry *entry, const rdb_style *style, buffer *output) {
+frozen_value *frozen_value_create(const store *store, const hash_secret *secret, const entry *entry,
+                                  const rdb_style *style, buffer *output) {
     const frozen_operations *operations = frozen_by_type[entry->type];
     if (!operations) return NULL;
     frozen_value *created = memory_allocate_zeroed(output->meter, operations->state_bytes);
     void *copy = memcpy(memory_allocate(output->meter, entry_size(entry)), entry, entry_size(entry));
-    *created = (frozen_value){operations, store, copy, output};
+    *created = (frozen_value){operations, store, secret, copy, output};
     operations->begin(created, style);
     return created;
 }

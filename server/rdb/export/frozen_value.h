@@ -9,8 +9,9 @@
 typedef struct frozen_value {
     const struct frozen_operations *operations;
     const store *store;
-    entry *entry;   /* a copy, which points to the same large value; the key's own entry may move or go */
-    buffer *output; /* its meter is charged for all that is kept */
+    const hash_secret *secret; /* of its members */
+    entry *entry;              /* a copy, which points to the same large value; the key's own entry may move or go */
+    buffer *output;            /* its meter is charged for all that is kept */
 } frozen_value;
 
 /* What a type provides. Its state starts with a frozen_value, and is otherwise zeroed. */
@@ -27,7 +28,8 @@ extern const frozen_operations frozen_string_operations, frozen_member_operation
 
 /* Writes the kind, the key and the start of a large value. Returns NULL, and writes nothing, for a type that cannot be
  * written in steps. The value must stay at its address, and `output` too, until frozen_value_destroy. */
-frozen_value *frozen_value_create(const store *store, const entry *entry, const rdb_style *style, buffer *output);
+frozen_value *frozen_value_create(const store *store, const hash_secret *secret, const entry *entry,
+                                  const rdb_style *style, buffer *output);
 
 void frozen_value_destroy(frozen_value *value);
 

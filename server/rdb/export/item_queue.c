@@ -21,7 +21,11 @@ typedef struct chunk {
 static slice address_in(const entry *entry) { return (slice){entry_payload(entry), sizeof(large_value *)}; }
 
 void item_queue_init(item_queue *queue, store *store, rdb_style style, meter *meter) {
-    *queue = (item_queue){store, style, meter, .database = -1,
+    *queue = (item_queue){store,
+                          style,
+                          meter,
+                          .database = -1,
+                          .secret = *store->host.data_secret,
                           .frozen = dictionary_make(sizeof(chunk *), store->host.secret, meter)};
     list_init(&queue->chunks);
 }
@@ -77,7 +81,7 @@ buffer *item_queue_select(item_queue *queue, int database) {
 }
 
 static bool freeze(item_queue *queue, chunk *last, const entry *entry) {
-    last->value = frozen_value_create(queue->store, entry, &queue->style, &last->bytes);
+    last->value = frozen_value_create(queue->store, &queue->secret, entry, &queue->style, &last->bytes);
     if (last->value) *(chunk **)dictionary_add(&queue->frozen, address_in(entry)) = last;
     return last->value;
 }

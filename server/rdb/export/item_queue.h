@@ -15,8 +15,9 @@ typedef struct item_queue {
     rdb_style style;
     meter *meter;
     list_node chunks;
-    int database;      /* that the items so far have selected, or -1 */
-    dictionary frozen; /* of the chunk that ends in each frozen value, by the value's address */
+    int database;       /* that the items so far have selected, or -1 */
+    dictionary frozen;  /* of the chunk that ends in each frozen value, by the value's address */
+    hash_secret secret; /* of the exported data, which may outlast a full sync that changes the store's */
 } item_queue;
 
 void item_queue_init(item_queue *queue, store *store, rdb_style style, meter *meter);

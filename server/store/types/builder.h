@@ -20,7 +20,7 @@ typedef struct builder {
 
 /* `meter` counts the scratch memory. */
 static inline builder builder_make(const store *store, value_type type, meter *meter) {
-    return (builder){type, store->host.secret, .items.meter = meter, .earliest_ms = NEVER, .hashes.meter = meter};
+    return (builder){type, store->host.data_secret, .items.meter = meter, .earliest_ms = NEVER, .hashes.meter = meter};
 }
 
 /* Copies the member, which has no deadline. Names must be distinct. A sorted set's members must come in order, and so

@@ -97,7 +97,7 @@ static bool stays_small(const entry *collection, spot replaced, const item *item
 static void enlarge(key_ref *ref) {
     run members = small_run(ref->entry);
     bool has_deadlines = small_header(ref->entry) & HAS_DEADLINES; /* which only large_put indexes */
-    const hash_secret *secret = ref->store->host.secret;
+    const hash_secret *secret = ref->store->host.data_secret;
     large_collection *large =
         has_deadlines ? large_collection_create(TYPE_HASH, secret) : build_large_from(members, secret);
     member each;

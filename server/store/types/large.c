@@ -141,6 +141,14 @@ static void split_bucket(large_collection *collection) {
     field_index_note_moved(collection, from, collection->by_name.count - 1);
 }
 
+/* Members that come in the order of a scan, as a snapshot's do, share the low bits of their hashes. They crowd into a
+ * few buckets until the table is about as large as the scanned one, so it grows faster meanwhile. */
+static void spread_crowded_bucket(large_collection *collection, size_t index) {
+    enum { CROWDED_COUNT = 64, SPLITS_AT_ONCE = 64 };
+    for (int i = 0; i < SPLITS_AT_ONCE && large_bucket_run(collection, index).count > CROWDED_COUNT; i++)
+        split_bucket(collection);
+}
+
 static void merge_last_bucket(large_collection *collection) {
     size_t last = collection->by_name.count - 1, into = buckets_parent_of_last(&collection->by_name);
     run moved = large_bucket_run(collection, last);
@@ -228,6 +236,7 @@ put_result large_put(large_collection *collection, const member *member) {
     if (old_ms != new_ms) field_index_replace(collection, found.index, old_ms, new_ms);
     if (found.item) return PUT_REPLACED;
     if (++collection->count > GROW_LOAD * collection->by_name.count) split_bucket(collection);
+    spread_crowded_bucket(collection, found.index);
     return PUT_ADDED;
 }
 

@@ -90,14 +90,14 @@ static bound bound_of_rank(const large_collection *set, size_t rank, buffer *nam
 }
 
 void sweep_ranks(large_collection *set, size_t first, size_t count) {
-    buffer names[2] = {0};
+    buffer names[2] = {0}, marks = {0};
     bound low = bound_of_rank(set, first, &names[0]), high = bound_of_rank(set, first + count - 1, &names[1]);
     high.is_after_equals = true;
     for (size_t index = 0; index < set->by_name.count; index++) {
         large_prefetch_after(set, index);
         run members = large_bucket_run(set, index);
-        bool is_removed[RUN_LIMIT];
-        INVARIANT(members.count <= RUN_LIMIT);
+        buffer_reserve(&marks, members.count * sizeof(bool));
+        bool *is_removed = BUFFER_ITEMS(&marks, bool);
         const char *item = members.items;
         for (size_t i = 0; i < members.count; i++, item = item_end(item, TYPE_SORTED_SET)) {
             double score = cell_score(cell_end(item));
@@ -111,4 +111,5 @@ void sweep_ranks(large_collection *set, size_t first, size_t count) {
     large_shrink(set);
     buffer_free(&names[0]);
     buffer_free(&names[1]);
+    buffer_free(&marks);
 }

@@ -124,6 +124,7 @@ static void shrink_database(store *store, int database) {
 
 static void resync(store *store) {
     store_dataset data = store_dataset_make(store);
+    for (size_t i = 0; i < sizeof data.dataset.secret; i++) data.dataset.secret[i] ^= (char)i;
     data.dataset.operations->begin_load(&data.dataset, 0);
     data.dataset.operations->end_load(&data.dataset, true);
 }

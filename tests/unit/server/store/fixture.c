@@ -16,8 +16,10 @@ fixture *fixture_create(generator *random, store_options options) {
     fixture *created = memory_allocate(NULL, sizeof *created);
     *created =
         (fixture){options, {.ms = 1000}, random_secret(random), {.machine_bytes = GIB, .allowance_bytes = 16 * MIB}};
-    created->store = store_create((store_host){&created->options, &created->now, &created->role, &created->secret,
-                                               &created->account, random_next(random), .offload = run_at_once});
+    created->data_secret = random_secret(&(generator){~random->state});
+    created->store =
+        store_create((store_host){&created->options, &created->now, &created->role, &created->secret, &created->account,
+                                  random_next(random), .offload = run_at_once, .data_secret = &created->data_secret});
     return created;
 }
 

@@ -13,6 +13,7 @@ typedef struct fixture {
     memory_account account;
     store *store;
     role role;
+    hash_secret data_secret;
 } fixture;
 
 /* Fills in the options that are left at 0 and may not be. */
