@@ -151,6 +151,7 @@ static void take_frames(sender *sender) {
         if (problem) sender_refuse(sender, LOG_WARNING, problem);
         sender->unanswered_since_ms = NEVER;
         sender->heard_ms = sender->stream->host.clock->local_ms;
+        sender->has_spoken = true;
     }
     if (sender->state != REFUSING && link_is_overrun(&sender->link))
         sender_refuse(sender, LOG_WARNING, "a frame is over 1 MB");

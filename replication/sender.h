@@ -73,6 +73,7 @@ typedef struct sender {
     uint64_t reads_taken_bytes, reads_confirmed_bytes;
 
     int64_t opened_ms, heard_ms;
+    bool has_spoken; /* since the last FAILOVER began, which may be in the same millisecond as `heard_ms` */
     int64_t stamp_us, stamp_received_us; /* the replica's latest, which heartbeats echo to time the round trip */
     int64_t stamp_lead_us;               /* of the cluster clock over the local one, when it came */
     uint64_t told_offset;                /* by the last heartbeat */

@@ -29,8 +29,7 @@ static sender *find_successor(failover *failover, bool may_be_behind) {
         if (switchover->wanted.port ? !is_at(each, &switchover->wanted)
                                     : failover_has_voters(failover) && !each->vote.can_vote)
             continue;
-        bool is_ready = each->acknowledged_offset == repl_stream_offset(failover->stream) &&
-                        each->heard_ms > switchover->started_ms;
+        bool is_ready = each->acknowledged_offset == repl_stream_offset(failover->stream) && each->has_spoken;
         if (is_ready || may_be_behind) return each;
     }
     return NULL;
@@ -110,6 +109,7 @@ const char *switchover_begin(failover *failover, const switchover *plan) {
     const char *refusal = find_refusal(failover, plan);
     if (refusal) return refusal;
     failover->switchover = *plan;
+    list_each (each, &failover->stream->senders, sender, node) each->has_spoken = false;
     repl_stream_ask_for_acknowledgements(failover->stream);
     return NULL;
 }

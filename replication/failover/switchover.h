@@ -16,7 +16,7 @@ typedef struct switchover {
     endpoint wanted; /* its port is 0 if any replica will do */
     voter invited;
     bool is_forced;
-    int64_t started_ms, deadline_ms;
+    int64_t deadline_ms;
 } switchover;
 
 /* Both return NULL, or why not, in Redis's words. */

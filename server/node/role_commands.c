@@ -60,7 +60,8 @@ static bool read_plan(call *call, switchover *plan) {
                 reply_error(call->reply, "ERR FAILOVER timeout must be greater than 0");
                 return false;
             }
-            plan->deadline_ms = MIN(saturating_add(plan->started_ms, number), NEVER - 1);
+            const role_control *control = call->context;
+            plan->deadline_ms = MIN(saturating_add(control->failover->clock->local_ms, number), NEVER - 1);
         } else if (slice_is(call->args[i], "to") && i + 2 < call->count && !plan->wanted.port) {
             if (!call_integer(call, call->args[i + 2], &number)) return false;
             if (endpoint_parse(&plan->wanted, call->args[i + 1], call->args[i + 2]))
@@ -79,7 +80,7 @@ static bool read_plan(call *call, switchover *plan) {
 static void fail_over(call *call) {
     role_control *control = call->context;
     bool is_abort = call->count == 2 && slice_is(call->args[1], "abort");
-    switchover plan = {AWAITING_SYNC, .started_ms = control->failover->clock->local_ms, .deadline_ms = NEVER};
+    switchover plan = {AWAITING_SYNC, .deadline_ms = NEVER};
     if (!is_abort && !read_plan(call, &plan)) return;
     const char *refusal = is_abort ? switchover_abort(control->failover) : switchover_begin(control->failover, &plan);
     if (refusal)

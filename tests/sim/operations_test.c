@@ -254,9 +254,21 @@ START_TEST(replicaof_no_one_beside_a_working_primary_takes_force) {
 }
 END_TEST
 
-SUITE("failover/operations", silent_reboot_is_noticed_within_half_a_second,
-      primary_that_was_only_frozen_keeps_its_links, vote_counts_in_full_after_a_clean_stop,
-      clean_stop_counts_from_a_log_with_no_write_in_the_last_term,
+/* Without any delay, the replica answers in the millisecond of the command. */
+START_TEST(failover_command_does_not_wait_for_a_second_acknowledgement) {
+    cluster *c = cluster_start(.replicas = 1);
+    cluster_advance_ms(c, 1010);
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "FAILOVER"), "OK");
+    int64_t started_ms = now_ms(c);
+    CLUSTER_AWAIT(c, failover_of(c, REPLICA(0))->role == ROLE_LEADER);
+    ck_assert_int_le(now_ms(c) - started_ms, 20);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("failover/operations", failover_command_does_not_wait_for_a_second_acknowledgement,
+      silent_reboot_is_noticed_within_half_a_second, primary_that_was_only_frozen_keeps_its_links,
+      vote_counts_in_full_after_a_clean_stop, clean_stop_counts_from_a_log_with_no_write_in_the_last_term,
       primary_that_waits_long_for_its_voters_keeps_its_place_in_the_history,
       clean_stop_does_not_count_if_other_data_is_loaded, clean_stop_does_not_count_again_after_a_crash,
       node_that_cannot_save_gives_up_its_seat, vote_is_given_only_once_it_is_saved,
