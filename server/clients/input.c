@@ -5,7 +5,7 @@
 
 enum {
     READ_BYTES = 64 * KIB,
-    SHORT_READ_BYTES = 4 * KIB, /* while buffers are short */
+    SHORT_READ_BYTES = 4 * KIB, /* while buffers are short, or a large argument is likely to come */
     LONGEST_READ_BYTES = MIB,   /* within one long request */
     CARRIED_BYTES = 16 * KIB,   /* the start of a request moves back into the arena if it is no longer than this */
     INDEXES_BYTES = 256 * KIB,  /* in one turn; further requests are parsed again */
@@ -48,8 +48,9 @@ static void keep_unread(input *input, size_t room) {
     input->unread.data = kept->data + kept->length - length;
 }
 
+/* The part of a large argument that comes with its header has to be copied to its blob, so less is better there. */
 static size_t read_bytes(const client *client) {
-    return buffers_are_short(client->clients) ? SHORT_READ_BYTES : READ_BYTES;
+    return client->input.sends_large_arguments || buffers_are_short(client->clients) ? SHORT_READ_BYTES : READ_BYTES;
 }
 
 /* Whether to read more. A client whose requests cannot run is still read, since many write a whole pipeline before they
@@ -141,6 +142,7 @@ static void detach_argument(client *client) {
 
     if (input->kept.data) input->kept.length -= arrived.length;
     input->unread.length = start;
+    input->sends_large_arguments = true;
     input->unfilled_bytes = length - arrived.length;
     input->progress.needed_bytes = start + 2;
     input->progress.argument_bytes = 0;

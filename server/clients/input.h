@@ -13,6 +13,7 @@ typedef struct input {
     buffer kept;
     bool is_exhausted; /* no whole request is left */
     bool has_ended, is_reading;
+    bool sends_large_arguments;    /* the request that is arriving, or the one before it, has an argument in a blob */
     bool is_parsed_ahead;          /* its transport has been asked to parse */
     size_t index_start, index_end; /* in the clients' `indexes`: the next requests to be batched, for this turn only */
     int64_t received_ms;           /* on the local clock */
@@ -31,6 +32,7 @@ void input_free(input *input);
 
 /* Call it when the first request has run, or has been refused. */
 static inline void input_end_request(input *input) {
+    input->sends_large_arguments = input->arguments.bytes != 0;
     segments_clear(&input->arguments);
     input->request_bytes = 0;
 }
