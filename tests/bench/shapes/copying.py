@@ -20,6 +20,8 @@ def shapes(draw):
             yield shape(f"{kind} of {nominal:,}", setup)
     count = draw.size(1_000_000)
     yield shape("list of 1,000,000", lambda: chunked("RPUSH source", (f"e:{i}" for i in range(count))))
+    for kind, setup in collections(draw, draw.size(50_000)):
+        yield Shape(f"COPY with a replica, {kind} of 50,000", "COPY source copy REPLACE", setup, way="primary", most=4)
     count = draw.size(5000)
     yield shape("list of 5,000 of 1 KB", lambda: chunked("RPUSH source", (draw.text(1000) for _ in range(count))))
     long_names = lambda: chunked("ZADD source", ((i, draw.text(36)) for i in range(count)))
