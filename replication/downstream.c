@@ -2,6 +2,7 @@
 
 #include "replication/acknowledgement.h"
 #include "replication/feature_level.h"
+#include "replication/read_index.h"
 
 #define GROUP_LIMIT_BYTES (8 * GIB)
 
@@ -316,6 +317,14 @@ static const char *take_invitation(receiver *receiver) {
     return NULL;
 }
 
+static const char *take_read_message(receiver *receiver, const Wire__Down *message) {
+    if (receiver->state != FOLLOWING || receiver->source != FROM_PRIMARY) return misplaced;
+    if (message->message_case == WIRE__DOWN__MESSAGE_READ_ANSWER)
+        return read_index_take_answer(receiver, message->read_answer);
+    receiver->reads.owed_confirmation = message->confirm_round;
+    return NULL;
+}
+
 const char *downstream_message(receiver *receiver, const Wire__Down *message, slice frame) {
     if (message->message_case == WIRE__DOWN__MESSAGE_VOTE_REPLY)
         return receiver->source == FROM_VOTER ? take_vote_reply(receiver, message->vote_reply) : misplaced;
@@ -334,6 +343,8 @@ const char *downstream_message(receiver *receiver, const Wire__Down *message, sl
     case WIRE__DOWN__MESSAGE_RECORDS: return is_welcomed ? take_records(receiver, message->records, frame) : misplaced;
     case WIRE__DOWN__MESSAGE_CHUNK: return is_loading ? take_chunk(receiver, message->chunk) : misplaced;
     case WIRE__DOWN__MESSAGE_SYNC_DONE: return is_loading ? take_sync_done(receiver, message->sync_done) : misplaced;
+    case WIRE__DOWN__MESSAGE_READ_ANSWER:
+    case WIRE__DOWN__MESSAGE_CONFIRM_ROUND: return take_read_message(receiver, message);
     default: return receiver->source == FROM_FILE ? TOO_NEW : NULL;
     }
 }

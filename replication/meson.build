@@ -32,6 +32,7 @@ replication = declare_dependency(
     'lag/timeline.c',
     'link.c',
     'probe_report.c',
+    'read_index.c',
     'receiver.c',
     'records_frame.c',
     'reports/expired_reports.c',

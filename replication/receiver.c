@@ -47,6 +47,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     else if (is_news && receiver->source != FROM_FILE)
         log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
     receiver->vote_reply.term = 0;
+    receiver->reads = (receiver_reads){0};
     receiver->has_settled = receiver->is_one_of_many = false;
     memcpy(receiver->problem, problem, sizeof problem);
 

@@ -81,6 +81,7 @@ typedef struct receiver {
 
     expired_reports expired_reports;
     read_reports read_reports;
+    receiver_reads reads;
     bool is_behind; /* more frames than the last slice took are most likely waiting */
     int64_t slice_ended_us;
     bool owes_acknowledgement;

@@ -69,6 +69,7 @@ typedef struct sender {
     bool is_granted;     /* that one */
     bool is_invited;     /* to take over */
 
+    sender_reads reads;
     reads_wanted reads_wanted;
     uint64_t reads_taken_bytes, reads_confirmed_bytes;
 

@@ -158,7 +158,7 @@ void repl_stream_forward(repl_stream *stream, const records_frame *frame) {
 
 /* Packing straight into the backlog spares a copy of the data, but takes a call for each length and number. */
 static void append_records(repl_stream *stream, Wire__Batch *records, const segment *value) {
-    if (value || records->data.len >= records->kinds.len * BULKY_RECORD_BYTES) {
+    if (value || records->data.len > records->kinds.len * BULKY_RECORD_BYTES) {
         backlog_append_records(&stream->backlog, *records, value);
         return;
     }
@@ -168,18 +168,22 @@ static void append_records(repl_stream *stream, Wire__Batch *records, const segm
     buffer_clear(&stream->frames);
 }
 
+static void seal_frame(repl_stream *stream, Wire__Batch records, const segment *value) {
+    records.data_level = stream->data_level;
+    records.vouched_us = repl_stream_vouch(stream);
+    uint64_t offset = repl_stream_offset(stream);
+    append_records(stream, &records, value);
+    note_records(stream, offset, &records);
+}
+
 void repl_stream_seal(repl_stream *stream) {
     if (batch_is_empty(&stream->unsealed)) return;
-    for (size_t i = 0; i < batch_frame_count(&stream->unsealed); i++) {
-        Wire__Batch records = batch_frame(&stream->unsealed, i);
-        records.data_level = stream->data_level;
-        records.vouched_us = repl_stream_vouch(stream);
-        uint64_t offset = repl_stream_offset(stream);
-        append_records(stream, &records, batch_frame_value(&stream->unsealed, i));
-        note_records(stream, offset, &records);
-    }
+    for (size_t i = 0; i < batch_frame_count(&stream->unsealed); i++)
+        seal_frame(stream, batch_frame(&stream->unsealed, i), batch_frame_value(&stream->unsealed, i));
     batch_clear(&stream->unsealed);
 }
+
+void repl_stream_append_empty(repl_stream *stream) { seal_frame(stream, (Wire__Batch)WIRE__BATCH__INIT, NULL); }
 
 void repl_stream_accept(repl_stream *stream, transport *transport, slice unsent, slice unread) {
     list_append(&stream->senders, &sender_create(stream, transport, unsent, unread)->node);

@@ -12,6 +12,7 @@
 #include "replication/lag/replica_registry.h"
 #include "replication/lag/timeline.h"
 #include "replication/link.h"
+#include "replication/read_link.h"
 #include "replication/records_frame.h"
 #include "replication/reports/read_reports.h"
 #include "replication/settings.h"
@@ -63,6 +64,7 @@ typedef struct repl_stream {
     /* These spare most turns their walks over those lists, which add up with hundreds of replicas. */
     bool may_have_candidates;    /* among the senders; vote_handler.c clears it */
     bool has_asked_for_reads;    /* some sender's `reads_wanted` may not be empty */
+    bool may_owe_read_answers;   /* to some sender; read_index.c clears it */
     uint64_t least_sent_offset;  /* a lower bound, over the senders that replicate */
     int64_t registry_checked_ms; /* when replicas that left long ago were last forgotten */
     /* One more than the offset up to which the append-only log is on disk, or 0 if there is no log. The node sets it.
@@ -160,6 +162,9 @@ void repl_stream_record_redis_commands(repl_stream *stream, bool records);
 
 /* On a primary: puts the records written since the last time into the stream. Not inside a group. */
 void repl_stream_seal(repl_stream *stream);
+
+/* On a primary: moves the offset on without changing the data. Not inside a group. */
+void repl_stream_append_empty(repl_stream *stream);
 
 /* On a replica: passes on a frame of records that has been applied. */
 void repl_stream_forward(repl_stream *stream, const records_frame *frame);

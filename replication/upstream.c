@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "replication/feature_level.h"
+#include "replication/read_index.h"
 #include "replication/reports/expired_reports.h"
 
 enum { REPORT_STALENESS_LIMIT_US = 1000 * 1000 };
@@ -134,6 +135,8 @@ const char *upstream_message(sender *sender, const Wire__Up *message) {
     case WIRE__UP__MESSAGE_ACKNOWLEDGEMENT: return take_acknowledgement(sender, message->acknowledgement);
     case WIRE__UP__MESSAGE_EXPIRED: return take_report(sender, message->expired);
     case WIRE__UP__MESSAGE_READS: return take_reads(sender, message->reads);
+    case WIRE__UP__MESSAGE_READ_REQUEST: return read_index_take_request(sender, message->read_request);
+    case WIRE__UP__MESSAGE_CONFIRMATION: return read_index_take_confirmation(sender, message->confirmation);
     default: return NULL; /* of a newer release */
     }
 }

@@ -58,6 +58,19 @@ uint64_t membership_safe_offset(const failover *failover) {
     return failover->role == ROLE_LEADER ? MAX(quorum_offset(failover, 0), 1) - 1 : 0;
 }
 
+bool membership_quorum_agrees(const failover *failover, bool (*agrees)(const sender *link, const void *context),
+                              const void *context) {
+    const vote_state *vote_state = &failover->stream->vote_state;
+    uint64_t agreeing[VOTER_SET_LIMIT] = {0};
+    for (size_t i = 0; i < vote_state->voter_set.count; i++) {
+        uint64_t id = vote_state->voter_set.voters[i].id;
+        const sender *link = membership_link_of(failover, id);
+        agreeing[i] =
+            id == vote_state->id ? has_saved(vote_state, 0) : is_in_this_term(failover, link) && agrees(link, context);
+    }
+    return voter_set_reach(&vote_state->voter_set, agreeing);
+}
+
 void membership_restart(failover *failover) {
     membership *membership = &failover->membership;
     *membership = (struct membership){repl_stream_offset(failover->stream), .began_ms = failover->clock->local_ms,

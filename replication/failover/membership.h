@@ -28,6 +28,10 @@ void membership_run(struct failover *failover);
 /* The offset up to which a quorum holds the writes, or UINT64_MAX if there are no voters. */
 uint64_t membership_safe_offset(const struct failover *failover);
 
+/* Whether the leader and the voters for whose links `agrees` is true are a quorum in this term. */
+bool membership_quorum_agrees(const struct failover *failover, bool (*agrees)(const sender *link, const void *context),
+                              const void *context);
+
 /* Whether that voter, which may be this node, is there to acknowledge writes. */
 bool membership_is_present(const struct failover *failover, uint64_t id);
 

@@ -163,19 +163,24 @@ void request_run_command(clients *clients, client *client, call *call) {
     client->last_command = call->known;
     client->active_ms = clients->host.clock->local_ms;
 
-    bool must_hold = clients->deferred.safe_offset != ALL_IS_SAFE && deferred_replies_applies(call);
+    bool is_fresh = client_reads_fresh(client), is_fresh_read = is_fresh && fresh_reads_is_read(call);
+    bool must_hold = clients->deferred.safe_offset != ALL_IS_SAFE && !is_fresh_read && deferred_replies_applies(call);
     uint64_t commands_run = call->dispatcher->commands_run;
     uint64_t start = client_output_end(client);
     if (must_hold) clients->deferred.writer = client;
     clients->running = client;
     client->is_running = true;
-    dispatcher_handle(call);
+    if (is_fresh_read)
+        fresh_reads_run(call);
+    else
+        dispatcher_handle(call);
     client->is_running = false;
     clients->running = NULL;
     if (must_hold) clients->deferred.writer = NULL;
     commands_run = call->dispatcher->commands_run - commands_run;
     client->commands_run += commands_run;
     if (must_hold && commands_run) deferred_replies_add(client, start);
+    if (must_hold && commands_run && is_fresh) fresh_reads_note_write(clients);
     if (client->tracker) tracking_end_command(client->tracker, call);
     size_t reply_bytes = MAX(client_output_end(client), start) - start;
     note_sizes(call, commands_run, reply_bytes);
@@ -222,10 +227,12 @@ static void run_request(clients *clients, request request) {
 static bool may_begin(client *client, const request *request) {
     const clients *clients = client->clients;
     if (!client_may_run(client)) return false;
-    if (!(clients->pauses.scope || clients->key_locks.count) || !request->known) return true;
+    bool is_fresh = client_reads_fresh(client);
+    if (!(clients->pauses.scope || clients->key_locks.count || is_fresh) || !request->known) return true;
     const slice *args = arguments_of(&clients->batch, request);
     return !(clients->pauses.scope && pause_hold(client, request->known, args, request->count)) &&
-           !(clients->key_locks.count && key_locks_hold(client, request->known, args, request->count));
+           !(clients->key_locks.count && key_locks_hold(client, request->known, args, request->count)) &&
+           !(is_fresh && fresh_reads_hold(client, request->known, args, request->count, request->length));
 }
 
 void request_batch_run(clients *clients) {

@@ -70,6 +70,7 @@ void client_destroy(client *client) {
     list_remove(&client->in_ready);
     list_remove(&client->in_touched);
     list_remove(&client->deferral.in_deferred);
+    list_remove(&client->fresh.deferral.in_deferred);
     list_remove(&client->use.in_lagging);
     clients->count--;
     input_free(&client->input);
@@ -121,7 +122,7 @@ void client_close_by_command(client *client) {
 void client_write(client *client) {
     clients *clients = client->clients;
     reply *reply = &client->session.reply;
-    uint64_t released = client->deferral.count ? client->deferral.parts[0].position : UINT64_MAX;
+    uint64_t released = MIN(deferral_released(&client->deferral), deferral_released(&client->fresh.deferral));
     if (!client->transport->congested) client->wrote_ms = clients->host.clock->local_ms;
     clients->counters.output_bytes +=
         output_write(&client->output, reply, client_account(client), client->transport, released);
@@ -145,7 +146,7 @@ reply *client_push(client *client) {
 
 /* A replication link can take over only plain bytes: no shared values, and no deferred replies. */
 static bool can_upgrade(const client *client) {
-    return client->state == CLIENT_UPGRADES && !client->deferral.count &&
+    return client->state == CLIENT_UPGRADES && !client->deferral.count && !client->fresh.deferral.count &&
            client_unsent_bytes(client) == client->session.reply.bytes.length;
 }
 

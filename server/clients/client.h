@@ -6,6 +6,7 @@
 #include "server/clients/blocking.h"
 #include "server/clients/buffer_limits.h"
 #include "server/clients/deferred_replies.h"
+#include "server/clients/fresh_reads.h"
 #include "server/clients/input.h"
 #include "server/clients/output.h"
 #include "server/dispatch/dispatcher.h"
@@ -33,6 +34,7 @@ typedef struct client {
     size_t commands_this_turn;
     uint64_t commands_run; /* with those of its scripts and transactions */
     deferral deferral;
+    fresh_client fresh;
     wait wait;
     subscriber subscriptions[SUBSCRIPTION_KINDS];
     tracker *tracker;     /* NULL while tracking is off */

@@ -24,6 +24,8 @@ clients *clients_create(clients_host host) {
     created->by_id = dictionary_make(sizeof(client *), host.dispatcher->store->host.secret, host.meter);
     list_init(&created->deferred.held);
     created->deferred.safe_offset = ALL_IS_SAFE;
+    list_init(&created->fresh.waiting);
+    list_init(&created->fresh.held);
     list_init(&created->ready);
     list_init(&created->touched);
     list_init(&created->cron_order);

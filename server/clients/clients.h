@@ -67,6 +67,7 @@ typedef struct clients {
     pauses pauses;
     access_control access;
     deferred_replies deferred;
+    fresh_reads fresh;
     thread_stats threads;
 
     struct {
@@ -114,6 +115,11 @@ void clients_return_reply_buffer(clients *clients, buffer *replies);
 
 static inline memory_account *client_account(const client *client) {
     return client->clients->host.dispatcher->store->host.account;
+}
+
+static inline bool client_reads_fresh(const client *client) {
+    if (client->fresh.mode) return client->fresh.mode == READS_FRESH;
+    return client->fresh.was_on_primary || client->clients->host.options->replica_reads == REPLICA_READS_FRESH;
 }
 
 /* Whether over half of the budget for buffers is in use. Clients are then read and answered in smaller steps. */

@@ -107,6 +107,7 @@ static void reset(call *call) {
     buffer_free(&client->name);
     call->session->reply_mode = REPLY_ON;
     client->is_no_evict = false;
+    client->fresh.mode = READS_BY_DEFAULT;
     call->session->database = 0;
     access_reset_client(client);
     call->session->is_no_touch = false;

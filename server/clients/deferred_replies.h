@@ -34,6 +34,18 @@ typedef struct deferral {
     size_t count;
 } deferral;
 
+/* Holds the replies from this position on, until the offset at the end of this turn is safe. */
+void deferral_add(deferral *deferral, uint64_t position, int64_t now_ms);
+
+/* At the end of a turn, whose offset is `offset`. Returns whether it has released replies. Once none is held, the
+ * deferral leaves its list. */
+bool deferral_advance(deferral *deferral, uint64_t offset, uint64_t safe_offset);
+
+/* The position in the output up to which replies may be written. */
+static inline uint64_t deferral_released(const deferral *deferral) {
+    return deferral->count ? deferral->parts[0].position : UINT64_MAX;
+}
+
 /* Asked before the call runs. */
 bool deferred_replies_applies(const call *call);
 

@@ -9,6 +9,7 @@ server_sources += files(
   'clients.c',
   'connection_commands.c',
   'deferred_replies.c',
+  'fresh_reads.c',
   'input.c',
   'key_locks.c',
   'key_waits.c',

@@ -9,6 +9,9 @@
 static const char *const channel_default_names[] = {
     [ALL_CHANNELS] = "allchannels", [NO_CHANNELS] = "resetchannels", NULL};
 
+static const char *const replica_reads_names[] = {
+    [REPLICA_READS_LOCAL] = "local", [REPLICA_READS_FRESH] = "fresh", NULL};
+
 static const char *const class_names[] = {
     [CLASS_NORMAL] = "normal", [CLASS_REPLICA] = "slave", [CLASS_PUBSUB] = "pubsub"};
 
@@ -106,6 +109,10 @@ const option client_option_table[] = {
     {"tracking-table-max-keys", OPTION_INTEGER, AT(tracked_key_limit), "1000000",
      .help =
          "The most keys tracked for clients' caches; others are invalidated to make room. 0 is no limit but memory."},
+    {"replica-reads", OPTION_CHOICE, AT(replica_reads), "local", .choices = replica_reads_names,
+     .help = "With fresh, a read on any node sees every acknowledged write, and none that can still be lost."},
+    {"replica-reads-timeout-ms", OPTION_INTEGER, AT(fresh_timeout_ms), "5000", 1, INT32_MAX,
+     .help = "How long a fresh read waits for a primary to confirm it, before it gets MASTERDOWN."},
     {"availability-zone", OPTION_CUSTOM, AT(zone), "", .parse = parse_zone, .format = format_zone,
      .help = "Where the node runs. `HELLO` and `INFO` show it, so that clients can read from a replica near them."},
     {0},

@@ -5,6 +5,8 @@
 
 typedef enum channel_default { ALL_CHANNELS, NO_CHANNELS } channel_default;
 
+typedef enum replica_reads { REPLICA_READS_LOCAL, REPLICA_READS_FRESH } replica_reads;
+
 typedef enum client_class { CLASS_NORMAL, CLASS_REPLICA, CLASS_PUBSUB, CLIENT_CLASSES } client_class;
 
 /* A client is closed once this much waits to be sent to it: the hard limit at once, the soft one after so many seconds
@@ -26,6 +28,8 @@ typedef struct client_options {
     output_limit output_limits[CLIENT_CLASSES];
     memory_share client_memory; /* maxmemory-clients */
     int64_t tracked_key_limit;
+    replica_reads replica_reads;
+    int64_t fresh_timeout_ms;
     unsigned notifications; /* a bit for each letter of `notify-keyspace-events` */
     char zone[ZONE_BYTES];  /* availability-zone */
 } client_options;

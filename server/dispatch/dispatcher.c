@@ -178,11 +178,22 @@ static __attribute__((noinline)) void drop_reply(session *session, size_t mark) 
     buffer_free(&session->kept_pushes);
 }
 
+/* Returns the mark at which the call's reply starts. */
+static size_t begin_reply(call *call) {
+    call->is_skipped = call->session->reply_mode == REPLY_SKIP_NEXT;
+    if (call->is_skipped) call->session->reply_mode = REPLY_ON;
+    return reply_mark(call->reply);
+}
+
+void dispatcher_refuse(call *call, const char *error) {
+    size_t mark = begin_reply(call);
+    refuse(call, "%s", error);
+    if (call_is_muted(call)) drop_reply(call->session, mark);
+}
+
 void dispatcher_handle(call *call) {
     session *session = call->session;
-    size_t mark = reply_mark(call->reply);
-    call->is_skipped = session->reply_mode == REPLY_SKIP_NEXT;
-    if (call->is_skipped) session->reply_mode = REPLY_ON;
+    size_t mark = begin_reply(call);
 
     call->dispatcher->depth++;
     if (!names_a_row(call) || !command_takes(call->known->row, call->count)) {

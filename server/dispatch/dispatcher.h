@@ -173,6 +173,9 @@ static inline bool session_needs_auth(const dispatcher *dispatcher, const sessio
 /* Handles a client's request: refuses it, queues it in a transaction, or runs and commits it. */
 void dispatcher_handle(call *call);
 
+/* In place of dispatcher_handle: refuses the request with this error. */
+void dispatcher_refuse(call *call, const char *error);
+
 /* Answers a request that is dropped without being parsed. */
 void dispatcher_refuse_unread(dispatcher *dispatcher, session *session, const char *error);
 

@@ -1,5 +1,7 @@
 #include "server/node/lapse_command.h"
 
+#include "server/clients/fresh_reads.h"
+
 static const lapse_modules *modules_of(const call *call) { return call->context; }
 
 static void show_position(call *call) { position_show(modules_of(call)->position_waits, call); }
@@ -13,6 +15,8 @@ static const command subcommands[] = {
      .summary = "Name the point that this node's data has reached, for LAPSE AWAIT."},
     {"await", await_position, .arity = 4, .flags = BLOCKS | WHILE_LOADING,
      .summary = "Wait for some milliseconds until this node holds all writes up to a position."},
+    {"reads", fresh_reads_command, .arity = -2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
+     .summary = "Show whether this connection's reads are local or fresh, or choose: LOCAL, FRESH or DEFAULT."},
     {"takeover", take_over, .arity = -2, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .not_categories = ACL_CONNECTION,
      .summary = "Make the Redis or Valkey that this node follows read-only, and lead in its place, losing no write."},

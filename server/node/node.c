@@ -160,6 +160,8 @@ static void create_replication(node *node) {
                   (failover_host){&settings->failover, &node->clients->pubsub.sentinels.count,
                                   &node->shutdown.is_stopping, node->persist->refusal, node, dial, own_port, save_state,
                                   role_changed});
+    node->read_index.failover = failover;
+    node->clients->fresh.index = &node->read_index;
     node->follower = (follower){failover, node->dispatcher, &node->dataset};
     takeover_init(&node->takeover, &node->follower);
     node->lapse_modules = (lapse_modules){&node->position_waits, &node->takeover};
@@ -209,6 +211,7 @@ static void register_tables(node *node) {
     info_register(&node->info, process_metrics, &node->process_names);
     info_register(&node->info, memory_metrics, &node->memory);
     info_register(&node->info, client_metrics, node->clients);
+    info_register(&node->info, fresh_read_metrics, &node->clients->fresh);
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);

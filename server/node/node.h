@@ -2,6 +2,7 @@
  * drives several. The driver lets transports deliver their bytes, calls node_turn, and waits as long as that says. */
 #pragma once
 
+#include "replication/read_index.h"
 #include "server/commands/families.h"
 #include "server/monitor/info.h"
 #include "server/monitor/lag_page.h"
@@ -69,6 +70,7 @@ typedef struct node {
     repl_stream *stream;
     persist *persist;
     failover failover;
+    read_index read_index;
     state_file state_file;
     role_control role_control;
     replica_waits replica_waits;

@@ -55,17 +55,23 @@ static int64_t run_background(node *node) {
     return MIN(MIN(sample_ms, migrations_ms), background_ms);
 }
 
-static void release_replies(node *node) {
+/* Returns when there is more to do. The log's sync may have moved the safe offset since the turn began. */
+static int64_t release_replies(node *node) {
+    uint64_t safe = safe_offset(node);
     int64_t limit_ms = node->failover.membership.lacks_quorum ? WITHOUT_QUORUM_LIMIT_MS : DEFERRED_REPLY_LIMIT_MS;
-    deferred_replies_advance(node->clients, repl_stream_offset(node->stream), safe_offset(node), limit_ms);
+    deferred_replies_advance(node->clients, repl_stream_offset(node->stream), safe, limit_ms);
+    bool has_news = read_index_update(&node->read_index, safe);
+    int64_t reads_ms = fresh_reads_release(node->clients);
+    return has_news ? 0 : reads_ms;
 }
 
 /* Sentinels that greet a node whose data comes from a Redis are that server's, and must not make it form a group. */
 static int64_t send_on_links(node *node) {
     if (node->stream->follows_redis) node->clients->pubsub.sentinels.count = 0;
     int64_t follower_ms = follower_send(&node->follower), takeover_ms = takeover_send(&node->takeover);
+    int64_t reads_ms = fresh_reads_send(node->clients);
     int64_t failover_ms = failover_send(&node->failover);
-    return MIN(failover_ms, MIN(follower_ms, takeover_ms));
+    return MIN(MIN(failover_ms, reads_ms), MIN(follower_ms, takeover_ms));
 }
 
 static void flush_transports(const node *node) {
@@ -82,6 +88,8 @@ int64_t node_turn(node *node) {
 
     receive(node);
     turn_prepare_commands(node);
+    read_index_update(&node->read_index, node->clients->deferred.safe_offset);
+    fresh_reads_wake(node->clients);
     if (!node->shutdown.is_stopping) clients_serve(node->clients);
     int64_t background_ms = run_background(node);
     memory_report_note_peak(&node->memory);
@@ -90,7 +98,7 @@ int64_t node_turn(node *node) {
     int64_t links_ms = send_on_links(node);
     flush_transports(node);
     int64_t files_ms = persist_run(node->persist);
-    release_replies(node);
+    int64_t reads_ms = release_replies(node);
     int64_t shutdown_ms = shutdown_run(&node->shutdown);
     node->has_new_link = false;
     int64_t clients_ms = clients_flush(node->clients);
@@ -98,5 +106,5 @@ int64_t node_turn(node *node) {
     int64_t exports_ms = exports_run(&node->exports, repl_stream_turn_us(node->stream));
     if (node->has_new_link) return 0;
     int64_t next_ms = MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms));
-    return MAX(0, MIN(next_ms, MIN(exports_ms, shutdown_ms)) - node->clock.local_ms);
+    return MAX(0, MIN(MIN(next_ms, reads_ms), MIN(exports_ms, shutdown_ms)) - node->clock.local_ms);
 }
