@@ -177,6 +177,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     if (problem) return problem;
     receiver->is_one_of_many = heartbeat->is_one_of_many;
     receiver->has_settled = receiver->state == FOLLOWING && !heartbeat->awaits_seat;
+    receiver->may_leave = heartbeat->may_leave;
     receiver->load.lineage.histories[0].term = heartbeat->term;
     if (receiver->state == FOLLOWING) repl_stream_set_term(receiver->stream, heartbeat->term);
     freshness *freshness = receiver->state == FOLLOWING ? &receiver->stream->freshness : &receiver->load.freshness;

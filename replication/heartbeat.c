@@ -101,6 +101,7 @@ void heartbeat_queue(sender *sender) {
     heartbeat.is_routine = !sender->is_file && !sender->wants_acknowledgement;
     heartbeat.is_one_of_many = sender->is_one_of_many = is_one_of_many(sender);
     heartbeat.awaits_seat = sender->awaits_seat;
+    heartbeat.may_leave = sender->may_leave;
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
     heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;

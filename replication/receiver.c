@@ -48,7 +48,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
         log_write(host->logger, LOG_WARNING, "No link to the primary: %s", problem);
     receiver->vote_reply.term = 0;
     receiver->reads = (receiver_reads){0};
-    receiver->has_settled = receiver->is_one_of_many = false;
+    receiver->has_settled = receiver->may_leave = receiver->is_one_of_many = false;
     memcpy(receiver->problem, problem, sizeof problem);
 
     if (receiver->state == LOADING_SNAPSHOT) host->dataset->operations->end_load(host->dataset, false);

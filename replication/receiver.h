@@ -55,6 +55,7 @@ typedef struct receiver {
     uint64_t leader_offset; /* the leader's when it welcomed this node; UINT64_MAX if that was a replica */
     unsigned primary_level; /* its feature level */
     bool has_settled;       /* it has caught up on this link, and is waiting for no seat */
+    bool may_leave;         /* as the latest heartbeat said */
 
     bool is_one_of_many; /* as the latest heartbeat said */
 

@@ -58,7 +58,7 @@ typedef struct sender {
     } vote;
     uint64_t claiming_run;       /* another run that has come with that id */
     int64_t id_claimed_ms;       /* when that run first came, or 0 */
-    bool awaits_seat;            /* as in the Heartbeat message */
+    bool awaits_seat, may_leave; /* as in the Heartbeat message */
     int64_t unanswered_since_ms; /* when the first heartbeat that it has yet to answer went, or NEVER */
 
     /* The other end may be a candidate that asks for this node's vote. It has either dialled this node, or has turned

@@ -21,7 +21,7 @@ static bool is_in_touch(const failover *failover) {
     return receiver->state == FOLLOWING && (!state->is_chained || failover_hears_working_primary(failover));
 }
 
-static bool is_lost(const failover *failover) {
+bool discovery_is_lost(const failover *failover) {
     return !is_in_touch(failover) && failover->clock->local_ms - failover->discovery.in_touch_ms >= LOST_AFTER_MS;
 }
 
@@ -38,7 +38,7 @@ static bool should_follow(const failover *failover, const probe_report *other) {
 
 void discovery_hear(failover *failover, const probe_report *other) {
     const vote_state *state = &failover->stream->vote_state;
-    if (other->run == state->run || !other->address.port || !is_lost(failover) ||
+    if (other->run == state->run || !other->address.port || !discovery_is_lost(failover) ||
         !voter_sets_share_group(&state->voter_set, &other->voter_set))
         return;
     for (size_t i = 0; i < state->voter_set.count; i++)
@@ -97,7 +97,7 @@ int64_t discovery_run(failover *failover) {
         memset(discovery->moved, 0, sizeof discovery->moved);
         return NEVER;
     }
-    if (!is_lost(failover)) return discovery->in_touch_ms + LOST_AFTER_MS;
+    if (!discovery_is_lost(failover)) return discovery->in_touch_ms + LOST_AFTER_MS;
     if (failover->clock->local_ms >= discovery->round_due_ms) begin_round(failover);
     list_each (each, &discovery->probes, probe, node) {
         const probe_report *answer = probe_run(failover, each);

@@ -21,6 +21,9 @@ typedef struct discovery {
 /* In each turn. Returns when it next has something to do, on the local clock. */
 int64_t discovery_run(struct failover *failover);
 
+/* Whether the node has been without a working primary for a second. */
+bool discovery_is_lost(const struct failover *failover);
+
 /* Another node has probed this one, or answered its probe. */
 void discovery_hear(struct failover *failover, const probe_report *other);
 

@@ -227,7 +227,8 @@ bool failover_is_loading(const failover *failover) {
 int64_t failover_priority(const failover *failover) {
     int64_t priority = failover->host.options->priority;
     bool has_voters = failover_has_voters(failover);
-    if (!priority || failover->stream->follows_redis || (has_voters && failover->saver.has_failed)) return 0;
+    if (!priority || failover->stream->follows_redis || *failover->host.is_leaving) return 0;
+    if (has_voters && failover->saver.has_failed) return 0;
     if (!failover_is_loading(failover)) return *failover->host.disk_refusal ? INT32_MAX : priority;
     return has_voters && vote_state_is_voter(&failover->stream->vote_state) && failover->has_started ? INT32_MAX : 0;
 }
@@ -277,8 +278,8 @@ static void update_can_vote(failover *failover) {
     const failover_options *options = failover->host.options;
     vote_state *state = &failover->stream->vote_state;
     bool can_save = !failover->saver.has_failed && (failover->saver.has_saved || state->voter_set.count);
-    bool can_vote =
-        can_save && options->priority > 0 && options->write_acks == WRITE_ACKS_AUTO && !*failover->host.is_stopping;
+    bool is_staying = !*failover->host.is_leaving && !*failover->host.is_stopping;
+    bool can_vote = can_save && options->priority > 0 && options->write_acks == WRITE_ACKS_AUTO && is_staying;
     vote_state_set_can_vote(state, can_vote);
 }
 

@@ -33,6 +33,7 @@ typedef struct failover_options {
     int64_t priority;
     write_acks write_acks;
     bool recovers_from_replicas;
+    int64_t handover_timeout_ms;
 } failover_options;
 
 extern const option failover_option_table[];
@@ -41,6 +42,7 @@ extern const option failover_option_table[];
 typedef struct failover_host {
     failover_options *options;
     const size_t *sentinel_count; /* that have greeted this node */
+    const bool *is_leaving;       /* it is about to stop, and takes part until others have taken its place */
     const bool *is_stopping;
     const char *disk_refusal; /* the error that writes would get for the sake of the node's files, or "" */
 

@@ -7,6 +7,8 @@ enum {
     SILENT_MS = 1000,
     /* For voters to connect, or connect again. Writes that come meanwhile run, and their replies wait. */
     QUORUM_GRACE_MS = 500,
+    /* For Sentinel to point the replicas that are no voters at a new leader. */
+    SPARES_GRACE_MS = 3000,
     CAUGHT_UP_BYTES = MIB,
 };
 
@@ -24,8 +26,12 @@ static bool is_in_this_term(const failover *failover, const sender *link) {
     return link && link->is_synced && link->vote.term == term && link->vote.voted_term == term;
 }
 
+static bool is_answering(const failover *failover, const sender *link) {
+    return failover->clock->local_ms - SILENT_MS < link->unanswered_since_ms;
+}
+
 static bool is_present(const failover *failover, const sender *link) {
-    return is_in_this_term(failover, link) && failover->clock->local_ms - SILENT_MS < link->unanswered_since_ms;
+    return is_in_this_term(failover, link) && is_answering(failover, link);
 }
 
 /* The leader counts as any other voter does: from when it has saved the term and this revision. */
@@ -222,6 +228,57 @@ static void tell_settled_replicas(failover *failover) {
     }
 }
 
+static bool is_leaving(const sender *link) {
+    return sender_is_replicating(link) && !link->is_candidate && link->vote.has_acknowledged && !link->vote.can_vote;
+}
+
+/* Unlike find_spare, it also counts a replica that has yet to catch up. */
+static bool has_future_spare(const failover *failover) {
+    list_each (each, &failover->stream->senders, sender, node)
+        if (each->vote.can_vote && !each->is_candidate && is_answering(failover, each) &&
+            !voter_set_includes(voter_set_of(failover), each->vote.id))
+            return true;
+    return false;
+}
+
+static bool has_quorum_that_stays(const failover *failover) {
+    const vote_state *state = &failover->stream->vote_state;
+    uint64_t staying[VOTER_SET_LIMIT] = {0};
+    for (size_t i = 0; i < state->voter_set.count; i++) {
+        uint64_t id = state->voter_set.voters[i].id;
+        const sender *link = membership_link_of(failover, id);
+        staying[i] = id == state->id ? state->can_vote : is_present(failover, link) && link->vote.can_vote;
+    }
+    return voter_set_reach(&state->voter_set, staying);
+}
+
+/* A voter keeps its seat if nobody can take it. But early in a term the spares may still be on their way, and a group
+ * that lost its quorum then could never seat them. */
+static bool can_do_without(const failover *failover, const sender *link) {
+    const membership *membership = &failover->membership;
+    if (!failover_has_voters(failover)) return true;
+    if (!membership->is_agreed) return false;
+    if (!voter_set_includes(voter_set_of(failover), link->vote.id)) return true;
+    if (has_future_spare(failover)) return false;
+    return membership->is_first_term || failover->clock->local_ms - membership->began_ms > SPARES_GRACE_MS ||
+           has_quorum_that_stays(failover);
+}
+
+static void tell_leaving_replicas(failover *failover) {
+    list_each (each, &failover->stream->senders, sender, node) {
+        bool may_leave = is_leaving(each) && can_do_without(failover, each);
+        each->wants_acknowledgement |= may_leave != each->may_leave;
+        each->may_leave = may_leave;
+    }
+}
+
+bool membership_has_seats_to_move(const failover *failover) {
+    if (failover->membership.lacks_quorum) return false;
+    list_each (each, &failover->stream->senders, sender, node)
+        if (is_leaving(each) && !each->may_leave) return true;
+    return !failover->membership.is_agreed;
+}
+
 /* A replica that does not know that there are voters would lead without them, if Sentinel promoted it. */
 static bool have_all_heard(const failover *failover) {
     const voter_set *voter_set = voter_set_of(failover);
@@ -266,4 +323,5 @@ void membership_run(failover *failover) {
         form_voter_set(failover);
     }
     tell_settled_replicas(failover);
+    tell_leaving_replicas(failover);
 }

@@ -1,7 +1,10 @@
 /* The leader's care of the voter set: it forms one, replaces voters that are gone, and says which writes they hold.
  *
  * It changes the set only when a quorum has saved the current one and holds all that was written before it. So a
- * candidate that asks a quorum of an older set hears of the newer, and the new voters lack no acknowledged write. */
+ * candidate that asks a quorum of an older set hears of the newer, and the new voters lack no acknowledged write.
+ *
+ * A replica that is about to stop says that it cannot vote, and goes on acknowledging until it is told that it may
+ * leave. One without a seat waits for that too, since it may just have been given one. */
 #pragma once
 
 #include "replication/sender.h"
@@ -37,6 +40,9 @@ bool membership_is_present(const struct failover *failover, uint64_t id);
 
 /* Whether no change to the voters is under way that could finish. */
 bool membership_is_settled(const struct failover *failover);
+
+/* Whether a change to the voters is under way, or a replica that is stopping waits for one. */
+bool membership_has_seats_to_move(const struct failover *failover);
 
 /* A replica that is in sync and could take over, or NULL. */
 const sender *membership_find_successor(const struct failover *failover);

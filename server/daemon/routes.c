@@ -23,7 +23,7 @@ static bool fill_health(const node *node, buffer *body) {
 }
 
 static bool fill_readiness(const node *node, buffer *body) {
-    if (node->shutdown.is_stopping || node->shutdown.awaits_switch) {
+    if (node->shutdown.is_stopping || node->shutdown.is_leaving) {
         buffer_append(body, SLICE("stopping\n"));
         return false;
     }

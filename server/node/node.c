@@ -158,8 +158,8 @@ static void create_replication(node *node) {
     node->state_file = (state_file){NULL, node->host.offload, node->host.context, finish_saving_state, failover};
     failover_init(failover, node->stream,
                   (failover_host){&settings->failover, &node->clients->pubsub.sentinels.count,
-                                  &node->shutdown.is_stopping, node->persist->refusal, node, dial, own_port, save_state,
-                                  role_changed});
+                                  &node->shutdown.is_leaving, &node->shutdown.is_stopping, node->persist->refusal, node,
+                                  dial, own_port, save_state, role_changed});
     node->read_index.failover = failover;
     node->clients->fresh.index = &node->read_index;
     node->follower = (follower){failover, node->dispatcher, &node->dataset};

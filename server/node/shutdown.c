@@ -2,23 +2,43 @@
 
 #include "server/dispatch/call.h"
 
-/* Docker kills a process 10 s after it has asked it to stop. */
-enum { SWITCH_LIMIT_MS = 3000, STOP_GRACE_MS = 5000, LOOK_EVERY_MS = 10 };
+/* Docker kills a process 10 s after it has asked it to stop, and a handover takes up to 3 s by default. */
+enum { STOP_GRACE_MS = 5000, LOOK_EVERY_MS = 10 };
+
+/* The feature level from which a leader tells a replica that it may leave. */
+enum { MAY_LEAVE_LEVEL = 3 };
 
 static int64_t now_ms(const shutdown_state *shutdown) { return shutdown->failover->clock->local_ms; }
 
-static bool could_switch(const failover *failover) {
-    if (failover->role != ROLE_LEADER || !failover_has_voters(failover)) return false;
-    return vote_state_awaits_leader(&failover->stream->vote_state) || membership_find_successor(failover);
+/* One that has only just lost its link stays for the election that may be the cause. */
+static bool is_needed_as_replica(const failover *failover) {
+    const receiver *receiver = failover->receiver;
+    const vote_state *state = &failover->stream->vote_state;
+    if (election_is_running(&failover->election) || failover_is_in_election(failover)) return true;
+    if (receiver->state == LOADING_SNAPSHOT || (state->is_chained && !vote_state_is_voter(state))) return false;
+    if (receiver->state == FOLLOWING && (receiver->may_leave || receiver->primary_level < MAY_LEAVE_LEVEL))
+        return false;
+    return !discovery_is_lost(failover);
 }
 
-static void end_switch(shutdown_state *shutdown) {
+/* Takes the next step, and returns whether the node has to stay. */
+static bool hand_over(shutdown_state *shutdown) {
+    const failover *failover = shutdown->failover;
+    if (!failover_has_voters(failover)) return false;
+    if (failover->receiver) return is_needed_as_replica(failover);
+    if (failover->role != ROLE_LEADER) return !discovery_is_lost(failover);
+    if (vote_state_awaits_leader(&failover->stream->vote_state)) return true;
+    if (membership_find_successor(failover) && switch_request_run(&shutdown->request, now_ms(shutdown))) return true;
+    return membership_has_seats_to_move(failover);
+}
+
+static void end_handover(shutdown_state *shutdown) {
     switch_request_end(&shutdown->request);
-    shutdown->awaits_switch = false;
+    shutdown->is_leaving = false;
 }
 
 static void stop(shutdown_state *shutdown) {
-    end_switch(shutdown);
+    end_handover(shutdown);
     shutdown->is_stopping = true;
     shutdown->by_ms = now_ms(shutdown) + STOP_GRACE_MS;
     repl_stream_ask_for_acknowledgements(shutdown->failover->stream);
@@ -29,17 +49,17 @@ void shutdown_begin(shutdown_state *shutdown, stop_order order) {
     if (shutdown->is_stopping) return;
     shutdown->order = order;
     bool is_in_script = shutdown->clients->host.dispatcher->store->journal.group_depth != 0;
-    if (order.is_now || is_in_script || !could_switch(shutdown->failover)) {
+    if (order.is_now || is_in_script || !shutdown->failover->has_started || !failover_has_voters(shutdown->failover)) {
         stop(shutdown);
-    } else if (!shutdown->awaits_switch) {
-        shutdown->awaits_switch = true;
-        shutdown->by_ms = now_ms(shutdown) + SWITCH_LIMIT_MS;
+    } else if (!shutdown->is_leaving) {
+        shutdown->is_leaving = true;
+        shutdown->by_ms = now_ms(shutdown) + shutdown->failover->host.options->handover_timeout_ms;
         switch_request_begin(&shutdown->request);
     }
 }
 
 static void call_off(shutdown_state *shutdown) {
-    end_switch(shutdown);
+    end_handover(shutdown);
     shutdown->is_stopping = false;
     persist_cancel_stop(shutdown->persist);
     list_each (each, &shutdown->waiting, client, wait.node)
@@ -52,10 +72,8 @@ static bool has_passed_writes_on(const shutdown_state *shutdown) {
 }
 
 int64_t shutdown_run(shutdown_state *shutdown) {
-    if (shutdown->awaits_switch) {
-        if (now_ms(shutdown) < shutdown->by_ms && could_switch(shutdown->failover) &&
-            switch_request_run(&shutdown->request, now_ms(shutdown)))
-            return now_ms(shutdown) + LOOK_EVERY_MS;
+    if (shutdown->is_leaving) {
+        if (now_ms(shutdown) < shutdown->by_ms && hand_over(shutdown)) return now_ms(shutdown) + LOOK_EVERY_MS;
         stop(shutdown);
         return 0;
     }
@@ -77,7 +95,7 @@ static const wait_kind for_the_end = {0};
 
 static void abort_shutdown(call *call) {
     shutdown_state *shutdown = call->context;
-    if (!shutdown->awaits_switch) {
+    if (!shutdown->is_leaving) {
         reply_error(call->reply, "ERR No shutdown in progress.");
         return;
     }
@@ -116,8 +134,8 @@ static void shut_down(call *call) {
 
 static const command rows[] = {
     {"shutdown", shut_down, .arity = -1, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING | WHILE_BUSY,
-     .summary =
-         "Stop the daemon, after a switch by Sentinel, a snapshot, and a short wait for replicas that are behind."},
+     .summary = "Stop the daemon, after handing over its role and seat, a snapshot, and a short wait for replicas that "
+                "are behind."},
     {0},
 };
 

@@ -1,6 +1,7 @@
-/* Stopping a node. A primary with voters first asks Sentinel for a switch, and serves its clients meanwhile. Then the
- * node runs no more commands, and goes on with turns until its files are written and its replicas have the last writes.
- * If a file cannot be written it takes up its work again, rather than lose the data. */
+/* Stopping a node. In a group with voters it first hands over, and serves its clients meanwhile: a primary asks
+ * Sentinel for a switch, and a replica, which the primary then is too, waits until the leader can do without it. Then
+ * the node runs no more commands, and goes on with turns until its files are written and its replicas have the last
+ * writes. If a file cannot be written it takes up its work again, rather than lose the data. */
 #pragma once
 
 #include "replication/failover/failover.h"
@@ -9,7 +10,7 @@
 
 typedef struct stop_order {
     stop_mode mode;
-    bool is_now;    /* it waits neither for a switch nor for replicas */
+    bool is_now;    /* it waits neither for a handover nor for replicas */
     bool is_forced; /* it stops even if a file cannot be written */
 } stop_order;
 
@@ -20,8 +21,8 @@ typedef struct shutdown_state {
     switch_request request;
 
     stop_order order;
-    bool awaits_switch, is_stopping, is_complete;
-    int64_t by_ms;     /* until then, it waits for the switch, and later for replicas that are behind */
+    bool is_leaving, is_stopping, is_complete;
+    int64_t by_ms;     /* until then, it waits for the handover, and later for replicas that are behind */
     list_node waiting; /* the clients that have asked */
 } shutdown_state;
 

@@ -2,7 +2,7 @@
 
 #include "replication/handshake.h"
 
-enum { CONNECT_LIMIT_MS = 500, REPLY_LIMIT_BYTES = 4 * KIB };
+enum { CONNECT_LIMIT_MS = 500, ASK_AGAIN_MS = 500, REPLY_LIMIT_BYTES = 4 * KIB };
 
 /* Returns how many there are, or SIZE_MAX if the text is no such list. */
 static size_t read_addresses(slice text, sentinel_hello targets[static SENTINEL_LIMIT]) {
@@ -44,6 +44,7 @@ void switch_request_begin(switch_request *request) {
     const known_sentinels *known = request->sentinels;
     for (size_t i = 0; i < SENTINEL_LIMIT; i++) request->targets[i] = known->hellos[0];
     request->tried_count = 0;
+    request->has_given_up = false;
     request->target_count = read_addresses(slice_of(request->options->addresses.text), request->targets);
     request->sends_password = request->target_count != 0;
     if (request->target_count) return;
@@ -74,23 +75,33 @@ static bool ask_next(switch_request *request, int64_t now_ms) {
     return true;
 }
 
-/* Returns false after an error. */
+/* Returns false after an error that asking again would not cure. */
 static bool take_replies(switch_request *request) {
     for (slice line; request->awaited_replies && handshake_take_line(&request->link, &line);
          request->awaited_replies--) {
         if (slice_equals(line, SLICE("+OK"))) continue;
         slice code = slice_take_until(&line, SLICE(" ")); /* the rest may quote the password */
         log_write(request->logger, LOG_WARNING, "Sentinel has refused the switch: %.*s", SLICE_QUOTE(code));
-        return false;
+        if (!slice_equals(code, SLICE("-INPROG")) && !slice_equals(code, SLICE("-NOGOODSLAVE"))) return false;
     }
     return link_unread(&request->link).length <= REPLY_LIMIT_BYTES;
 }
 
-bool switch_request_run(switch_request *request, int64_t now_ms) {
+static bool keep_asking(switch_request *request, int64_t now_ms) {
     frame_link *link = &request->link;
     if (!link->transport) return ask_next(request, now_ms);
     link_flush(link);
     if (!take_replies(request)) return false;
+    if (!request->awaited_replies) {
+        if (now_ms - request->dialled_ms < ASK_AGAIN_MS) return true;
+        request->tried_count--; /* another Sentinel would begin a second failover beside this one's */
+        return ask_next(request, now_ms);
+    }
     bool has_failed = *link->ended || (link->transport->congested && now_ms - request->dialled_ms > CONNECT_LIMIT_MS);
-    return !request->awaited_replies || !has_failed || ask_next(request, now_ms);
+    return !has_failed || ask_next(request, now_ms);
+}
+
+bool switch_request_run(switch_request *request, int64_t now_ms) {
+    request->has_given_up = request->has_given_up || !keep_asking(request, now_ms);
+    return !request->has_given_up;
 }

@@ -42,7 +42,7 @@ def test_primary_hands_over_before_it_stops(start_nodes, watch, has_password):
     assert writer.count_lost(new) == 0
 
 
-@pytest.mark.parametrize("reply", [b"-NOGOODSLAVE No suitable replica\r\n", b"+OK\r\n"], ids=["error", "no switch"])
+@pytest.mark.parametrize("reply", [b"-NOAUTH Authentication required.\r\n", b"+OK\r\n"], ids=["error", "no switch"])
 def test_address_from_a_hello_gets_the_request_and_no_secret(voters, listener, reply):
     primary = voters[0]
     primary.configure(sentinel_password="secret", masterauth="secret")
@@ -54,7 +54,19 @@ def test_address_from_a_hello_gets_the_request_and_no_secret(voters, listener, r
         connection.sendall(reply)
         assert received.read() == b""
     assert primary.process.wait(TIMEOUT_S) == 0
-    assert ("refused the switch: -NOGOODSLAVE" in primary.log()) == reply.startswith(b"-")
+    assert ("refused the switch: -NOAUTH" in primary.log()) == reply.startswith(b"-")
+
+
+def test_it_asks_again_until_sentinel_refuses_for_good(voters, listener):
+    primary = voters[0]
+    primary.configure(handover_timeout_ms=600_000)
+    announce(listener, primary)
+    primary.process.terminate()
+    for reply in b"-INPROG Busy\r\n", b"-NOGOODSLAVE No suitable replica\r\n", b"+OK\r\n", b"-ERR No such master\r\n":
+        with listener.accept()[0] as connection, connection.makefile("rb") as received:
+            assert received.read(len(REQUEST)) == REQUEST
+            connection.sendall(reply)
+    assert primary.process.wait(TIMEOUT_S) == 0
 
 
 @pytest.mark.parametrize("has_successor", [True, False], ids=["now", "without a successor"])

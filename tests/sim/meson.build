@@ -14,6 +14,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'field_expiry_test.c',
   'fresh_reads_test.c',
   'group.c',
+  'handover_test.c',
   'identity_test.c',
   'lag_test.c',
   'limit_test.c',

@@ -215,8 +215,7 @@ START_TEST(primary_that_has_handed_over_saves_its_data_and_keeps_its_vote) {
         ask(c, PRIMARY, "CONFIG SET save '3600 1'");
         sentinel_run(&sentinel);
         cluster_terminate(c, PRIMARY);
-        CLUSTER_AWAIT(c, c->sentinel_call && c->sentinel_call->input.length);
-        sentinel_run(&sentinel);
+        CLUSTER_AWAIT(c, (sentinel_run(&sentinel), sentinel.chosen != NOBODY));
         CLUSTER_AWAIT(c, cluster_node(c, PRIMARY)->shutdown.is_complete);
         ck_assert_int_eq(failover_of(c, PRIMARY)->role, ROLE_REPLICA);
         for (int i = PRIMARY; i <= REPLICA(1); i++) cluster_crash(c, i);
