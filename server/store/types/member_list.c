@@ -23,7 +23,7 @@ static inline const char *read_item(const char *item, bool has_score, listed_mem
     if ((uint8_t)*item < CELL_INTEGER) {
         *read = (listed_member){.text = item + 1, (uint8_t)*item, .score = 1};
     } else if (cell_is_integer(item)) {
-        *read = (listed_member){.integer = cell_integer(item), .is_integer = true, .score = 1};
+        *read = (listed_member){.integer = item_integer(item), .is_integer = true, .score = 1};
     } else {
         char unused[INTEGER_TEXT_BYTES];
         slice name = cell_text(item, unused);
@@ -239,7 +239,7 @@ static void match_integers(member_list *list, run set, match_visitor *visit, voi
     listed_member *next = member_list_at(list, 0), *end = next + member_list_count(list);
     for (const char *item = set.items; item < set.items + set.bytes; item = cell_end(item)) {
         if (!cell_is_integer(item)) continue;
-        int64_t integer = cell_integer(item);
+        int64_t integer = item_integer(item);
         while (next->integer < integer)
             if (++next == end) return;
         if (next->integer == integer) visit(context, next, 1);

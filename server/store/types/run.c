@@ -44,19 +44,23 @@ static inline size_t size_of_the_rest(run set, const char *item, size_t index) {
     return (size_t)(set.items + set.bytes - item) == size * (set.count - index) && !(item[size - 1] & 0x80) ? size : 0;
 }
 
-/* For a cell of this size whose integer is not negative. */
-static inline uint64_t integer_before(const char *end, size_t size) {
-    return bytes_before(end) >> 8 * (sizeof(uint64_t) + 1 - size);
-}
-
-/* A binary search without branches, which the CPU could not predict. */
+/* A binary search without branches, which the CPU could not predict. Each step waits for the one before, so it begins
+ * with steps that choose among quarters, whose three loads overlap. */
 static spot bisect(run set, const char *item, size_t index, size_t size, int64_t integer) {
-    for (size_t count = set.count - index; count > 1; count -= count / 2) {
-        size_t half = count / 2, is_past = -(size_t)((int64_t)integer_before(item + half * size, size) < integer);
+    size_t count = set.count - index;
+    for (; count >= 4; count -= count / 4 * 3) {
+        size_t quarter_bytes = count / 4 * size, passed = 0;
+#pragma GCC unroll 3
+        for (size_t i = 1; i < 4; i++) passed += integer_before(item + i * quarter_bytes, size) < integer;
+        item += passed * quarter_bytes;
+        index += passed * (count / 4);
+    }
+    for (; count > 1; count -= count / 2) {
+        size_t half = count / 2, is_past = -(size_t)(integer_before(item + half * size, size) < integer);
         item += half * size & is_past;
         index += half & is_past;
     }
-    int64_t found = (int64_t)integer_before(item + size, size);
+    int64_t found = integer_before(item + size, size);
     size_t step = found < integer;
     return (spot){index + step, (size_t)(item - set.items) + step * size, found == integer ? size : 0};
 }
@@ -64,18 +68,24 @@ static spot bisect(run set, const char *item, size_t index, size_t size, int64_t
 spot run_seek_integer(run set, int64_t integer) {
     const char *item = set.items, *end = item + set.bytes;
     size_t index = 0;
+    /* An integer that is not negative is greater than all those with shorter cells. */
+    uint8_t sought_first = set.has_only_integers && integer >= 0 ? cell_of_integer(integer).first : 0;
+    while (item < end && (uint8_t)*item < sought_first) {
+        size_t size = (size_t)(cell_end(item) - item);
+        for (char first = *item; item < end && *item == first; item += size) index++;
+    }
     while (index < set.count) {
         size_t size = size_of_the_rest(set, item, index);
         if (size) return bisect(set, item, index, size, integer);
         size = common_size(item, end);
-        if (size && (!cell_is_integer(item) || cell_integer(item + (GUESSED_CELLS - 1) * size) < integer)) {
+        if (size && (!cell_is_integer(item) || integer_before(item + GUESSED_CELLS * size, size) < integer)) {
             item += GUESSED_CELLS * size;
             index += GUESSED_CELLS;
             continue;
         }
         for (size_t stop = MIN(set.count, index + GUESSED_CELLS); index < stop; index++, item = cell_end(item)) {
             if (!cell_is_integer(item)) continue;
-            int64_t found = cell_integer(item);
+            int64_t found = item_integer(item);
             if (found >= integer)
                 return (spot){index, (size_t)(item - set.items),
                               found == integer ? (size_t)(cell_end(item) - item) : 0};

@@ -64,6 +64,17 @@ static inline uint64_t bytes_before(const char *end) {
     return le64toh(bits);
 }
 
+/* The integer in the cell of this size that ends here. Unlike cell_integer it takes one load, but only within a run. */
+static inline int64_t integer_before(const char *end, size_t size) {
+    return (int64_t)bytes_before(end) >> 8 * (sizeof(uint64_t) + 1 - size);
+}
+
+/* For an item whose name is an integer. */
+static inline int64_t item_integer(const char *item) {
+    size_t size = (size_t)(uint8_t)*item - CELL_INTEGER + 2;
+    return integer_before(item + size, size);
+}
+
 static inline __attribute__((always_inline)) void sought_name_init(sought_name *sought, slice name,
                                                                    uint8_t fingerprint) {
     cell inside = cell_of_text(name);
