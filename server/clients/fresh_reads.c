@@ -141,6 +141,7 @@ int64_t fresh_reads_send(clients *clients) {
     uint64_t begun = index->begun;
     int64_t wanted_ms = read_index_send(index);
     if (index->begun == begun) return wanted_ms;
+    clients->fresh.rounds++;
     list_each (each, &clients->fresh.waiting, client, wait.node)
         each->fresh.decided_position = each->input.received_bytes;
     return wanted_ms;
@@ -180,13 +181,11 @@ void fresh_reads_command(call *call) {
     reply_error(call->reply, "ERR LAPSE READS takes one of LOCAL, FRESH and DEFAULT");
 }
 
-static int64_t read_rounds(const void *module) { return (int64_t)((const fresh_reads *)module)->index->begun; }
-
 const metric fresh_read_metrics[] = {
     {"Stats", "fresh_reads", METRIC_COUNTER, offsetof(fresh_reads, served), .help = "Fresh reads that have run."},
     {"Stats", "fresh_reads_refused", METRIC_COUNTER, offsetof(fresh_reads, refused),
      .help = "Fresh reads that got an error, since no primary confirmed them."},
-    {"Stats", "fresh_read_rounds", METRIC_COUNTER, .read = read_rounds,
+    {"Stats", "fresh_read_rounds", METRIC_COUNTER, offsetof(fresh_reads, rounds),
      .help = "Round trips that this node began for fresh reads, to its primary or its voters."},
     {0},
 };

@@ -19,7 +19,7 @@ typedef struct fresh_reads {
     list_node waiting;        /* clients, longest first */
     list_node held;           /* clients whose replies wait */
     uint64_t restarts;        /* the stream's, which their offsets belong to */
-    uint64_t served, refused;
+    uint64_t served, refused, rounds;
 } fresh_reads;
 
 /* A client's part. Positions count the bytes that it has sent. */

@@ -22,6 +22,7 @@ typedef enum step {
     SEND_CONTINUED_RECORDS,
     SEND_CHUNK,
     SEND_SYNC_DONE,
+    SEND_READ_ANSWER, /* to a fresh read: a byte each for its node, the refusal and the safe offset */
     STEP_COUNT,
     UPWARD_STEP_COUNT = SEND_OK,
 } step;
@@ -57,6 +58,20 @@ static void look_at_lag(node *node) {
     buffer_free(&text);
 }
 
+static void append_read_answer(buffer *bytes, cluster *cluster, slice *input) {
+    caller *reader = cluster_connect(cluster, take_byte(input) % 2 ? MIDDLE : LAST);
+    caller_queue(reader, SLICE("LAPSE READS FRESH"));
+    caller_queue(reader, SLICE("GET a"));
+    nodes_rest(cluster);
+    const node *replica = cluster_node(cluster, MIDDLE);
+    Wire__ReadAnswer answer = WIRE__READ_ANSWER__INIT;
+    answer.round = replica->read_index.begun;
+    answer.refusal = take_byte(input);
+    answer.safe_offset = (uint64_t)take_byte(input) - 1;
+    append_down(bytes, (Wire__Down)DOWN(CONFIRM_ROUND, confirm_round, answer.round));
+    append_down(bytes, (Wire__Down)DOWN(READ_ANSWER, read_answer, &answer));
+}
+
 static void step_down(cluster *cluster, step step, slice *input) {
     const node *replica = cluster_node(cluster, MIDDLE);
     Wire__SyncDone done = WIRE__SYNC_DONE__INIT;
@@ -71,6 +86,7 @@ static void step_down(cluster *cluster, step step, slice *input) {
     case SEND_FULL_WELCOME:
     case SEND_RESUMING_WELCOME: append_welcome(&bytes, replica, step == SEND_FULL_WELCOME); break;
     case SEND_SYNC_DONE: append_down(&bytes, (Wire__Down)DOWN(SYNC_DONE, sync_done, &done)); break;
+    case SEND_READ_ANSWER: append_read_answer(&bytes, cluster, input); break;
     case SEND_CHUNK: take_batch(input, AS_CHUNK, &bytes); break;
     default: take_batch(input, step == SEND_RECORDS ? AS_RECORDS : AS_CONTINUED_RECORDS, &bytes);
     }
@@ -205,8 +221,11 @@ static void offer_upward_seed(Wire__History *position) {
     reads.lengths = (uint32_t[]){1, 4};
     reads.keys = field_of_slice(SLICE("adead"));
 
+    Wire__ReadRound round = WIRE__READ_ROUND__INIT;
+    round.round = 1;
+
     const Wire__Up messages[] = {UP(HELLO, hello, &hello), UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement),
-                                 UP(READS, reads, &reads), UP(EXPIRED, expired, &expired)};
+                                 UP(READS, reads, &reads), UP(EXPIRED, expired, &expired), UP(READ_REQUEST, read_request, &round), UP(CONFIRMATION, confirmation, &round)};
     buffer input = {0};
     buffer_append_byte(&input, UPWARDS);
     for (size_t i = 0; i < COUNT_OF(messages); i++) dictate_message(&input, &messages[i].base);
@@ -271,6 +290,7 @@ void fuzz_prepare(void) {
     offer_records_frame();
     fuzz_offer_words(EXTREME_NUMBERS " -ERR +OK\r\n HYLL");
     OFFER_DOWNWARD_SEED(SEND_RECORDS);
+    OFFER_DOWNWARD_SEED(SEND_RECORDS, SEND_READ_ANSWER);
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_RESUMING_WELCOME, SEND_CONTINUED_RECORDS, SEND_RECORDS);
     OFFER_DOWNWARD_SEED(RECONNECT, SEND_OK, SEND_FULL_WELCOME, SEND_CHUNK, SEND_RECORDS, SEND_SYNC_DONE, WAIT);
 

@@ -8,7 +8,7 @@ import pytest
 from data import assert_same_data, contents, fill, names, writing
 from nodes import LAPSED, ROOT, wait_until, wait_until_following
 from resp import Error, pairs
-from sentinels import NAME, Reconnecting, Writer
+from sentinels import NAME, Reconnecting, Writer, greet
 
 MB = 1 << 20
 RARELY = (3600, 1)
@@ -197,3 +197,14 @@ def test_replica_resumes_from_the_file_of_the_other_release(start, start_replica
     change_everything(primary, "resumed")
     assert_same_data(primary, replica)
     assert syncs(primary) == (1, 1)
+
+
+def test_fresh_reads_work_over_older_voters_and_name_an_older_primary(start, start_replica, old):
+    primary = start(replica_reads="fresh")
+    replicas = [start_replica(primary, binary=[old]) for _ in range(2)]
+    greet(primary, *replicas)
+    assert primary.pipeline([("SET", "key", 1), ("SETNX", "key", 2), ("GET", "key")]) == ["OK", 0, b"1"]
+    assert syncs(primary) == (2, 0)
+    below = start_replica(replicas[0])
+    below.configure(replica_reads="fresh")
+    assert "older release" in below.call("GET", "key")

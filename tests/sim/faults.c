@@ -15,7 +15,8 @@ static const vote_state *last_vote_state(const simulation *simulation, int node)
 
 void simulation_step(simulation *simulation) {
     sentinel_run(&simulation->sentinel);
-    crowd_run(&simulation->crowd);
+    if (simulation->crowd.sentinel) crowd_run(&simulation->crowd);
+    if (simulation->run_clients) simulation->run_clients(simulation->clients);
     cluster_step(simulation->cluster);
 }
 
@@ -149,7 +150,7 @@ static bool may_forget(simulation *simulation, int node) {
 }
 
 static bool may_lose_node(simulation *simulation, int node) {
-    if (!simulation->has_formed || simulation->has_strangers || simulation->has_lost_a_node ||
+    if (!simulation->has_formed || simulation->keeps_state_files || simulation->has_strangers || simulation->has_lost_a_node ||
         simulation->has_moved_a_node || simulation->may_lose_writes || has_another_forgotten(simulation, node))
         return false;
     return simulation->has_lost_a_node = true;
