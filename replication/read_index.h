@@ -33,11 +33,8 @@ typedef struct read_index {
     uint64_t marked_round, marked_offset;
 } read_index;
 
-/* Returns the number of a round that has yet to begin, and sees to it that it does. */
-static inline uint64_t read_index_want_round(read_index *index) {
-    index->is_wanted = true;
-    return index->begun + 1;
-}
+/* Sees to it that round `begun + 1` begins. */
+static inline void read_index_want_round(read_index *index) { index->is_wanted = true; }
 
 /* Sees to it that `safe_offset` reaches this offset, if the writes become safe. */
 static inline void read_index_want_safe(read_index *index, uint64_t offset) {

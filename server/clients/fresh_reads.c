@@ -3,6 +3,8 @@
 #include "replication/read_index.h"
 #include "server/clients/clients.h"
 
+enum { WINDOW_MS = 4, MANY_READERS = 32, GATHERED_SHARE = 4 };
+
 #define TIMEOUT_ERROR                                                                                                  \
     "MASTERDOWN No primary has confirmed within replica-reads-timeout-ms that this node's data is fresh."
 
@@ -63,6 +65,18 @@ static bool is_decided(const client *client, size_t length) {
                             !dispatcher_is_loading(client->clients->host.dispatcher));
 }
 
+static void count_reader(fresh_reads *reads, fresh_client *reader, int64_t now_ms) {
+    int64_t window = now_ms / WINDOW_MS;
+    if (window != reads->window) {
+        reads->earlier_readers = window == reads->window + 1 ? reads->readers : 0;
+        reads->readers = 0;
+        reads->window = window;
+    }
+    reads->readers += reader->window != window;
+    reader->window = window;
+    if (!reads->gathered++) reads->gathering_ms = now_ms;
+}
+
 bool fresh_reads_hold(client *client, known_command *known, const slice *args, size_t count, size_t length) {
     clients *clients = client->clients;
     read_index *index = clients->fresh.index;
@@ -73,11 +87,12 @@ bool fresh_reads_hold(client *client, known_command *known, const slice *args, s
         return false;
     }
     blocking_begin(client, &for_round, NULL, 0);
-    client->wait.offset = read_index_want_round(index);
+    client->wait.offset = index->begun + 1;
     client->wait.count = clients->host.clock->local_ms;
     client->fresh.decided_position = client->input.received_bytes;
     client->fresh.error = TIMEOUT_ERROR;
     list_append(&clients->fresh.waiting, &client->wait.node);
+    count_reader(&clients->fresh, &client->fresh, clients->host.clock->local_ms);
     return true;
 }
 
@@ -135,13 +150,27 @@ void fresh_reads_wake(clients *clients) {
     }
 }
 
+/* A round costs the primary as much as a few reads would. On a quick network, rounds that follow each other at once
+ * serve hardly more than that. So a replica with many readers waits for a share of them, but only until the next
+ * millisecond. */
+static bool is_gathering(const clients *clients) {
+    const fresh_reads *reads = &clients->fresh;
+    size_t readers = MAX(reads->readers, reads->earlier_readers);
+    return readers >= MANY_READERS && reads->gathered < readers / GATHERED_SHARE &&
+           clients->host.clock->local_ms == reads->gathering_ms && reads->index->failover->receiver;
+}
+
 /* A round also serves what its clients have sent since they began to wait. */
 int64_t fresh_reads_send(clients *clients) {
-    read_index *index = clients->fresh.index;
+    fresh_reads *reads = &clients->fresh;
+    read_index *index = reads->index;
     uint64_t begun = index->begun;
+    bool waits = reads->gathered && is_gathering(clients);
+    if (reads->gathered && !waits) read_index_want_round(index);
     int64_t wanted_ms = read_index_send(index);
-    if (index->begun == begun) return wanted_ms;
-    clients->fresh.rounds++;
+    if (index->begun == begun) return waits ? MIN(wanted_ms, reads->gathering_ms + 1) : wanted_ms;
+    reads->gathered = 0;
+    reads->rounds++;
     list_each (each, &clients->fresh.waiting, client, wait.node)
         each->fresh.decided_position = each->input.received_bytes;
     return wanted_ms;

@@ -19,6 +19,11 @@ typedef struct fresh_reads {
     list_node waiting;        /* clients, longest first */
     list_node held;           /* clients whose replies wait */
     uint64_t restarts;        /* the stream's, which their offsets belong to */
+    size_t gathered;          /* clients that have begun to wait since the last round began */
+    int64_t gathering_ms;     /* when the first of them did */
+    /* How many different clients have waited in the current window of a few milliseconds, and in the one before. */
+    int64_t window;
+    size_t readers, earlier_readers;
     uint64_t served, refused, rounds;
 } fresh_reads;
 
@@ -30,6 +35,7 @@ typedef struct fresh_client {
     uint64_t decided_position; /* requests that end by here have had their round */
     const char *error;         /* what came of that round, or NULL */
     uint64_t restarts;         /* the stream's, at that round */
+    int64_t window;            /* in which it was last counted as a reader */
     deferral deferral;
 } fresh_client;
 

@@ -224,8 +224,12 @@ static void offer_upward_seed(Wire__History *position) {
     Wire__ReadRound round = WIRE__READ_ROUND__INIT;
     round.round = 1;
 
-    const Wire__Up messages[] = {UP(HELLO, hello, &hello), UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement),
-                                 UP(READS, reads, &reads), UP(EXPIRED, expired, &expired), UP(READ_REQUEST, read_request, &round), UP(CONFIRMATION, confirmation, &round)};
+    const Wire__Up messages[] = {UP(HELLO, hello, &hello),
+                                 UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement),
+                                 UP(READS, reads, &reads),
+                                 UP(EXPIRED, expired, &expired),
+                                 UP(READ_REQUEST, read_request, &round),
+                                 UP(CONFIRMATION, confirmation, &round)};
     buffer input = {0};
     buffer_append_byte(&input, UPWARDS);
     for (size_t i = 0; i < COUNT_OF(messages); i++) dictate_message(&input, &messages[i].base);

@@ -150,8 +150,9 @@ static bool may_forget(simulation *simulation, int node) {
 }
 
 static bool may_lose_node(simulation *simulation, int node) {
-    if (!simulation->has_formed || simulation->keeps_state_files || simulation->has_strangers || simulation->has_lost_a_node ||
-        simulation->has_moved_a_node || simulation->may_lose_writes || has_another_forgotten(simulation, node))
+    if (!simulation->has_formed || simulation->keeps_state_files || simulation->has_strangers ||
+        simulation->has_lost_a_node || simulation->has_moved_a_node || simulation->may_lose_writes ||
+        has_another_forgotten(simulation, node))
         return false;
     return simulation->has_lost_a_node = true;
 }

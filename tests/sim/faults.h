@@ -12,11 +12,11 @@ typedef struct simulation {
     cluster *cluster;
     int nodes;
     sentinel sentinel;
-    crowd crowd;             /* it runs if it has been given the Sentinel */
+    crowd crowd;                        /* it runs if it has been given the Sentinel */
     void (*run_clients)(void *clients); /* other clients, or NULL */
     void *clients;
     bool keeps_state_files; /* no node loses its id or its votes */
-    bool has_formed; /* every node has saved the voters */
+    bool has_formed;        /* every node has saved the voters */
 
     /* Of each node that is down. */
     struct {
