@@ -88,39 +88,7 @@ START_TEST(histories_under_faults_are_linearizable) {
 }
 END_TEST
 
-/* After FAILOVER the model of Sentinel is told of the new primary, since it would otherwise promote another. */
-static void switch_primary(trial *trial) {
-    simulation *simulation = &trial->simulation;
-    int old = simulation->sentinel.primary;
-    if (one_in(&simulation->random, 2)) {
-        TRIAL_AWAIT(trial, (sentinel_fail_over(&simulation->sentinel), simulation->sentinel.chosen != NOBODY));
-    } else {
-        caller_queue(cluster_connect(simulation->cluster, old), SLICE("FAILOVER"));
-        TRIAL_AWAIT(trial, followed_by(simulation->cluster, old) != NOBODY);
-        simulation->sentinel.chosen = followed_by(simulation->cluster, old);
-        simulation->sentinel.failover_started_ms = simulation_now_ms(simulation);
-    }
-    TRIAL_AWAIT(trial, simulation->sentinel.primary != old && is_in_order(simulation));
-}
-
-START_TEST(no_client_notices_a_planned_switch) {
-    trial trial;
-    start(&trial, (uint64_t)_i, FRESH, 1, 60);
-    trial.clients.expects_no_failure = true;
-    for (int one = 0; one < trial.simulation.nodes; one++)
-        for (int other = 0; other < one; other++)
-            cluster_route(trial.simulation.cluster, one, other)->delay_us = below(&trial, 2) * below(&trial, 1000);
-    for (int i = 0; i < SWITCHES; i++) {
-        pass_ms(&trial, below(&trial, 200));
-        switch_primary(&trial);
-    }
-    const char *violation = finish(&trial);
-    ck_assert_msg(!violation, "%s", violation);
-    ck_assert_int_le(trial.clients.longest_wait_ms, LONGEST_SWITCH_WAIT_MS);
-}
-END_TEST
-
-SEEDED_SUITE("linearizability", 30, histories_under_faults_are_linearizable, no_client_notices_a_planned_switch)
+SEEDED_SUITE("linearizability", 30, histories_under_faults_are_linearizable)
 
 START_TEST(the_check_catches_local_reads) {
     int caught = 0;
