@@ -7,8 +7,6 @@ enum {
     SILENT_MS = 1000,
     /* For voters to connect, or connect again. Writes that come meanwhile run, and their replies wait. */
     QUORUM_GRACE_MS = 500,
-    /* For Sentinel to point the replicas that are no voters at a new leader. */
-    SPARES_GRACE_MS = 3000,
     CAUGHT_UP_BYTES = MIB,
 };
 
@@ -252,16 +250,20 @@ static bool has_quorum_that_stays(const failover *failover) {
     return voter_set_reach(&state->voter_set, staying);
 }
 
-/* A voter keeps its seat if nobody can take it. But early in a term the spares may still be on their way, and a group
- * that lost its quorum then could never seat them. */
+/* Early in a term Sentinel may have yet to point the spares at this leader, and a group that lost its quorum then could
+ * never seat them. */
+static bool must_await_spares(const failover *failover) {
+    int64_t term_age_ms = failover->clock->local_ms - failover->membership.began_ms;
+    return !failover->membership.is_first_term && term_age_ms <= failover->host.options->handover_timeout_ms &&
+           !has_quorum_that_stays(failover);
+}
+
+/* A voter leaves with its seat if nobody can take it. */
 static bool can_do_without(const failover *failover, const sender *link) {
-    const membership *membership = &failover->membership;
     if (!failover_has_voters(failover)) return true;
-    if (!membership->is_agreed) return false;
+    if (!failover->membership.is_agreed) return false;
     if (!voter_set_includes(voter_set_of(failover), link->vote.id)) return true;
-    if (has_future_spare(failover)) return false;
-    return membership->is_first_term || failover->clock->local_ms - membership->began_ms > SPARES_GRACE_MS ||
-           has_quorum_that_stays(failover);
+    return !has_future_spare(failover) && !must_await_spares(failover);
 }
 
 static void tell_leaving_replicas(failover *failover) {
@@ -273,6 +275,7 @@ static void tell_leaving_replicas(failover *failover) {
 }
 
 bool membership_has_seats_to_move(const failover *failover) {
+    if (must_await_spares(failover)) return true;
     if (failover->membership.lacks_quorum) return false;
     list_each (each, &failover->stream->senders, sender, node)
         if (is_leaving(each) && !each->may_leave) return true;

@@ -41,7 +41,8 @@ bool membership_is_present(const struct failover *failover, uint64_t id);
 /* Whether no change to the voters is under way that could finish. */
 bool membership_is_settled(const struct failover *failover);
 
-/* Whether a change to the voters is under way, or a replica that is stopping waits for one. */
+/* Whether a leader that is stopping has yet to change the voters: a change is under way, a replica that is stopping
+ * waits for one, or the voters that stay need spares that may still come. */
 bool membership_has_seats_to_move(const struct failover *failover);
 
 /* A replica that is in sync and could take over, or NULL. */

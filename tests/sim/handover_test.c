@@ -90,4 +90,4 @@ END_TEST
 
 SUITE("failover/handover", stopping_voter_stays_until_a_spare_has_its_seat, voters_do_not_wait_if_there_is_no_spare,
       replica_of_a_frozen_primary_stops_at_the_timeout)
-SEEDED_SUITE("failover/shrinking", 24, seven_nodes_shrink_to_three_that_were_no_voters)
+SEEDED_SUITE("failover/shrinking", 100, seven_nodes_shrink_to_three_that_were_no_voters)
