@@ -145,6 +145,8 @@ void fresh_reads_wake(clients *clients) {
             each->fresh.error = refusal_errors[index->refusal];
         else if (clients->host.clock->local_ms < due_ms(clients, each->wait.count))
             return;
+        else
+            each->fresh.decided_position = each->input.received_bytes; /* or each would wait as long again */
         each->fresh.restarts = clients->fresh.restarts;
         blocking_end(each);
     }

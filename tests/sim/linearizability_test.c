@@ -46,6 +46,7 @@ static void start(trial *trial, uint64_t seed, const char *flags, int step_ms, i
     simulation->sentinel = sentinel_start(simulation->cluster, random_next(&simulation->random));
     TRIAL_AWAIT(trial, is_in_order(simulation));
     trial->clients = (plain_clients){simulation->cluster, {random_next(&simulation->random)}, longest_rest_ms};
+    trial->clients.writer_count = 1 + below(trial, 2) * below(trial, PLAIN_CLIENT_COUNT);
     simulation->run_clients = plain_clients_run;
     simulation->clients = &trial->clients;
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { PATIENCE_MS = 3000 };
+enum { PATIENCE_MS = 3000, READ_FORMS = 5 /* the first ones */ };
 
 /* Its lines, in which $ stands for the operation's number. The last line's reply is the result. */
 typedef struct request_form {
@@ -12,16 +12,16 @@ typedef struct request_form {
 } request_form;
 
 static const request_form forms[] = {
-    {"RPUSH log $", true, SAW_LENGTH},
-    {"RPUSH log $", true, SAW_LENGTH},
-    {"MULTI\nRPUSH log $\nEXEC", true, SAW_LENGTH},
-    {"WATCH log\nMULTI\nRPUSH log $\nEXEC", true, SAW_LENGTH},
-    {"EVAL \"return redis.call('RPUSH', KEYS[1], ARGV[1])\" 1 log $", true, SAW_LENGTH},
     {"LLEN log", false, SAW_LENGTH},
     {"LINDEX log -1", false, SAW_LAST},
     {"LINDEX log -1", false, SAW_LAST},
     {"MULTI\nLINDEX log -1\nEXEC", false, SAW_LAST},
     {"EVAL_RO \"return redis.call('LINDEX', KEYS[1], -1)\" 1 log", false, SAW_LAST},
+    {"RPUSH log $", true, SAW_LENGTH},
+    {"RPUSH log $", true, SAW_LENGTH},
+    {"MULTI\nRPUSH log $\nEXEC", true, SAW_LENGTH},
+    {"WATCH log\nMULTI\nRPUSH log $\nEXEC", true, SAW_LENGTH},
+    {"EVAL \"return redis.call('RPUSH', KEYS[1], ARGV[1])\" 1 log $", true, SAW_LENGTH},
     /* These two are taken for writes, and change nothing. */
     {"EVAL \"return redis.call('LINDEX', KEYS[1], -1)\" 1 log", false, SAW_LAST},
     {"MULTI\nDEL absent\nLLEN log\nEXEC", false, SAW_LENGTH},
@@ -37,8 +37,15 @@ static void hang_up(plain_client *client) {
     client->sent_count = client->answered_count = 0;
 }
 
+/* A write that cannot become safe holds up the reads behind it, and would hide what a deposed primary answers. So
+ * some clients only read. */
+static const request_form *choose_form(plain_clients *clients, const plain_client *client) {
+    bool only_reads = client - clients->all >= clients->writer_count;
+    return &forms[below(clients, only_reads ? READ_FORMS : COUNT_OF(forms))];
+}
+
 static void send_operation(plain_clients *clients, plain_client *client) {
-    const request_form *form = &forms[below(clients, COUNT_OF(forms))];
+    const request_form *form = choose_form(clients, client);
     int64_t number = history_begin(&clients->history, (operation){form->is_write, client->node, client->previous});
     struct sent_operation *sent = &client->sent[client->sent_count++];
     *sent = (struct sent_operation){client->previous = number, form};

@@ -24,6 +24,7 @@ typedef struct plain_clients {
     cluster *cluster;
     generator random;
     int longest_rest_ms;
+    int writer_count; /* the others only read */
     bool expects_no_failure; /* an error or a closed connection fails the test */
     plain_client all[PLAIN_CLIENT_COUNT];
     operation_history history;
