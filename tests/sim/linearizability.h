@@ -31,7 +31,7 @@ typedef struct operation_history {
 } operation_history;
 
 /* Returns the operation's number. */
-int64_t history_begin(operation_history *history, operation operation);
+int64_t history_begin(operation_history *history, operation begun);
 void history_end(operation_history *history, int64_t number, outcome outcome, int64_t value);
 
 /* `list` is the numbers in the list, as read after the last operation has ended. Returns NULL, or what is wrong. */

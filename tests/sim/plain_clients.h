@@ -33,7 +33,7 @@ typedef struct plain_clients {
 } plain_clients;
 
 /* Takes replies, and sends what is due. The argument is the plain_clients. */
-void plain_clients_run(void *clients);
+void plain_clients_run(void *context);
 
 /* Closes the connections. What is unanswered stays unknown. */
 void plain_clients_hang_up(plain_clients *clients);
