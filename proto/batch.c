@@ -61,6 +61,7 @@ static const struct shape {
     [RECORD_SHORT_CONSUMER_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
     [RECORD_SHORT_PENDING_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
     [RECORD_SHORT_PENDING_REMOVE] = {.key = true, .member = true, .number = ANY_BITS, .count = true},
+    [RECORD_COPY] = {.key = true, .value = true, .number = A_DATABASE, .count = true},
 };
 
 void batch_init(batch *batch, meter *meter) {

@@ -1,6 +1,6 @@
 /* A record is one change to the data. It holds a result and never a command, so applying it consults no clock and
- * draws no random number. A key begins only with a Put, a Create or a Rename, and ends only with a Delete, a Rename or
- * a Flush.
+ * draws no random number. A key begins only with a Put, a Create, a Rename or a Copy, and ends only with a Delete, a
+ * Rename or a Flush.
  */
 #pragma once
 
@@ -69,6 +69,8 @@ typedef enum record_kind {
     RECORD_SHORT_CONSUMER_PUT,
     RECORD_SHORT_PENDING_PUT,
     RECORD_SHORT_PENDING_REMOVE,
+
+    RECORD_COPY, /* key, value: the copy's key; number: its database; count: about what it would take as records */
     RECORD_KIND_COUNT,
 } record_kind;
 

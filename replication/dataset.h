@@ -35,7 +35,7 @@ typedef struct dataset_operations {
     /* Adds the next records to the chunk. No change may be unsealed. Returns false if nothing is left to send. */
     bool (*cut_snapshot)(snapshot *snapshot, batch *chunk);
     /* The snapshot has to see every batch that is sealed while it is open. Returns about how many bytes the batch has
-     * added to the unsent end of a list that is being cut. */
+     * added to what is left to cut: at the unsent end of a list, or as copies of unsent values. */
     size_t (*follow_snapshot)(snapshot *snapshot, batch_reader records);
     /* The share of its keys that have been cut. */
     uint32_t (*snapshot_percent)(const snapshot *snapshot);

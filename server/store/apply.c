@@ -19,12 +19,15 @@ static inline void count_incomplete(const key_ref *ref) {
     if (is_incomplete(ref)) ref->keyspace->incomplete_count++;
 }
 
-static bool apply_rename(key_ref *from, const record *rename, bool is_loading) {
-    key_ref to = store_locate(from->store, (int)rename->number, rename->value);
+/* While loading, the source may be absent or partial. The target then is too, and the snapshot sends the rest. */
+static bool apply_rename_or_copy(key_ref *from, const record *record, bool is_loading) {
+    key_ref to = store_locate(from->store, (int)record->number, record->value);
     if (from->entry && from->entry == to.entry) return false;
     bool was_there = from->entry;
     uncount_incomplete(&to);
-    if (was_there)
+    if (was_there && record->kind == RECORD_COPY)
+        store_copy(from, &to);
+    else if (was_there)
         store_rename(from, &to);
     else if (is_loading && to.entry)
         store_delete(&to, DELETED_BY_COMMAND);
@@ -40,7 +43,8 @@ static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
     switch (record->kind) {
     case RECORD_PUT: store_put_string(ref, record->value, record->number); return true;
     case RECORD_CREATE: store_create_value(ref, (value_type)record->count, record->number); return true;
-    case RECORD_RENAME: return apply_rename(ref, record, is_loading);
+    case RECORD_RENAME:
+    case RECORD_COPY: return apply_rename_or_copy(ref, record, is_loading);
     case RECORD_NOTICE: store_announce(ref); return true;
     default: break;
     }

@@ -4,6 +4,8 @@
 #include "server/store/edit.h"
 #include "server/store/eviction/usage.h"
 
+enum { COPY_FEATURE_LEVEL = 3, MEMBER_RECORD_BYTES = 8 };
+
 static inline void write_record(const key_ref *ref, record *record, bool is_noticed) {
     journal *journal = &ref->store->journal;
     journal_write(journal, edit_about(ref, record));
@@ -122,9 +124,29 @@ void store_rename(key_ref *from, key_ref *to) {
     journal_notice(&store->journal, to->keyspace->database, to->key, is_move ? EVENT_MOVE_TO : EVENT_RENAME_TO);
 }
 
+/* Writes a Copy, if that can stand for the records of the value's parts. It shuts older nodes out for good, so a small
+ * value does without, and so does a string, which takes one record anyway. */
+static bool try_record_copy(const key_ref *from, const key_ref *to) {
+    store *store = to->store;
+    const large_value *large = entry_large(from->entry);
+    if (!store->journal.records || from->store != store || from->entry->type == TYPE_STRING || !large ||
+        large->meter.bytes < LARGE_VALUE || !store->host.try_feature_level ||
+        !store->host.try_feature_level(store->host.context, COPY_FEATURE_LEVEL))
+        return false;
+    size_t members = from->entry->type == TYPE_STREAM ? 0 : collection_count(from->entry);
+    record copy = {RECORD_COPY, store->journal.label, .value = to->key, .number = to->keyspace->database,
+                   .count = (int64_t)(large->meter.bytes + members * MEMBER_RECORD_BYTES)};
+    journal_write(&store->journal, edit_about(from, &copy));
+    return true;
+}
+
 void store_copy(const key_ref *from, key_ref *to) {
+    journal *journal = &to->store->journal;
+    batch *records = journal->records;
+    if (try_record_copy(from, to)) journal->records = NULL;
     if (to->entry) edit_record(to, &(record){RECORD_NOTICE, EVENT_NEW});
     operations_of(from->entry->type)->copy(from->entry, to);
+    journal->records = records;
 }
 
 static void record_whole_database(store *store, const record *record) {

@@ -13,7 +13,7 @@ typedef struct database_scan {
     uint64_t cursor;
     size_t keys_scanned;
     bool is_done;
-    dictionary pending; /* a transfer for each large or renamed key, which is sent by name */
+    dictionary pending; /* a transfer for each large, renamed or copied key, which is sent by name */
 } database_scan;
 
 struct snapshot {
@@ -166,17 +166,18 @@ static void cancel_transfer(database_scan *scan, slice key) {
     if (pending) dictionary_remove(&scan->pending, pending);
 }
 
-/* Whatever part of the value has been sent moves to the new name on the receiver too. */
-static void follow_rename(snapshot *snapshot, const record *rename) {
-    database_scan *from = &snapshot->scans[rename->database], *to = &snapshot->scans[rename->number];
-    const transfer *pending = dictionary_find(&from->pending, rename->key);
+/* Whatever part of the value has been sent gets the new name on the receiver too. Returns whether that is all of it. */
+static bool follow_to_new_name(snapshot *snapshot, const record *record) {
+    database_scan *from = &snapshot->scans[record->database], *to = &snapshot->scans[record->number];
+    const transfer *pending = dictionary_find(&from->pending, record->key);
     transfer progress = pending ? *pending : (transfer){0};
     bool is_sent =
         !pending &&
-        (from->is_done || cursor_has_passed(from->cursor, hash_of(snapshot->store->host.data_secret, rename->key)));
-    cancel_transfer(from, rename->key);
-    cancel_transfer(to, rename->value);
-    if (!is_sent) *(transfer *)dictionary_add(&to->pending, rename->value) = progress;
+        (from->is_done || cursor_has_passed(from->cursor, hash_of(snapshot->store->host.data_secret, record->key)));
+    if (record->kind == RECORD_RENAME) cancel_transfer(from, record->key);
+    cancel_transfer(to, record->value);
+    if (!is_sent) *(transfer *)dictionary_add(&to->pending, record->value) = progress;
+    return is_sent;
 }
 
 /* Returns the bytes that the record adds to what is still to be sent of a partly sent value. */
@@ -201,7 +202,8 @@ size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
         case RECORD_PUT:
         case RECORD_CREATE:
         case RECORD_DELETE: cancel_transfer(scan, record.key); break;
-        case RECORD_RENAME: follow_rename(snapshot, &record); break;
+        case RECORD_RENAME: follow_to_new_name(snapshot, &record); break;
+        case RECORD_COPY: added_bytes += follow_to_new_name(snapshot, &record) ? 0 : (size_t)record.count; break;
         case RECORD_SWAP: swap_scans(scan, &snapshot->scans[record.number]); break;
         case RECORD_FLUSH:
             dictionary_clear(&scan->pending);

@@ -2,8 +2,8 @@
  *
  * A chunk holds values as they are when it is made, and the receiver applies the live records to what it has, so all
  * that has been sent stays current. The scan's cursor guarantees that no key is missed, unless the key moves. So the
- * snapshot also reads the live records: a key that is renamed before it has been sent is then sent by name, and SWAPDB
- * swaps the two cursors. It reads only sealed records, so a rollback does not affect it.
+ * snapshot also reads the live records: a key that is renamed or copied before it has been sent is then sent by name,
+ * and SWAPDB swaps the two cursors. It reads only sealed records, so a rollback does not affect it.
  *
  * Dead keys are sent like any others. The records that delete them, or that extend their deadlines, are still to
  * come. */

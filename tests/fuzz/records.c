@@ -123,6 +123,8 @@ static const struct sample {
     {RECORD_SHORT_CONSUMER_PUT, "g", "x", "z", 1, 1},
     {RECORD_SHORT_PENDING_PUT, "g", "x", "one wordone wordz", 3, 2},
     {RECORD_SHORT_PENDING_REMOVE, "g", "x", "", 3, 2},
+    {RECORD_COPY, "e", "", "h", 0, 9},
+    {RECORD_COPY, "g", "", "h", 0, 9},
     {RECORD_RENAME, "a", "", "f"},
     {RECORD_DEADLINE, "f", "", "", 9},
     {RECORD_DELETE, "f", "", ""},

@@ -150,6 +150,7 @@ def test_long_names_do_not_swell_the_records_of_many_pending_entries(start, star
         ("XREADGROUP", "GROUP", LONG_GROUP, first, "STREAMS", "jobs", ">"),
         ("XCLAIM", "jobs", LONG_GROUP, second, 0, *jobs[::2]),
         ("COPY", "jobs", "copy"),
+        ("RESTORE", "restored", 0, primary.call("DUMP", "jobs")),
         ("XACK", "jobs", LONG_GROUP, *jobs[:1500]),
     ]:
         assert bytes_for(command) < 2 << 20, command[0]

@@ -105,6 +105,18 @@ START_TEST(an_older_replica_gets_the_long_names_of_a_group_in_full) {
 }
 END_TEST
 
-SUITE("cluster/feature_level", an_older_replica_gets_the_long_names_of_a_group_in_full,
-      a_new_command_waits_for_a_voter_however_long_it_is_away, a_new_command_waits_for_every_replica_of_a_chain,
+START_TEST(an_older_replica_gets_a_large_copy_member_by_member) {
+    cluster *c = cluster_start(.replicas = 1);
+    downgrade(c, REPLICA(0));
+    cluster_run(c, PRIMARY, "RPUSH list #20000 #20000");
+    ck_assert_str_eq(cluster_run(c, PRIMARY, "COPY list copy"), "1");
+    cluster_expect_same_data(c);
+    ck_assert_uint_eq(cluster_node(c, PRIMARY)->stream->data_level, 0);
+    cluster_stop(c);
+}
+END_TEST
+
+SUITE("cluster/feature_level", an_older_replica_gets_a_large_copy_member_by_member,
+      an_older_replica_gets_the_long_names_of_a_group_in_full, a_new_command_waits_for_a_voter_however_long_it_is_away,
+      a_new_command_waits_for_every_replica_of_a_chain,
       a_replica_that_is_too_old_for_the_data_is_refused_and_keeps_its_own)

@@ -1,4 +1,4 @@
-/* A replica syncs over a slow link while values too large for one chunk are changed, renamed and swapped away. */
+/* A replica syncs over a slow link while values too large for one chunk are changed, copied, renamed and swapped. */
 #include "server/store/streams/groups.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/workload.h"
@@ -79,10 +79,12 @@ static const change upheavals[] = {
     {ANY_TYPE, "MOVE", "$d"},
     {ANY_TYPE, "MOVE", "$d"},
     {ANY_TYPE, "COPY", "$h DB $d REPLACE"},
+    {ANY_TYPE, "COPY", "$k DB $d"},
     {ANY_TYPE, "PEXPIRE", "$t"},
     {ANY_TYPE, "SWAPDB $d $d\nPERSIST", ""},
     {ANY_TYPE, "SWAPDB $d $d\nPERSIST", ""},
-    /* This one goes over `script-max-memory`, and is undone. */
+    /* These go over `script-max-memory`, and are undone. */
+    {ANY_TYPE, "EVAL \"redis.call('COPY', KEYS[1], 'k1', 'REPLACE') redis.call('SETBIT', 'huge', 1e9, 1)\" 1", ""},
     {ANY_TYPE, "EVAL \"redis.call('RENAME', KEYS[1], 'gone') redis.call('SETBIT', 'huge', 1e9, 1)\" 1", ""},
 };
 
@@ -152,4 +154,24 @@ START_TEST(values_that_change_while_sent_in_pieces_arrive_whole) {
 }
 END_TEST
 
-SEEDED_SUITE("simulation/pieces", 20, values_that_change_while_sent_in_pieces_arrive_whole)
+/* The copy lies in an earlier database, so it is sent first, and each COPY sets it back to where its source is. */
+START_TEST(a_sync_ends_although_an_unsent_value_is_copied_again_and_again) {
+    int source = _i % 2 ? REPLICA(0) : PRIMARY, syncing = source + 1;
+    cluster *c = cluster_start(.replicas = source, .seed = (uint64_t)_i);
+    cluster_run(c, PRIMARY, "SELECT 1\n%s large 0 %d", fillers[1 + _i % (VALUE_COUNT - 1)], WORKLOAD_MEMBERS - 1);
+    cluster_settle(c);
+    *cluster_route(c, source, syncing) = (route){.delay_us = 2000, .capacity_bytes = 32 * KIB};
+    cluster_boot(c, syncing, source);
+    for (int i = 0; !is_following(c, syncing); i++) {
+        ck_assert_int_lt(i, COMMAND_BUDGET);
+        ck_assert_str_eq(cluster_run(c, PRIMARY, "SELECT 1\nCOPY large copy DB 0 REPLACE"), "1");
+        cluster_advance_ms(c, 1);
+    }
+    cluster_expect_same_data(c);
+    ck_assert_uint_eq(cluster_node(c, source)->stream->full_syncs, 1);
+    cluster_stop(c);
+}
+END_TEST
+
+SEEDED_SUITE("simulation/pieces", 20, values_that_change_while_sent_in_pieces_arrive_whole,
+             a_sync_ends_although_an_unsent_value_is_copied_again_and_again)

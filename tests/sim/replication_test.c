@@ -240,9 +240,14 @@ static void inject_records(cluster *c, const record *records) {
 
 START_TEST(records_that_leave_a_collection_empty_are_refused) {
     const record create = {RECORD_CREATE, .key = SLICE("new"), .number = NEVER, .count = TYPE_SET};
-    const record groups[][3] = {
+    const record groups[][4] = {
         {create},
         {create, {RECORD_RENAME, .key = SLICE("new"), .value = SLICE("moved"), .number = 1}},
+        {create,
+         {RECORD_COPY, .key = SLICE("new"), .value = SLICE("copy")},
+         {RECORD_DELETE, EVENT_DEL, .key = SLICE("new")}},
+        {{RECORD_COPY, .key = SLICE("absent"), .value = SLICE("copy")}},
+        {{RECORD_COPY, .key = SLICE("set"), .value = SLICE("set")}},
         {create, {RECORD_SWAP, .number = 1}},
         {{RECORD_REMOVE_MEMBER, .key = SLICE("set"), .member = SLICE("only")}},
         {{RECORD_REMOVE_RANGE, .key = SLICE("list"), .count = 1}},

@@ -132,6 +132,8 @@ static const struct pattern {
     {5, "XAUTOCLAIM x$x g$x c$x $n 0 COUNT 1$n"},
     {2, "XCLAIM x$x g$x c$x 0 $n-$n $n-$n FORCE IDLE $t"},
     {2, "COPY x$x $k REPLACE"},
+    {6, "COPY z$n z$n DB $d REPLACE"},
+    {2, "MULTI\nRPUSH l$x $V $v\nCOPY l$x $h DB $d REPLACE\nLTRIM l$x -2 -1\nEXEC"},
     {5, "SCAN $n"},
     {5, "RANDOMKEY"},
     {3, "PUBLISH news $v"},

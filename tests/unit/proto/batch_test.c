@@ -18,6 +18,7 @@ static record random_record(generator *random, size_t largest_value) {
         {RECORD_DELETE, event, database, key},
         {RECORD_DEADLINE, event, database, key, .number = number},
         {RECORD_SPLICE, event, database, key, .value = value, number, number / 2},
+        {RECORD_COPY, event, database, key, .value = value, number % DATABASES, number},
         {RECORD_RENAME, event, database, key, .value = value, number % DATABASES},
         {RECORD_SWAP, event, database, .number = number % DATABASES},
         {RECORD_FLUSH, event, database},
@@ -128,7 +129,8 @@ static void expect_sound(const Wire__Batch *message) {
     for (record read; batch_next(&reader, &read);) {
         EXPECT(read.kind < RECORD_KIND_COUNT && read.event < EVENT_COUNT);
         EXPECT(read.database >= 0 && read.database < DATABASES && (read.number >= 0 || read.kind == RECORD_PUT_SCORE));
-        EXPECT((read.kind != RECORD_SWAP && read.kind != RECORD_RENAME) || read.number < DATABASES);
+        EXPECT((read.kind != RECORD_SWAP && read.kind != RECORD_RENAME && read.kind != RECORD_COPY) ||
+               read.number < DATABASES);
         EXPECT(lies_in(read.key, message->data) && lies_in(read.value, message->data));
         if (message->usage_ms && has_usage(&read))
             EXPECT(batch_next_usage(&reader).later_uses <= message->usage_sequence);

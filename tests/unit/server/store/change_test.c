@@ -100,6 +100,12 @@ static void run_group(store *store, generator *random) {
     store_end_group(store);
 }
 
+/* Either form of a change may be used at any time. */
+static bool allow_at_random(void *context, unsigned level) {
+    (void)level;
+    return !one_in(&((fixture *)context)->store->generator, 4);
+}
+
 START_TEST(a_rollback_leaves_no_trace_and_records_rebuild_the_rest) {
     generator random = SEEDED_GENERATOR;
     for (size_t i = 0; i < sizeof letters; i++) letters[i] = (char)random_next(&random);
@@ -108,6 +114,8 @@ START_TEST(a_rollback_leaves_no_trace_and_records_rebuild_the_rest) {
     batch records;
     batch_init(&records, NULL);
     primary->store->journal.records = &records;
+    primary->store->host.context = primary;
+    primary->store->host.try_feature_level = allow_at_random;
 
     for (int round = 0; round < 500; round++, primary->now.ms++) {
         make_random_change(primary->store, &random);
