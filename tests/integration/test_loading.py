@@ -1,6 +1,7 @@
 """Starting from files. Those in tests/samples/ were written by a release, and are never replaced: add new ones."""
 
 import ctypes
+import gzip
 import shutil
 import struct
 import time
@@ -74,6 +75,20 @@ def test_files_with_streams_field_deadlines_and_functions_open_whole(start_in, t
     assert node.call("XPENDING", "empty", "idle")[0] == 0
     assert [pairs(library)[b"library_name"] for library in node.call("FUNCTION", "LIST")] == [b"mine"]
     assert node.call("FCALL_RO", "echo", 0, "hello") == b"hello"
+
+
+def test_a_log_with_copies_and_short_names_opens_whole(start_in, tmp_path):
+    """It is kept compressed, since names are shortened only after a megabyte of records."""
+    (tmp_path / LOG).write_bytes(gzip.decompress((ROOT / f"tests/samples/version-1-level-3/{LOG}.gz").read_bytes()))
+    node = start_in(tmp_path)
+    group, consumer = b"g" * 200, b"c" * 200
+    assert node.info()["data_feature_level"] == 3
+    for key, pending in [("stream", [b"3-1"]), ("stream:copy", [b"2-1", b"3-1"])]:
+        assert [each[:2] for each in node.call("XPENDING", key, group, "-", "+", 9)] == [[i, consumer] for i in pending]
+        assert node.call("XLEN", key) == 3
+    elements = [b"element %d" % number for number in range(2000)]
+    assert node.call("LRANGE", "list", 0, -1) == elements[1:]
+    assert node.pipeline([("SELECT", 1), ("LRANGE", "list:copy", 0, -1)])[1] == elements
 
 
 @pytest.mark.parametrize("writer", ["lru-exact", "density"])
