@@ -102,7 +102,7 @@ void sweep_ranks(large_collection *set, size_t first, size_t count) {
         for (size_t i = 0; i < members.count; i++, item = item_end(item, TYPE_SORTED_SET)) {
             double score = cell_score(cell_end(item));
             if (score == low.score || score == high.score)
-                is_removed[i] = !item_is_before(item, &low) & item_is_before(item, &high);
+                is_removed[i] = !item_is_before(item, &low) && item_is_before(item, &high);
             else
                 is_removed[i] = (score > low.score) & (score < high.score);
         }
