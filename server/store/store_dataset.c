@@ -132,9 +132,19 @@ void store_dataset_make_room(store_dataset *data) {
     count_as_buffer(data, data->dataset.is_whole ? excess_of_both_bytes(data) : 0);
 }
 
+/* Other records add about their own size, so it is enough to make room after them. */
+static void make_room_for_copies(store_dataset *data, batch_reader records) {
+    if (!data->dataset.is_whole || !records.columns.data_level) return; /* a chunk states no level, and has no Copy */
+    size_t bytes = 0;
+    for (record each; batch_next(&records, &each);)
+        if (each.kind == RECORD_COPY) bytes = MIN(bytes + (size_t)each.count, SIZE_MAX / 2);
+    if (bytes) drop_old_unless_both_fit(data, data->loading->used.bytes + bytes);
+}
+
 static bool apply(dataset *dataset, batch_reader records) {
     store_dataset *data = owner_of(dataset);
     store *changed = data->loading ? data->loading : data->store;
+    if (data->loading) make_room_for_copies(data, records);
     bool fits = store_apply(changed, records, data->loading ? data->store : NULL);
     dataset->is_mid_change = store_has_incomplete_value(changed);
     if (data->loading) store_dataset_make_room(data);

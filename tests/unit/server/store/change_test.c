@@ -1,4 +1,5 @@
 #include "server/store/apply.h"
+#include "server/store/store_dataset.h"
 #include "tests/unit/server/store/fixture.h"
 
 static char letters[3 * LARGE_VALUE];
@@ -139,4 +140,27 @@ START_TEST(a_rollback_leaves_no_trace_and_records_rebuild_the_rest) {
 }
 END_TEST
 
-SEEDED_SUITE("store/change", 6, a_rollback_leaves_no_trace_and_records_rebuild_the_rest)
+/* The copy is gone again by the end of the batch. */
+START_TEST(a_loading_replica_drops_its_old_data_before_a_copy_that_would_not_fit) {
+    generator random = SEEDED_GENERATOR;
+    fixture *replica = fixture_create(&random, (store_options){.maxmemory_bytes = MIB});
+    store_dataset data = store_dataset_make(replica->store);
+    const dataset_operations *operations = data.dataset.operations;
+    operations->begin_load(&data.dataset, 0);
+    bool fits = _i % 2;
+    batch records;
+    batch_init(&records, NULL);
+    batch_append(&records, &(record){RECORD_COPY, .key = SLICE("a"), .value = SLICE("b"), .count = fits ? KIB : GIB});
+    batch_append(&records, &(record){RECORD_DELETE, EVENT_DEL, .key = SLICE("b")});
+    batch_reader reader = batch_read(&records);
+    reader.columns.data_level = 3;
+    ck_assert(operations->apply(&data.dataset, reader));
+    ck_assert(data.dataset.is_whole == fits);
+    operations->end_load(&data.dataset, false);
+    batch_free(&records);
+    fixture_destroy(replica);
+}
+END_TEST
+
+SEEDED_SUITE("store/change", 6, a_rollback_leaves_no_trace_and_records_rebuild_the_rest,
+             a_loading_replica_drops_its_old_data_before_a_copy_that_would_not_fit)
