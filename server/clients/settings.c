@@ -11,6 +11,7 @@ static const char *const channel_default_names[] = {
 
 static const char *const replica_reads_names[] = {
     [REPLICA_READS_LOCAL] = "local", [REPLICA_READS_FRESH] = "fresh", NULL};
+static const char *const replica_writes_names[] = {[REFUSE_WRITES] = "refuse", [FORWARD_WRITES] = "forward", NULL};
 
 static const char *const class_names[] = {
     [CLASS_NORMAL] = "normal", [CLASS_REPLICA] = "slave", [CLASS_PUBSUB] = "pubsub"};
@@ -84,6 +85,10 @@ const option client_option_table[] = {
      .help = "The file that declares the users, instead of `user` lines."},
     {"acl-pubsub-default", OPTION_CHOICE, AT(new_channels), "resetchannels", .choices = channel_default_names,
      .help = "Whether a new user or selector may use all channels, or none."},
+    {"replica-writes", OPTION_CHOICE, AT(replica_writes), "refuse", .choices = replica_writes_names,
+     .help = "Whether a replica answers writes with READONLY, or has its primary run them."},
+    {"replica-forward-timeout-ms", OPTION_INTEGER, AT(forward_timeout_ms), "5000", 1, INT32_MAX,
+     .help = "How long a write on a replica waits for a primary, before it gets an error and has not run."},
     {"acllog-max-len", OPTION_INTEGER, AT(denial_log_length), "128", .help = "The most entries that ACL LOG keeps."},
     {"protected-mode", OPTION_BOOLEAN, AT(protected_mode), "yes",
      .help = "While the default user is on and needs no password, accept connections only from this machine."},

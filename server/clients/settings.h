@@ -6,6 +6,7 @@
 typedef enum channel_default { ALL_CHANNELS, NO_CHANNELS } channel_default;
 
 typedef enum replica_reads { REPLICA_READS_LOCAL, REPLICA_READS_FRESH } replica_reads;
+typedef enum replica_writes { REFUSE_WRITES, FORWARD_WRITES } replica_writes;
 
 typedef enum client_class { CLASS_NORMAL, CLASS_REPLICA, CLASS_PUBSUB, CLIENT_CLASSES } client_class;
 
@@ -27,6 +28,8 @@ typedef struct client_options {
     int64_t allowance_bytes; /* 0 is `auto` */
     output_limit output_limits[CLIENT_CLASSES];
     memory_share client_memory; /* maxmemory-clients */
+    replica_writes replica_writes;
+    int64_t forward_timeout_ms;
     int64_t tracked_key_limit;
     replica_reads replica_reads;
     int64_t fresh_timeout_ms;
