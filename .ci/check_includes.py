@@ -12,6 +12,7 @@ LAYERS = [
     ("server/daemon/",),
     ("server/check/",),
     ("server/node/",),
+    ("server/forward/",),
     ("server/source/",),
     ("server/monitor/",),
     ("server/persist/",),

@@ -1,5 +1,6 @@
 /* Parses RESP and inline requests, and resumes one that arrives in pieces. */
 #include "proto/request.h"
+#include "proto/reply.h"
 
 #include <stdio.h>
 
@@ -191,4 +192,12 @@ request_status request_parse(request_parser *parser, slice input, request_progre
     }
     *progress = (request_progress){.checked_bytes = (size_t)(at - input.data), .missing_arguments = missing};
     return settle(parser, take_arguments(parser, input, progress), progress, earlier_arguments);
+}
+
+void request_write(buffer *output, const slice *words, size_t count) {
+    size_t room = REPLY_HEADER_BYTES;
+    for (size_t i = 0; i < count; i++) room += REPLY_HEADER_BYTES + words[i].length + 2;
+    char *end = reply_put_header(buffer_reserve(output, room), '*', count);
+    for (size_t i = 0; i < count; i++) end = reply_put_bulk(end, words[i]);
+    output->length = (size_t)(end - output->data);
 }

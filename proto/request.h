@@ -46,3 +46,6 @@ typedef struct request_remainder {
 
 /* Takes as much of the remainder off the input as has come. */
 request_status request_skip(request_parser *parser, slice *input, request_remainder *remainder);
+
+/* Appends a request of these words, in RESP. */
+void request_write(buffer *output, const slice *words, size_t count);

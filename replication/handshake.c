@@ -1,14 +1,11 @@
 #include "replication/handshake.h"
 
-#include "proto/reply.h"
+#include "proto/request.h"
 
 enum { REPLY_LIMIT_BYTES = 4 * KIB };
 
 void handshake_queue_command(frame_link *link, const slice *words, size_t count) {
-    reply request = {link->output, 2};
-    reply_array(&request, count);
-    for (size_t i = 0; i < count; i++) reply_bulk(&request, words[i]);
-    link->output = request.bytes;
+    request_write(&link->output, words, count);
 }
 
 bool handshake_queue_auth(frame_link *link, const buffer *user, const buffer *password) {

@@ -246,6 +246,7 @@ void access_delete_user(clients *clients, user *deleted) {
 
 void access_reset_client(client *client) {
     assign(client, client->clients->access.default_user);
+    client->session.gave_password = false;
     client->session.is_authenticated = !client->clients->access.acl.needs_password;
 }
 
@@ -260,5 +261,20 @@ bool access_authenticate(call *call, slice name, slice password) {
         return false;
     }
     if (found != call->session->user) assign(client_of(call), found);
+    call->session->gave_password = !found->takes_any_password;
     return call->session->is_authenticated = true;
+}
+
+bool access_become(client *proxy, slice name) {
+    const user *found = users_find(&proxy->clients->access.users, name);
+    if (found && found != proxy->session.user) assign(proxy, found);
+    return found;
+}
+
+bool access_may_forward(const clients *clients, slice name) {
+    const user *user = users_find(&clients->access.users, name);
+    if (!user || user_is_unrestricted(user)) return user;
+    slice words[] = {SLICE("lapse"), SLICE("forward")};
+    known_command *known = dispatcher_find_original(clients->host.dispatcher, words, COUNT_OF(words));
+    return !user_check(user, &(acl_request){known, words, COUNT_OF(words)}).reason;
 }

@@ -47,5 +47,11 @@ void access_reset_client(struct client *client);
 /* For AUTH and HELLO. If it fails, it has replied. */
 bool access_authenticate(call *call, slice name, slice password);
 
+/* Makes a proxy the user of this name, if there is one. The replica has checked the password. */
+bool access_become(struct client *proxy, slice name);
+
+/* Whether the user of this name may have a forwarding link. */
+bool access_may_forward(const struct clients *clients, slice name);
+
 /* The ACL command. Register it with the `clients` as its context. */
 extern const command_family acl_commands;

@@ -217,21 +217,38 @@ static void run_request(clients *clients, request request) {
             request.known->stats.untimed_calls_left = 0;
             store->arguments = &client->input.arguments;
         }
-        request_run_command(clients, client, &call);
+        call.is_without_data = request.destination == RUN_WITHOUT_DATA;
+        if (request.destination == HAND_OVER)
+            clients->routing->take(clients->routing, client, &call);
+        else
+            request_run_command(clients, client, &call);
+        client->routing.waited_ms = 0;
         store->arguments = NULL;
         if (key_waits_are_ready(&clients->key_waits)) key_waits_serve(clients);
     }
     input_end_request(&client->input);
 }
 
-static bool may_begin(client *client, const request *request) {
+static __attribute__((noinline)) destination choose_destination(client *client, const request *request) {
+    const clients *clients = client->clients;
+    if (!request->count || !request->length) return clients->routing->choose(clients->routing, client, NULL);
+    call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request->known,
+                                   arguments_of(&clients->batch, request), request->count, FROM_CLIENT);
+    call.request_bytes = request->length;
+    return clients->routing->choose(clients->routing, client, &call);
+}
+
+/* Sets the request's destination, or blocks the client. */
+static bool may_begin(client *client, request *request) {
     const clients *clients = client->clients;
     if (!client_may_run(client)) return false;
-    bool is_fresh = client_reads_fresh(client);
-    if (!(clients->pauses.scope || clients->key_locks.count || is_fresh) || !request->known) return true;
-    const slice *args = arguments_of(&clients->batch, request);
-    return !(clients->pauses.scope && pause_hold(client, request->known, args, request->count)) &&
-           !(clients->key_locks.count && key_locks_hold(client, request->known, args, request->count)) &&
+    bool is_fresh = client_reads_fresh(client), is_routed = client_forwards(client) || client->routing.channel;
+    if (!(clients->pauses.scope || clients->key_locks.count || is_fresh || is_routed)) return true;
+    const slice *args = request->known ? arguments_of(&clients->batch, request) : NULL;
+    if (args && clients->pauses.scope && pause_hold(client, request->known, args, request->count)) return false;
+    if (is_routed) request->destination = choose_destination(client, request);
+    if (request->destination != RUN_HERE || !args) return request->destination != HOLD_BACK;
+    return !(clients->key_locks.count && key_locks_hold(client, request->known, args, request->count)) &&
            !(is_fresh && fresh_reads_hold(client, request->known, args, request->count, request->length));
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/request.h"
+#include "server/clients/routing.h"
 #include "server/dispatch/dispatcher.h"
 #include "server/store/prefetch.h"
 
@@ -17,6 +18,7 @@ typedef struct request {
     size_t first_argument, count; /* among the parser's arguments */
     size_t length;                /* in the client's input; 0 if it is malformed */
     known_command *known;
+    destination destination;
 } request;
 
 typedef struct request_batch {

@@ -13,6 +13,7 @@ void blocking_begin(client *client, const wait_kind *kind, void *context, int64_
 
 client *blocking_begin_call(const call *call, const wait_kind *kind, void *context, int64_t timeout_ms) {
     if (call->is_skipped) call->session->reply_mode = REPLY_SKIP_NEXT;
+    if (timeout_ms) timeout_ms = MAX(1, timeout_ms - client_of(call)->routing.waited_ms);
     blocking_begin(client_of(call), kind, context, timeout_ms);
     return client_of(call);
 }
@@ -40,6 +41,24 @@ void blocking_interrupt(client *client, const char *error) {
         reply_error(reply, "%s", error);
     else if (reply)
         client->wait.kind->time_out(client);
+    blocking_end(client);
+}
+
+bool blocking_unblock(client *client, bool with_error) {
+    const wait_kind *kind = client->wait.kind;
+    if (!kind || !(kind->time_out || kind->pass_unblock_on)) return false;
+    if (kind->pass_unblock_on)
+        kind->pass_unblock_on(client, with_error);
+    else
+        blocking_interrupt(client, with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
+    return true;
+}
+
+void blocking_repeat(client *client) {
+    buffer request = {0};
+    client->routing.waited_ms = client->wait.kind->write_request(client, &request);
+    input_put_back(client, buffer_slice(&request));
+    buffer_free(&request);
     blocking_end(client);
 }
 

@@ -17,6 +17,12 @@ typedef struct wait_kind {
     void (*release)(struct client *client);
     bool outlasts_input;      /* the wait goes on after the client has shut down its sending side */
     const char *needed_right; /* a command that the user must stay allowed to run, or the client is closed; or NULL */
+    bool is_before_command;   /* the client's request has not begun, and is still in its input */
+    /* For a wait that the primary can take over: appends the request that would wait in the same way, and returns for
+     * how much of its timeout it has waited. Otherwise NULL. */
+    int64_t (*write_request)(const struct client *client, buffer *request);
+    /* For a wait on another node: has that node do what CLIENT UNBLOCK asks for. Otherwise NULL. */
+    void (*pass_unblock_on)(struct client *client, bool with_error);
 } wait_kind;
 
 typedef struct wait {
@@ -44,5 +50,11 @@ void blocking_end(struct client *client);
 
 /* Ends a wait with this error, or with NULL as if its time were up. */
 void blocking_interrupt(struct client *client, const char *error);
+
+/* CLIENT UNBLOCK. Returns whether it may end the client's wait. */
+bool blocking_unblock(struct client *client, bool with_error);
+
+/* Ends a wait whose kind has `write_request`, and has the client send that request again. */
+void blocking_repeat(struct client *client);
 
 void blocking_time_out(struct clients *clients);

@@ -54,7 +54,7 @@ size_t buffers_held_bytes(const client *client) {
     return client->input.kept.capacity + segments_buffer_bytes(&client->input.arguments) +
            session->transaction.queue.commands.capacity + segments_buffer_bytes(&session->transaction.queue.arguments) +
            session->reply.bytes.capacity + segments_buffer_bytes(&session->reply.shared) +
-           segments_buffer_bytes(&client->output.queue) + client->transport->held_bytes +
+           segments_buffer_bytes(&client->output.queue) + client->transport->held_bytes + client->routing.held_bytes +
            segments_buffer_bytes(&client->transport->held_values);
 }
 
@@ -129,6 +129,7 @@ void buffers_check_output(client *client) {
 
 /* The time since the client last read any output or, if its socket is not full, since it last sent or ran anything. */
 static int64_t stalled_ms(const client *client) {
+    if (client->routing.unanswered && !client->transport->congested) return 0;
     int64_t since_ms =
         client->transport->congested ? client->wrote_ms : MAX(client->input.received_ms, client->active_ms);
     return client->clients->host.clock->local_ms - since_ms;
@@ -163,7 +164,7 @@ static int compare_holders(const void *one, const void *other) {
  * A pipeline can have a large request arrive while a large reply is still being sent. That input is not parsed until it
  * outgrows the reply, so up to the reply's size it is taken for one request, while the container has room. */
 static size_t single_bytes(const client *client, size_t held_bytes) {
-    size_t request_bytes = transaction_bytes(client) + client->input.request_bytes;
+    size_t request_bytes = transaction_bytes(client) + client->input.request_bytes + client->routing.held_bytes;
     size_t reply_bytes = largest_unsent_reply_bytes(client);
     size_t bytes = MAX(request_bytes, reply_bytes);
     if (bytes >= held_bytes / 2) return bytes;

@@ -60,6 +60,7 @@ void client_clear_modes(client *client) {
 
 void client_destroy(client *client) {
     clients *clients = client->clients;
+    if (client->routing.channel) clients->routing->forget(client);
     client_clear_modes(client);
     tracking_break_redirects(client);
     transaction_reset(clients->host.dispatcher, &client->session);
@@ -154,15 +155,22 @@ static void upgrade(client *client) {
     const clients_host *host = &client->clients->host;
     client->transport->user = client->session.user;
     input_set_parsing(client, false);
-    host->adopt_link(host->context, client->transport, buffer_slice(&client->session.reply.bytes),
-                     client->input.unread);
+    routing_hooks *routing = client->clients->routing;
+    slice unsent = buffer_slice(&client->session.reply.bytes);
+    if (client->routing.becomes_link)
+        routing->adopt_link(routing, client->transport, unsent, client->input.unread);
+    else
+        host->adopt_link(host->context, client->transport, unsent, client->input.unread);
     client->transport = NULL;
 }
 
 /* A client that has only stopped sending still gets the replies to what it sent. */
 static bool is_finished(const client *client) {
     if (client->state == CLIENT_IS_KILLED) return true;
-    if (client->input.has_ended && client->wait.kind) return !client->wait.kind->outlasts_input;
+    bool waits_in_vain = client->wait.kind && !client->wait.kind->outlasts_input;
+    if (client->input.has_ended && waits_in_vain) return true;
+    if (client->routing.unanswered || (client->input.has_ended && client->wait.kind && client->state == CLIENT_OPEN))
+        return false;
     bool is_done = client->state == CLIENT_QUITS || (client->input.has_ended && client->input.is_exhausted);
     return is_done && !client_unsent_bytes(client) && transport_is_flushed(client->transport);
 }

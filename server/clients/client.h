@@ -9,6 +9,7 @@
 #include "server/clients/fresh_reads.h"
 #include "server/clients/input.h"
 #include "server/clients/output.h"
+#include "server/clients/routing.h"
 #include "server/dispatch/dispatcher.h"
 #include "server/pubsub/pubsub.h"
 #include "server/pubsub/tracking.h"
@@ -35,6 +36,7 @@ typedef struct client {
     uint64_t commands_run; /* with those of its scripts and transactions */
     deferral deferral;
     fresh_client fresh;
+    routing routing;
     wait wait;
     subscriber subscriptions[SUBSCRIPTION_KINDS];
     tracker *tracker;     /* NULL while tracking is off */

@@ -5,7 +5,7 @@
 
 enum { LABEL_LIMIT_BYTES = 64 * KIB };
 
-static bool is_one_word(slice text) {
+bool client_label_is_valid(slice text) {
     for (size_t i = 0; i < text.length; i++)
         if (text.data[i] < '!' || text.data[i] > '~') return false;
     return text.length <= LABEL_LIMIT_BYTES;
@@ -17,7 +17,7 @@ static void set_label(buffer *label, slice text) {
 }
 
 bool client_name_is_valid(call *call, slice name) {
-    if (is_one_word(name)) return true;
+    if (client_label_is_valid(name)) return true;
     reply_error(call->reply, "ERR Client names cannot contain spaces, newlines or special characters.");
     return false;
 }
@@ -44,7 +44,7 @@ static void setinfo(call *call) {
     slice what = call->args[2];
     if (!slice_is(what, "lib-name") && !slice_is(what, "lib-ver")) {
         reply_error(call->reply, "ERR Unrecognized option '%.*s'", SLICE_QUOTE(what));
-    } else if (!is_one_word(call->args[3])) {
+    } else if (!client_label_is_valid(call->args[3])) {
         reply_error(call->reply, "ERR %.*s cannot contain spaces, newlines or special characters.", SLICE_QUOTE(what));
     } else {
         set_label(slice_is(what, "lib-name") ? &client->library_name : &client->library_version, call->args[3]);
@@ -105,9 +105,7 @@ static void unblock(call *call) {
     }
     if (!call_integer(call, call->args[2], &id)) return;
     client *found = clients_find(call->context, id);
-    bool can_end = found && found->wait.kind && found->wait.kind->time_out;
-    reply_integer(call->reply, can_end);
-    if (can_end) blocking_interrupt(found, with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
+    reply_integer(call->reply, found && blocking_unblock(found, with_error));
 }
 
 enum { OWN = NOT_IN_SCRIPT | WHILE_LOADING, OTHERS = OWN | ADMIN };

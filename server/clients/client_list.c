@@ -177,12 +177,20 @@ void client_list_command(call *call) {
     buffer_free(&text);
 }
 
+/* Sentinel closes all clients of a node whose role it changes, so that they look for the primary. */
+static bool is_spared(const call *call, const client_filter *filter, const client *client) {
+    return client_forwards(client) && call->origin == FROM_TRANSACTION && call->session->transaction.rewrites_config &&
+           filter->wanted_kinds == 1U << BY_TYPE && !filter->excluded_kinds;
+}
+
 static int64_t kill_matches(const call *call, const client_filter *filter) {
     clients *clients = call->context;
     buffer connections = find_connections(clients, filter);
-    size_t count = BUFFER_COUNT(&connections, connection);
-    for (size_t i = 0; i < count; i++) {
+    size_t count = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&connections, connection); i++) {
         const connection *each = &BUFFER_ITEMS(&connections, connection)[i];
+        if (each->client && is_spared(call, filter, each->client)) continue;
+        count++;
         if (each->client)
             client_close_by_command(each->client);
         else

@@ -60,7 +60,7 @@ void clients_destroy(clients *clients) {
 
 static const char *refusal_of(const clients *clients, const transport *transport) {
     const client_options *options = clients->host.options;
-    if (clients->count > (size_t)options->max_clients) return "ERR max number of clients reached";
+    if (clients_connected(clients) > (size_t)options->max_clients) return "ERR max number of clients reached";
     if (options->protected_mode && !clients->access.acl.needs_password && !transport->is_local)
         return "DENIED Lapse is in protected mode: its default user has no password, so it takes connections only from "
                "its own machine. Set one with 'requirepass'. If the network is trusted, 'protected-mode no' lets "
@@ -75,7 +75,7 @@ void clients_accept(clients *clients, transport *transport) {
     if (!refusal) return;
     clients->counters.rejected++;
     reply_error(&accepted->session.reply, "%s", refusal);
-    bool may_linger = clients->count <= (size_t)clients->host.options->max_clients + LINGERING_REFUSALS;
+    bool may_linger = clients_connected(clients) <= (size_t)clients->host.options->max_clients + LINGERING_REFUSALS;
     accepted->state = may_linger ? CLIENT_QUITS : CLIENT_IS_KILLED;
     client_touch(accepted);
 }
@@ -135,7 +135,7 @@ static void note_peak(recent_peak *peak, size_t bytes, int64_t now_ms) {
 
 static void inspect(clients *clients, client *client) {
     int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
-    bool is_idle = !client->wait.kind && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
+    bool is_idle = !client->wait.kind && !client->routing.is_proxy && !client->routing.unanswered && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
                    now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
     note_peak(&clients->input_peak, client_unread_bytes(client), now_ms);
     note_peak(&clients->output_peak, client_unsent_bytes(client), now_ms);

@@ -48,7 +48,8 @@ typedef struct clients {
     list_node cron_order; /* all clients, in the order in which clients_cron will check them */
     list_node monitors;   /* those that have sent MONITOR */
     dictionary by_id;     /* of client * */
-    size_t count;
+    size_t count, proxy_count; /* the second are among the first */
+    routing_hooks *routing;
     uint64_t last_id;
     buffer_limits limits;
     recent_peak input_peak, output_peak;
@@ -121,6 +122,14 @@ static inline bool client_reads_fresh(const client *client) {
     if (client->fresh.mode) return client->fresh.mode == READS_FRESH;
     return client->fresh.was_on_primary || client->clients->host.options->replica_reads == REPLICA_READS_FRESH;
 }
+
+/* Whether the client's writes go to the primary while this node is a replica. */
+static inline bool client_forwards(const client *client) {
+    return client->routing.is_proxy || client->clients->host.options->replica_writes == FORWARD_WRITES;
+}
+
+/* Those that have a connection of their own, which `maxclients` limits. */
+static inline size_t clients_connected(const clients *clients) { return clients->count - clients->proxy_count; }
 
 /* Whether over half of the budget for buffers is in use. Clients are then read and answered in smaller steps. */
 static inline bool buffers_are_short(const clients *clients) {

@@ -13,3 +13,6 @@ extern const command_family client_commands;
 bool client_name_is_valid(call *call, slice name);
 
 void client_set_name(client *client, slice name);
+
+/* For a name, or the name or version of a library. */
+bool client_label_is_valid(slice text);

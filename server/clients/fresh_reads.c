@@ -16,7 +16,7 @@ static const char *const refusal_errors[READ_REFUSALS] = {
 };
 
 /* The wait's `offset` is its round, and its `count` is when it began. */
-static const wait_kind for_round = {.outlasts_input = true};
+static const wait_kind for_round = {.outlasts_input = true, .is_before_command = true};
 
 static const repl_stream *stream_of(const clients *clients) { return clients->fresh.index->failover->stream; }
 

@@ -59,6 +59,8 @@ static size_t read_bytes(const client *client) {
 static bool may_read(const client *client) {
     const clients *clients = client->clients;
     size_t length = client->input.unread.length;
+    if (client->routing.unanswered && client->input.is_exhausted && length >= LONGEST_READ_BYTES)
+        return false; /* a large request is admitted only once the earlier ones are answered */
     if (client->input.is_exhausted || length < MAX(client->input.progress.needed_bytes, read_bytes(client)))
         return true;
     if (client_may_run(client) || session_needs_auth(clients->host.dispatcher, &client->session)) return false;
@@ -122,6 +124,20 @@ void input_parsed(void *owner, size_t count, slice index) {
     input->index_end = indexes->length;
 }
 
+void input_put_back(client *client, slice requests) {
+    input *input = &client->input;
+    buffer joined = {.meter = input->kept.meter};
+    buffer_reserve(&joined, requests.length + input->unread.length);
+    buffer_append(&joined, requests);
+    buffer_append(&joined, input->unread);
+    buffer_free(&input->kept);
+    input->kept = joined;
+    input->unread = buffer_slice(&joined);
+    input->progress = (request_progress){0};
+    input->is_exhausted = false;
+    input_drop_index(input);
+}
+
 void input_set_parsing(client *client, bool parsing) {
     transport *transport = client->transport;
     if (parsing != client->input.is_parsed_ahead && transport->operations->set_parsing)
@@ -183,7 +199,7 @@ static void trim_kept(input *input, size_t read_bytes) {
 
 void input_end_turn(client *client) {
     input *input = &client->input;
-    if (input->is_exhausted && input->progress.missing_arguments && client_may_run(client))
+    if (input->is_exhausted && input->progress.missing_arguments && client_may_run(client) && !client->routing.unanswered)
         admit_incomplete_request(client);
     if (input->unread.length) {
         keep_unread(input, 0);

@@ -42,6 +42,10 @@ char *input_reserve(void *owner, size_t *capacity);
 void input_received(void *owner, size_t count);
 void input_parsed(void *owner, size_t count, slice index);
 
+/* Puts whole requests in front of the unread ones. None of the client's may be in the batch, or have a detached
+ * argument: so the client must have been blocked, or have had forwarded requests unanswered. */
+void input_put_back(struct client *client, slice requests);
+
 /* Only for a client whose transport can parse does this do anything. */
 void input_set_parsing(struct client *client, bool parsing);
 

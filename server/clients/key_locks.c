@@ -2,7 +2,7 @@
 
 #include "server/clients/clients.h"
 
-static const wait_kind for_lock_to_end = {.outlasts_input = true};
+static const wait_kind for_lock_to_end = {.outlasts_input = true, .is_before_command = true};
 
 void key_locks_init(key_locks *locks, dispatcher *dispatcher) {
     *locks = (key_locks){key_index_make(dispatcher->store->host.secret, &dispatcher->subscription_memory)};

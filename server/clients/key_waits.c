@@ -8,7 +8,7 @@ typedef struct waiter {
     client *client;
     subscriber keys;
     wanted_keys wanted; /* without the keys */
-    int64_t until_ms;
+    int64_t timeout_ms, until_ms;
     known_command *known;
     size_t size, count;
     slice args[];
@@ -43,7 +43,14 @@ static void release(client *client) {
     if (waiter != waits->woken) waiter_destroy(waiter);
 }
 
-static const wait_kind for_keys = {time_out, release};
+static int64_t write_request(const client *client, buffer *request) {
+    const waiter *waiter = client->wait.context;
+    request_write(request, waiter->args, waiter->count);
+    if (waiter->until_ms == NEVER) return 0;
+    return MAX(0, waiter->timeout_ms - (waiter->until_ms - client->clients->host.clock->local_ms));
+}
+
+static const wait_kind for_keys = {time_out, release, .write_request = write_request};
 
 /* The timeout of a woken command that blocks again, which happens if making room for it has evicted the key. */
 static int64_t time_left_ms(const waiter *woken) {
@@ -58,6 +65,7 @@ static void block(call *call, wanted_keys wanted, int64_t timeout_ms) {
     for (size_t i = 0; i < wanted.count; i++)
         key_index_subscribe(&waits->wanted, &waiter->keys, call->session->database, wanted.keys[i]);
     blocking_begin_call(call, &for_keys, waiter, waits->woken ? time_left_ms(waits->woken) : timeout_ms);
+    waiter->timeout_ms = timeout_ms;
     waiter->until_ms = client->wait.timeout.due_ms;
     list_append(&waits->waiting, &client->wait.node);
     store_observe(call->store, &waits->observer, true);

@@ -4,10 +4,10 @@
 #include "server/clients/clients.h"
 #include "server/commands/shared/arguments.h"
 
-static const wait_kind for_pause_to_end = {0};
+static const wait_kind for_pause_to_end = {.is_before_command = true};
 
 /* A pause that no client has asked for must not cost one its answers. */
-static const wait_kind for_node = {.outlasts_input = true};
+static const wait_kind for_node = {.outlasts_input = true, .is_before_command = true};
 
 /* The clients that a remaining pause still applies to are held again when they try. */
 static void follow_owners(clients *clients) {
@@ -29,8 +29,7 @@ void pause_end(clients *clients, pause_owner owner) {
     follow_owners(clients);
 }
 
-/* Sentinel's PING is behind it on the same connection. */
-static bool is_sentinel_hello(const known_command *known, const slice *args, size_t count) {
+bool request_is_sentinel_hello(const known_command *known, const slice *args, size_t count) {
     sentinel_hello hello;
     return known->row->flags & SENTINEL_HEARTBEAT && count == 3 && sentinel_hello_parse(&hello, args[1], args[2]);
 }
@@ -41,10 +40,10 @@ static bool must_wait(const client *client, const known_command *known, const sl
     const session *session = &client->session;
     if (!known) return false;
     if (session_needs_auth(dispatcher, session) && !(known->row->flags & BEFORE_AUTH)) return false;
-    if (known->row->flags & WRITES && store_is_replica(dispatcher->store)) return false;
+    if (known->row->flags & WRITES && store_is_replica(dispatcher->store) && !client_forwards(client)) return false;
     if (dispatcher_is_loading(dispatcher) && !(known->row->flags & WHILE_LOADING)) return false;
     pause_scope scope = client->clients->pauses.scope;
-    if (is_sentinel_hello(known, args, count)) return false;
+    if (request_is_sentinel_hello(known, args, count)) return false;
     return scope == PAUSE_ALL || (scope == PAUSE_DATA && known->row->flags & (READS | RUNS_SCRIPT)) ||
            dispatcher_may_write(dispatcher, known, args, count) ||
            (session->transaction.may_write && known->row->flags & RUNS_TRANSACTION);

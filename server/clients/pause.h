@@ -32,6 +32,9 @@ typedef struct pauses {
 void pause_begin(struct clients *clients, pause_owner owner, pause_scope scope, int64_t until_ms);
 void pause_end(struct clients *clients, pause_owner owner);
 
+/* A hello never waits, since Sentinel's PING is behind it on the same connection. */
+bool request_is_sentinel_hello(const known_command *known, const slice *args, size_t count);
+
 /* During a pause: makes the client wait if this command, which may be NULL, has to. Returns whether it does. */
 bool pause_hold(struct client *client, const known_command *known, const slice *args, size_t count);
 

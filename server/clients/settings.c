@@ -123,7 +123,7 @@ const option client_option_table[] = {
     {0},
 };
 
-static int64_t read_connected(const void *module) { return (int64_t)((const clients *)module)->count; }
+static int64_t read_connected(const void *module) { return (int64_t)clients_connected(module); }
 
 static int64_t read_max_clients(const void *module) { return ((const clients *)module)->host.options->max_clients; }
 

@@ -66,13 +66,13 @@ static const command server_rows[] = {
      .summary = "Delete all keys of the selected database."},
     {"flushall", flushall, .arity = -1, .flags = WRITES, .categories = ACL_KEYSPACE | ACL_DANGEROUS,
      .databases = DATABASES_ALL, .summary = "Delete all keys of all databases."},
-    {"time", current_time, .arity = 1, .flags = FAST | WHILE_LOADING,
+    {"time", current_time, .arity = 1, .flags = SAME_ON_ANY_NODE | FAST | WHILE_LOADING,
      .summary = "Get the Unix time, by the primary's clock."},
     {0},
 };
 
 static const command connection_rows[] = {
-    {"select", select_database, .arity = 2, .flags = FAST | WHILE_LOADING, .databases = DATABASES_SELECTED,
+    {"select", select_database, .arity = 2, .flags = SAME_ON_ANY_NODE | FAST | WHILE_LOADING, .databases = DATABASES_SELECTED,
      .summary = "Choose the connection's database."},
     {0},
 };

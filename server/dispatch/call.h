@@ -20,6 +20,7 @@ struct call {
     struct dispatcher *dispatcher;
     struct known_command *known;
     void *context;        /* what the command's family was registered with */
+    bool is_without_data; /* the node's role and state do not forbid it: see RUN_WITHOUT_DATA */
     size_t request_bytes; /* on the wire, if it has just come from a client; else 0 */
 };
 

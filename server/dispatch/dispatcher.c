@@ -100,10 +100,8 @@ static void refuse_unknown(call *call) {
     buffer_free(&quoted);
 }
 
-static bool names_a_row(const call *call) { return call->known && !(call->known->subcommands && call->count > 1); }
-
 static __attribute__((cold, noinline)) void refuse_malformed(call *call) {
-    bool has_row = names_a_row(call);
+    bool has_row = call_names_a_row(call);
     const char *unsupported = has_row ? NULL : unsupported_error(call->args, call->count);
     if (unsupported)
         refuse(call, "%s", unsupported);
@@ -130,9 +128,9 @@ static bool is_admitted(call *call) {
                call_name(call));
     else if ((refusal = dispatcher_denial(call)) ||
              (refusal = dispatcher_redirection(call->dispatcher, session, flags)) ||
-             (refusal = dispatcher_refusal(call)))
+             (!call->is_without_data && (refusal = dispatcher_refusal(call))))
         refuse(call, "%s", refusal);
-    else if (flags & (GROWS | RUNS_SCRIPT) && !evict_for_command(call))
+    else if (flags & (GROWS | RUNS_SCRIPT) && !call->is_without_data && !evict_for_command(call))
         refuse(call, OOM_ERROR);
     else
         return true;
@@ -196,7 +194,7 @@ void dispatcher_handle(call *call) {
     size_t mark = begin_reply(call);
 
     call->dispatcher->depth++;
-    if (!names_a_row(call) || !command_takes(call->known->row, call->count)) {
+    if (!call_is_well_formed(call)) {
         refuse_malformed(call);
     } else if (is_admitted(call)) {
         if (session->transaction.is_open && !(call->known->row->flags & NOT_QUEUED))

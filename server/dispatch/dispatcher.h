@@ -158,6 +158,12 @@ static inline bool command_takes(const command *row, size_t count) {
     return row->arity > 0 ? count == (size_t)row->arity : count >= (size_t)-row->arity;
 }
 
+static inline bool call_names_a_row(const call *call) { return call->known && !(call->known->subcommands && call->count > 1); }
+
+static inline bool call_is_well_formed(const call *call) {
+    return call_names_a_row(call) && command_takes(call->known->row, call->count);
+}
+
 /* Whether CLIENT PAUSE WRITE delays this request. */
 static inline bool dispatcher_may_write(const dispatcher *dispatcher, const known_command *known, const slice *args,
                                         size_t count) {

@@ -12,6 +12,8 @@ typedef struct transaction {
     bool is_dirty;    /* a watched key has changed */
     bool may_write;   /* a queued command may write */
     bool may_change;  /* a queued command does more than read keys */
+    bool watches_on_primary; /* a WATCH has been forwarded, so only the primary can run EXEC */
+    bool rewrites_config; /* CONFIG REWRITE is queued, or is in the transaction that is running */
     int64_t database; /* the session's, once the queued commands have run */
     command_queue queue;
     subscriber watches;
@@ -33,6 +35,7 @@ typedef struct session {
     int database;
     const struct user *user;
     bool is_authenticated;
+    bool gave_password; /* and its user needs one */
     bool is_restricted; /* the user lacks some right, so calls need ACL checks */
     bool is_subscribed;
     bool is_no_touch;       /* CLIENT NO-TOUCH */

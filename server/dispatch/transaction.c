@@ -43,7 +43,7 @@ void transaction_on_change(observer *watcher, const record *notice) {
 static void stop_watching(dispatcher *dispatcher, transaction *transaction) {
     dispatcher->watching_sessions -= transaction->watches.count != 0;
     subscription_remove_all(&dispatcher->watches.index, &transaction->watches);
-    transaction->is_dirty = false;
+    transaction->is_dirty = transaction->watches_on_primary = false;
     store_observe(dispatcher->store, &dispatcher->watcher, !subscription_index_is_empty(&dispatcher->watches.index));
 }
 
@@ -59,6 +59,8 @@ void transaction_queue(call *call) {
     if (!transaction->is_refused) command_queue_add(&transaction->queue, call);
     transaction->may_change |= !command_only_reads(call->known->row);
     transaction->may_write |= dispatcher_may_write(call->dispatcher, call->known, call->args, call->count);
+    if (call->known->row->flags & ADMIN && strcmp(call_name(call), "config|rewrite") == 0)
+        transaction->rewrites_config = true;
     int64_t selected;
     if (call->known->row->databases == DATABASES_SELECTED && parse_integer(call->args[1], &selected))
         transaction->database = selected;
@@ -90,7 +92,7 @@ static const char *recheck_queue(const call *exec, transaction_memory *memory) {
 static bool has_watched_key_changed(dispatcher *dispatcher, const transaction *transaction) {
     list_each (watch, &transaction->watches.subscriptions, subscription, in_subscriber)
         if (watch->note != KEY_WAS_ABSENT && (int64_t)watch->note <= dispatcher->store->now->ms) return true;
-    return transaction->is_dirty;
+    return transaction->is_dirty || transaction->watches_on_primary;
 }
 
 /* Ends the undo log, if an estimate says that the queued commands from `offset` on will fit. */
@@ -172,6 +174,7 @@ static void multi(call *call) {
         return;
     }
     call->session->transaction.is_open = true;
+    call->session->transaction.rewrites_config = false;
     call->session->transaction.database = call->session->database;
     reply_ok(call->reply);
 }
@@ -222,9 +225,9 @@ static const command rows[] = {
     {"discard", discard, .arity = 1, .flags = CONTROL | NOT_QUEUED | FAST | WHILE_BUSY,
      .summary = "Drop a transaction."},
     {"watch", watch, .arity = -2, .keys = KEYS_FROM(1), .key_use = {KEY_INSPECTED},
-     .flags = CONTROL | NOT_QUEUED | FAST,
+     .flags = NEEDS_PRIMARY | CONTROL | NOT_QUEUED | FAST,
      .summary = "Make the next transaction fail if one of these keys changes first."},
-    {"unwatch", unwatch, .arity = 1, .flags = CONTROL | FAST | WHILE_BUSY | UNDOABLE,
+    {"unwatch", unwatch, .arity = 1, .flags = SAME_ON_ANY_NODE | CONTROL | FAST | WHILE_BUSY | UNDOABLE,
      .summary = "Stop watching all keys."},
     {0},
 };

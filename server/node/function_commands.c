@@ -170,12 +170,12 @@ static size_t no_growth_bytes(const call *call) {
 
 static const command subcommands[] = {
     {"delete", function_delete, .arity = 3, .flags = WRITES | NOT_IN_SCRIPT, .summary = "Remove a library."},
-    {"dump", function_dump, .arity = 2, .flags = NOT_IN_SCRIPT,
+    {"dump", function_dump, .arity = 2, .flags = SAME_ON_ANY_NODE | NOT_IN_SCRIPT,
      .summary = "Get all libraries as a payload for FUNCTION RESTORE, here or in Redis."},
     {"flush", function_flush, .arity = -2, .flags = WRITES | NOT_IN_SCRIPT, .summary = "Remove all libraries."},
     {"kill", function_kill, .arity = 2, .flags = NOT_IN_SCRIPT | WHILE_BUSY,
      .summary = "Stop the running function and undo its writes."},
-    {"list", function_list, .arity = -2, .flags = NOT_IN_SCRIPT, .summary = "Describe libraries and their functions."},
+    {"list", function_list, .arity = -2, .flags = SAME_ON_ANY_NODE | NOT_IN_SCRIPT, .summary = "Describe libraries and their functions."},
     {"load", function_load, .arity = -3, ADDS_LIBRARIES, .summary = "Add or replace a library."},
     {"restore", function_restore, .arity = -3, ADDS_LIBRARIES,
      .summary = "Add the libraries of a payload of FUNCTION DUMP."},

@@ -102,9 +102,14 @@ static void save_state(void *context, const saved_state *state) {
 
 static void finish_saving_state(void *failover, const char *problem) { state_saver_finish_job(failover, problem); }
 
-/* A connection that cannot be redirected is closed too, so that its client looks for the new primary. */
+/* With forwarding, a blocked read stays, and any other command is sent to the new primary. Otherwise a connection that
+ * cannot be redirected is closed too, so that its client looks for that. */
 static void unblock(list_node *clients) {
     list_each (each, clients, client, wait.node) {
+        if (client_forwards(each) && !each->session.follows_redirects && each->wait.kind->write_request) {
+            if (!(each->last_command->row->flags & READS)) blocking_repeat(each);
+            continue;
+        }
         const char *redirection = dispatcher_redirection(each->clients->host.dispatcher, &each->session, WRITES);
         blocking_interrupt(each, redirection ? redirection : UNBLOCKED_BY_ROLE_ERROR);
         if (!redirection && each->state == CLIENT_OPEN) each->state = CLIENT_QUITS;
@@ -115,7 +120,8 @@ static void role_changed(void *context, role from) {
     node *node = context;
     receiver *receiver = node->failover.receiver;
     node->store->uses = receiver ? (read_listener){report_read, &receiver->read_reports} : (read_listener){0};
-    if (from == ROLE_LEADER) deferred_replies_give_up(node->clients, "this node has stopped leading since its write");
+    if (from == ROLE_LEADER && !forwarding_step_down(&node->forwarding))
+        deferred_replies_give_up(node->clients, "this node has stopped leading since its write");
     if (store_is_replica(node->store)) {
         unblock(&node->replica_waits.clients);
         unblock(&node->clients->key_waits.waiting);
@@ -162,9 +168,11 @@ static void create_replication(node *node) {
                                   dial, own_port, save_state, role_changed});
     node->read_index.failover = failover;
     node->clients->fresh.index = &node->read_index;
+    forwarding_init(&node->forwarding, node->clients, failover);
     node->follower = (follower){failover, node->dispatcher, &node->dataset};
     takeover_init(&node->takeover, &node->follower);
     node->lapse_modules = (lapse_modules){&node->position_waits, &node->takeover};
+    node->lapse_modules.forwarding = &node->forwarding;
     node->role_control = (role_control){failover, node->clients, &node->takeover};
     node->replica_waits = (replica_waits){failover, &settings->persist};
     node->position_waits.failover = failover;
@@ -181,6 +189,7 @@ static void create_upkeep(node *node) {
                          node->persist,
                          node->clients,
                          {&node->settings->sentinel, &node->clients->pubsub.sentinels, node->host.logger, dial, node}};
+    node->shutdown.forwarding = &node->forwarding;
     list_init(&node->shutdown.waiting);
     node->allowance = (allowance){node->settings, &node->account, node->store, node->clients, node->stream};
     node->background = (background){node->settings, &node->clock, node->store,
@@ -212,6 +221,7 @@ static void register_tables(node *node) {
     info_register(&node->info, memory_metrics, &node->memory);
     info_register(&node->info, client_metrics, node->clients);
     info_register(&node->info, fresh_read_metrics, &node->clients->fresh);
+    info_register(&node->info, forwarding_metrics, &node->forwarding);
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
@@ -255,6 +265,7 @@ node *node_create(settings *settings, node_host host) {
 void node_destroy(node *node) {
     lag_page_free(&node->page);
     profiler_destroy(node->profiler);
+    forwarding_free(&node->forwarding);
     clients_destroy(node->clients);
     migrations_free(&node->migrations);
     persist_destroy(node->persist);

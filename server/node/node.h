@@ -4,6 +4,7 @@
 
 #include "replication/read_index.h"
 #include "server/commands/families.h"
+#include "server/forward/forwarding.h"
 #include "server/monitor/info.h"
 #include "server/monitor/lag_page.h"
 #include "server/monitor/memory.h"
@@ -71,6 +72,7 @@ typedef struct node {
     persist *persist;
     failover failover;
     read_index read_index;
+    forwarding forwarding;
     state_file state_file;
     role_control role_control;
     replica_waits replica_waits;

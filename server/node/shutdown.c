@@ -3,7 +3,7 @@
 #include "server/dispatch/call.h"
 
 /* Docker kills a process 10 s after it has asked it to stop, and a handover takes up to 3 s by default. */
-enum { STOP_GRACE_MS = 5000, LOOK_EVERY_MS = 10 };
+enum { STOP_GRACE_MS = 5000, DRAIN_MS = 1000, LOOK_EVERY_MS = 10 };
 
 /* The feature level from which a leader tells a replica that it may leave. */
 enum { MAY_LEAVE_LEVEL = 3 };
@@ -49,7 +49,8 @@ void shutdown_begin(shutdown_state *shutdown, stop_order order) {
     if (shutdown->is_stopping) return;
     shutdown->order = order;
     bool is_in_script = shutdown->clients->host.dispatcher->store->journal.group_depth != 0;
-    if (order.is_now || is_in_script || !shutdown->failover->has_started || !failover_has_voters(shutdown->failover)) {
+    bool is_needed = failover_has_voters(shutdown->failover) || !list_is_empty(&shutdown->forwarding->downlinks);
+    if (order.is_now || is_in_script || !shutdown->failover->has_started || !is_needed) {
         stop(shutdown);
     } else if (!shutdown->is_leaving) {
         shutdown->is_leaving = true;
@@ -60,7 +61,7 @@ void shutdown_begin(shutdown_state *shutdown, stop_order order) {
 
 static void call_off(shutdown_state *shutdown) {
     end_handover(shutdown);
-    shutdown->is_stopping = false;
+    shutdown->is_stopping = shutdown->forwarding->is_draining = false;
     persist_cancel_stop(shutdown->persist);
     list_each (each, &shutdown->waiting, client, wait.node)
         blocking_interrupt(each, "ERR Errors trying to SHUTDOWN. Check logs.");
@@ -73,7 +74,11 @@ static bool has_passed_writes_on(const shutdown_state *shutdown) {
 
 int64_t shutdown_run(shutdown_state *shutdown) {
     if (shutdown->is_leaving) {
-        if (now_ms(shutdown) < shutdown->by_ms && hand_over(shutdown)) return now_ms(shutdown) + LOOK_EVERY_MS;
+        if (!shutdown->forwarding->is_draining) {
+            if (now_ms(shutdown) < shutdown->by_ms && hand_over(shutdown)) return now_ms(shutdown) + LOOK_EVERY_MS;
+            shutdown->by_ms = now_ms(shutdown) + DRAIN_MS;
+        }
+        if (!forwarding_drain(shutdown->forwarding) && now_ms(shutdown) < shutdown->by_ms) return shutdown->by_ms;
         stop(shutdown);
         return 0;
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "replication/failover/failover.h"
+#include "server/forward/forwarding.h"
 #include "server/node/switch_request.h"
 #include "server/persist/persist.h"
 
@@ -19,6 +20,7 @@ typedef struct shutdown_state {
     persist *persist;
     const clients *clients;
     switch_request request;
+    forwarding *forwarding;
 
     stop_order order;
     bool is_leaving, is_stopping, is_complete;

@@ -6,7 +6,7 @@ enum { DEFERRED_REPLY_LIMIT_MS = 10000, WITHOUT_QUORUM_LIMIT_MS = 2000 };
 
 /* The offset up to which writes may be acknowledged. */
 static uint64_t safe_offset(const node *node) {
-    uint64_t quorum_offset = membership_safe_offset(&node->failover);
+    uint64_t quorum_offset = forwarding_safe_offset(&node->forwarding, membership_safe_offset(&node->failover));
     return persist_holds_replies(node->persist) ? MIN(quorum_offset, persist_synced_offset(node->persist))
                                                 : quorum_offset;
 }
@@ -25,6 +25,7 @@ static void receive(node *node) {
     role_control_hold_commands(&node->role_control);
     position_waits_serve(&node->position_waits);
     replica_waits_serve(&node->replica_waits);
+    forwarding_receive(&node->forwarding);
 }
 
 void turn_follow_startup(node *node) {
@@ -102,9 +103,10 @@ int64_t node_turn(node *node) {
     int64_t shutdown_ms = shutdown_run(&node->shutdown);
     node->has_new_link = false;
     int64_t clients_ms = clients_flush(node->clients);
+    int64_t forwarding_ms = forwarding_send(&node->forwarding);
     flush_transports(node);
     int64_t exports_ms = exports_run(&node->exports, repl_stream_turn_us(node->stream));
     if (node->has_new_link) return 0;
-    int64_t next_ms = MIN(MIN(background_ms, files_ms), MIN(links_ms, clients_ms));
+    int64_t next_ms = MIN(MIN(background_ms, files_ms), MIN(links_ms, MIN(clients_ms, forwarding_ms)));
     return MAX(0, MIN(MIN(next_ms, reads_ms), MIN(exports_ms, shutdown_ms)) - node->clock.local_ms);
 }

@@ -9,7 +9,21 @@ static void reply_progress(const wait *wait, reply *reply);
 
 static void end_wait(client *client) { reply_progress(&client->wait, &client->session.reply); }
 
-static const wait_kind for_replicas = {end_wait}, for_replicas_logs = {end_wait}, for_own_log_too = {end_wait};
+static int64_t write_request(const client *client, buffer *request);
+
+static const wait_kind for_replicas = {end_wait, .write_request = write_request},
+                       for_replicas_logs = {end_wait, .write_request = write_request},
+                       for_own_log_too = {end_wait, .write_request = write_request};
+
+/* It is given the time that is left as its timeout. */
+static int64_t write_request(const client *client, buffer *request) {
+    const wait *wait = &client->wait;
+    int64_t due_ms = wait->timeout.due_ms;
+    int64_t left_ms = due_ms == NEVER ? 0 : MAX(1, due_ms - client->clients->host.clock->local_ms);
+    buffer_print(request, "%.*s %s%" PRId64 " %" PRId64 "\r\n", SLICE_QUOTE(client->last_command->request_name),
+                 wait->kind == &for_replicas ? "" : wait->kind == &for_own_log_too ? "1 " : "0 ", wait->count, left_ms);
+    return 0;
+}
 
 static repl_stream *stream_of(const wait *wait) { return ((const replica_waits *)wait->context)->failover->stream; }
 
@@ -97,9 +111,9 @@ static void wait_for_logs(call *call) {
 }
 
 static const command rows[] = {
-    {"wait", wait_for_replicas, .arity = 3, .flags = BLOCKS, .categories = ACL_CONNECTION,
+    {"wait", wait_for_replicas, .arity = 3, .flags = NEEDS_PRIMARY | BLOCKS, .categories = ACL_CONNECTION,
      .summary = "Wait until some replicas hold all writes so far."},
-    {"waitaof", wait_for_logs, .arity = 4, .flags = BLOCKS, .categories = ACL_CONNECTION,
+    {"waitaof", wait_for_logs, .arity = 4, .flags = NEEDS_PRIMARY | BLOCKS, .categories = ACL_CONNECTION,
      .summary = "Wait until all writes so far are on disk, in this node's append-only log or in some replicas'."},
     {0},
 };

@@ -203,12 +203,16 @@ static void notice_change(observer *observer, const record *notice) {
     invalidate(tracking, key_of(topic), skipped, true);
 }
 
+bool tracking_would_track(const tracker *tracker) {
+    if (tracker->mode & TRACKS_OPT_IN) return tracker->has_opted;
+    if (tracker->mode & TRACKS_OPT_OUT) return !tracker->has_opted;
+    return !(tracker->mode & TRACKS_BY_PREFIX);
+}
+
 /* Whether a read goes into the table. A BCAST client is in the table only for the deadlines of the keys that it has
  * read. */
 static bool tracks_read(const tracker *tracker, const key_ref *found) {
-    if (tracker->mode & TRACKS_OPT_IN) return tracker->has_opted;
-    if (tracker->mode & TRACKS_OPT_OUT) return !tracker->has_opted;
-    if (!(tracker->mode & TRACKS_BY_PREFIX)) return true;
+    if (!(tracker->mode & TRACKS_BY_PREFIX)) return tracking_would_track(tracker);
     if (next_deadline_ms(found) == NEVER) return false;
     list_each (each, &tracker->prefixes.subscriptions, subscription, in_subscriber)
         if (slice_starts_with(found->key, topic_name(&tracking_of(tracker)->prefixes, each->topic))) return true;

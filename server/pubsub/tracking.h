@@ -66,6 +66,9 @@ void tracking_start(struct client *client, unsigned mode, struct client *redirec
 void tracking_add_prefix(tracker *tracker, slice prefix);
 void tracking_stop(struct client *client);
 
+/* Whether all that the client's current command reads is to be tracked. */
+bool tracking_would_track(const tracker *tracker);
+
 /* Forgets the keys that the client has read, and queues a message that invalidates its whole cache. */
 void tracking_flush(tracker *tracker);
 
