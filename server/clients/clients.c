@@ -135,7 +135,8 @@ static void note_peak(recent_peak *peak, size_t bytes, int64_t now_ms) {
 
 static void inspect(clients *clients, client *client) {
     int64_t now_ms = clients->host.clock->local_ms, timeout_ms = 1000 * clients->host.options->idle_timeout_seconds;
-    bool is_idle = !client->wait.kind && !client->routing.is_proxy && !client->routing.unanswered && !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
+    bool is_idle = !client->wait.kind && !client->routing.is_proxy && !client->routing.unanswered &&
+                   !client->session.is_subscribed && !list_is_linked(&client->in_monitors) &&
                    now_ms - MAX(client->active_ms, client->wrote_ms) > timeout_ms;
     note_peak(&clients->input_peak, client_unread_bytes(client), now_ms);
     note_peak(&clients->output_peak, client_unsent_bytes(client), now_ms);

@@ -42,12 +42,12 @@ typedef struct recent_peak {
 
 typedef struct clients {
     clients_host host;
-    list_node all;        /* oldest first */
-    list_node ready;      /* those with requests that may run */
-    list_node touched;    /* those that need client_end_turn */
-    list_node cron_order; /* all clients, in the order in which clients_cron will check them */
-    list_node monitors;   /* those that have sent MONITOR */
-    dictionary by_id;     /* of client * */
+    list_node all;             /* oldest first */
+    list_node ready;           /* those with requests that may run */
+    list_node touched;         /* those that need client_end_turn */
+    list_node cron_order;      /* all clients, in the order in which clients_cron will check them */
+    list_node monitors;        /* those that have sent MONITOR */
+    dictionary by_id;          /* of client * */
     size_t count, proxy_count; /* the second are among the first */
     routing_hooks *routing;
     uint64_t last_id;

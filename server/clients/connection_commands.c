@@ -119,7 +119,8 @@ static void reset(call *call) {
 enum { ANY_TIME = NOT_IN_SCRIPT | BEFORE_AUTH | WHILE_LOADING | WHILE_BUSY | FAST };
 
 static const command rows[] = {
-    {"ping", ping, .arity = -1, .flags = SAME_ON_ANY_NODE | FAST | WHILE_SUBSCRIBED, .summary = "Answer PONG, or with a message."},
+    {"ping", ping, .arity = -1, .flags = SAME_ON_ANY_NODE | FAST | WHILE_SUBSCRIBED,
+     .summary = "Answer PONG, or with a message."},
     {"echo", echo, .arity = 2, .flags = SAME_ON_ANY_NODE | FAST | WHILE_LOADING, .summary = "Answer with a message."},
     {"quit", quit, .arity = -1, .flags = ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED, .summary = "Close the connection."},
     {"auth", auth, .arity = -2, .flags = ANY_TIME, .secret_from = 1, .summary = "Become a user, by its password."},

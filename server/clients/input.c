@@ -199,7 +199,8 @@ static void trim_kept(input *input, size_t read_bytes) {
 
 void input_end_turn(client *client) {
     input *input = &client->input;
-    if (input->is_exhausted && input->progress.missing_arguments && client_may_run(client) && !client->routing.unanswered)
+    if (input->is_exhausted && input->progress.missing_arguments && client_may_run(client) &&
+        !client->routing.unanswered)
         admit_incomplete_request(client);
     if (input->unread.length) {
         keep_unread(input, 0);

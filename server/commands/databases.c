@@ -72,8 +72,8 @@ static const command server_rows[] = {
 };
 
 static const command connection_rows[] = {
-    {"select", select_database, .arity = 2, .flags = SAME_ON_ANY_NODE | FAST | WHILE_LOADING, .databases = DATABASES_SELECTED,
-     .summary = "Choose the connection's database."},
+    {"select", select_database, .arity = 2, .flags = SAME_ON_ANY_NODE | FAST | WHILE_LOADING,
+     .databases = DATABASES_SELECTED, .summary = "Choose the connection's database."},
     {0},
 };
 

@@ -33,7 +33,7 @@ enum {
     LOCKS_KEYS = 1 << 21,       /* holds back writers of its keys until it has ended: see server/clients/key_locks.h */
     NONDETERMINISTIC = 1 << 22, /* a read whose reply can change without a write, so clients must not cache it */
     SHARDED = 1 << 23,          /* COMMAND describes its channels like keys, since a cluster routes by them */
-    NEEDS_PRIMARY = 1 << 24, /* a replica that forwards writes forwards it too, although it writes nothing */
+    NEEDS_PRIMARY = 1 << 24,    /* a replica that forwards writes forwards it too, although it writes nothing */
     SAME_ON_ANY_NODE = 1 << 25, /* it uses no keys, and may go to the primary as a part of a transaction */
 };
 

@@ -158,7 +158,9 @@ static inline bool command_takes(const command *row, size_t count) {
     return row->arity > 0 ? count == (size_t)row->arity : count >= (size_t)-row->arity;
 }
 
-static inline bool call_names_a_row(const call *call) { return call->known && !(call->known->subcommands && call->count > 1); }
+static inline bool call_names_a_row(const call *call) {
+    return call->known && !(call->known->subcommands && call->count > 1);
+}
 
 static inline bool call_is_well_formed(const call *call) {
     return call_names_a_row(call) && command_takes(call->known->row, call->count);

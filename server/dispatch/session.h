@@ -8,13 +8,13 @@
 
 typedef struct transaction {
     bool is_open;
-    bool is_refused;  /* a command could not be queued */
-    bool is_dirty;    /* a watched key has changed */
-    bool may_write;   /* a queued command may write */
-    bool may_change;  /* a queued command does more than read keys */
+    bool is_refused;         /* a command could not be queued */
+    bool is_dirty;           /* a watched key has changed */
+    bool may_write;          /* a queued command may write */
+    bool may_change;         /* a queued command does more than read keys */
     bool watches_on_primary; /* a WATCH has been forwarded, so only the primary can run EXEC */
-    bool rewrites_config; /* CONFIG REWRITE is queued, or is in the transaction that is running */
-    int64_t database; /* the session's, once the queued commands have run */
+    bool rewrites_config;    /* CONFIG REWRITE is queued, or is in the transaction that is running */
+    int64_t database;        /* the session's, once the queued commands have run */
     command_queue queue;
     subscriber watches;
 } transaction;

@@ -77,7 +77,8 @@ void channel_forget_client(client *client) {
 static void give_requests_back(const channel *channel) {
     client *client = channel->client;
     const kept_request *first = first_request(channel);
-    size_t start = first->kind == TRANSACTION_REQUEST ? channel->requests.length - channel->exec_bytes : channel->answered;
+    size_t start =
+        first->kind == TRANSACTION_REQUEST ? channel->requests.length - channel->exec_bytes : channel->answered;
     input_put_back(client, slice_after(buffer_slice(&channel->requests), start));
     if (first->was_skip) client->session.reply_mode = REPLY_SKIP_NEXT;
     if (first->kind == BLOCKING_REQUEST)
@@ -191,10 +192,9 @@ void channel_add(channel *channel, const call *call, bool reads_keys) {
         add_transaction(channel, call);
     else
         request_write(&channel->requests, call->args, call->count);
-    *BUFFER_PUSH(&channel->kept, kept_request) =
-        (kept_request){channel->requests.length - start, session->reply_mode != REPLY_ON,
-                       session->reply_mode == REPLY_SKIP_NEXT,
-                       reads_keys && client->tracker && tracking_would_track(client->tracker), kind};
+    *BUFFER_PUSH(&channel->kept, kept_request) = (kept_request){
+        channel->requests.length - start, session->reply_mode != REPLY_ON, session->reply_mode == REPLY_SKIP_NEXT,
+        reads_keys && client->tracker && tracking_would_track(client->tracker), kind};
     if (session->reply_mode == REPLY_SKIP_NEXT) session->reply_mode = REPLY_ON;
     list_append(&channel->uplink->unsent, &channel->in_unsent);
     note_held_bytes(channel);

@@ -12,7 +12,8 @@ static void adopt_link(routing_hooks *hooks, transport *transport, slice unsent,
 }
 
 void forwarding_init(forwarding *forwarding, clients *clients, failover *failover) {
-    *forwarding = (struct forwarding){{router_choose, router_take, channel_forget_client, adopt_link}, clients, failover};
+    *forwarding =
+        (struct forwarding){{router_choose, router_take, channel_forget_client, adopt_link}, clients, failover};
     list_init(&forwarding->uplinks);
     list_init(&forwarding->waiting);
     list_init(&forwarding->downlinks);
@@ -39,6 +40,7 @@ bool forwarding_step_down(forwarding *forwarding) {
     const failover *failover = forwarding->failover;
     if (forwarding->clients->host.options->replica_writes == REFUSE_WRITES && list_is_empty(&forwarding->downlinks))
         return false;
+    list_each (each, &forwarding->clients->all, client, in_all) each->fresh.was_on_primary |= client_forwards(each);
     forwarding->holds_reads_until_ms = forwarding_now_ms(forwarding) + HOLD_READS_MS;
     if (!failover_has_voters(failover) && !failover->switchover.state) return false;
     if (forwarding->clients->deferred.writer) return false;
@@ -115,7 +117,8 @@ const metric forwarding_metrics[] = {
      .help = "Clients whose next command waits until a primary can be reached."},
     {"Stats", "forwarding_link_up", METRIC_GAUGE, .read = read_has_link,
      .help = "Whether a write could be sent to the primary at once. The link is opened by the first."},
-    {"Stats", "forwarding_links_opened", COUNTER(links), .help = "Links that this node has opened to forward commands."},
+    {"Stats", "forwarding_links_opened", COUNTER(links),
+     .help = "Links that this node has opened to forward commands."},
     {"Stats", "forwarded_commands", COUNTER(sent),
      .help = "Commands and transactions that this node has sent to its primary."},
     {"Stats", "forwarded_commands_returned", COUNTER(returned),

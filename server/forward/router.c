@@ -3,7 +3,8 @@
 #include "server/forward/proxy.h"
 #include "server/forward/uplink.h"
 
-#define NO_PRIMARY_ERROR "MASTERDOWN No primary could be reached within replica-forward-timeout-ms. The command has not run."
+#define NO_PRIMARY_ERROR                                                                                               \
+    "MASTERDOWN No primary could be reached within replica-forward-timeout-ms. The command has not run."
 #define FOLLOWS_REDIS_ERROR "READONLY This replica follows a Redis or Valkey, to which it cannot forward writes."
 #define MIXED_ERROR                                                                                                    \
     "ERR On a replica, a transaction cannot mix writes or WATCH with a command about the node or the connection."
@@ -45,7 +46,9 @@ static queue_survey survey_queue(const client *client, const call *exec, bool ch
     return survey;
 }
 
-static bool is_exec(const call *call) { return call->session->transaction.is_open && flags_of(call) & RUNS_TRANSACTION; }
+static bool is_exec(const call *call) {
+    return call->session->transaction.is_open && flags_of(call) & RUNS_TRANSACTION;
+}
 
 /* What the dispatcher would refuse in any role, it refuses here. So does it redirect a client that has asked for it. */
 static bool is_acceptable(const call *call) {
@@ -75,7 +78,9 @@ static destination wait_for(forwarding *forwarding, client *client, const wait_k
     return HOLD_BACK;
 }
 
-static int64_t timeout_ms(const forwarding *forwarding) { return forwarding->clients->host.options->forward_timeout_ms; }
+static int64_t timeout_ms(const forwarding *forwarding) {
+    return forwarding->clients->host.options->forward_timeout_ms;
+}
 
 /* The error for a request that waits for a primary no longer, or NULL. Only a refusal that has come since the client
  * began to wait counts, as the cause may have been mended. */
@@ -108,9 +113,10 @@ static destination route_on_replica(forwarding *forwarding, client *client, cons
     if (is_queued && needs_primary(client, call)) return RUN_WITHOUT_DATA;
     if (is_queued && client->routing.is_proxy) return RUN_WITHOUT_DATA;
     if (!is_resuming(forwarding)) return RUN_HERE;
-    if (is_exec(call)) return client->session.transaction.queue.count && !survey_queue(client, call, false).must_stay
-                                  ? wait_for(forwarding, client, &for_data)
-                                  : RUN_HERE;
+    if (is_exec(call))
+        return client->session.transaction.queue.count && !survey_queue(client, call, false).must_stay
+                   ? wait_for(forwarding, client, &for_data)
+                   : RUN_HERE;
     if (flags_of(call) & WHILE_LOADING) return RUN_HERE;
     return flags_of(call) & SAME_ON_ANY_NODE ? RUN_WITHOUT_DATA : wait_for(forwarding, client, &for_data);
 }
@@ -179,6 +185,7 @@ void router_wake(forwarding *forwarding) {
 int64_t router_next_ms(const forwarding *forwarding) {
     int64_t next_ms = forwarding->failover->receiver ? NEVER : 0;
     list_each (each, &forwarding->waiting, client, wait.node)
-        next_ms = MIN(next_ms, each->wait.kind == &for_data ? forwarding->holds_reads_until_ms : each->routing.gives_up_ms);
+        next_ms =
+            MIN(next_ms, each->wait.kind == &for_data ? forwarding->holds_reads_until_ms : each->routing.gives_up_ms);
     return next_ms;
 }

@@ -46,7 +46,8 @@ void uplink_create(forwarding *forwarding) {
     forwarding->dial_at_ms = now_ms + REDIAL_MS;
 
     frame_link *frames = &created->link.frames;
-    forward_link_open(&created->link, failover->host.dial(failover->host.context, &failover->primary), host->meter, now_ms);
+    forward_link_open(&created->link, failover->host.dial(failover->host.context, &failover->primary), host->meter,
+                      now_ms);
     created->awaited_replies = 1 + handshake_queue_auth(frames, &host->options->user, &host->options->password);
     handshake_queue_command(frames, (slice[]){SLICE("LAPSE"), SLICE("FORWARD")}, 2);
 }
@@ -94,10 +95,11 @@ static void leave(uplink *uplink) {
 static const char *note_refusal(forwarding *forwarding, slice line) {
     slice rest = slice_after(line, MIN(1, line.length)), code = slice_take_until(&rest, SLICE(" "));
     if (slice_is(code, "tryagain") || slice_is(code, "loading") || slice_is(code, "busy")) return "it is not ready";
-    const char *cause = slice_is(code, "noperm")              ? "this replica's user lacks +lapse|forward there"
+    const char *cause = slice_is(code, "noperm")                    ? "this replica's user lacks +lapse|forward there"
                         : slice_starts_with(rest, SLICE("unknown")) ? "it runs an older release"
-                        : slice_starts_with(rest, SLICE("max number")) ? "it has reached maxclients"
-                                                              : "it has refused this replica's connection or password";
+                        : slice_starts_with(rest, SLICE("max number"))
+                            ? "it has reached maxclients"
+                            : "it has refused this replica's connection or password";
     char refusal[sizeof forwarding->refusal];
     snprintf(refusal, sizeof refusal, "%s The primary takes no forwarded commands: %s. The command has not run.",
              slice_is(code, "noperm") ? "NOPERM" : "ERR", cause);
@@ -148,7 +150,8 @@ static bool has_applied(const uplink *uplink, const Wire__History *position) {
  * hear of, or may have been lost in a failover. */
 static const char *await_position(uplink *uplink, int64_t now_ms) {
     const forwarding *forwarding = uplink->forwarding;
-    if (is_following(uplink) && lineage_holds(&forwarding->failover->stream->lineage, UINT64_MAX, uplink->held->position))
+    if (is_following(uplink) &&
+        lineage_holds(&forwarding->failover->stream->lineage, UINT64_MAX, uplink->held->position))
         uplink->advanced_ms = now_ms;
     uplink->link.heard_ms = now_ms; /* it is this end that does not read */
     bool is_late = now_ms - uplink->advanced_ms > forwarding->clients->host.options->forward_timeout_ms;
@@ -163,7 +166,8 @@ static const char *take_messages(uplink *uplink, int64_t now_ms) {
             uplink->advanced_ms = now_ms;
         }
         if (!uplink->held) break;
-        if (uplink->held->position && !has_applied(uplink, uplink->held->position)) return await_position(uplink, now_ms);
+        if (uplink->held->position && !has_applied(uplink, uplink->held->position))
+            return await_position(uplink, now_ms);
         problem = take_items(uplink, uplink->held);
         frame_release(uplink->held);
         uplink->held = NULL;
@@ -197,7 +201,8 @@ void uplink_receive(uplink *uplink) {
 
 static void fill_frame(uplink *uplink) {
     list_each (each, &uplink->stopped, channel, in_stopped) channel_resume(each);
-    for (channel *next; forward_link_has_room(&uplink->link) && (next = list_first(&uplink->unsent, channel, in_unsent));) {
+    for (channel *next;
+         forward_link_has_room(&uplink->link) && (next = list_first(&uplink->unsent, channel, in_unsent));) {
         list_remove(&next->in_unsent);
         if (!channel_send(next)) list_append(&uplink->unsent, &next->in_unsent);
     }

@@ -21,7 +21,10 @@ static int64_t write_request(const client *client, buffer *request) {
     int64_t due_ms = wait->timeout.due_ms;
     int64_t left_ms = due_ms == NEVER ? 0 : MAX(1, due_ms - client->clients->host.clock->local_ms);
     buffer_print(request, "%.*s %s%" PRId64 " %" PRId64 "\r\n", SLICE_QUOTE(client->last_command->request_name),
-                 wait->kind == &for_replicas ? "" : wait->kind == &for_own_log_too ? "1 " : "0 ", wait->count, left_ms);
+                 wait->kind == &for_replicas      ? ""
+                 : wait->kind == &for_own_log_too ? "1 "
+                                                  : "0 ",
+                 wait->count, left_ms);
     return 0;
 }
 

@@ -200,13 +200,15 @@ static void script_debug(call *call) {
 
 static const command script_subcommands[] = {
     {"debug", script_debug, .arity = 3, .flags = NOT_IN_SCRIPT, .summary = "Accept NO: there is no debugger."},
-    {"exists", script_exists, .arity = -3, .flags = SAME_ON_ANY_NODE | NOT_IN_SCRIPT, .summary = "Tell which scripts are loaded."},
+    {"exists", script_exists, .arity = -3, .flags = SAME_ON_ANY_NODE | NOT_IN_SCRIPT,
+     .summary = "Tell which scripts are loaded."},
     {"flush", script_flush, .arity = -2, .flags = MAY_REPLICATE | NOT_IN_SCRIPT, .summary = "Forget all scripts."},
     {"kill", script_kill, .arity = 2, .flags = NOT_IN_SCRIPT | WHILE_BUSY,
      .summary = "Stop the running script and undo its writes."},
     {"load", script_load, .arity = 3, .flags = MAY_REPLICATE | NOT_IN_SCRIPT,
      .summary = "Keep a script, and return its SHA-1."},
-    {"show", script_show, .arity = 3, .flags = SAME_ON_ANY_NODE | NOT_IN_SCRIPT, .summary = "Get the text of a loaded script."},
+    {"show", script_show, .arity = 3, .flags = SAME_ON_ANY_NODE | NOT_IN_SCRIPT,
+     .summary = "Get the text of a loaded script."},
     {0},
 };
 

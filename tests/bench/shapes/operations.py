@@ -115,9 +115,13 @@ def fail_over_and_back(server):
         hand_over(successor)
 
 
-def open_link(server):
+def open_link(server, request=("REPLICATE",)):
     with Connection(server.address) as connection:
-        assert connection.call("REPLICATE") == "OK"
+        assert connection.call(*request) == "OK"
+
+
+def open_forwarding_link(server):
+    open_link(server, ("LAPSE", "FORWARD"))
 
 
 def shapes(draw):
@@ -125,6 +129,7 @@ def shapes(draw):
         yield Shape(request, request)
     yield Shape("REPLCONF", "REPLCONF listening-port 6380 capa eof")
     yield Shape("REPLICATE", None, run=open_link, covers="replicate", way="own")
+    yield Shape("LAPSE FORWARD", None, run=open_forwarding_link, covers="lapse|forward", way="own")
     yield Shape("LAPSE TAKEOVER, refused", "LAPSE TAKEOVER", error=True)
     yield Shape("CONFIG REWRITE", None, run=rewrite_configuration, covers="config|rewrite")
     yield Shape("SHUTDOWN", None, run=shut_down, covers="shutdown")
