@@ -181,6 +181,15 @@ static int64_t silence_limit_ms(const uplink *uplink) {
     return uplink == uplink->forwarding->current ? forwarding_link_timeout_ms(uplink->forwarding) : LINK_SILENCE_MS;
 }
 
+/* A primary that has restarted may have left this link open, without a word. One that has only stalled speaks on both
+ * links again, though not in the same instant. */
+static bool is_abandoned(uplink *uplink, int64_t now_ms) {
+    bool is_doubted = is_following(uplink) &&
+                      uplink->forwarding->failover->receiver->heard_ms - uplink->link.heard_ms > LINK_SILENCE_MS;
+    uplink->doubted_ms = !is_doubted ? 0 : uplink->doubted_ms ? uplink->doubted_ms : now_ms;
+    return is_doubted && now_ms - uplink->doubted_ms > LINK_SILENCE_MS;
+}
+
 void uplink_receive(uplink *uplink) {
     forwarding *forwarding = uplink->forwarding;
     int64_t now_ms = forwarding_now_ms(forwarding);
@@ -190,12 +199,9 @@ void uplink_receive(uplink *uplink) {
     if (!problem && !uplink->held && *uplink->link.frames.ended) problem = uplink->link.frames.ended;
     if (!problem && now_ms - uplink->link.heard_ms > silence_limit_ms(uplink)) problem = "it has gone silent";
 
-    /* A primary that has restarted may have left this link open, without a word. */
-    bool is_stale = is_following(uplink) && now_ms - uplink->link.heard_ms > 2 * LINK_SILENCE_MS &&
-                    now_ms - forwarding->failover->receiver->heard_ms < LINK_SILENCE_MS / 2;
     if (is_following(uplink)) uplink->followed_ms = now_ms;
     bool is_cut_off = now_ms - uplink->followed_ms > forwarding->clients->host.options->forward_timeout_ms;
-    if (!is_to_primary(uplink) || is_cut_off || is_stale) leave(uplink);
+    if (!is_to_primary(uplink) || is_cut_off || is_abandoned(uplink, now_ms)) leave(uplink);
     if (problem || (uplink != forwarding->current && !has_channels(uplink))) uplink_destroy(uplink, problem);
 }
 

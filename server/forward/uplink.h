@@ -21,6 +21,7 @@ typedef struct uplink {
     Wire__Forwarded *held; /* the next message, whose position this node has yet to reach; or NULL */
     int64_t advanced_ms;   /* when it was last on its way there */
     int64_t followed_ms;   /* when the replication link was last up */
+    int64_t doubted_ms;    /* since when the primary has been heard only on that; or 0 */
     uint64_t asked_offset; /* the latest `awaited_offset` that it has sent */
 } uplink;
 

@@ -14,6 +14,7 @@ foreach name, replaced : {
   'commands': [],
   'config': ['fopen64', 'glob64'],
   'files': [],
+  'forwarding': [],
   'frames': [],
   'hello': [],
   'index': [],

@@ -12,6 +12,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'faults.c',
   'feature_level_test.c',
   'field_expiry_test.c',
+  'forwarding_test.c',
   'fresh_reads_test.c',
   'group.c',
   'handover_test.c',
