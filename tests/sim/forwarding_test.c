@@ -100,8 +100,10 @@ START_TEST(a_switch_keeps_timeouts_and_fails_watches) {
     ck_assert_ptr_nonnull(cluster_receiver(c, PRIMARY));
     for (size_t i = 0; i < COUNT_OF(waiters); i++) ck_assert_ptr_null(caller_take_reply(waiters[i]));
     cluster_advance_ms(c, 200);
-    for (size_t i = 0; i < COUNT_OF(waiters); i++) ck_assert_pstr_eq(caller_take_reply(waiters[i]), i % 2 ? "(nil)" : "2");
-    for (int node = 0; node < VOTER_COUNT; node++) ck_assert_str_eq(cluster_run(c, node, "MULTI\nSET key 1\nEXEC"), "(nil)");
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
+        ck_assert_pstr_eq(caller_take_reply(waiters[i]), i % 2 ? "(nil)" : "2");
+    for (int node = 0; node < VOTER_COUNT; node++)
+        ck_assert_str_eq(cluster_run(c, node, "MULTI\nSET key 1\nEXEC"), "(nil)");
     cluster_stop(c);
 }
 END_TEST
