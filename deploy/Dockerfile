@@ -40,6 +40,8 @@ RUN apt-get update -qq \
     && apt-get install -qq --no-install-recommends \
         libisal2 libjemalloc2 liblzf1 libmicrohttpd12 libprotobuf-c1 libssl3 libuv1 libxxhash0 \
     && rm -r /var/lib/apt/lists/*
+# For the Helm chart. The program of redis-tools plays several parts, by the name that it is run under.
+RUN ln -s /usr/bin/redis-check-rdb /usr/local/bin/redis-sentinel
 COPY --from=build /source/build/lapsed /usr/local/bin/
 USER lapse
 VOLUME /data

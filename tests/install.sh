@@ -76,6 +76,13 @@ install_other_releases() {
     ln -sfn usr/bin/valkey-check-rdb .cache/valkey-8/valkey-server
 }
 
+# For tests/kubernetes.
+install_kubernetes() {
+    install_from_conda helm kubernetes-helm=4.2
+    install_from_conda etcd etcd=3.4
+    install_from_conda kubernetes kubernetes-server=1.34
+}
+
 install_test_packages() {
     install_packages "${BUILD_PACKAGES[@]}" ca-certificates chromium git iproute2 libyaml-0-2 openssl python3-venv \
         redis-tools nodejs node-redis php-cli php-redis ruby ruby-redis
