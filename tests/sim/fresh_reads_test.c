@@ -167,6 +167,21 @@ START_TEST(reads_wait_through_a_switch) {
 }
 END_TEST
 
+START_TEST(a_connection_to_the_old_primary_goes_on_reading_fresh) {
+    cluster *c = cluster_start(.replicas = 1, .flags = "--replica-writes forward");
+    caller *older = cluster_connect(c, PRIMARY);
+    ck_assert_str_eq(call_on(c, older, "FAILOVER"), "OK");
+    CLUSTER_AWAIT(c, follows(c, PRIMARY, FIRST));
+    delay_routes(c, 2);
+    cluster_run(c, FIRST, "SET k new");
+    ck_assert_str_eq(ask(c, PRIMARY, "GET k"), "(nil)");
+    ck_assert_str_eq(call_on(c, older, "GET k"), "new");
+    call_on(c, older, "RESET");
+    ck_assert_str_eq(call_on(c, older, "LAPSE READS"), "fresh");
+    cluster_stop(c);
+}
+END_TEST
+
 static void downgrade(cluster *c, int node) {
     cluster_node(c, node)->stream->feature_level = 2;
     for (int other = PRIMARY; other <= SECOND; other++) cluster_reset(c, node, other);
@@ -204,4 +219,5 @@ SUITE("fresh_reads", every_kind_of_read_sees_the_last_write_through_a_chain,
       a_read_takes_one_round_trip_and_one_more_for_a_voter_to_confirm,
       a_round_serves_the_reads_that_came_before_it_and_no_others, a_reply_waits_until_what_it_saw_is_safe,
       a_deposed_primary_and_its_replica_show_nothing, reads_wait_through_a_switch,
-      voters_of_an_older_release_confirm_by_acknowledging, an_older_primary_is_named_as_the_cause_down_a_chain)
+      a_connection_to_the_old_primary_goes_on_reading_fresh, voters_of_an_older_release_confirm_by_acknowledging,
+      an_older_primary_is_named_as_the_cause_down_a_chain)

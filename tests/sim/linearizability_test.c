@@ -6,6 +6,9 @@
 
 enum { STORMS = 2, SWITCHES = 3, LONGEST_SWITCH_WAIT_MS = 100 };
 
+/* A replica dials no more often, so a switch takes longer for one whose link is younger than this. */
+enum { REDIAL_MS = 100 };
+
 typedef struct trial {
     simulation simulation;
     plain_clients clients;
@@ -47,6 +50,7 @@ static void start(trial *trial, uint64_t seed, const char *flags, int step_ms, i
     TRIAL_AWAIT(trial, is_in_order(simulation));
     trial->clients = (plain_clients){simulation->cluster, {random_next(&simulation->random)}, longest_rest_ms};
     trial->clients.writer_count = 1 + below(trial, 2) * below(trial, PLAIN_CLIENT_COUNT);
+    memset(trial->clients.is_excused, true, sizeof trial->clients.is_excused);
     simulation->run_clients = plain_clients_run;
     simulation->clients = &trial->clients;
 }
@@ -67,7 +71,7 @@ static const char *finish(trial *trial) {
     return violation;
 }
 
-#define GROUP "--recover-from-replicas yes --hz 1"
+#define GROUP "--recover-from-replicas yes --hz 1 --replica-writes forward"
 #define FRESH GROUP " --replica-reads fresh --replica-reads-timeout-ms 2000"
 
 static const char *weather_storms(trial *trial, uint64_t seed, const char *flags) {
@@ -89,7 +93,52 @@ START_TEST(histories_under_faults_are_linearizable) {
 }
 END_TEST
 
-SEEDED_SUITE("linearizability", 30, histories_under_faults_are_linearizable)
+/* After FAILOVER the model of Sentinel is told of the new primary, since it would otherwise promote another. */
+static void switch_primary(trial *trial) {
+    simulation *simulation = &trial->simulation;
+    int old = simulation->sentinel.primary;
+    if (one_in(&simulation->random, 2)) {
+        TRIAL_AWAIT(trial, (sentinel_fail_over(&simulation->sentinel), simulation->sentinel.chosen != NOBODY));
+    } else {
+        caller_queue(cluster_connect(simulation->cluster, old), SLICE("FAILOVER"));
+        TRIAL_AWAIT(trial, followed_by(simulation->cluster, old) != NOBODY);
+        simulation->sentinel.chosen = followed_by(simulation->cluster, old);
+        simulation->sentinel.failover_started_ms = simulation_now_ms(simulation);
+    }
+    TRIAL_AWAIT(trial, simulation->sentinel.primary != old && is_in_order(simulation));
+}
+
+/* Its own clients lose their connections, and no others may. */
+static void restart_primary(trial *trial) {
+    simulation *simulation = &trial->simulation;
+    int old = simulation->sentinel.primary;
+    for (int i = 0; i < simulation->nodes; i++) TRIAL_AWAIT(trial, simulation->sentinel.nodes[i].is_promotable);
+    trial->clients.is_excused[old] = true;
+    cluster_terminate(simulation->cluster, old);
+    TRIAL_AWAIT(trial, cluster_node(simulation->cluster, old)->shutdown.is_complete);
+    cluster_restart(simulation->cluster, old);
+    TRIAL_AWAIT(trial, simulation->sentinel.primary != old && is_in_order(simulation));
+    trial->clients.is_excused[old] = false;
+}
+
+START_TEST(no_client_notices_a_planned_switch) {
+    trial trial;
+    start(&trial, (uint64_t)_i, FRESH, 1, 60);
+    memset(trial.clients.is_excused, false, sizeof trial.clients.is_excused);
+    for (int one = 0; one < trial.simulation.nodes; one++)
+        for (int other = 0; other < one; other++)
+            cluster_route(trial.simulation.cluster, one, other)->delay_us = below(&trial, 2) * below(&trial, 1000);
+    for (int i = 0; i < SWITCHES; i++) {
+        pass_ms(&trial, REDIAL_MS + below(&trial, 100));
+        (one_in(&trial.simulation.random, 3) ? restart_primary : switch_primary)(&trial);
+    }
+    const char *violation = finish(&trial);
+    ck_assert_msg(!violation, "%s", violation);
+    ck_assert_int_le(trial.clients.longest_wait_ms, LONGEST_SWITCH_WAIT_MS);
+}
+END_TEST
+
+SEEDED_SUITE("linearizability", 30, histories_under_faults_are_linearizable, no_client_notices_a_planned_switch)
 
 START_TEST(the_check_catches_local_reads) {
     int caught = 0;

@@ -80,20 +80,21 @@ static void take_replies(plain_clients *clients, plain_client *client) {
         if (client->answered_count == client->sent_count) ck_abort_msg("Node %d sent %s unasked", client->node, reply);
         struct sent_operation *sent = &client->sent[client->answered_count];
         cluster_trace(clients->cluster, "operation %" PRId64 " on node %d: %s", sent->number, client->node, reply);
-        if (clients->expects_no_failure && reply[*reply == '['] == '-')
+        if (!client->is_excused && reply[*reply == '['] == '-')
             ck_abort_msg("Node %d answered operation %" PRId64 " with %s", client->node, sent->number, reply);
         if (--sent->replies_left) continue;
         note_result(clients, sent, reply);
-        clients->longest_wait_ms = MAX(clients->longest_wait_ms, now_ms(clients) - client->sent_ms);
+        if (!client->is_excused) clients->longest_wait_ms = MAX(clients->longest_wait_ms, now_ms(clients) - client->sent_ms);
         client->answered_count++;
     }
 }
 
 static void await_replies(plain_clients *clients, plain_client *client) {
+    client->is_excused |= clients->is_excused[client->node];
     take_replies(clients, client);
     bool is_waiting = client->answered_count < client->sent_count;
     if (client->caller->has_ended || (is_waiting && now_ms(clients) - client->sent_ms > PATIENCE_MS)) {
-        if (clients->expects_no_failure)
+        if (!client->is_excused)
             ck_abort_msg("Node %d %s after operation %" PRId64, client->node,
                          client->caller->has_ended ? "closed a connection" : "is silent", client->previous);
         hang_up(client);
@@ -111,6 +112,7 @@ static void send_pipeline(plain_clients *clients, plain_client *client) {
         if (!cluster_node(clients->cluster, client->node)) return;
         client->caller = cluster_connect(clients->cluster, client->node);
         client->previous = NO_OPERATION;
+        client->is_excused = clients->is_excused[client->node];
     }
     client->sent_ms = now_ms(clients);
     for (int left = one_in(&clients->random, 3) ? PIPELINE_LIMIT : 1; left; left--) send_operation(clients, client);

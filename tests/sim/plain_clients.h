@@ -10,6 +10,7 @@ enum { PLAIN_CLIENT_COUNT = 6, PIPELINE_LIMIT = 3 };
 typedef struct plain_client {
     caller *caller;
     int node;
+    bool is_excused; /* its node has been, at some time during this connection */
     int64_t previous; /* its latest operation on this connection */
     struct sent_operation {
         int64_t number;
@@ -25,7 +26,7 @@ typedef struct plain_clients {
     generator random;
     int longest_rest_ms;
     int writer_count; /* the others only read */
-    bool expects_no_failure; /* an error or a closed connection fails the test */
+    bool is_excused[NODE_LIMIT]; /* on any other node, an error or a closed connection fails the test */
     plain_client all[PLAIN_CLIENT_COUNT];
     operation_history history;
     size_t reads, writes; /* that have been answered */
