@@ -108,11 +108,13 @@ static void switch_primary(trial *trial) {
     TRIAL_AWAIT(trial, simulation->sentinel.primary != old && is_in_order(simulation));
 }
 
-/* Its own clients lose their connections, and no others may. */
+/* Its own clients lose their connections, and no others may. Replicas that are no voters would wait until they have
+ * found the new primary, which can take a second. */
 static void restart_primary(trial *trial) {
     simulation *simulation = &trial->simulation;
     int old = simulation->sentinel.primary;
     for (int i = 0; i < simulation->nodes; i++) TRIAL_AWAIT(trial, simulation->sentinel.nodes[i].is_promotable);
+    TRIAL_AWAIT(trial, cluster_node(simulation->cluster, old)->clients->pubsub.sentinels.count);
     trial->clients.is_excused[old] = true;
     cluster_terminate(simulation->cluster, old);
     TRIAL_AWAIT(trial, cluster_node(simulation->cluster, old)->shutdown.is_complete);
@@ -130,7 +132,8 @@ START_TEST(no_client_notices_a_planned_switch) {
             cluster_route(trial.simulation.cluster, one, other)->delay_us = below(&trial, 2) * below(&trial, 1000);
     for (int i = 0; i < SWITCHES; i++) {
         pass_ms(&trial, REDIAL_MS + below(&trial, 100));
-        (one_in(&trial.simulation.random, 3) ? restart_primary : switch_primary)(&trial);
+        bool restarts = trial.simulation.nodes == VOTER_COUNT && one_in(&trial.simulation.random, 2);
+        (restarts ? restart_primary : switch_primary)(&trial);
     }
     const char *violation = finish(&trial);
     ck_assert_msg(!violation, "%s", violation);

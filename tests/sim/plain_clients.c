@@ -84,7 +84,8 @@ static void take_replies(plain_clients *clients, plain_client *client) {
             ck_abort_msg("Node %d answered operation %" PRId64 " with %s", client->node, sent->number, reply);
         if (--sent->replies_left) continue;
         note_result(clients, sent, reply);
-        if (!client->is_excused) clients->longest_wait_ms = MAX(clients->longest_wait_ms, now_ms(clients) - client->sent_ms);
+        if (!client->is_excused)
+            clients->longest_wait_ms = MAX(clients->longest_wait_ms, now_ms(clients) - client->sent_ms);
         client->answered_count++;
     }
 }

@@ -10,7 +10,7 @@ enum { PLAIN_CLIENT_COUNT = 6, PIPELINE_LIMIT = 3 };
 typedef struct plain_client {
     caller *caller;
     int node;
-    bool is_excused; /* its node has been, at some time during this connection */
+    bool is_excused;  /* its node has been, at some time during this connection */
     int64_t previous; /* its latest operation on this connection */
     struct sent_operation {
         int64_t number;
@@ -25,7 +25,7 @@ typedef struct plain_clients {
     cluster *cluster;
     generator random;
     int longest_rest_ms;
-    int writer_count; /* the others only read */
+    int writer_count;            /* the others only read */
     bool is_excused[NODE_LIMIT]; /* on any other node, an error or a closed connection fails the test */
     plain_client all[PLAIN_CLIENT_COUNT];
     operation_history history;
