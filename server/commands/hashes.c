@@ -205,7 +205,7 @@ static const command rows[] = {
      .summary = "Get all fields of a hash, with their values."},
     {"hkeys", hkeys, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get the names of all fields."},
     {"hvals", hvals, .arity = 2, .keys = KEY_AT(1), .flags = READS, .summary = "Get the values of all fields."},
-    {"hscan", hscan, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
+    {"hscan", hscan, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC | TAKES_CURSOR,
      .summary = "List a hash's fields and values, a few at a time."},
     {"hrandfield", hrandfield, .arity = -2, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
      .summary = "Get random fields."},

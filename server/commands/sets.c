@@ -136,7 +136,7 @@ static const command rows[] = {
      .summary = "Tell which of several members a set has."},
     {"scard", scard, .arity = 2, .keys = KEY_AT(1), .key_use = {KEY_INSPECTED}, .flags = READS | FAST,
      .summary = "Count a set's members."},
-    {"sscan", sscan, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
+    {"sscan", sscan, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC | TAKES_CURSOR,
      .summary = "List a set's members, a few at a time."},
     {"srandmember", srandmember, .arity = -2, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
      .summary = "Get random members of a set."},

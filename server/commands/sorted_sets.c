@@ -191,7 +191,7 @@ static const command rows[] = {
      .summary = "Get a member's position, from the lowest score."},
     {"zrevrank", zrevrank, .arity = -3, .keys = KEY_AT(1), .flags = READS | FAST,
      .summary = "Get a member's position, from the highest score."},
-    {"zscan", zscan, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
+    {"zscan", zscan, .arity = -3, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC | TAKES_CURSOR,
      .summary = "Go through the members of a sorted set, a few at a time."},
     {"zrandmember", zrandmember, .arity = -2, .keys = KEY_AT(1), .flags = READS | NONDETERMINISTIC,
      .summary = "Get random members of a sorted set."},

@@ -35,6 +35,7 @@ enum {
     SHARDED = 1 << 23,          /* COMMAND describes its channels like keys, since a cluster routes by them */
     NEEDS_PRIMARY = 1 << 24,    /* a replica that forwards writes forwards it too, although it writes nothing */
     SAME_ON_ANY_NODE = 1 << 25, /* it uses no keys, and may go to the primary as a part of a transaction */
+    TAKES_CURSOR = 1 << 26,     /* it goes to the primary from a replica that keeps its data in another order */
 };
 
 /* The ACL categories, in Redis's order. */

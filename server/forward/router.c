@@ -2,6 +2,7 @@
 
 #include "server/forward/proxy.h"
 #include "server/forward/uplink.h"
+#include "server/store/store_dataset.h"
 
 #define NO_PRIMARY_ERROR                                                                                               \
     "MASTERDOWN No primary could be reached within replica-forward-timeout-ms. The command has not run."
@@ -20,9 +21,15 @@ static bool can_travel(const call *call) {
     return flags_of(call) & (WRITES | READS | RUNS_SCRIPT | MAY_REPLICATE | NEEDS_PRIMARY | SAME_ON_ANY_NODE);
 }
 
+static bool shares_cursors(const client *client) {
+    const forwarding *forwarding = CONTAINER_OF(client->clients->routing, struct forwarding, hooks);
+    return store_dataset_shares_cursors(
+        CONTAINER_OF(forwarding->failover->stream->host.dataset, store_dataset, dataset));
+}
+
 /* A proxy's script has been found to write by a replica that may not have known it, and must not stop half way. */
 static bool needs_primary(const client *client, const call *call) {
-    if (flags_of(call) & NEEDS_PRIMARY) return true;
+    if (flags_of(call) & NEEDS_PRIMARY || (flags_of(call) & TAKES_CURSOR && !shares_cursors(client))) return true;
     if (flags_of(call) & READS || !can_travel(call)) return false;
     return client->routing.is_proxy ? command_may_write(call->known->row)
                                     : dispatcher_may_write(call->dispatcher, call->known, call->args, call->count);

@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import time
 
+from any_node_scenarios import forwarding, switch
 from collection_scenarios import collections, huge, members
 from field_scenarios import field_expiry, fields
 from file_scenarios import export, files, huge_export
@@ -172,6 +173,8 @@ SCENARIOS = {
         quorum,
         promotion,
         visibility,
+        forwarding,
+        switch,
         keyspace,
         pauses,
         connections,

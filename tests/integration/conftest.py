@@ -8,7 +8,7 @@ import pytest
 from nodes import IO_THREADS, LAPSED, LOOPBACK, ORACLE, ROOT, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
 from rdb import start_source
-from sentinels import Group, greet, start_sentinel
+from sentinels import SENTINEL, Group, greet, start_sentinel
 
 # An entry keeps the pointer to its value behind its key, at any address.
 os.environ.setdefault("LSAN_OPTIONS", "use_unaligned=1")
@@ -136,11 +136,11 @@ def voters(start_nodes):
 def watch(cleanup, tmp_path_factory):
     """watch(primary, *replicas) starts three Sentinels. They reach the primary through `door`, if there is one."""
 
-    def start_watching(primary, *replicas, door=None, down_after_ms=1000):
+    def start_watching(primary, *replicas, door=None, down_after_ms=1000, binary=SENTINEL):
         sentinels = []
         for _ in range(3):
             directory = tmp_path_factory.mktemp("sentinel")
-            sentinel = start_sentinel(directory, (door or primary).address, primary.password, down_after_ms)
+            sentinel = start_sentinel(directory, (door or primary).address, primary.password, down_after_ms, binary)
             cleanup.callback(lambda each=sentinel: print(f"--- Sentinel\n{each.log()[-4000:]}"))
             cleanup.callback(sentinel.kill)
             sentinels.append(sentinel)

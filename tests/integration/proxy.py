@@ -1,6 +1,7 @@
 """A TCP proxy to put between a replica and its primary, so that a test can cut, stall or corrupt the link."""
 
 import contextlib
+import itertools
 import socket
 import threading
 
@@ -48,6 +49,7 @@ class Proxy:
     def __init__(self, target):
         self.target = target
         self.address = (LOOPBACK, free_port())
+        self.port = self.address[1]
         self.up, self.down = Valve(), Valve()
         self.lock = threading.Lock()
         self.links = []
@@ -107,3 +109,14 @@ class Proxy:
                     sink.sendall(data[:count])
                     data = data[count:]
         hang_up(source, sink)
+
+
+class RoundRobin:
+    """A target for a Proxy, which then gives each new connection to the next node, as a load balancer does."""
+
+    def __init__(self, nodes):
+        self.nodes = itertools.cycle(nodes)
+
+    @property
+    def address(self):
+        return next(self.nodes).address

@@ -49,9 +49,9 @@ def crash_and_restart(node):
     node.wait_until_listening()
 
 
-def start_sentinel(directory, address, password, down_after_ms):
+def start_sentinel(directory, address, password, down_after_ms, binary=SENTINEL):
     port = free_port()
-    (directory / "redis-sentinel").symlink_to(SENTINEL)
+    (directory / "redis-sentinel").symlink_to(binary)
     (directory / "sentinel.conf").write_text(
         f"port {port}\nbind {LOOPBACK}\n"
         f"sentinel monitor {NAME} {address[0]} {address[1]} 2\n"

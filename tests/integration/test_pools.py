@@ -111,6 +111,9 @@ def test_nodes_that_start_on_files_without_a_secret_agree_after_a_restart(start,
     add(primary, NAMES)
     replica.catch_up(primary)
     assert replica.info()["shares_cursors"] == 0
+    replica.configure(replica_writes="forward")
+    for command in SCANS:
+        assert not NAMES - set(scan_in_turn([primary, replica], command))
     replica.restart()
     replica.catch_up(primary)
     assert primary.info()["sync_full"] == 0

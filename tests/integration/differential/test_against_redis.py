@@ -143,26 +143,21 @@ class Comparison:
         self.expect("the replica's data", expected, self.replica.contents())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("protocol", [2, 3])
-@pytest.mark.parametrize("name", FAMILIES)
-def test_same_replies_events_and_data(start, start_replica, start_oracle, name, protocol, seed):
+def start_judge(start_oracle, name):
+    """The family's oracle, and the name of the release that it has turned out to be."""
     assert ORACLE.exists(), f"there is no {ORACLE}: tests/run installs it"
     oracle_name = FAMILIES[name].oracle
     oracle = start_oracle(oracle_name, **OPTIONS)
-    if oracle_name == "redis-7" and not oracle.is_redis_7_0:
-        oracle_name = "redis-7.4"
-    primary = start(**OPTIONS)
-    replica = start_replica(primary, **OPTIONS)
-    comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
+    return oracle, "redis-7.4" if oracle_name == "redis-7" and not oracle.is_redis_7_0 else oracle_name
 
-    generator = Generator(f"{name} {protocol} {seed}")
+
+def compare(comparison, name, oracle_name, generator, rounds):
     chance = generator.chance
     families = judged_by(oracle_name, with_those_drawn_in(FAMILIES[name]))
     lines = [line for family in families for line in lines_of(family, oracle_name)]
     creating = [(None, syntax) for family in judged_by(oracle_name, FAMILIES.values()) for syntax in family.creates]
     reads = [syntax for family in families for syntax in comparable(family.reads, oracle_name)]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for _ in range(LINES_PER_ROUND):
             actor, syntax = chance.choice(creating if chance.random() < 0.2 else lines)
             actor = actor or chance.choice(["first", "first", "first", "second"])
@@ -170,3 +165,14 @@ def test_same_replies_events_and_data(start, start_replica, start_oracle, name, 
         comparison.check_data()
         for syntax in chance.choices(reads, k=REPLICA_LINES_PER_ROUND) if reads else []:
             comparison.run(comparison.replica, "reader", generator.commands(syntax))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("protocol", [2, 3])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_same_replies_events_and_data(start, start_replica, start_oracle, name, protocol, seed):
+    oracle, oracle_name = start_judge(start_oracle, name)
+    primary = start(**OPTIONS)
+    replica = start_replica(primary, **OPTIONS)
+    comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
+    compare(comparison, name, oracle_name, Generator(f"{name} {protocol} {seed}"), ROUNDS)
