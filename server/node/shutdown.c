@@ -3,7 +3,7 @@
 #include "server/dispatch/call.h"
 
 /* Docker kills a process 10 s after it has asked it to stop, and a handover takes up to 3 s by default. */
-enum { STOP_GRACE_MS = 5000, DRAIN_MS = 1000, LOOK_EVERY_MS = 10 };
+enum { STOP_GRACE_MS = 5000, DRAIN_MS = 1000, RELINK_MS = 200, LOOK_EVERY_MS = 10 };
 
 /* The feature level from which a leader tells a replica that it may leave. */
 enum { MAY_LEAVE_LEVEL = 3 };
@@ -21,10 +21,21 @@ static bool is_needed_as_replica(const failover *failover) {
     return !discovery_is_lost(failover);
 }
 
+/* Replicas that are no voters stay with the old primary, as a chain, until Sentinel moves them. Their clients would
+ * wait if it went first. They lose their links for a moment when it resumes. */
+static bool has_former_replicas(shutdown_state *shutdown) {
+    const failover *failover = shutdown->failover;
+    if (shutdown->clients->host.options->replica_writes == REFUSE_WRITES) return false;
+    if (failover->role == ROLE_LEADER || (shutdown->followed_ms && !list_is_empty(&failover->stream->senders)))
+        shutdown->followed_ms = now_ms(shutdown);
+    return failover->receiver && shutdown->followed_ms && now_ms(shutdown) - shutdown->followed_ms < RELINK_MS;
+}
+
 /* Takes the next step, and returns whether the node has to stay. */
 static bool hand_over(shutdown_state *shutdown) {
     const failover *failover = shutdown->failover;
     if (!failover_has_voters(failover)) return false;
+    if (has_former_replicas(shutdown)) return true;
     if (failover->receiver) return is_needed_as_replica(failover);
     if (failover->role != ROLE_LEADER) return !discovery_is_lost(failover);
     if (vote_state_awaits_leader(&failover->stream->vote_state)) return true;
@@ -35,6 +46,7 @@ static bool hand_over(shutdown_state *shutdown) {
 static void end_handover(shutdown_state *shutdown) {
     switch_request_end(&shutdown->request);
     shutdown->is_leaving = false;
+    shutdown->followed_ms = 0;
 }
 
 static void stop(shutdown_state *shutdown) {

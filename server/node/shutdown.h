@@ -24,8 +24,9 @@ typedef struct shutdown_state {
 
     stop_order order;
     bool is_leaving, is_stopping, is_complete;
-    int64_t by_ms;     /* until then, it waits for the handover, and later for replicas that are behind */
-    list_node waiting; /* the clients that have asked */
+    int64_t by_ms;       /* until then, it waits for the handover, and later for replicas that are behind */
+    int64_t followed_ms; /* when it last led, or then had a replica; 0 if it has not led since the order */
+    list_node waiting;   /* the clients that have asked */
 } shutdown_state;
 
 /* Their context is the shutdown_state. */

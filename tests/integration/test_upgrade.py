@@ -208,3 +208,12 @@ def test_fresh_reads_work_over_older_voters_and_name_an_older_primary(start, sta
     below = start_replica(replicas[0])
     below.configure(replica_reads="fresh")
     assert "older release" in below.call("GET", "key")
+
+
+def test_a_primary_that_cannot_take_forwarded_writes_is_named_as_the_cause(start, start_replica, old):
+    primary = start(binary=[old])
+    replica = start_replica(primary, replica_writes="forward")
+    if primary.call("CONFIG", "GET", "replica-writes"):
+        assert replica.call("SET", "key", 1) == "OK"
+    else:
+        assert "older release" in replica.call("SET", "key", 1) and primary.call("DBSIZE") == 0

@@ -132,7 +132,7 @@ START_TEST(no_client_notices_a_planned_switch) {
             cluster_route(trial.simulation.cluster, one, other)->delay_us = below(&trial, 2) * below(&trial, 1000);
     for (int i = 0; i < SWITCHES; i++) {
         pass_ms(&trial, REDIAL_MS + below(&trial, 100));
-        bool restarts = trial.simulation.nodes == VOTER_COUNT && one_in(&trial.simulation.random, 2);
+        bool restarts = one_in(&trial.simulation.random, 2);
         (restarts ? restart_primary : switch_primary)(&trial);
     }
     const char *violation = finish(&trial);
