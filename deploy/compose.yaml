@@ -46,6 +46,7 @@ x-node: &node
       END
       test ${LAPSE_SERVER:-lapsed} = lapsed || exec ${LAPSE_SERVER:-lapsed} /data/node.conf
       exec lapsed /data/node.conf --http-port 9480 --http-bind 0.0.0.0 \
+        ${LAPSE_FLAGS- --replica-writes forward --replica-reads fresh} \
         --replica-max-staleness-ms ${LAPSE_MAX_STALENESS_MS:-15000}
 
 x-replica: &replica
@@ -115,6 +116,7 @@ services:
     ports:
       - 127.0.0.1:${LAPSE_WRITE_PORT-6379}:6379
       - 127.0.0.1:${LAPSE_READ_PORT-6380}:6380
+      - 127.0.0.1:${LAPSE_SINGLE_PORT-6381}:6381
     networks: {default: {ipv4_address: "${LAPSE_NET:-10.213.0}.30"}}
 
   prometheus:

@@ -1,5 +1,5 @@
 """The parts of deploy/drill.
 
-`agent`, `workload`, `recorder` and `audit` run in the client's container, which has redis-py. The rest runs on the
-host, and needs only Python and Docker. `layout` and `trace` serve both.
+`agent`, `plain_agent` and what they import run in the clients' containers, which have redis-py. The rest runs on the
+host, and needs only Python and Docker. `layout`, `trace` and `verdict` serve both.
 """

@@ -1,12 +1,6 @@
-"""The program in the client's container: python3 -m drills.agent NETWORK-PREFIX.
+"""The program in the Sentinel client's container: python3 -m drills.agent NETWORK-PREFIX."""
 
-Each line of its input is a request, [name, argument...] in JSON. Each line of its output is {"reply": ...} to one of
-them, or {"event": text}. Pipes go on working when the container is cut off.
-"""
-
-import json
 import sys
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -15,21 +9,15 @@ from typing import Any
 from drills.audit import Audit
 from drills.layout import Network
 from drills.move import forget_replicas, take_over
+from drills.pipe import answer_requests, tell
 from drills.recorder import Recorder
 from drills.workload import Workload
-
-output_lock = threading.Lock()
-
-
-def send(**message: Any) -> None:
-    with output_lock:
-        print(json.dumps(message), flush=True)
 
 
 def main() -> None:
     network = Network(sys.argv[1])
     recorder = Recorder(network)
-    workload = Workload(network, recorder, lambda text: send(event=text))
+    workload = Workload(network, recorder, tell)
     audit = Audit(network)
 
     def start() -> None:
@@ -66,9 +54,7 @@ def main() -> None:
         "stop": stop,
         "judge": judge,
     }
-    for line in sys.stdin:
-        name, *arguments = json.loads(line)
-        send(reply=requests[name](*arguments))
+    answer_requests(requests)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,8 @@ class Audit:
 
     def nodes_equal(self) -> bool:
         def digest(host: str) -> Any:
-            return ask(self.network.address(host), NODE_PORT, lambda node: node.eval(DIGEST_SCRIPT, 0), timeout_s=10)
+            # A replica would forward EVAL, and every digest would be the primary's.
+            return ask(self.network.address(host), NODE_PORT, lambda node: node.eval_ro(DIGEST_SCRIPT, 0), timeout_s=10)
 
         give_up = time.monotonic() + CONVERGENCE_S
         while time.monotonic() < give_up:

@@ -11,7 +11,7 @@ from drills.scenarios import SCENARIOS, SETUPS
 from drills.stack import Setup, Stack
 from drills.timeline import Timeline
 from drills.trace import Trace
-from drills.verdict import Verdict
+from drills.verdict import PlainFigures, Verdict
 
 # The client runs undisturbed for this long before the fault, and after the recovery.
 CALM_S = 1
@@ -20,7 +20,7 @@ CALM_S = 1
 def rehearse(name: str, drill: Rehearsal, report_file: Path) -> Verdict:
     try:
         drill.wait_until_whole()
-        drill.client.ask("start")
+        drill.start_clients()
         start_s = drill.timeline.now_s()
         drill.wait_for_writes()
     except StuckError as error:
@@ -32,16 +32,27 @@ def rehearse(name: str, drill: Rehearsal, report_file: Path) -> Verdict:
     try:
         SCENARIOS[name](drill)
         drill.wait_until_whole()
+        whole_at = time.monotonic()
         drill.wait_for_writes()
         time.sleep(CALM_S)
+        drill.wait_for_plain_clients(whole_at)
     except StuckError as error:
         stuck = str(error)
     trace = Trace(**drill.client.ask("stop"))
+    plain = None
+    if drill.plain:
+        drill.plain.ask("stop")
+        if figures := drill.plain.ask("judge", drill.primary):
+            plain = PlainFigures(**figures)
+        else:
+            stuck = stuck or "the primary serves no fresh read"
     verdict = Verdict(
         drill=name,
         server=drill.stack.server,
         full_syncs=drill.full_syncs - first_syncs,
         stuck=stuck,
+        plain=plain,
+        must_go_unnoticed=drill.stack.setup.must_go_unnoticed,
         timeline=drill.timeline.events,
         **drill.client.ask("judge", drill.primary),
     )

@@ -1,6 +1,6 @@
 """Faults of the network between a stack's containers. The host's own network is never touched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,9 +12,9 @@ def configure_together(stack: Stack, hosts: list[str], script: str) -> None:
         list(pool.map(lambda host: stack.configure_network(host, script), hosts))
 
 
-def cut_off(stack: Stack, island: list[str]) -> None:
-    """The island's hosts reach only each other, until they end. Other packets vanish on arrival and departure."""
-    members = ", ".join(["127.0.0.1", *map(stack.network.address, island)])
+def cut_off(stack: Stack, island: list[str], spared: Sequence[str] = ()) -> None:
+    """The island's hosts reach only each other and the spared, until they end. Other packets vanish."""
+    members = ", ".join(["127.0.0.1", *map(stack.network.address, [*island, *spared])])
     rules = f"""table ip cut {{
         chain arriving {{ type filter hook input priority 0; ip saddr != {{ {members} }} drop; }}
         chain leaving {{ type filter hook output priority 0; ip daddr != {{ {members} }} drop; }}
@@ -24,7 +24,8 @@ def cut_off(stack: Stack, island: list[str]) -> None:
 
 @contextmanager
 def partition(stack: Stack, island: list[str]) -> Iterator[None]:
-    cut_off(stack, island)
+    """Plain clients reach both sides, so that they read on one what they have written on the other."""
+    cut_off(stack, island, spared=["plain"])
     yield
     configure_together(stack, island, "nft delete table ip cut")
 

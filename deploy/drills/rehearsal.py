@@ -24,7 +24,8 @@ class Rehearsal:
         self.stack = stack
         self.timeline = timeline
         self.sentinels = Sentinels(stack, timeline)
-        self.client = Client(stack, timeline)
+        self.client = Client(stack, timeline, "client")
+        self.plain = Client(stack, timeline, "plain") if stack.server == "lapse" else None
         self.nodes: dict[str, Any] = {}  # each node's INFO at the last survey
         self.syncs_by_process: dict[str, int] = {}
 
@@ -74,6 +75,22 @@ class Rehearsal:
         def complaint() -> str | None:
             waited_s = time.monotonic() - since
             return "no write is acknowledged" if self.client.ask("seconds_since_write") >= waited_s else None
+
+        self.wait(complaint)
+
+    def start_clients(self) -> None:
+        if self.plain and self.stack.setup.single_port_only:
+            self.plain.ask("start", {f"proxy{number}": "proxy" for number in range(1, len(NODES) + 1)})
+        elif self.plain:
+            self.plain.ask("start", {host: host for host in (*NODES, "proxy")})
+        self.client.ask("start")
+
+    def wait_for_plain_clients(self, since: float) -> None:
+        """Until each has been served after that moment of time.monotonic()."""
+
+        def complaint() -> str | None:
+            unserved = self.plain.ask("unserved", time.monotonic() - since) if self.plain else []
+            return f"the plain {unserved[0]} is not served" if unserved else None
 
         self.wait(complaint)
 

@@ -58,6 +58,13 @@ def switch(drill: Rehearsal) -> None:
     drill.switch()
 
 
+def single_port(drill: Rehearsal) -> None:
+    """Switch twice under plain clients that know only the single port."""
+    drill.switch()
+    drill.wait_until_whole()
+    drill.switch()
+
+
 def restart_empty(drill: Rehearsal) -> None:
     """Kill the primary and start it without its data, before Sentinel notices."""
     old = drill.primary
@@ -195,6 +202,7 @@ SCENARIOS: dict[str, Callable[[Rehearsal], None]] = {
         pause_primary,
         partition,
         switch,
+        single_port,
         restart_empty,
         reboot,
         kill_replica,
@@ -209,6 +217,8 @@ SCENARIOS: dict[str, Callable[[Rehearsal], None]] = {
     )
 }
 SETUPS = {
+    "switch": Setup(must_go_unnoticed=True),
+    "single-port": Setup(single_port_only=True, must_go_unnoticed=True),
     "rolling-upgrade": Setup(last_release=True),
     "move-from-redis": Setup(begins_on_redis=True),
     "full-disk": Setup(small_disks=True),

@@ -19,11 +19,13 @@ FILLER_BYTES = 8 << 20
 
 @dataclass(frozen=True)
 class Setup:
-    """How a stack differs from compose.yaml at its start."""
+    """How a stack differs from compose.yaml at its start, and what its plain clients do."""
 
     small_disks: bool = False
     last_release: bool = False
     begins_on_redis: bool = False
+    single_port_only: bool = False  # they use no node's own address
+    must_go_unnoticed: bool = False  # an error or a closed connection fails the drill
 
 
 def random_network() -> Network:
@@ -36,11 +38,13 @@ class Stack:
             raise InapplicableError("it is about Lapse's releases")
         if setup.begins_on_redis and server != "lapse":
             raise InapplicableError("it is about the move to Lapse")
+        if setup.single_port_only and server != "lapse":
+            raise InapplicableError("Redis's replicas take no writes")
         self.server = server
         self.setup = setup
         self.project = f"lapse-drill-{secrets.token_hex(4)}"
         self.network = random_network()
-        self.containers = {"client": f"{self.project}-client"}
+        self.containers = {host: f"{self.project}-{host}" for host in ("client", "plain")}
         self.removed_logs: defaultdict[str, str] = defaultdict(str)  # of each host's earlier containers
 
     def compose(self, *arguments: str, is_first: bool = False) -> str:
@@ -52,8 +56,11 @@ class Stack:
             # Docker then picks free ones.
             "LAPSE_WRITE_PORT": "",
             "LAPSE_READ_PORT": "",
+            "LAPSE_SINGLE_PORT": "",
             **{f"LAPSE_{host.upper()}_PAGE_PORT": "" for host in NODES},
         }
+        if is_first and self.setup.last_release:
+            environment["LAPSE_FLAGS"] = ""  # it does not know them
         if self.setup.begins_on_redis:
             environment["LAPSE_MAX_STALENESS_MS"] = "0"  # behind a Redis it is unknown, and a bound would refuse reads
         options = ["--file", f"{DEPLOY}/compose.yaml", "--project-name", self.project]

@@ -1,6 +1,7 @@
 """An application on redis-py that writes and reads throughout a drill, and remembers what it was promised."""
 
 import bisect
+import contextlib
 import itertools
 import random
 import secrets
@@ -39,6 +40,14 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def read_locally(connection: Any) -> None:
+    """A node that is cut off serves no fresh read, and it is the one most likely to show a dead key."""
+    connection.on_connect()
+    connection.send_command("LAPSE", "READS", "LOCAL")
+    with contextlib.suppress(redis.ResponseError):  # from Redis, or an older release
+        connection.read_response()
+
+
 class Workload:
     def __init__(self, network: Network, recorder: Recorder, tell: Callable[[str], None]) -> None:
         self.recorder = recorder
@@ -55,8 +64,9 @@ class Workload:
         options: dict[str, Any] = {"socket_timeout": TIMEOUT_S, "socket_connect_timeout": TIMEOUT_S}
         self.sentinel: Any = redis.Sentinel(addresses, **options)
         # Besides the replica that Sentinel offers, every node is read, so that none can show a dead key unseen.
+        local = {**options, "redis_connect_func": read_locally}
         sources = [self.sentinel.slave_for(GROUP)]
-        sources += [redis.Redis(network.address(host), NODE_PORT, **options) for host in NODES]
+        sources += [redis.Redis(network.address(host), NODE_PORT, **local) for host in NODES]
         self.threads = [threading.Thread(target=self.write, daemon=True)]
         self.threads += [threading.Thread(target=self.read, args=[source], daemon=True) for source in sources]
 

@@ -18,8 +18,8 @@ def start_haproxy(tmp_path, cleanup):
 
     def start_in_front_of(*nodes):
         ports = [node.port for node in nodes] + [free_port() for _ in range(4 - len(nodes))]
-        listeners = {"6379": free_port(), "6380": free_port()}
-        text = (ROOT / "deploy/stack/haproxy.cfg").read_text()
+        listeners = {"6379": free_port(), "6380": free_port(), "6381": free_port()}
+        text = (ROOT / "deploy/stack/haproxy.cfg").read_text().replace("/opt/stack", str(ROOT / "deploy/stack"))
         text = re.sub(r"\$\{NET\}\.1(\d):6379", lambda node: f"{LOOPBACK}:{ports[int(node[1]) - 1]}", text)
         text = re.sub(r"bind :(\d+)", lambda port: f"bind {LOOPBACK}:{listeners[port[1]]}", text)
         (tmp_path / "haproxy.cfg").write_text(text)
@@ -92,3 +92,14 @@ def test_the_checks_suit_redis_too(start, start_replica, start_haproxy):
     # HAProxy trusts a node until it has been checked.
     wait_until(lambda: int(re.match(r"calls=(\d+)", replica.info()["cmdstat_dbsize"])[1]) > 3, "a few checks")
     wait_until_reads_go_to(reads, replica)
+
+
+def test_reads_are_local_although_the_node_reads_fresh(primary, replica, start_haproxy):
+    replica.configure(replica_reads="fresh")
+    key = "k" * 100_000  # fills HAProxy's buffer before the command that it adds
+    primary.call("SET", key, "old")
+    replica.catch_up(primary)
+    primary.kill()
+    reads = start_haproxy(replica, primary)
+    wait_until(lambda: int(re.match(r"calls=(\d+)", replica.info()["cmdstat_dbsize"])[1]) > 3, "a few checks")
+    assert read(reads, key) == b"old"
