@@ -71,6 +71,15 @@ groups:
         annotations:
           summary: "The data of {{ $labels.instance }} is {{ $value | humanizeDuration }} old."
 
+      # The link that forwards writes can fail, as for want of a right, while replication is sound.
+      # A failover raises these counters once, which is over within the `for`.
+      - alert: LapseCannotReachPrimary
+        expr: increase(lapse_forwarding_refusals_total[1m]) > 0 or increase(lapse_fresh_reads_refused_total[1m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes or fresh reads, because no primary takes or confirms them."
+
       # Such a node has no staleness.
       - alert: LapseSourceLost
         expr: lapse_staleness_known == 0 and lapse_primary_link_up == 0
