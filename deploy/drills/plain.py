@@ -54,6 +54,8 @@ class PlainClients:
     def __init__(self, addresses: dict[str, tuple[str, int]], tell: Callable[[str], None], **options: Any) -> None:
         self.tell = tell
         self.options = {"socket_timeout": TIMEOUT_S, "socket_connect_timeout": TIMEOUT_S, **options}
+        if hasattr(redis.Connection, "get_protocol"):  # with RESP3, redis-py would skip the reply to SUBSCRIBE
+            self.options["protocol"] = 2
         self.writers = {name: Writer(map(f"plain:{name}:{{}}".format, itertools.count())) for name in addresses}
         self.seen: set[str] = set()  # keys that a read showed, acknowledged or not
         self.served_at: dict[str, float] = {}  # when each connection last got an answer
