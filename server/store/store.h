@@ -11,6 +11,7 @@
 #include "proto/request.h"
 #include "replication/failover/role.h"
 #include "server/store/change_guard.h"
+#include "server/store/compression/compression.h"
 #include "server/store/eviction/density.h"
 #include "server/store/eviction/eviction.h"
 #include "server/store/expiry.h"
@@ -103,6 +104,7 @@ typedef struct store {
     expiry expiry;
     eviction eviction;
     density density;
+    store_compression compression;
     generator generator;
     store_counters counters;
 

@@ -1,0 +1,40 @@
+/* The form in which a compressed value is held, replicated and saved:
+ *
+ *     3 bytes, the lowest first: the plain length less one (18 bits), and the dictionary's id (6 bits) | zstd blocks
+ *
+ * The blocks are a zstd frame without its header, which would be the same for every value. They have no checksum: files
+ * have their own. */
+#pragma once
+
+#include "common/containers/slice.h"
+
+enum {
+    COMPRESSED_HEADER_BYTES = 3,
+    COMPRESSED_LENGTH_BITS = 18,
+    /* Longer values stay plain, so that replies share them, and none takes long to decompress. */
+    COMPRESSIBLE_LIMIT_BYTES = 1 << COMPRESSED_LENGTH_BITS,
+    /* Shorter values stay plain. So no compressed value is an integer, or has the encoding `embstr`. */
+    COMPRESSIBLE_LEAST_BYTES = 48,
+
+    DICTIONARY_LIMIT = 32, /* ids are below this */
+    DICTIONARY_LIMIT_BYTES = 256 * KIB,
+};
+
+static inline uint32_t compressed_header(slice compressed) {
+    const uint8_t *bytes = (const uint8_t *)compressed.data;
+    return bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16;
+}
+
+static inline size_t compressed_plain_length(slice compressed) {
+    return (compressed_header(compressed) & (COMPRESSIBLE_LIMIT_BYTES - 1)) + 1;
+}
+
+static inline int compressed_dictionary_id(slice compressed) {
+    return (int)(compressed_header(compressed) >> COMPRESSED_LENGTH_BITS);
+}
+
+/* Whether the functions above may be used on bytes from a link or a file. The blocks may still be damaged. */
+static inline bool compressed_has_header(slice bytes) {
+    return bytes.length > COMPRESSED_HEADER_BYTES && compressed_dictionary_id(bytes) < DICTIONARY_LIMIT &&
+           compressed_plain_length(bytes) >= MAX(bytes.length, COMPRESSIBLE_LEAST_BYTES);
+}
