@@ -21,6 +21,7 @@ x-node: &node
   # The configuration is written once. From then on Sentinel has the node rewrite it, so that a restart keeps its role.
   # A node with an empty volume follows whichever node leads, and node1 if none does. Otherwise a new node1 would lead
   # alone beside its successor, and HAProxy would send it writes. The Sentinels learn of a switch too late to be asked.
+  # A slow node must not pass for an absent one, so ARP tells which nodes exist, and those get ample time to answer.
   # While the primary is gone all replicas grow stale together, so their bound outlasts a failover, even one that
   # Sentinel has to try twice.
   entrypoint:
@@ -28,8 +29,10 @@ x-node: &node
     - -ec
     - |
       find_primaries() {
-        for host in $$NET.11 $$NET.12 $$NET.13 $$NET.14; do
-          timeout 0.5 redis-cli -h $$host ROLE 2>/dev/null | grep -qx master && echo $$host &
+        for host in $$NET.11 $$NET.12 $$NET.13 $$NET.14; do bash -c "echo >/dev/udp/$$host/6379" || true; done
+        sleep 0.3
+        for host in $$(grep "^$$NET.1[1-4] .* 0x2 " /proc/net/arp | cut -d ' ' -f 1); do
+          timeout 10 redis-cli -h $$host ROLE 2>/dev/null | grep -qx master && echo $$host &
         done
       }
       role() {
