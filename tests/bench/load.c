@@ -19,6 +19,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,15 +38,18 @@ static const char usage[] =
     "  --first-key N     added to that number (0)\n"
     "  --members N       {member} becomes a number below N, in 12 digits (1)\n"
     "  --value-bytes N   {value} becomes so many bytes (32)\n"
+    "  --values FILE     each request gets the file's next value as its last word; corpora.py makes such files\n"
     "  --in-order        every key in turn, then again with the next member; otherwise both are random\n"
     "  --tls             speak TLS, without checking the server's certificate\n"
     "  --allow-null      a null reply is no failure; an error always is\n";
 
 enum { DIGITS = 12, MAX_FIELDS = 64, READ_BYTES = 1 << 16, SILENCE_LIMIT_MS = 60000, EVENTS_PER_POLL = 1024 };
+enum { FRAMING_BYTES = 32 };
 
 typedef struct {
     uint64_t port, requests, connections, pipeline, keys, first_key, members, value_bytes, milliseconds, watched_pid;
     int in_order, allow_null, tls;
+    const char *values_path;
 } settings;
 
 typedef struct {
@@ -59,6 +63,12 @@ typedef struct {
     field fields[MAX_FIELDS];
     size_t field_count;
 } request_template;
+
+/* Each value follows its length. After the last comes the first again. */
+typedef struct {
+    char *bytes;
+    size_t length, position, longest;
+} value_file;
 
 typedef struct {
     int descriptor;
@@ -81,6 +91,7 @@ typedef struct {
     settings settings;
     watch watch;
     request_template request;
+    value_file values;
     uint64_t issued, random_state;
 } load;
 
@@ -161,12 +172,12 @@ static size_t expand_word(const char *word, size_t value_bytes, request_template
     return length;
 }
 
-static void encode_template(request_template *request, char **words, int count, size_t value_bytes) {
-    enum { FRAMING_BYTES = 32 };
+static void encode_template(request_template *request, char **words, int count, const settings *settings) {
+    size_t value_bytes = settings->value_bytes;
     size_t capacity = FRAMING_BYTES;
     for (int i = 0; i < count; i++) capacity += FRAMING_BYTES + expand_word(words[i], value_bytes, NULL);
     request->bytes = allocate(capacity, 1);
-    request->length = sprintf(request->bytes, "*%d\r\n", count);
+    request->length = sprintf(request->bytes, "*%d\r\n", count + (settings->values_path != NULL));
     for (int i = 0; i < count; i++) {
         request->length +=
             sprintf(request->bytes + request->length, "$%zu\r\n", expand_word(words[i], value_bytes, NULL));
@@ -180,7 +191,37 @@ static uint64_t random_below(load *load, uint64_t bound) {
     return (load->random_state >> 24) % bound;
 }
 
-static void write_request(load *load, char *to) {
+static const char *next_value(value_file *values, uint32_t *length) {
+    size_t start = values->position + sizeof *length;
+    if (start <= values->length) memcpy(length, values->bytes + values->position, sizeof *length);
+    if (start > values->length || *length > values->length - start) fail("the file of values", "it is cut short");
+    values->position = (start + *length) % values->length;
+    return values->bytes + start;
+}
+
+static void read_values(value_file *values, const char *path) {
+    FILE *file = fopen(path, "rb");
+    struct stat status;
+    if (!file || fstat(fileno(file), &status) != 0) fail(path, strerror(errno));
+    values->bytes = allocate(status.st_size + 1, 1);
+    values->length = fread(values->bytes, 1, status.st_size, file);
+    fclose(file);
+    do {
+        uint32_t length;
+        next_value(values, &length);
+        if (length > values->longest) values->longest = length;
+    } while (values->position);
+}
+
+static size_t write_value(value_file *values, char *to) {
+    uint32_t length;
+    const char *value = next_value(values, &length);
+    char *end = mempcpy(to + sprintf(to, "$%" PRIu32 "\r\n", length), value, length);
+    return stpcpy(end, "\r\n") - to;
+}
+
+/* Returns the request's length. */
+static size_t write_request(load *load, char *to) {
     const settings *settings = &load->settings;
     uint64_t turn = load->issued++;
     uint64_t key = settings->in_order ? turn % settings->keys : random_below(load, settings->keys);
@@ -193,14 +234,14 @@ static void write_request(load *load, char *to) {
         uint64_t number = field.is_member ? member : settings->first_key + key;
         for (size_t digit = DIGITS; number && digit > 0; number /= 10) to[field.offset + --digit] = '0' + number % 10;
     }
+    return load->request.length + (load->values.bytes ? write_value(&load->values, to + load->request.length) : 0);
 }
 
 static void start_pipeline(load *load, connection *connection) {
     if (connection == load->watch.connection) watch_lap(&load->watch);
     connection->output_length = connection->output_sent = 0;
     while (connection->replies.due < load->settings.pipeline && load->issued < load->settings.requests) {
-        write_request(load, connection->output + connection->output_length);
-        connection->output_length += load->request.length;
+        connection->output_length += write_request(load, connection->output + connection->output_length);
         replies_expect(&connection->replies, 1, load->settings.allow_null, false);
     }
 }
@@ -313,7 +354,7 @@ static void run(load *load) {
     if (context && !SSL_CTX_set1_groups_list(context, "X25519")) fail_in_tls("X25519");
     int poller = epoll_create1(0);
     for (connection *each = connections; each < connections + settings->connections; each++) {
-        each->output = allocate(settings->pipeline, load->request.length);
+        each->output = allocate(settings->pipeline, load->request.length + FRAMING_BYTES + load->values.longest);
         each->descriptor = connect_to(settings->port);
         if (settings->tls) each->tls = start_tls(context, each->descriptor);
         if (settings->watched_pid) greet(each);
@@ -346,6 +387,7 @@ static void parse_options(settings *settings, int count, char **arguments) {
         {"value-bytes", required_argument, NULL, 0},
         {"milliseconds", required_argument, NULL, 0},
         {"watch", required_argument, NULL, 0},
+        {"values", required_argument, NULL, 0},
         {"in-order", no_argument, &settings->in_order, true},
         {"allow-null", no_argument, &settings->allow_null, true},
         {"tls", no_argument, &settings->tls, true},
@@ -354,6 +396,10 @@ static void parse_options(settings *settings, int count, char **arguments) {
     int index, result;
     while ((result = getopt_long(count, arguments, "", options, &index)) == 0) {
         if (options[index].has_arg == no_argument) continue;
+        if (strcmp(options[index].name, "values") == 0) {
+            settings->values_path = optarg;
+            continue;
+        }
         char *end;
         *numbers[index] = strtoull(optarg, &end, 10);
         if (*end || *optarg < '0' || *optarg > '9') fail(options[index].name, "needs a whole number");
@@ -371,9 +417,11 @@ int main(int count, char **arguments) {
             {.requests = 100000, .connections = 50, .pipeline = 32, .keys = 100000, .members = 1, .value_bytes = 32},
     };
     parse_options(&load.settings, count, arguments);
-    encode_template(&load.request, arguments + optind, count - optind, load.settings.value_bytes);
+    encode_template(&load.request, arguments + optind, count - optind, &load.settings);
+    if (load.settings.values_path) read_values(&load.values, load.settings.values_path);
     signal(SIGPIPE, SIG_IGN);
     run(&load);
     free(load.request.bytes);
+    free(load.values.bytes);
     return 0;
 }

@@ -7,8 +7,10 @@ each line, and optionally its value's size in bytes after a space or tab. It may
 import argparse
 import importlib.util
 import sys
+import zlib
 from pathlib import Path
 
+import corpora
 import traces
 from compare import executable, print_table
 from nodes import LAPSED
@@ -27,6 +29,10 @@ POLICIES = {
     "allkeys-lru": {"maxmemory_policy": "allkeys-lru"},
     "allkeys-lfu": {"maxmemory_policy": "allkeys-lfu"},
     "allkeys-random": {"maxmemory_policy": "allkeys-random"},
+}
+COMPRESSION = {
+    f"value-compression {choice}": POLICIES["allkeys-density"] | {"value_compression": choice}
+    for choice in ("no", "yes")
 }
 
 
@@ -59,6 +65,7 @@ def parse_arguments():
         metavar="PERCENT,...",
         help="of all data; default: 5,10,20,40",
     )
+    add("--compression", choices=corpora.KINDS, help="compare value-compression instead, on values of this kind")
     add("--plot", type=Path, metavar="PICTURE", help="draw to this .svg, .png or .pdf file; needs matplotlib")
     add("--binary", type=executable, default=str(LAPSED), help="default: build/lapsed")
     arguments = parser.parse_args()
@@ -74,7 +81,15 @@ def parse_arguments():
     return arguments
 
 
-def percent_missed(server, requests, label):
+def value_maker(kind):
+    """A function of a key and the trace's size for it. Values of a kind have sizes of their own."""
+    if not kind:
+        return lambda _, size: bytes(size)
+    values = corpora.values_of(kind)
+    return lambda key, _: values[zlib.crc32(key) % len(values)]
+
+
+def percent_missed(server, requests, value_of, label):
     """A key that is missing twice in one batch is one miss. A value that cannot fit is missed every time."""
     missed = 0
     for start in range(0, len(requests), BATCH):
@@ -85,20 +100,20 @@ def percent_missed(server, requests, label):
         found = server.pipeline(("TOUCH", key) for key, _ in batch)
         absent = {key: size for (key, size), is_held in zip(batch, found, strict=True) if not is_held}
         missed += len(absent)
-        for reply in server.pipeline(("SET", key, bytes(size)) for key, size in absent.items()):
+        for reply in server.pipeline(("SET", key, value_of(key, size)) for key, size in absent.items()):
             if isinstance(reply, Error) and reply.code != "OOM":
                 sys.exit(f"The server refused a write: {reply}")
     return 100 * missed / len(requests)
 
 
-def measure(binary, requests, limits_bytes):
+def measure(binary, requests, value_of, setups, limits_bytes):
     """{policy: [the percentage missed, for each limit]}"""
-    curves = {policy: [] for policy in POLICIES}
-    runs = [(policy, limit) for policy in POLICIES for limit in limits_bytes]
+    curves = {policy: [] for policy in setups}
+    runs = [(policy, limit) for policy in setups for limit in limits_bytes]
     for number, (policy, limit) in enumerate(runs, 1):
         label = f"{number} of {len(runs)}, {policy} in {megabytes(limit)}"
-        with Rig(binary, 1).server(maxmemory=limit, **POLICIES[policy]) as server:
-            curves[policy].append(percent_missed(server, requests, label))
+        with Rig(binary, 1).server(maxmemory=limit, **setups[policy]) as server:
+            curves[policy].append(percent_missed(server, requests, value_of, label))
         print(f"{label}: {curves[policy][-1]:.1f}% missed", file=sys.stderr)
     return curves
 
@@ -114,7 +129,7 @@ def plot(path, title, limits_bytes, curves):
     matplotlib.rcParams.update({"svg.fonttype": "none", "text.parse_math": False})
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for (policy, misses), marker in zip(curves.items(), "os^Dx", strict=True):
+    for (policy, misses), marker in zip(curves.items(), "os^Dx", strict=False):
         axes.plot([limit / 2**20 for limit in limits_bytes], misses, marker=marker, markersize=4, label=policy)
     axes.set(title=title, xlabel="maxmemory (MB)", ylabel="Requests that miss (%)", xlim=(0, None))
     axes.grid(alpha=0.3)
@@ -129,11 +144,15 @@ def main():
         requests = traces.generate(arguments.synthetic, arguments.seed, arguments.value_bytes, count)
     else:
         name, requests = arguments.trace.name, traces.read(arguments.trace, arguments.value_bytes, arguments.requests)
+    value_of = value_maker(arguments.compression)
     sizes = dict(requests)
+    if arguments.compression:
+        sizes = {key: len(value_of(key, size)) for key, size in sizes.items()}
     all_bytes = sum(len(key) + size + KEY_OVERHEAD_BYTES for key, size in sizes.items())
     limits_bytes = [max(1, round(all_bytes * percent / 100)) for percent in arguments.memory]
 
-    curves = measure(arguments.binary, requests, limits_bytes)
+    setups = COMPRESSION if arguments.compression else POLICIES
+    curves = measure(arguments.binary, requests, value_of, setups, limits_bytes)
     rows = [[policy, *(f"{missed:.1f}" for missed in misses)] for policy, misses in curves.items()]
     print_table(["Misses (%)", *map(megabytes, limits_bytes)], rows)
     if arguments.plot:
