@@ -86,7 +86,9 @@ static size_t write_and_count(io_connection *connection, slice bytes) {
 
 static void write_unsent(io_connection *connection) {
     buffer *unsent = &connection->unsent;
-    buffer_remove_first(unsent, write_and_count(connection, buffer_slice(unsent)));
+    size_t written = write_and_count(connection, buffer_slice(unsent));
+    if (written) *connection->thread->all_unsent_bytes -= written;
+    buffer_remove_first(unsent, written);
     if (unsent->length) return;
     buffer_free(unsent);
     if (!connection->owes_writable || (connection->stream && connection->stream->congested)) return;
@@ -150,6 +152,7 @@ static void write_connection(io_connection *connection, slice bytes) {
         if (!bytes.length) return;
         report(connection, IO_STALLED);
     }
+    *connection->thread->all_unsent_bytes += bytes.length;
     buffer_append(&connection->unsent, bytes);
     buffer_shrink(&connection->unsent); /* the command thread charges for the length */
 }
@@ -229,9 +232,11 @@ static _Noreturn void run(void *argument) {
 
 /* For the command thread */
 
-int io_thread_start(io_thread *thread, size_t ring_bytes, meter *meter, wakeup *command_wakeup) {
+int io_thread_start(io_thread *thread, size_t ring_bytes, meter *meter, wakeup *command_wakeup,
+                    _Atomic size_t *all_unsent_bytes) {
     thread->piece_bytes = MIN(ring_bytes / PIECES_PER_RING, LONGEST_PIECE_BYTES);
     thread->command_wakeup = command_wakeup;
+    thread->all_unsent_bytes = all_unsent_bytes;
     thread->is_parked = true;
     ring_init(&thread->inbox, ring_bytes, longest_message_bytes(thread), meter);
     ring_init(&thread->outbox, ring_bytes, longest_message_bytes(thread), meter);

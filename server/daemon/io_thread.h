@@ -65,6 +65,7 @@ typedef struct io_thread {
     /* Constant. */
     size_t piece_bytes; /* the longest payload, and the longest index */
     wakeup *command_wakeup;
+    _Atomic size_t *all_unsent_bytes; /* the sum of `unsent` over the connections of all threads */
 
     ring inbox, outbox;
     wakeup wakeup;
@@ -92,7 +93,8 @@ typedef struct io_thread {
 
 /* Starts a zeroed thread, parked, with rings of this size. It lasts as long as the process. Returns 0 or a libuv error.
  */
-int io_thread_start(io_thread *thread, size_t ring_bytes, meter *meter, wakeup *command_wakeup);
+int io_thread_start(io_thread *thread, size_t ring_bytes, meter *meter, wakeup *command_wakeup,
+                    _Atomic size_t *all_unsent_bytes);
 
 /* Adds a message, whose payload the caller fills in before any other call. If the inbox is full it waits for room. */
 io_message *io_thread_add(io_thread *thread, io_message_kind kind, io_connection *connection, size_t length);

@@ -103,7 +103,8 @@ io_threads *io_threads_start(uv_loop_t *loop, size_t count, node *node, const tl
     tls_memory_share();
     int status = wakeup_init(&started->wakeup, loop);
     for (worker *each = started->workers; !status && each < started->workers + count; each++) {
-        status = io_thread_start(&each->thread, ring_bytes, &node->account.clients, &started->wakeup);
+        status = io_thread_start(&each->thread, ring_bytes, &node->account.clients, &started->wakeup,
+                                 &started->transports.unsent_bytes);
         if (!status) status = uv_poll_init(loop, &each->poll, uv_backend_fd(&each->thread.loop));
     }
     if (status) {

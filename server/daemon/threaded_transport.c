@@ -45,10 +45,12 @@ static void add_load(threaded_transport *self, size_t bytes) {
 
 /* So it is for a client that has not authenticated: one whose requests are not parsed, and that is no replica. And for
  * all while buffers are short: the clients' budget is at least half of the allowance, and is short from half of that.
- */
+ * Unsent bytes are added although the meter may have them too, since it is charged for them only after the turn. */
 static bool has_short_windows(const threaded_transport *self) {
     bool is_trusted = self->is_outgoing || self->transport.user || self->is_parsed;
-    return !is_trusted || self->all->account->clients.bytes > self->all->account->allowance_bytes / 4;
+    const memory_account *account = self->all->account;
+    size_t unsent_bytes = atomic_load_explicit(&self->all->unsent_bytes, memory_order_relaxed);
+    return !is_trusted || account->clients.bytes + unsent_bytes > account->allowance_bytes / 4;
 }
 
 static void charge(threaded_transport *self) {

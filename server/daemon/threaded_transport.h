@@ -19,6 +19,9 @@ typedef struct threaded_transports {
      * client gains nothing from a thread. */
     uint64_t load;
     const struct threaded_transport *last_served;
+
+    cache_gap gap;
+    _Atomic size_t unsent_bytes; /* that the I/O threads keep for full sockets; they change it */
 } threaded_transports;
 
 /* Both take over a transport of socket.h, on the command thread's loop. One that is still connecting moves to the

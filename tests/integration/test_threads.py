@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from nodes import LAPSED, run_lapsed, wait_until
-from resp import TIMEOUT_S, encode, error_code
+from nodes import LAPSED, frozen, run_lapsed, wait_until
+from resp import TIMEOUT_S, Connection, encode, error_code
 
 MB = 1 << 20
 
@@ -148,3 +148,38 @@ def test_killing_clients_in_the_middle_of_replies_frees_all(node):
         assert select.select([reader.socket], [], [], TIMEOUT_S)[0]
     assert node.pipeline([("DEL", "large"), ("CLIENT", "KILL", "TYPE", "normal")]) == [1, 8]
     wait_until(lambda: node.info()["mem_clients_normal"] < before + MB // 4, "the buffers to be freed")
+
+
+def connect_locally(node):
+    """A Unix socket holds about 200 KB, where one on loopback grows to megabytes."""
+    node.opened.append(Connection(node.directory / "lapse.sock"))
+    return node.opened[-1]
+
+
+@pytest.mark.parametrize("always_active", ["yes", "no"])
+def test_a_closing_client_gets_the_part_of_its_last_reply_that_the_thread_still_holds(start, always_active):
+    node = start(io_threads=2, io_threads_always_active=always_active, unixsocket="lapse.sock", buffer_allowance="1gb")
+    # Each is short enough to be copied to the thread. Together they are more than the socket takes, but fit the ring.
+    value, count = random.Random(1).randbytes(100_000), 7
+    node.call("SET", "key", value)
+    reader = connect_locally(node)
+    closing = encode("CLIENT", "KILL", "ID", reader.call("CLIENT", "ID"), "SKIPME", "no")
+    reader.send_bytes(encode("MULTI") + encode("MGET", *["key"] * count) + closing + encode("SET", "ran", 1))
+    reader.send_bytes(encode("EXEC"))
+    wait_until(lambda: node.call("GET", "ran"), "the transaction to run")
+    assert reader.read_until_closed().endswith(b"$100000\r\n%s\r\n" % value * count + b":1\r\n+OK\r\n")
+
+
+@pytest.mark.parametrize("always_active", ["yes", "no"])
+def test_readers_that_stall_together_share_a_value_instead_of_filling_the_allowance(start, always_active):
+    node = start(io_threads=2, io_threads_always_active=always_active, unixsocket="lapse.sock", buffer_allowance="64mb")
+    value, count = b"v" * 100_000, 7
+    node.call("SET", "key", value)
+    readers = [connect_locally(node) for _ in range(300)]
+    assert all(each.call("PING") == "PONG" for each in readers)
+    with frozen(node):
+        for each in readers:
+            each.send_bytes(encode("MGET", *["key"] * count))
+    wait_until(lambda: node.info().get("cmdstat_mget", "").startswith("calls=300,"), "all to be answered")
+    assert node.info()["mem_clients_normal"] < 32 * MB
+    assert all(each.read() == [value] * count for each in readers)
