@@ -158,3 +158,17 @@ def test_idle_time_and_frequency_are_taken(either):
     either.configure(maxmemory_policy="allkeys-lfu", lfu_decay_time=0)
     assert either.call("RESTORE", "frequent", 0, value, "FREQ", 100) == "OK"
     assert either.call("OBJECT", "FREQ", "frequent") == 100
+
+
+def test_a_large_restore_takes_less_scratch_memory_where_the_allowance_is_small(start):
+    source = start_source(start, "redis-7")
+    source.call("EVAL", "for i = 0, 300000 do redis.call('ZADD', 'key', i, 'm' .. i) end", 0)
+    dumped = source.call("DUMP", "key")
+
+    def peak_growth_bytes(node):
+        before = node.peak_resident_bytes()
+        assert node.pipeline([("RESTORE", "key", 0, dumped), ("ZRANK", "key", "m123456")]) == ["OK", 123456]
+        return node.peak_resident_bytes() - before
+
+    tight, roomy = start(buffer_allowance="16mb"), start(buffer_allowance="1gb")
+    assert peak_growth_bytes(tight) < 0.8 * peak_growth_bytes(roomy) or tight.is_sanitized

@@ -180,8 +180,17 @@ static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
         rdb_fail(value->input, "a member occurs twice");
 }
 
+/* Packing, sorting and checking short members takes several times their size in scratch memory. Putting them one by one
+ * is slower, but takes only a second copy of the value. */
+static bool has_room_to_pack(const memory_account *account, size_t body_bytes) {
+    enum { SCRATCH_PER_BYTE = 8, ALWAYS_PACKED_BYTES = MIB };
+    return body_bytes <= ALWAYS_PACKED_BYTES ||
+           account->clients.bytes + SCRATCH_PER_BYTE * body_bytes <= account->allowance_bytes;
+}
+
 static bool put_whole(rdb_value *value, slice body, const whole_target *target) {
     store *store = target->ref->store;
+    if (!has_room_to_pack(store->host.account, body.length)) return false;
     builder builder = builder_make(store, type_of(value), value->scratch.meter);
     if (!collection_pack(value, body, store->now, &builder)) {
         builder_free(&builder);
