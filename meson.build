@@ -28,6 +28,7 @@ foreach name : ['lua5.1-cjson', 'lua5.1-bitop', 'lua5.1']
 endforeach
 xxhash = dependency('libxxhash')
 lzf = dependency('liblzf')
+zstd = dependency('libzstd', version: '>=1.5')
 isal = dependency('libisal')
 libm = compiler.find_library('m')
 

@@ -38,7 +38,7 @@ RUN meson setup build -Ddebug=false -Dsystemd=disabled -Dtests=false \
 FROM common AS lapse
 RUN apt-get update -qq \
     && apt-get install -qq --no-install-recommends \
-        libisal2 libjemalloc2 liblzf1 libmicrohttpd12 libprotobuf-c1 libssl3 libuv1 libxxhash0 \
+        libisal2 libjemalloc2 liblzf1 libmicrohttpd12 libprotobuf-c1 libssl3 libuv1 libxxhash0 libzstd1 \
     && rm -r /var/lib/apt/lists/*
 # For the Helm chart. The program of redis-tools plays several parts, by the name that it is run under.
 RUN ln -s /usr/bin/redis-check-rdb /usr/local/bin/redis-sentinel

@@ -5,7 +5,7 @@
 BUILD_PACKAGES=(
     gcc help2man libc6-dev meson ninja-build pkg-config protobuf-c-compiler
     check libjemalloc-dev liblua5.1-0-dev libprotobuf-c-dev libssl-dev libsystemd-dev libuv1-dev libxxhash-dev
-    libisal-dev liblzf-dev libmicrohttpd-dev lua-bitop-dev lua-cjson-dev
+    libisal-dev liblzf-dev libmicrohttpd-dev libzstd-dev lua-bitop-dev lua-cjson-dev
 )
 
 # Such as bookworm, which is Debian 12.

@@ -62,6 +62,10 @@ static const struct shape {
     [RECORD_SHORT_PENDING_PUT] = {.key = true, .member = true, .value = true, .number = ANY_BITS, .count = true},
     [RECORD_SHORT_PENDING_REMOVE] = {.key = true, .member = true, .number = ANY_BITS, .count = true},
     [RECORD_COPY] = {.key = true, .value = true, .number = A_DATABASE, .count = true},
+    [RECORD_DICTIONARY_PUT] = {.value = true, .number = A_SIZE, .count = true},
+    [RECORD_DICTIONARY_DROP] = {.number = A_SIZE},
+    [RECORD_PUT_COMPRESSED] = {.key = true, .value = true, .number = A_DEADLINE},
+    [RECORD_RECODE] = {.key = true, .value = true, .number = A_DEADLINE, .count = true},
 };
 
 void batch_init(batch *batch, meter *meter) {
@@ -180,8 +184,7 @@ static void *column_at(const buffer *column, size_t offset) { return column->dat
 
 static size_t count_usages(const uint8_t *kinds, size_t records) {
     size_t count = 0;
-    for (size_t i = 0; i < records; i++)
-        count += (kinds[i] & ~SAME_KEY) == RECORD_PUT || (kinds[i] & ~SAME_KEY) == RECORD_CREATE;
+    for (size_t i = 0; i < records; i++) count += record_has_usage(kinds[i] & ~SAME_KEY);
     return count;
 }
 

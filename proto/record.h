@@ -71,8 +71,19 @@ typedef enum record_kind {
     RECORD_SHORT_PENDING_REMOVE,
 
     RECORD_COPY, /* key, value: the copy's key; number: its database; count: about what it would take as records */
+
+    /* server/store/compression/ has the compressed form. */
+    RECORD_DICTIONARY_PUT,  /* value; number: when it was made; count: its id */
+    RECORD_DICTIONARY_DROP, /* number: its id */
+    RECORD_PUT_COMPRESSED,  /* like a Put */
+    RECORD_RECODE, /* key, value: the same string in another form; number: the deadline; count: 1 if it is compressed */
     RECORD_KIND_COUNT,
 } record_kind;
+
+/* Whether a chunk says how the key of such a record was used: these are the kinds with which a value begins. */
+static inline bool record_has_usage(unsigned kind) {
+    return kind == RECORD_PUT || kind == RECORD_CREATE || kind == RECORD_PUT_COMPRESSED;
+}
 
 /* Deadlines are milliseconds on the cluster clock, or NEVER, which travels as 0. */
 typedef struct record {

@@ -7,7 +7,8 @@
  *     0   release 0.1.0, which states no level
  *     1   skips the messages and the events that it does not know, and answers probes
  *     2   streams, deadlines of hash fields, and functions
- *     3   short names in the records of consumer groups, and one record for the copy of a large value */
+ *     3   short names in the records of consumer groups, one record for the copy of a large value, and compressed
+ *         strings */
 #pragma once
 
 #include "replication/stream.h"

@@ -16,7 +16,7 @@ subdir('node')
 subdir('check')
 subdir('daemon')
 
-server_needs = [replication, xxhash, lzf, isal, openssl, lua, libm, microhttpd, systemd]
+server_needs = [replication, xxhash, lzf, zstd, isal, openssl, lua, libm, microhttpd, systemd]
 server = declare_dependency(
   dependencies: server_needs,
   link_with: library('server', server_sources, dependencies: server_needs),

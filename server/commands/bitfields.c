@@ -145,6 +145,7 @@ static void bitfield(call *call) {
     else
         key = call_read_any(call, call->args[1]);
     if (!call_has_type(call, &key, TYPE_STRING)) return;
+    if (length) store_keep_plain(&key);
     bool grows = length > key_ref_string(&key).length;
     if (grows) store_splice_string(&key, length, SLICE(""));
 

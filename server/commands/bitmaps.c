@@ -33,6 +33,7 @@ static void set_bit(call *call) {
     }
     key_ref key;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    store_keep_plain(&key);
     slice string = key_ref_string(&key);
     bool old = bit_at(string, offset);
     char byte = (char)(byte_at(string, offset / 8) ^ (old == bit ? 0 : mask_of(offset)));
@@ -155,7 +156,7 @@ static void store_combination(key_ref *destination, size_t length, bit_logic log
     } else if (length) {
         char result[LARGE_VALUE];
         vectors()->combine(result, length, logic, sources, count);
-        store_put_string(destination, (slice){result, length}, NEVER);
+        store_put_plain_string(destination, (slice){result, length}, NEVER);
     } else if (destination->entry) {
         store_delete(destination, DELETED_BY_COMMAND);
     }
@@ -186,6 +187,7 @@ static void bitop(call *call) {
     } else if (find_sources(call, &sources, &length)) {
         key_ref destination = call_find_any(call, call->args[2]);
         store_combination(&destination, length, logic, BUFFER_ITEMS(&sources, slice), call->count - 3);
+        store_keep_plain(&destination);
         reply_integer(call->reply, (int64_t)length);
     }
     buffer_free(&sources);
@@ -194,7 +196,7 @@ static void bitop(call *call) {
 static size_t bitop_growth_bytes(const call *call) {
     size_t longest = 0;
     for (size_t at = 3; at < call->count; at++) {
-        size_t length = string_held_at(call, call->args[at]).length;
+        size_t length = string_length_at(call, call->args[at]);
         longest = MAX(longest, length);
     }
     return longest ? new_key_bytes(call->args[2]) + memory_footprint(longest) : 0;

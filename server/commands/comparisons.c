@@ -42,13 +42,13 @@ static bool operand_matches(const comparison *comparison, slice string) {
                                     : slice_equals(comparison->operand, string);
 }
 
-bool comparison_holds(const comparison *comparison, const entry *key) {
+bool comparison_holds(const comparison *comparison, const key_ref *key) {
     bool wants_match = comparison->kind == IFEQ || comparison->kind == IFDEQ;
-    return wants_match == (key && operand_matches(comparison, entry_string(key)));
+    return wants_match == (key->entry && operand_matches(comparison, key_ref_string(key)));
 }
 
-bool call_can_compare(call *call, const comparison *comparison, const key_ref *key) {
-    if (!call_has_type(call, key, TYPE_STRING)) return false;
+bool call_can_compare(call *call, const comparison *comparison, key_ref *key) {
+    if (!key->plain && !call_has_type(call, key, TYPE_STRING)) return false;
     if (!is_by_digest(comparison) || comparison->operand.length == DIGEST_DIGITS) return true;
     reply_error(call->reply, "ERR must be exactly %d hexadecimal characters", DIGEST_DIGITS);
     return false;
@@ -59,7 +59,7 @@ static void digest(call *call) {
     char text[DIGEST_DIGITS + 1];
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
     if (key.entry)
-        reply_text(call->reply, format_digest(text, entry_string(key.entry)));
+        reply_text(call->reply, format_digest(text, key_ref_string(&key)));
     else
         reply_null(call->reply);
 }
@@ -67,7 +67,7 @@ static void digest(call *call) {
 /* Without a comparison, a key of any type is deleted. */
 static void delete_if(call *call, key_ref *key, const comparison *comparison) {
     if (key->entry && comparison && !call_can_compare(call, comparison, key)) return;
-    bool deletes = key->entry && (!comparison || comparison_holds(comparison, key->entry));
+    bool deletes = key->entry && (!comparison || comparison_holds(comparison, key));
     if (deletes) store_delete(key, DELETED_BY_COMMAND);
     reply_integer(call->reply, deletes);
 }
@@ -87,7 +87,7 @@ static void delex(call *call) {
     comparison_kind kind;
     if (!has_condition || !key.entry)
         delete_if(call, &key, NULL);
-    else if (key.entry->type != TYPE_STRING)
+    else if (entry_type(key.entry) != TYPE_STRING)
         reply_error(call->reply, "ERR Key should be of string type if conditions are specified");
     else if (!comparison_kind_named(call->args[2], &kind))
         reply_error(call->reply, "ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");

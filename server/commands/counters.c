@@ -9,13 +9,13 @@ static void add(call *call, int64_t increment) {
     key_ref key;
     int64_t value = 0;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
-    if (key.entry && !call_integer(call, entry_string(key.entry), &value)) return;
+    if (key.entry && !call_integer(call, key_ref_string(&key), &value)) return;
     if (__builtin_add_overflow(value, increment, &value)) {
         reply_error(call->reply, "ERR increment or decrement would overflow");
         return;
     }
     char text[INTEGER_TEXT_BYTES];
-    store_put_string(&key, format_integer(text, value), key_ref_deadline_ms(&key));
+    store_put_plain_string(&key, format_integer(text, value), key_ref_deadline_ms(&key));
     reply_integer(call->reply, value);
 }
 
@@ -41,7 +41,7 @@ static void incrbyfloat(call *call) {
     key_ref key;
     long double value = 0, increment;
     if (!call_find(call, call->args[1], TYPE_STRING, &key)) return;
-    if (key.entry && !call_long_double(call, entry_string(key.entry), &value)) return;
+    if (key.entry && !call_long_double(call, key_ref_string(&key), &value)) return;
     if (!call_long_double(call, call->args[2], &increment)) return;
     if (!isfinite(value + increment)) {
         reply_error(call->reply, "ERR increment would produce NaN or Infinity");
@@ -49,7 +49,7 @@ static void incrbyfloat(call *call) {
     }
     char text[DECIMAL_TEXT_BYTES];
     slice sum = format_decimal(text, value + increment);
-    store_put_string(&key, sum, key_ref_deadline_ms(&key));
+    store_put_plain_string(&key, sum, key_ref_deadline_ms(&key));
     reply_bulk(call->reply, sum);
 }
 

@@ -15,8 +15,12 @@ extern const command_family key_commands, ttl_commands, sort_commands, object_co
 extern const command_family list_commands, list_end_commands, blocking_list_commands, blocking_sorted_set_commands;
 extern const command_family database_commands, select_commands, routing_commands;
 
-/* The key's string, which is empty if there is no such key. */
-static inline slice key_ref_string(const key_ref *key) { return key->entry ? entry_string(key->entry) : SLICE(""); }
+/* The key's string, which is empty if there is no such key. The key must have passed call_has_type. */
+static inline slice key_ref_string(const key_ref *key) {
+    if (!key->entry) return SLICE("");
+    return entry_is_compressed(key->entry) ? (slice){key->plain, entry_string_length(key->entry)}
+                                           : entry_string(key->entry);
+}
 
 static inline int64_t key_ref_deadline_ms(const key_ref *key) {
     return key->entry ? entry_deadline_ms(key->entry) : NEVER;

@@ -47,6 +47,7 @@ static void flushdb(call *call) {
 static void flushall(call *call) {
     const dispatcher *dispatcher = call->dispatcher;
     if (!flush(call, 0, call->store->database_count - 1)) return;
+    store_flush_dictionaries(call->store);
     if (!dispatcher->after_flush || !dispatcher->after_flush(dispatcher->flush_context, call)) reply_ok(call->reply);
 }
 

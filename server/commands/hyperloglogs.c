@@ -97,7 +97,7 @@ static void pfadd(call *call) {
 }
 
 static size_t pfadd_growth_bytes(const call *call) {
-    size_t length = string_held_at(call, call->args[1]).length;
+    size_t length = string_length_at(call, call->args[1]);
     length = MAX(length, EMPTY_SKETCH.length) + (call->count - 2) * ELEMENT_GROWTH_BYTES;
     return string_growth_bytes(call, call->args[1], length > SKETCH_SPARSE_LIMIT_BYTES ? SKETCH_DENSE_BYTES : length);
 }

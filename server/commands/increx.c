@@ -98,7 +98,7 @@ static bool read_deadline(call *call, increment *increment) {
 
 static bool read_counter(call *call, const increment *increment, key_ref *key, long double *value) {
     if (!call_find(call, call->args[1], TYPE_STRING, key)) return false;
-    if (key->entry && !read_number(call, increment, entry_string(key->entry), "value", value)) return false;
+    if (key->entry && !read_number(call, increment, key_ref_string(key), "value", value)) return false;
     return isfinite(*value) || call_refuse(call, "value cannot be Infinity");
 }
 
@@ -131,8 +131,8 @@ static void write_counter(call *call, const increment *increment, key_ref *key, 
     }
     char text[DECIMAL_TEXT_BYTES];
     call_label(call, increment->is_float ? EVENT_INCRBYFLOAT : EVENT_INCRBY);
-    store_put_string(key, increment->is_float ? format_decimal(text, value) : format_integer(text, (int64_t)value),
-                     deadline_ms);
+    store_put_plain_string(
+        key, increment->is_float ? format_decimal(text, value) : format_integer(text, (int64_t)value), deadline_ms);
     /* The key has this deadline already, so the entry stays as it is, and only `expire` or `persist` is announced. */
     if (sets_deadline && (deadline_ms != NEVER || old_ms != NEVER)) store_set_deadline(key, deadline_ms);
 }

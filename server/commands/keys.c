@@ -113,7 +113,7 @@ typedef struct typed_scan {
 
 static void offer_key_of_type(void *context, const entry *entry) {
     const typed_scan *typed = context;
-    if (entry->type == typed->type) offer_key(typed->scan, entry);
+    if (entry_type(entry) == typed->type) offer_key(typed->scan, entry);
 }
 
 static void scan_keys(call *call) {

@@ -135,12 +135,14 @@ static bool read_options(call *call, lcs_options *options) {
 
 static void lcs(call *call) {
     key_ref first = call_find_any(call, call->args[1]), second = call_find_any(call, call->args[2]);
-    if ((first.entry && first.entry->type != TYPE_STRING) || (second.entry && second.entry->type != TYPE_STRING)) {
+    if ((first.entry && entry_type(first.entry) != TYPE_STRING) ||
+        (second.entry && entry_type(second.entry) != TYPE_STRING)) {
         reply_error(call->reply, "ERR The specified keys must contain string values");
         return;
     }
     lcs_options options = {0};
     if (!read_options(call, &options)) return;
+    if (!call_has_type(call, &first, TYPE_STRING) || !call_has_type(call, &second, TYPE_STRING)) return;
 
     lcs_table table;
     if (!table_build(&table, key_ref_string(&first), key_ref_string(&second), call->reply->bytes.meter)) {

@@ -33,6 +33,9 @@ typedef struct sorting {
     buffer order;         /* sort_key */
     buffer text;          /* for a key's name, or a number */
     size_t stored_bytes;
+
+    const char *problem; /* with the first value that could not be decompressed; or NULL */
+    buffer problem_key;
 } sorting;
 
 static sorting sorting_make(call *call) {
@@ -40,6 +43,7 @@ static sorting sorting_make(call *call) {
     return (sorting){call,
                      .limit = -1,
                      .by.kind = FINDS_ITSELF,
+                     .problem_key = empty,
                      .gets = empty,
                      .elements.members = empty,
                      .weights = empty,
@@ -48,6 +52,8 @@ static sorting sorting_make(call *call) {
 }
 
 static void sorting_free(sorting *sorting) {
+    store_release_plain_copies(sorting->call->store, 0);
+    buffer_free(&sorting->problem_key);
     buffer_free(&sorting->gets);
     member_list_free(&sorting->elements);
     buffer_free(&sorting->weights);
@@ -118,6 +124,17 @@ static void append_key(buffer *text, const pattern *pattern, const listed_member
     slice_copy(slice_copy(slice_copy(end, pattern->prefix), name), pattern->suffix);
 }
 
+/* Only the texts that BY finds for ALPHA are needed together, so any other plain copy replaces the one before. */
+static slice decompress(sorting *sorting, const pattern *pattern, const entry *found) {
+    key_ref key = {sorting->call->store, .entry = (entry *)found};
+    if (sorting->problem) return (slice){0};
+    if (pattern != &sorting->by || !sorting->is_alphabetic) store_release_plain_copies(key.store, 0);
+    sorting->problem = store_decompress(&key);
+    if (!sorting->problem) return key_ref_string(&key);
+    buffer_append(&sorting->problem_key, entry_key(found));
+    return (slice){0};
+}
+
 /* The result's data is NULL if nothing is found, and may point into `field`. */
 static slice look_up_pattern(sorting *sorting, const pattern *pattern, const listed_member *element, member *field) {
     if (!names_keys(pattern))
@@ -125,8 +142,9 @@ static slice look_up_pattern(sorting *sorting, const pattern *pattern, const lis
     sorting->text.length = 0;
     append_key(&sorting->text, pattern, element);
     const entry *found = find(sorting, buffer_slice(&sorting->text));
-    if (!found || found->type != (pattern->kind == FINDS_FIELD ? TYPE_HASH : TYPE_STRING)) return (slice){0};
-    if (pattern->kind == FINDS_STRING) return entry_string(found);
+    if (!found || entry_type(found) != (pattern->kind == FINDS_FIELD ? TYPE_HASH : TYPE_STRING)) return (slice){0};
+    if (pattern->kind == FINDS_STRING)
+        return entry_is_compressed(found) ? decompress(sorting, pattern, found) : entry_string(found);
     bool is_there = collection_find_live(found, pattern->field, store_dead_by_ms(sorting->call->store), field);
     return is_there ? field->value : (slice){0};
 }
@@ -262,7 +280,7 @@ static void reply_or_store(sorting *sorting, size_t first, size_t count) {
     }
     if (result.bytes.length > STORED_LIMIT_BYTES)
         reply_error(call->reply, "ERR the list would exceed %zu GiB; store less", STORED_LIMIT_BYTES / GIB);
-    else if (sorting->target && !sorting->is_dry_run)
+    else if (sorting->target && !sorting->is_dry_run && !sorting->problem)
         store_result(sorting, &result);
     buffer_free(&result.bytes);
 }
@@ -293,7 +311,12 @@ static void sort_collection(sorting *sorting) {
 
 static void sort(call *call) {
     sorting sorting = sorting_make(call);
+    size_t mark = reply_mark(call->reply);
     if (read_options(&sorting)) sort_collection(&sorting);
+    if (sorting.problem) {
+        reply_truncate(call->reply, mark);
+        call_value_error(call, buffer_slice(&sorting.problem_key), sorting.problem);
+    }
     sorting_free(&sorting);
 }
 

@@ -101,8 +101,8 @@ static bool presence_forbids(const string_options *options, const entry *key) {
 }
 
 static void reply_string_or_null(call *call, const key_ref *key) {
-    if (key->entry && key->entry->type == TYPE_STRING)
-        call_reply_string(call, key->entry, entry_string(key->entry));
+    if (key->entry)
+        call_reply_string(call, key->entry, key_ref_string(key));
     else
         reply_null(call->reply);
 }
@@ -141,7 +141,9 @@ static void mget(call *call) {
     for (size_t at = 1; at < call->count; at++) {
         call_prefetch_keys(call, 1, at, call->count, 1);
         key_ref key = call_find_any(call, call->args[at]);
-        reply_string_or_null(call, &key);
+        if (key.entry && entry_type(key.entry) != TYPE_STRING) key.entry = NULL;
+        if (call_has_type(call, &key, TYPE_STRING)) reply_string_or_null(call, &key);
+        if (key.plain) store_release_plain_copies(call->store, 0);
         if (!call_reply_fits(call, mark)) return;
     }
 }
@@ -165,7 +167,7 @@ static void set_with(call *call, slice value, const string_options *options) {
     bool is_refused = presence_forbids(options, key.entry);
     if (options->given & IF_COMPARED && !is_refused) {
         if (key.entry && !call_can_compare(call, &options->comparison, &key)) return;
-        is_refused = !comparison_holds(&options->comparison, key.entry);
+        is_refused = !comparison_holds(&options->comparison, &key);
     }
     if (options->given & RETURN_OLD)
         reply_string_or_null(call, &key);
@@ -187,8 +189,13 @@ static bool set_condition_fails(const call *call) {
     if (!(options.given & (CONDITION | IF_COMPARED))) return false;
     const entry *key = call_inspect(call, call->args[1]);
     if (presence_forbids(&options, key)) return true;
-    return options.given & IF_COMPARED &&
-           ((key && key->type != TYPE_STRING) || !comparison_holds(&options.comparison, key));
+    if (!(options.given & IF_COMPARED)) return false;
+    key_ref found = {call->store, .entry = (entry *)key};
+    bool fails = (key && entry_type(key) != TYPE_STRING) ||
+                 (key && entry_is_compressed(key) && store_decompress(&found)) ||
+                 !comparison_holds(&options.comparison, &found);
+    store_release_plain_copies(call->store, 0);
+    return fails;
 }
 
 static void setex(call *call) { set_with(call, call->args[3], &(string_options){TTL_EX, IN_SECONDS, call->args[2]}); }

@@ -7,9 +7,11 @@
 #include "server/dispatch/command_memory.h"
 
 static void string_length(call *call) {
-    key_ref key;
-    if (call_find(call, call->args[1], TYPE_STRING, &key))
-        reply_integer(call->reply, (int64_t)key_ref_string(&key).length);
+    const entry *found = call_find_any(call, call->args[1]).entry;
+    if (found && entry_type(found) != TYPE_STRING)
+        call_type_error(call);
+    else
+        reply_integer(call->reply, found ? (int64_t)entry_string_length(found) : 0);
 }
 
 static slice substring(slice string, index_range range) {
@@ -57,28 +59,29 @@ static void setrange(call *call) {
 
 static const entry *inspect_string(const call *call, slice key) {
     const entry *found = call_inspect(call, key);
-    return found && found->type == TYPE_STRING ? found : NULL;
+    return found && entry_type(found) == TYPE_STRING ? found : NULL;
 }
 
-slice string_held_at(const call *call, slice key) {
+size_t string_length_at(const call *call, slice key) {
     const entry *found = inspect_string(call, key);
-    return found ? entry_string(found) : SLICE("");
+    return found ? entry_string_length(found) : 0;
 }
 
 /* One more byte can take a string to the next size class, which is up to a quarter larger. */
 size_t string_growth_bytes(const call *call, slice key, size_t length) {
     const entry *found = inspect_string(call, key);
     size_t old_length = found ? entry_string(found).length : 0;
+    if (found && entry_is_compressed(found)) length = MAX(length, entry_string_length(found)); /* it becomes plain */
     if (length < old_length || length > STRING_LIMIT_BYTES) return 0;
     /* No eviction can make room for a string that is itself over the limit. */
     if (length > old_length && memory_footprint(length) >= (size_t)call->store->host.options->maxmemory_bytes)
         old_length = 0;
-    size_t entry_bytes = found ? 0 : new_key_bytes(key);
+    size_t entry_bytes = found && !entry_is_compressed(found) ? 0 : new_key_bytes(key);
     return entry_bytes + memory_footprint(length) - memory_footprint(old_length);
 }
 
 static size_t append_growth_bytes(const call *call) {
-    return string_growth_bytes(call, call->args[1], string_held_at(call, call->args[1]).length + call->args[2].length);
+    return string_growth_bytes(call, call->args[1], string_length_at(call, call->args[1]) + call->args[2].length);
 }
 
 static size_t setrange_growth_bytes(const call *call) {

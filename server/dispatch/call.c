@@ -11,8 +11,17 @@ static key_ref find(call *call, slice key, unsigned how) {
     return store_find(call->store, call->session->database, key, how);
 }
 
-bool call_has_type(call *call, const key_ref *found, value_type type) {
+void call_value_error(call *call, slice key, const char *problem) {
+    reply_error(call->reply, "ERR the value of key '%.*s' %s", SLICE_QUOTE(key), problem);
+}
+
+bool call_has_type(call *call, key_ref *found, value_type type) {
     if (!found->entry || found->entry->type == type) return true;
+    if (entry_type(found->entry) == type) {
+        const char *problem = store_decompress(found);
+        if (problem) call_value_error(call, found->key, problem);
+        return !problem;
+    }
     call_type_error(call);
     return false;
 }
@@ -80,7 +89,7 @@ bool call_database(call *call, slice text, int *database) {
 
 /* While a reply shares a string, a write to the string must copy all of it. So a small part is copied instead. */
 void call_reply_string(call *call, const entry *entry, slice part) {
-    bool is_large = part.length >= SHARED_REPLY_BYTES && call->reply->takes_blobs;
+    bool is_large = part.length >= SHARED_REPLY_BYTES && call->reply->takes_blobs && !entry_is_compressed(entry);
     large_string *large = is_large ? (large_string *)entry_large(entry) : NULL;
     if (large && part.length >= large->length / 4)
         reply_shared_bulk(call->reply, large_string_share(large, call->store->host.account), part);

@@ -28,9 +28,13 @@ struct call {
  * writes, counts as a keyspace hit or miss. */
 key_ref call_find_any(call *call, slice key);
 
-/* Like call_find_any, but replies WRONGTYPE if the key exists and has another type. */
+/* Like call_find_any, but replies WRONGTYPE if the key exists and has another type. A compressed string is
+ * decompressed, or the reply says why it cannot be. */
 bool call_find(call *call, slice key, value_type type, key_ref *found);
-bool call_has_type(call *call, const key_ref *found, value_type type);
+bool call_has_type(call *call, key_ref *found, value_type type);
+
+/* Replies with what store_decompress has found wrong. */
+void call_value_error(call *call, slice key, const char *problem);
 
 /* Like call_find_any and call_find, but they count a hit or a miss even in a command that writes. */
 key_ref call_read_any(call *call, slice key);

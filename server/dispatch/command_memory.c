@@ -11,7 +11,7 @@ enum { SMALL_WRITE_BYTES = KIB };
 
 static bool has_wrong_type(const known_command *known, const entry *found) {
     const command_group_info *group = command_group_of(known);
-    return group->type && group->type != operations_of(found->type);
+    return group->type && group->type != operations_of(entry_type(found));
 }
 
 bool first_key_is_absent(const call *call) { return !call_inspect(call, call->args[1]); }

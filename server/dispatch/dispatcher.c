@@ -57,6 +57,7 @@ void dispatcher_run(call *call) {
         if (replies->length - mark >= LARGE_CALL_BYTES)
             call->dispatcher->stats->note_large_reply(call->dispatcher->stats, call);
     }
+    if (call->store->compression.plain_copies) store_release_plain_copies(call->store, 0);
     if (call->known->row->feature_level && call->store->counters.changes != changes)
         call->dispatcher->availability->note_feature(call->dispatcher->availability, call->known->row->feature_level);
     if (replies->length == mark || replies->data[mark] != '-') return;

@@ -10,21 +10,25 @@
 /* A compressed string up to this size is inflated without asking whether there is room. */
 enum { FREELY_INFLATED_BYTES = MIB };
 
-void dump_append_payload(buffer *bytes, const entry *entry, const moment *now) {
+bool dump_append_payload(buffer *bytes, const key_ref *key) {
     size_t start = bytes->length;
-    rdb_value_write(bytes, entry, &(rdb_style){now, FOR_REDIS});
+    rdb_style style = {key->store->now, FOR_REDIS, .dictionaries = &key->store->compression.dictionaries};
+    if (!rdb_value_write(bytes, key->entry, &style)) return false;
     rdb_append_footer(bytes, start, rdb_version_for((uint8_t)bytes->data[start]));
+    return true;
 }
 
 static void dump(call *call) {
-    const entry *found = call_find_any(call, call->args[1]).entry;
-    if (!found) {
+    key_ref key = call_find_any(call, call->args[1]);
+    if (!key.entry) {
         reply_null(call->reply);
         return;
     }
     buffer payload = {.meter = call->reply->bytes.meter};
-    dump_append_payload(&payload, found, call->store->now);
-    reply_bulk(call->reply, buffer_slice(&payload));
+    if (dump_append_payload(&payload, &key))
+        reply_bulk(call->reply, buffer_slice(&payload));
+    else
+        call_value_error(call, key.key, DAMAGED_VALUE);
     buffer_free(&payload);
 }
 

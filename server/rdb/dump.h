@@ -5,5 +5,6 @@
 
 extern const command_family dump_commands;
 
-/* Appends what DUMP gives for the entry. */
-void dump_append_payload(buffer *bytes, const entry *entry, const moment *now);
+/* Appends what DUMP gives for the key. Returns false if its value is damaged, and then leaves out the footer, so that
+ * no server would take the payload. */
+bool dump_append_payload(buffer *bytes, const key_ref *key);

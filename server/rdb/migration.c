@@ -125,7 +125,7 @@ static bool has_room(const migration *migration, size_t bytes) {
 /* The length goes in afterwards, so that a large payload does not exist twice. */
 static void append_payload(buffer *output, const key_ref *key) {
     size_t start = output->length;
-    dump_append_payload(output, key->entry, key->store->now);
+    dump_append_payload(output, key);
     char header[32];
     snprintf(header, sizeof header, "$%zu\r\n", output->length - start);
     buffer_insert(output, start, slice_of(header));

@@ -67,6 +67,17 @@ void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rd
     if (style->has_key) rdb_write_string(payload, entry_key(entry));
 }
 
-void rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style) {
+static bool write_decompressed(buffer *payload, const entry *entry, const rdb_style *style) {
+    size_t length = entry_string_length(entry);
+    rdb_write_kind(payload, RDB_STRING, entry, style);
+    rdb_write_length(payload, length);
+    if (!dictionary_set_decode(style->dictionaries, entry_string(entry), buffer_reserve(payload, length))) return false;
+    payload->length += length;
+    return true;
+}
+
+bool rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style) {
+    if (entry_is_compressed(entry)) return write_decompressed(payload, entry, style);
     codecs[entry->type]->write(payload, entry, style);
+    return true;
 }

@@ -27,6 +27,7 @@ typedef struct rdb_style {
     const moment *now; /* a value is written as a client sees it then */
     rdb_target target;
     bool has_key; /* between the kind and the value, as in a file */
+    const dictionary_set *dictionaries;
 } rdb_style;
 
 /* Writes what comes in front of a value: its kind, and perhaps its key. */
@@ -93,7 +94,8 @@ static inline void rdb_value_put(rdb_value *value, key_ref *ref, int64_t deadlin
     value->codec->put_part(value, ref, deadline_ms);
 }
 
-void rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style);
+/* Returns false for a compressed string that is damaged. The payload is then of no use. */
+bool rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style);
 
 /* For making room: what a key or a string may cost in the store beyond its bytes, and with them. */
 enum { STRING_OVERHEAD_BYTES = 16 };

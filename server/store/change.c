@@ -129,7 +129,7 @@ void store_rename(key_ref *from, key_ref *to) {
 static bool try_record_copy(const key_ref *from, const key_ref *to) {
     store *store = to->store;
     const large_value *large = entry_large(from->entry);
-    if (!store->journal.records || from->store != store || from->entry->type == TYPE_STRING || !large ||
+    if (!store->journal.records || from->store != store || entry_type(from->entry) == TYPE_STRING || !large ||
         large->meter.bytes < LARGE_VALUE || !store->host.try_feature_level ||
         !store->host.try_feature_level(store->host.context, COPY_FEATURE_LEVEL))
         return false;

@@ -11,8 +11,19 @@
 #include "server/store/types/collection.h"
 #include "server/store/types/large_string.h"
 
-/* Replaces whatever the key held with a string. */
+/* Replaces whatever the key held with a string, which the store's encoder may compress. */
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms);
+
+/* The same for a string that stays plain, and for one that is in the form of compression/compressed_value.h. */
+void store_put_plain_string(key_ref *ref, slice value, int64_t deadline_ms);
+void store_put_compressed_string(key_ref *ref, slice compressed, int64_t deadline_ms);
+
+/* Gives the key's string another form, with the same meaning. That is not a write: no observer hears of it. */
+void store_set_string_form(key_ref *ref, slice bytes, bool is_compressed, int64_t deadline_ms);
+
+/* For a string that is used a few bytes at a time: makes it plain, and keeps it so. If it is compressed, `ref->plain`
+ * must be set, and there must be room. A splice does this by itself. */
+void store_keep_plain(key_ref *ref);
 
 /* The same for a new string of at least LARGE_VALUE bytes, which the key takes. */
 void store_put_large_string(key_ref *ref, large_string *value, int64_t deadline_ms);

@@ -7,6 +7,7 @@
 
 #include "common/containers/blob.h"
 #include "proto/record.h"
+#include "server/store/compression/compressed_value.h"
 
 enum {
     LONG_KEY = (1 << 7) - 1,     /* as a key_length: the real one follows, in four bytes */
@@ -14,7 +15,12 @@ enum {
 };
 
 enum { TYPE_BITS = 3 };
-_Static_assert(TYPE_COUNT <= 1 << TYPE_BITS, "an entry has room for its type");
+
+/* A compressed string has a type of its own, which only entries know, so that it needs no bit of the header. To clients
+ * and on the wire it is a string: see entry_type. */
+#define TYPE_COMPRESSED_STRING ((value_type)TYPE_COUNT)
+enum { ENTRY_TYPE_COUNT = TYPE_COUNT + 1 };
+_Static_assert(ENTRY_TYPE_COUNT <= 1 << TYPE_BITS, "an entry has room for its type");
 
 typedef struct entry {
     uint32_t used_at; /* only eviction/usage.c interprets this field and the next */
@@ -66,9 +72,22 @@ static inline large_value *entry_large(const entry *entry) {
     return large;
 }
 
+/* The bytes as they are held, which may be compressed. */
 static inline slice entry_string(const entry *entry) {
     const large_string *large = (const large_string *)entry_large(entry);
     return large ? (slice){large->bytes, large->length} : (slice){entry_payload(entry), entry->value_length};
+}
+
+static inline bool entry_is_compressed(const entry *entry) { return entry->type == TYPE_COMPRESSED_STRING; }
+
+/* The type that clients see. */
+static inline value_type entry_type(const entry *entry) {
+    return entry_is_compressed(entry) ? TYPE_STRING : (value_type)entry->type;
+}
+
+/* The length that clients see. */
+static inline size_t entry_string_length(const entry *entry) {
+    return entry_is_compressed(entry) ? compressed_plain_length(entry_string(entry)) : entry_string(entry).length;
 }
 
 static inline size_t entry_payload_bytes(size_t value_length) {

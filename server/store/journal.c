@@ -43,6 +43,7 @@ static void tell_observers(journal *journal) {
 void store_commit(store *store) {
     journal *journal = &store->journal;
     if (journal->group_depth) return;
+    if (store->compression.plain_copies) store_release_plain_copies(store, 0);
     if (!batch_is_empty(&journal->hidden)) expiry_reclaim_hidden(store);
     if (!batch_is_empty(&journal->notices)) tell_observers(journal);
 }

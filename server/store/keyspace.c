@@ -79,6 +79,7 @@ static void count_in(keyspace *keyspace, const entry *entry) {
     meter_add(meter_for(keyspace, entry), memory_footprint(block_size(keyspace, entry)));
     if (large) meter_move(&large->meter, meter_for(keyspace, entry));
     if (large) keyspace->stream_count += entry->type == TYPE_STREAM;
+    if (entry_is_compressed(entry)) compressed_totals_count(&keyspace->compressed, entry_string(entry), 1);
     if (!entry->has_deadline) return;
     keyspace->expiring_count++;
     keyspace->deadline_sum_ms += entry_deadline_ms(entry);
@@ -89,6 +90,7 @@ static void count_out(keyspace *keyspace, const entry *entry) {
     meter_subtract(meter_for(keyspace, entry), memory_footprint(block_size(keyspace, entry)));
     if (large) meter_move(&large->meter, NULL);
     if (large) keyspace->stream_count -= entry->type == TYPE_STREAM;
+    if (entry_is_compressed(entry)) compressed_totals_count(&keyspace->compressed, entry_string(entry), -1);
     if (!entry->has_deadline) return;
     keyspace->expiring_count--;
     keyspace->deadline_sum_ms -= entry_deadline_ms(entry);

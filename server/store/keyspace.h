@@ -37,6 +37,8 @@ typedef struct keyspace {
     void *guard_state;         /* for the store's change_guard; NULL without one */
 
     size_t expiry_hand, field_expiry_hand, eviction_hand; /* the buckets that expiry and eviction have reached */
+
+    compressed_totals compressed;
 } keyspace;
 
 /* It can take entries once store_set_keyspace has made it a database. */

@@ -2,6 +2,8 @@ server_sources += files(
   'apply.c',
   'buckets.c',
   'change.c',
+  'compression/compression.c',
+  'compression/dictionary_set.c',
   'deadlines.c',
   'defrag.c',
   'dictionary.c',

@@ -18,6 +18,7 @@ typedef struct database_scan {
 
 struct snapshot {
     store *store;
+    int next_dictionary;
     buffer scripts;   /* the SHA-1s of those still to be sent */
     buffer libraries; /* the same: each name, and then its length as a size_t */
     database_scan scans[];
@@ -30,7 +31,7 @@ static size_t snapshot_size(const store *store) {
 snapshot *snapshot_open(store *store) {
     meter *meter = &store->host.account->links;
     snapshot *opened = memory_allocate(meter, snapshot_size(store));
-    *opened = (snapshot){store, {.meter = meter}, {.meter = meter}};
+    *opened = (snapshot){store, 0, {.meter = meter}, {.meter = meter}};
     for (int i = 0; i < store->database_count; i++)
         opened->scans[i] = (database_scan){.pending = dictionary_make(sizeof(transfer), store->host.secret, meter)};
 
@@ -52,6 +53,17 @@ void snapshot_close(snapshot *snapshot) {
 }
 
 static bool is_full(const batch *chunk) { return batch_bytes(chunk) >= CHUNK_BYTES; }
+
+/* Returns whether all have been sent. Those that are added later come as live records. */
+static bool cut_dictionaries(snapshot *snapshot, batch *chunk) {
+    for (; snapshot->next_dictionary < DICTIONARY_LIMIT && !is_full(chunk); snapshot->next_dictionary++) {
+        const value_dictionary *found = snapshot->store->compression.dictionaries.by_id[snapshot->next_dictionary];
+        if (!found) continue;
+        record put = dictionary_record(found, snapshot->next_dictionary);
+        batch_append(chunk, &put);
+    }
+    return snapshot->next_dictionary == DICTIONARY_LIMIT;
+}
 
 static void cut_scripts(snapshot *snapshot, batch *chunk) {
     while (snapshot->scripts.length && !is_full(chunk)) {
@@ -148,6 +160,7 @@ uint32_t snapshot_percent(const snapshot *snapshot) {
 
 bool snapshot_cut(snapshot *snapshot, batch *chunk) {
     usage_begin_chunk(snapshot->store, chunk);
+    if (!cut_dictionaries(snapshot, chunk)) return true;
     cut_scripts(snapshot, chunk);
     cut_libraries(snapshot, chunk);
     for (int i = 0; i < snapshot->store->database_count; i++) {
@@ -200,6 +213,8 @@ size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
         database_scan *scan = &snapshot->scans[record.database];
         switch (record.kind) {
         case RECORD_PUT:
+        case RECORD_PUT_COMPRESSED:
+        case RECORD_RECODE:
         case RECORD_CREATE:
         case RECORD_DELETE: cancel_transfer(scan, record.key); break;
         case RECORD_RENAME: follow_to_new_name(snapshot, &record); break;
@@ -209,6 +224,8 @@ size_t snapshot_follow(snapshot *snapshot, batch_reader records) {
             dictionary_clear(&scan->pending);
             scan->is_done = true;
             break;
+        case RECORD_DICTIONARY_PUT:
+        case RECORD_DICTIONARY_DROP:
         case RECORD_LIBRARY_PUT:
         case RECORD_LIBRARY_FUNCTION:
         case RECORD_LIBRARY_DROP: break; /* their `key` names no key */

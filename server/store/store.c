@@ -25,6 +25,7 @@ store *store_create(store_host host) {
         store_set_keyspace(created, i, keyspace_create(host.data_secret, host.options->exact_lru, &created->used));
     script_cache_init(&created->scripts, host.secret, &host.account->scripts);
     library_set_init(&created->libraries, host.secret, &host.account->scripts);
+    compression_init(created);
     journal_init(&created->journal, host.account);
     return created;
 }
@@ -36,6 +37,7 @@ void store_destroy(store *store) {
     for (int i = 0; i < store->database_count; i++) store_discard_keyspace(store, store->keyspaces[i]);
     occupancy_free(&store->occupancy);
     density_free(store);
+    compression_free(store);
     journal_free(&store->journal);
     buffer_free(&store->scratch);
     memory_free(NULL, store->keyspaces, (size_t)store->database_count * sizeof(keyspace *));

@@ -140,7 +140,8 @@ typedef struct key_ref {
     keyspace *keyspace;
     slice key;
     uint64_t hash;
-    entry *entry; /* NULL if there is no such key */
+    entry *entry;      /* NULL if there is no such key */
+    const char *plain; /* the bytes of a compressed string, after store_decompress */
 } key_ref;
 
 enum {

@@ -23,6 +23,7 @@ static uint64_t count_changes(const dataset *dataset) { return owner_of(dataset)
 static void clear(dataset *dataset) {
     store *store = owner_of(dataset)->store;
     for (int i = 0; i < store->database_count; i++) store_flush(store, i);
+    store_flush_dictionaries(store);
     store_flush_libraries(store);
 }
 
@@ -63,6 +64,7 @@ static void drop_old_unless_both_fit(store_dataset *data, size_t new_bytes) {
     size_t room_bytes = room_for_both_bytes(data);
     if (data->dataset.is_whole && new_bytes <= room_bytes && old->used.bytes <= room_bytes - new_bytes) return;
     for (int i = 0; old->used.bytes && i < old->database_count; i++) store_flush(old, i);
+    store_flush_dictionaries(old);
     store_commit(old);
     data->dataset.is_whole = false;
 }
@@ -106,6 +108,7 @@ static void take_over(store *store, struct store *loaded) {
         /* To the observers, each database has been swapped for another. */
         journal_tell(&store->journal, &(record){RECORD_SWAP, .database = i, .number = i});
     }
+    store_take_dictionaries(store, loaded);
     usage_take_loaded(store, loaded);
     store_flush_scripts(store);
     dictionary_walk walk = {0};

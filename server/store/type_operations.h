@@ -91,8 +91,9 @@ typedef struct type_operations {
 #define DECLARE_OPERATIONS(constant, operations, codec) extern const type_operations operations;
 VALUE_TYPES(DECLARE_OPERATIONS)
 #undef DECLARE_OPERATIONS
+extern const type_operations compressed_string_operations;
 
-extern const type_operations *const operations_by_type[TYPE_COUNT];
+extern const type_operations *const operations_by_type[ENTRY_TYPE_COUNT];
 
 static inline const type_operations *operations_of(value_type type) { return operations_by_type[type]; }
 

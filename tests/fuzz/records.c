@@ -46,7 +46,7 @@ static void take_record(slice *input, batch *batch) {
 static void take_usage(slice *input, uint8_t shape, batch *batch) {
     size_t keys = 0;
     batch_reader reader = batch_read(batch);
-    for (record read; batch_next(&reader, &read);) keys += read.kind == RECORD_PUT || read.kind == RECORD_CREATE;
+    for (record read; batch_next(&reader, &read);) keys += record_has_usage(read.kind);
     batch->usage = (usage_reading){.ms = take_number(input), .has_ages = shape & 0x40, .has_later_uses = shape & 0x80};
     batch->usage.tick = (uint16_t)take_number(input);
     batch->usage.sequence = (uint64_t)take_number(input);
@@ -149,5 +149,5 @@ void dictate_sample(buffer *input) {
     }
     buffer_print(input, "%c%c%c", 100, 1, 0);
     for (const struct sample *each = samples; each < samples + COUNT_OF(samples); each++)
-        if (each->kind == RECORD_PUT || each->kind == RECORD_CREATE) buffer_print(input, "%c%c%c%c", 3, 0, 7, 0);
+        if (record_has_usage(each->kind)) buffer_print(input, "%c%c%c%c", 3, 0, 7, 0);
 }

@@ -32,6 +32,8 @@ struct exporter {
     list_node sources;
     buffer kept; /* of keyspace *: those that the store has discarded */
     item_queue queue;
+    dictionary_set dictionaries; /* those of its moment, which the store may drop */
+    char damage[256];            /* empty unless a value has not decompressed */
     uint64_t checksum, key_count;
 };
 
@@ -68,11 +70,13 @@ static void finish(exporter *exporter, export_state state) {
     exporter->store->guard = NULL;
     list_each (each, &exporter->sources, source, node) end_source(exporter, each);
     item_queue_clear(&exporter->queue);
+    dictionary_set_clear(&exporter->dictionaries);
     discard_unneeded(exporter);
     buffer_free(&exporter->kept);
 }
 
-static void check_room(exporter *exporter) {
+static void check_state(exporter *exporter) {
+    if (exporter->damage[0]) finish(exporter, EXPORT_DAMAGED);
     const memory_account *account = exporter->store->host.account;
     size_t buffer_bytes = account->clients.bytes + account->links.bytes + eviction_overdraft_bytes(exporter->store);
     if (buffer_bytes <= account->allowance_bytes) return;
@@ -81,7 +85,9 @@ static void check_room(exporter *exporter) {
 
 static void take_key(exporter *exporter, const source *source, const entry *entry) {
     if (entry_is_dead(entry, exporter->at.ms)) return;
-    item_queue_add_key(&exporter->queue, source->database, entry);
+    if (!item_queue_add_key(&exporter->queue, source->database, entry))
+        snprintf(exporter->damage, sizeof exporter->damage, "the value of key '%.*s' " DAMAGED_VALUE,
+                 SLICE_QUOTE(entry_key(entry)));
     exporter->key_count++;
 }
 
@@ -95,7 +101,7 @@ static void before(change_guard *guard, const key_ref *ref, const coming_change 
         entry_deadline_ms(ref->entry) > ref->store->now->ms)
         take_key(exporter, source, ref->entry);
     if (ref->entry) item_queue_before(&exporter->queue, ref->entry, change);
-    check_room(exporter);
+    check_state(exporter);
 }
 
 static bool keeps_entry(change_guard *guard, entry *entry) {
@@ -157,7 +163,10 @@ exporter *export_open(store *store, export_order order) {
                           .meter.parent = &store->host.account->links,
                           .kept.meter = &created->meter};
     list_init(&created->sources);
-    item_queue_init(&created->queue, store, (rdb_style){&created->at, order.target, .has_key = true}, &created->meter);
+    dictionary_set_share(&created->dictionaries, &store->compression.dictionaries);
+    item_queue_init(&created->queue, store,
+                    (rdb_style){&created->at, order.target, .has_key = true, .dictionaries = &created->dictionaries},
+                    &created->meter);
     for (int i = 0; i < store->occupancy.count && !order.omits_keys; i++)
         if (store_occupied(store, i)->table.count) add_source(created, store_occupied(store, i));
     write_header(created, oldest_version(created, order.target));
@@ -206,6 +215,7 @@ export_state export_read(exporter *exporter, buffer *output) {
         if (!first) break;
         scan_bucket(exporter, first);
     }
+    if (exporter->damage[0]) return export_check(exporter);
     size_t start = output->length;
     item_queue_read(queue, output);
     discard_unneeded(exporter);
@@ -220,8 +230,10 @@ export_state export_read(exporter *exporter, buffer *output) {
 }
 
 export_state export_check(exporter *exporter) {
-    check_room(exporter);
+    check_state(exporter);
     return exporter->state;
 }
 
 uint64_t export_key_count(const exporter *exporter) { return exporter->key_count; }
+
+const char *export_damage(const exporter *exporter) { return exporter->damage; }

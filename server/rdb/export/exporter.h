@@ -14,7 +14,7 @@
 
 typedef struct exporter exporter;
 
-typedef enum export_state { EXPORT_RUNNING, EXPORT_DONE, EXPORT_OUT_OF_ROOM } export_state;
+typedef enum export_state { EXPORT_RUNNING, EXPORT_DONE, EXPORT_OUT_OF_ROOM, EXPORT_DAMAGED } export_state;
 
 typedef struct export_order {
     rdb_target target;
@@ -34,3 +34,6 @@ export_state export_check(exporter *exporter);
 
 /* How many keys it has taken so far. */
 uint64_t export_key_count(const exporter *exporter);
+
+/* After EXPORT_DAMAGED: a text that names the key. It lasts until the export is closed. */
+const char *export_damage(const exporter *exporter);

@@ -1,6 +1,6 @@
 #include "server/rdb/export/frozen_value.h"
 
-static const frozen_operations *const frozen_by_type[TYPE_COUNT] = {
+static const frozen_operations *const frozen_by_type[ENTRY_TYPE_COUNT] = {
     [TYPE_STRING] = &frozen_string_operations, [TYPE_HASH] = &frozen_member_operations,
     [TYPE_SET] = &frozen_member_operations,    [TYPE_SORTED_SET] = &frozen_member_operations,
     [TYPE_LIST] = &frozen_list_operations,     [TYPE_STREAM] = &frozen_stream_operations,

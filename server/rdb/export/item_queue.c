@@ -86,7 +86,7 @@ static bool freeze(item_queue *queue, chunk *last, const entry *entry) {
     return last->value;
 }
 
-void item_queue_add_key(item_queue *queue, int database, const entry *entry) {
+bool item_queue_add_key(item_queue *queue, int database, const entry *entry) {
     buffer *end = item_queue_select(queue, database);
     if (entry->has_deadline) {
         buffer_append_byte(end, (char)OP_DEADLINE_MS);
@@ -94,7 +94,7 @@ void item_queue_add_key(item_queue *queue, int database, const entry *entry) {
     }
     chunk *last = CONTAINER_OF(end, chunk, bytes);
     bool is_large = entry_large(entry) && entry_large(entry)->meter.bytes > ENCODED_AT_ONCE_BYTES;
-    if (!is_large || !freeze(queue, last, entry)) rdb_value_write(end, entry, &queue->style);
+    return (is_large && freeze(queue, last, entry)) || rdb_value_write(end, entry, &queue->style);
 }
 
 static chunk *chunk_with(const item_queue *queue, const entry *entry) {

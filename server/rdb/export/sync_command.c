@@ -143,6 +143,8 @@ static int64_t serve(exports *exports, client *caller, int64_t turn_us) {
     else if (state == EXPORT_OUT_OF_ROOM)
         client_kill(caller, "data has changed faster than it has read its export, and the old values would take "
                             "buffers past their limit. To allow more, raise buffer-allowance");
+    else if (state == EXPORT_DAMAGED)
+        client_kill(caller, export_damage(exports->exporter));
     else if (now_ms >= timeout_ms)
         client_kill(caller, "it has read nothing of its export for repl-timeout");
     else if (caller->transport->congested)

@@ -38,3 +38,23 @@ static inline bool compressed_has_header(slice bytes) {
     return bytes.length > COMPRESSED_HEADER_BYTES && compressed_dictionary_id(bytes) < DICTIONARY_LIMIT &&
            compressed_plain_length(bytes) >= MAX(bytes.length, COMPRESSIBLE_LEAST_BYTES);
 }
+
+/* The compressed values of a database, or of all. */
+typedef struct compressed_totals {
+    size_t values, plain_bytes, stored_bytes;
+    size_t values_by_dictionary[DICTIONARY_LIMIT];
+} compressed_totals;
+
+/* Counts a value in, with a `sign` of 1, or out, with -1. */
+static inline void compressed_totals_count(compressed_totals *totals, slice compressed, int sign) {
+    totals->values += (size_t)sign;
+    totals->plain_bytes += (size_t)sign * compressed_plain_length(compressed);
+    totals->stored_bytes += (size_t)sign * compressed.length;
+    totals->values_by_dictionary[compressed_dictionary_id(compressed)] += (size_t)sign;
+}
+
+/* A HyperLogLog is not: it is read and changed a few bytes at a time. */
+static inline bool string_is_compressible(slice plain) {
+    return plain.length >= COMPRESSIBLE_LEAST_BYTES && plain.length <= COMPRESSIBLE_LIMIT_BYTES &&
+           memcmp(plain.data, "HYLL", 4) != 0;
+}

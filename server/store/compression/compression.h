@@ -1,10 +1,12 @@
 /* Compressed strings in a store: their dictionaries, reading them, and changing the form of one.
  *
- * A compressed string is an entry of TYPE_COMPRESSED_STRING, whose bytes are those of compressed_value.h. The store does
- * not decide what to compress: it asks its `encoder`. Replicas take values and dictionaries as they come, and decompress
- * only to answer a read. A dictionary's record comes before those of its values, and it is dropped after the last one. */
+ * A compressed string is an entry of TYPE_COMPRESSED_STRING, whose bytes are those of compressed_value.h. The store
+ * does not decide what to compress: it asks its `encoder`. Replicas take values and dictionaries as they come, and
+ * decompress only to answer a read. A dictionary's record comes before those of its values, and it is dropped after the
+ * last one. */
 #pragma once
 
+#include "proto/record.h"
 #include "server/store/compression/dictionary_set.h"
 
 struct entry;
@@ -23,12 +25,6 @@ typedef struct value_encoder {
     void (*forget)(void *context);
     void *context;
 } value_encoder;
-
-/* The compressed values of a database, or of all. */
-typedef struct compressed_totals {
-    size_t values, plain_bytes, stored_bytes;
-    size_t values_by_dictionary[DICTIONARY_LIMIT];
-} compressed_totals;
 
 typedef struct store_compression {
     value_encoder encoder;
@@ -78,3 +74,28 @@ typedef enum recode_result {
  * NULL. That is neither a write nor a use, here or on a replica, and evicts nothing. The entry may move, but keeps its
  * place in the table. The reference may come from store_ref_of, and its `key` is not valid afterwards. */
 recode_result store_recode(struct key_ref *ref);
+
+/* What is wrong with a value, in words that follow "the value of key K". */
+#define DAMAGED_VALUE "is damaged, and does not decompress"
+
+/* Sets `ref->plain` to a plain copy of the key's compressed value, and returns NULL; or says what is wrong. The copy
+ * counts as a client's buffer, and lasts until the command ends. */
+const char *store_decompress(struct key_ref *ref);
+
+/* Frees the copies that were made since `plain_copy_bytes` was `kept_bytes`. */
+void store_release_plain_copies(struct store *store, size_t kept_bytes);
+
+/* The rest is for the store itself. */
+
+void compression_init(struct store *store);
+void compression_free(struct store *store);
+
+record dictionary_record(const value_dictionary *dictionary, int id);
+bool store_apply_dictionary_record(struct store *store, const record *record, bool is_loading);
+
+/* At the end of a full sync: replaces the store's dictionaries with those of the loaded one. */
+void store_take_dictionaries(struct store *store, struct store *loaded);
+
+/* store_recode leaves such keys plain. The note may be forgotten, and may be taken for that of another key. */
+void key_note_edited(const struct key_ref *ref);
+bool key_was_edited(const struct key_ref *ref);

@@ -1,4 +1,4 @@
-/* The string type's table of operations. */
+/* The tables of operations of plain and of compressed strings. */
 #include "server/store/change.h"
 
 /* Redis calls a string of up to this length embedded. */
@@ -10,7 +10,9 @@ static const char *encoding(const entry *entry) {
     return parse_integer(string, &integer) ? "int" : string.length <= EMBEDDED_BYTES ? "embstr" : "raw";
 }
 
-static void copy(const entry *from, key_ref *to) { store_put_string(to, entry_string(from), entry_deadline_ms(from)); }
+static void copy(const entry *from, key_ref *to) {
+    store_put_plain_string(to, entry_string(from), entry_deadline_ms(from));
+}
 
 /* A string is one block, which must not wait on another thread behind the freeing of a whole database. */
 static void free_at_once(large_value *value) {
@@ -54,4 +56,38 @@ const type_operations string_operations = {
     .defragment = large_string_move,
     .append_piece = append_piece,
     .apply = apply,
+};
+
+static const char *compressed_encoding(const entry *entry) {
+    _Static_assert((int)COMPRESSIBLE_LEAST_BYTES > (int)EMBEDDED_BYTES, "the encoding follows from the length");
+    (void)entry;
+    return "raw";
+}
+
+static void copy_compressed(const entry *from, key_ref *to) {
+    store_put_compressed_string(to, entry_string(from), entry_deadline_ms(from));
+}
+
+static bool append_compressed(const piece_writer *writer, transfer *transfer) {
+    (void)transfer;
+    piece_append(writer, (record){RECORD_PUT_COMPRESSED, .value = entry_string(writer->entry),
+                                  .number = entry_deadline_ms(writer->entry)});
+    return true;
+}
+
+/* A Recode makes the string plain before any change to a part of it. */
+static bool apply_to_compressed(key_ref *ref, const record *record, bool is_loading) {
+    (void)ref, (void)record, (void)is_loading;
+    return false;
+}
+
+const type_operations compressed_string_operations = {
+    .name = "string",
+    .encoding = compressed_encoding,
+    .copy = copy_compressed,
+    .free = large_string_free,
+    .free_at_once = free_at_once,
+    .defragment = large_string_move,
+    .append_piece = append_compressed,
+    .apply = apply_to_compressed,
 };

@@ -81,7 +81,7 @@ static uint64_t stream_digest(uint64_t digest, const stream *stream) {
 
 static uint64_t entry_digest(int database, const entry *entry) {
     uint64_t digest = mix((uint64_t)entry_deadline_ms(entry) ^ (uint64_t)database << 48, entry_key(entry));
-    if (entry->type == TYPE_STRING) return mix(digest, entry_string(entry));
+    if (entry_type(entry) == TYPE_STRING) return mix(digest, entry_string(entry));
     if (entry->type == TYPE_STREAM) return stream_digest(digest, stream_of(entry));
 
     /* Only lists and sorted sets have an order. */
