@@ -14,6 +14,7 @@
 #include "server/daemon/freer.h"
 #include "server/daemon/http.h"
 #include "server/daemon/io_threads.h"
+#include "server/daemon/long_job.h"
 #include "server/daemon/machine.h"
 #include "server/daemon/service.h"
 #include "server/daemon/tls.h"
@@ -69,6 +70,10 @@ static void offload(void *context, void (*work)(void *), void (*done)(void *), v
     job *queued = memory_allocate(NULL, sizeof *queued);
     *queued = (job){.work = work, .done = done, .argument = argument};
     uv_queue_work(&loop->uv, &queued->request, run_job, finish_job);
+}
+
+static void compute(void *context, void (*work)(void *), void (*done)(void *), void *argument) {
+    long_job_start(&((loop *)context)->uv, work, done, argument);
 }
 
 static transport *connect_to(void *context, const endpoint *address, bool uses_tls) {
@@ -186,6 +191,7 @@ static node *create_node(loop *loop) {
         .context = loop,
         .connect = connect_to,
         .offload = offload,
+        .compute = compute,
         .poll = poll_once,
         .flush = loop->thread_count > 1 ? flush_threads : NULL,
         .reconfigure = reconfigure,

@@ -5,6 +5,7 @@ server_sources += files(
   'io_thread.c',
   'io_threads.c',
   'listeners.c',
+  'long_job.c',
   'loop.c',
   'machine.c',
   'routes.c',

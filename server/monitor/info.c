@@ -18,7 +18,8 @@ static const struct section {
     SECTION("Server", true),        SECTION("Clients", true),       SECTION("Memory", true),
     SECTION("Persistence", true),   SECTION("Stats", true),         SECTION("Replication", true),
     SECTION("CPU", true),           SECTION("Commandstats", false), SECTION("Errorstats", true),
-    SECTION("Latencystats", false), SECTION("Cluster", true),       SECTION("Keyspace", true),
+    SECTION("Latencystats", false), SECTION("Compression", true),   SECTION("Cluster", true),
+    SECTION("Keyspace", true),
 };
 
 /* Room for the default sections, so that the text seldom has to grow. */

@@ -4,7 +4,7 @@
 #include "common/metric.h"
 #include "server/dispatch/command.h"
 
-enum { METRIC_TABLE_LIMIT = 32, METRIC_LIMIT = 512, INFO_SECTIONS = 12 };
+enum { METRIC_TABLE_LIMIT = 32, METRIC_LIMIT = 512, INFO_SECTIONS = 13 };
 
 typedef struct info {
     struct metric_table {

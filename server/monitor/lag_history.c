@@ -118,9 +118,10 @@ static void write_figures(const lag_history *history, int64_t second, buffer *te
     if (kept->ms / 1000 != second) return;
     const node_figures *figures = &kept->figures;
     buffer_print(text,
-                 "figures\t%" PRId64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n",
+                 "figures\t%" PRId64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64
+                 "\t%" PRIu64 "\n",
                  kept->ms, figures->data_bytes, figures->commands, figures->hits, figures->misses, figures->expired,
-                 figures->evicted);
+                 figures->evicted, figures->compressing_us);
 }
 
 static void write_series(const lag_series *series, int64_t since_second, buffer *text) {

@@ -1,5 +1,5 @@
 /* The last five minutes, for the lag page: each replica's highest lag in each second, the node's own figures, and when
- * it saw a failover. It takes 17 KB, and 1.5 KB for each of at most REPLICA_REGISTRY_LIMIT replicas. All times are on
+ * it saw a failover. It takes 19 KB, and 1.5 KB for each of at most REPLICA_REGISTRY_LIMIT replicas. All times are on
  * the local clock. */
 #pragma once
 
@@ -10,6 +10,7 @@ enum { LAG_HISTORY_SECONDS = 300, FAILOVER_MARK_LIMIT = 32 };
 
 typedef struct node_figures {
     uint64_t data_bytes, commands, hits, misses, expired, evicted;
+    uint64_t compressing_us;
 } node_figures;
 
 /* The node at one moment. */

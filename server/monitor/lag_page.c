@@ -31,7 +31,7 @@ static void take_sample(lag_page *page) {
         .replicas = &replicas,
         .figures = {page->host.dispatcher->store->used.bytes, page->host.dispatcher->commands_run, counters->hits,
                     counters->misses, counters->expired_active + counters->expired_lazy + counters->expired_reported,
-                    counters->evicted},
+                    counters->evicted, page->host.compressor->spent_us},
     };
     lag_history_add(&page->history, &sample);
     buffer_free(&replicas);
@@ -63,6 +63,13 @@ static void write_replicas(const repl_stream *stream, buffer *text) {
     buffer_free(&replicas);
 }
 
+static void write_compression(const store *store, buffer *text) {
+    if (!store->host.options->compresses_values && !store->compression.dictionaries.count) return;
+    compressed_totals totals = store_compressed_totals(store);
+    buffer_print(text, "compressed\t%zu\t%zu\t%zu\n", totals.plain_bytes, totals.stored_bytes,
+                 store->compression.dictionary_memory.bytes);
+}
+
 void lag_page_write(const lag_page *page, int port, int64_t seconds, buffer *text) {
     const failover *failover = page->host.failover;
     int64_t now_ms = failover->clock->local_ms;
@@ -75,6 +82,7 @@ void lag_page_write(const lag_page *page, int port, int64_t seconds, buffer *tex
     if (failover->receiver)
         buffer_print(text, "follows\t%s\t%s\t%" PRId64 "\n", endpoint_named(&failover->primary).text,
                      link_names[link_state(failover->receiver)], staleness_ms(failover->stream));
+    write_compression(page->host.dispatcher->store, text);
     write_replicas(failover->stream, text);
     lag_history_write(&page->history, now_ms / 1000 - seconds + 1, now_ms, text);
 }

@@ -8,18 +8,22 @@
  *     follows   host:port, link, staleness in ms or -1 if it is unknown (on a replica)
  *     replica   name, the replica that it follows if any, link, lag in ms, bytes behind, sync %, resumes, full syncs
  *     mark      ms, and `promoted`, `demoted` or `failover`
- *     figures   ms, bytes of data, and the counts of commands, hits, misses, expired and evicted keys
- *     lags      name (empty for the node's own staleness), first second, each second's highest lag in ms or nothing */
+ *     figures   ms, bytes of data, and the counts of commands, hits, misses, expired and evicted keys, and µs spent
+ *               on compressing
+ *     compressed  the plain and the stored bytes of compressed values, the dictionaries' bytes (if it is on, or has
+ * any) lags      name (empty for the node's own staleness), first second, each second's highest lag in ms or nothing */
 #pragma once
 
 #include "replication/failover/failover.h"
 #include "server/dispatch/dispatcher.h"
 #include "server/monitor/lag_history.h"
+#include "server/store/compression/compressor.h"
 
 typedef struct lag_page_host {
     const failover *failover;
     const dispatcher *dispatcher; /* for its count of commands, and its store */
     const char *run_id;
+    const compressor *compressor;
 } lag_page_host;
 
 typedef struct lag_page {

@@ -20,6 +20,9 @@ static void write_allocator_report(buffer *report) { buffer_print(report, "This 
 /* MEMORY DOCTOR does not mention less waste than this. */
 enum { NOTABLE_BYTES = 32 * MIB };
 
+/* Its estimate of what compression would save. */
+enum { ESTIMATED_LEAST_BYTES = MIB, ESTIMATE_LIFE_MS = 60000, ESTIMATE_WAIT_MS = 5000, NOTABLE_SAVING_PERCENT = 5 };
+
 enum { SAMPLE_LIFE_MS = 100, SAMPLE_DRIFT_BYTES = 256 * KIB };
 
 /* The parts. Each byte of `used_memory` is in one of them. */
@@ -163,7 +166,7 @@ const metric memory_metrics[] = {
      .help = "Clients: their buffers, transactions, subscriptions and tracked keys, and the slow log."},
     {BYTES("mem_replication_backlog", read_backlog), .series = "backlog_bytes", .help = "The backlog."},
     {BYTES("mem_clients_slaves", read_links), .series = "link_buffers_bytes",
-     .help = "Replication links, and records on their way to the backlog."},
+     .help = "Replication links, records on their way to the backlog, and the samples and work space of compression."},
     {BYTES("mem_tls", read_tls), .series = "tls_bytes",
      .help = "OpenSSL, with the state of TLS connections and sessions."},
     {BYTES("used_memory_scripts", read_scripts), .series = "scripts_bytes",
@@ -255,8 +258,33 @@ static void malloc_stats_command(call *call) {
     buffer_free(&report);
 }
 
-static void doctor(call *call) {
-    const memory_report *report = call->context;
+static bool could_compress(const store *store) {
+    return !store->host.options->compresses_values && !store->compression.dictionaries.count &&
+           store->used.bytes >= ESTIMATED_LEAST_BYTES;
+}
+
+static bool has_estimate(const memory_report *report) {
+    int64_t then_bytes = (int64_t)report->estimate->used_bytes, now_bytes = (int64_t)report->store->used.bytes;
+    return report->clients->host.clock->local_ms - report->estimate->made_ms < ESTIMATE_LIFE_MS &&
+           imaxabs(now_bytes - then_bytes) < then_bytes / 4;
+}
+
+static void write_estimate(const memory_report *report, buffer *text) {
+    if (!has_estimate(report)) {
+        buffer_print(text, "What 'value-compression yes' would save is not known yet. Ask again in a second.\n");
+        return;
+    }
+    size_t percent = 100 * report->estimate->saved_bytes / report->estimate->used_bytes;
+    if (percent < NOTABLE_SAVING_PERCENT) {
+        buffer_print(text, "By a sample, 'value-compression yes' would save next to nothing.\n");
+        return;
+    }
+    buffer_print(text, "By a sample, 'value-compression yes' would save about ");
+    write_for_people((int64_t)report->estimate->saved_bytes, text);
+    buffer_print(text, ", which is %zu%% of the data. It costs CPU for each read and write.\n", percent);
+}
+
+static void reply_findings(const memory_report *report, reply *reply) {
     size_t limit_bytes = (size_t)report->store->host.options->maxmemory_bytes;
     const struct finding {
         bool is_found;
@@ -278,8 +306,31 @@ static void doctor(call *call) {
     buffer text = {0};
     for (const struct finding *each = findings; each < findings + COUNT_OF(findings); each++)
         if (each->is_found) buffer_print(&text, "%s\n", each->text);
-    reply_verbatim(call->reply, text.length ? buffer_slice(&text) : SLICE("Nothing is amiss with memory.\n"));
+    if (!text.length) buffer_print(&text, "Nothing is amiss with memory.\n");
+    if (could_compress(report->store)) write_estimate(report, &text);
+    reply_verbatim(reply, buffer_slice(&text));
     buffer_free(&text);
+}
+
+static void answer_doctor(client *client) { reply_findings(client->wait.context, &client->session.reply); }
+
+static const wait_kind for_estimate = {answer_doctor, .outlasts_input = true};
+
+void memory_report_answer_waiting(memory_report *report) {
+    report->gets_estimates = true;
+    if (report->estimate->is_wanted) return;
+    list_each (each, &report->waiting, client, wait.node) blocking_interrupt(each, NULL);
+}
+
+/* An estimate takes a training, for which only this client waits. */
+static void doctor(call *call) {
+    memory_report *report = call->context;
+    bool needs_estimate = report->gets_estimates && could_compress(report->store) && !has_estimate(report);
+    report->estimate->is_wanted |= needs_estimate;
+    if (needs_estimate && call->origin == FROM_CLIENT)
+        list_append(&report->waiting, &blocking_begin_call(call, &for_estimate, report, ESTIMATE_WAIT_MS)->wait.node);
+    else
+        reply_findings(report, call->reply);
 }
 
 /* Every value knows its size, so SAMPLES is only checked. */

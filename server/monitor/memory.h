@@ -3,6 +3,7 @@
 
 #include "replication/stream.h"
 #include "server/clients/clients.h"
+#include "server/store/compression/trainer.h"
 
 /* What the kernel and the allocator last said. Asking them costs several times as much as the rest of INFO, so an
  * answer serves for 100 ms, unless the node's own count has moved meanwhile. It starts zeroed. */
@@ -21,6 +22,10 @@ typedef struct memory_report {
     size_t (*resident_bytes)(void); /* of the process; NULL in a simulation */
     memory_sample *sample;
     size_t peak_bytes;
+
+    saving_estimate *estimate; /* of what compression would save */
+    bool gets_estimates;       /* background work has begun to run */
+    list_node waiting;         /* the clients in MEMORY DOCTOR that wait for one */
 } memory_report;
 
 /* The commands' context and the metrics' module are both the memory_report. */
@@ -29,3 +34,6 @@ extern const metric memory_metrics[];
 
 /* To be called when a turn's commands have run, which is when its buffers are fullest. */
 void memory_report_note_peak(memory_report *report);
+
+/* To be called after background work: answers MEMORY DOCTOR once its estimate is there. */
+void memory_report_answer_waiting(memory_report *report);

@@ -14,6 +14,7 @@ configure_file(output: 'page_files.h', configuration: page_files)
 
 server_sources += files(
   'command_log.c',
+  'compression_metrics.c',
   'constant_info.c',
   'error_stats.c',
   'exposition.c',

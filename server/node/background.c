@@ -12,6 +12,8 @@ enum {
     THROTTLED_STEP_BUCKETS = 8,
     SAMPLING_PERCENT = 25,
     RATE_PERIOD_MS = 1000,
+    /* Old values are not recoded while a replica or a file has more than this to be sent. */
+    RECODING_LAG_BYTES = MIB,
     CAPPED_BUCKETS_PER_SECOND = 512, /* enough for 900 million keys */
 };
 
@@ -84,6 +86,26 @@ static int64_t sort_by_use(background *background, int64_t until_us) {
     return NEVER;
 }
 
+static int64_t train_dictionaries(background *background, int64_t until_us) {
+    compressor_follow(&background->compressor);
+    return trainer_run(&background->trainer, until_us);
+}
+
+/* An export would have to keep a copy of each value that changes. */
+static bool may_recode(const store *store) { return !store_is_replica(store) && !store->is_paused && !store->guard; }
+
+/* It waits for a training, whose result may be what the values need. */
+static int64_t recode_values(background *background, int64_t until_us) {
+    if (!recoder_has_work(&background->recoder) || !may_recode(background->store) ||
+        background->trainer.state != TRAINER_IDLE)
+        return NEVER;
+    const repl_stream *stream = background->stream;
+    if (repl_stream_longest_lag_bytes(stream) > MIN(RECODING_LAG_BYTES, stream->lag_limit_bytes / 4) ||
+        repl_stream_has_reader_past(stream, 25))
+        return background->clock->local_ms + THROTTLE_STEP_MS;
+    return recoder_run(&background->recoder, until_us);
+}
+
 static int64_t defragment(background *background, int64_t until_us) {
     if (background->store->guard) return NEVER;
     defrag *defrag = &background->defrag;
@@ -115,6 +137,8 @@ static void tick(background *background) {
     clients_cron(background->clients, hz);
     usage_cap_idle_times(background->store, &background->usage_hand,
                          (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
+    compressor_review(&background->compressor);
+    if (may_recode(background->store)) recoder_drop_unused_dictionaries(&background->recoder);
     measure_rates(background);
 }
 
@@ -128,8 +152,8 @@ static int64_t slice_us(const background *background) {
 
 /* Each job leaves an equal part of the remaining time to every later one that is behind. */
 static int64_t run_jobs(background *background) {
-    static int64_t (*const jobs[])(struct background *, int64_t) = {expire, come_down_to_limit, shrink_tables,
-                                                                    sort_by_use, defragment};
+    static int64_t (*const jobs[])(struct background *, int64_t) = {
+        expire, come_down_to_limit, shrink_tables, sort_by_use, train_dictionaries, recode_values, defragment};
     int64_t end_us = background->clock->local_us + slice_us(background), next_ms = NEVER;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         background->jobs_behind &= ~(1U << i);

@@ -1,5 +1,5 @@
-/* The work that no command asks for: reclaiming dead keys, coming down to the memory limit, defragmenting, and the
- * periodic tasks. Each turn gives it one slice, and clients are served in between.
+/* The work that no command asks for: reclaiming dead keys, coming down to the memory limit, compressing old values,
+ * defragmenting, and the periodic tasks. Each turn gives it one slice, and clients are served in between.
  *
  * The slice is half a millisecond while turns are short, and grows with the turn and with the changes that clients have
  * made in it, so no load starves it. The kinds of work that are behind share it equally. */
@@ -7,6 +7,8 @@
 
 #include "server/node/settings.h"
 #include "server/node/throttle.h"
+#include "server/store/compression/recoder.h"
+#include "server/store/compression/trainer.h"
 #include "server/store/defrag.h"
 #include "server/store/eviction/usage.h"
 
@@ -29,6 +31,9 @@ typedef struct background {
     unsigned jobs_behind;  /* a bit for each that had work left after the last slice */
     uint64_t seen_changes; /* the store's count at that time */
     throttle throttle;
+    compressor compressor;
+    trainer trainer;
+    recoder recoder;
     defrag defrag;
     usage_hand usage_hand;
 

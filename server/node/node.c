@@ -2,6 +2,7 @@
 #include "server/node/node.h"
 
 #include "server/config/user_lines.h"
+#include "server/monitor/compression_metrics.h"
 #include "server/monitor/constant_info.h"
 #include "server/monitor/replication_info.h"
 #include "server/node/function_commands.h"
@@ -19,6 +20,7 @@ static void follow_options(node *node) {
     turn_prepare_commands(node);
     node->background.tick_due_ms = 0;
     allowance_reconsider(&node->allowance);
+    compressor_follow(&node->background.compressor);
 }
 
 static bool reconfigure(void *context, buffer *problem) {
@@ -182,6 +184,16 @@ static void create_replication(node *node) {
     node->dispatcher->availability = &node->availability.hooks;
 }
 
+static void create_compression(node *node) {
+    background *background = &node->background;
+    offload_function *compute = node->host.compute ? node->host.compute : node->host.offload;
+    compressor_init(&background->compressor, node->store, &node->clock);
+    background->trainer = (trainer){&background->compressor, &node->clock, compute, node->host.context};
+    background->recoder = (recoder){&background->compressor, &node->clock};
+    node->memory.estimate = &background->trainer.estimate;
+    list_init(&node->memory.waiting);
+}
+
 static void create_upkeep(node *node) {
     node->startup = (startup){&node->failover, node->persist, node->store};
     node->shutdown =
@@ -194,7 +206,9 @@ static void create_upkeep(node *node) {
     node->allowance = (allowance){node->settings, &node->account, node->store, node->clients, node->stream};
     node->background = (background){node->settings, &node->clock, node->store,
                                     node->clients,  node->stream, .throttle = {node->stream, node->clients}};
-    node->page = lag_page_make((lag_page_host){&node->failover, node->dispatcher, node->run_id}, &node->account.links);
+    node->page =
+        lag_page_make((lag_page_host){&node->failover, node->dispatcher, node->run_id, &node->background.compressor},
+                      &node->account.links);
     node->memory = (memory_report){
         &node->account, node->store, node->clients, node->stream, node->host.resident_bytes, &node->memory_sample};
 }
@@ -226,6 +240,10 @@ static void register_tables(node *node) {
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
     info_register(&node->info, defrag_metrics, &node->background.defrag);
+    info_register(&node->info, compressed_data_metrics, node->store);
+    info_register(&node->info, compressor_metrics, &node->background.compressor);
+    info_register(&node->info, trainer_metrics, &node->background.trainer);
+    info_register(&node->info, recoder_metrics, &node->background.recoder);
     info_register(&node->info, repl_stream_metrics, node->stream);
     info_register(&node->info, script_metrics, node->scripts);
     info_register(&node->info, role_metrics, &node->failover);
@@ -248,6 +266,7 @@ node *node_create(settings *settings, node_host host) {
     create_command_path(created);
     create_replication(created);
     create_upkeep(created);
+    create_compression(created);
     register_tables(created);
     follow_options(created);
     profiler_reconsider(created->profiler);
@@ -278,6 +297,8 @@ void node_destroy(node *node) {
     script_engine_destroy(node->scripts);
     command_catalog_free(&node->catalog);
     dispatcher_destroy(node->dispatcher);
+    trainer_free(&node->background.trainer);
+    compressor_reset(&node->background.compressor);
     store_destroy(node->store);
     memory_free(NULL, node, sizeof *node);
 }

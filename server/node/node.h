@@ -39,6 +39,8 @@ typedef struct node_host {
     /* Never fails at once: the transport is congested until it has connected, or else it ends. */
     transport *(*connect)(void *context, const endpoint *address, bool uses_tls);
     offload_function *offload;
+    /* The same for work that computes for long, behind which no write to a file may wait. If NULL, `offload` serves. */
+    offload_function *compute;
     /* Lets transports deliver what has arrived, without waiting. It is called from inside a long script. */
     void (*poll)(void *context);
     /* Sends on what transports have taken, if that would otherwise wait for the turn's end. It may be NULL. */

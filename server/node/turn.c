@@ -53,6 +53,7 @@ static int64_t run_background(node *node) {
     int64_t sample_ms = lag_page_sample(&node->page, node->settings->process.http_port != 0);
     int64_t migrations_ms = migrations_run(&node->migrations);
     int64_t background_ms = background_run(&node->background);
+    memory_report_answer_waiting(&node->memory);
     return MIN(MIN(sample_ms, migrations_ms), background_ms);
 }
 

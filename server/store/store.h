@@ -29,7 +29,7 @@ typedef struct store_options {
     };
     eviction_policy policy;
     int64_t samples;
-    bool exact_lru;
+    bool exact_lru, compresses_values;
     int64_t lfu_log_factor, lfu_decay_minutes;
     int64_t stream_node_entries, stream_node_bytes;
 } store_options;

@@ -250,3 +250,14 @@ def test_history_is_kept_only_while_http_is_on(primary, replica):
     primary.configure(http_port=0)
     primary.configure(http_port=primary.http_port)
     assert "demoted" not in primary.fetch("/lag").text
+
+
+def test_compression_shows_its_gain_while_it_is_on(visit, primary):
+    fill(primary, names("key", 3000), value_bytes=1000)
+    page = visit(primary, viewport=PHONE)
+    expect(page.locator("#figures .card")).to_have_count(5)
+    primary.configure(value_compression="yes")
+    wait_until(lambda: primary.info()["compressed_values"] == 3000, "the values to be compressed")
+    expect(page.locator("#compression .value")).to_contain_text(f"{int(float(primary.info()['compression_ratio']))}.")
+    expect(page.locator("#compression .note")).to_have_text(re.compile(r"saves [12]\.\d MB · \d+% CPU"))
+    assert overflow(page) == 0

@@ -6,6 +6,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'background_test.c',
   'crowd.c',
   'damage_test.c',
+  'dictionary_age_test.c',
   'expiry_test.c',
   'failover_simulation_test.c',
   'failover_test.c',

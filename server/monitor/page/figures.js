@@ -32,10 +32,10 @@ export function drawFigures(model) {
   const latest = samples.at(-1);
   if (!latest) return;
 
-  function tile({ id, title, measure, format, unit, note, least = 1, tone = "past" }) {
+  function tile({ id, title, measure, format, shown, unit, note, least = 1, tone = "past" }) {
     const course = samples.map((to, i) => ({ ms: to.ms, value: measure(samples[Math.max(0, i - SPAN_S)], to) }));
     const { value } = course.at(-1);
-    const shown = Number.isNaN(value) ? "–" : format(value);
+    shown ??= Number.isNaN(value) ? "–" : format(value);
     return html("div", { id, class: `card ${tone}` },
       html("h2", {}, title),
       html("p", { class: "value" }, html("b", {}, shown), unit && html("small", {}, unit)),
@@ -45,6 +45,18 @@ export function drawFigures(model) {
   const rate = (id, title) =>
     tile({ id, title, measure: rateOf(id), format: amount, unit: "/s", note: `${amount(latest[id])} in all` });
 
+  // The gain is the tile's figure, and its course is the cost.
+  function compression({ plainBytes, storedBytes, dictionaryBytes }) {
+    const measure = (from, to) => rateOf("compressingUs")(from, to) / 1e6;
+    const load = measure(samples.at(-1 - SPAN_S) ?? samples[0], latest) || 0;
+    const savedBytes = Math.max(0, plainBytes - storedBytes - dictionaryBytes);
+    return tile({
+      id: "compression", title: "Compression", measure, least: 0.1,
+      shown: storedBytes ? `${(plainBytes / storedBytes).toFixed(1)}×` : "–",
+      note: storedBytes ? `saves ${bytes(savedBytes)} · ${Math.round(100 * load)}% CPU` : "nothing yet",
+    });
+  }
+
   const fullness = model.limitBytes ? latest.dataBytes / model.limitBytes : 0;
   show(byId("figures"),
     tile({
@@ -52,6 +64,7 @@ export function drawFigures(model) {
       note: model.limitBytes ? `${Math.round(100 * fullness)}% of ${bytes(model.limitBytes)}` : "no limit",
       tone: fullness >= NEARLY_FULL ? "full" : "past",
     }),
+    model.compressed && compression(model.compressed),
     tile({
       id: "hits", title: "Hit ratio", format: percent,
       measure: (from, to) => hitRatio(growth(from, to, "hits"), growth(from, to, "misses")),

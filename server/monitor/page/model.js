@@ -50,8 +50,12 @@ const readers = {
     model.marks.push({ ms: +ms, kind });
   },
   figures(model, ...numbers) {
-    const [ms, dataBytes, commands, hits, misses, expired, evicted] = numbers.map(Number);
-    model.figures.set(secondOf(ms), { ms, dataBytes, commands, hits, misses, expired, evicted });
+    const [ms, dataBytes, commands, hits, misses, expired, evicted, compressingUs] = numbers.map(Number);
+    model.figures.set(secondOf(ms), { ms, dataBytes, commands, hits, misses, expired, evicted, compressingUs });
+  },
+  compressed(model, ...numbers) {
+    const [plainBytes, storedBytes, dictionaryBytes] = numbers.map(Number);
+    model.compressed = { plainBytes, storedBytes, dictionaryBytes };
   },
   lags(model, name, firstSecond, ...lagsMs) {
     if (!model.lags.has(name)) model.lags.set(name, new Map());
