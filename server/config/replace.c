@@ -26,12 +26,13 @@ static bool fill(int file, const char *path, const file_source *source, bool is_
     if (!is_private && stat(path, &old) == 0 &&
         (fchown(file, old.st_uid, old.st_gid) != 0 || fchmod(file, old.st_mode & 07777) != 0))
         return fail(problem, "keep the owner and mode of", path);
-    for (slice contents = source->first;
-         contents.length || (source->next && (contents = source->next(source->context)).length);) {
+    slice contents = source->first;
+    while (contents.length || (source->next && (contents = source->next(source->context)).length)) {
         ssize_t count = write(file, contents.data, contents.length);
         if (count < 0) return fail(problem, "write the new", path);
         contents = slice_after(contents, (size_t)count);
     }
+    if (source->next && !contents.data) return false;
     return fsync(file) == 0 || fail(problem, "write the new", path);
 }
 

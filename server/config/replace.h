@@ -11,5 +11,6 @@ bool replace_file(const char *path, slice contents, buffer *problem);
 /* The same, but the new file is always for this process's user alone. */
 bool replace_private_file(const char *path, slice contents, buffer *problem);
 
-/* As replace_file, with the bytes that `next` returns until it returns none. */
+/* As replace_file, with the bytes that `next` returns until it returns none. If their `data` is then NULL, it
+ * fails, and leaves it to the caller to say why. */
 bool replace_file_in_parts(const char *path, slice (*next)(void *context), void *context, buffer *problem);

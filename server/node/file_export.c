@@ -15,7 +15,7 @@ static slice next_part(void *context) {
     conversion *conversion = context;
     conversion->part.length = 0;
     while (export_read(conversion->exporter, &conversion->part) == EXPORT_RUNNING && !conversion->part.length) continue;
-    return buffer_slice(&conversion->part);
+    return *export_damage(conversion->exporter) ? (slice){0} : buffer_slice(&conversion->part);
 }
 
 /* The node takes no turn, so it opens no connection, and expires, evicts and saves nothing. */
@@ -35,6 +35,7 @@ static bool write_file(node *node, const char *path, buffer *text) {
     conversion conversion = {export_open(node->store, (export_order){node->settings->persist.export_target})};
     bool is_written = replace_file_in_parts(path, next_part, &conversion, text);
     if (is_written) buffer_print(text, "Wrote %" PRIu64 " keys to %s\n", export_key_count(conversion.exporter), path);
+    buffer_append(text, slice_of(export_damage(conversion.exporter)));
     export_close(conversion.exporter);
     buffer_free(&conversion.part);
     return is_written;

@@ -123,26 +123,31 @@ static bool has_room(const migration *migration, size_t bytes) {
 }
 
 /* The length goes in afterwards, so that a large payload does not exist twice. */
-static void append_payload(buffer *output, const key_ref *key) {
+static bool append_payload(buffer *output, const key_ref *key) {
     size_t start = output->length;
-    dump_append_payload(output, key);
+    bool is_sound = dump_append_payload(output, key);
     char header[32];
     snprintf(header, sizeof header, "$%zu\r\n", output->length - start);
     buffer_insert(output, start, slice_of(header));
     buffer_append(output, SLICE("\r\n"));
+    return is_sound;
 }
 
-static void queue_restore(migration *migration, const key_ref *key, bool replaces) {
+/* Returns false, having queued nothing, if the value is damaged. */
+static bool queue_restore(migration *migration, const key_ref *key, bool replaces) {
     frame_link *link = &migration->target->link;
     int64_t deadline_ms = entry_deadline_ms(key->entry);
     reply request = {link->output, 2};
+    size_t start = link->output.length;
     reply_array(&request, replaces ? 5 : 4);
     reply_text(&request, "RESTORE");
     reply_bulk(&request, key->key);
     reply_bulk_integer(&request, deadline_ms == NEVER ? 0 : deadline_ms - key->store->now->ms);
-    append_payload(&request.bytes, key);
+    bool is_sound = append_payload(&request.bytes, key);
     if (replaces) reply_text(&request, "REPLACE");
     link->output = request.bytes;
+    if (!is_sound) link->output.length = start;
+    return is_sound;
 }
 
 static bool queue_key(migration *migration, subscription *locked) {
@@ -152,10 +157,10 @@ static bool queue_key(migration *migration, subscription *locked) {
         return fail(migration, "OOM the buffers have no room for the key's dump now");
     locked->note &= ~(uint64_t)KEY_IS_DUE;
     if (!key.entry && !is_on_target) return true;
-    if (key.entry)
-        queue_restore(migration, &key, migration->replaces || is_on_target);
-    else
+    if (!key.entry)
         handshake_queue_command(&migration->target->link, (slice[]){SLICE("DEL"), key.key}, 2);
+    else if (!queue_restore(migration, &key, migration->replaces || is_on_target))
+        return fail(migration, "ERR the value of key '%.*s' " DAMAGED_VALUE, SLICE_QUOTE(key.key));
     locked->note |= key.entry ? KEY_AWAITS_RESTORE : KEY_AWAITS_DELETION;
     migration->awaited_count++;
     return true;

@@ -12,6 +12,7 @@ foreach name, replaced : {
   'acl': [],
   'aof': [],
   'commands': [],
+  'compressed': [],
   'config': ['fopen64', 'glob64'],
   'files': [],
   'forwarding': [],

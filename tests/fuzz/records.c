@@ -133,6 +133,12 @@ static const struct sample {
     {RECORD_LIBRARY_PUT, "a", "", "#!lua name=a\nredis.register_function('x', function() end)"},
     {RECORD_LIBRARY_FUNCTION, "a", "x", "text", 2, 1},
     {RECORD_LIBRARY_DROP, "b", "", ""},
+    {RECORD_DICTIONARY_PUT, "", "", "some text", 1, 1},
+    {RECORD_DICTIONARY_PUT, "", "", "more text", 1, 2},
+    {RECORD_PUT_COMPRESSED, "i", "", "\1\1\4damaged"},
+    {RECORD_RECODE, "i", "", "\1\1\10damaged", 0, 1},
+    {RECORD_RECODE, "i", "", "text"},
+    {RECORD_DICTIONARY_DROP, "", "", "", 1},
 };
 
 static void dictate_text(buffer *input, const char *text) { buffer_print(input, "%c%s", (int)strlen(text), text); }

@@ -27,6 +27,7 @@ unit_sources = files(
   'server/script/engine_test.c',
   'server/store/change_test.c',
   'server/store/collection_test.c',
+  'server/store/compression_test.c',
   'server/store/deadlines_test.c',
   'server/store/density_test.c',
   'server/store/eviction_test.c',

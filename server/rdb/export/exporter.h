@@ -35,5 +35,5 @@ export_state export_check(exporter *exporter);
 /* How many keys it has taken so far. */
 uint64_t export_key_count(const exporter *exporter);
 
-/* After EXPORT_DAMAGED: a text that names the key. It lasts until the export is closed. */
+/* After EXPORT_DAMAGED, a text that names the key; else empty. It lasts until the export is closed. */
 const char *export_damage(const exporter *exporter);

@@ -36,6 +36,7 @@ bool item_queue_is_full(const item_queue *queue);
 buffer *item_queue_end(item_queue *queue);
 buffer *item_queue_select(item_queue *queue, int database);
 
+/* Returns false if the value is damaged. The queue is then of no more use. */
 bool item_queue_add_key(item_queue *queue, int database, const entry *entry);
 
 /* As `before` and `keeps_entry` of change_guard.h, for the frozen values. */

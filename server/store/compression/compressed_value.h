@@ -53,8 +53,16 @@ static inline void compressed_totals_count(compressed_totals *totals, slice comp
     totals->values_by_dictionary[compressed_dictionary_id(compressed)] += (size_t)sign;
 }
 
-/* A HyperLogLog is not: it is read and changed a few bytes at a time. */
+/* A bitmap that would shrink consists mostly of bytes with no bit set, or all. A few bytes are enough to tell. */
+static inline bool string_looks_like_bitmap(slice plain) {
+    enum { SAMPLES = 16, UNIFORM_SAMPLES = 10 };
+    size_t step = (plain.length / SAMPLES - 1) | 1, uniform = 0; /* odd, so that UTF-16 gives only half zeros */
+    for (size_t i = 0; i < SAMPLES; i++) uniform += (uint8_t)(plain.data[i * step] + 1) <= 1;
+    return uniform >= UNIFORM_SAMPLES;
+}
+
+/* Bitmaps and HyperLogLogs are not: they are read and changed a few bytes at a time. */
 static inline bool string_is_compressible(slice plain) {
     return plain.length >= COMPRESSIBLE_LEAST_BYTES && plain.length <= COMPRESSIBLE_LIMIT_BYTES &&
-           memcmp(plain.data, "HYLL", 4) != 0;
+           memcmp(plain.data, "HYLL", 4) != 0 && !string_looks_like_bitmap(plain);
 }

@@ -59,7 +59,7 @@ compressed_totals store_compressed_totals(const struct store *store);
 /* The id of the dictionary that the entry's value needs, or -1. */
 int entry_dictionary_id(const struct entry *entry);
 
-/* Whether the entry holds a plain string that `encode` would be offered. HyperLogLogs are not. */
+/* Whether the entry holds a plain string that `encode` would be offered. Bitmaps and HyperLogLogs are not. */
 bool entry_is_compressible(const struct entry *entry);
 
 typedef enum recode_result {

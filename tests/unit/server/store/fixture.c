@@ -79,9 +79,17 @@ static uint64_t stream_digest(uint64_t digest, const stream *stream) {
     return sum;
 }
 
-static uint64_t entry_digest(int database, const entry *entry) {
+/* A damaged value has the digest of its bytes. */
+static uint64_t decompressed_digest(const store *store, uint64_t digest, const entry *entry) {
+    static char plain[COMPRESSIBLE_LIMIT_BYTES];
+    bool is_sound = dictionary_set_decode(&store->compression.dictionaries, entry_string(entry), plain);
+    return mix(digest, is_sound ? (slice){plain, entry_string_length(entry)} : entry_string(entry));
+}
+
+static uint64_t entry_digest(const store *store, int database, const entry *entry) {
     uint64_t digest = mix((uint64_t)entry_deadline_ms(entry) ^ (uint64_t)database << 48, entry_key(entry));
-    if (entry_type(entry) == TYPE_STRING) return mix(digest, entry_string(entry));
+    if (entry_is_compressed(entry)) return decompressed_digest(store, digest, entry);
+    if (entry->type == TYPE_STRING) return mix(digest, entry_string(entry));
     if (entry->type == TYPE_STREAM) return stream_digest(digest, stream_of(entry));
 
     /* Only lists and sorted sets have an order. */
@@ -157,7 +165,7 @@ uint64_t store_digest(const store *store) {
         const table *table = &store->keyspaces[database]->table;
         for (size_t bucket = 0; bucket < table->buckets.count; bucket++)
             for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
-                digest += entry_digest(database, table_bucket_item(table, bucket, i));
+                digest += entry_digest(store, database, table_bucket_item(table, bucket, i));
     }
     return digest;
 }
