@@ -15,7 +15,7 @@ SNAPSHOT, LOG = "dump.rdb.lapse", "appendonly.aof.lapse"
 SAMPLES = ROOT / "tests/samples/version-1"
 SAMPLES_WRITTEN_S, LEVEL_2_WRITTEN_S = 1798750426, 1798872892
 YEAR_2200_MS = 7258118400000
-RECORD_SELECT, RECORD_FLUSH = 0, 6
+RECORD_SELECT, RECORD_FLUSH, RECORD_DICTIONARY_PUT, RECORD_PUT_COMPRESSED = 0, 6, 42, 44
 
 
 @pytest.fixture
@@ -91,6 +91,20 @@ def test_a_log_with_copies_and_short_names_opens_whole(start_in, tmp_path):
     assert node.pipeline([("SELECT", 1), ("LRANGE", "list:copy", 0, -1)])[1] == elements
 
 
+@pytest.mark.parametrize("name", [SNAPSHOT, LOG])
+def test_files_with_compressed_values_open_whole(start_in, tmp_path, name):
+    """The log goes on to edit, copy and add values, and then to make all plain and drop the dictionary."""
+    shutil.copy(ROOT / "tests/samples/version-1-compressed" / name, tmp_path)
+    node = start_in(tmp_path)
+    form = b'{"order":%d,"status":"awaiting shipment","payment_method":"bank transfer","customer":%d,"notes":[]}'
+    small, expiring, edited, later = (form % (number, number * number) for number in range(1, 5))
+    expected = [small, expiring, edited + b"+", later] if name == LOG else [small, expiring, edited, None]
+    assert node.call("MGET", "small", "expiring", "edited", "later") == expected
+    assert abs(node.call("PEXPIRETIME", "expiring") - YEAR_2200_MS) < 1000
+    assert node.pipeline([("SELECT", 1), ("GET", "copy")])[1] == (small if name == LOG else None)
+    assert (node.info()["decompressions"] > 0) == (name == SNAPSHOT)
+
+
 @pytest.mark.parametrize("writer", ["lru-exact", "density"])
 def test_snapshots_that_tell_of_use_open_as_if_just_written(start_in, tmp_path, writer):
     shutil.copy(ROOT / f"tests/samples/version-1-usage/{writer}.lapse", tmp_path / SNAPSHOT)
@@ -150,10 +164,14 @@ def test_newer_version_stops_the_start(tmp_path, name):
 
 
 def log_with_record(kind, more_fields=b""):
-    """The sample log and one more block, laid out as in docs/persistence.md, with a record that has no arguments."""
+    """With a record that has no arguments. The fields are the kinds, the events and the numbers."""
+    return log_with_batch(bytes([0x0A, 2, RECORD_SELECT, kind, 0x12, 2, 0, 0, 0x22, 1, 0]) + more_fields)
+
+
+def log_with_batch(batch):
+    """The sample log and one more block, laid out as in docs/persistence.md."""
     log = (SAMPLES / LOG).read_bytes()
     [seed] = struct.unpack("<Q", log[-9:-1])
-    batch = bytes([0x0A, 2, RECORD_SELECT, kind, 0x12, 2, 0, 0, 0x22, 1, 0]) + more_fields  # kinds, events, numbers
     frame = struct.pack("<IBB", 2 + len(batch), 0x0A, len(batch)) + batch
     length = struct.pack("<I", len(frame))
     head = length + struct.pack("<I", checksum(length, seed) % 2**32)
@@ -173,6 +191,43 @@ def test_log_with_a_newer_record_is_called_newer_and_left_untouched(tmp_path, re
     assert checked.returncode == 1
     for message in [refusal(tmp_path), checked.stderr]:
         assert "newer" in message and "truncate" not in message and "damage" not in message
+
+
+def test_a_value_that_does_not_decompress_gives_errors_that_name_its_key(start, start_in, tmp_path):
+    strings = [b"a dictionary", b"broken", b"\x63\0\0not zstd"]  # it claims 100 bytes, and the dictionary 0
+    kinds = [RECORD_SELECT, RECORD_DICTIONARY_PUT, RECORD_PUT_COMPRESSED]
+    fields = [bytes(kinds), bytes(3), bytes(map(len, strings)), bytes(4), b"".join(strings)]
+    batch = b"".join(bytes([number << 3 | 2, len(field)]) + field for number, field in enumerate(fields, 1))
+    (tmp_path / LOG).write_bytes(log_with_batch(batch))
+    problem = "the value of key 'broken' is damaged"
+
+    (tmp_path / "export.rdb").write_text("an earlier export")
+    exported = run_lapsed("--export-rdb", "export.rdb", cwd=tmp_path)
+    assert exported.returncode == 1 and problem in exported.stderr
+    assert (tmp_path / "export.rdb").read_text() == "an earlier export"
+
+    node, target = start_in(tmp_path), start()
+    node.call("RPUSH", "names", "broken")
+    for line in [
+        *["GET broken", "APPEND broken x", "SETBIT broken 1 1", "SET broken x IFEQ y", "LCS broken broken"],
+        *["DUMP broken", "SORT names BY * ALPHA", "SORT names BY nosort GET * STORE result"],
+        "MIGRATE {} {} broken 0 10000".format(*target.address),
+    ]:
+        assert problem in node.call(*line.split()), line
+    assert problem in node.call("MGET", "absent", "broken")[1]
+    assert node.call("EXISTS", "result") == target.call("DBSIZE") == 0
+    assert node.pipeline([("STRLEN", "broken"), ("SET", "broken", 1), ("GET", "broken")]) == [100, "OK", b"1"]
+
+
+def test_one_command_decompresses_no_more_than_the_allowance_permits(start):
+    node = start(value_compression="yes", buffer_allowance="8mb")
+    value = b"".join(b"line %d of a value that shrinks well;" % number for number in range(100))
+    writes = [("SET", number, value) for number in range(500)]
+    wait_until(lambda: node.pipeline(writes) and node.info()["compressed_values"] == 500, "a dictionary")
+    node.call("RPUSH", "names", *[0] * 1500)
+    assert "buffer-allowance" in node.call("BITOP", "OR", "result", *[0] * 1500)
+    assert node.call("BITOP", "OR", "result", *[0] * 500) == len(value)
+    assert node.call("SORT", "names", "BY", "nosort", "GET", "*", "STORE", "result") == 1500
 
 
 def test_too_few_databases_stop_the_start(tmp_path):

@@ -217,3 +217,19 @@ def test_a_primary_that_cannot_take_forwarded_writes_is_named_as_the_cause(start
         assert replica.call("SET", "key", 1) == "OK"
     else:
         assert "older release" in replica.call("SET", "key", 1) and primary.call("DBSIZE") == 0
+
+
+def test_nothing_is_compressed_until_an_older_replica_has_been_upgraded(start, start_replica, old):
+    primary = start(value_compression="yes")
+    replica = start_replica(primary, binary=[old])
+    writes = [("SET", key, f'{{"name":"{key}","status":"awaiting shipment"}}' * 15) for key in names("key", 3000)]
+    for _ in range(4):
+        primary.pipeline(writes)
+    assert_same_data(primary, replica)
+    assert primary.info()["compressed_values"] == 0 and primary.info()["data_feature_level"] < 3
+
+    relaunch(replica, [LAPSED])
+    wait_until(lambda: primary.pipeline(writes) and primary.info()["compressed_values"] == len(writes), "a dictionary")
+    assert_same_data(primary, replica)
+    start(replicaof=primary.address, binary=[old])
+    wait_until(lambda: "the data needs level 3. Upgrade the replica" in primary.log(), "a refusal")
