@@ -102,7 +102,7 @@ static void use_dictionary(compressor *compressor, int kind, int id) {
     *state = (kind_state){0};
     if (!dictionary) return;
 
-    state->prepared = ZSTD_createCDict(dictionary->bytes.data, dictionary->bytes.length, value_kind_level(kind));
+    state->prepared = value_kind_prepare(kind, dictionary->bytes);
     state->id = id;
     state->serial = dictionary->serial;
     meter_add(data_meter(compressor), ZSTD_sizeof_CDict(state->prepared));

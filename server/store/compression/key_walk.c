@@ -14,14 +14,16 @@ entry *key_walk_step(key_walk *walk, const store *store, keyspace **holder) {
     if (walk->bucket >= table->buckets.count) {
         walk->occupied++;
         walk->bucket = walk->round;
-        walk->position = 0;
+        walk->left = 0;
         return NULL;
     }
     walk->round_has_buckets = true;
-    if (!walk->position) table_prefetch_items(table, walk->bucket);
-    if (walk->position < table_bucket_size(table, walk->bucket))
-        return table_bucket_item(table, walk->bucket, walk->position++);
-    walk->bucket += ROUNDS;
-    walk->position = 0;
-    return NULL;
+
+    /* From the last entry to the first, since removals and splits move entries only towards the first. */
+    size_t bucket = walk->bucket, size = table_bucket_size(table, bucket);
+    if (!walk->left) table_prefetch_items(table, bucket);
+    size_t left = walk->left ? MIN(walk->left, size) : size;
+    walk->left = left ? left - 1 : 0;
+    if (!walk->left) walk->bucket += ROUNDS;
+    return left ? table_bucket_item(table, bucket, left - 1) : NULL;
 }

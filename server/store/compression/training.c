@@ -77,8 +77,7 @@ static void train(kind_sample *sample, int kind) {
 }
 
 static size_t compressed_bytes(ZSTD_CCtx *context, const sample_run *run, const buffer *dictionary, int kind) {
-    ZSTD_CDict *prepared =
-        dictionary->length ? ZSTD_createCDict(dictionary->data, dictionary->length, value_kind_level(kind)) : NULL;
+    ZSTD_CDict *prepared = dictionary->length ? value_kind_prepare(kind, buffer_slice(dictionary)) : NULL;
     if (!prepared) return run->bytes.length;
     buffer output = {0};
     size_t total = 0;

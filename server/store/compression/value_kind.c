@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <zdict.h>
+#include <zstd.h>
 
 typedef enum value_format { JSON, MARKUP, PICKLE, PHP, TEXT, BINARY, FORMAT_COUNT } value_format;
 
@@ -13,6 +14,9 @@ static const struct length_range {
 } ranges[] = {{4096, 3}, {65536, 6}, {SIZE_MAX, 3}};
 
 _Static_assert(VALUE_KINDS == FORMAT_COUNT * COUNT_OF(ranges), "a kind is a format and a range");
+
+/* A small dictionary means few values, which would not repay the 400 KB of tables that a level above 1 takes. */
+enum { SMALL_DICTIONARY_BYTES = 32 * 1024 };
 
 enum { INSPECTED_BYTES = 32, PICKLE_PROTOCOL_OPCODE = 0x80 };
 
@@ -49,7 +53,10 @@ size_t value_group_of(slice key, slice value) {
     return hash % GROUPS_PER_KIND;
 }
 
-int value_kind_level(int kind) { return ranges[kind / FORMAT_COUNT].level; }
+ZSTD_CDict *value_kind_prepare(int kind, slice dictionary) {
+    int level = dictionary.length < SMALL_DICTIONARY_BYTES ? 1 : ranges[kind / FORMAT_COUNT].level;
+    return ZSTD_createCDict(dictionary.data, dictionary.length, level);
+}
 
 void value_kind_mark_dictionary(char *dictionary, int kind) {
     uint32_t id = htole32(FIRST_PRIVATE_ID + (uint32_t)kind);
