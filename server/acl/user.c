@@ -4,6 +4,7 @@
 #include "server/acl/user.h"
 
 #include <openssl/crypto.h>
+#include <xxhash.h>
 
 #include "common/number.h"
 #include "common/word_list.h"
@@ -177,6 +178,26 @@ static bool take_rule(const slice *rules, size_t count, size_t *next, buffer *ru
     return true;
 }
 
+static void print_selectors(const user *user, buffer *text) {
+    selector_print(user_selector(user, 0), text);
+    for (size_t i = 1; i < user_selector_count(user); i++) {
+        buffer_append_byte(text, ' ');
+        size_t start = text->length;
+        selector_print(user_selector(user, i), text);
+        text->data[start] = '(';
+        buffer_append_byte(text, ')');
+    }
+}
+
+static uint64_t digest_rights(const user *user) {
+    if (user_is_unrestricted(user)) return 0;
+    buffer text = {0};
+    print_selectors(user, &text);
+    uint64_t digest = XXH3_64bits(text.data, text.length);
+    buffer_free(&text);
+    return MAX(digest, 1);
+}
+
 bool user_apply(user *user, rule_context context, const slice *rules, size_t count, buffer *problem) {
     struct user changed = user_copy(user);
     buffer rule = {0};
@@ -192,8 +213,10 @@ bool user_apply(user *user, rule_context context, const slice *rules, size_t cou
     }
     buffer_free(&rule);
     user_free(reason ? &changed : user);
-    if (!reason) *user = changed;
-    return !reason;
+    if (reason) return false;
+    *user = changed;
+    user->rights_digest = digest_rights(user);
+    return true;
 }
 
 void user_print(const user *user, buffer *text) {
@@ -203,14 +226,7 @@ void user_print(const user *user, buffer *text) {
     for (size_t i = 0; i < BUFFER_COUNT(&user->passwords, password_digest); i++)
         buffer_print(text, " #%.*s", (int)sizeof(password_digest),
                      BUFFER_ITEMS(&user->passwords, password_digest)[i].hex);
-    selector_print(user_selector(user, 0), text);
-    for (size_t i = 1; i < user_selector_count(user); i++) {
-        buffer_append_byte(text, ' ');
-        size_t start = text->length;
-        selector_print(user_selector(user, i), text);
-        text->data[start] = '(';
-        buffer_append_byte(text, ')');
-    }
+    print_selectors(user, text);
 }
 
 slice user_line_of(user *user) {

@@ -17,10 +17,11 @@ typedef struct password_digest {
 typedef struct user {
     buffer name;
     bool is_enabled, takes_any_password;
-    bool skips_sanitizing; /* only reported: RESTORE checks every payload anyway */
-    buffer passwords;      /* of `password_digest` */
-    buffer selectors;      /* of `selector`: the root selector, then those in parentheses */
-    buffer line;           /* what user_line_of has returned, until the user changes; or empty */
+    bool skips_sanitizing;  /* only reported: RESTORE checks every payload anyway */
+    buffer passwords;       /* of `password_digest` */
+    buffer selectors;       /* of `selector`: the root selector, then those in parentheses */
+    buffer line;            /* what user_line_of has returned, until the user changes; or empty */
+    uint64_t rights_digest; /* of its selectors, to compare them with another node's; 0 if it is unrestricted */
 } user;
 
 /* What parsing a rule depends on. */

@@ -23,6 +23,8 @@ typedef struct wait_kind {
     int64_t (*write_request)(const struct client *client, buffer *request);
     /* For a wait on another node: has that node do what CLIENT UNBLOCK asks for. Otherwise NULL. */
     void (*pass_unblock_on)(struct client *client, bool with_error);
+    /* Likewise: tells that node that the client has shut down its sending side. */
+    void (*pass_end_on)(struct client *client);
 } wait_kind;
 
 typedef struct wait {

@@ -15,6 +15,7 @@ static void ended(void *owner, const char *reason) {
     (void)reason;
     client *client = owner;
     client->input.has_ended = true;
+    if (client->wait.kind && client->wait.kind->pass_end_on) client->wait.kind->pass_end_on(client);
     client_touch(client);
 }
 

@@ -61,7 +61,7 @@ void clients_destroy(clients *clients) {
 static const char *refusal_of(const clients *clients, const transport *transport) {
     const client_options *options = clients->host.options;
     if (clients_connected(clients) > (size_t)options->max_clients) return "ERR max number of clients reached";
-    if (options->protected_mode && !clients->access.acl.needs_password && !transport->is_local)
+    if (clients_are_protected_from(clients, transport))
         return "DENIED Lapse is in protected mode: its default user has no password, so it takes connections only from "
                "its own machine. Set one with 'requirepass'. If the network is trusted, 'protected-mode no' lets "
                "anyone in.";

@@ -128,6 +128,11 @@ static inline bool client_forwards(const client *client) {
     return client->routing.is_proxy || client->clients->host.options->replica_writes == FORWARD_WRITES;
 }
 
+/* Whether protected mode keeps this peer out. */
+static inline bool clients_are_protected_from(const clients *clients, const transport *peer) {
+    return clients->host.options->protected_mode && !clients->access.acl.needs_password && !peer->is_local;
+}
+
 /* Those that have a connection of their own, which `maxclients` limits. */
 static inline size_t clients_connected(const clients *clients) { return clients->count - clients->proxy_count; }
 

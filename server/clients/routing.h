@@ -26,11 +26,12 @@ typedef struct routing_hooks {
 
 /* What a client keeps for forwarding. */
 typedef struct routing {
-    struct channel *channel; /* to the primary, once it has forwarded something */
-    size_t unanswered;       /* requests on that channel */
-    size_t held_bytes;       /* of those, and of a reply that has come in part */
-    int64_t gives_up_ms;     /* when its next request stops waiting for a primary, or 0 */
-    int64_t waited_ms;       /* for how long its next request has been blocked on another node */
-    bool is_proxy;           /* it stands in for a client of a replica */
-    bool becomes_link;       /* it has sent LAPSE FORWARD */
+    struct channel *channel;   /* to the primary, once it has forwarded something */
+    size_t unanswered;         /* requests on that channel */
+    size_t held_bytes;         /* of those, and of a reply that has come in part */
+    int64_t gives_up_ms;       /* when its next request stops waiting for a primary, or 0 */
+    uint64_t gave_up_position; /* the bytes that it had sent when it last gave up, or 0 */
+    int64_t waited_ms;         /* for how long its next request has been blocked on another node */
+    bool is_proxy;             /* it stands in for a client of a replica */
+    bool becomes_link;         /* it has sent LAPSE FORWARD */
 } routing;

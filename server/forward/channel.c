@@ -30,7 +30,15 @@ static void unblock(client *client, bool with_error) {
     schedule(client->routing.channel, ITEM_UNBLOCK);
 }
 
-static const wait_kind for_replies = {.outlasts_input = true}, for_blocked_command = {.pass_unblock_on = unblock};
+/* Only the primary knows whether the command blocks, which closes such a client, or has a reply for it. */
+static void end_input(client *client) {
+    client->routing.channel->has_ended = true;
+    schedule(client->routing.channel, ITEM_END);
+}
+
+static const wait_kind for_replies = {.outlasts_input = true}, for_blocked_command = {.outlasts_input = true,
+                                                                                      .pass_unblock_on = unblock,
+                                                                                      .pass_end_on = end_input};
 
 destination channel_await(client *client) {
     blocking_begin(client, &for_replies, NULL, 0);
@@ -89,7 +97,7 @@ static void give_requests_back(const channel *channel) {
 /* The replies that it already has are still written. A proxy that quits would claim that the rest has not run. */
 static void close_client(const channel *channel) {
     client *client = channel->client;
-    forwarding_of(channel)->counters.lost += client->routing.unanswered;
+    if (!channel->has_ended) forwarding_of(channel)->counters.lost += client->routing.unanswered;
     if (client->routing.is_proxy)
         client_kill(client, NULL);
     else if (client->state == CLIENT_OPEN)
@@ -99,7 +107,7 @@ static void close_client(const channel *channel) {
 void channel_destroy(channel *channel, bool have_not_run) {
     client *client = channel->client;
     if (client && client->routing.unanswered) {
-        if (have_not_run || channel->sent == channel->answered)
+        if (!channel->has_ended && (have_not_run || channel->sent == channel->answered))
             give_requests_back(channel);
         else
             close_client(channel);
@@ -126,8 +134,13 @@ void channel_recall(channel *channel) {
     schedule(channel, ITEM_RECALL);
 }
 
+static bool are_rights_known(const channel *channel) {
+    return channel->rights_digest == channel->client->session.user->rights_digest;
+}
+
 bool channel_has_room(const channel *channel) {
-    return !channel->is_recalled && channel->client->routing.unanswered < WINDOW_REQUESTS &&
+    return !channel->is_recalled && are_rights_known(channel) &&
+           channel->client->routing.unanswered < WINDOW_REQUESTS &&
            channel->requests.length - channel->answered < WINDOW_BYTES;
 }
 
@@ -137,7 +150,15 @@ static bool is_caller_known(const channel *channel, const session *session) {
     return channel->protocol == session->reply.protocol && channel->database == session->database &&
            channel->gave_password == session->gave_password && channel->is_no_touch == session->is_no_touch &&
            (!channel->has_watches || session->transaction.watches_on_primary) && !channel->client->routing.waited_ms &&
-           slice_equals(buffer_slice(&channel->user), buffer_slice(&session->user->name));
+           are_rights_known(channel) && slice_equals(buffer_slice(&channel->user), buffer_slice(&session->user->name));
+}
+
+/* Anyone can open a link that needs no password. Its word must not gain the weight of this node's own password. */
+static bool vouches_for_password(const channel *channel) {
+    const client *client = channel->client;
+    if (!client->routing.is_proxy) return true;
+    const downlink *below = proxy_of(client)->downlink;
+    return (below && below->gave_password) || !forwarding_of(channel)->failover->stream->host.options->password.length;
 }
 
 static void describe_caller(channel *channel) {
@@ -145,7 +166,10 @@ static void describe_caller(channel *channel) {
     const session *session = &client->session;
     Wire__Caller caller = WIRE__CALLER__INIT;
     caller.user = field_of_slice(buffer_slice(&session->user->name));
-    caller.gave_password = channel->gave_password = session->gave_password;
+    channel->gave_password = session->gave_password;
+    caller.gave_password = session->gave_password && vouches_for_password(channel);
+    caller.rights_digest = channel->rights_digest = session->user->rights_digest;
+    caller.is_remote = !client->transport->is_local;
     caller.database = (uint32_t)(channel->database = session->database);
     caller.protocol = (uint32_t)(channel->protocol = session->reply.protocol);
     caller.is_no_touch = channel->is_no_touch = session->is_no_touch;
@@ -200,6 +224,7 @@ void channel_add(channel *channel, const call *call, bool reads_keys) {
     note_held_bytes(channel);
     if (kind != PLAIN_REQUEST)
         blocking_begin(client, kind == BLOCKING_REQUEST ? &for_blocked_command : &for_replies, NULL, 0);
+    if (kind == BLOCKING_REQUEST && client->input.has_ended) end_input(client);
 }
 
 static void send_if_due(channel *channel, item_kind kind, slice bytes) {
@@ -223,7 +248,7 @@ bool channel_send(channel *channel) {
     if (piece.length < unsent.length) return false;
     if (!channel->client) buffer_free(&channel->requests), channel->sent = 0;
     send_if_due(channel, ITEM_UNBLOCK, channel->unblocks_with_error ? SLICE("error") : SLICE(""));
-    send_if_due(channel, ITEM_END, SLICE(""));
+    send_if_due(channel, ITEM_END, channel->client ? SLICE("reads") : SLICE(""));
     return true;
 }
 
@@ -232,10 +257,8 @@ bool channel_send(channel *channel) {
 /* The primary's EXEC says only that there were errors, and the client has seen QUEUED for each command. */
 static void end_transaction(channel *channel, slice reply, size_t mark) {
     session *session = &channel->client->session;
-    int64_t database = session->transaction.database;
-    const dispatcher *dispatcher = channel->client->clients->host.dispatcher;
     bool has_run = reply.data[0] == '*' && reply.data[1] != '-';
-    if (has_run && database >= 0 && database < dispatcher->store->database_count) session->database = (int)database;
+    if (has_run) session->database = (int)session->transaction.database;
     if (channel->first_error.length && reply.data[0] == '-' && !first_request(channel)->is_muted) {
         reply_truncate(&session->reply, mark);
         buffer_append(&session->reply.bytes, SLICE("-EXECABORT Transaction discarded because of: "));
@@ -266,7 +289,7 @@ static void drop_first_request(channel *channel) {
         channel->answered = channel->first = 0;
         return;
     }
-    bool is_spent = channel->sent < channel->answered || channel->is_recalled;
+    bool is_spent = channel->sent < channel->answered || channel->is_recalled || channel->has_ended;
     empty(&channel->requests);
     empty(&channel->kept);
     channel->answered = channel->sent = channel->first = 0;

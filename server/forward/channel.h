@@ -26,6 +26,7 @@ typedef struct channel {
     list_node in_unsent, in_stopped;
     unsigned due; /* a bit for each kind of item that is to be sent, other than data */
     bool is_recalled;
+    bool has_ended; /* the client has stopped sending behind a command that may block */
 
     buffer requests;     /* in RESP */
     size_t answered;     /* bytes of those */
@@ -43,6 +44,7 @@ typedef struct channel {
     /* What the primary has been told. */
     buffer caller; /* the message, until it is sent */
     buffer user;
+    uint64_t rights_digest;
     int database, protocol;
     bool gave_password, is_no_touch, has_watches;
     bool unblocks_with_error;

@@ -13,6 +13,7 @@ void downlink_create(forwarding *forwarding, transport *transport, slice unsent,
     downlink *created = memory_allocate(meter, sizeof *created);
     *created = (downlink){.forwarding = forwarding, .user.meter = meter, .proxies.meter = meter};
     buffer_append(&created->user, buffer_slice(&transport->user->name));
+    created->gave_password = !transport->user->takes_any_password;
     transport->user = NULL;
     list_init(&created->starved);
     list_init(&created->full);

@@ -10,6 +10,7 @@ typedef struct downlink {
     forwarding *forwarding;
     forward_link link;
     buffer user; /* the name under which the replica has logged in */
+    bool gave_password;
 
     buffer proxies;     /* of proxy *, by the channel's number */
     list_node starved;  /* proxies whose requests their clients have yet to take */

@@ -19,7 +19,7 @@ typedef enum item_kind {
     ITEM_GO,      /* they are wanted again */
     ITEM_UNBLOCK, /* CLIENT UNBLOCK, with the error if it asks for one */
     ITEM_RECALL,  /* run nothing more, and end with ITEM_RETURNED */
-    ITEM_END,     /* the client has gone */
+    ITEM_END,     /* the client has gone, or with any bytes, it only sends no more */
 
     /* From the primary. Either is a channel's last, and frees its number. */
     ITEM_RETURNED, /* the requests that have no reply have not run */

@@ -22,7 +22,7 @@ static void leave_link(proxy *proxy) {
 
 static size_t write_piece(transport *transport, slice bytes) {
     proxy *proxy = proxy_with(transport);
-    if (!proxy->downlink || proxy->has_ended) return bytes.length;
+    if (!proxy->downlink || proxy->has_gone) return bytes.length;
     forward_link *link = &proxy->downlink->link;
     slice piece = slice_first(bytes, forward_link_has_room(link) && !proxy->is_stopped ? PIECE_BYTES : 0);
     if (piece.length) forward_link_add(link, (item){ITEM_DATA, proxy->number, piece});
@@ -133,6 +133,8 @@ static const char *take_caller(proxy *proxy, const Wire__Caller *caller) {
     buffer_clear(&proxy->user);
     buffer_append(&proxy->user, slice_of_field(caller->user));
     proxy->has_user = false;
+    proxy->rights_digest = caller->rights_digest;
+    proxy->transport.is_local = proxy->downlink->link.frames.transport->is_local && !caller->is_remote;
     proxy->hops = caller->hops;
     if (!caller->keeps_watches) transaction_reset(client->clients->host.dispatcher, session);
     session->gave_password = caller->gave_password;
@@ -143,8 +145,11 @@ static const char *take_caller(proxy *proxy, const Wire__Caller *caller) {
     return NULL;
 }
 
-/* The user is looked at for each request, since it may have been changed or created since the last. */
-const char *proxy_refusal(client *client) {
+/* The user is looked at for each request, since it may have been changed or created since the last.
+ *
+ * The replica cannot check what a script calls, or which keys a pattern names. This node's checks stand for the
+ * replica's only if the rules are the same. */
+const char *proxy_refusal(client *client, const command *row) {
     proxy *proxy = proxy_of(client);
     const session *session = &client->session;
     if (!proxy->has_user) proxy->has_user = proxy->hops && access_become(client, buffer_slice(&proxy->user));
@@ -152,6 +157,11 @@ const char *proxy_refusal(client *client) {
         return "NOPERM This user does not exist on the primary, or is disabled there.";
     if (!session->gave_password && !session->user->takes_any_password)
         return "NOAUTH This user needs a password on the primary, and the connection has given none.";
+    if (!session->gave_password && clients_are_protected_from(client->clients, &proxy->transport))
+        return "DENIED The primary is in protected mode, and this connection is from another machine.";
+    if (row->flags & (RUNS_SCRIPT | READS_UNNAMED_KEYS) && proxy->rights_digest &&
+        proxy->rights_digest != session->user->rights_digest)
+        return "NOPERM Scripts and SORT are forwarded only if this user's rules are the same on the primary.";
     if (session->database >= client->clients->host.dispatcher->store->database_count)
         return "ERR DB index is out of range on the primary";
     return proxy->hops > HOP_LIMIT ? "MASTERDOWN No primary is within 16 replicas. The command has not run." : NULL;
@@ -204,7 +214,9 @@ const char *proxy_take(proxy *proxy, item item) {
     case ITEM_RECALL: proxy_recall(proxy); break;
     case ITEM_END:
         proxy->has_ended = true;
+        proxy->has_gone = !item.bytes.length;
         proxy_feed(proxy);
+        if (!proxy->has_gone) return NULL;
         break;
     case ITEM_GO: break;
     default: return "it has sent an item that only a primary sends";

@@ -14,9 +14,10 @@ typedef struct proxy {
     buffer unfed; /* requests that the client has yet to take */
     buffer user;  /* the caller's name for it */
     bool has_user;
+    uint64_t rights_digest; /* that of the user on the replica */
     uint32_t hops;
 
-    bool is_stopped, has_ended, is_recalled, is_returning;
+    bool is_stopped, has_ended, has_gone, is_recalled, is_returning;
     enum { NO_UNBLOCK, UNBLOCK_AS_TIMEOUT, UNBLOCK_WITH_ERROR } unblock;
 } proxy;
 
@@ -38,5 +39,5 @@ void proxy_feed(proxy *proxy);
 void proxy_make_writable(proxy *proxy);
 void proxy_serve(proxy *proxy);
 
-/* The error if the caller may run nothing here, or NULL. */
-const char *proxy_refusal(client *client);
+/* The error if the caller may not run this command here, whatever its user's rules say; or NULL. */
+const char *proxy_refusal(client *client, const command *row);

@@ -1,5 +1,6 @@
 #include "server/forward/router.h"
 
+#include "common/number.h"
 #include "server/forward/proxy.h"
 #include "server/forward/uplink.h"
 #include "server/store/store_dataset.h"
@@ -40,15 +41,25 @@ typedef struct queue_survey {
     const char *denial; /* the user has lost a right since it queued the command */
 } queue_survey;
 
+/* Rights are checked in `transaction.database`, so that check follows each SELECT that will succeed. */
+static void check_rights(queue_survey *survey, const call *queued) {
+    if (!survey->denial) survey->denial = dispatcher_denial(queued);
+    int64_t selected;
+    if (queued->known->row->databases == DATABASES_SELECTED && parse_integer(queued->args[1], &selected) &&
+        selected >= 0 && selected < queued->store->database_count)
+        queued->session->transaction.database = selected;
+}
+
 static queue_survey survey_queue(const client *client, const call *exec, bool checks_rights) {
-    const transaction *transaction = &exec->session->transaction;
+    transaction *transaction = &exec->session->transaction;
+    if (checks_rights) transaction->database = exec->session->database;
     queue_survey survey = {transaction->watches_on_primary};
     size_t offset = 0;
     for (call queued; command_queue_next(&transaction->queue, exec, &offset, &queued);) {
         survey.needs_primary |= needs_primary(client, &queued);
         survey.must_stay |= !can_travel(&queued);
         survey.reads |= (flags_of(&queued) & (READS | RUNS_SCRIPT)) != 0;
-        if (checks_rights && !survey.denial) survey.denial = dispatcher_denial(&queued);
+        if (checks_rights) check_rights(&survey, &queued);
     }
     return survey;
 }
@@ -133,27 +144,34 @@ static const char *refusal_to_proxy(client *client, const call *call) {
     if (!call_is_well_formed(call)) return NULL;
     if (!can_travel(call) && call->known->family->group != GROUP_TRANSACTIONS)
         return "ERR This command cannot be forwarded.";
-    return proxy_refusal(client);
+    return proxy_refusal(client, call->known->row);
+}
+
+static void forget_wait(client *client) { client->routing.gives_up_ms = 0, client->routing.gave_up_position = 0; }
+
+/* Requests that came together give up together, so a pipeline does not wait once for each. A later one waits anew. */
+static bool is_after_giving_up(const client *client, const call *call) {
+    const input *input = &client->input;
+    return client->routing.gave_up_position && call &&
+           input->received_bytes + call->request_bytes > client->routing.gave_up_position + input->unread.length;
 }
 
 destination router_choose(routing_hooks *hooks, client *client, const call *call) {
     forwarding *forwarding = CONTAINER_OF(hooks, struct forwarding, hooks);
     bool may_forward = call && call->known && forwarding->failover->receiver && client_forwards(client);
+    if (is_after_giving_up(client, call)) forget_wait(client);
     if (call && client->routing.is_proxy && refusal_to_proxy(client, call))
         return client->routing.unanswered ? channel_await(client) : HAND_OVER;
     if (may_forward && is_forwarded(client, call)) return route_to_primary(forwarding, client, call);
     if (client->routing.unanswered) return channel_await(client);
-    if (!client->session.transaction.is_open && client->input.unread.length <= (call ? call->request_bytes : 0))
-        client->routing.gives_up_ms = 0;
+    if (!client->routing.gave_up_position) forget_wait(client);
     return may_forward ? route_on_replica(forwarding, client, call) : RUN_HERE;
 }
 
-/* Requests that came together give up together, so a pipeline does not wait once for each. */
 static const char *refuse_for_want_of_primary(forwarding *forwarding, client *client) {
-    const char *reason = reason_to_give_up(forwarding, client);
-    if (!client->input.unread.length) client->routing.gives_up_ms = 0;
+    if (!client->routing.gave_up_position) client->routing.gave_up_position = client->input.received_bytes;
     forwarding->counters.refused++;
-    return reason;
+    return reason_to_give_up(forwarding, client);
 }
 
 static const char *send(forwarding *forwarding, client *client, const call *call) {
@@ -165,7 +183,7 @@ static const char *send(forwarding *forwarding, client *client, const call *call
     if (!client->routing.channel && !channel_create(forwarding->current, client))
         return "ERR More than 65536 clients of this replica have sent writes. The command has not run.";
     channel_add(client->routing.channel, call, survey.reads);
-    client->routing.gives_up_ms = 0;
+    forget_wait(client);
     forwarding->counters.sent++;
     return NULL;
 }

@@ -126,6 +126,63 @@ def test_a_client_that_has_stopped_sending_gets_its_replies(replica):
     assert connection.read_until_closed() == b":1\r\n:2\r\n:3\r\n"
 
 
+def test_it_gets_them_also_from_a_blocking_command_that_need_not_block(start_replica, replica):
+    for node in (replica, start_replica(replica, **FORWARD)):
+        connection = node.connect()
+        requests = [("DEL", "n"), ("RPUSH", "list", "x"), ("BLMOVE", "list", "to", "LEFT", "LEFT", 0), ("INCR", "n")]
+        connection.send_bytes(b"".join(encode(*each) for each in [*requests, ("BLPOP", "list", 0), ("INCR", "n")]))
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert connection.read_until_closed().endswith(b":1\r\n$1\r\nx\r\n:1\r\n")
+        assert node.info()["forwarded_commands_lost"] == 0
+
+
+def test_a_select_that_fails_in_a_transaction_changes_nothing(replica):
+    requests = [("MULTI",), ("SELECT", 1), ("SET", "a", 1), ("SELECT", 99), ("EXEC",), ("GET", "a")]
+    assert replica.pipeline(requests)[-1] == b"1"
+
+
+def test_odd_replies_of_scripts_are_passed_on(primary, replica):
+    values = ["{ok='a\\nb'}", "{err='a\\nb'}", "{big_number='1\\n2'}", "{double=0/0}", "{set={a=1}}", "{map={}}"]
+    values += ["{verbatim_string={format='x', string='a\\nb'}}", "true"]
+    requests = [("EVAL", f"return {each}", 0) for each in values]
+    for protocol in (2, 3):
+        direct, forwarded = (node.connect(protocol=protocol).pipeline(requests) for node in (primary, replica))
+        assert repr(forwarded) == repr(direct)
+
+
+def test_a_script_gets_no_right_that_its_user_lacks_on_the_replica(primary, replica):
+    primary.pipeline([("ACL", "SETUSER", "app", "on", ">one", "+@all", "~*"), ("SET", "secret", "x")])
+    replica.call("ACL", "SETUSER", "app", "on", ">other", "+@all", "~*")
+    app, script = replica.connect(), ("EVAL", "return redis.call('get', 'secret')", 0)
+    assert app.pipeline([("AUTH", "app", "other"), script, ("RPUSH", "a", 1)]) == ["OK", b"x", 1]
+    replica.call("ACL", "SETUSER", "app", "resetkeys", "~a*")
+    assert [error_code(app.call(*each)) for each in (script, ("SORT", "a", "GET", "secret*"))] == ["NOPERM"] * 2
+    assert error_code(app.pipeline([("MULTI",), script, ("EXEC",)])[-1]) == "EXECABORT"
+    primary.call("ACL", "SETUSER", "app", "resetkeys", "~a*")
+    assert "ACL failure in script" in app.call(*script) and app.call("EVAL", "return 1", 0) == 1
+
+
+def test_a_link_without_a_password_cannot_borrow_that_of_the_node_above(start, start_replica):
+    middle = start_replica(start(requirepass="secret"), masterauth="secret")
+    last = start_replica(middle, requirepass="made up", **FORWARD)
+    assert error_code(last.call("SET", "key", 1)) == "NOAUTH"
+    middle.call("ACL", "SETUSER", "link", "on", ">pass", "+psync", "+replconf", "+lapse|forward")
+    trusted = start_replica(middle, requirepass="secret", masteruser="link", masterauth="pass", **FORWARD)
+    assert trusted.call("SET", "key", 1) == "OK"
+
+
+def test_a_client_that_has_given_up_waits_anew_for_later_requests(primary, replica):
+    requests = [("INCR", "n"), ("MULTI",), ("GET", "n"), ("EXEC",)]
+    replica.configure(replica_forward_timeout_ms=50)
+    with frozen(primary):
+        other = replica.connect()
+        assert error_code(other.pipeline(requests)[0]) == "MASTERDOWN"
+        replica.configure(replica_forward_timeout_ms=60_000)
+        other.send_bytes(b"".join(encode(*each) for each in requests))
+        wait_until(lambda: replica.info()["clients_awaiting_primary"] == 1)
+    assert other.read() == 1
+
+
 def test_rights_are_needed_on_both_nodes(start, start_replica):
     primary = start(requirepass="secret")
     primary.call("ACL", "SETUSER", "link", "on", ">pass", "+psync", "+replconf")

@@ -62,3 +62,13 @@ def test_protected_mode_follows_the_default_user(isolated, start, rule, code):
     assert node.call("ACL", "SETUSER", "default", "nopass", rule) == "OK"
     with isolated(Connection, (OUTSIDE, node.port)) as visitor:
         assert visitor.call("PING").code == code
+
+
+def test_a_replica_that_forwards_does_not_open_a_protected_primary(isolated, start, start_replica):
+    primary = isolated(start)
+    replica = isolated(start_replica, primary, bind=None, protected_mode="no", replica_writes="forward")
+    assert replica.call("SET", "key", 1) == "OK"
+    with isolated(Connection, (OUTSIDE, replica.port)) as visitor:
+        assert "DENIED" in visitor.call("SET", "key", 2)
+        primary.configure(protected_mode="no")
+        assert visitor.call("INCR", "key") == 2
