@@ -108,8 +108,7 @@ static void switch_primary(trial *trial) {
     TRIAL_AWAIT(trial, simulation->sentinel.primary != old && is_in_order(simulation));
 }
 
-/* Its own clients lose their connections, and no others may. Replicas that are no voters would wait until they have
- * found the new primary, which can take a second. */
+/* Its own clients lose their connections, and no others may. */
 static void restart_primary(trial *trial) {
     simulation *simulation = &trial->simulation;
     int old = simulation->sentinel.primary;
