@@ -25,7 +25,19 @@ void forwarding_free(forwarding *forwarding) {
     list_each (each, &forwarding->downlinks, downlink, node) downlink_destroy(each, NULL);
 }
 
+/* A link speaks for any user, so an application's user must not get one through the rule `+lapse`. */
+static bool is_from_replica(const call *caller) {
+    slice name = SLICE("replicate");
+    call replicate = dispatcher_prepare(caller->dispatcher, caller->session,
+                                        dispatcher_find_original(caller->dispatcher, &name, 1), &name, 1, FROM_CLIENT);
+    return !caller->session->is_restricted || caller->dispatcher->acl->allows(&replicate);
+}
+
 void forwarding_link_command(const forwarding *forwarding, call *call) {
+    if (!is_from_replica(call)) {
+        reply_error(call->reply, "NOPERM LAPSE FORWARD is for replicas: the user also needs +psync");
+        return;
+    }
     if (forwarding->is_draining) {
         reply_error(call->reply, "TRYAGAIN This node is stopping.");
         return;

@@ -94,8 +94,10 @@ def test_a_script_does_not_wait(primary):
     assert primary.call("EVAL", "return redis.call('BLPOP', 'jobs', 0)", 0) is None
 
 
-def test_a_client_that_leaves_takes_nothing(primary):
-    """The node is stopped meanwhile, so that it learns of the push and of the departure in one turn."""
+def test_a_client_that_leaves_takes_nothing(start):
+    """The node is stopped meanwhile, so that it learns of the push and of the departure in one turn. Two I/O threads
+    would tell it in either order."""
+    primary = start(io_threads=1)
     writer = primary.connect()
     gone, staying = (blocked(primary, "BLPOP", "jobs", 0) for _ in range(2))
     primary.process.send_signal(signal.SIGSTOP)

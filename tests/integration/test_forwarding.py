@@ -183,6 +183,11 @@ def test_a_client_that_has_given_up_waits_anew_for_later_requests(primary, repli
     assert other.read() == 1
 
 
+def test_only_a_replicas_user_gets_a_link(primary):
+    primary.call("ACL", "SETUSER", "app", "on", ">pass", "+lapse")
+    assert error_code(primary.pipeline([("AUTH", "app", "pass"), ("LAPSE", "FORWARD")])[1]) == "NOPERM"
+
+
 def test_rights_are_needed_on_both_nodes(start, start_replica):
     primary = start(requirepass="secret")
     primary.call("ACL", "SETUSER", "link", "on", ">pass", "+psync", "+replconf")
