@@ -259,5 +259,5 @@ def test_compression_shows_its_gain_while_it_is_on(visit, primary):
     primary.configure(value_compression="yes")
     wait_until(lambda: primary.info()["compressed_values"] == 3000, "the values to be compressed")
     expect(page.locator("#compression .value")).to_contain_text(f"{int(float(primary.info()['compression_ratio']))}.")
-    expect(page.locator("#compression .note")).to_have_text(re.compile(r"saves [12]\.\d MB · \d+% CPU"))
+    expect(page.locator("#compression .note")).to_have_text(re.compile(r"saves [12]\.\d MB for \d+% CPU"))
     assert overflow(page) == 0

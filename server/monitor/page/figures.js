@@ -53,7 +53,7 @@ export function drawFigures(model) {
     return tile({
       id: "compression", title: "Compression", measure, least: 0.1,
       shown: storedBytes ? `${(plainBytes / storedBytes).toFixed(1)}×` : "–",
-      note: storedBytes ? `saves ${bytes(savedBytes)} · ${Math.round(100 * load)}% CPU` : "nothing yet",
+      note: storedBytes ? `saves ${bytes(savedBytes)} for ${Math.round(100 * load)}% CPU` : "nothing yet",
     });
   }
 

@@ -6,12 +6,12 @@
 
 typedef enum value_format { JSON, MARKUP, PICKLE, PHP, TEXT, BINARY, FORMAT_COUNT } value_format;
 
-/* Short values are the many, so speed decides for them. Pages gain an eighth from a higher level. The longest values
- * would hold up the loop for milliseconds at that level. */
+/* Short values are the many, so speed decides for them. Pages gain an eighth from a higher level, at which the longest
+ * value takes two milliseconds. */
 static const struct length_range {
     size_t limit_bytes;
     int level;
-} ranges[] = {{4096, 3}, {65536, 6}, {SIZE_MAX, 3}};
+} ranges[] = {{4096, 3}, {SIZE_MAX, 6}};
 
 _Static_assert(VALUE_KINDS == FORMAT_COUNT * COUNT_OF(ranges), "a kind is a format and a range");
 

@@ -5,7 +5,7 @@
 
 #include "common/containers/slice.h"
 
-enum { VALUE_KINDS = 18, GROUPS_PER_KIND = 64 };
+enum { VALUE_KINDS = 12, GROUPS_PER_KIND = 64 };
 
 /* The value must have a compressible length. */
 int value_kind_of(slice value);
