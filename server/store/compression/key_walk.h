@@ -10,7 +10,7 @@
 /* Zeroed, it is at the start. */
 typedef struct key_walk {
     size_t round, bucket;
-    size_t left; /* of the bucket's entries, or 0 before its first */
+    size_t left;  /* of the bucket's entries, or 0 before its first */
     int occupied; /* the index of the database among those that have keys */
     bool round_has_buckets, has_ended;
 } key_walk;

@@ -14,7 +14,8 @@ int value_kind_of(slice value);
  * others that look the same. */
 size_t value_group_of(slice key, slice value);
 
-/* Makes a dictionary ready to compress values of this kind with, at a level that suits them. NULL if zstd refuses it. */
+/* Makes a dictionary ready to compress values of this kind with, at a level that suits them. NULL if zstd refuses it.
+ */
 struct ZSTD_CDict_s *value_kind_prepare(int kind, slice dictionary);
 
 /* A dictionary states its kind in zstd's own field for an ID. So the kind reaches replicas and files with the bytes.
