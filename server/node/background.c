@@ -2,6 +2,7 @@
 
 #include "common/number.h"
 #include "common/time_slice.h"
+#include "replication/sender.h"
 #include "server/store/eviction/use_order.h"
 
 enum {
@@ -12,8 +13,9 @@ enum {
     THROTTLED_STEP_BUCKETS = 8,
     SAMPLING_PERCENT = 25,
     RATE_PERIOD_MS = 1000,
-    /* Old values are not recoded while a replica or a file has more than this to be sent. */
-    RECODING_LAG_BYTES = MIB,
+    /* Old values are not recoded while a replica or a file is this far behind, or at this share of its limit. */
+    RECODING_LAG_BYTES = 4 * MIB,
+    RECODING_LAG_PERCENT = 25,
     CAPPED_BUCKETS_PER_SECOND = 512, /* enough for 900 million keys */
 };
 
@@ -94,15 +96,22 @@ static int64_t train_dictionaries(background *background, int64_t until_us) {
 /* An export would have to keep a copy of each value that changes. */
 static bool may_recode(const store *store) { return !store_is_replica(store) && !store->is_paused && !store->guard; }
 
+/* Acknowledgements count too, since sockets can hold tens of megabytes, behind which clients' writes would wait. */
+static bool has_slow_reader(const repl_stream *stream) {
+    size_t limit_bytes = MIN(RECODING_LAG_BYTES, stream->lag_limit_bytes / 100 * RECODING_LAG_PERCENT);
+    list_each (each, &stream->senders, sender, node)
+        if (each->state == STREAMING && each->acknowledged_offset + limit_bytes < repl_stream_offset(stream))
+            return true;
+    return repl_stream_longest_lag_bytes(stream) > limit_bytes ||
+           repl_stream_has_reader_past(stream, RECODING_LAG_PERCENT);
+}
+
 /* It waits for a training, whose result may be what the values need. */
 static int64_t recode_values(background *background, int64_t until_us) {
     if (!recoder_has_work(&background->recoder) || !may_recode(background->store) ||
         background->trainer.state != TRAINER_IDLE)
         return NEVER;
-    const repl_stream *stream = background->stream;
-    if (repl_stream_longest_lag_bytes(stream) > MIN(RECODING_LAG_BYTES, stream->lag_limit_bytes / 4) ||
-        repl_stream_has_reader_past(stream, 25))
-        return background->clock->local_ms + THROTTLE_STEP_MS;
+    if (has_slow_reader(background->stream)) return background->clock->local_ms + THROTTLE_STEP_MS;
     return recoder_run(&background->recoder, until_us);
 }
 

@@ -143,7 +143,7 @@ def test_a_full_node_that_may_not_evict_gains_room(start):
 
 
 def test_the_pass_waits_for_a_stalled_replica(primary, replica):
-    pages = {f"page:{i}": 100 * text for i, text in enumerate(documents(500).values())}
+    pages = {f"page:{i}": 100 * text for i, text in enumerate(documents(200).values())}
     put_compressed(primary, pages)
     replica.catch_up(primary)
     with frozen(replica):
