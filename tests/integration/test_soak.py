@@ -11,8 +11,9 @@ flatness = runpy.run_path(ROOT / "tests/soak/flatness.py")
 
 
 @pytest.mark.slow
-def test_short_soak_passes():
-    command = [ROOT / "tests/soak/run", "--minutes", "0.25", "--cores", "1", "--seed", "4", LAPSED]
+@pytest.mark.parametrize("options", [[], ["--compression"]], ids=["plain", "compressed"])
+def test_short_soak_passes(options):
+    command = [ROOT / "tests/soak/run", "--minutes", "0.25", "--cores", "1", "--seed", "4", *options, LAPSED]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "The nodes are equal" in result.stdout

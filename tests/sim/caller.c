@@ -37,12 +37,19 @@ void caller_destroy(caller *caller) {
     memory_free(NULL, caller, sizeof *caller);
 }
 
+static uint64_t eight_bytes(caller *caller) {
+    static const char words[] = "primary replica promote timeout backlog channel expired evicted ";
+    uint64_t bytes = random_next(&caller->generator);
+    if (caller->sends_text) memcpy(&bytes, words + bytes % 8 * sizeof bytes, sizeof bytes);
+    return bytes;
+}
+
 static slice expand(caller *caller, slice word, buffer *bytes) {
     int64_t length;
     if (!word.length || word.data[0] != '#' || !parse_integer(slice_after(word, 1), &length)) return word;
     size_t count = (size_t)length / sizeof(uint64_t) + 1;
     uint64_t *filling = (uint64_t *)(void *)buffer_reserve(bytes, count * sizeof(uint64_t));
-    for (size_t i = 0; i < count; i++) filling[i] = random_next(&caller->generator);
+    for (size_t i = 0; i < count; i++) filling[i] = eight_bytes(caller);
     return (slice){bytes->data, (size_t)length};
 }
 

@@ -12,6 +12,7 @@ typedef struct caller {
     buffer input, output, shown;
     generator generator;
     bool has_ended;
+    bool sends_text; /* #5000 then stands for random words, which shrink */
 } caller;
 
 caller *caller_create(transport *transport, uint64_t seed);

@@ -27,6 +27,7 @@ int cluster_node_at(const cluster *cluster, int port) {
 
 static caller *add_caller(cluster *cluster, wire_end *end) {
     caller *created = caller_create(&end->transport, random_next(&cluster->network.generator));
+    created->sends_text = cluster->plan.compresses;
     list_append(&cluster->callers, &created->node);
     return created;
 }
@@ -77,6 +78,7 @@ static settings *load_settings(const machine *machine) {
     /* Defragmentation follows the whole process's heap, which no seed decides. */
     buffer_print(&line, "--port %d --save --activedefrag no --recover-from-replicas no %s", machine->port,
                  cluster->plan.flags ? cluster->plan.flags : "");
+    if (cluster->plan.compresses) buffer_print(&line, " --value-compression yes");
     if (machine->configured_port) buffer_print(&line, " --replicaof 127.0.0.1 %d", machine->configured_port);
     char *flags[FLAG_LIMIT], *rest = (char *)buffer_text(&line);
     int count = 0;

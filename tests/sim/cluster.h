@@ -44,6 +44,7 @@ typedef struct cluster_plan {
     const char *flags; /* for every node, as on a command line */
     uint64_t seed;
     bool has_disks;  /* each node gets a directory, which lasts until the cluster stops */
+    bool compresses; /* every node starts with `value-compression yes`, and clients send values that shrink */
     int64_t step_ms; /* how much time passes at once, if more than a millisecond */
 } cluster_plan;
 

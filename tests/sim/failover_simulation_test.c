@@ -6,6 +6,7 @@
  *     LAPSE_SEED=17 LAPSE_TRACE=1 CK_RUN_SUITE=failover/simulation build/tests/sim/sim     replays one
  *     LAPSE_SEED=1-100000 CK_FORK=no CK_RUN_SUITE=failover/simulation build/tests/sim/sim  runs many */
 #include "tests/sim/audit.h"
+#include "tests/sim/compressing.h"
 #include "tests/sim/faults.h"
 
 enum { STORMS = 2 };
@@ -150,6 +151,7 @@ START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
     simulation.nodes = 3 + below(&simulation, 4) % 3;
     cluster_plan plan = {simulation.nodes - 1, flags[below(&simulation, COUNT_OF(flags))], .has_disks = true};
     plan.step_ms = 10 + below(&simulation, 30);
+    plan.compresses = _i % 8 == 0;
     plan.seed = random_next(&simulation.random);
     cluster *cluster = simulation.cluster = cluster_create(plan);
     for (int i = 0; i < NODE_LIMIT; i++) cluster->machines[i].boot_id = 1 + (uint64_t)i;
@@ -159,7 +161,9 @@ START_TEST(acknowledged_writes_outlast_faults_and_writes_resume) {
     audit_start(&audit, cluster);
 
     form_group(&simulation);
+    if (plan.compresses) compressing_begin(cluster, simulation.sentinel.primary);
     for (int i = 0; i < STORMS; i++) {
+        if (plan.compresses) compressing_disturb(cluster, simulation.sentinel.primary, &simulation.random);
         weather_a_storm(&simulation);
         if (one_in(&simulation.random, 3)) take_in_a_copy(&simulation);
     }

@@ -4,6 +4,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'account_test.c',
   'audit.c',
   'background_test.c',
+  'compressing.c',
   'crowd.c',
   'damage_test.c',
   'dictionary_age_test.c',

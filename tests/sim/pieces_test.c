@@ -1,9 +1,9 @@
 /* A replica syncs over a slow link while values too large for one chunk are changed, copied, renamed and swapped. */
 #include "server/store/streams/groups.h"
-#include "tests/sim/cluster.h"
+#include "tests/sim/compressing.h"
 #include "tests/sim/workload.h"
 
-enum { ANY_TYPE = -1, VALUE_COUNT = 6, COMMAND_BUDGET = 2000 };
+enum { ANY_TYPE = -1, VALUE_COUNT = 6, COMMAND_BUDGET = 2000, COMPRESSED_COMMAND_BUDGET = 100 };
 
 /* The command is `head key tail`. Both are patterns for workload_expand. */
 typedef struct change {
@@ -111,7 +111,7 @@ static bool change_a_value(cluster *c, generator *random, int syncing, bool is_g
     bool is_partial = part && part->type != TYPE_STRING && part->type == chosen->type &&
                       count_of(part) + WORKLOAD_MEMBERS / 10 < count_of(chosen);
 
-    const change *change = change_for(random, chosen->type, is_gentle);
+    const change *change = change_for(random, entry_dictionary_id(chosen) < 0 ? chosen->type : TYPE_STRING, is_gentle);
     buffer lines = {0};
     buffer_print(&lines, "SELECT %d\n", database);
     workload_expand(&lines, random, change->head);
@@ -154,6 +154,34 @@ START_TEST(values_that_change_while_sent_in_pieces_arrive_whole) {
 }
 END_TEST
 
+START_TEST(compressed_values_arrive_whole_while_dictionaries_come_and_go) {
+    generator random = SEEDED_GENERATOR;
+    int source = _i % 2 ? REPLICA(0) : PRIMARY, syncing = source + 1;
+    cluster *c = cluster_start(.replicas = source, .flags = "--script-max-memory 2mb", .seed = random_next(&random),
+                               .compresses = true);
+    compressing_begin(c, PRIMARY);
+    for (int i = 0; i < WORKLOAD_DATABASES * WORKLOAD_KEYS; i++)
+        cluster_run(c, PRIMARY, "SELECT %d\nSET k%d #%d", i / WORKLOAD_KEYS, i % WORKLOAD_KEYS, i % 40 ? 3000 : 250000);
+    cluster_settle(c);
+    *cluster_route(c, source, syncing) = (route){.delay_us = 2000, .capacity_bytes = 8 * KIB};
+    cluster_boot(c, syncing, source);
+
+    int overlaps = 0;
+    for (int i = 0; i < COMPRESSED_COMMAND_BUDGET && !is_following(c, syncing); i++) {
+        const store *loading = cluster_node(c, syncing)->dataset.loading;
+        overlaps += loading && store_compressed_totals(loading).values;
+        if (overlaps && one_in(&random, 30)) compressing_disturb(c, PRIMARY, &random);
+        change_a_value(c, &random, syncing, !overlaps);
+        cluster_advance_ms(c, 1);
+    }
+    *cluster_route(c, source, syncing) = (route){0};
+    cluster_expect_same_data(c);
+    ck_assert_int_gt(overlaps, 0);
+    ck_assert_uint_eq(cluster_node(c, source)->stream->full_syncs, 1);
+    cluster_stop(c);
+}
+END_TEST
+
 /* The copy lies in an earlier database, so it is sent first, and each COPY sets it back to where its source is. */
 START_TEST(a_sync_ends_although_an_unsent_value_is_copied_again_and_again) {
     int source = _i % 2 ? REPLICA(0) : PRIMARY, syncing = source + 1;
@@ -174,4 +202,5 @@ START_TEST(a_sync_ends_although_an_unsent_value_is_copied_again_and_again) {
 END_TEST
 
 SEEDED_SUITE("simulation/pieces", 20, values_that_change_while_sent_in_pieces_arrive_whole,
+             compressed_values_arrive_whole_while_dictionaries_come_and_go,
              a_sync_ends_although_an_unsent_value_is_copied_again_and_again)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "tests/sim/audit.h"
+#include "tests/sim/compressing.h"
 #include "tests/sim/workload.h"
 
 enum { NODES = 4, EVENTS = 700 };
@@ -159,7 +160,13 @@ static const struct happening {
     {12, move_a_replica}, {4, promote_a_replica}, {20, change_a_setting},
 };
 
+static void disturb_compression(simulation *simulation) {
+    if (one_in(&simulation->random, 10)) cluster_run(simulation->cluster, simulation->primary, "FLUSHALL");
+    compressing_disturb(simulation->cluster, simulation->primary, &simulation->random);
+}
+
 static void let_something_happen(simulation *simulation) {
+    if (simulation->cluster->plan.compresses && one_in(&simulation->random, 70)) disturb_compression(simulation);
     int total = 0;
     for (size_t i = 0; i < COUNT_OF(happenings); i++) total += happenings[i].weight;
     const struct happening *chosen = happenings;
@@ -189,16 +196,18 @@ static void expect_convergence(simulation *simulation) {
     }
 }
 
-START_TEST(every_replica_holds_what_its_primary_held_at_its_offset) {
-    simulation simulation = {SEEDED_GENERATOR, .primary = PRIMARY};
-    const char *flags = _i % 2 ? "--script-max-memory 2mb --maxmemory-policy allkeys-lru --lru-exact yes"
-                               : "--script-max-memory 2mb --repl-timeout 1";
+static void simulate(int seed, bool compresses) {
+    simulation simulation = {{(uint64_t)seed}, .primary = PRIMARY};
+    const char *flags = seed % 2 ? "--script-max-memory 2mb --maxmemory-policy allkeys-lru --lru-exact yes"
+                                 : "--script-max-memory 2mb --repl-timeout 1";
     cluster *cluster = simulation.cluster =
-        cluster_start(.replicas = NODES - 1, .flags = flags, .seed = random_next(&simulation.random));
+        cluster_start(.replicas = NODES - 1, .flags = flags, .seed = random_next(&simulation.random),
+                      .compresses = compresses);
     audit audit;
     audit_start(&audit, cluster);
     for (int i = 0; i < WORKLOAD_DATABASES * WORKLOAD_KEYS; i++)
         cluster_run(cluster, PRIMARY, "SELECT %d\nSET k%d #4000", i / WORKLOAD_KEYS, i % WORKLOAD_KEYS);
+    if (compresses) compressing_begin(cluster, PRIMARY);
     for (int i = 0; i < 2 * NODES; i++) change_a_route(&simulation);
 
     audit.comparisons = 0;
@@ -208,6 +217,12 @@ START_TEST(every_replica_holds_what_its_primary_held_at_its_offset) {
     audit_stop(&audit);
     cluster_stop(cluster);
 }
+
+START_TEST(every_replica_holds_what_its_primary_held_at_its_offset) { simulate(_i, false); }
 END_TEST
 
-SEEDED_SUITE("simulation", 10, every_replica_holds_what_its_primary_held_at_its_offset)
+START_TEST(replicas_hold_the_same_while_dictionaries_come_and_go) { simulate(_i, true); }
+END_TEST
+
+SEEDED_SUITE("simulation", 10, every_replica_holds_what_its_primary_held_at_its_offset,
+             replicas_hold_the_same_while_dictionaries_come_and_go)

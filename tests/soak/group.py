@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from compressible import COMPRESSING
 from data import contents, scan
 from nodes import LOOPBACK, Node, as_flags, free_port, wait_until
 
@@ -27,10 +28,12 @@ FILES = {
 class Group:
     """The primary and the steady replica run throughout. The restless replicas are the ones to restart."""
 
-    def __init__(self, binary, directory, policy):
-        self.nodes = {}
+    def __init__(self, binary, directory, policy, compresses):
+        self.nodes, self.compresses = {}, compresses
         for name, files in FILES.items():
             options = OPTIONS | files | {"port": free_port(), "http_port": free_port(), "maxmemory_policy": policy}
+            if compresses:
+                options |= COMPRESSING
             if self.nodes:
                 options["replicaof"] = self.nodes["primary"].address
             (directory / name).mkdir()
@@ -111,6 +114,8 @@ class Group:
 
     def check_empties(self):
         """Bytes that are lost inside the data's account would hide under maxmemory, and FLUSHALL would drop them."""
+        if self.compresses:
+            self.primary.configure(value_compression="no")  # for the dictionaries to go too
         with self.primary.connect() as connection:
             connection.call("SCRIPT", "FLUSH")
             for database in range(16):

@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import flatness
+from compressible import compressed_count
 from group import Group
 from nodes import LAPSED
 from traffic import Traffic
@@ -56,7 +57,7 @@ class Soak:
         self.at_start = group.primary.info()
         self.traffic.warm_up()
         self.started, self.cpu_at_start = time.monotonic(), group.cpu_seconds()
-        self.minutes_reported = 0
+        self.minutes_reported = self.most_compressed = 0
 
     def elapsed_s(self):
         return time.monotonic() - self.started
@@ -94,6 +95,8 @@ class Soak:
     def observe(self):
         self.group.check_alive()
         self.group.check_files()
+        if self.group.compresses:
+            self.most_compressed = max(self.most_compressed, compressed_count(self.group.steady))
         for name, samples in self.samples.items():
             samples.append(flatness.sample(self.group.nodes[name]))
         if self.elapsed_s() // 60 > self.minutes_reported:
@@ -111,6 +114,8 @@ class Soak:
         traffic, length_s = self.traffic, self.arguments.minutes * 60
         chores = [self.restart_replica, self.restart_replica, traffic.stop_scripts, traffic.shuffle_databases]
         chores += [partial(traffic.write_file, command) for command in ["BGSAVE", "BGREWRITEAOF"]]
+        if self.group.compresses:
+            chores.append(traffic.pause_compression)
         rounds = max(LEAST_ROUNDS, round(length_s / ROUND_S))
         plan = [chore for _ in range(rounds) for chore in traffic.chance.sample(chores, len(chores))]
         comparisons = min(MOST_COMPARISONS, math.ceil(self.arguments.minutes))
@@ -125,6 +130,8 @@ class Soak:
 
     def judge(self):
         counts = self.counts() | {name: self.traffic.events[name] for name in CLIENT_EVENTS}
+        if self.group.compresses:
+            counts["compressed values at most"] = self.most_compressed
         print("In all:", ", ".join(f"{count} {name}" for name, count in counts.items()))
         faults = [f"there were no {name}" for name, count in counts.items() if not count]
         for node, samples in self.samples.items():
@@ -154,6 +161,7 @@ def parse_arguments():
     parser.add_argument(
         "--cores", type=positive, default=1 / 3, metavar="N", help="the CPU to use, nodes included; default: 0.33"
     )
+    parser.add_argument("--compression", action="store_true", help="with value-compression, and values that shrink")
     arguments = parser.parse_args()
     if not (arguments.binary.is_file() and os.access(arguments.binary, os.X_OK)):
         parser.error(f"{arguments.binary} is not an executable")
@@ -166,7 +174,7 @@ def main():
     os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
     directory, policy = Path(tempfile.mkdtemp(prefix="lapse-soak-")), POLICIES[arguments.seed % len(POLICIES)]
     print(f"Seed {arguments.seed}, {policy}, {arguments.minutes:g} minutes, in {directory}", flush=True)
-    group = Group(arguments.binary.absolute(), directory, policy)
+    group = Group(arguments.binary.absolute(), directory, policy, arguments.compression)
     try:
         group.start()
         soak = Soak(group, arguments)

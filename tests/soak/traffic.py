@@ -5,6 +5,7 @@ Names of keys and channels move on as the run does, so that whatever a node keep
 
 import collections
 
+from compressible import records
 from data import outlive
 from differential.families import FAMILIES
 from differential.grammar import Generator
@@ -57,6 +58,8 @@ class Traffic:
         self.generator = RovingGenerator(seed)
         self.chance = self.generator.chance
         self.noise = self.chance.randbytes(1 << 20)
+        if group.compresses:  # the first tenth stays as it is, for values that do not shrink
+            self.noise = self.noise[:100_000] + records(self.chance, len(self.noise) - 100_000)
         self.steps = 0
         self.events = collections.Counter()
         self.writers = [self.primary.connect(protocol) for protocol in (2, 3, 2, 3)]
@@ -281,6 +284,13 @@ class Traffic:
 
     def shuffle_databases(self):
         self.run(self.primary, ("SWAPDB", 1, 15), ("SELECT", 1), ("FLUSHDB", "ASYNC"), ("SELECT", 0))
+
+    def pause_compression(self):
+        """Long enough for some values to be made plain."""
+        self.primary.configure(value_compression="no")
+        for _ in range(20):
+            self.step()
+        self.primary.configure(value_compression="yes")
 
     def doom_script(self, script, code, intervene=None, **limit):
         """The limit holds only meanwhile, since on a busy machine any script could reach it."""

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from compressible import COMPRESSING, RecordGenerator, compressed_count, train
 from data import contents
 from differential.families import FAMILIES, UNLIKE_7_0
 from differential.grammar import Generator
@@ -24,6 +25,7 @@ from resp import drain
 SEED_BOUNDS = os.environ.get("SEEDS", "1").split("-")
 SEEDS = range(int(SEED_BOUNDS[0]), int(SEED_BOUNDS[-1]) + 1)
 ROUNDS, LINES_PER_ROUND, REPLICA_LINES_PER_ROUND = 25, 60, 8
+COMPRESSED_ROUNDS = 6
 # On a busy machine any command can be slow, so the slow log is off.
 OPTIONS = {"notify_keyspace_events": "KEAnm", "slowlog_log_slower_than": -1}
 # Only the count of entries ends a stream's node, since the servers pack them into different sizes.
@@ -176,3 +178,22 @@ def test_same_replies_events_and_data(start, start_replica, start_oracle, name, 
     replica = start_replica(primary, **OPTIONS)
     comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
     compare(comparison, name, oracle_name, Generator(f"{name} {protocol} {seed}"), ROUNDS)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_same_with_compression(start, start_replica, start_oracle, name, seed):
+    """Each round starts with compressed strings under all keys but a few, so that every family meets them."""
+    oracle, oracle_name = start_judge(start_oracle, name)
+    primary = start(**OPTIONS, **COMPRESSING)
+    replica = start_replica(primary, **OPTIONS, **COMPRESSING)
+    train(primary)
+    replica.catch_up(primary)
+    protocol = 2 + (seed + len(name)) % 2
+    comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
+    generator, most_held = RecordGenerator(f"{name} {seed}"), 0
+    for _ in range(COMPRESSED_ROUNDS):
+        comparison.run(comparison.primary, "reader", generator.commands("MSET" + " key record" * 12 + " !"))
+        most_held = max(most_held, compressed_count(primary))
+        compare(comparison, name, oracle_name, generator, rounds=1)
+    assert most_held > 0
