@@ -90,8 +90,11 @@ def test_each_kind_gets_a_dictionary(primary):
     expect_values(primary, values)
 
 
-def test_it_trains_again_when_the_gain_falls(primary):
-    put_compressed(primary, documents(3000))
+def test_it_trains_again_when_the_gain_falls(start):
+    primary = start()
+    put(primary, documents(3000))  # first, so that the sample is full, and only the gain can call for another
+    primary.configure(value_compression="yes")
+    await_figures(primary, compressed_values=3000)
     changed = documents(3000, "order")
 
     def has_recovered():
