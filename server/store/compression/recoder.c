@@ -6,6 +6,8 @@ enum {
     /* A pass that left values on a retiring dictionary is repeated after a second, or this many times its length. */
     SHORTEST_RETRY_MS = 1000,
     RETRY_FACTOR = 8,
+    /* Replicas' lag is looked at between slices, and a long one could otherwise write tens of megabytes of records. */
+    SLICE_LIMIT_BYTES = MIB,
 };
 
 void recoder_drop_unused_dictionaries(recoder *recoder) {
@@ -49,14 +51,16 @@ static size_t visit(recoder *recoder, keyspace *holder, entry *entry) {
     return plain_bytes;
 }
 
-static void take_step(recoder *recoder) {
+static size_t take_step(recoder *recoder) {
+    size_t bytes = 0;
     store *store = recoder->compressor->store;
-    for (size_t bytes = 0; bytes < WALK_STEP_BYTES && !recoder->walk.has_ended; bytes += WALK_BYTES_PER_ENTRY) {
+    for (; bytes < WALK_STEP_BYTES && !recoder->walk.has_ended; bytes += WALK_BYTES_PER_ENTRY) {
         keyspace *holder;
         entry *entry = key_walk_step(&recoder->walk, store, &holder);
         if (entry) bytes += visit(recoder, holder, entry);
     }
     store_commit(store);
+    return bytes;
 }
 
 static void end_pass(recoder *recoder) {
@@ -81,10 +85,11 @@ int64_t recoder_run(recoder *recoder, int64_t until_us) {
     }
     if (clock->local_us >= recoder->slice_due_us) {
         int64_t started_us = clock->local_us;
+        size_t bytes = 0;
         do {
-            take_step(recoder);
+            bytes += take_step(recoder);
             clock_tick(clock);
-        } while (!recoder->walk.has_ended && clock->local_us < until_us);
+        } while (!recoder->walk.has_ended && bytes < SLICE_LIMIT_BYTES && clock->local_us < until_us);
         buffer_free(&recoder->plain);
         recoder->spent_us += (uint64_t)(clock->local_us - started_us);
         recoder->slice_due_us = clock->local_us + MIN(clock->local_us - started_us, LONGEST_SLICE_US);
