@@ -140,11 +140,8 @@ static void bitfield(call *call) {
         return;
     }
     key_ref key;
-    if (length)
-        key = call_find_any(call, call->args[1]);
-    else
-        key = call_read_any(call, call->args[1]);
-    if (!call_has_type(call, &key, TYPE_STRING)) return;
+    if (length ? !call_find(call, call->args[1], TYPE_STRING, &key) : !call_find_part(call, call->args[1], &key))
+        return;
     if (length) store_keep_plain(&key);
     bool grows = length > key_ref_string(&key).length;
     if (grows) store_splice_string(&key, length, SLICE(""));

@@ -19,7 +19,7 @@ static bool call_bit_offset(call *call, size_t *offset) {
 static void get_bit(call *call) {
     size_t offset;
     key_ref key;
-    if (call_bit_offset(call, &offset) && call_find(call, call->args[1], TYPE_STRING, &key))
+    if (call_bit_offset(call, &offset) && call_find_part(call, call->args[1], &key))
         reply_integer(call->reply, bit_at(key_ref_string(&key), offset));
 }
 
@@ -89,7 +89,7 @@ static void bitcount(call *call) {
     size_t unit_bits;
     key_ref key;
     if (!call_optional_index(call, 2, &range.first) || !call_optional_index(call, 3, &range.last) ||
-        !call_unit(call, 4, &unit_bits) || !call_find(call, call->args[1], TYPE_STRING, &key))
+        !call_unit(call, 4, &unit_bits) || !call_find_part(call, call->args[1], &key))
         return;
     slice string = key_ref_string(&key);
     bool is_reversed = range.first < 0 && range.first > range.last;
@@ -128,7 +128,7 @@ static void bitpos(call *call) {
     size_t unit_bits;
     key_ref key;
     if (!call_optional_index(call, 3, &range.first) || !call_unit(call, 5, &unit_bits) ||
-        !call_optional_index(call, 4, &range.last) || !call_find(call, call->args[1], TYPE_STRING, &key))
+        !call_optional_index(call, 4, &range.last) || !call_find_part(call, call->args[1], &key))
         return;
     slice string = key_ref_string(&key);
     if (key.entry)
@@ -162,21 +162,57 @@ static void store_combination(key_ref *destination, size_t length, bit_logic log
     }
 }
 
-static bool find_sources(call *call, buffer *sources, size_t *longest) {
+/* The compressed sources after the first are combined as they are found, since all may not fit in memory when plain. */
+typedef struct bit_sources {
+    buffer slices;
+    buffer folded;   /* their AND or XOR if that is the logic, and otherwise their OR */
+    buffer repeated; /* for ONE: the bits that several of them have. With `folded`, these count twice. */
+    size_t longest;
+} bit_sources;
+
+static void fold_source(bit_sources *sources, bit_logic logic, slice source) {
+    buffer *folded = &sources->folded, *repeated = &sources->repeated;
+    size_t shared = MIN(folded->length, source.length);
+    if (logic == BITS_ONE && shared > repeated->length) {
+        size_t added = shared - repeated->length;
+        memset(buffer_extend(repeated, added), 0, added);
+    }
+    uint8_t *bits = (uint8_t *)folded->data;
+    for (size_t i = 0; i < shared; i++) {
+        uint8_t byte = (uint8_t)source.data[i];
+        if (logic == BITS_ONE) ((uint8_t *)repeated->data)[i] |= bits[i] & byte;
+        bits[i] = (uint8_t)(logic == BITS_AND ? bits[i] & byte : logic == BITS_XOR ? bits[i] ^ byte : bits[i] | byte);
+    }
+    if (logic == BITS_AND && shared)
+        folded->length = shared;
+    else
+        buffer_append(folded, slice_after(source, shared));
+}
+
+static bool find_sources(call *call, bit_logic logic, bit_sources *sources) {
     for (size_t at = 3; at < call->count; at++) {
         key_ref key;
+        size_t kept_bytes = call->store->compression.plain_copy_bytes;
         if (!call_find_to_read(call, call->args[at], TYPE_STRING, &key)) return false;
-        slice source = *BUFFER_PUSH(sources, slice) = key_ref_string(&key);
-        *longest = MAX(*longest, source.length);
+        slice source = key_ref_string(&key);
+        sources->longest = MAX(sources->longest, source.length);
+        if (at > 3 && key.plain) {
+            fold_source(sources, logic, source);
+            store_release_plain_copies(call->store, kept_bytes);
+        } else {
+            *BUFFER_PUSH(&sources->slices, slice) = source;
+        }
     }
+    if (sources->folded.length) *BUFFER_PUSH(&sources->slices, slice) = buffer_slice(&sources->folded);
+    if (sources->repeated.length) *BUFFER_PUSH(&sources->slices, slice) = buffer_slice(&sources->repeated);
     return true;
 }
 
 static void bitop(call *call) {
     bit_logic logic = BITS_AND;
     while (logic < BIT_LOGIC_COUNT && !slice_is(call->args[1], logic_names[logic].word)) logic++;
-    buffer sources = {.meter = call->reply->bytes.meter};
-    size_t length = 0;
+    buffer empty = {.meter = call->reply->bytes.meter};
+    bit_sources sources = {empty, empty, empty};
     if (logic == BIT_LOGIC_COUNT) {
         call_syntax_error(call);
     } else if (logic == BITS_NOT && call->count != 4) {
@@ -184,13 +220,16 @@ static void bitop(call *call) {
     } else if (singles_out_first(logic) && call->count == 4) {
         reply_error(call->reply, "ERR BITOP %s must be called with at least two source keys.",
                     logic_names[logic].title);
-    } else if (find_sources(call, &sources, &length)) {
+    } else if (find_sources(call, logic, &sources)) {
         key_ref destination = call_find_any(call, call->args[2]);
-        store_combination(&destination, length, logic, BUFFER_ITEMS(&sources, slice), call->count - 3);
+        store_combination(&destination, sources.longest, logic, BUFFER_ITEMS(&sources.slices, slice),
+                          BUFFER_COUNT(&sources.slices, slice));
         store_keep_plain(&destination);
-        reply_integer(call->reply, (int64_t)length);
+        reply_integer(call->reply, (int64_t)sources.longest);
     }
-    buffer_free(&sources);
+    buffer_free(&sources.slices);
+    buffer_free(&sources.folded);
+    buffer_free(&sources.repeated);
 }
 
 static size_t bitop_growth_bytes(const call *call) {

@@ -34,6 +34,10 @@ typedef struct sorting {
     buffer text;          /* for a key's name, or a number */
     size_t stored_bytes;
 
+    /* Compressed texts whose plain copies there was no room to keep, and which are decompressed for each use. */
+    buffer unkept; /* const entry *: for each weight, up to the last such text. It is NULL for the others. */
+    buffer sides[2];
+
     const char *problem; /* with the first value that could not be decompressed; or NULL */
     buffer problem_key;
 } sorting;
@@ -47,6 +51,8 @@ static sorting sorting_make(call *call) {
                      .gets = empty,
                      .elements.members = empty,
                      .weights = empty,
+                     .unkept = empty,
+                     .sides = {empty, empty},
                      .order = empty,
                      .text = empty};
 }
@@ -57,6 +63,9 @@ static void sorting_free(sorting *sorting) {
     buffer_free(&sorting->gets);
     member_list_free(&sorting->elements);
     buffer_free(&sorting->weights);
+    buffer_free(&sorting->unkept);
+    buffer_free(&sorting->sides[0]);
+    buffer_free(&sorting->sides[1]);
     buffer_free(&sorting->order);
     buffer_free(&sorting->text);
 }
@@ -124,15 +133,38 @@ static void append_key(buffer *text, const pattern *pattern, const listed_member
     slice_copy(slice_copy(slice_copy(end, pattern->prefix), name), pattern->suffix);
 }
 
-/* Only the texts that BY finds for ALPHA are needed together, so any other plain copy replaces the one before. */
+/* Only the texts that BY finds for ALPHA are needed together, so any other plain copy replaces the one before. A text
+ * that is not kept comes back empty. */
 static slice decompress(sorting *sorting, const pattern *pattern, const entry *found) {
     key_ref key = {sorting->call->store, .entry = (entry *)found};
     if (sorting->problem) return (slice){0};
-    if (pattern != &sorting->by || !sorting->is_alphabetic) store_release_plain_copies(key.store, 0);
+    bool is_text_weight = pattern == &sorting->by && sorting->is_alphabetic;
+    if (!is_text_weight) store_release_plain_copies(key.store, 0);
+    size_t kept_bytes = key.store->compression.plain_copy_bytes;
     sorting->problem = store_decompress(&key);
-    if (!sorting->problem) return key_ref_string(&key);
-    buffer_append(&sorting->problem_key, entry_key(found));
-    return (slice){0};
+    if (sorting->problem) {
+        buffer_append(&sorting->problem_key, entry_key(found));
+        return (slice){0};
+    }
+    if (!is_text_weight || store_may_keep_plain_copies(key.store)) return key_ref_string(&key);
+
+    store_release_plain_copies(key.store, kept_bytes);
+    while (BUFFER_COUNT(&sorting->unkept, const entry *) < BUFFER_COUNT(&sorting->weights, listed_member))
+        *BUFFER_PUSH(&sorting->unkept, const entry *) = NULL;
+    *BUFFER_PUSH(&sorting->unkept, const entry *) = found;
+    return SLICE("");
+}
+
+/* Each of these values has been decompressed once, so none is damaged. */
+static slice weight_text(void *context, size_t index, int side, char *digits) {
+    sorting *sorting = context;
+    bool is_listed = index < BUFFER_COUNT(&sorting->unkept, const entry *);
+    const entry *unkept = is_listed ? BUFFER_ITEMS(&sorting->unkept, const entry *)[index] : NULL;
+    if (!unkept) return listed_name(&BUFFER_ITEMS(&sorting->weights, listed_member)[index], digits);
+    size_t length = entry_string_length(unkept);
+    char *plain = buffer_reserve(&sorting->sides[side], length);
+    dictionary_set_decode(&sorting->call->store->compression.dictionaries, entry_string(unkept), plain);
+    return (slice){plain, length};
 }
 
 /* The result's data is NULL if nothing is found, and may point into `field`. */
@@ -223,7 +255,8 @@ static bool take_sorted(sorting *sorting, const entry *collection, size_t first,
     }
     if (!are_numbers || first == end) return are_numbers;
     const buffer *compared = sorting->weights.length ? &sorting->weights : &sorting->elements.members;
-    sort_order order = {BUFFER_ITEMS(compared, listed_member), count, sorting->is_descending, first, end};
+    sort_order order = {BUFFER_ITEMS(compared, listed_member),       count,  sorting->is_descending, first, end,
+                        sorting->unkept.length ? weight_text : NULL, sorting};
     sort_order_find(&order, buffer_extend(&sorting->order, 2 * count * sizeof(sort_key)));
     return true;
 }

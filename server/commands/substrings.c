@@ -23,7 +23,7 @@ static slice substring(slice string, index_range range) {
 static void getrange(call *call) {
     index_range range;
     key_ref key;
-    if (!call_range(call, &call->args[2], &range) || !call_find(call, call->args[1], TYPE_STRING, &key)) return;
+    if (!call_range(call, &call->args[2], &range) || !call_find_part(call, call->args[1], &key)) return;
     call_reply_string(call, key.entry, substring(key_ref_string(&key), range));
 }
 

@@ -35,6 +35,14 @@ bool call_find(call *call, slice key, value_type type, key_ref *found) {
     return call_has_type(call, found, type);
 }
 
+bool call_find_part(call *call, slice key, key_ref *found) {
+    *found = call_read_any(call, key);
+    if (!found->entry || !entry_is_compressed(found->entry)) return call_has_type(call, found, TYPE_STRING);
+    const char *problem = store_decompress_for_part(found);
+    if (problem) call_value_error(call, key, problem);
+    return !problem;
+}
+
 key_ref call_read_any(call *call, slice key) { return find(call, key, FIND_USED | FIND_COUNTED); }
 
 bool call_find_to_read(call *call, slice key, value_type type, key_ref *found) {

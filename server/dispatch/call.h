@@ -33,6 +33,9 @@ key_ref call_find_any(call *call, slice key);
 bool call_find(call *call, slice key, value_type type, key_ref *found);
 bool call_has_type(call *call, key_ref *found, value_type type);
 
+/* Like call_find_to_read, for a command that reads a part of one string: see store_decompress_for_part. */
+bool call_find_part(call *call, slice key, key_ref *found);
+
 /* Replies with what store_decompress has found wrong. */
 void call_value_error(call *call, slice key, const char *problem);
 

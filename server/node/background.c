@@ -146,6 +146,7 @@ static void tick(background *background) {
     clients_cron(background->clients, hz);
     usage_cap_idle_times(background->store, &background->usage_hand,
                          (size_t)((CAPPED_BUCKETS_PER_SECOND + hz - 1) / hz));
+    store_drop_recent_copies(background->store);
     compressor_review(&background->compressor);
     if (may_recode(background->store)) recoder_drop_unused_dictionaries(&background->recoder);
     measure_rates(background);

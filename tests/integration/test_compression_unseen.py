@@ -65,6 +65,64 @@ def test_every_command_on_a_compressed_value_does_what_redis_does(start, start_r
             node.pipeline([("SELECT", 1), ("FLUSHDB",), ("SELECT", 0), ("FLUSHDB",)])
 
 
+def test_operands_need_not_fit_the_buffer_allowance_together(start, start_oracle):
+    oracle, node = start_oracle("redis-8"), start(**COMPRESSING, buffer_allowance="4mb")
+    chance = random.Random(1)
+    long_keys, common = names("long", 24), records(chance, 1000)
+    values = {key: common + records(chance, chance.randint(150_000, 250_000)) for key in long_keys}
+    values |= {"twin": values[long_keys[-1]], "number": b"12", "short": VALUE[:40]}
+    for each in (oracle, node):
+        for key, value in values.items():
+            each.pipeline([("SET", key, value), ("RPUSH", "list", key, "nothing")])
+    wait_for_compressed(node, len(long_keys) + 1)
+
+    for options in ["", "DESC", "LIMIT 30 9", "LIMIT 40 2 GET *"]:
+        command = ["SORT", "list", "BY", "*", "ALPHA", *options.split()]
+        assert node.call(*command) == oracle.call(*command), options
+    for logic in ["AND", "OR", "XOR", "DIFF", "DIFF1", "ANDOR", "ONE"]:
+        for keys in [long_keys, long_keys[:2], long_keys[:4], ["short", *long_keys[:3], "number"]]:
+            commands = [("BITOP", logic, "result", *keys), ("DIGEST", "result")]
+            assert node.pipeline(commands) == oracle.pipeline(commands), (logic, keys)
+
+
+def test_reads_of_parts_share_one_decompression_and_see_each_write(start):
+    node = start(**COMPRESSING)
+    train(node)
+    reads = [
+        ("GETRANGE", "a", 0, 30),
+        ("GETBIT", "a", 9),
+        ("BITCOUNT", "a", 0, 0),
+        ("BITFIELD_RO", "a", "GET", "u8", 0),
+    ]
+    for value in [VALUE, VALUE[:15] + b"x" + VALUE[16:]]:
+        before = node.info()["decompressions"]
+        replies = node.pipeline([("MULTI",), ("SET", "a", value), *reads * 3, ("EXEC",)])[-1]
+        assert replies[1:] == [value[:31], 0, value[0].bit_count(), [value[0]]] * 3
+        assert node.info()["decompressions"] == before + 1
+
+
+def test_a_replica_resumes_across_the_reuse_of_a_dictionarys_id(start, start_replica, start_proxy):
+    primary = start(**COMPRESSING, repl_backlog_size="64mb")
+    fill_compressed(primary)
+    link = start_proxy(primary)
+    middle = start_replica(link)
+    last = start_replica(middle)
+    link.cut()
+    primary.configure(value_compression="no")
+    wait_until(lambda: not primary.info()["compression_dictionaries"], "the dictionary to go")
+    stored = {key: b"<p>" + value.upper() for key, value in zip(KEYS, SAMPLES, strict=True)}
+    primary.pipeline(("SET", *pair) for pair in stored.items())
+    primary.configure(value_compression="yes")
+    wait_for_compressed(primary, len(KEYS))
+    stored[KEYS[0]] += b"+"
+    primary.call("APPEND", KEYS[0], "+")
+    link.heal()
+    assert_same_data(primary, middle, last)
+    assert_holds(last, stored)
+    assert compressed_count(last) == len(KEYS) - 1
+    assert [node.info()["sync_full"] for node in (primary, middle)] == [1, 1]
+
+
 @pytest.mark.parametrize("is_running", [True, False])
 def test_redis_loads_exports(start, start_oracle, is_running):
     node = start(**COMPRESSING)

@@ -8,11 +8,16 @@ enum { ROUND_BYTES = 7, GOES_ON = ROUND_BYTES + 1, ROUND_LIMIT = 16 };
 
 static uint64_t directed(const sort_order *order, uint64_t key) { return order->is_descending ? ~key : key; }
 
+static slice text_at(const sort_order *order, size_t index, int side, char digits[static INTEGER_TEXT_BYTES]) {
+    return order->text_of ? order->text_of(order->context, index, side, digits)
+                          : listed_name(&order->elements[index], digits);
+}
+
 static int compare_texts(const void *left, const void *right, void *context) {
     const sort_order *order = context;
     size_t a = ((const sort_key *)left)->index, b = ((const sort_key *)right)->index;
     char digits[2][INTEGER_TEXT_BYTES];
-    int sign = slice_compare(listed_name(&order->elements[a], digits[0]), listed_name(&order->elements[b], digits[1]));
+    int sign = slice_compare(text_at(order, a, 0, digits[0]), text_at(order, b, 1, digits[1]));
     if (!sign) return (a > b) - (a < b);
     return (sign < 0) == order->is_descending ? 1 : -1;
 }
@@ -27,7 +32,7 @@ static void break_ties(const sort_order *order, sort_key *keys, size_t first, si
     }
     for (size_t i = first; i < end; i++) {
         char digits[INTEGER_TEXT_BYTES];
-        slice rest = slice_after(listed_name(&order->elements[keys[i].index], digits), round * ROUND_BYTES);
+        slice rest = slice_after(text_at(order, keys[i].index, 0, digits), round * ROUND_BYTES);
         keys[i].key = directed(order, (key_of_text(rest) & ~UINT64_C(0xff)) | MIN(rest.length, GOES_ON));
     }
     sort_group(order, keys, first, end, round + 1);

@@ -10,6 +10,11 @@ typedef struct sort_order {
     size_t count;
     bool is_descending;
     size_t first, end; /* only these positions of the result are wanted */
+
+    /* Optional: gives the text of an element, in place of its name. The last text of each side, 0 and 1, stays valid.
+     */
+    slice (*text_of)(void *context, size_t index, int side, char *digits);
+    void *context;
 } sort_order;
 
 /* `keys` has room for twice `count`. Afterwards, each wanted position of it has the index of an element. */

@@ -6,13 +6,13 @@
 /* With at most a sixteenth of the bits set, that share of the other keys is taken for edited. */
 enum { EDITED_BITS = 1 << 19, EDITED_LIMIT = EDITED_BITS / 16 };
 
-/* However small the buffer allowance, a command may read a few values at once. */
-enum { LEAST_PLAIN_COPY_BYTES = 8 * COMPRESSIBLE_LIMIT_BYTES };
+/* The parts of the buffer allowance that a command's copies and the recent ones may take, and how many are recent. */
+enum { COPIES_PART_OF_ALLOWANCE = 4, RECENT_PART_OF_ALLOWANCE = 16, RECENT_COPY_LIMIT = 8 };
 
 typedef struct plain_copy {
     struct plain_copy *earlier;
     size_t size;
-    char bytes[];
+    char bytes[]; /* in a recent copy, the compressed bytes follow the plain ones */
 } plain_copy;
 
 void compression_init(store *store) {
@@ -28,6 +28,7 @@ static void forget_edited(store *store) {
 
 void compression_free(store *store) {
     store_release_plain_copies(store, 0);
+    store_drop_recent_copies(store);
     dictionary_set_clear(&store->compression.dictionaries);
     forget_edited(store);
 }
@@ -35,6 +36,7 @@ void compression_free(store *store) {
 /* Dictionaries */
 
 static value_dictionary *exchange(store *store, int id, value_dictionary *dictionary) {
+    store_drop_recent_copies(store);
     store->compression.version++;
     if (dictionary) dictionary->serial = store->compression.version;
     return dictionary_set_exchange(&store->compression.dictionaries, id, dictionary);
@@ -130,26 +132,64 @@ bool entry_is_compressible(const entry *entry) {
     return entry->type == TYPE_STRING && string_is_compressible(entry_string(entry));
 }
 
-const char *store_decompress(key_ref *ref) {
+/* Returns NULL if the value is damaged. */
+static plain_copy *decompress(key_ref *ref, size_t extra_bytes, plain_copy *earlier) {
     store_compression *compression = &ref->store->compression;
-    memory_account *account = ref->store->host.account;
-    size_t length = entry_string_length(ref->entry), size = sizeof(plain_copy) + length,
-           mark = compression->plain_copy_bytes;
-    if (mark + size > MAX(account->allowance_bytes / 2, (size_t)LEAST_PLAIN_COPY_BYTES))
-        return "would take the values that the command has decompressed past half of buffer-allowance";
-    plain_copy *copy = memory_allocate(&account->clients, size);
-    *copy = (plain_copy){compression->plain_copies, size};
-    compression->plain_copies = copy;
-    compression->plain_copy_bytes += size;
+    meter *meter = &ref->store->host.account->clients;
+    size_t length = entry_string_length(ref->entry), size = sizeof(plain_copy) + length + extra_bytes;
+    plain_copy *copy = memory_allocate(meter, size);
+    *copy = (plain_copy){earlier, size};
     if (!dictionary_set_decode(&compression->dictionaries, entry_string(ref->entry), copy->bytes)) {
         compression->decode_failures++;
-        store_release_plain_copies(ref->store, mark);
-        return DAMAGED_VALUE;
+        memory_free(meter, copy, size);
+        return NULL;
     }
     compression->decompressions++;
     compression->decompressed_bytes += length;
     ref->plain = copy->bytes;
+    return copy;
+}
+
+const char *store_decompress(key_ref *ref) {
+    store_compression *compression = &ref->store->compression;
+    plain_copy *copy = decompress(ref, 0, compression->plain_copies);
+    if (!copy) return DAMAGED_VALUE;
+    compression->plain_copies = copy;
+    compression->plain_copy_bytes += copy->size;
     return NULL;
+}
+
+bool store_may_keep_plain_copies(const store *store) {
+    return store->compression.plain_copy_bytes <= store->host.account->allowance_bytes / COPIES_PART_OF_ALLOWANCE;
+}
+
+/* A copy is found by its compressed bytes, which is far quicker than decompressing them. So no write can outdate it. */
+const char *store_decompress_for_part(key_ref *ref) {
+    store_compression *compression = &ref->store->compression;
+    slice compressed = entry_string(ref->entry);
+    size_t length = compressed_plain_length(compressed), count = 0, held_bytes = 0;
+    for (const plain_copy *each = compression->recent_copies; each; each = each->earlier, count++) {
+        held_bytes += each->size;
+        if (each->size == sizeof *each + length + compressed.length &&
+            slice_equals(compressed, (slice){each->bytes + length, compressed.length})) {
+            ref->plain = each->bytes;
+            return NULL;
+        }
+    }
+    if (count == RECENT_COPY_LIMIT || held_bytes > ref->store->host.account->allowance_bytes / RECENT_PART_OF_ALLOWANCE)
+        store_drop_recent_copies(ref->store);
+    plain_copy *copy = decompress(ref, compressed.length, compression->recent_copies);
+    if (!copy) return DAMAGED_VALUE;
+    slice_copy(copy->bytes + length, compressed);
+    compression->recent_copies = copy;
+    return NULL;
+}
+
+void store_drop_recent_copies(store *store) {
+    for (plain_copy *latest; (latest = store->compression.recent_copies);) {
+        store->compression.recent_copies = latest->earlier;
+        memory_free(&store->host.account->clients, latest, latest->size);
+    }
 }
 
 void store_release_plain_copies(store *store, size_t kept_bytes) {

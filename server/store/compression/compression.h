@@ -37,6 +37,7 @@ typedef struct store_compression {
 
     struct plain_copy *plain_copies; /* for the running command, the latest first */
     size_t plain_copy_bytes;
+    struct plain_copy *recent_copies; /* of store_decompress_for_part */
 
     /* A bit for each hash of a key that was lately changed in place; or NULL. It is cleared when too many are set. */
     uint64_t *edited;
@@ -81,6 +82,15 @@ recode_result store_recode(struct key_ref *ref);
 /* Sets `ref->plain` to a plain copy of the key's compressed value, and returns NULL; or says what is wrong. The copy
  * counts as a client's buffer, and lasts until the command ends. */
 const char *store_decompress(struct key_ref *ref);
+
+/* The same, for a command that uses a part of one value. The copy lasts at least until the next call, and serves later
+ * ones for that value, until store_drop_recent_copies or a change of the dictionaries. */
+const char *store_decompress_for_part(struct key_ref *ref);
+void store_drop_recent_copies(struct store *store);
+
+/* Whether the running command's copies are within their share of the buffer allowance. If not, it should release one.
+ */
+bool store_may_keep_plain_copies(const struct store *store);
 
 /* Frees the copies that were made since `plain_copy_bytes` was `kept_bytes`. */
 void store_release_plain_copies(struct store *store, size_t kept_bytes);
