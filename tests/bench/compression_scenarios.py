@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import subprocess
 import time
 
 import corpora
@@ -10,6 +11,7 @@ from rig import GET
 MB = 1 << 20
 SET_FROM_FILE = "SET key:{key}"
 TRAINING_S = 2
+TRAINING_ROUNDS = 3  # a first dictionary comes from a small sample, and is soon replaced
 
 
 @contextlib.contextmanager
@@ -39,15 +41,20 @@ def overfill(server, kind):
     """Writes new keys until more have been evicted than are held. All of the corpus is written each time."""
     count, written = len(corpora.values_of(kind)), 0
     while server.info("stats")["evicted_keys"] <= server.call("DBSIZE"):
-        write(server, kind, written, count)
-        if not written:
+        try:
+            write(server, kind, written, count)
+        except subprocess.CalledProcessError:
+            # Now and then a peer answers OOM although it has keys to evict.
+            if "lapse_version" in server.info("server") or "errorstat_OOM" not in server.info("errorstats"):
+                raise
+        if written < TRAINING_ROUNDS * count:
             let_train(server)
         written += count
 
 
 def capacity(rig):
-    """The limit of 64 MB over the keys that it holds, for each kind of value."""
-    limit_bytes = rig.scaled(64 * MB)
+    """The limit of 32 MB over the keys that it holds, for each kind of value."""
+    limit_bytes = rig.scaled(32 * MB)
     for kind in corpora.KINDS:
         with cache(rig, limit_bytes) as server:
             overfill(server, kind)
