@@ -13,7 +13,7 @@ from drills.docker import DEPLOY, DrillError, InapplicableError, docker, install
 LAPSE = "lapse"
 TOOLS = "lapse-tools"
 LAST_RELEASE = "lapse-last-release"
-# The exit status of tests/last_release in an archive or a shallow clone.
+# The exit status of tests/releases in an archive or a shallow clone.
 NO_HISTORY = 3
 
 
@@ -52,7 +52,7 @@ def build(with_lapse: bool, binary: Path | None, say: Callable[[str], None]) -> 
 
 
 def build_last_release() -> None:
-    built = subprocess.run([DEPLOY.parent / "tests/last_release"], capture_output=True, text=True)
+    built = subprocess.run([DEPLOY.parent / "tests/releases", "0.1.0"], capture_output=True, text=True)
     if built.returncode != 0:
         raise (InapplicableError if built.returncode == NO_HISTORY else DrillError)(built.stderr.strip())
     build_around(Path(built.stdout.strip()), LAST_RELEASE)

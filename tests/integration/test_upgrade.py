@@ -1,4 +1,4 @@
-"""This build and the last release, in one group and on each other's files. tests/last_release names and builds it."""
+"""This build and each earlier release, in one group and on each other's files. tests/releases names and builds them."""
 
 import random
 import subprocess
@@ -18,9 +18,9 @@ SCRIPT = "return redis.call('GET', KEYS[1])"
 pytestmark = pytest.mark.slow  # they need a second build
 
 
-@pytest.fixture(scope="module")
-def old():
-    built = subprocess.run([ROOT / "tests/last_release"], capture_output=True, text=True)
+@pytest.fixture(scope="module", params=["0.1.0", "0.2.0"])
+def old(request):
+    built = subprocess.run([ROOT / "tests/releases", request.param], capture_output=True, text=True)
     if built.returncode == NO_HISTORY:
         pytest.skip(built.stderr.strip())
     assert built.returncode == 0, built.stderr
@@ -54,6 +54,9 @@ def relaunch(node, binary, *flags):
     """Stops the node, and starts the other binary on its port and its files."""
     node.stop()
     node.command = [str(word) for word in [*binary, *node.command[1:], *flags]]
+    if "--io-threads-always-active" in node.command:  # which earlier releases do not know
+        at = node.command.index("--io-threads-always-active")
+        del node.command[at : at + 2]
     node.launch()
     node.wait_until_listening()
     node.control = Reconnecting(node)
@@ -70,7 +73,7 @@ def wait_until_all_vote(primary, nodes):
     wait_until(lambda: all(node.info()["is_voter"] for node in nodes), "all to know that they vote")
 
 
-def test_the_last_release_has_no_higher_feature_level(start, old):
+def test_an_earlier_release_has_no_higher_feature_level(start, old):
     last, this = start(binary=[old]), start()
     assert last.info().get("feature_level", 0) <= this.info()["feature_level"] > 0
 
