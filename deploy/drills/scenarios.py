@@ -131,7 +131,7 @@ def replace_nodes(drill: Rehearsal) -> None:
 
 
 def rolling_upgrade(drill: Rehearsal) -> None:
-    """Begin on the last release: upgrade each replica in turn, switch, and upgrade the old primary."""
+    """Begin on release 0.1.0: upgrade each replica in turn, switch, and upgrade the old primary."""
     old = drill.primary
     for replica in drill.replicas:
         drill.replace(replica, keeps_volume=True)
