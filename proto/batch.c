@@ -66,6 +66,8 @@ static const struct shape {
     [RECORD_DICTIONARY_DROP] = {.number = A_SIZE},
     [RECORD_PUT_COMPRESSED] = {.key = true, .value = true, .number = A_DEADLINE},
     [RECORD_RECODE] = {.key = true, .value = true, .number = A_DEADLINE, .count = true},
+    [RECORD_PUT_COMPRESSED_FIELD] = {.key = true, .member = true, .value = true, .number = A_DEADLINE},
+    [RECORD_RECODE_FIELD] = {.key = true, .member = true, .value = true, .number = A_DEADLINE, .count = true},
 };
 
 void batch_init(batch *batch, meter *meter) {

@@ -77,6 +77,8 @@ typedef enum record_kind {
     RECORD_DICTIONARY_DROP, /* number: its id */
     RECORD_PUT_COMPRESSED,  /* like a Put */
     RECORD_RECODE, /* key, value: the same string in another form; number: the deadline; count: 1 if it is compressed */
+    RECORD_PUT_COMPRESSED_FIELD, /* key, member, value; number: the field's deadline */
+    RECORD_RECODE_FIELD,         /* the same for a value in another form; count: 1 if it is compressed */
     RECORD_KIND_COUNT,
 } record_kind;
 
@@ -84,6 +86,9 @@ typedef enum record_kind {
 static inline bool record_has_usage(unsigned kind) {
     return kind == RECORD_PUT || kind == RECORD_CREATE || kind == RECORD_PUT_COMPRESSED;
 }
+
+/* Whether such a record changes only how a value is held, which is neither a write nor a use. */
+static inline bool record_is_recode(unsigned kind) { return kind == RECORD_RECODE || kind == RECORD_RECODE_FIELD; }
 
 /* Deadlines are milliseconds on the cluster clock, or NEVER, which travels as 0. */
 typedef struct record {

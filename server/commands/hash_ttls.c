@@ -127,7 +127,7 @@ static void get_fields(call *call, key_ref *key, field_list fields, bool changes
     call_label(call, event_for(call, deadline_ms));
     for (const slice *name = fields.words; name < fields.words + fields.count && call_reply_fits(call, mark); name++) {
         member field;
-        if (reply_field(call->reply, key, *name, &field) && changes)
+        if (reply_field(call, key, *name, &field) && changes)
             change_deadline(key, *name, field.deadline_ms, deadline_ms);
     }
 }

@@ -8,6 +8,7 @@
 #include "server/commands/shared/member_replies.h"
 #include "server/commands/shared/members.h"
 #include "server/store/types/builder.h"
+#include "server/store/types/contents.h"
 
 /* From this many fields on, a new hash is built at once. */
 enum { BUILT_FIELDS = 8 };
@@ -23,6 +24,14 @@ static bool repeats_a_field(const call *call, size_t count) {
     for (size_t i = 1; i < count; i++) repeats |= keys[i].key == keys[i - 1].key;
     memory_free(meter, keys, 2 * count * sizeof *keys);
     return repeats;
+}
+
+/* A builder takes only plain values. */
+static bool may_compress_a_value(const call *call) {
+    if (!call->store->compression.encoder.encode) return false;
+    for (size_t at = 3; at < call->count; at += 2)
+        if (field_is_compressible(call->args[at])) return true;
+    return false;
 }
 
 static void build_hash(call *call, key_ref *key) {
@@ -43,7 +52,7 @@ static bool put_fields(call *call, int64_t *added) {
     key_ref key;
     if (!find_hash(call, &key)) return false;
     size_t count = call->count / 2 - 1;
-    if (!key.entry && count >= BUILT_FIELDS && !repeats_a_field(call, count)) {
+    if (!key.entry && count >= BUILT_FIELDS && !may_compress_a_value(call) && !repeats_a_field(call, count)) {
         build_hash(call, &key);
         *added = (int64_t)count;
         return true;
@@ -76,7 +85,7 @@ static void hincrby(call *call) {
     int64_t value = 0, increment;
     if (!call_integer(call, call->args[3], &increment) || !find_hash(call, &key)) return;
     bool is_there = find_field(&key, call->args[2], &field);
-    if (is_there && !parse_integer(field.value, &value)) {
+    if (is_there && (field.is_compressed || !parse_integer(field.value, &value))) {
         reply_error(call->reply, "ERR hash value is not an integer");
     } else if (__builtin_add_overflow(value, increment, &value)) {
         reply_error(call->reply, "ERR increment or decrement would overflow");
@@ -98,7 +107,10 @@ static void hincrbyfloat(call *call) {
     }
     if (!find_hash(call, &key)) return;
     bool is_there = find_field(&key, call->args[2], &field);
-    if (is_there && !parse_long_double(field.value, &value)) {
+    const char *problem = is_there && field.is_compressed ? store_decompress_value(call->store, &field.value) : NULL;
+    if (problem) {
+        call_value_error(call, key.key, problem);
+    } else if (is_there && !parse_long_double(field.value, &value)) {
         reply_error(call->reply, "ERR hash value is not a float");
     } else if (!isfinite(value + increment)) {
         reply_error(call->reply, "ERR increment would produce NaN or Infinity");
@@ -113,7 +125,7 @@ static void hincrbyfloat(call *call) {
 static void hget(call *call) {
     key_ref key;
     member field;
-    if (find_hash(call, &key)) reply_field(call->reply, &key, call->args[2], &field);
+    if (find_hash(call, &key)) reply_field(call, &key, call->args[2], &field);
 }
 
 static void hmget(call *call) {
@@ -123,7 +135,7 @@ static void hmget(call *call) {
     reply_array(call->reply, call->count - 2);
     member field;
     for (size_t at = 2; at < call->count && call_reply_fits(call, mark); at++)
-        reply_field(call->reply, &key, call->args[at], &field);
+        reply_field(call, &key, call->args[at], &field);
 }
 
 static void hexists(call *call) {
@@ -135,7 +147,10 @@ static void hstrlen(call *call) {
     key_ref key;
     member field;
     if (!find_hash(call, &key)) return;
-    reply_integer(call->reply, find_field(&key, call->args[2], &field) ? (int64_t)field.value.length : 0);
+    size_t length = 0;
+    if (find_field(&key, call->args[2], &field))
+        length = field.is_compressed ? compressed_plain_length(field.value) : field.value.length;
+    reply_integer(call->reply, (int64_t)length);
 }
 
 static void reply_all(call *call, unsigned parts) {
@@ -149,13 +164,14 @@ static void reply_all(call *call, unsigned parts) {
         reply_array(call->reply, count);
     walker walker;
     walker_start(&walker, key.entry, 0, false);
-    if (count == collection_count(key.entry)) {
+    bool decompresses = parts & MEMBER_VALUES && key.entry && has_compressed_field(key.entry);
+    if (count == collection_count(key.entry) && !decompresses) {
         reply_members(call->reply, &walker, count, parts);
         return;
     }
     for (member field; walker_next_live(&walker, now_ms, &field);) {
         if (parts & MEMBER_NAMES) reply_bulk(call->reply, field.name);
-        if (parts & MEMBER_VALUES) reply_bulk(call->reply, field.value);
+        if (parts & MEMBER_VALUES) call_reply_field_value(call, &field);
     }
 }
 

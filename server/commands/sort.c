@@ -35,7 +35,7 @@ typedef struct sorting {
     size_t stored_bytes;
 
     /* Compressed texts whose plain copies there was no room to keep, and which are decompressed for each use. */
-    buffer unkept; /* const entry *: for each weight, up to the last such text. It is NULL for the others. */
+    buffer unkept; /* slice: for each weight, up to the last such text. It is empty for the others. */
     buffer sides[2];
 
     const char *problem; /* with the first value that could not be decompressed; or NULL */
@@ -135,35 +135,36 @@ static void append_key(buffer *text, const pattern *pattern, const listed_member
 
 /* Only the texts that BY finds for ALPHA are needed together, so any other plain copy replaces the one before. A text
  * that is not kept comes back empty. */
-static slice decompress(sorting *sorting, const pattern *pattern, const entry *found) {
-    key_ref key = {sorting->call->store, .entry = (entry *)found};
+static slice decompress(sorting *sorting, const pattern *pattern, const entry *found, slice compressed) {
+    store *store = sorting->call->store;
+    slice plain = compressed;
     if (sorting->problem) return (slice){0};
     bool is_text_weight = pattern == &sorting->by && sorting->is_alphabetic;
-    if (!is_text_weight) store_release_plain_copies(key.store, 0);
-    size_t kept_bytes = key.store->compression.plain_copy_bytes;
-    sorting->problem = store_decompress(&key);
+    if (!is_text_weight) store_release_plain_copies(store, 0);
+    size_t kept_bytes = store->compression.plain_copy_bytes;
+    sorting->problem = store_decompress_value(store, &plain);
     if (sorting->problem) {
         buffer_append(&sorting->problem_key, entry_key(found));
         return (slice){0};
     }
-    if (!is_text_weight || store_may_keep_plain_copies(key.store)) return key_ref_string(&key);
+    if (!is_text_weight || store_may_keep_plain_copies(store)) return plain;
 
-    store_release_plain_copies(key.store, kept_bytes);
-    while (BUFFER_COUNT(&sorting->unkept, const entry *) < BUFFER_COUNT(&sorting->weights, listed_member))
-        *BUFFER_PUSH(&sorting->unkept, const entry *) = NULL;
-    *BUFFER_PUSH(&sorting->unkept, const entry *) = found;
+    store_release_plain_copies(store, kept_bytes);
+    while (BUFFER_COUNT(&sorting->unkept, slice) < BUFFER_COUNT(&sorting->weights, listed_member))
+        *BUFFER_PUSH(&sorting->unkept, slice) = (slice){0};
+    *BUFFER_PUSH(&sorting->unkept, slice) = compressed;
     return SLICE("");
 }
 
 /* Each of these values has been decompressed once, so none is damaged. */
 static slice weight_text(void *context, size_t index, int side, char *digits) {
     sorting *sorting = context;
-    bool is_listed = index < BUFFER_COUNT(&sorting->unkept, const entry *);
-    const entry *unkept = is_listed ? BUFFER_ITEMS(&sorting->unkept, const entry *)[index] : NULL;
-    if (!unkept) return listed_name(&BUFFER_ITEMS(&sorting->weights, listed_member)[index], digits);
-    size_t length = entry_string_length(unkept);
+    bool is_listed = index < BUFFER_COUNT(&sorting->unkept, slice);
+    slice unkept = is_listed ? BUFFER_ITEMS(&sorting->unkept, slice)[index] : (slice){0};
+    if (!unkept.length) return listed_name(&BUFFER_ITEMS(&sorting->weights, listed_member)[index], digits);
+    size_t length = compressed_plain_length(unkept);
     char *plain = buffer_reserve(&sorting->sides[side], length);
-    dictionary_set_decode(&sorting->call->store->compression.dictionaries, entry_string(unkept), plain);
+    dictionary_set_decode(&sorting->call->store->compression.dictionaries, unkept, plain);
     return (slice){plain, length};
 }
 
@@ -176,9 +177,10 @@ static slice look_up_pattern(sorting *sorting, const pattern *pattern, const lis
     const entry *found = find(sorting, buffer_slice(&sorting->text));
     if (!found || entry_type(found) != (pattern->kind == FINDS_FIELD ? TYPE_HASH : TYPE_STRING)) return (slice){0};
     if (pattern->kind == FINDS_STRING)
-        return entry_is_compressed(found) ? decompress(sorting, pattern, found) : entry_string(found);
-    bool is_there = collection_find_live(found, pattern->field, store_dead_by_ms(sorting->call->store), field);
-    return is_there ? field->value : (slice){0};
+        return entry_is_compressed(found) ? decompress(sorting, pattern, found, entry_string(found))
+                                          : entry_string(found);
+    if (!collection_find_live(found, pattern->field, store_dead_by_ms(sorting->call->store), field)) return (slice){0};
+    return field->is_compressed ? decompress(sorting, pattern, found, field->value) : field->value;
 }
 
 /* The element at a position of the result, or before sorting of the collection. */

@@ -105,6 +105,18 @@ void call_reply_string(call *call, const entry *entry, slice part) {
         reply_bulk(call->reply, part);
 }
 
+bool call_reply_compressed(call *call, slice key, slice value) {
+    if (call->reply->is_refused) return false;
+    size_t kept_bytes = call->store->compression.plain_copy_bytes;
+    const char *problem = store_decompress_value(call->store, &value);
+    if (problem)
+        call_value_error(call, key, problem);
+    else
+        reply_bulk(call->reply, value);
+    store_release_plain_copies(call->store, kept_bytes);
+    return !problem;
+}
+
 bool call_reply_fits(call *call, size_t mark) {
     if (call->reply->is_refused) return false;
     if (reply_mark(call->reply) - mark <= REPLY_LIMIT_BYTES) return true;

@@ -65,6 +65,16 @@ bool call_database(call *call, slice text, int *database);
 /* Replies with a part of a string key's value. A large part is sent from the store's memory, without a copy. */
 void call_reply_string(call *call, const entry *entry, slice part);
 
+/* Replies with the plain form of a compressed value of this key, or with an error in its place. */
+bool call_reply_compressed(call *call, slice key, slice value);
+
+/* The same for the value of a field in either form. The hash's key is the first argument. */
+static inline bool call_reply_field_value(call *call, const member *field) {
+    if (field->is_compressed) return call_reply_compressed(call, call->args[1], field->value);
+    reply_bulk(call->reply, field->value);
+    return true;
+}
+
 /* For commands such as MGET, which can repeat one large value any number of times. If the reply written since `mark` is
  * over 2 GiB, this replaces it with an error and returns false. */
 bool call_reply_fits(call *call, size_t mark);

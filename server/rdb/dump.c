@@ -12,8 +12,12 @@ enum { FREELY_INFLATED_BYTES = MIB };
 
 bool dump_append_payload(buffer *bytes, const key_ref *key) {
     size_t start = bytes->length;
-    rdb_style style = {key->store->now, FOR_REDIS, .dictionaries = &key->store->compression.dictionaries};
-    if (!rdb_value_write(bytes, key->entry, &style)) return false;
+    char damage[RDB_DAMAGE_BYTES];
+    damage[0] = '\0';
+    rdb_style style = {key->store->now, FOR_REDIS, .dictionaries = &key->store->compression.dictionaries,
+                       .damage = damage};
+    rdb_value_write(bytes, key->entry, &style);
+    if (damage[0]) return false;
     rdb_append_footer(bytes, start, rdb_version_for((uint8_t)bytes->data[start]));
     return true;
 }
@@ -151,6 +155,7 @@ static bool put_in_parts(call *call, payload *payload, key_ref *target, int64_t 
                                     .stream_node_bytes = host.options->stream_node_bytes};
     host.account = &account;
     store *drafts = store_create(host);
+    drafts->compression.encoder = call->store->compression.encoder; /* the copy keeps the forms that it chooses */
     key_ref draft = store_locate(drafts, 0, SLICE(""));
     while (rdb_value_next(&payload->value)) rdb_value_put(&payload->value, &draft, deadline_ms);
     bool is_valid = payload_is_valid(payload) && draft.entry;

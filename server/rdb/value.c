@@ -1,5 +1,7 @@
 #include "server/rdb/value.h"
 
+#include <stdio.h>
+
 #include "server/rdb/output.h"
 
 #define CODEC_ROW(constant, operations, codec) [constant] = &(codec),
@@ -67,17 +69,21 @@ void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rd
     if (style->has_key) rdb_write_string(payload, entry_key(entry));
 }
 
-static bool write_decompressed(buffer *payload, const entry *entry, const rdb_style *style) {
-    size_t length = entry_string_length(entry);
-    rdb_write_kind(payload, RDB_STRING, entry, style);
+void rdb_write_decompressed(buffer *payload, const entry *entry, slice value, const rdb_style *style) {
+    size_t length = compressed_plain_length(value);
     rdb_write_length(payload, length);
-    if (!dictionary_set_decode(style->dictionaries, entry_string(entry), buffer_reserve(payload, length))) return false;
-    payload->length += length;
-    return true;
+    if (dictionary_set_decode(style->dictionaries, value, buffer_reserve(payload, length)))
+        payload->length += length;
+    else
+        snprintf(style->damage, RDB_DAMAGE_BYTES, "the value of key '%.*s' " DAMAGED_VALUE,
+                 SLICE_QUOTE(entry_key(entry)));
 }
 
-bool rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style) {
-    if (entry_is_compressed(entry)) return write_decompressed(payload, entry, style);
+void rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style) {
+    if (entry_is_compressed(entry)) {
+        rdb_write_kind(payload, RDB_STRING, entry, style);
+        rdb_write_decompressed(payload, entry, entry_string(entry), style);
+        return;
+    }
     codecs[entry->type]->write(payload, entry, style);
-    return true;
 }

@@ -27,8 +27,16 @@ typedef struct rdb_style {
     const moment *now; /* a value is written as a client sees it then */
     rdb_target target;
     bool has_key; /* between the kind and the value, as in a file */
+    /* Needed if a value may be compressed. `damage` starts as an empty text, and then names a key that did not decode.
+     */
     const dictionary_set *dictionaries;
+    char *damage;
 } rdb_style;
+
+enum { RDB_DAMAGE_BYTES = 256 };
+
+/* Writes a compressed value of this entry as a plain string. If it is damaged, the payload is of no use. */
+void rdb_write_decompressed(buffer *payload, const entry *entry, slice value, const rdb_style *style);
 
 /* Writes what comes in front of a value: its kind, and perhaps its key. */
 void rdb_write_kind(buffer *payload, rdb_kind kind, const entry *entry, const rdb_style *style);
@@ -94,8 +102,7 @@ static inline void rdb_value_put(rdb_value *value, key_ref *ref, int64_t deadlin
     value->codec->put_part(value, ref, deadline_ms);
 }
 
-/* Returns false for a compressed string that is damaged. The payload is then of no use. */
-bool rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style);
+void rdb_value_write(buffer *payload, const entry *entry, const rdb_style *style);
 
 /* For making room: what a key or a string may cost in the store beyond its bytes, and with them. */
 enum { STRING_OVERHEAD_BYTES = 16 };

@@ -39,17 +39,10 @@ static bool is_delete_reason(event event) {
     return event == EVENT_DEL || event == EVENT_EXPIRED || event == EVENT_EVICTED;
 }
 
-/* A value is not decompressed here, so its blocks may be damaged. While loading, a live record can come ahead of the
- * chunk with its dictionary. */
-static bool is_compressed_value(const store *store, slice bytes, bool is_loading) {
-    return compressed_has_header(bytes) &&
-           (is_loading || store->compression.dictionaries.by_id[compressed_dictionary_id(bytes)]);
-}
-
 /* While loading, the key may be absent or partial, and the snapshot relies on it being whole afterwards. */
 static bool apply_recode(key_ref *ref, const record *record, bool is_loading) {
     bool fits = (ref->entry ? entry_type(ref->entry) == TYPE_STRING : is_loading) &&
-                (!record->count || is_compressed_value(ref->store, record->value, is_loading));
+                (!record->count || store_accepts_compressed(ref->store, record->value, is_loading));
     if (fits) store_set_string_form(ref, record->value, record->count, record->number);
     return fits;
 }
@@ -58,7 +51,7 @@ static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
     switch (record->kind) {
     case RECORD_PUT: store_put_plain_string(ref, record->value, record->number); return true;
     case RECORD_PUT_COMPRESSED:
-        if (!is_compressed_value(ref->store, record->value, is_loading)) return false;
+        if (!store_accepts_compressed(ref->store, record->value, is_loading)) return false;
         store_put_compressed_string(ref, record->value, record->number);
         return true;
     case RECORD_RECODE: return apply_recode(ref, record, is_loading);
@@ -83,7 +76,7 @@ static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
 static bool apply_to_key(store *store, const record *record, bool is_loading, bool is_new_key, batch_reader *usages) {
     key_ref ref = store_locate(store, record->database, record->key);
     if (ref.entry && is_new_key && !usages && record->kind != RECORD_DELETE && record->kind != RECORD_RENAME &&
-        record->kind != RECORD_RECODE)
+        !record_is_recode(record->kind))
         usage_note(store, ref.keyspace, ref.entry);
     journal_label(&store->journal, record->event);
     uncount_incomplete(&ref);
@@ -128,7 +121,7 @@ static bool apply_all(store *store, batch_reader records, struct store *serving)
         store_prefetch(store, lookups, count);
         for (size_t i = 0; i < count; i++) {
             if (!apply_record(store, &window[i], serving, window[i].key.data != last_key, usages)) return false;
-            if (window[i].kind != RECORD_RECODE) last_key = window[i].key.data;
+            if (!record_is_recode(window[i].kind)) last_key = window[i].key.data;
         }
         if (count < PREFETCH_LIMIT) return true;
     }

@@ -40,6 +40,17 @@ void store_create_value(key_ref *ref, value_type type, int64_t deadline_ms);
  * collection that it is put into. */
 bool store_put_member(key_ref *ref, value_type type, const member *member);
 
+/* Whether a field that is put with this value might be compressed. */
+static inline bool store_may_compress_field(const store *store, slice value) {
+    return store->compression.encoder.encode && field_is_compressible(value);
+}
+
+/* Gives such a field the form that the store's encoder chooses. Its value then lasts until the next is compressed. */
+void store_compress_field(const key_ref *ref, member *field);
+
+/* Gives a field's value another form, with the same meaning. That is not a write: no observer hears of it. */
+void store_set_field_form(key_ref *ref, const member *field);
+
 /* Changes the deadline of a hash's field, which must be there and have `old_ms`. NEVER takes the deadline away. */
 void store_set_field_deadline(key_ref *ref, slice name, int64_t old_ms, int64_t new_ms);
 

@@ -2,6 +2,7 @@
 
 #include "server/store/eviction/use_order.h"
 #include "server/store/type_operations.h"
+#include "server/store/types/contents.h"
 #include "server/store/types/field_deadlines.h"
 
 static slice key_of_entry(const void *entry) { return entry_key(entry); }
@@ -117,6 +118,10 @@ static inline void replace_fields(keyspace *keyspace, uint64_t hash, const entry
     if (old_ms != new_ms) keyspace_note_fields(keyspace, hash, old_ms, new_ms);
 }
 
+static inline void count_compressed_fields(keyspace *keyspace, const entry *entry, int sign) {
+    if (has_compressed_field(entry)) contents_count_compressed(entry, &keyspace->compressed, sign);
+}
+
 /* A bucket that takes entries from another takes its bounds too. */
 static void share_bounds(keyspace *keyspace, table_step step) {
     deadlines_lower(&keyspace->deadlines, step.to, deadlines_bound(&keyspace->deadlines, step.from));
@@ -127,6 +132,7 @@ void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash) {
     if (!keyspace->table.count) occupancy_add(keyspace->occupancy, keyspace->database);
     table_insert(&keyspace->table, marked_if_expiring(entry), hash);
     count_in(keyspace, entry);
+    count_compressed_fields(keyspace, entry, 1);
     index_deadline(keyspace, &keyspace->deadlines, hash, NEVER, entry_deadline_ms(entry));
     replace_fields(keyspace, hash, NULL, entry);
     if (keyspace->link_bytes) list_append(&keyspace->by_use, &use_link_of(entry)->node);
@@ -138,6 +144,7 @@ void keyspace_insert(keyspace *keyspace, entry *entry, uint64_t hash) {
 void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash) {
     table_remove(&keyspace->table, entry, hash);
     count_out(keyspace, entry);
+    count_compressed_fields(keyspace, entry, -1);
     replace_fields(keyspace, hash, entry, NULL);
     if (keyspace->link_bytes) list_remove(&use_link_of(entry)->node);
 }
@@ -148,7 +155,8 @@ static void inherit_usage(const keyspace *keyspace, entry *replacement, const en
     if (keyspace->link_bytes) use_link_of(replacement)->sequence = use_link_of(old)->sequence;
 }
 
-void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash) {
+/* It reads no fields, since an entry that is being resized may have only some of them. */
+static void replace_entry(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash) {
     table_replace(&keyspace->table, old, marked_if_expiring(replacement), hash);
     count_out(keyspace, old);
     count_in(keyspace, replacement);
@@ -160,12 +168,18 @@ void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64
     list_remove(&use_link_of(old)->node);
 }
 
+void keyspace_replace(keyspace *keyspace, entry *old, entry *replacement, uint64_t hash) {
+    count_compressed_fields(keyspace, old, -1);
+    count_compressed_fields(keyspace, replacement, 1);
+    replace_entry(keyspace, old, replacement, hash);
+}
+
 /* Moves the entry to a new block, with as much of the payload as both have. */
 static entry *rebuild(keyspace *keyspace, entry *old, uint64_t hash, int64_t deadline_ms, size_t value_length,
                       const char *payload, size_t payload_bytes) {
     entry *rebuilt = keyspace_new_entry(keyspace, entry_key(old), old->type, deadline_ms, value_length);
     memcpy(entry_payload(rebuilt), payload, MIN(payload_bytes, entry_payload_bytes(value_length)));
-    keyspace_replace(keyspace, old, rebuilt, hash);
+    replace_entry(keyspace, old, rebuilt, hash);
     keyspace_free_entry(keyspace, old);
     return rebuilt;
 }

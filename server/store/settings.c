@@ -26,7 +26,8 @@ const option store_option_table[] = {
     {"lfu-decay-time", OPTION_INTEGER, AT(lfu_decay_minutes), "1", 0, INT32_MAX,
      .help = "The minutes in which an unused key's LFU counter falls by one. 0 is never."},
     {"value-compression", OPTION_BOOLEAN, AT(compresses_values), "no",
-     .help = "Compress strings with dictionaries that are trained on them. It trades CPU for memory."},
+     .help = "Compress strings and long values in hashes with dictionaries that are trained on them. It trades CPU for "
+             "memory."},
     {"stream-node-max-entries", OPTION_INTEGER, AT(stream_node_entries), "100", 0, INT64_MAX,
      .help = "The entries in a node of a stream, which is what `~` trims by. 0, or over 1,024, counts as 1,024."},
     {"stream-node-max-bytes", OPTION_BYTES, AT(stream_node_bytes), "4096",

@@ -10,6 +10,7 @@ from rig import GET
 
 MB = 1 << 20
 SET_FROM_FILE = "SET key:{key}"
+HSET_FROM_FILE = "HSET key:{key} state waiting attempts 0 data"
 TRAINING_S = 2
 TRAINING_ROUNDS = 3  # a first dictionary comes from a small sample, and is soon replaced
 
@@ -21,10 +22,10 @@ def cache(rig, limit_bytes, choice="yes"):
         yield server
 
 
-def write(server, kind, first_key, count):
+def write(server, kind, first_key, count, template=SET_FROM_FILE):
     """Few connections, since a peer's buffers for them would take room from its keys."""
     options = {"requests": count, "keys": count, "first_key": first_key, "in_order": True, "connections": 2}
-    return server.load(SET_FROM_FILE, values=corpora.path_of(kind), **options)
+    return server.load(template, values=corpora.path_of(kind), **options)
 
 
 def let_train(server):
@@ -37,12 +38,12 @@ def let_train(server):
             return
 
 
-def overfill(server, kind):
+def overfill(server, kind, template):
     """Writes new keys until more have been evicted than are held. All of the corpus is written each time."""
     count, written = len(corpora.values_of(kind)), 0
     while server.info("stats")["evicted_keys"] <= server.call("DBSIZE"):
         try:
-            write(server, kind, written, count)
+            write(server, kind, written, count, template)
         except subprocess.CalledProcessError:
             # Now and then a peer answers OOM although it has keys to evict.
             if "lapse_version" in server.info("server") or "errorstat_OOM" not in server.info("errorstats"):
@@ -57,8 +58,22 @@ def capacity(rig):
     limit_bytes = rig.scaled(32 * MB)
     for kind in corpora.KINDS:
         with cache(rig, limit_bytes) as server:
-            overfill(server, kind)
+            overfill(server, kind, SET_FROM_FILE)
             yield f"maxmemory for each key held, {kind} (bytes)", limit_bytes / server.call("DBSIZE")
+
+
+def hash_capacity(rig):
+    """The same for hashes of two short fields and one of JSON, as a job queue's, with value-compression and without."""
+    limit_bytes = rig.scaled(32 * MB)
+    for choice in ["no", "yes"]:
+        with cache(rig, limit_bytes, choice) as server:
+            if choice == "yes" and not server.is_compressing:
+                continue
+            overfill(server, "orders", HSET_FROM_FILE)
+            yield (
+                f"maxmemory for each hash held, value-compression {choice} (bytes)",
+                limit_bytes / server.call("DBSIZE"),
+            )
 
 
 def compressed_cpu(rig):

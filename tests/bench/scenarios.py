@@ -6,7 +6,7 @@ import time
 
 from any_node_scenarios import forwarding, switch
 from collection_scenarios import collections, huge, members
-from compression_scenarios import capacity, compressed_cpu, compressed_resident
+from compression_scenarios import capacity, compressed_cpu, compressed_resident, hash_capacity
 from field_scenarios import field_expiry, fields
 from file_scenarios import export, files, huge_export
 from follow_scenarios import follow, takeover
@@ -162,6 +162,7 @@ SCENARIOS = {
         shift,
         lowering,
         capacity,
+        hash_capacity,
         compressed_cpu,
         compressed_resident,
         tls,

@@ -138,6 +138,9 @@ static const struct sample {
     {RECORD_PUT_COMPRESSED, "i", "", "\1\1\4damaged"},
     {RECORD_RECODE, "i", "", "\1\1\10damaged", 0, 1},
     {RECORD_RECODE, "i", "", "text"},
+    {RECORD_PUT_COMPRESSED_FIELD, "e", "z", "\1\1\4damaged", 9},
+    {RECORD_RECODE_FIELD, "e", "x", "\1\1\10damaged", 9, 1},
+    {RECORD_RECODE_FIELD, "e", "z", "text", 9},
     {RECORD_DICTIONARY_DROP, "", "", "", 1},
 };
 

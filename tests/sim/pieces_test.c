@@ -162,6 +162,10 @@ START_TEST(compressed_values_arrive_whole_while_dictionaries_come_and_go) {
     compressing_begin(c, PRIMARY);
     for (int i = 0; i < WORKLOAD_DATABASES * WORKLOAD_KEYS; i++)
         cluster_run(c, PRIMARY, "SELECT %d\nSET k%d #%d", i / WORKLOAD_KEYS, i % WORKLOAD_KEYS, i % 40 ? 3000 : 250000);
+    for (int i = 0; i < 600; i++) {
+        int key = i < 60 ? i / 2 : 30 + i % 2; /* thirty small hashes, and two that take several chunks */
+        cluster_run(c, PRIMARY, "HSET h%d " WORKLOAD_MEMBER_FORMAT " #3000", key, i);
+    }
     cluster_settle(c);
     *cluster_route(c, source, syncing) = (route){.delay_us = 2000, .capacity_bytes = 8 * KIB};
     cluster_boot(c, syncing, source);

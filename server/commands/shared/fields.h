@@ -16,14 +16,11 @@ static inline bool has_field(const key_ref *key, slice name) {
     return find_field(key, name, &field);
 }
 
-/* Replies with the field's value, or nil. Returns whether it is there. */
-static inline bool reply_field(reply *reply, const key_ref *key, slice name, member *field) {
-    bool is_there = find_field(key, name, field);
-    if (is_there)
-        reply_bulk(reply, field->value);
-    else
-        reply_null(reply);
-    return is_there;
+/* Replies with the field's value, or nil. Returns whether it has given a value. */
+static inline bool reply_field(call *call, const key_ref *key, slice name, member *field) {
+    if (find_field(key, name, field)) return call_reply_field_value(call, field);
+    reply_null(call->reply);
+    return false;
 }
 
 /* Returns whether the field is new. `field` has no initializer, which would waste time on clearing its `digits`. */
@@ -31,6 +28,8 @@ static inline bool put_field(key_ref *key, slice name, slice value, int64_t dead
     if (has_dead_field(key->entry, store_dead_by_ms(key->store))) field_expiry_reclaim_named(key, name);
     member field;
     field.name = name, field.value = value, field.score = 0, field.deadline_ms = deadline_ms;
+    field.is_compressed = false;
+    if (store_may_compress_field(key->store, value)) store_compress_field(key, &field);
     return store_put_member(key, TYPE_HASH, &field);
 }
 

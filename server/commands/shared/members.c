@@ -42,7 +42,10 @@ static void offer_member(void *context, const member *member) {
     reply_bulk(reply, member->name);
     each->scan.selected++;
     if (each->type == TYPE_SET || each->scan.is_names_only) return;
-    reply_bulk(reply, each->type == TYPE_HASH ? member->value : format_double(score, member->score));
+    if (each->type == TYPE_HASH)
+        call_reply_field_value(each->scan.call, member);
+    else
+        reply_bulk(reply, format_double(score, member->score));
     each->scan.selected++;
 }
 
@@ -149,7 +152,7 @@ static void reply_drawn(void *context, const member *member) {
     reply_bulk(reply, member->name);
     if (!draw->with_values) return;
     if (draw->type == TYPE_HASH)
-        reply_bulk(reply, member->value);
+        call_reply_field_value(draw->call, member);
     else
         reply_double(reply, member->score);
 }

@@ -32,8 +32,8 @@ struct exporter {
     list_node sources;
     buffer kept; /* of keyspace *: those that the store has discarded */
     item_queue queue;
-    dictionary_set dictionaries; /* those of its moment, which the store may drop */
-    char damage[256];            /* empty unless a value has not decompressed */
+    dictionary_set dictionaries;   /* those of its moment, which the store may drop */
+    char damage[RDB_DAMAGE_BYTES]; /* empty unless a value has not decompressed */
     uint64_t checksum, key_count;
 };
 
@@ -85,9 +85,7 @@ static void check_state(exporter *exporter) {
 
 static void take_key(exporter *exporter, const source *source, const entry *entry) {
     if (entry_is_dead(entry, exporter->at.ms)) return;
-    if (!item_queue_add_key(&exporter->queue, source->database, entry))
-        snprintf(exporter->damage, sizeof exporter->damage, "the value of key '%.*s' " DAMAGED_VALUE,
-                 SLICE_QUOTE(entry_key(entry)));
+    item_queue_add_key(&exporter->queue, source->database, entry);
     exporter->key_count++;
 }
 
@@ -165,7 +163,8 @@ exporter *export_open(store *store, export_order order) {
     list_init(&created->sources);
     dictionary_set_share(&created->dictionaries, &store->compression.dictionaries);
     item_queue_init(&created->queue, store,
-                    (rdb_style){&created->at, order.target, .has_key = true, .dictionaries = &created->dictionaries},
+                    (rdb_style){&created->at, order.target, .has_key = true, .dictionaries = &created->dictionaries,
+                                .damage = created->damage},
                     &created->meter);
     for (int i = 0; i < store->occupancy.count && !order.omits_keys; i++)
         if (store_occupied(store, i)->table.count) add_source(created, store_occupied(store, i));
@@ -218,6 +217,10 @@ export_state export_read(exporter *exporter, buffer *output) {
     if (exporter->damage[0]) return export_check(exporter);
     size_t start = output->length;
     item_queue_read(queue, output);
+    if (exporter->damage[0]) {
+        output->length = start;
+        return export_check(exporter);
+    }
     discard_unneeded(exporter);
 
     bool is_done = list_is_empty(&exporter->sources) && item_queue_is_empty(queue);

@@ -2,6 +2,7 @@
 
 #include "server/rdb/export/frozen_value.h"
 #include "server/rdb/output.h"
+#include "server/store/types/contents.h"
 
 enum {
     ENCODED_AT_ONCE_BYTES = 16 * KIB, /* the most that a value takes in the store, if it is not frozen */
@@ -86,15 +87,16 @@ static bool freeze(item_queue *queue, chunk *last, const entry *entry) {
     return last->value;
 }
 
-bool item_queue_add_key(item_queue *queue, int database, const entry *entry) {
+void item_queue_add_key(item_queue *queue, int database, const entry *entry) {
     buffer *end = item_queue_select(queue, database);
     if (entry->has_deadline) {
         buffer_append_byte(end, (char)OP_DEADLINE_MS);
         binary_append(end, (uint64_t)moment_to_unix_ms(queue->style.now, entry_deadline_ms(entry)), 8, LOW_BYTE_FIRST);
     }
     chunk *last = CONTAINER_OF(end, chunk, bytes);
-    bool is_large = entry_large(entry) && entry_large(entry)->meter.bytes > ENCODED_AT_ONCE_BYTES;
-    return (is_large && freeze(queue, last, entry)) || rdb_value_write(end, entry, &queue->style);
+    bool is_large =
+        entry_large(entry) && (entry_large(entry)->meter.bytes > ENCODED_AT_ONCE_BYTES || has_compressed_field(entry));
+    if (!is_large || !freeze(queue, last, entry)) rdb_value_write(end, entry, &queue->style);
 }
 
 static chunk *chunk_with(const item_queue *queue, const entry *entry) {

@@ -36,8 +36,8 @@ bool item_queue_is_full(const item_queue *queue);
 buffer *item_queue_end(item_queue *queue);
 buffer *item_queue_select(item_queue *queue, int database);
 
-/* Returns false if the value is damaged. The queue is then of no more use. */
-bool item_queue_add_key(item_queue *queue, int database, const entry *entry);
+/* Once the style has noted damage, now or in a later step, the queue is of no more use. */
+void item_queue_add_key(item_queue *queue, int database, const entry *entry);
 
 /* As `before` and `keeps_entry` of change_guard.h, for the frozen values. */
 void item_queue_before(item_queue *queue, const entry *entry, const coming_change *change);

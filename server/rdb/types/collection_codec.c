@@ -174,6 +174,9 @@ static void put_part(rdb_value *value, key_ref *ref, int64_t deadline_ms) {
     member *member = &state->member;
     member->deadline_ms = field_deadline_of(ref->store->now, state->unix_ms);
     if (!ref->entry) store_create_value(ref, type_of(value), deadline_ms);
+    member->is_compressed = false;
+    if (type_of(value) == TYPE_HASH && store_may_compress_field(ref->store, member->value))
+        store_compress_field(ref, member);
     if (type_of(value) == TYPE_LIST)
         store_insert_element(ref, collection_count(ref->entry), member->name);
     else if (!store_put_member(ref, type_of(value), member))
@@ -191,6 +194,8 @@ static bool has_room_to_pack(const memory_account *account, size_t body_bytes) {
 static bool put_whole(rdb_value *value, slice body, const whole_target *target) {
     store *store = target->ref->store;
     if (!has_room_to_pack(store->host.account, body.length)) return false;
+    if (type_of(value) == TYPE_HASH && store->compression.encoder.encode)
+        return false; /* a builder packs plain values */
     builder builder = builder_make(store, type_of(value), value->scratch.meter);
     if (!collection_pack(value, body, store->now, &builder)) {
         builder_free(&builder);

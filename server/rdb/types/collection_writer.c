@@ -13,7 +13,8 @@ member_format collection_write_head(buffer *payload, const entry *collection, co
     static const rdb_kind kinds[] = {
         [TYPE_LIST] = RDB_LIST, [TYPE_SET] = RDB_SET, [TYPE_SORTED_SET] = RDB_SORTED_SET, [TYPE_HASH] = RDB_HASH};
     const moment *now = style->now;
-    member_format format = {kinds[collection->type], *now, next_field_deadline_ms(collection, now->ms)};
+    member_format format = {kinds[collection->type], *now, next_field_deadline_ms(collection, now->ms), collection,
+                            style};
     if (format.earliest_ms != NEVER)
         format.kind = style->target == FOR_VALKEY ? VALKEY_EXPIRING_HASH : RDB_EXPIRING_HASH;
     rdb_write_kind(payload, format.kind, collection, style);
@@ -30,6 +31,8 @@ void collection_write_member(buffer *payload, const member *member, const member
     rdb_write_string(payload, member->name);
     if (format->kind == RDB_SORTED_SET)
         write_word(payload, number_of_score(member->score));
+    else if (member->is_compressed)
+        rdb_write_decompressed(payload, format->collection, member->value, format->style);
     else if (format->kind != RDB_LIST && format->kind != RDB_SET)
         rdb_write_string(payload, member->value);
     if (format->kind == VALKEY_EXPIRING_HASH)

@@ -15,6 +15,8 @@ enum {
     COMPRESSIBLE_LIMIT_BYTES = 1 << COMPRESSED_LENGTH_BITS,
     /* Shorter values stay plain. So no compressed value is an integer, or has the encoding `embstr`. */
     COMPRESSIBLE_LEAST_BYTES = 48,
+    /* The same for the value of a hash's field. Shorter ones gain little, and one command often reads many. */
+    COMPRESSIBLE_FIELD_LEAST_BYTES = 256,
 
     DICTIONARY_LIMIT = 32, /* ids are below this */
     DICTIONARY_LIMIT_BYTES = 256 * KIB,
@@ -39,7 +41,7 @@ static inline bool compressed_has_header(slice bytes) {
            compressed_plain_length(bytes) >= MAX(bytes.length, COMPRESSIBLE_LEAST_BYTES);
 }
 
-/* The compressed values of a database, or of all. */
+/* The compressed values of a large hash, of a database, or of all. */
 typedef struct compressed_totals {
     size_t values, plain_bytes, stored_bytes;
     size_t values_by_dictionary[DICTIONARY_LIMIT];
@@ -51,6 +53,14 @@ static inline void compressed_totals_count(compressed_totals *totals, slice comp
     totals->plain_bytes += (size_t)sign * compressed_plain_length(compressed);
     totals->stored_bytes += (size_t)sign * compressed.length;
     totals->values_by_dictionary[compressed_dictionary_id(compressed)] += (size_t)sign;
+}
+
+static inline void compressed_totals_add(compressed_totals *totals, const compressed_totals *part, int sign) {
+    totals->values += (size_t)sign * part->values;
+    totals->plain_bytes += (size_t)sign * part->plain_bytes;
+    totals->stored_bytes += (size_t)sign * part->stored_bytes;
+    for (int id = 0; id < DICTIONARY_LIMIT; id++)
+        totals->values_by_dictionary[id] += (size_t)sign * part->values_by_dictionary[id];
 }
 
 /* A bitmap that would shrink consists mostly of bytes with no bit set, or all. A few bytes are enough to tell. */
@@ -65,4 +75,8 @@ static inline bool string_looks_like_bitmap(slice plain) {
 static inline bool string_is_compressible(slice plain) {
     return plain.length >= COMPRESSIBLE_LEAST_BYTES && plain.length <= COMPRESSIBLE_LIMIT_BYTES &&
            memcmp(plain.data, "HYLL", 4) != 0 && !string_looks_like_bitmap(plain);
+}
+
+static inline bool field_is_compressible(slice plain) {
+    return plain.length >= COMPRESSIBLE_FIELD_LEAST_BYTES && plain.length <= COMPRESSIBLE_LIMIT_BYTES;
 }

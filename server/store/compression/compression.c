@@ -113,11 +113,7 @@ compressed_totals store_compressed_totals(const store *store) {
     compressed_totals sum = {0};
     for (int i = 0; i < store->occupancy.count; i++) {
         const compressed_totals *part = &store_occupied(store, i)->compressed;
-        if (!part->values) continue;
-        sum.values += part->values;
-        sum.plain_bytes += part->plain_bytes;
-        sum.stored_bytes += part->stored_bytes;
-        for (int id = 0; id < DICTIONARY_LIMIT; id++) sum.values_by_dictionary[id] += part->values_by_dictionary[id];
+        if (part->values) compressed_totals_add(&sum, part, 1);
     }
     return sum;
 }
@@ -128,35 +124,49 @@ int entry_dictionary_id(const entry *entry) {
     return entry_is_compressed(entry) ? compressed_dictionary_id(entry_string(entry)) : -1;
 }
 
-bool entry_is_compressible(const entry *entry) {
-    return entry->type == TYPE_STRING && string_is_compressible(entry_string(entry));
+slice store_encode(const key_ref *ref, slice plain) {
+    const value_encoder *encoder = &ref->store->compression.encoder;
+    return encoder->encode && !store_is_replica(ref->store) ? encoder->encode(encoder->context, ref->key, plain)
+                                                            : SLICE("");
+}
+
+bool store_accepts_compressed(const store *store, slice bytes, bool is_loading) {
+    return compressed_has_header(bytes) &&
+           (is_loading || store->compression.dictionaries.by_id[compressed_dictionary_id(bytes)]);
 }
 
 /* Returns NULL if the value is damaged. */
-static plain_copy *decompress(key_ref *ref, size_t extra_bytes, plain_copy *earlier) {
-    store_compression *compression = &ref->store->compression;
-    meter *meter = &ref->store->host.account->clients;
-    size_t length = entry_string_length(ref->entry), size = sizeof(plain_copy) + length + extra_bytes;
+static plain_copy *decompress(store *store, slice value, size_t extra_bytes, plain_copy *earlier) {
+    store_compression *compression = &store->compression;
+    meter *meter = &store->host.account->clients;
+    size_t length = compressed_plain_length(value), size = sizeof(plain_copy) + length + extra_bytes;
     plain_copy *copy = memory_allocate(meter, size);
     *copy = (plain_copy){earlier, size};
-    if (!dictionary_set_decode(&compression->dictionaries, entry_string(ref->entry), copy->bytes)) {
+    if (!dictionary_set_decode(&compression->dictionaries, value, copy->bytes)) {
         compression->decode_failures++;
         memory_free(meter, copy, size);
         return NULL;
     }
     compression->decompressions++;
     compression->decompressed_bytes += length;
-    ref->plain = copy->bytes;
     return copy;
 }
 
-const char *store_decompress(key_ref *ref) {
-    store_compression *compression = &ref->store->compression;
-    plain_copy *copy = decompress(ref, 0, compression->plain_copies);
+const char *store_decompress_value(store *store, slice *value) {
+    store_compression *compression = &store->compression;
+    plain_copy *copy = decompress(store, *value, 0, compression->plain_copies);
     if (!copy) return DAMAGED_VALUE;
     compression->plain_copies = copy;
     compression->plain_copy_bytes += copy->size;
+    *value = (slice){copy->bytes, compressed_plain_length(*value)};
     return NULL;
+}
+
+const char *store_decompress(key_ref *ref) {
+    slice value = entry_string(ref->entry);
+    const char *problem = store_decompress_value(ref->store, &value);
+    if (!problem) ref->plain = value.data;
+    return problem;
 }
 
 bool store_may_keep_plain_copies(const store *store) {
@@ -178,10 +188,11 @@ const char *store_decompress_for_part(key_ref *ref) {
     }
     if (count == RECENT_COPY_LIMIT || held_bytes > ref->store->host.account->allowance_bytes / RECENT_PART_OF_ALLOWANCE)
         store_drop_recent_copies(ref->store);
-    plain_copy *copy = decompress(ref, compressed.length, compression->recent_copies);
+    plain_copy *copy = decompress(ref->store, compressed, compressed.length, compression->recent_copies);
     if (!copy) return DAMAGED_VALUE;
     slice_copy(copy->bytes + length, compressed);
     compression->recent_copies = copy;
+    ref->plain = copy->bytes;
     return NULL;
 }
 

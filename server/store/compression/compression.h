@@ -1,6 +1,7 @@
-/* Compressed strings in a store: their dictionaries, reading them, and changing the form of one.
+/* Compressed values in a store: their dictionaries, reading them, and changing the form of one.
  *
- * A compressed string is an entry of TYPE_COMPRESSED_STRING, whose bytes are those of compressed_value.h. The store
+ * A compressed string is an entry of TYPE_COMPRESSED_STRING, whose bytes are those of compressed_value.h. The value of
+ * a hash's field has the same bytes, in a cell that says so (types/cell.h). The store
  * does not decide what to compress: it asks its `encoder`. Replicas take values and dictionaries as they come, and
  * decompress only to answer a read. A dictionary's record comes before those of its values, and it is dropped after the
  * last one. */
@@ -11,15 +12,16 @@
 
 struct entry;
 struct key_ref;
+struct member;
 struct store;
 
 /* What nodes need to hold dictionaries and compressed values: see replication/feature_level.h. */
 enum { COMPRESSION_FEATURE_LEVEL = 3 };
 
 typedef struct value_encoder {
-    /* Is offered each whole string of a compressible length that a primary is about to store, also while there is no
-     * dictionary. Returns the result of compress_value, which must last until the next call, or an empty slice to leave
-     * the value plain. It must not change the store. NULL while compression is off. */
+    /* Is offered each whole string or field of a compressible length that a primary is about to store, also while there
+     * is no dictionary. Returns the result of compress_value, which must last until the next call, or an empty slice to
+     * leave the value plain. It must not change the store. NULL while compression is off. */
     slice (*encode)(void *context, slice key, slice plain);
     /* Optional: is told of FLUSHALL, so that it can drop its samples and its training. */
     void (*forget)(void *context);
@@ -60,9 +62,6 @@ compressed_totals store_compressed_totals(const struct store *store);
 /* The id of the dictionary that the entry's value needs, or -1. */
 int entry_dictionary_id(const struct entry *entry);
 
-/* Whether the entry holds a plain string that `encode` would be offered. Bitmaps and HyperLogLogs are not. */
-bool entry_is_compressible(const struct entry *entry);
-
 typedef enum recode_result {
     RECODE_UNCHANGED, /* it is no string, it is plain and stays so, or it is being changed in place */
     RECODE_COMPRESSED,
@@ -76,6 +75,9 @@ typedef enum recode_result {
  * place in the table. The reference may come from store_ref_of, and its `key` is not valid afterwards. */
 recode_result store_recode(struct key_ref *ref);
 
+/* The same for the value of a hash's field, which may have been read from that hash. */
+recode_result store_recode_field(struct key_ref *ref, const struct member *field);
+
 /* What is wrong with a value, in words that follow "the value of key K". */
 #define DAMAGED_VALUE "is damaged, and does not decompress"
 
@@ -83,8 +85,11 @@ recode_result store_recode(struct key_ref *ref);
  * counts as a client's buffer, and lasts until the command ends. */
 const char *store_decompress(struct key_ref *ref);
 
-/* The same, for a command that uses a part of one value. The copy lasts at least until the next call, and serves later
- * ones for that value, until store_drop_recent_copies or a change of the dictionaries. */
+/* The same for any compressed bytes, which it replaces with the copy. */
+const char *store_decompress_value(struct store *store, slice *value);
+
+/* Like store_decompress, for a command that uses a part of one value. The copy lasts at least until the next call, and
+ * serves later ones for that value, until store_drop_recent_copies or a change of the dictionaries. */
 const char *store_decompress_for_part(struct key_ref *ref);
 void store_drop_recent_copies(struct store *store);
 
@@ -99,6 +104,13 @@ void store_release_plain_copies(struct store *store, size_t kept_bytes);
 
 void compression_init(struct store *store);
 void compression_free(struct store *store);
+
+/* The compressed form that the encoder chooses for a compressible value, or an empty slice. */
+slice store_encode(const struct key_ref *ref, slice plain);
+
+/* For the value of a record. It is not decompressed, so its blocks may be damaged. While loading, a live record can
+ * come ahead of the chunk with its dictionary. */
+bool store_accepts_compressed(const struct store *store, slice bytes, bool is_loading);
 
 record dictionary_record(const value_dictionary *dictionary, int id);
 bool store_apply_dictionary_record(struct store *store, const record *record, bool is_loading);

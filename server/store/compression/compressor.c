@@ -35,8 +35,7 @@ slice compressor_try(compressor *compressor, int kind, slice plain) {
     return result.length + MAX(plain.length / WORTHWHILE_PART, WORTHWHILE_BYTES) <= plain.length ? result : (slice){0};
 }
 
-slice compressor_decode(const compressor *compressor, const entry *entry, buffer *plain) {
-    slice compressed = entry_string(entry);
+slice compressor_decode(const compressor *compressor, slice compressed, buffer *plain) {
     plain->length = 0;
     char *bytes = buffer_reserve(plain, compressed_plain_length(compressed));
     bool is_whole = dictionary_set_decode(&compressor->store->compression.dictionaries, compressed, bytes);

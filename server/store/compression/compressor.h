@@ -84,5 +84,5 @@ bool compressor_finds_poor(const compressor *compressor, int kind, size_t plain_
  * is no dictionary, or the gain is not worth decompressing for. */
 slice compressor_try(compressor *compressor, int kind, slice plain);
 
-/* The plain bytes of a compressed entry, in `plain`, whose contents they replace. Empty if it does not decode. */
-slice compressor_decode(const compressor *compressor, const entry *entry, buffer *plain);
+/* The plain bytes of a compressed value, in `plain`, whose contents they replace. Empty if it does not decode. */
+slice compressor_decode(const compressor *compressor, slice compressed, buffer *plain);

@@ -23,29 +23,28 @@ void recoder_drop_unused_dictionaries(recoder *recoder) {
 }
 
 /* An older dictionary may well be the better one for the values of its time. */
-static bool would_shrink_further(recoder *recoder, const entry *entry, int id) {
+static bool would_shrink_further(recoder *recoder, slice stored, int id) {
     compressor *compressor = recoder->compressor;
     const value_dictionary *dictionary = compressor->store->compression.dictionaries.by_id[id];
     if (!dictionary || compressor_uses(compressor, id)) return false;
-    slice stored = entry_string(entry);
     int kind = value_kind_of_dictionary(dictionary->bytes);
     if (!compressor_finds_poor(compressor, kind, compressed_plain_length(stored), stored.length)) return false;
-    slice plain = compressor_decode(compressor, entry, &recoder->plain);
+    slice plain = compressor_decode(compressor, stored, &recoder->plain);
     size_t length = plain.length ? compressor_try(compressor, kind, plain).length : 0;
     return length && memory_footprint(length) < memory_footprint(stored.length);
 }
 
 /* Returns how many bytes it may have worked on. */
-static size_t visit(recoder *recoder, keyspace *holder, entry *entry) {
+static size_t visit(recoder *recoder, const held_value *held) {
     compressor *compressor = recoder->compressor;
-    int id = entry_dictionary_id(entry);
-    if (id < 0 && !(compressor->is_active && entry_is_compressible(entry))) return 0;
-    size_t plain_bytes = id < 0 ? entry_string(entry).length : compressed_plain_length(entry_string(entry));
-    if (id >= 0 && !(compressor->retiring >> id & 1) && !would_shrink_further(recoder, entry, id)) return plain_bytes;
+    int id = held_dictionary_id(held);
+    slice stored = held->field.value;
+    size_t plain_bytes = id < 0 ? stored.length : compressed_plain_length(stored);
+    if (id >= 0 && !(compressor->retiring >> id & 1) && !would_shrink_further(recoder, stored, id)) return plain_bytes;
 
-    key_ref ref = store_ref_of(compressor->store, holder, entry);
+    key_ref ref = store_ref_of(compressor->store, held->holder, held->entry);
     compressor->is_recoding = true;
-    recode_result result = store_recode(&ref);
+    recode_result result = ref.entry->type == TYPE_HASH ? store_recode_field(&ref, &held->field) : store_recode(&ref);
     compressor->is_recoding = false;
     recoder->recoded += result == RECODE_COMPRESSED || result == RECODE_MADE_PLAIN;
     return plain_bytes;
@@ -54,10 +53,10 @@ static size_t visit(recoder *recoder, keyspace *holder, entry *entry) {
 static size_t take_step(recoder *recoder) {
     size_t bytes = 0;
     store *store = recoder->compressor->store;
-    for (; bytes < WALK_STEP_BYTES && !recoder->walk.has_ended; bytes += WALK_BYTES_PER_ENTRY) {
-        keyspace *holder;
-        entry *entry = key_walk_step(&recoder->walk, store, &holder);
-        if (entry) bytes += visit(recoder, holder, entry);
+    for (; bytes < WALK_STEP_BYTES && !recoder->walk.keys.has_ended; bytes += WALK_BYTES_PER_ENTRY) {
+        held_value held;
+        if (value_walk_step(&recoder->walk, store, recoder->compressor->is_active, &held))
+            bytes += visit(recoder, &held);
     }
     store_commit(store);
     return bytes;
@@ -80,7 +79,7 @@ int64_t recoder_run(recoder *recoder, int64_t until_us) {
             return recoder->retry_due_ms;
         recoder->compressor->has_values_to_recode = false;
         recoder->is_in_pass = true;
-        recoder->walk = (key_walk){0};
+        recoder->walk = (value_walk){0};
         recoder->pass_began_ms = clock->local_ms;
     }
     if (clock->local_us >= recoder->slice_due_us) {
@@ -89,11 +88,11 @@ int64_t recoder_run(recoder *recoder, int64_t until_us) {
         do {
             bytes += take_step(recoder);
             clock_tick(clock);
-        } while (!recoder->walk.has_ended && bytes < SLICE_LIMIT_BYTES && clock->local_us < until_us);
+        } while (!recoder->walk.keys.has_ended && bytes < SLICE_LIMIT_BYTES && clock->local_us < until_us);
         buffer_free(&recoder->plain);
         recoder->spent_us += (uint64_t)(clock->local_us - started_us);
         recoder->slice_due_us = clock->local_us + MIN(clock->local_us - started_us, LONGEST_SLICE_US);
-        if (recoder->walk.has_ended) end_pass(recoder);
+        if (recoder->walk.keys.has_ended) end_pass(recoder);
     }
     return (recoder->slice_due_us + 999) / 1000;
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "server/store/compression/compressor.h"
-#include "server/store/compression/key_walk.h"
+#include "server/store/compression/value_walk.h"
 
 /* With its first two fields set, it is at rest. Times are on the local clock. */
 typedef struct recoder {
@@ -14,7 +14,7 @@ typedef struct recoder {
     cluster_clock *clock;
 
     bool is_in_pass;
-    key_walk walk;
+    value_walk walk;
     int64_t pass_began_ms, retry_due_ms, slice_due_us;
     buffer plain;
     uint64_t recoded, passes, spent_us;

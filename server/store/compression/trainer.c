@@ -36,8 +36,7 @@ static void begin(trainer *trainer, int kind) {
     trainer->state = TRAINER_SAMPLING;
     trainer->kind = kind;
     trainer->resets = trainer->compressor->resets;
-    trainer->walk = (key_walk){0};
-    trainer->walked_keys = 0;
+    trainer->walk = (value_walk){0};
     trainer->walk_due_ms = 0;
     if (kind == ESTIMATE) return;
 
@@ -68,32 +67,31 @@ static int64_t begin_next(trainer *trainer) {
 }
 
 /* Returns how many bytes it has taken. */
-static size_t sample_entry(trainer *trainer, const entry *entry) {
+static size_t sample_value(trainer *trainer, const held_value *held) {
     const store *store = store_of(trainer);
-    int id = entry_dictionary_id(entry);
-    if ((id < 0 && !entry_is_compressible(entry)) || entry_is_dead(entry, store->now->ms)) return 0;
+    if (entry_is_dead(held->entry, store->now->ms) || member_is_dead(&held->field, store->now->ms)) return 0;
+    int id = held_dictionary_id(held);
     const value_dictionary *dictionary = id < 0 ? NULL : store->compression.dictionaries.by_id[id];
     if (id >= 0 && !dictionary) return 0;
-    int kind = dictionary ? value_kind_of_dictionary(dictionary->bytes) : value_kind_of(entry_string(entry));
+    slice stored = held->field.value;
+    int kind = dictionary ? value_kind_of_dictionary(dictionary->bytes) : value_kind_of(stored);
     if (!training_wants(trainer->training, kind)) return 0;
-    slice plain = dictionary ? compressor_decode(trainer->compressor, entry, &trainer->plain) : entry_string(entry);
+    slice plain = dictionary ? compressor_decode(trainer->compressor, stored, &trainer->plain) : stored;
     training_add(trainer->training, kind, plain);
     return plain.length;
 }
 
 static bool has_sample(const trainer *trainer) {
-    return training_is_full(trainer->training) || trainer->walk.has_ended || trainer->walked_keys >= WALKED_KEY_LIMIT;
+    return training_is_full(trainer->training) || trainer->walk.keys.has_ended ||
+           trainer->walk.passed_keys >= WALKED_KEY_LIMIT;
 }
 
 static void sample_table(trainer *trainer, int64_t until_us) {
     trainer->compressor->sampling = NULL;
     do {
         for (size_t bytes = 0; bytes < WALK_STEP_BYTES && !has_sample(trainer); bytes += WALK_BYTES_PER_ENTRY) {
-            keyspace *holder;
-            const entry *entry = key_walk_step(&trainer->walk, store_of(trainer), &holder);
-            if (!entry) continue;
-            trainer->walked_keys++;
-            bytes += sample_entry(trainer, entry);
+            held_value held;
+            if (value_walk_step(&trainer->walk, store_of(trainer), true, &held)) bytes += sample_value(trainer, &held);
         }
         clock_tick(trainer->clock);
     } while (!has_sample(trainer) && trainer->clock->local_us < until_us);
@@ -121,7 +119,10 @@ static int64_t sample(trainer *trainer, int64_t until_us) {
 
 static void finish_estimate(trainer *trainer) {
     const store *store = store_of(trainer);
-    double scale = (double)store_total_key_count(store) / (double)MAX(trainer->walked_keys, 1);
+    size_t held_bytes = 0;
+    for (int i = 0; i < store->occupancy.count; i++)
+        held_bytes += store_occupied(store, i)->lasting.bytes + store_occupied(store, i)->expiring.bytes;
+    double scale = (double)held_bytes / (double)MAX(trainer->walk.passed_bytes, 1);
     size_t saved_bytes = (size_t)((double)training_saved_bytes(trainer->training) * scale);
     trainer->estimate =
         (saving_estimate){false, trainer->clock->local_ms, store->used.bytes, MIN(saved_bytes, store->used.bytes)};

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "server/store/compression/compressor.h"
-#include "server/store/compression/key_walk.h"
+#include "server/store/compression/value_walk.h"
 
 typedef enum trainer_state { TRAINER_IDLE, TRAINER_SAMPLING, TRAINER_RUNNING, TRAINER_HAS_RESULT } trainer_state;
 
@@ -30,8 +30,7 @@ typedef struct trainer {
     int kind;        /* or -1 for an estimate */
     uint64_t resets; /* the compressor's, when it began */
     int64_t began_us, walk_due_ms;
-    key_walk walk;
-    size_t walked_keys;
+    value_walk walk;
     buffer plain;
 
     /* Each training in a row that brings nothing doubles the kind's rest. */

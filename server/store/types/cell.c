@@ -20,7 +20,7 @@ static outside_text *outside_of(const char *at) {
 
 slice cell_other_text(const char *at, char digits[static INTEGER_TEXT_BYTES]) {
     uint8_t first = (uint8_t)*at;
-    if (first == CELL_LONG) return (slice){at + 3, (size_t)(cell_end(at) - at - 3)};
+    if (first == CELL_LONG || first == CELL_COMPRESSED) return (slice){at + 3, (size_t)(cell_end(at) - at - 3)};
     if (first == CELL_OUTSIDE) return (slice){outside_of(at)->bytes, outside_of(at)->length};
     return format_integer(digits, cell_integer(at));
 }

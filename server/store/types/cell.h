@@ -6,6 +6,8 @@
  *     233         a length in two bytes follows, and then the string
  *     234         a byte of the string's hash follows, and a pointer to it; only large collections have these
  *     235         a deadline in six bytes follows, and then another cell: the value of a hash's field that expires
+ *     236         like 233, but the string is the compressed value of a hash's field. Outside, such a value has
+ *                 COMPRESSED_MARK in place of a byte of its hash.
  *
  * A string has just one encoding in a given collection, so a search compares bytes and decodes nothing. */
 #pragma once
@@ -21,6 +23,8 @@ enum {
     CELL_LONG = 233,
     CELL_OUTSIDE = 234,
     CELL_DEADLINE = 235,
+    CELL_COMPRESSED = 236,
+    COMPRESSED_MARK = 1,
     OUTSIDE_CELL_BYTES = 2 + sizeof(void *),
     PACKED_DEADLINE_BYTES = 6,
     DEADLINE_PREFIX_BYTES = 1 + PACKED_DEADLINE_BYTES,
@@ -61,6 +65,10 @@ static inline cell cell_of_text(slice text) {
     if (text.length && *text.data <= '9' && parse_integer(text, &integer)) return cell_of_integer(integer);
     if (text.length < CELL_INTEGER) return (cell){(uint8_t)text.length, 1, .tail = text};
     return (cell){CELL_LONG, 3, .number = text.length, .tail = text};
+}
+
+static inline cell cell_of_compressed(slice bytes) {
+    return (cell){CELL_COMPRESSED, 3, .number = bytes.length, .tail = bytes};
 }
 
 static inline cell cell_of_score(double score) {
@@ -138,12 +146,17 @@ static inline const char *cell_end(const char *at) {
         if (first < CELL_DOUBLE) return at + 2 + (first - CELL_INTEGER);
         if (first == CELL_DOUBLE) return at + 1 + sizeof(double);
         if (first == CELL_DEADLINE) continue;
-        return first == CELL_LONG ? at + 3 + ((uint8_t)at[1] | (uint8_t)at[2] << 8) : at + OUTSIDE_CELL_BYTES;
+        return first != CELL_OUTSIDE ? at + 3 + ((uint8_t)at[1] | (uint8_t)at[2] << 8) : at + OUTSIDE_CELL_BYTES;
     }
 }
 
 static inline size_t cell_prefix_bytes(const char *at) {
     return (uint8_t)*at == CELL_DEADLINE ? DEADLINE_PREFIX_BYTES : 0;
+}
+
+/* For the value of a hash's field, behind any deadline. */
+static inline bool cell_is_compressed(const char *at) {
+    return (uint8_t)*at >= CELL_OUTSIDE && ((uint8_t)*at == CELL_COMPRESSED || at[1] == COMPRESSED_MARK);
 }
 
 /* NEVER if the cell has no deadline. */

@@ -22,6 +22,9 @@ void edit_expire_field(key_ref *ref, const member *dead, event event);
 
 /* The record that puts a member into a hash, a set or a sorted set, without its key. */
 static inline record member_record(value_type type, const member *member) {
+    if (type == TYPE_HASH && member->is_compressed)
+        return (record){RECORD_PUT_COMPRESSED_FIELD, .member = member->name, .value = member->value,
+                        .number = member->deadline_ms, .count = 1};
     if (type == TYPE_HASH)
         return (record){member->deadline_ms == NEVER ? RECORD_PUT_FIELD : RECORD_PUT_EXPIRING_FIELD,
                         .member = member->name, .value = member->value, .number = member->deadline_ms};
@@ -29,10 +32,12 @@ static inline record member_record(value_type type, const member *member) {
                     .number = number_of_score(member->score)};
 }
 
-/* The reverse. A RECORD_PUT_FIELD that has been read from a batch has the number 0. */
+/* The reverse. A RECORD_PUT_FIELD that has been read from a batch has the number 0. An undo step has no kind,
+ * but keeps the count. */
 static inline void member_of_record(value_type type, const record *record, member *member) {
     member->name = record->member;
     member->value = record->value;
+    member->is_compressed = record->kind == RECORD_PUT_COMPRESSED_FIELD || record->count;
     member->score = type == TYPE_SORTED_SET ? score_of_number(record->number) : 0;
     member->deadline_ms = type == TYPE_HASH && record->number ? record->number : NEVER;
 }

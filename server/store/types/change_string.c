@@ -71,9 +71,8 @@ void store_put_compressed_string(key_ref *ref, slice compressed, int64_t deadlin
 
 /* The compressed form that the encoder chooses, or an empty slice. */
 static inline slice encode(const key_ref *ref, slice value) {
-    const value_encoder *encoder = &ref->store->compression.encoder;
-    if (!encoder->encode || !string_is_compressible(value) || store_is_replica(ref->store)) return SLICE("");
-    return encoder->encode(encoder->context, ref->key, value);
+    return ref->store->compression.encoder.encode && string_is_compressible(value) ? store_encode(ref, value)
+                                                                                   : SLICE("");
 }
 
 void store_put_string(key_ref *ref, slice value, int64_t deadline_ms) {

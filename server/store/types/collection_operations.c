@@ -60,7 +60,9 @@ static bool append_members_piece(const piece_writer *writer, transfer *transfer)
 }
 
 static bool puts_member_of(record_kind kind, value_type type) {
-    if (type == TYPE_HASH) return kind == RECORD_PUT_FIELD || kind == RECORD_PUT_EXPIRING_FIELD;
+    if (type == TYPE_HASH)
+        return kind == RECORD_PUT_FIELD || kind == RECORD_PUT_EXPIRING_FIELD || kind == RECORD_PUT_COMPRESSED_FIELD ||
+               kind == RECORD_RECODE_FIELD;
     return kind == (type == TYPE_SET ? RECORD_PUT_MEMBER : RECORD_PUT_SCORE);
 }
 
@@ -75,7 +77,13 @@ static bool apply_to_members(key_ref *ref, const record *record, bool is_loading
     }
     if (!puts_member_of(record->kind, type)) return false;
     member_of_record(type, record, &changed);
-    store_put_member(ref, type, &changed);
+    if (changed.is_compressed && !store_accepts_compressed(ref->store, changed.value, is_loading)) return false;
+    if (record->kind != RECORD_RECODE_FIELD)
+        store_put_member(ref, type, &changed);
+    else if (collection_find(ref->entry, changed.name, NULL))
+        store_set_field_form(ref, &changed);
+    else
+        return is_loading;
     return true;
 }
 

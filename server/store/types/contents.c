@@ -79,8 +79,59 @@ static int64_t small_deadline_at(const entry *collection, spot found) {
     return may_have_one ? item_deadline_ms(small_run(collection).items + found.offset) : NEVER;
 }
 
+void contents_count_compressed(const entry *hash, compressed_totals *totals, int sign) {
+    if (large_of(hash)) {
+        compressed_totals_add(totals, large_of(hash)->compressed, sign);
+        return;
+    }
+    run fields = small_run(hash);
+    for (const char *item = fields.items; item < fields.items + fields.bytes; item = item_end(item, TYPE_HASH)) {
+        slice value = item_compressed_value(item);
+        if (value.length) compressed_totals_count(totals, value, sign);
+    }
+}
+
+/* Counts a value that comes or goes. An empty one stands for a plain value. */
+static void count_compressed(const key_ref *ref, slice value, int sign) {
+    if (!value.length) return;
+    compressed_totals_count(&ref->keyspace->compressed, value, sign);
+    if (large_of(ref->entry)) large_count_compressed(large_of(ref->entry), value, sign);
+}
+
+static size_t saved_bytes(slice compressed) { return compressed_plain_length(compressed) - compressed.length; }
+
+/* What compression saves in a small hash, apart from a field at this spot. */
+static size_t small_saved_bytes(const entry *hash, spot apart) {
+    run fields = small_run(hash);
+    size_t bytes = 0;
+    for (const char *item = fields.items; item < fields.items + fields.bytes; item = item_end(item, TYPE_HASH)) {
+        slice value = item_compressed_value(item);
+        if (value.length && !(apart.bytes && item == fields.items + apart.offset)) bytes += saved_bytes(value);
+    }
+    return bytes;
+}
+
+/* Before the field at this spot of a small hash goes. The hash loses its mark with its last compressed value. */
+static void uncount_small(const key_ref *ref, spot found) {
+    if (!(small_header(ref->entry) & HAS_COMPRESSED) || !found.bytes) return;
+    run fields = small_run(ref->entry);
+    const char *going = fields.items + found.offset;
+    if (!item_compressed_value(going).length) return;
+    count_compressed(ref, item_compressed_value(going), -1);
+    for (const char *item = fields.items; item < fields.items + fields.bytes; item = item_end(item, TYPE_HASH))
+        if (item != going && item_compressed_value(item).length) return;
+    set_small_header(ref->entry, small_header(ref->entry) & ~(unsigned)HAS_COMPRESSED);
+}
+
+static size_t plain_length_with(const entry *collection, spot replaced, const item *item) {
+    size_t length = collection->value_length - replaced.bytes + item_size(item);
+    if (item->second.first == CELL_COMPRESSED) length += saved_bytes(item->second.tail);
+    if (small_header(collection) & HAS_COMPRESSED) length += small_saved_bytes(collection, replaced);
+    return length;
+}
+
 static bool fits_in_entry(const entry *collection, spot replaced, const item *item) {
-    return is_small_length(collection->value_length - replaced.bytes + item_size(item));
+    return is_small_length(plain_length_with(collection, replaced, item));
 }
 
 /* Commands about deadlines tend to name many fields, and to look each up more than once. So a hash that is given a
@@ -96,14 +147,15 @@ static bool stays_small(const entry *collection, spot replaced, const item *item
 
 static void enlarge(key_ref *ref) {
     run members = small_run(ref->entry);
-    bool has_deadlines = small_header(ref->entry) & HAS_DEADLINES; /* which only large_put indexes */
+    bool needs_puts = small_header(ref->entry) & (HAS_DEADLINES | HAS_COMPRESSED); /* a builder knows neither */
     const hash_secret *secret = ref->store->host.data_secret;
     large_collection *large =
-        has_deadlines ? large_collection_create(TYPE_HASH, secret) : build_large_from(members, secret);
+        needs_puts ? large_collection_create(TYPE_HASH, secret) : build_large_from(members, secret);
     member each;
     for (const char *item = members.items; large->count < members.count;) {
         item = item_read(item, TYPE_HASH, &each);
         large_put(large, &each);
+        if (each.is_compressed) large_count_compressed(large, each.value, 1);
     }
     ref->entry = keyspace_enlarge(ref->keyspace, ref->entry, ref->hash, &large->base);
 }
@@ -118,6 +170,11 @@ static void put_small(key_ref *ref, spot found, const item *put, const member *m
     if (!cell_holds_integer(&put->name))
         set_small_header(ref->entry, small_header(ref->entry) & ~(unsigned)HAS_ONLY_INTEGERS);
     int64_t old_ms = small_deadline_at(ref->entry, found);
+    uncount_small(ref, found);
+    if (put->second.first == CELL_COMPRESSED) {
+        count_compressed(ref, member->value, 1);
+        set_small_header(ref->entry, small_header(ref->entry) | HAS_COMPRESSED);
+    }
     splice_small(ref, found, found.bytes != 0, put);
     if (type == TYPE_HASH) replace_small_deadline(ref, old_ms, member->deadline_ms);
 }
@@ -128,15 +185,18 @@ static void note_large_deadlines(const key_ref *ref, int64_t old_ms) {
     if (new_ms != old_ms) keyspace_note_fields(ref->keyspace, ref->hash, old_ms, new_ms);
 }
 
+static inline cell small_value_cell(const member *field) {
+    cell made = field->is_compressed ? cell_of_compressed(field->value) : cell_of_text(field->value);
+    cell_add_deadline(&made, field->deadline_ms);
+    return made;
+}
+
 put_result contents_put(key_ref *ref, const member *member, member_saver *save) {
     EDIT_PREPARE(ref, CHANGE_MEMBER, .name = member->name);
     struct member old;
     if (!large_of(ref->entry)) {
         item put = {cell_of_text(member->name)};
-        if (ref->entry->type == TYPE_HASH) {
-            put.second = cell_of_text(member->value);
-            cell_add_deadline(&put.second, member->deadline_ms);
-        }
+        if (ref->entry->type == TYPE_HASH) put.second = small_value_cell(member);
         if (ref->entry->type == TYPE_SORTED_SET) put.second = cell_of_score(member->score);
         run members = small_run(ref->entry);
         spot found = small_find(members, member->name);
@@ -152,9 +212,26 @@ put_result contents_put(key_ref *ref, const member *member, member_saver *save) 
     }
     if (save) save(ref, member->name, collection_find(ref->entry, member->name, &old) ? &old : NULL);
     int64_t old_ms = earliest_field_deadline_ms(ref->entry);
+    const char *replaced = large_of(ref->entry)->compressed ? large_find(large_of(ref->entry), member->name) : NULL;
+    if (ref->entry->type == TYPE_HASH && member->is_compressed) count_compressed(ref, member->value, 1);
+    if (replaced) count_compressed(ref, item_compressed_value(replaced), -1);
     put_result result = large_put(large_of(ref->entry), member);
     note_large_deadlines(ref, old_ms);
     return result;
+}
+
+void contents_recode(key_ref *ref, const member *field) {
+    if (!large_of(ref->entry)) {
+        item put = {cell_of_text(field->name), small_value_cell(field)};
+        spot found = small_find(small_run(ref->entry), field->name);
+        if (small_deadline_at(ref->entry, found) == field->deadline_ms &&
+            plain_length_with(ref->entry, found, &put) < LARGE_VALUE) {
+            EDIT_PREPARE(ref, CHANGE_MEMBER, .name = field->name);
+            put_small(ref, found, &put, field);
+            return;
+        }
+    }
+    contents_put(ref, field, NULL);
 }
 
 void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms) {
@@ -188,6 +265,7 @@ bool contents_remove(key_ref *ref, slice name, removal_saver *save) {
         if (!found.item) return false;
         prepare_removal(ref, name, found.item, save);
         int64_t old_ms = earliest_field_deadline_ms(ref->entry);
+        if (large_of(ref->entry)->compressed) count_compressed(ref, item_compressed_value(found.item), -1);
         large_remove(large_of(ref->entry), &found, name);
         note_large_deadlines(ref, old_ms);
         return true;
@@ -197,6 +275,7 @@ bool contents_remove(key_ref *ref, slice name, removal_saver *save) {
     if (!found.bytes) return false;
     prepare_removal(ref, name, members.items + found.offset, save);
     int64_t old_ms = small_deadline_at(ref->entry, found);
+    uncount_small(ref, found);
     splice_small(ref, found, 1, NULL);
     replace_small_deadline(ref, old_ms, NEVER);
     return true;

@@ -14,6 +14,10 @@ enum { HAS_DEADLINES = 1 << 15 };
 /* Also in the count: a set has never had any member but integers. */
 enum { HAS_ONLY_INTEGERS = 1 << 14 };
 
+/* And: some value of a hash is compressed. Such a hash is small only if it would be so with plain values. So its form
+ * tells a client nothing, and making a value plain never changes it. */
+enum { HAS_COMPRESSED = 1 << 13 };
+
 static inline small_count small_header(const entry *collection) {
     small_count count;
     memcpy(&count, entry_payload(collection), sizeof count);
@@ -25,7 +29,8 @@ static inline run small_run(const entry *collection) {
     size_t start = sizeof header + (header & HAS_DEADLINES ? PACKED_DEADLINE_BYTES : 0) +
                    (collection->type == TYPE_LIST ? sizeof(shortcut) : 0);
     return (run){entry_payload(collection) + start, collection->value_length - start,
-                 header & ~(HAS_DEADLINES | HAS_ONLY_INTEGERS), collection->type, header & HAS_ONLY_INTEGERS};
+                 header & ~(HAS_DEADLINES | HAS_ONLY_INTEGERS | HAS_COMPRESSED), collection->type,
+                 header & HAS_ONLY_INTEGERS};
 }
 
 static inline shortcuts small_shortcuts(const entry *collection) {
@@ -60,6 +65,15 @@ static inline large_collection *large_of(const entry *collection) {
     return (large_collection *)entry_large(collection);
 }
 
+/* For an entry of any type. */
+static inline bool has_compressed_field(const entry *entry) {
+    if (entry->type != TYPE_HASH) return false;
+    return large_of(entry) ? large_of(entry)->compressed != NULL : (small_header(entry) & HAS_COMPRESSED) != 0;
+}
+
+/* Counts all compressed values of a hash that has some into the totals, with a `sign` of 1, or out, with -1. */
+void contents_count_compressed(const entry *hash, compressed_totals *totals, int sign);
+
 /* An empty collection, in no table yet. */
 entry *contents_create(const key_ref *ref, value_type type, int64_t deadline_ms);
 
@@ -71,6 +85,9 @@ typedef void member_saver(const key_ref *ref, slice name, const member *old);
 
 /* `save` may be NULL. It spares the caller a search of its own, which is slow in a small collection. */
 put_result contents_put(key_ref *ref, const member *member, member_saver *save);
+
+/* Puts a field that is there. If only the form of its value differs, a small hash stays small. */
+void contents_recode(key_ref *ref, const member *field);
 
 /* The field must be there. */
 void contents_set_deadline(key_ref *ref, slice name, int64_t deadline_ms);

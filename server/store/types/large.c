@@ -13,6 +13,37 @@ cell large_cell_for(large_collection *collection, slice text, uint8_t fingerprin
     return cell_outside(text, fingerprint, &collection->base.meter);
 }
 
+static cell value_cell(large_collection *hash, const member *field) {
+    if (!field->is_compressed) return large_cell_for(hash, field->value, 0);
+    return field->value.length <= longest_inside(TYPE_HASH)
+               ? cell_of_compressed(field->value)
+               : cell_outside(field->value, COMPRESSED_MARK, &hash->base.meter);
+}
+
+static void free_totals(large_collection *hash) {
+    if (hash->compressed) memory_free(&hash->base.meter, hash->compressed, sizeof *hash->compressed);
+    hash->compressed = NULL;
+}
+
+void large_count_compressed(large_collection *hash, slice value, int sign) {
+    if (!hash->compressed) hash->compressed = memory_allocate_zeroed(&hash->base.meter, sizeof *hash->compressed);
+    compressed_totals_count(hash->compressed, value, sign);
+    if (!hash->compressed->values) free_totals(hash);
+}
+
+ptrdiff_t large_growth_bytes(const large_collection *hash, const member *field) {
+    lookup found = large_look_up(hash, field->name);
+    const char *old = cell_end(found.item);
+    old += cell_prefix_bytes(old);
+    bool is_outside = field->value.length > longest_inside(TYPE_HASH);
+    cell inside = cell_of_compressed(field->value); /* no plain cell is longer */
+    size_t bucket_bytes = sizeof(block) + (*found.bucket)->bytes, rest = bucket_bytes - (size_t)(cell_end(old) - old);
+    size_t new_bytes = memory_footprint(rest + (is_outside ? OUTSIDE_CELL_BYTES : cell_size(&inside)));
+    if (is_outside) new_bytes += memory_footprint(sizeof(uint32_t) + field->value.length);
+    if (field->is_compressed && !hash->compressed) new_bytes += memory_footprint(sizeof *hash->compressed);
+    return (ptrdiff_t)new_bytes - (ptrdiff_t)(memory_footprint(bucket_bytes) + cell_outside_bytes(old));
+}
+
 /* The item lies in a bucket and in a leaf, which the allocator rounds up by an eighth on average. The rest is the
  * member's share of their headers and of what points to them. */
 size_t large_scored_bytes(slice name, double score) {
@@ -38,6 +69,7 @@ void large_collection_free(large_value *value) {
     meter *meter = &collection->base.meter;
     sequence_free(&collection->in_order);
     field_index_free(collection);
+    free_totals(collection);
     for (size_t i = 0; i < collection->by_name.count; i++) {
         large_prefetch_after(collection, i);
         run_release(large_bucket_run(collection, i), meter);
@@ -98,6 +130,10 @@ large_collection *large_collection_copy(const large_collection *from) {
     large_collection *copy = large_collection_create(from->base.type, from->secret);
     meter *meter = &copy->base.meter;
     copy->count = from->count;
+    if (from->compressed) {
+        copy->compressed = memory_allocate(meter, sizeof *copy->compressed);
+        *copy->compressed = *from->compressed;
+    }
     bool shares_names = false;
     for (size_t i = 0; i < from->by_name.count; i++) {
         if (i) buckets_add(&copy->by_name, sizeof(block *), meter);
@@ -225,7 +261,7 @@ put_result large_put(large_collection *collection, const member *member) {
     int64_t old_ms = deadline_of(collection, &found), new_ms = type == TYPE_HASH ? member->deadline_ms : NEVER;
     item put = {name_cell(collection, &found, member->name)};
     if (type == TYPE_HASH) {
-        put.second = large_cell_for(collection, member->value, 0);
+        put.second = value_cell(collection, member);
         cell_add_deadline(&put.second, new_ms);
         if (found.item) cell_release(cell_end(found.item), &collection->base.meter);
     } else if (type == TYPE_SORTED_SET) {
@@ -326,6 +362,8 @@ large_value *large_collection_move(large_value *value, mover *mover) {
     large_collection *collection = memory_move(mover, value, sizeof *collection);
     collection->in_order.meter = &collection->base.meter;
     field_index_move(collection, mover);
+    if (collection->compressed)
+        collection->compressed = memory_move(mover, collection->compressed, sizeof *collection->compressed);
     return &collection->base;
 }
 

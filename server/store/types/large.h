@@ -21,6 +21,7 @@ typedef struct large_collection {
     sequence in_order; /* only of a list or a sorted set */
     const hash_secret *secret;
     struct field_index *by_deadline; /* only of a hash, while some field has a deadline */
+    compressed_totals *compressed;   /* only of a hash, while some value is compressed */
 } large_collection;
 
 large_collection *large_collection_create(value_type type, const hash_secret *secret);
@@ -65,6 +66,12 @@ static inline const char *large_find(const large_collection *collection, slice n
 }
 
 put_result large_put(large_collection *collection, const member *member);
+
+/* Counts a hash's compressed value in, with a `sign` of 1, or out, with -1. large_put and large_remove do not. */
+void large_count_compressed(large_collection *hash, slice value, int sign);
+
+/* By how much the hash would grow, or shrink, if the field that it has of this name took this value. */
+ptrdiff_t large_growth_bytes(const large_collection *hash, const member *field);
 
 /* The field must be there. */
 void large_set_deadline(large_collection *hash, slice name, int64_t deadline_ms);

@@ -10,6 +10,7 @@ typedef struct member {
     slice name, value;
     double score;
     int64_t deadline_ms; /* or NEVER, as for every member that is read from another type */
+    bool is_compressed;  /* `value` is in the form of compression/compressed_value.h */
     char digits[2][INTEGER_TEXT_BYTES];
 } member;
 

@@ -6,6 +6,7 @@ const char *item_read(const char *item, value_type type, member *member) {
     member->deadline_ms = type == TYPE_HASH ? cell_deadline_ms(second) : NEVER;
     if (member->deadline_ms != NEVER) second += DEADLINE_PREFIX_BYTES;
     member->value = type == TYPE_HASH ? cell_text(second, member->digits[1]) : SLICE("");
+    member->is_compressed = type == TYPE_HASH && cell_is_compressed(second);
     member->score = type == TYPE_SORTED_SET ? cell_score(second) : 0;
     return type_has_pairs(type) ? cell_end(second) : second;
 }

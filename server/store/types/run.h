@@ -25,6 +25,14 @@ static inline const char *item_end(const char *item, value_type type) {
 /* For a hash's item. */
 static inline int64_t item_deadline_ms(const char *item) { return cell_deadline_ms(cell_end(item)); }
 
+/* The value of a hash's item if that is compressed, and otherwise an empty slice. */
+static inline slice item_compressed_value(const char *item) {
+    const char *value = cell_end(item);
+    value += cell_prefix_bytes(value);
+    char unused[INTEGER_TEXT_BYTES];
+    return cell_is_compressed(value) ? cell_other_text(value, unused) : (slice){0};
+}
+
 /* Decodes the item into `member`, and returns the item's end. */
 const char *item_read(const char *item, value_type type, member *member);
 

@@ -183,7 +183,7 @@ def test_same_replies_events_and_data(start, start_replica, start_oracle, name, 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_same_with_compression(start, start_replica, start_oracle, name, seed):
-    """Each round starts with compressed strings under all keys but a few, so that every family meets them."""
+    """Each round starts with compressed strings or fields under most keys, so that every family meets them."""
     oracle, oracle_name = start_judge(start_oracle, name)
     primary = start(**OPTIONS, **COMPRESSING)
     replica = start_replica(primary, **OPTIONS, **COMPRESSING)
@@ -192,8 +192,11 @@ def test_the_same_with_compression(start, start_replica, start_oracle, name, see
     protocol = 2 + (seed + len(name)) % 2
     comparison = Comparison(*(Side(node, protocol) for node in [oracle, primary, replica]), seed)
     generator, most_held = RecordGenerator(f"{name} {seed}"), 0
-    for _ in range(COMPRESSED_ROUNDS):
+    for number in range(COMPRESSED_ROUNDS):
         comparison.run(comparison.primary, "reader", generator.commands("MSET" + " key record" * 12 + " !"))
+        for _ in range(6 if number % 2 else 0):
+            line = "DEL key ; HSET same" + " field record" * generator.chance.choice([3, 30]) + " !"
+            comparison.run(comparison.primary, "reader", generator.commands(line))
         most_held = max(most_held, compressed_count(primary))
         compare(comparison, name, oracle_name, generator, rounds=1)
     assert most_held > 0

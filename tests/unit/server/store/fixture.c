@@ -80,15 +80,16 @@ static uint64_t stream_digest(uint64_t digest, const stream *stream) {
 }
 
 /* A damaged value has the digest of its bytes. */
-static uint64_t decompressed_digest(const store *store, uint64_t digest, const entry *entry) {
+static uint64_t decompressed_digest(const store *store, uint64_t digest, slice value, compressed_totals *met) {
     static char plain[COMPRESSIBLE_LIMIT_BYTES];
-    bool is_sound = dictionary_set_decode(&store->compression.dictionaries, entry_string(entry), plain);
-    return mix(digest, is_sound ? (slice){plain, entry_string_length(entry)} : entry_string(entry));
+    compressed_totals_count(met, value, 1);
+    bool is_sound = dictionary_set_decode(&store->compression.dictionaries, value, plain);
+    return mix(digest, is_sound ? (slice){plain, compressed_plain_length(value)} : value);
 }
 
-static uint64_t entry_digest(const store *store, int database, const entry *entry) {
+static uint64_t entry_digest(const store *store, int database, const entry *entry, compressed_totals *met) {
     uint64_t digest = mix((uint64_t)entry_deadline_ms(entry) ^ (uint64_t)database << 48, entry_key(entry));
-    if (entry_is_compressed(entry)) return decompressed_digest(store, digest, entry);
+    if (entry_is_compressed(entry)) return decompressed_digest(store, digest, entry_string(entry), met);
     if (entry->type == TYPE_STRING) return mix(digest, entry_string(entry));
     if (entry->type == TYPE_STREAM) return stream_digest(digest, stream_of(entry));
 
@@ -97,9 +98,10 @@ static uint64_t entry_digest(const store *store, int database, const entry *entr
     uint64_t sum = entry->type, position = 0;
     walker walker;
     walker_start(&walker, entry, 0, false);
-    for (member each; walker_next(&walker, &each); position += is_ordered)
-        sum += mix(mix(digest ^ position ^ (uint64_t)(number_of_score(each.score) ^ each.deadline_ms), each.name),
-                   each.value);
+    for (member each; walker_next(&walker, &each); position += is_ordered) {
+        uint64_t named = mix(digest ^ position ^ (uint64_t)(number_of_score(each.score) ^ each.deadline_ms), each.name);
+        sum += each.is_compressed ? decompressed_digest(store, named, each.value, met) : mix(named, each.value);
+    }
     return sum;
 }
 
@@ -163,9 +165,11 @@ uint64_t store_digest(const store *store) {
     list_each (each, &store->libraries.libraries, library, node) digest += library_digest(each);
     for (int database = 0; database < store->database_count; database++) {
         const table *table = &store->keyspaces[database]->table;
+        compressed_totals met = {0};
         for (size_t bucket = 0; bucket < table->buckets.count; bucket++)
             for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
-                digest += entry_digest(store, database, table_bucket_item(table, bucket, i));
+                digest += entry_digest(store, database, table_bucket_item(table, bucket, i), &met);
+        EXPECT(memcmp(&met, &store->keyspaces[database]->compressed, sizeof met) == 0);
     }
     return digest;
 }

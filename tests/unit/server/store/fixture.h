@@ -35,5 +35,5 @@ void run_at_once(void *context, void (*work)(void *argument), void *argument);
 void change_stream_at_random(key_ref *ref, generator *random);
 
 /* Of every library, and every key, dead or alive, with its database, value and deadline. It does not depend on the
- * tables' layout. */
+ * tables' layout, or on what is compressed. It fails if a database's totals of compressed values are wrong. */
 uint64_t store_digest(const store *store);
