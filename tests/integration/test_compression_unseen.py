@@ -213,7 +213,7 @@ def test_background_work_is_neither_a_write_nor_a_use(start_nodes):
 def test_a_full_node_evicts_nothing_to_turn_it_off(start_nodes):
     primary, replica = start_nodes(replicas=1, **COMPRESSING, maxmemory="3mb", maxmemory_policy="allkeys-lru")
     train(primary)
-    keys = list(store_samples(primary, names("key", 30_000)))
+    keys = list(store_samples(primary, names("key", 45_000)))
     assert primary.info()["evicted_keys"] > 0
 
     def values(node):

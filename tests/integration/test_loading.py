@@ -219,14 +219,13 @@ def test_a_value_that_does_not_decompress_gives_errors_that_name_its_key(start, 
     assert node.pipeline([("STRLEN", "broken"), ("SET", "broken", 1), ("GET", "broken")]) == [100, "OK", b"1"]
 
 
-def test_one_command_decompresses_no_more_than_the_allowance_permits(start):
+def test_one_command_may_decompress_more_than_the_allowance_holds(start):
     node = start(value_compression="yes", buffer_allowance="8mb")
     value = b"".join(b"line %d of a value that shrinks well;" % number for number in range(100))
     writes = [("SET", number, value) for number in range(500)]
     wait_until(lambda: node.pipeline(writes) and node.info()["compressed_values"] == 500, "a dictionary")
     node.call("RPUSH", "names", *[0] * 1500)
-    assert "buffer-allowance" in node.call("BITOP", "OR", "result", *[0] * 1500)
-    assert node.call("BITOP", "OR", "result", *[0] * 500) == len(value)
+    assert node.call("BITOP", "OR", "result", *[0] * 3000) == len(value)
     assert node.call("SORT", "names", "BY", "nosort", "GET", "*", "STORE", "result") == 1500
 
 
