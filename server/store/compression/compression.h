@@ -1,10 +1,9 @@
 /* Compressed values in a store: their dictionaries, reading them, and changing the form of one.
  *
  * A compressed string is an entry of TYPE_COMPRESSED_STRING, whose bytes are those of compressed_value.h. The value of
- * a hash's field has the same bytes, in a cell that says so (types/cell.h). The store
- * does not decide what to compress: it asks its `encoder`. Replicas take values and dictionaries as they come, and
- * decompress only to answer a read. A dictionary's record comes before those of its values, and it is dropped after the
- * last one. */
+ * a hash's field has the same bytes, in a cell that says so (types/cell.h). The store does not decide what to compress:
+ * it asks its `encoder`. Replicas take values and dictionaries as they come, and decompress only to answer a read. A
+ * dictionary's record comes before those of its values, and it is dropped after the last one. */
 #pragma once
 
 #include "proto/record.h"
