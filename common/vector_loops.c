@@ -164,7 +164,7 @@ static void combine(char *result, size_t length, bit_logic logic, const slice *s
 /* Three bytes hold four numbers. These give where each byte of a vector comes from, to unpack and to pack. */
 #define SPREAD(i) 3 * (i), 3 * (i) + 1, 3 * (i) + 2, 3 * (i) + 2
 #define GATHER(i) 4 * (i), 4 * (i) + 1, 4 * (i) + 2
-#define UNUSED_BYTE(i) -1
+#define UNUSED_BYTE(i) (-1)
 
 static inline void raise_vector(uint8_t *values, vector packed) {
     vector32 fours = (vector32)__builtin_shufflevector(packed, packed, EACH_FOUR(SPREAD));

@@ -1,7 +1,7 @@
 /* The zstd dictionaries that values are compressed with, by id, and the coding of one value.
  *
- * A dictionary never changes, and is counted by reference: the store's set has one, and so has an undo step or an export
- * that needs it. Only the command thread uses these. compression.h changes the store's set. */
+ * A dictionary never changes, and is counted by reference: the store's set has one, and so has an undo step or an
+ * export that needs it. Only the command thread uses these. compression.h changes the store's set. */
 #pragma once
 
 #include "common/containers/buffer.h"
@@ -31,7 +31,8 @@ typedef struct dictionary_set {
 value_dictionary *value_dictionary_create(slice bytes, int64_t created_ms);
 void value_dictionary_release(value_dictionary *dictionary);
 
-/* Puts a dictionary, or none, under the id. The set takes the caller's reference, and returns its own to the old one. */
+/* Puts a dictionary, or none, under the id. The set takes the caller's reference, and returns its own to the old one.
+ */
 value_dictionary *dictionary_set_exchange(dictionary_set *set, int id, value_dictionary *dictionary);
 
 /* Makes an empty set refer to all the dictionaries of another. */
@@ -42,7 +43,7 @@ void dictionary_set_clear(dictionary_set *set);
 bool dictionary_set_decode(const dictionary_set *set, slice compressed, char *plain);
 
 /* Compresses a value of a compressible length with `prepared`, which was made from the dictionary that has this id. The
- * result lies in `output`, whose contents it replaces. It is empty if it would not be shorter than the value. Any thread
- * may call this, with a context and a buffer of its own. */
+ * result lies in `output`, whose contents it replaces. It is empty if it would not be shorter than the value. Any
+ * thread may call this, with a context and a buffer of its own. */
 slice compress_value(struct ZSTD_CCtx_s *context, const struct ZSTD_CDict_s *prepared, int id, slice plain,
                      buffer *output);

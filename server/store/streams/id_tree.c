@@ -210,6 +210,7 @@ void id_tree_clear(id_tree *tree, item_releaser *release, meter *meter) {
 
 static void unshare_under(const id_tree *tree, id_page **slot, unsigned height, item_copier *copy, void *context,
                           meter *meter) {
+    INVARIANT(*slot);
     id_page *page = *slot = page_copy(*slot, (*slot)->capacity, item_bytes_at(tree, height), meter);
     for (size_t i = 0; i < page->count && (height || copy); i++) {
         if (height)
