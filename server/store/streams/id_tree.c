@@ -1,5 +1,7 @@
 #include "server/store/streams/id_tree.h"
 
+#include "common/invariant.h"
+
 #include <string.h>
 
 /* A page has room for one of these numbers of items. With the header, they just fill the allocator's size classes. */
