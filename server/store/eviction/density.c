@@ -16,8 +16,6 @@
 #include "server/store/eviction/victim.h"
 
 enum {
-    SAMPLE_KEYS = 16,
-    RETURNING_LEVEL = 2,
     INSERTIONS_PER_SWEEP = 64,
     PREFETCHED_BUCKETS = 4, /* about one sample ahead */
 };
@@ -52,7 +50,7 @@ void density_trim(store *store) {
 
 static void fit_ghosts(store *store, size_t keys) {
     density *density = &store->density;
-    if (keys > 2 * density->ghost_count || 2 * keys < density->ghost_count) {
+    if (!density_ghosts_suit(density->ghost_count, keys)) {
         size_t old_bytes = store->used.bytes;
         density_free(store);
         density->ghosts = memory_allocate_zeroed(&store->used, keys);
@@ -85,7 +83,7 @@ static double rank_of(const store *store, const keyspace *keyspace, entry *entry
         age = HIGHEST_AGE;
         usage_set_mark(entry, (density_mark){(uint16_t)(tick - age), mark.level});
     }
-    return (mark.level + 1) * (mark.level + 1) / ((age + 1) * (double)keyspace_entry_bytes(keyspace, entry));
+    return density_rank(mark.level, age, keyspace_entry_bytes(keyspace, entry));
 }
 
 typedef struct bucket_visit {
@@ -139,7 +137,8 @@ static size_t visit_expiring(const store *store, keyspace *keyspace, size_t want
 }
 
 /* Moves the hand through at least one bucket, and returns how many evictable keys it saw. The database must have some,
- * and `wanted` is at most SAMPLE_KEYS. Where most buckets have one, taking them in order is quicker than the index. */
+ * and `wanted` is at most DENSITY_SAMPLE_KEYS. Where most buckets have one, taking them in order is quicker than the
+ * index. */
 static size_t visit(const store *store, keyspace *keyspace, size_t wanted, lowest *lowest) {
     bool is_sparse = policy_is_volatile(policy_of(store)) && keyspace->expiring_count < keyspace->table.buckets.count;
     return is_sparse ? visit_expiring(store, keyspace, wanted, lowest) : visit_bucket(store, keyspace, lowest);
@@ -151,7 +150,7 @@ key_ref density_take_victim(store *store) {
 
     /* Shares are rounded from a random start, so that a small database is not always passed over. */
     lowest lowest = {0};
-    size_t sample_keys = MIN(keys, SAMPLE_KEYS), remainder = random_below(&store->generator, keys);
+    size_t sample_keys = MIN(keys, DENSITY_SAMPLE_KEYS), remainder = random_below(&store->generator, keys);
     for (int i = 0; i < store->occupancy.count; i++) {
         remainder += sample_keys * keys_in(store, store_occupied(store, i));
         if (remainder < keys) continue;
@@ -188,12 +187,9 @@ density_mark density_insert(const key_ref *inserted) {
     density_clock *clock = &density->clock;
     if (density->usage_clock.is_senders || !policy_may_evict(policy_of(store), inserted->entry))
         return (density_mark){clock->tick};
-    /* The first test nearly always avoids counting the other databases. */
-    if (++clock->insertions >= keys_in(store, inserted->keyspace) / TICKS_PER_TURNOVER &&
-        clock->insertions >= total_keys(store) / TICKS_PER_TURNOVER) {
-        clock->insertions = 0;
-        clock->tick++;
-    }
+    /* The test nearly always avoids counting the other databases. */
+    size_t keys = keys_in(store, inserted->keyspace);
+    density_count_insertion(clock, clock->insertions + 1 < keys / TICKS_PER_TURNOVER ? keys : total_keys(store));
     if (++density->sweep_insertions == INSERTIONS_PER_SWEEP) {
         density->sweep_insertions = 0;
         sweep_bucket(store);

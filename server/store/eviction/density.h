@@ -7,7 +7,7 @@
 struct key_ref;
 struct store;
 
-enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3 };
+enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3, RETURNING_LEVEL = 2, DENSITY_SAMPLE_KEYS = 16 };
 
 /* Ticks have 16 bits. The eviction hand caps each age that it sees at this, and insertions move the hand past all
  * evictable keys before an age can double and wrap around. */
@@ -71,6 +71,23 @@ density_mark density_insert(const struct key_ref *inserted);
 
 static inline density_mark density_use(const density_clock *clock, density_mark mark) {
     return (density_mark){clock->tick, mark.level + (mark.last != clock->tick && mark.level < HIGHEST_LEVEL)};
+}
+
+/* Counts an insertion into a cache that holds this many evictable keys. */
+static inline void density_count_insertion(density_clock *clock, size_t keys) {
+    if (++clock->insertions < keys / TICKS_PER_TURNOVER) return;
+    clock->insertions = 0;
+    clock->tick++;
+}
+
+/* The lowest goes first. */
+static inline double density_rank(unsigned level, unsigned age, size_t bytes) {
+    return (level + 1) * (level + 1) / ((age + 1) * (double)bytes);
+}
+
+/* Whether an array of ghosts still suits this many keys. If not, an empty one with a byte for each takes its place. */
+static inline bool density_ghosts_suit(size_t ghost_count, size_t keys) {
+    return keys <= 2 * ghost_count && 2 * keys >= ghost_count;
 }
 
 /* The tick that stands for a use before the policy took over. */

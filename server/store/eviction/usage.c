@@ -14,9 +14,6 @@ enum { MARKED_SHIFT = 31, SECOND_SHIFT = 10, LEVEL_SHIFT = 8 };
 /* Idle times stop well short of where they would start again from 0, which is after 99 days, or 24 with a mark. */
 enum { DAY_SECONDS = 24 * 3600, LONGEST_IDLE_SECONDS = 60 * DAY_SECONDS, LONGEST_MARKED_SECONDS = 20 * DAY_SECONDS };
 
-/* A new key starts above zero, so that it is not the first to be evicted. A level counts as one step from there. */
-enum { FIRST_FREQUENCY = 5, HIGHEST_FREQUENCY = 255 };
-
 bool usage_has_mark(const entry *entry) { return entry->used_at >> MARKED_SHIFT; }
 
 static density_mark read_mark(const entry *entry) {
@@ -75,24 +72,12 @@ static unsigned stored_frequency(const entry *entry) {
 }
 
 static unsigned decayed_frequency(const store *store, const entry *entry, int64_t from_ms, int64_t until_ms) {
-    unsigned frequency = stored_frequency(entry);
-    int64_t period_ms = store->host.options->lfu_decay_minutes * 60000;
-    int64_t periods = period_ms ? until_ms / period_ms - from_ms / period_ms : 0;
-    return periods < frequency ? frequency - (unsigned)periods : 0;
-}
-
-/* Each step up takes more uses than the one before. Up to FIRST_FREQUENCY the odds are at most 1, so every use counts.
- */
-static inline void count_use(store *store, entry *entry) {
-    enum { CHANCE_BITS = 24 };
-    int64_t odds = ((int64_t)entry->frequency - FIRST_FREQUENCY) * store->host.options->lfu_log_factor + 1;
-    int64_t chance = (int64_t)(random_next_rough(&store->generator) >> (64 - CHANCE_BITS));
-    if (chance * odds < 1 << CHANCE_BITS && entry->frequency < HIGHEST_FREQUENCY) entry->frequency++;
+    return frequency_decayed(store->host.options, stored_frequency(entry), from_ms, until_ms);
 }
 
 static inline void note_step(store *store, keyspace *keyspace, entry *entry, uint32_t step) {
     entry->used_at = step;
-    count_use(store, entry);
+    if (frequency_rises(store->host.options, entry->frequency, &store->generator)) entry->frequency++;
     make_most_recent(store, keyspace, entry);
 }
 

@@ -6,6 +6,24 @@
 
 static inline int64_t usage_now_ms(const store *store) { return store->now->ms + store->density.usage_clock.lead_ms; }
 
+/* A new key starts above zero, so that it is not the first to be evicted. A level counts as one step from there. */
+enum { FIRST_FREQUENCY = 5, HIGHEST_FREQUENCY = 255 };
+
+static inline unsigned frequency_decayed(const store_options *options, unsigned frequency, int64_t from_ms,
+                                         int64_t until_ms) {
+    int64_t period_ms = options->lfu_decay_minutes * 60000;
+    int64_t periods = period_ms ? until_ms / period_ms - from_ms / period_ms : 0;
+    return periods < frequency ? frequency - (unsigned)periods : 0;
+}
+
+/* Whether a use counts. Each step up takes more uses than the one before, but up to FIRST_FREQUENCY every use does. */
+static inline bool frequency_rises(const store_options *options, unsigned frequency, generator *generator) {
+    enum { CHANCE_BITS = 24 };
+    int64_t odds = ((int64_t)frequency - FIRST_FREQUENCY) * options->lfu_log_factor + 1;
+    int64_t chance = (int64_t)(random_next_rough(generator) >> (64 - CHANCE_BITS));
+    return chance * odds < 1 << CHANCE_BITS && frequency < HIGHEST_FREQUENCY;
+}
+
 /* For an entry that has just been inserted. */
 void usage_begin(const key_ref *inserted);
 

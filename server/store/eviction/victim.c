@@ -51,19 +51,18 @@ static entry *tighten_bucket(keyspace *keyspace, size_t bucket) {
 }
 
 static uint64_t rank_of(store *store, const entry *entry, eviction_policy policy) {
-    if (policy == ALLKEYS_RANDOM || policy == VOLATILE_RANDOM) return random_next(&store->generator);
+    if (policy_is_random(policy)) return random_next(&store->generator);
     uint64_t recency = usage_recency(store, entry);
     return policy_is_lfu(policy) ? (uint64_t)usage_frequency(store, entry) << 56 | recency : recency;
 }
 
-static void consider(eviction *eviction, candidate added) {
-    candidate *candidates = eviction->candidates;
-    size_t at = eviction->candidate_count;
+void victim_add_candidate(candidate candidates[static CANDIDATE_LIMIT], size_t *count, candidate added) {
+    size_t at = *count;
     if (at == CANDIDATE_LIMIT) {
         if (added.rank >= candidates[0].rank) return;
         memmove(candidates, candidates + 1, --at * sizeof *candidates);
     }
-    eviction->candidate_count = at + 1;
+    *count = at + 1;
     for (; at && candidates[at - 1].rank < added.rank; at--) candidates[at] = candidates[at - 1];
     candidates[at] = added;
 }
@@ -81,8 +80,9 @@ static void add_to_sample(void *context, void *item) {
     const entry *entry = item;
     const keyspace *keyspace = sample->keyspace;
     uint64_t rank = rank_of(sample->store, entry, sample->policy);
-    consider(&sample->store->eviction,
-             (candidate){rank, entry, keyspace->eviction_hand, keyspace->database, entry->used_at});
+    eviction *eviction = &sample->store->eviction;
+    victim_add_candidate(eviction->candidates, &eviction->candidate_count,
+                         (candidate){rank, entry, keyspace->eviction_hand, keyspace->database, entry->used_at});
     sample->seen++;
 }
 

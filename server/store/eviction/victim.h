@@ -5,6 +5,10 @@
 
 static inline bool policy_is_volatile(eviction_policy policy) { return policy >= VOLATILE_LRU; }
 
+static inline bool policy_is_random(eviction_policy policy) {
+    return policy == ALLKEYS_RANDOM || policy == VOLATILE_RANDOM;
+}
+
 static inline bool policy_may_evict(eviction_policy policy, const entry *entry) {
     return policy != NO_EVICTION && (entry->has_deadline || !policy_is_volatile(policy));
 }
@@ -18,6 +22,9 @@ size_t total_evictable_count(const store *store, eviction_policy policy);
 
 /* Picks a database, with a chance in proportion to its evictable keys. NULL if none has any. */
 keyspace *random_evictable_keyspace(store *store, eviction_policy policy);
+
+/* Adds to a pool that has its best last. A full pool drops its worst. */
+void victim_add_candidate(candidate candidates[static CANDIDATE_LIMIT], size_t *count, candidate added);
 
 /* The caller must evict the key. The reference has no entry if the policy may evict nothing. */
 key_ref victim_choose(store *store);
