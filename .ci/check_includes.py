@@ -15,6 +15,7 @@ LAYERS = [
     ("server/forward/",),
     ("server/source/",),
     ("server/monitor/",),
+    ("server/insight/",),
     ("server/persist/",),
     ("server/rdb/",),
     ("server/clients/", "server/pubsub/", "server/acl/"),

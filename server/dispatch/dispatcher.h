@@ -119,6 +119,13 @@ typedef struct dispatcher {
     stats_hooks *stats;
     acl_hooks *acl;
     uint64_t commands_run;
+
+    /* Is told of a call that has run, once `calls_left` has come down to 0, and of each with LARGE_CALL_BYTES. */
+    struct {
+        int64_t calls_left;
+        void (*note)(void *context, const call *call, size_t reply_bytes); /* or NULL; it sets `calls_left` anew */
+        void *context;
+    } sample;
 } dispatcher;
 
 extern const metric dispatcher_metrics[];

@@ -49,6 +49,7 @@ void info_register(info *info, const metric *rows, void *module) {
 }
 
 void info_reset_counters(const info *info) {
+    if (info->reset) info->reset(info->context);
     for (const struct metric_table *table = info->tables; table < info->tables + info->table_count; table++)
         for (const metric *row = table->rows; row->section; row++)
             if (row->kind == METRIC_COUNTER || row->kind == METRIC_HISTOGRAM)

@@ -23,6 +23,7 @@ typedef struct info {
 
     /* Brings the figures up to date with the commands that ran earlier in this turn. */
     void (*refresh)(void *context);
+    void (*reset)(void *context); /* for statistics that are no rows */
     void *context;
 } info;
 

@@ -123,6 +123,8 @@ static int64_t defragment(background *background, int64_t until_us) {
     return defrag_run(defrag, &background->settings->defrag, background->store, background->clock, until_us);
 }
 
+static int64_t explain(background *background, int64_t until_us) { return insight_run(background->insight, until_us); }
+
 /* CONFIG RESETSTAT may have lowered the total. */
 static void measure(rate *rate, uint64_t total, int64_t elapsed_ms) {
     *rate = (struct rate){total, (int64_t)(total - MIN(total, rate->total)) * 1000 / elapsed_ms};
@@ -163,7 +165,7 @@ static int64_t slice_us(const background *background) {
 /* Each job leaves an equal part of the remaining time to every later one that is behind. */
 static int64_t run_jobs(background *background) {
     static int64_t (*const jobs[])(struct background *, int64_t) = {
-        expire, come_down_to_limit, shrink_tables, sort_by_use, train_dictionaries, recode_values, defragment};
+        expire, come_down_to_limit, shrink_tables, sort_by_use, train_dictionaries, recode_values, explain, defragment};
     int64_t end_us = background->clock->local_us + slice_us(background), next_ms = NEVER;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         background->jobs_behind &= ~(1U << i);

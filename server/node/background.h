@@ -5,6 +5,7 @@
  * made in it, so no load starves it. The kinds of work that are behind share it equally. */
 #pragma once
 
+#include "server/insight/insight.h"
 #include "server/node/settings.h"
 #include "server/node/throttle.h"
 #include "server/store/compression/recoder.h"
@@ -36,6 +37,7 @@ typedef struct background {
     recoder recoder;
     defrag defrag;
     usage_hand usage_hand;
+    insight *insight;
 
     /* The rates of commands and of clients' bytes, over the last second or so. */
     rate commands, input_bytes, output_bytes;

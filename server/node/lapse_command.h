@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/forward/forwarding.h"
+#include "server/insight/insight.h"
 #include "server/node/position_wait.h"
 #include "server/source/takeover.h"
 
@@ -9,6 +10,7 @@ typedef struct lapse_modules {
     position_waits *position_waits;
     takeover *takeover;
     const forwarding *forwarding;
+    insight *insight;
 } lapse_modules;
 
 /* Its context is the lapse_modules. */

@@ -79,6 +79,8 @@ static void seal_stream(void *context) {
     if (!node->store->journal.group_depth) repl_stream_seal(node->stream);
 }
 
+static void reset_statistics(void *context) { insight_reset_statistics(&((node *)context)->insight); }
+
 static transport *dial(void *context, const endpoint *address) {
     node *node = context;
     transport *transport = node->host.connect(node->host.context, address, node->settings->tls.secures_replication);
@@ -122,6 +124,7 @@ static void role_changed(void *context, role from) {
     node *node = context;
     receiver *receiver = node->failover.receiver;
     node->store->uses = receiver ? (read_listener){report_read, &receiver->read_reports} : (read_listener){0};
+    if (store_is_replica(node->store) != role_applies_records(from)) insight_change_role(&node->insight);
     if (from == ROLE_LEADER && !forwarding_step_down(&node->forwarding))
         deferred_replies_give_up(node->clients, "this node has stopped leading since its write");
     if (store_is_replica(node->store)) {
@@ -141,6 +144,7 @@ static void create_command_path(node *node) {
                                             offload, report_dead, try_feature_level, &node->host.data_secret});
     node->dispatcher = dispatcher_create(node->store, &node->account.clients);
     register_data_commands(node->dispatcher);
+    insight_init(&node->insight, node->dispatcher, &node->clock);
     node->scripts = script_engine_create(
         (script_host){&settings->script, node->dispatcher, &node->clock, logger, serve_others, node});
     node->clients = clients_create((clients_host){&settings->clients, node->dispatcher, &node->clock, logger,
@@ -174,6 +178,7 @@ static void create_replication(node *node) {
     node->follower = (follower){failover, node->dispatcher, &node->dataset};
     takeover_init(&node->takeover, &node->follower);
     node->lapse_modules = (lapse_modules){&node->position_waits, &node->takeover};
+    node->lapse_modules.insight = &node->insight;
     node->lapse_modules.forwarding = &node->forwarding;
     node->role_control = (role_control){failover, node->clients, &node->takeover};
     node->replica_waits = (replica_waits){failover, &settings->persist};
@@ -206,6 +211,7 @@ static void create_upkeep(node *node) {
     node->allowance = (allowance){node->settings, &node->account, node->store, node->clients, node->stream};
     node->background = (background){node->settings, &node->clock, node->store,
                                     node->clients,  node->stream, .throttle = {node->stream, node->clients}};
+    node->background.insight = &node->insight;
     node->page =
         lag_page_make((lag_page_host){&node->failover, node->dispatcher, node->run_id, &node->background.compressor},
                       &node->account.links);
@@ -228,7 +234,7 @@ static void register_tables(node *node) {
     dispatcher_register(node->dispatcher, &shutdown_commands, &node->shutdown);
     dispatcher_register(node->dispatcher, &persist_commands, node->persist);
 
-    node->info = (info){.refresh = seal_stream, .context = node};
+    node->info = (info){.refresh = seal_stream, .reset = reset_statistics, .context = node};
     info_register(&node->info, server_metrics, node);
     process_names_read(&node->process_names);
     info_register(&node->info, process_metrics, &node->process_names);
@@ -296,6 +302,7 @@ void node_destroy(node *node) {
     repl_stream_destroy(node->stream);
     script_engine_destroy(node->scripts);
     command_catalog_free(&node->catalog);
+    insight_free(&node->insight);
     dispatcher_destroy(node->dispatcher);
     trainer_free(&node->background.trainer);
     compressor_reset(&node->background.compressor);

@@ -98,6 +98,7 @@ typedef struct node {
     process_names process_names;
     profiler *profiler;
     lag_page page;
+    insight insight;
 } node;
 
 /* The settings outlive the node. */

@@ -6,11 +6,19 @@
 
 enum { COPY_FEATURE_LEVEL = 3, MEMBER_RECORD_BYTES = 8 };
 
+static key_event_kind sampled_kind_of(const key_ref *ref, const record *record) {
+    if (record->kind != RECORD_DELETE) return ref->entry ? SAMPLED_WRITE : SAMPLED_DELETE;
+    return record->event == EVENT_EXPIRED   ? SAMPLED_EXPIRY
+           : record->event == EVENT_EVICTED ? SAMPLED_EVICTION
+                                            : SAMPLED_DELETE;
+}
+
 static inline void write_record(const key_ref *ref, record *record, bool is_noticed) {
     journal *journal = &ref->store->journal;
     journal_write(journal, edit_about(ref, record));
     if (is_noticed) journal_notice(journal, record->database, record->key, record->event);
     ref->store->counters.changes++;
+    if (key_sample_has(&ref->store->sample, ref->hash)) store_note_if_sampled(ref, sampled_kind_of(ref, record));
     if (journal->group_depth && ref->entry && entry_large(ref->entry))
         eviction_note_written(&ref->store->eviction, ref->hash);
 }
@@ -121,6 +129,7 @@ void store_rename(key_ref *from, key_ref *to) {
     rename.event = is_move ? EVENT_MOVE_FROM : EVENT_RENAME_FROM;
     journal_notice(&store->journal, to->keyspace->database, to->key, EVENT_NEW);
     edit_record(from, &rename);
+    store_note_if_sampled(to, SAMPLED_WRITE);
     journal_notice(&store->journal, to->keyspace->database, to->key, is_move ? EVENT_MOVE_TO : EVENT_RENAME_TO);
 }
 
@@ -181,6 +190,7 @@ void store_flush(store *store, int database) {
     record flush = {RECORD_FLUSH, .database = database};
     if (old->total.bytes || old->incomplete_count || old->sorter || store->guard) replace_keyspace(store, &flush);
     record_whole_database(store, &flush);
+    if (store->sample.threshold) store->sample.note_flush(store->sample.context, database);
 }
 
 static void swap_keyspaces(store *store, int database, int other) {

@@ -78,6 +78,7 @@ key_ref store_find(store *store, int database, slice key, unsigned how) {
         note_use(&found);
     if (!(how & FIND_COUNTED)) return found;
 
+    store_note_if_sampled(&found, found.entry ? SAMPLED_HIT : SAMPLED_MISS);
     if (found.entry) {
         store->counters.hits++;
     } else {

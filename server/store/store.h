@@ -16,6 +16,7 @@
 #include "server/store/eviction/eviction.h"
 #include "server/store/expiry.h"
 #include "server/store/journal.h"
+#include "server/store/key_sample.h"
 #include "server/store/keyspace.h"
 #include "server/store/libraries.h"
 #include "server/store/script_cache.h"
@@ -100,6 +101,7 @@ typedef struct store {
 
     buffer scratch; /* for a command to put a value together in; it leaves this empty */
 
+    key_sample sample;
     journal journal;
     expiry expiry;
     eviction eviction;
@@ -153,6 +155,11 @@ enum {
 /* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. A hash that it finds may
  * still hold dead fields: see types/field_deadlines.h. */
 key_ref store_find(store *store, int database, slice key, unsigned how);
+
+static inline void store_note_if_sampled(const key_ref *ref, key_event_kind kind) {
+    const key_sample *sample = &ref->store->sample;
+    if (key_sample_has(sample, ref->hash)) sample->note(sample->context, ref, kind);
+}
 
 /* Counts a use of a key that a replica has reported. It is no hit or miss, and leaves a dead key alone. */
 void store_use(store *store, int database, slice key);

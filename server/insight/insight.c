@@ -1,0 +1,35 @@
+#include "server/insight/insight.h"
+
+void insight_note_key(insight *insight, const key_event *event) { (void)insight, (void)event; }
+
+void insight_note_request(insight *insight, const key_event *event) { (void)insight, (void)event; }
+
+static void note_flush(void *context, int database) {
+    insight *insight = context;
+    (void)insight, (void)database;
+}
+
+void insight_reset_statistics(insight *insight) { insight->host.replica_reads = 0; }
+
+void insight_change_role(insight *insight) {
+    insight->host.store->sample.threshold = store_is_replica(insight->host.store) ? 0 : UINT64_MAX;
+}
+
+int64_t insight_run(insight *insight, int64_t until_us) {
+    if (store_is_replica(insight->host.store)) return NEVER;
+    int64_t next_ms = NEVER;
+    (void)until_us;
+    return next_ms;
+}
+
+static void note_sampled_key(void *context, const key_ref *key, key_event_kind kind) {
+    key_event event = key_event_of(key, kind, 1);
+    insight_note_key(context, &event);
+}
+
+void insight_init(insight *insight, dispatcher *dispatcher, cluster_clock *clock) {
+    insight->host = (insight_host){dispatcher->store, dispatcher, clock};
+    dispatcher->store->sample = (key_sample){UINT64_MAX, note_sampled_key, note_flush, insight};
+}
+
+void insight_free(insight *insight) { insight->host.store->sample = (key_sample){0}; }

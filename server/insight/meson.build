@@ -1,0 +1,4 @@
+server_sources += files(
+  'base.c',
+  'insight.c',
+)
