@@ -10,7 +10,8 @@ typedef struct insight_host {
     dispatcher *dispatcher;
     cluster_clock *clock;
     meter memory; /* for all that these modules allocate. It counts against neither `maxmemory` nor the allowance. */
-    uint64_t replica_reads; /* the hits and misses that replicas have reported, of all keys */
+    uint64_t replica_reads;  /* the hits and misses that replicas have reported, of all keys */
+    uint64_t replica_misses; /* the misses among them */
 } insight_host;
 
 /* Each module's percentage of the budget. */

@@ -7,9 +7,11 @@
 #pragma once
 
 #include "server/insight/base.h"
+#include "server/insight/misses.h"
 
 typedef struct insight {
     insight_host host;
+    misses misses;
 } insight;
 
 /* It must not move afterwards. */

@@ -10,12 +10,16 @@ static void await_position(call *call) { position_await(modules_of(call)->positi
 
 static void take_over(call *call) { takeover_command(modules_of(call)->takeover, call); }
 
+static void show_misses(call *call) { misses_reply(&modules_of(call)->insight->misses, call); }
+
 static void become_link(call *call) { forwarding_link_command(modules_of(call)->forwarding, call); }
 
 static const command subcommands[] = {
     {"forward", become_link, .arity = 2, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .not_categories = ACL_CONNECTION,
      .summary = "Turn this connection into a link that runs commands for any user. Replicas that forward send it."},
+    {"misses", show_misses, .arity = 2, .flags = INSIGHT_FLAGS, .not_categories = ACL_CONNECTION,
+     .summary = "Predict the share of reads that would miss, from a quarter to four times the memory."},
     {"position", show_position, .arity = 2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI,
      .summary = "Name the point that this node's data has reached, for LAPSE AWAIT."},
     {"await", await_position, .arity = 4, .flags = BLOCKS | WHILE_LOADING,
