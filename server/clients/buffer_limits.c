@@ -162,10 +162,14 @@ static int compare_holders(const void *one, const void *other) {
 /* The size of the one request or reply that most of the client's memory is for, or 0 if it is for many small ones.
  *
  * A pipeline can have a large request arrive while a large reply is still being sent. That input is not parsed until it
- * outgrows the reply, so up to the reply's size it is taken for one request, while the container has room. */
+ * outgrows the reply, so up to the reply's size it is taken for one request, while the container has room. That lasts
+ * until it has been parsed, which is a turn after the reply's last byte has left. */
 static size_t single_bytes(const client *client, size_t held_bytes) {
-    size_t request_bytes = transaction_bytes(client) + client->input.request_bytes + client->routing.held_bytes;
-    size_t reply_bytes = largest_unsent_reply_bytes(client);
+    size_t arriving_bytes = MAX(client->input.request_bytes, client->input.progress.needed_bytes);
+    size_t request_bytes = transaction_bytes(client) + arriving_bytes + client->routing.held_bytes;
+    bool is_unparsed = client->input.unread.length && !client->input.is_exhausted &&
+                       client_output_end(client) == client->use.largest_reply.end;
+    size_t reply_bytes = is_unparsed ? client->use.largest_reply.bytes : largest_unsent_reply_bytes(client);
     size_t bytes = MAX(request_bytes, reply_bytes);
     if (bytes >= held_bytes / 2) return bytes;
     size_t pair_bytes = reply_bytes + MAX(request_bytes, MIN(client->input.unread.length, reply_bytes));
