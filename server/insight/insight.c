@@ -1,30 +1,36 @@
 #include "server/insight/insight.h"
 
-void insight_note_key(insight *insight, const key_event *event) { misses_note_key(&insight->misses, event); }
+void insight_note_key(insight *insight, const key_event *event) {
+    misses_note_key(&insight->misses, event);
+    patterns_note_key(&insight->patterns, event);
+}
 
-void insight_note_request(insight *insight, const key_event *event) { (void)insight, (void)event; }
+void insight_note_request(insight *insight, const key_event *event) {
+    patterns_note_request(&insight->patterns, event);
+}
 
 static void note_flush(void *context, int database) {
     insight *insight = context;
     misses_note_flush(&insight->misses, database);
+    patterns_note_flush(&insight->patterns, database);
 }
 
 void insight_reset_statistics(insight *insight) {
     misses_reset_statistics(&insight->misses);
     insight->host.replica_reads = insight->host.replica_misses = 0;
+    patterns_reset_statistics(&insight->patterns);
 }
 
 void insight_change_role(insight *insight) {
     misses_restart(&insight->misses);
     insight->host.store->sample.threshold = store_is_replica(insight->host.store) ? 0 : UINT64_MAX;
+    patterns_clear(&insight->patterns);
 }
 
 int64_t insight_run(insight *insight, int64_t until_us) {
     if (store_is_replica(insight->host.store)) return NEVER;
     misses_run(&insight->misses);
-    int64_t next_ms = NEVER;
-    (void)until_us;
-    return next_ms;
+    return patterns_run(&insight->patterns, until_us);
 }
 
 static void note_sampled_key(void *context, const key_ref *key, key_event_kind kind) {
@@ -36,9 +42,11 @@ void insight_init(insight *insight, dispatcher *dispatcher, cluster_clock *clock
     insight->host = (insight_host){dispatcher->store, dispatcher, clock};
     dispatcher->store->sample = (key_sample){UINT64_MAX, note_sampled_key, note_flush, insight};
     misses_init(&insight->misses, &insight->host);
+    patterns_init(&insight->patterns, &insight->host);
 }
 
 void insight_free(insight *insight) {
     misses_free(&insight->misses);
     insight->host.store->sample = (key_sample){0};
+    patterns_clear(&insight->patterns);
 }

@@ -8,10 +8,12 @@
 
 #include "server/insight/base.h"
 #include "server/insight/misses.h"
+#include "server/insight/patterns.h"
 
 typedef struct insight {
     insight_host host;
     misses misses;
+    patterns patterns;
 } insight;
 
 /* It must not move afterwards. */

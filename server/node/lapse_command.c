@@ -10,6 +10,8 @@ static void await_position(call *call) { position_await(modules_of(call)->positi
 
 static void take_over(call *call) { takeover_command(modules_of(call)->takeover, call); }
 
+static void show_patterns(call *call) { patterns_command(&modules_of(call)->insight->patterns, call); }
+
 static void show_misses(call *call) { misses_reply(&modules_of(call)->insight->misses, call); }
 
 static void become_link(call *call) { forwarding_link_command(modules_of(call)->forwarding, call); }
@@ -18,6 +20,8 @@ static const command subcommands[] = {
     {"forward", become_link, .arity = 2, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .not_categories = ACL_CONNECTION,
      .summary = "Turn this connection into a link that runs commands for any user. Replicas that forward send it."},
+    {"patterns", show_patterns, .arity = 2, .flags = INSIGHT_FLAGS, .not_categories = ACL_CONNECTION,
+     .summary = "Show what fills the cache, by patterns of key names, largest first."},
     {"misses", show_misses, .arity = 2, .flags = INSIGHT_FLAGS, .not_categories = ACL_CONNECTION,
      .summary = "Predict the share of reads that would miss, from a quarter to four times the memory."},
     {"position", show_position, .arity = 2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI,

@@ -245,6 +245,7 @@ static void register_tables(node *node) {
     info_register(&node->info, dispatcher_metrics, node->dispatcher);
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
+    info_register(&node->info, patterns_metrics, &node->insight.patterns);
     info_register(&node->info, misses_metrics, &node->insight.misses);
     info_register(&node->info, defrag_metrics, &node->background.defrag);
     info_register(&node->info, compressed_data_metrics, node->store);

@@ -21,6 +21,7 @@ foreach name, replaced : {
   'index': [],
   'lua': [],
   'migrate': [],
+  'patterns': [],
   'preflight': [],
   'rdb': [],
   'source': [],

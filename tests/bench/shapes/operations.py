@@ -137,6 +137,7 @@ def shapes(draw):
     yield Shape("ROLE, with a replica", "ROLE", way="primary")
     yield Shape("SET and WAIT", ["SET key:{n} value", "WAIT 1 0"], way="primary", most=128)
     yield Shape("LAPSE READS", "LAPSE READS LOCAL", way="primary")
+    yield Shape("LAPSE PATTERNS", "LAPSE PATTERNS", way="primary")
     yield Shape("LAPSE MISSES", "LAPSE MISSES", way="primary")
     yield Shape("LAPSE POSITION", "LAPSE POSITION", way="primary")
     position = {"ask": lambda server: {"position": server.call("LAPSE", "POSITION")}}
