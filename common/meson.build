@@ -27,6 +27,7 @@ common = declare_dependency(
     'containers/histogram.c',
     'containers/key_sort.c',
     'containers/segments.c',
+    'containers/recent.c',
     'containers/timers.c',
     'digits.c',
     'glob.c',

@@ -23,7 +23,7 @@ typedef enum record_kind {
     RECORD_SELECT,        /* number: the database of the records that follow. It never leaves the batch's reader. */
     RECORD_PUT,           /* key, value; number: the deadline */
     RECORD_DELETE,        /* key; the event is the reason: EVENT_DEL, EVENT_EXPIRED or EVENT_EVICTED */
-    RECORD_DEADLINE,      /* key; number: the deadline */
+    RECORD_DEADLINE,      /* key; number: the deadline. It has no event if a rule for TTLs gave it. */
     RECORD_SPLICE,        /* key, value; number: where the value is written; count: the string's length before */
     RECORD_RENAME,        /* key, value: the new key; number: its database */
     RECORD_FLUSH,         /* nothing */

@@ -123,7 +123,8 @@ static void reply_result(reply *reply, const increment *increment, long double v
 
 static void write_counter(call *call, const increment *increment, key_ref *key, long double value) {
     int64_t old_ms = key_ref_deadline_ms(key);
-    bool sets_deadline = increment->given[TTL] && (!increment->given[ENX] || old_ms == NEVER);
+    bool has_own_deadline = key->entry && entry_own_deadline_ms(key->entry) != NEVER;
+    bool sets_deadline = increment->given[TTL] && !(increment->given[ENX] && has_own_deadline);
     int64_t deadline_ms = sets_deadline ? increment->deadline_ms : old_ms;
     if (deadline_ms <= store_dead_by_ms(call->store)) {
         if (key->entry) store_delete(key, DELETED_BY_COMMAND);

@@ -19,14 +19,22 @@ static bool read_conditions(call *call, ttl_conditions *asked) {
     return !conflict;
 }
 
-/* Any other policy may evict the key once it has a deadline. A script's growth is checked when it ends. */
+/* A script's growth is checked when it ends. */
 bool call_admits_deadline(call *call, const key_ref *key, int64_t deadline_ms) {
     const store *store = call->store;
     if (key->entry->has_deadline || deadline_ms <= store_dead_by_ms(store) || call->origin == FROM_SCRIPT ||
-        store->host.options->policy != NO_EVICTION || !overdraft_is_spent(store))
+        has_room_for_deadline(store))
         return true;
     reply_error(call->reply, "OOM the data is too far over 'maxmemory' to give more keys a TTL");
     return false;
+}
+
+/* To NX and LT, a TTL that a rule gave is none. To XX and GT it is a TTL. */
+static bool conditions_hold(ttl_conditions asked, const entry *entry, int64_t deadline_ms) {
+    ttl_conditions of_own = {.if_lasting = asked.if_lasting, .if_earlier = asked.if_earlier};
+    ttl_conditions of_any = {.if_expiring = asked.if_expiring, .if_later = asked.if_later};
+    return ttl_conditions_hold(of_own, entry_own_deadline_ms(entry), deadline_ms) &&
+           ttl_conditions_hold(of_any, entry_deadline_ms(entry), deadline_ms);
 }
 
 static void set_deadline(call *call, time_form form) {
@@ -34,7 +42,7 @@ static void set_deadline(call *call, time_form form) {
     int64_t deadline_ms;
     if (!read_conditions(call, &asked) || !call_deadline(call, call->args[2], form, &deadline_ms)) return;
     key_ref key = call_find_any(call, call->args[1]);
-    bool applies = key.entry && ttl_conditions_hold(asked, entry_deadline_ms(key.entry), deadline_ms);
+    bool applies = key.entry && conditions_hold(asked, key.entry, deadline_ms);
     if (applies && !call_admits_deadline(call, &key, deadline_ms)) return;
     if (applies) key_ref_expire_at(&key, deadline_ms);
     reply_integer(call->reply, applies);

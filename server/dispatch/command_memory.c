@@ -61,6 +61,10 @@ bool overdraft_is_spent(const store *store) {
            eviction_overdraft_bytes(store) >= store->host.account->allowance_bytes / 2;
 }
 
+bool has_room_for_deadline(const store *store) {
+    return store->host.options->policy != NO_EVICTION || !overdraft_is_spent(store);
+}
+
 size_t new_key_bytes(slice key) { return memory_footprint(entry_size_for(key.length, false, LARGE_VALUE)); }
 
 size_t command_growth_bytes(const call *call) {

@@ -19,6 +19,10 @@ bool evict_for_command(const call *call);
  * that it may exceed `maxmemory` by. What it was over by when the limit was lowered does not count. */
 bool overdraft_is_spent(const store *store);
 
+/* Whether a key may be given its first deadline, which makes it larger. Any policy but `noeviction` may then evict it.
+ */
+bool has_room_for_deadline(const store *store);
+
 /* For `growth_bytes`: what a new key costs apart from its value. */
 size_t new_key_bytes(slice key);
 

@@ -194,6 +194,8 @@ void dispatcher_handle(call *call) {
     session *session = call->session;
     size_t mark = begin_reply(call);
 
+    command_source outer = call->dispatcher->running; /* a slow script's */
+    call->dispatcher->running = (command_source){session, call->known, call->known};
     call->dispatcher->depth++;
     if (!call_is_well_formed(call)) {
         refuse_malformed(call);
@@ -204,6 +206,8 @@ void dispatcher_handle(call *call) {
             run_for_client(call);
     }
     call->dispatcher->depth--;
+    call->dispatcher->running = outer;
     if (call_is_muted(call)) drop_reply(session, mark);
+    if (call->dispatcher->ttl_rules.has_any) ttl_rules_apply(&call->dispatcher->ttl_rules, call->store);
     store_commit(call->store);
 }

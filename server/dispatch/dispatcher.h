@@ -6,6 +6,7 @@
 
 #include "server/dispatch/call.h"
 #include "server/dispatch/key_use.h"
+#include "server/dispatch/ttl_rules.h"
 
 /* The counts behind INFO commandstats. */
 typedef struct command_stats {
@@ -85,8 +86,17 @@ typedef struct wanted_keys {
     bool minds_loss; /* it is also asked when one of the keys has been deleted or replaced */
 } wanted_keys;
 
+/* Whose command is changing the data. */
+typedef struct command_source {
+    const session *session;       /* a client's; NULL if no client's request is running */
+    const known_command *request; /* what the client has sent, such as EXEC */
+    const known_command *command; /* the command that began last, which may be a part of that */
+} command_source;
+
 typedef struct dispatcher {
     store *store;
+    command_source running;
+    ttl_rules ttl_rules;
 
     availability_hooks *availability;
     int depth; /* clients' commands now running: above 1 only while a slow script serves other clients */
@@ -245,6 +255,7 @@ void dispatcher_note_refusal(const call *call, const char *error);
 /* Runs the handler and counts the call. Only dispatcher_run and stats_hooks.run call it. */
 static inline void dispatcher_execute(call *call) {
     call_label(call, call->known->row->event);
+    call->dispatcher->running.command = call->known;
     call->known->row->run(call);
     call->known->stats.calls++;
     call->dispatcher->commands_run++;

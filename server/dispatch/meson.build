@@ -9,5 +9,6 @@ server_sources += files(
   'script_memory.c',
   'transaction.c',
   'transaction_memory.c',
+  'ttl_rules.c',
   'unsupported.c',
 )

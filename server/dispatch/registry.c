@@ -184,5 +184,6 @@ void dispatcher_destroy(dispatcher *dispatcher) {
         memory_free(NULL, known->subcommands, known->subcommand_count * sizeof *known);
     }
     key_index_free(&dispatcher->watches);
+    ttl_rules_free(&dispatcher->ttl_rules);
     memory_free(NULL, dispatcher, sizeof *dispatcher);
 }

@@ -40,6 +40,7 @@ static void note_sampled_key(void *context, const key_ref *key, key_event_kind k
 
 void insight_init(insight *insight, dispatcher *dispatcher, cluster_clock *clock) {
     insight->host = (insight_host){dispatcher->store, dispatcher, clock};
+    removal_log_init(&insight->removals, &insight->host);
     dispatcher->store->sample = (key_sample){UINT64_MAX, note_sampled_key, note_flush, insight};
     misses_init(&insight->misses, &insight->host);
     patterns_init(&insight->patterns, &insight->host);
@@ -47,6 +48,7 @@ void insight_init(insight *insight, dispatcher *dispatcher, cluster_clock *clock
 
 void insight_free(insight *insight) {
     misses_free(&insight->misses);
+    removal_log_free(&insight->removals);
     insight->host.store->sample = (key_sample){0};
     patterns_clear(&insight->patterns);
 }

@@ -9,11 +9,13 @@
 #include "server/insight/base.h"
 #include "server/insight/misses.h"
 #include "server/insight/patterns.h"
+#include "server/insight/why.h"
 
 typedef struct insight {
     insight_host host;
     misses misses;
     patterns patterns;
+    removal_log removals;
 } insight;
 
 /* It must not move afterwards. */

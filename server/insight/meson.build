@@ -8,4 +8,5 @@ server_sources += files(
   'pattern_tree.c',
   'patterns.c',
   'read_keys.c',
+  'why.c',
 )

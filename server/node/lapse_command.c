@@ -8,6 +8,8 @@ static void show_position(call *call) { position_show(modules_of(call)->position
 
 static void await_position(call *call) { position_await(modules_of(call)->position_waits, call); }
 
+static void explain_key(call *call) { why_command(&modules_of(call)->insight->removals, call); }
+
 static void take_over(call *call) { takeover_command(modules_of(call)->takeover, call); }
 
 static void show_patterns(call *call) { patterns_command(&modules_of(call)->insight->patterns, call); }
@@ -30,6 +32,8 @@ static const command subcommands[] = {
      .summary = "Wait for some milliseconds until this node holds all writes up to a position."},
     {"reads", fresh_reads_command, .arity = -2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .summary = "Show whether this connection's reads are local or fresh, or choose: LOCAL, FRESH or DEFAULT."},
+    {"why", explain_key, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_READ}, .flags = INSIGHT_FLAGS,
+     .not_categories = ACL_CONNECTION, .summary = "Say why a key is gone, or when it will go."},
     {"takeover", take_over, .arity = -2, .flags = ADMIN | NOT_IN_SCRIPT | NOT_IN_MULTI | WHILE_LOADING,
      .not_categories = ACL_CONNECTION,
      .summary = "Make the Redis or Valkey that this node follows read-only, and lead in its place, losing no write."},

@@ -21,6 +21,8 @@ static void follow_options(node *node) {
     node->background.tick_due_ms = 0;
     allowance_reconsider(&node->allowance);
     compressor_follow(&node->background.compressor);
+    ttl_rules_follow(&node->dispatcher->ttl_rules, &node->settings->ttl_rules, node->store);
+    removal_log_follow_budget(&node->insight.removals);
 }
 
 static bool reconfigure(void *context, buffer *problem) {
@@ -247,6 +249,8 @@ static void register_tables(node *node) {
     info_register(&node->info, store_metrics, node->store);
     info_register(&node->info, patterns_metrics, &node->insight.patterns);
     info_register(&node->info, misses_metrics, &node->insight.misses);
+    info_register(&node->info, ttl_rule_metrics, &node->dispatcher->ttl_rules);
+    info_register(&node->info, removal_log_metrics, &node->insight.removals);
     info_register(&node->info, defrag_metrics, &node->background.defrag);
     info_register(&node->info, compressed_data_metrics, node->store);
     info_register(&node->info, compressor_metrics, &node->background.compressor);

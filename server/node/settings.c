@@ -111,6 +111,7 @@ settings *settings_create(void) {
     config_register(created->config, tls_option_table, &created->tls);
     config_register(created->config, client_option_table, &created->clients);
     config_register(created->config, store_option_table, &created->store);
+    config_register(created->config, ttl_rule_option_table, &created->ttl_rules);
     config_register(created->config, defrag_option_table, &created->defrag);
     config_register(created->config, node_option_table, &created->node);
     config_register(created->config, failover_option_table, &created->failover);

@@ -41,6 +41,7 @@ typedef struct settings {
     node_options node;
     client_options clients;
     store_options store;
+    ttl_rule_options ttl_rules;
     defrag_options defrag;
     script_options script;
     monitor_options monitor;

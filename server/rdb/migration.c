@@ -367,7 +367,10 @@ static int64_t advance(migration *migration) {
 int64_t migrations_run(migrations *migrations) {
     int64_t next_ms = NEVER;
     list_each (each, &migrations->callers, client, wait.node) {
+        command_source *running = &migrations->clients->host.dispatcher->running, outer = *running;
+        *running = (command_source){&each->session, each->last_command, each->last_command};
         int64_t wanted_ms = advance(each->wait.context);
+        *running = outer;
         store_commit(migrations->clients->host.dispatcher->store);
         next_ms = MIN(next_ms, wanted_ms);
     }

@@ -63,7 +63,9 @@ static bool apply_at(key_ref *ref, const record *record, bool is_loading) {
     }
     if (!ref->entry) return is_loading;
     switch (record->kind) {
-    case RECORD_DEADLINE: store_set_deadline(ref, record->number); return true;
+    case RECORD_DEADLINE:
+        (record->event == EVENT_NONE ? store_set_rule_deadline : store_set_deadline)(ref, record->number);
+        return true;
     case RECORD_DELETE:
         if (is_delete_reason(record->event)) store_delete(ref, (delete_reason)record->event);
         return is_delete_reason(record->event);

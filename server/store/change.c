@@ -82,6 +82,9 @@ void store_create_value(key_ref *ref, value_type type, int64_t deadline_ms) {
 
 /* The record goes first: when a key expires or is evicted, the reference borrows the entry's own key. */
 void store_delete(key_ref *ref, delete_reason reason) {
+    edit_tell_key_removal(ref, reason == DELETED_BY_EXPIRY     ? REMOVED_BY_EXPIRY
+                               : reason == DELETED_BY_EVICTION ? REMOVED_BY_EVICTION
+                                                               : REMOVED_BY_DELETE);
     edit_record(ref, &(record){RECORD_DELETE, (event)reason});
     edit_install(ref, NULL);
     ref->store->journal.removals += reason == DELETED_BY_COMMAND;
@@ -90,17 +93,30 @@ void store_delete(key_ref *ref, delete_reason reason) {
 static void undo_deadline(store *store, const record *saved, void *object, bool rolling_back) {
     (void)object, (void)rolling_back;
     key_ref changed = store_locate(store, saved->database, saved->key);
-    keyspace_set_deadline(changed.keyspace, changed.entry, changed.hash, saved->number);
+    entry_mark_rule_deadline(keyspace_set_deadline(changed.keyspace, changed.entry, changed.hash, saved->number),
+                             saved->count);
+}
+
+static void change_deadline(key_ref *ref, int64_t deadline_ms, bool is_rules) {
+    EDIT_PREPARE(ref, CHANGE_KEY);
+    edit_save(ref, undo_deadline,
+              &(record){.number = entry_deadline_ms(ref->entry), .count = entry_has_rule_deadline(ref->entry)});
+    bool is_first = !ref->entry->has_deadline && deadline_ms != NEVER;
+    ref->entry = keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
+    entry_mark_rule_deadline(ref->entry, is_rules);
+    if (is_first) usage_note_first_deadline(ref);
 }
 
 void store_set_deadline(key_ref *ref, int64_t deadline_ms) {
-    EDIT_PREPARE(ref, CHANGE_KEY);
-    edit_save(ref, undo_deadline, &(record){.number = entry_deadline_ms(ref->entry)});
-    bool is_first = !ref->entry->has_deadline && deadline_ms != NEVER;
-    ref->entry = keyspace_set_deadline(ref->keyspace, ref->entry, ref->hash, deadline_ms);
-    if (is_first) usage_note_first_deadline(ref);
+    change_deadline(ref, deadline_ms, false);
     edit_record(ref,
                 &(record){RECORD_DEADLINE, deadline_ms == NEVER ? EVENT_PERSIST : EVENT_EXPIRE, .number = deadline_ms});
+}
+
+void store_set_rule_deadline(key_ref *ref, int64_t deadline_ms) {
+    change_deadline(ref, deadline_ms, true);
+    write_record(ref, &(record){RECORD_DEADLINE, EVENT_NONE, .number = deadline_ms}, false);
+    journal_notice(&ref->store->journal, ref->keyspace->database, ref->key, EVENT_EXPIRE);
 }
 
 static void move_entry(key_ref *from, key_ref *to) {
@@ -119,6 +135,7 @@ static void undo_rename(store *store, const record *saved, void *object, bool ro
 void store_rename(key_ref *from, key_ref *to) {
     store *store = from->store;
     record rename = {RECORD_RENAME, .value = to->key, .number = to->keyspace->database};
+    edit_tell_key_removal(from, REMOVED_BY_RENAME);
     if (to->entry) edit_install(to, NULL);
     edit_save(from, undo_rename, &rename);
     move_entry(from, to);
@@ -188,6 +205,7 @@ static void replace_keyspace(store *store, const record *flush) {
 void store_flush(store *store, int database) {
     const keyspace *old = store->keyspaces[database];
     record flush = {RECORD_FLUSH, .database = database};
+    if (store->removals.context) store->removals.note_flush(store->removals.context, database);
     if (old->total.bytes || old->incomplete_count || old->sorter || store->guard) replace_keyspace(store, &flush);
     record_whole_database(store, &flush);
     if (store->sample.threshold) store->sample.note_flush(store->sample.context, database);
@@ -206,6 +224,7 @@ static void undo_swap(store *store, const record *saved, void *object, bool roll
 
 void store_swap(store *store, int database, int other) {
     record swap = {RECORD_SWAP, .database = database, .number = other};
+    if (store->removals.context) store->removals.note_swap(store->removals.context, database, other);
     swap_keyspaces(store, database, other);
     if (store->journal.undo.depth) journal_save(&store->journal, undo_swap, &swap, NULL, 0);
     record_whole_database(store, &swap);

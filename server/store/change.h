@@ -71,6 +71,9 @@ void store_push_elements(key_ref *ref, const slice *elements, size_t count, bool
 /* NEVER takes the deadline away. The event is `expire` or `persist`. */
 void store_set_deadline(key_ref *ref, int64_t deadline_ms);
 
+/* The same for a deadline that `default-ttl` or `max-ttl` gives: see entry_has_rule_deadline. */
+void store_set_rule_deadline(key_ref *ref, int64_t deadline_ms);
+
 typedef enum delete_reason {
     DELETED_BY_COMMAND = EVENT_DEL,
     DELETED_BY_EXPIRY = EVENT_EXPIRED,

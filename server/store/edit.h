@@ -25,6 +25,8 @@ void edit_record(const key_ref *ref, record *record);
 /* The same, with the event that the running command or record has set with journal_label. */
 static inline void edit_record_labelled(const key_ref *ref, record *record) {
     record->event = journal_take_label(&ref->store->journal);
+    /* The client has stated a TTL, which may happen to end when the rule's did. */
+    if (record->event == EVENT_SET_EXPIRING && ref->entry) entry_mark_rule_deadline(ref->entry, false);
     edit_record(ref, record);
 }
 
@@ -38,3 +40,9 @@ static inline void edit_save(const key_ref *ref, undo_function *undo, record *sa
 
 /* Puts a new entry, or none, under the key. The old one is freed, or kept in the undo log. */
 void edit_install(key_ref *ref, entry *replacement);
+
+/* Tells the store's listener that the key is about to leave its database. */
+static inline void edit_tell_key_removal(const key_ref *ref, removal_reason reason) {
+    const removal_listener *listener = &ref->store->removals;
+    if (listener->context) listener->note_key(listener->context, ref, reason);
+}

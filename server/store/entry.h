@@ -42,10 +42,25 @@ typedef struct large_string {
     blob *shared; /* while replies or records refer to the bytes, which must then neither change nor move */
 } large_string;
 
-static inline int64_t entry_deadline_ms(const entry *entry) {
-    int64_t deadline_ms = NEVER;
-    if (entry->has_deadline) memcpy(&deadline_ms, entry->body, sizeof deadline_ms);
-    return deadline_ms;
+/* A deadline is never negative, so its sign bit is free to say that `default-ttl` or `max-ttl` gave it. */
+static inline int64_t entry_stored_deadline(const entry *entry) {
+    int64_t stored = NEVER;
+    if (entry->has_deadline) memcpy(&stored, entry->body, sizeof stored);
+    return stored;
+}
+
+static inline int64_t entry_deadline_ms(const entry *entry) { return entry_stored_deadline(entry) & INT64_MAX; }
+
+static inline bool entry_has_rule_deadline(const entry *entry) { return entry_stored_deadline(entry) < 0; }
+
+static inline void entry_mark_rule_deadline(entry *entry, bool is_rules) {
+    int64_t stored = entry_deadline_ms(entry) | (is_rules ? INT64_MIN : 0);
+    if (entry->has_deadline) memcpy(entry->body, &stored, sizeof stored);
+}
+
+/* As NX and LT see it: a deadline that a rule gave is none. */
+static inline int64_t entry_own_deadline_ms(const entry *entry) {
+    return entry_has_rule_deadline(entry) ? NEVER : entry_deadline_ms(entry);
 }
 
 /* The deadline given to a key that is dead as it is written. It is not 0, which on the wire means no deadline. */

@@ -11,6 +11,7 @@ static void count_reclaimed(store *store, int64_t deadline_ms, size_t count) {
 /* The deadline is that of the earliest field, so the lateness errs high. */
 static void delete_hash(key_ref *ref) {
     count_reclaimed(ref->store, hash_earliest_deadline_ms(ref->entry), collection_count(ref->entry));
+    edit_tell_key_removal(ref, REMOVED_BY_EXPIRY);
     edit_record(ref, &(record){RECORD_NOTICE, EVENT_HEXPIRED});
     edit_record(ref, &(record){RECORD_DELETE, EVENT_DEL});
     edit_install(ref, NULL);

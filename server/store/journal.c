@@ -78,6 +78,7 @@ void store_begin_undo(store *store) {
         .expired_active = store->counters.expired_active,
         .expired_fields = store->counters.expired_fields,
         .changes = store->counters.changes,
+        .noted_removals = journal->noted_removals,
     };
 }
 
@@ -148,6 +149,7 @@ void store_roll_back(store *store) {
     store->counters.expired_active = start->expired_active;
     store->counters.expired_fields = start->expired_fields;
     store->counters.changes = start->changes;
+    journal->noted_removals = start->noted_removals;
 }
 
 size_t store_undoable_bytes(const store *store) {

@@ -29,7 +29,7 @@ typedef struct savepoint {
     size_t step_bytes, used_bytes;
     batch_mark records, notices;
     size_t held_bytes, record_bytes; /* of the data with the undo log, and of the records and notices */
-    uint64_t expired_lazy, expired_active, expired_fields, changes;
+    uint64_t expired_lazy, expired_active, expired_fields, changes, noted_removals;
 } savepoint;
 
 enum { SAVEPOINT_LIMIT = 2 }; /* a transaction's, and that of a script in it */
@@ -45,6 +45,8 @@ typedef struct journal {
     int group_depth;
     moment pinned_at;  /* the time at which the outermost group began */
     uint64_t removals; /* counts the changes by which commands have taken keys or members away */
+
+    uint64_t noted_removals; /* the store's removal_listener counts its notes here, and a rollback takes them back */
 
     struct {
         int depth; /* the number of savepoints; the log is open while there is one */

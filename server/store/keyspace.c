@@ -149,7 +149,10 @@ void keyspace_remove(keyspace *keyspace, entry *entry, uint64_t hash) {
     if (keyspace->link_bytes) list_remove(&use_link_of(entry)->node);
 }
 
-static void inherit_usage(const keyspace *keyspace, entry *replacement, const entry *old) {
+/* Passes on the usage. A write that keeps the deadline, as INCR does, also keeps the mark that a rule gave it. */
+static void inherit(const keyspace *keyspace, entry *replacement, const entry *old) {
+    if (entry_has_rule_deadline(old) && entry_deadline_ms(old) == entry_deadline_ms(replacement))
+        entry_mark_rule_deadline(replacement, true);
     replacement->used_at = old->used_at;
     replacement->frequency = old->frequency;
     if (keyspace->link_bytes) use_link_of(replacement)->sequence = use_link_of(old)->sequence;
@@ -162,7 +165,7 @@ static void replace_entry(keyspace *keyspace, entry *old, entry *replacement, ui
     count_in(keyspace, replacement);
     index_deadline(keyspace, &keyspace->deadlines, hash, entry_deadline_ms(old), entry_deadline_ms(replacement));
     replace_fields(keyspace, hash, old, replacement);
-    inherit_usage(keyspace, replacement, old);
+    inherit(keyspace, replacement, old);
     if (!keyspace->link_bytes) return;
     list_append(&use_link_of(old)->node, &use_link_of(replacement)->node);
     list_remove(&use_link_of(old)->node);
@@ -212,7 +215,7 @@ entry *keyspace_rekey(keyspace *keyspace, entry *entry, uint64_t hash, slice key
     struct entry *rekeyed =
         keyspace_new_entry(keyspace, key, entry->type, entry_deadline_ms(entry), entry->value_length);
     memcpy(entry_payload(rekeyed), entry_payload(entry), entry_payload_bytes(entry->value_length));
-    inherit_usage(keyspace, rekeyed, entry);
+    inherit(keyspace, rekeyed, entry);
     keyspace_remove(keyspace, entry, hash);
     keyspace_free_entry(keyspace, entry);
     return rekeyed;

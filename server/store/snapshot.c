@@ -92,6 +92,8 @@ static void cut_libraries(snapshot *snapshot, batch *chunk) {
 static bool cut_piece(const piece_writer *writer, transfer *transfer) {
     transfer->type = writer->entry->type;
     bool is_whole = operations_of(transfer->type)->append_piece(writer, transfer);
+    if (!transfer->has_begun && entry_has_rule_deadline(writer->entry))
+        piece_append(writer, (record){RECORD_DEADLINE, EVENT_NONE, .number = entry_deadline_ms(writer->entry)});
     transfer->has_begun = true;
     return is_whole;
 }

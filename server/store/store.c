@@ -69,11 +69,27 @@ void store_use(store *store, int database, slice key) {
     if (found.entry && !entry_is_dead(found.entry, store->now->ms)) note_use(&found);
 }
 
+static inline void remember_usage(const key_ref *found) {
+    earlier_usage *earlier = found->store->before_writes;
+    earlier[1] = earlier[0];
+    earlier[0].hash = found->hash;
+    memcpy(earlier[0].header, found->entry, sizeof(entry));
+}
+
+int64_t store_idle_before_write_ms(const key_ref *key) {
+    const earlier_usage *earlier = key->store->before_writes;
+    if (earlier->hash != key->hash) earlier++;
+    entry header;
+    memcpy(&header, earlier->hash == key->hash ? (const void *)earlier->header : key->entry, sizeof header);
+    return usage_idle_ms(key->store, &header);
+}
+
 key_ref store_find(store *store, int database, slice key, unsigned how) {
     key_ref found = store_locate(store, database, key);
     if (found.entry && entry_earliest_ms(found.entry) <= store->now->ms && !store->is_replaying)
         expiry_meet_dead(&found, how & FIND_TO_WRITE || !(store->journal.group_depth || store->is_paused));
     if (store->reads.note && !(how & FIND_TO_WRITE)) store->reads.note(store->reads.context, &found);
+    if (found.entry && how & FIND_TO_WRITE) remember_usage(&found);
     if (found.entry && how & FIND_USED && (how & FIND_TO_WRITE || !policy_is_lrm(store->host.options->policy)))
         note_use(&found);
     if (!(how & FIND_COUNTED)) return found;

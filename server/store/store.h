@@ -76,6 +76,30 @@ typedef struct read_listener {
     void *context;
 } read_listener;
 
+typedef enum removal_reason {
+    REMOVED_BY_EXPIRY,
+    REMOVED_BY_EVICTION,
+    REMOVED_BY_DELETE,
+    REMOVED_BY_RENAME,
+    REMOVED_BY_FLUSH,
+    REMOVED_BY_SWAP,
+} removal_reason;
+
+/* Callbacks that are told just before keys leave a database. For rollbacks, see `noted_removals` in journal.h. */
+typedef struct removal_listener {
+    void (*note_key)(void *context, const struct key_ref *key, removal_reason reason);
+    void (*note_flush)(void *context, int database);
+    void (*note_swap)(void *context, int database, int other);
+    void (*note_new_data)(void *context); /* a load has replaced all keys, and the secret of their hashes */
+    void *context;                        /* NULL if there is no listener */
+} removal_listener;
+
+/* A key's usage, before a lookup for writing counted as a use. */
+typedef struct earlier_usage {
+    uint64_t hash;
+    char header[sizeof(entry)];
+} earlier_usage;
+
 typedef struct store {
     store_host host;
     const moment *now;           /* the host's time, or the fixed time of the running transaction or script */
@@ -86,6 +110,8 @@ typedef struct store {
     read_listener uses;          /* is told of each lookup that counts as a use of a live key */
     read_listener quiet_changes; /* is told at once of each change that observers do not hear of, such as an XACK */
     change_guard *guard;         /* is told before each change; or NULL */
+    removal_listener removals;
+    earlier_usage before_writes[2]; /* the latest first; a command such as RENAME looks up two keys */
 
     int database_count;
     keyspace **keyspaces;
@@ -163,6 +189,9 @@ static inline void store_note_if_sampled(const key_ref *ref, key_event_kind kind
 
 /* Counts a use of a key that a replica has reported. It is no hit or miss, and leaves a dead key alone. */
 void store_use(store *store, int database, slice key);
+
+/* For a key that the running command has looked up for writing: the time for which it had been idle until then. */
+int64_t store_idle_before_write_ms(const key_ref *key);
 
 /* Looks for a key, dead or alive, and has no other effect. */
 key_ref store_locate(store *store, int database, slice key);

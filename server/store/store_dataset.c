@@ -100,6 +100,7 @@ static bool reserve(dataset *dataset, int database, size_t key_count) {
 
 static void take_over(store *store, struct store *loaded) {
     store->host.data_secret = loaded->host.data_secret;
+    if (store->removals.context) store->removals.note_new_data(store->removals.context);
     for (int i = 0; i < store->database_count; i++) {
         keyspace *old = store->keyspaces[i];
         store_set_keyspace(store, i, loaded->keyspaces[i]);

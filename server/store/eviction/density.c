@@ -75,7 +75,7 @@ typedef struct lowest {
     entry *entry;
 } lowest;
 
-static double rank_of(const store *store, const keyspace *keyspace, entry *entry) {
+double density_rank_of(const store *store, const keyspace *keyspace, entry *entry) {
     uint16_t tick = store->density.clock.tick;
     density_mark mark = usage_mark(store, entry);
     unsigned age = (uint16_t)(tick - mark.last);
@@ -95,7 +95,7 @@ typedef struct bucket_visit {
 
 static void consider(void *context, void *entry) {
     bucket_visit *visit = context;
-    double rank = rank_of(visit->store, visit->keyspace, entry);
+    double rank = density_rank_of(visit->store, visit->keyspace, entry);
     if (!visit->lowest->entry || rank < visit->lowest->rank) *visit->lowest = (lowest){rank, visit->keyspace, entry};
     visit->seen++;
 }
@@ -199,26 +199,12 @@ density_mark density_insert(const key_ref *inserted) {
     return (density_mark){clock->tick, is_back ? RETURNING_LEVEL : 0};
 }
 
-/* An evictable key, or NULL if there is none, or none in the bucket that it hits. */
-static const entry *random_entry(store *store) {
-    const keyspace *keyspace = random_evictable_keyspace(store, policy_of(store));
-    if (!keyspace) return NULL;
-    size_t bucket = random_below(&store->generator, keyspace->table.buckets.count);
-    if (policy_is_volatile(policy_of(store))) bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
-    size_t size = table_bucket_size(&keyspace->table, bucket), first = random_below(&store->generator, size);
-    for (size_t i = 0; i < size; i++) {
-        const entry *entry = table_bucket_item(&keyspace->table, bucket, (first + i) % size);
-        if (policy_may_evict(policy_of(store), entry)) return entry;
-    }
-    return NULL;
-}
-
 /* Keys without a mark get the ticks that they would have, had they been inserted in the order of their last use. */
 static void sample_unmarked(store *store) {
     density_clock *clock = &store->density.clock;
     clock->sampled_count = 0;
     for (int i = 0; i < TICKS_PER_TURNOVER; i++) {
-        const entry *entry = random_entry(store);
+        const entry *entry = random_evictable_key(store).entry;
         if (entry && !usage_has_mark(entry))
             clock->sampled_ms[clock->sampled_count++] = usage_now_ms(store) - usage_idle_ms(store, entry);
     }

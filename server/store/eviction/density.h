@@ -4,7 +4,9 @@
 
 #include "common/basics.h"
 
+struct entry;
 struct key_ref;
+struct keyspace;
 struct store;
 
 enum { TICKS_PER_TURNOVER = 64, HIGHEST_LEVEL = 3, RETURNING_LEVEL = 2, DENSITY_SAMPLE_KEYS = 16 };
@@ -95,3 +97,6 @@ uint16_t density_tick_at(const density_clock *clock, int64_t used_ms);
 
 /* Chooses a key, which the caller must evict, and leaves its ghost. The reference has no entry if none may go. */
 struct key_ref density_take_victim(struct store *store);
+
+/* The density_rank of an entry. */
+double density_rank_of(const struct store *store, const struct keyspace *keyspace, struct entry *entry);

@@ -185,3 +185,47 @@ key_ref victim_choose(store *store) {
     if (policy == ALLKEYS_LRU && store->host.options->exact_lru && !use_order_sort(store)) return least_recent(store);
     return best_sampled(store, policy);
 }
+
+key_ref random_evictable_key(store *store) {
+    eviction_policy policy = store->host.options->policy;
+    keyspace *keyspace = random_evictable_keyspace(store, policy);
+    if (!keyspace) return (key_ref){0};
+    size_t bucket = random_below(&store->generator, keyspace->table.buckets.count);
+    if (policy_is_volatile(policy)) bucket = deadlines_find(&keyspace->deadlines, bucket, NEVER);
+    size_t size = table_bucket_size(&keyspace->table, bucket), first = random_below(&store->generator, size);
+    for (size_t i = 0; i < size; i++) {
+        entry *entry = table_bucket_item(&keyspace->table, bucket, (first + i) % size);
+        if (policy_may_evict(policy, entry)) return (key_ref){store, keyspace, .entry = entry};
+    }
+    return (key_ref){0};
+}
+
+/* 1 if the policy would evict `one` first, 0 if `other`, and a half if it has no preference. */
+static double goes_before(const key_ref *one, const key_ref *other, eviction_policy policy) {
+    store *store = one->store;
+    if (policy_is_density(policy)) {
+        double first = density_rank_of(store, one->keyspace, one->entry);
+        double second = density_rank_of(store, other->keyspace, other->entry);
+        return first < second ? 1 : first > second ? 0 : 0.5;
+    }
+    bool by_deadline = policy == VOLATILE_TTL;
+    uint64_t first = by_deadline ? (uint64_t)entry_deadline_ms(one->entry) : rank_of(store, one->entry, policy);
+    uint64_t second = by_deadline ? (uint64_t)entry_deadline_ms(other->entry) : rank_of(store, other->entry, policy);
+    return first < second ? 1 : first > second ? 0 : 0.5;
+}
+
+double victim_share_ahead(const key_ref *key) {
+    enum { COMPARED_KEYS = 256 };
+    eviction_policy policy = key->store->host.options->policy;
+    if (!policy_may_evict(policy, key->entry)) return -1;
+    if (policy == ALLKEYS_RANDOM || policy == VOLATILE_RANDOM) return 0.5;
+    double ahead = 0;
+    int compared = 0;
+    for (int i = 0; i < COMPARED_KEYS; i++) {
+        key_ref other = random_evictable_key(key->store);
+        if (!other.entry || other.entry == key->entry) continue;
+        ahead += goes_before(&other, key, policy);
+        compared++;
+    }
+    return compared ? ahead / compared : 0;
+}

@@ -26,6 +26,13 @@ keyspace *random_evictable_keyspace(store *store, eviction_policy policy);
 /* Adds to a pool that has its best last. A full pool drops its worst. */
 void victim_add_candidate(candidate candidates[static CANDIDATE_LIMIT], size_t *count, candidate added);
 
+/* An evictable key, without its name and hash. It has no entry if there is none, or none in the bucket that was hit. */
+key_ref random_evictable_key(store *store);
+
+/* The share of the evictable keys that the policy would evict before this one, from a sample. It is negative if the
+ * policy may not evict the key. */
+double victim_share_ahead(const key_ref *key);
+
 /* The caller must evict the key. The reference has no entry if the policy may evict nothing. */
 key_ref victim_choose(store *store);
 
