@@ -8,9 +8,12 @@ static void del(call *call) {
     for (size_t at = 1; at < call->count; at++) {
         call_prefetch_keys(call, 1, at, call->count, 1);
         key_ref key = call_find_any(call, call->args[at]);
-        if (!key.entry) continue;
-        store_delete(&key, DELETED_BY_COMMAND);
-        deleted++;
+        if (key.entry) {
+            store_delete(&key, DELETED_BY_COMMAND);
+            deleted++;
+        } else {
+            store_note_if_sampled(&key, SAMPLED_DELETE); /* a larger cache might still hold it */
+        }
     }
     reply_integer(call->reply, deleted);
 }

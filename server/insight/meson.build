@@ -1,4 +1,5 @@
 server_sources += files(
+  'advice.c',
   'base.c',
   'insight.c',
   'key_shape.c',

@@ -1,13 +1,16 @@
 /* The table of keys, and what each real event means to the simulated caches. */
 #include "server/insight/miniature_cache.h"
 
+#include "server/store/eviction/usage.h"
+
 enum {
     FIRST_SLOTS = 128,
     GROWTH_FACTOR = 8,
     REFILL_STEPS = 2000 / MINIATURE_STEP_MS, /* a write this soon after a real miss is taken to be caused by it */
     EVENT_WORK = 10,
     LARGEST_KEY_PARTS = 16,
-    DATABASE_MASK = (1 << 15) - 1,
+    DATABASE_MASK = (1 << 10) - 1,
+    MOST_REPEATED_MISSES = (1 << 5) - 1,
 };
 
 #define NO_SLOT SIZE_MAX
@@ -189,6 +192,14 @@ void miniature_reconsider(miniature *miniature) {
 
 /* Events. */
 
+/* Without `lru-exact`, the store cannot tell uses in one step of time apart. That shows in a small, busy cache. */
+static uint32_t number_use(miniature *miniature) {
+    const store *store = miniature->host->store;
+    if (store->host.options->exact_lru) return (uint32_t)++miniature->uses;
+    miniature->uses = MAX(miniature->uses, (uint64_t)store->now->ms / USAGE_STEP_MS);
+    return (uint32_t)miniature->uses;
+}
+
 static uint32_t ttl_steps_of(uint32_t deadline_step, uint32_t now) {
     return deadline_step == NO_STEP ? NO_STEP : deadline_step - MIN(deadline_step, now);
 }
@@ -200,13 +211,31 @@ static void store_in(miniature *miniature, cache_set caches, size_t slot, uint32
 
 /* For a real hit on a key that was loaded, or written before it came into the sample. Returns the caches that are taken
  * to have missed: a smaller one would have held it with a chance of its share of the data. */
-static cache_set adopt(miniature *miniature, const key_event *event) {
-    miniature_write(miniature, event);
+static cache_set adopt(miniature *miniature, const key_event *event, double excess_misses[static MINIATURE_SIZES]) {
+    miniature_write(miniature, event, excess_misses);
     size_t drawn_bytes = random_below(&miniature->generator, miniature->host->store->used.bytes);
     cache_set missed = 0;
     for (int size = 0; miniature_quarters[size] < 4; size++)
         if (miniature_full_bytes(miniature, size) < drawn_bytes) missed |= 1U << size;
     return missed;
+}
+
+static void await_refill(miniature_key *key, cache_set missed, uint32_t count, uint32_t now) {
+    bool is_repeated = key->awaits_refill && now - key->lacked_step <= REFILL_STEPS;
+    uint64_t repeated = is_repeated ? (uint64_t)key->repeated_misses + count : count - 1;
+    key->repeated_misses = MIN(repeated, (uint64_t)MOST_REPEATED_MISSES);
+    key->awaits_refill = true;
+    if (is_repeated) return;
+    key->lacked = missed;
+    key->lacked_step = now;
+}
+
+/* A simulated miss stores the key at once. The reads that came before the real refill would have missed too. */
+static void count_repeated_misses(const miniature *miniature, const miniature_key *key,
+                                  double excess_misses[static MINIATURE_SIZES]) {
+    for (int size = 0; size < MINIATURE_SIZES; size++)
+        if (cache_set_has(key->lacked & key->held, size))
+            excess_misses[size] += key->repeated_misses / miniature_share(miniature);
 }
 
 void miniature_read(miniature *miniature, const key_event *event, double excess_misses[static MINIATURE_SIZES]) {
@@ -217,7 +246,7 @@ void miniature_read(miniature *miniature, const key_event *event, double excess_
     cache_set missed = 0, always_missed = 0; /* in the first of the reads, and in the others too */
     if (slot == NO_SLOT) {
         if (is_miss || !event->entry) return;
-        missed = adopt(miniature, event);
+        missed = adopt(miniature, event, excess_misses);
     } else if (is_miss && event->entry) {
         /* A replica's report has come after the write that the miss caused. */
         missed = always_missed = miniature->keys[slot].lacked;
@@ -225,16 +254,11 @@ void miniature_read(miniature *miniature, const key_event *event, double excess_
         miniature_key *key = &miniature->keys[slot];
         uint32_t now = miniature_now(miniature);
         missed = (cache_set)~drop_dead(miniature, slot, now);
-        key->used = (uint32_t)++miniature->uses;
+        key->used = number_use(miniature);
         miniature_cache_use(miniature, key->held, key, false);
         store_in(miniature, missed, slot, (uint32_t)MIN((uint64_t)now + key->ttl_steps, NO_STEP));
         always_missed = (cache_set)~key->held;
-        if (is_miss) {
-            bool is_repeated = key->awaits_refill && now - key->lacked_step <= REFILL_STEPS;
-            key->lacked = missed | (is_repeated ? key->lacked : 0);
-            key->lacked_step = now;
-            key->awaits_refill = true;
-        }
+        if (is_miss) await_refill(key, missed, event->count, now);
     }
     if (!missed && !is_miss) return;
     double weight = 1 / miniature_share(miniature), real = is_miss ? event->count : 0;
@@ -253,7 +277,7 @@ static bool keeps_deadline(const miniature_key *key, uint32_t deadline_step) {
 
 /* A refill would not have happened in the caches that hit, so there it is no use and starts no new TTL. In the others,
  * the simulated miss has already stored the key. */
-void miniature_write(miniature *miniature, const key_event *event) {
+void miniature_write(miniature *miniature, const key_event *event, double excess_misses[static MINIATURE_SIZES]) {
     if (position_of(event) >= miniature->bound) return;
     miniature->work += (uint64_t)2 * EVENT_WORK;
     size_t slot = find(miniature, event);
@@ -264,6 +288,7 @@ void miniature_write(miniature *miniature, const key_event *event) {
     uint32_t now = miniature_now(miniature), deadline_step = miniature_step_at(miniature, event->deadline_ms);
     cache_set held = drop_dead(miniature, slot, now), lacking = (cache_set)~held;
     bool is_recent = now - key->lacked_step <= REFILL_STEPS, is_refill = key->awaits_refill && is_recent;
+    if (is_refill && key->repeated_misses) count_repeated_misses(miniature, key, excess_misses);
     cache_set renewed = is_refill ? key->lacked : ALL_CACHES;
     if (keeps_deadline(key, deadline_step))
         renewed = 0;
@@ -272,7 +297,7 @@ void miniature_write(miniature *miniature, const key_event *event) {
     key->lacked = lacking | (is_recent && !is_refill ? key->lacked : 0);
     if (lacking) key->lacked_step = now;
     key->awaits_refill = false;
-    key->used = (uint32_t)++miniature->uses;
+    key->used = number_use(miniature);
     if (!is_refill) miniature_cache_use(miniature, held, key, true);
 
     uint32_t old_bytes = key->bytes, bytes = scaled_bytes(miniature, event->entry_bytes, miniature_share(miniature));

@@ -23,15 +23,16 @@ enum { MINIATURE_STEP_MS = 16 };
 typedef struct miniature_key {
     uint32_t position; /* the high half of its rank in the sample */
     uint32_t bytes, ttl_steps;
-    uint32_t used; /* the number of its last use */
+    uint32_t used; /* the number of its last use, which is a time unless LRU is exact */
 
     /* The caches that did not hold it at its latest real miss or write, and when that was. */
     uint32_t lacked_step;
     cache_set lacked;
 
     cache_set held;
-    uint16_t database : 15;
-    uint16_t awaits_refill : 1; /* it has really missed, and has not been written since */
+    uint16_t database : 10;
+    uint16_t awaits_refill : 1;   /* it has really missed, and has not been written since */
+    uint16_t repeated_misses : 5; /* the real ones after that first */
 
     /* For each cache, since each stores it at other times. LFU keeps the minute of the last use and the frequency in
      * place of the tick and the level. */
@@ -88,10 +89,10 @@ void miniature_set_bound(miniature *miniature, uint64_t bound);
 /* To be called when the policy or the limit has changed. */
 void miniature_reconsider(miniature *miniature);
 
-/* Adds to each cache's figure the misses that it has in these reads, less the real ones. */
+/* Both add to each cache's figure the misses that it has had, less the real ones. */
 void miniature_read(miniature *miniature, const key_event *event, double excess_misses[static MINIATURE_SIZES]);
+void miniature_write(miniature *miniature, const key_event *event, double excess_misses[static MINIATURE_SIZES]);
 
-void miniature_write(miniature *miniature, const key_event *event);
 void miniature_delete(miniature *miniature, const key_event *event);
 void miniature_flush(miniature *miniature, int database);
 

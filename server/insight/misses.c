@@ -89,7 +89,7 @@ void misses_note_key(misses *misses, const key_event *event) {
     if (event->kind == SAMPLED_EXPIRY || event->kind == SAMPLED_EVICTION) return;
     follow_options(misses);
     if (event->kind == SAMPLED_WRITE)
-        miniature_write(&misses->miniature, event);
+        miniature_write(&misses->miniature, event, misses->excess_misses);
     else if (event->kind == SAMPLED_DELETE)
         miniature_delete(&misses->miniature, event);
     else

@@ -2,6 +2,7 @@
 #include "server/monitor/memory.h"
 
 #include "server/dispatch/call.h"
+#include "server/insight/advice.h"
 
 #ifdef LAPSE_JEMALLOC
 #include <jemalloc/jemalloc.h>
@@ -307,6 +308,7 @@ static void reply_findings(const memory_report *report, reply *reply) {
     for (const struct finding *each = findings; each < findings + COUNT_OF(findings); each++)
         if (each->is_found) buffer_print(&text, "%s\n", each->text);
     if (!text.length) buffer_print(&text, "Nothing is amiss with memory.\n");
+    insight_advise(report->insight, &text);
     if (could_compress(report->store)) write_estimate(report, &text);
     reply_verbatim(reply, buffer_slice(&text));
     buffer_free(&text);

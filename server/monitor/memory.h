@@ -21,6 +21,7 @@ typedef struct memory_report {
     const repl_stream *stream;
     size_t (*resident_bytes)(void); /* of the process; NULL in a simulation */
     memory_sample *sample;
+    struct insight *insight;
     size_t peak_bytes;
 
     saving_estimate *estimate; /* of what compression would save */

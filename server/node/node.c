@@ -217,8 +217,9 @@ static void create_upkeep(node *node) {
     node->page =
         lag_page_make((lag_page_host){&node->failover, node->dispatcher, node->run_id, &node->background.compressor},
                       &node->account.links);
-    node->memory = (memory_report){
-        &node->account, node->store, node->clients, node->stream, node->host.resident_bytes, &node->memory_sample};
+    node->memory =
+        (memory_report){&node->account,       node->store,   node->clients, node->stream, node->host.resident_bytes,
+                        &node->memory_sample, &node->insight};
 }
 
 static void register_tables(node *node) {

@@ -7,7 +7,7 @@
 
 #include "server/store/eviction/use_order.h"
 
-enum { STEP_MS = 4, SECOND_MS = 1000, WINDOW_STEPS = 1 << 14 };
+enum { STEP_MS = USAGE_STEP_MS, SECOND_MS = 1000, WINDOW_STEPS = 1 << 14 };
 enum { STEP_MASK = INT32_MAX, SECOND_MASK = (1 << 21) - 1 };
 enum { MARKED_SHIFT = 31, SECOND_SHIFT = 10, LEVEL_SHIFT = 8 };
 

@@ -6,6 +6,9 @@
 
 static inline int64_t usage_now_ms(const store *store) { return store->now->ms + store->density.usage_clock.lead_ms; }
 
+/* Times of use are rounded to this. */
+enum { USAGE_STEP_MS = 4 };
+
 /* A new key starts above zero, so that it is not the first to be evicted. A level counts as one step from there. */
 enum { FIRST_FREQUENCY = 5, HIGHEST_FREQUENCY = 255 };
 
