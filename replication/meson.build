@@ -37,6 +37,7 @@ replication = declare_dependency(
     'records_frame.c',
     'reports/expired_reports.c',
     'reports/read_reports.c',
+    'reports/sample_reports.c',
     'sender.c',
     'settings.c',
     'stream.c',

@@ -57,6 +57,7 @@ void receiver_disconnect(receiver *receiver, const char *reason) {
     if (receiver->source != FROM_FILE) link_close(&receiver->link);
     held_frames_clear(&receiver->group);
     read_reports_stop(&receiver->read_reports);
+    sample_reports_stop(&receiver->stream->samples);
 }
 
 void receiver_turn_around(receiver *receiver, frame_link *link) {
@@ -167,7 +168,9 @@ int64_t receiver_send(receiver *receiver) {
         reports_due_ms = write_expired_reports(receiver, now_ms);
         if (acknowledgement_due_ms(receiver) <= now_ms) acknowledgement_queue(receiver);
         int64_t reads_due_ms = read_reports_write(&receiver->read_reports, &receiver->link.output, now_ms);
-        reports_due_ms = MIN(reports_due_ms, reads_due_ms);
+        int64_t samples_due_ms =
+            sample_reports_write(&receiver->stream->samples, &receiver->read_reports, &receiver->link.output, now_ms);
+        reports_due_ms = MIN(reports_due_ms, MIN(reads_due_ms, samples_due_ms));
         link_flush(&receiver->link);
     }
     if (now_ms - receiver->reports_forgotten_ms >= REPORT_AGAIN_MS) {

@@ -38,6 +38,7 @@ repl_stream *repl_stream_create(replication_host host, generator *generator) {
 }
 
 void repl_stream_destroy(repl_stream *stream) {
+    sample_reports_stop(&stream->samples);
     repl_stream_drop_links(stream, "this node is stopping");
     stream->host.dataset->operations->set_journal(stream->host.dataset, NULL);
     replica_registry_forget(stream, NEVER);

@@ -14,7 +14,7 @@
 #include "replication/link.h"
 #include "replication/read_link.h"
 #include "replication/records_frame.h"
-#include "replication/reports/read_reports.h"
+#include "replication/reports/sample_reports.h"
 #include "replication/settings.h"
 
 typedef enum file_content { SNAPSHOT_AND_RECORDS, RECORDS_ONLY } file_content;
@@ -82,6 +82,7 @@ typedef struct repl_stream {
     /* On a replica: what its primary last asked for. It asks that of its own links even while it is cut off, since it
      * may be about to be promoted. */
     reads_wanted reads_wanted;
+    sample_reports samples;
 
     batch chunk;                   /* for whichever sender is cutting one */
     buffer frames;                 /* for whatever is being sealed */

@@ -98,15 +98,29 @@ static const char *take_report(sender *sender, const Wire__ExpiredReport *report
     return NULL;
 }
 
+static void move_window(sender *sender, size_t taken_bytes) {
+    sender->reads_taken_bytes += taken_bytes;
+    if (sender->reads_taken_bytes - sender->reads_confirmed_bytes >= READS_CONFIRMED_EVERY_BYTES)
+        sender->wants_acknowledgement = true;
+}
+
 static const char *take_reads(sender *sender, const Wire__ReadsReport *report) {
     dataset *dataset = dataset_of(sender);
     const char *problem = read_reports_check(report, dataset->operations->size(dataset).databases);
     if (problem) return problem;
     dataset->operations->take_reads(dataset, report);
     sender->stream->reads.received += report->n_lengths;
-    sender->reads_taken_bytes += read_reports_cost_bytes(report->n_lengths, report->keys.len);
-    if (sender->reads_taken_bytes - sender->reads_confirmed_bytes >= READS_CONFIRMED_EVERY_BYTES)
-        sender->wants_acknowledgement = true;
+    move_window(sender, read_reports_cost_bytes(report->n_lengths, report->keys.len));
+    return NULL;
+}
+
+static const char *take_samples(sender *sender, const Wire__SampleReport *report) {
+    const dataset *dataset = dataset_of(sender);
+    const char *problem = sample_report_check(report, dataset->operations->size(dataset).databases);
+    if (problem) return problem;
+    const sample_reports *samples = &sender->stream->samples;
+    if (samples->take) samples->take(samples->context, report);
+    move_window(sender, sample_report_cost_bytes(report));
     return NULL;
 }
 
@@ -135,6 +149,7 @@ const char *upstream_message(sender *sender, const Wire__Up *message) {
     case WIRE__UP__MESSAGE_ACKNOWLEDGEMENT: return take_acknowledgement(sender, message->acknowledgement);
     case WIRE__UP__MESSAGE_EXPIRED: return take_report(sender, message->expired);
     case WIRE__UP__MESSAGE_READS: return take_reads(sender, message->reads);
+    case WIRE__UP__MESSAGE_SAMPLES: return take_samples(sender, message->samples);
     case WIRE__UP__MESSAGE_READ_REQUEST: return read_index_take_request(sender, message->read_request);
     case WIRE__UP__MESSAGE_CONFIRMATION: return read_index_take_confirmation(sender, message->confirmation);
     default: return NULL; /* of a newer release */

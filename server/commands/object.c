@@ -1,5 +1,8 @@
 /* The OBJECT command. It leaves a key's LRU and LFU data unchanged. */
+#include <math.h>
+
 #include "server/commands/data.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/store/eviction/usage.h"
 
 #define POLICY_NOTE                                                                                                    \
@@ -31,11 +34,22 @@ static void idletime(call *call) {
         reply_integer(call->reply, usage_idle_ms(call->store, found) / 1000);
 }
 
+/* A density policy tells only four levels apart. The hottest keys' requests lift them above the rest, at about the pace
+ * of an LFU counter with the default `lfu-log-factor`. */
+static int64_t density_frequency(const call *call, const entry *found) {
+    const call_sample *sample = &call->dispatcher->sample;
+    double requests =
+        sample->count_requests ? sample->count_requests(sample->context, call->session->database, call->args[2]) : 0;
+    return (int64_t)MIN(usage_frequency(call->store, found) + sqrt(requests / 5), UINT8_MAX);
+}
+
 static void freq(call *call) {
     const entry *found = find(call);
     if (!found) return;
     if (policy_is_lfu(call->store->host.options->policy))
         reply_integer(call->reply, usage_frequency(call->store, found));
+    else if (policy_is_density(call->store->host.options->policy))
+        reply_integer(call->reply, density_frequency(call, found));
     else
         reply_error(call->reply,
                     "ERR An LFU maxmemory policy is not selected, access frequency not tracked. " POLICY_NOTE);
@@ -49,7 +63,7 @@ static const command subcommands[] = {
     {"idletime", idletime, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | NONDETERMINISTIC,
      .summary = "Get the seconds since a key was last used."},
     {"freq", freq, .arity = 3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | NONDETERMINISTIC,
-     .summary = "Get a key's logarithmic count of uses, under an LFU policy."},
+     .summary = "Get a key's logarithmic count of uses, under an LFU or density policy."},
     {0},
 };
 

@@ -46,9 +46,15 @@ void dispatcher_note_refusal(const call *call, const char *error) {
     buffer_free(&text.bytes);
 }
 
+static inline void sample_call(const call *call, size_t reply_bytes) {
+    call_sample *sample = &call->dispatcher->sample;
+    sample->calls_left -= call_sample_cost(call, reply_bytes);
+    if (sample->calls_left <= 0 && sample->note) sample->note(sample->context, call, reply_bytes);
+}
+
 void dispatcher_run(call *call) {
     const buffer *replies = &call->reply->bytes;
-    size_t mark = replies->length;
+    size_t mark = replies->length, length_before = reply_length(call->reply);
     uint64_t changes = call->store->counters.changes;
     if (call->known->stats.untimed_calls_left-- <= 0) {
         call->dispatcher->stats->run(call->dispatcher->stats, call);
@@ -57,6 +63,7 @@ void dispatcher_run(call *call) {
         if (replies->length - mark >= LARGE_CALL_BYTES)
             call->dispatcher->stats->note_large_reply(call->dispatcher->stats, call);
     }
+    sample_call(call, MAX(reply_length(call->reply), length_before) - length_before);
     if (call->store->compression.plain_copies) store_release_plain_copies(call->store, 0);
     if (call->known->row->feature_level && call->store->counters.changes != changes)
         call->dispatcher->availability->note_feature(call->dispatcher->availability, call->known->row->feature_level);

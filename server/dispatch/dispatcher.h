@@ -72,6 +72,20 @@ typedef struct availability_hooks {
     const char *(*redirection)(struct availability_hooks *hooks);
 } availability_hooks;
 
+/* Callbacks for the sample of requests. Both are NULL if there is none. */
+typedef struct call_sample {
+    int64_t calls_left; /* each call takes its call_sample_cost off */
+    /* Is told of a call that has run and brought `calls_left` to 0 or below, and raises that again. */
+    void (*note)(void *context, const call *call, size_t reply_bytes);
+    /* A key's recent requests, if it is among the hottest; else 0. */
+    double (*count_requests)(void *context, int database, slice key);
+    void *context;
+} call_sample;
+
+static inline int64_t call_sample_cost(const call *call, size_t reply_bytes) {
+    return 1 + (int64_t)((call->request_bytes + reply_bytes) / KIB);
+}
+
 enum { COMMAND_LIMIT = 384, COMMAND_SLOTS = 1024 };
 
 /* The keys that a blocked command waits for, and the type that it needs. */
@@ -129,13 +143,7 @@ typedef struct dispatcher {
     stats_hooks *stats;
     acl_hooks *acl;
     uint64_t commands_run;
-
-    /* Is told of a call that has run, once `calls_left` has come down to 0, and of each with LARGE_CALL_BYTES. */
-    struct {
-        int64_t calls_left;
-        void (*note)(void *context, const call *call, size_t reply_bytes); /* or NULL; it sets `calls_left` anew */
-        void *context;
-    } sample;
+    call_sample sample;
 } dispatcher;
 
 extern const metric dispatcher_metrics[];

@@ -7,18 +7,22 @@
 #pragma once
 
 #include "server/insight/base.h"
+#include "server/insight/feed.h"
+#include "server/insight/hot_keys.h"
 #include "server/insight/misses.h"
 #include "server/insight/patterns.h"
 #include "server/insight/why.h"
 
 typedef struct insight {
     insight_host host;
+    insight_feed feed;
+    hot_keys hot_keys;
     misses misses;
     patterns patterns;
     removal_log removals;
 } insight;
 
-/* It must not move afterwards. */
+/* It must not move afterwards, and needs feed_start before any key is used. */
 void insight_init(insight *insight, dispatcher *dispatcher, cluster_clock *clock);
 void insight_free(insight *insight);
 

@@ -1,6 +1,9 @@
 server_sources += files(
   'advice.c',
   'base.c',
+  'feed.c',
+  'hot_keys.c',
+  'request_sample.c',
   'insight.c',
   'key_shape.c',
   'miniature.c',

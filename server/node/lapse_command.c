@@ -10,6 +10,10 @@ static void await_position(call *call) { position_await(modules_of(call)->positi
 
 static void explain_key(call *call) { why_command(&modules_of(call)->insight->removals, call); }
 
+static void show_hot_keys(call *call) {
+    if (insight_admits(call)) hot_keys_command(&modules_of(call)->insight->hot_keys, call);
+}
+
 static void take_over(call *call) { takeover_command(modules_of(call)->takeover, call); }
 
 static void show_patterns(call *call) { patterns_command(&modules_of(call)->insight->patterns, call); }
@@ -26,6 +30,8 @@ static const command subcommands[] = {
      .summary = "Show what fills the cache, by patterns of key names, largest first."},
     {"misses", show_misses, .arity = 2, .flags = INSIGHT_FLAGS, .not_categories = ACL_CONNECTION,
      .summary = "Predict the share of reads that would miss, from a quarter to four times the memory."},
+    {"hotkeys", show_hot_keys, .arity = 2, .flags = INSIGHT_FLAGS, .not_categories = ACL_CONNECTION,
+     .summary = "List the keys with the most requests, and the most bytes, lately."},
     {"position", show_position, .arity = 2, .flags = FAST | NOT_IN_SCRIPT | NOT_IN_MULTI,
      .summary = "Name the point that this node's data has reached, for LAPSE AWAIT."},
     {"await", await_position, .arity = 4, .flags = BLOCKS | WHILE_LOADING,

@@ -167,6 +167,7 @@ static void create_replication(node *node) {
         repl_stream_create((replication_host){&settings->replication, &node->dataset.dataset, &node->clock,
                                               node->host.logger, &node->account.links, &failover->role, &node->account},
                            &node->generator);
+    feed_start(&node->insight, &node->stream->samples);
     node->persist = persist_create(
         (persist_host){&settings->persist, node->clients, {node->stream, node->host.offload, node->host.context}});
     node->state_file = (state_file){NULL, node->host.offload, node->host.context, finish_saving_state, failover};
@@ -249,6 +250,7 @@ static void register_tables(node *node) {
     info_register(&node->info, profiler_metrics, node->profiler);
     info_register(&node->info, store_metrics, node->store);
     info_register(&node->info, patterns_metrics, &node->insight.patterns);
+    info_register(&node->info, insight_metrics, &node->insight);
     info_register(&node->info, misses_metrics, &node->insight.misses);
     info_register(&node->info, ttl_rule_metrics, &node->dispatcher->ttl_rules);
     info_register(&node->info, removal_log_metrics, &node->insight.removals);

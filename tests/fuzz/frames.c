@@ -221,12 +221,19 @@ static void offer_upward_seed(Wire__History *position) {
     reads.lengths = (uint32_t[]){1, 4};
     reads.keys = field_of_slice(SLICE("adead"));
 
+    Wire__SampleReport samples = WIRE__SAMPLE_REPORT__INIT;
+    samples.keys = &reads;
+    samples.n_kinds = samples.n_counts = samples.n_traffic_bytes = samples.reads = 2;
+    samples.kinds = samples.counts = (uint32_t[]){1, 2};
+    samples.traffic_bytes = (uint64_t[]){0, 100};
+
     Wire__ReadRound round = WIRE__READ_ROUND__INIT;
     round.round = 1;
 
     const Wire__Up messages[] = {UP(HELLO, hello, &hello),
                                  UP(ACKNOWLEDGEMENT, acknowledgement, &acknowledgement),
                                  UP(READS, reads, &reads),
+                                 UP(SAMPLES, samples, &samples),
                                  UP(EXPIRED, expired, &expired),
                                  UP(READ_REQUEST, read_request, &round),
                                  UP(CONFIRMATION, confirmation, &round)};

@@ -140,6 +140,7 @@ def shapes(draw):
     yield Shape("LAPSE PATTERNS", "LAPSE PATTERNS", way="primary")
     yield Shape("LAPSE MISSES", "LAPSE MISSES", way="primary")
     yield Shape("LAPSE WHY", "LAPSE WHY missing", way="primary")
+    yield Shape("LAPSE HOTKEYS", "LAPSE HOTKEYS", way="primary")
     yield Shape("LAPSE POSITION", "LAPSE POSITION", way="primary")
     position = {"ask": lambda server: {"position": server.call("LAPSE", "POSITION")}}
     yield Shape("LAPSE AWAIT", "LAPSE AWAIT {position} 1000", way="primary", **position)

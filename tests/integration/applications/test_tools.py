@@ -53,9 +53,10 @@ def test_memkeys(filled):
     assert all(500 < size < 100_000 for _, size in found.values())
 
 
-def test_hotkeys(filled):
-    filled.configure(maxmemory_policy="allkeys-lfu", lfu_log_factor=0)
-    filled.pipeline([["GET", f"item:{n}"] for n in range(300)] + [["GET", "item:7"]] * 200)
+@pytest.mark.parametrize("policy", ["allkeys-lfu", "allkeys-density", "volatile-density"])
+def test_hotkeys(filled, policy):
+    filled.configure(maxmemory_policy=policy, lfu_log_factor=0)
+    filled.pipeline([["GET", f"item:{n}"] for n in range(300)] + [["GET", "item:7"]] * 2000)
     assert re.search(r"hot key found with counter: \d+\s+keyname: (\S+)", cli(filled, "--hotkeys"))[1] == '"item:7"'
 
 
