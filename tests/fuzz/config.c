@@ -119,6 +119,7 @@ void fuzz_prepare(void) {
     fuzz_offer_seed(
         SLICE("dir .\ninclude o*.conf\nrequirepass \"a\\x00 b\"\n@@slaveof 'host' 1\n@@@@requirepass\n#\""));
     fuzz_offer_seed(SLICE("save 900 1\nsave 60 5\nuser default on nopass ~* &* +@all\n@@@@--save\n@@bind\n::1 -*"));
+    fuzz_offer_seed(SLICE("default-ttl a:* 60\ndefault-ttl [^b]\\? 5\n@@@@--max-ttl\n*\n9@@default-ttl\n* 1 x 2"));
     fuzz_offer_seed(SLICE("client-output-buffer-limit pubsub 1mb 0 0\n@@@@@@client-output-buffer-limit\nnormal 1 2 3"));
 
     settings *settings = settings_create();
