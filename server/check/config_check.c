@@ -63,13 +63,18 @@ static void check_listeners(const settings *settings, findings *findings) {
     const struct {
         const char *name;
         int64_t number;
-    } ports[] = {{"port", options->port}, {"tls-port", settings->tls.port}, {"http-port", options->http_port}};
-    for (size_t i = 1; i < (shares_address_with_http(options) ? 3 : 2); i++)
+    } ports[] = {{"port", options->port},
+                 {"tls-port", settings->tls.port},
+                 {"http-port", options->http_port},
+                 {"https-port", options->https_port}};
+    for (size_t i = 1; i < (shares_address_with_http(options) ? COUNT_OF(ports) : 2); i++)
         for (size_t earlier = 0; earlier < i; earlier++)
             if (ports[i].number && ports[i].number == ports[earlier].number)
                 findings_add(findings, FINDING_PROBLEM, "%s: '%s' and '%s' are both %" PRId64,
                              origin_of(settings, ports[i].name, ""), ports[i].name, ports[earlier].name,
                              ports[i].number);
+    if (options->https_port && !settings->tls.port)
+        findings_add(findings, FINDING_PROBLEM, "%s: " HTTPS_PORT_PROBLEM, origin_of(settings, "https-port", ""));
     if (!options->socket_path.length && (!options->bind.length || (!options->port && !settings->tls.port)))
         findings_add(findings, FINDING_PROBLEM,
                      "%s: there is nothing to listen on: set bind and port or tls-port, or unixsocket",

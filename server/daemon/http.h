@@ -5,14 +5,18 @@
  * A connection carries one request and has a fixed time to live, however its bytes trickle. */
 #pragma once
 
+#include "common/containers/list.h"
 #include "server/daemon/listeners.h"
+#include "server/daemon/page_client.h"
 #include "server/daemon/routes.h"
+#include "server/daemon/tls.h"
 
 /* The most open connections. Further ones wait in the kernel's queue. */
-enum { HTTP_CONNECTION_LIMIT = 64 };
+enum { HTTP_CONNECTION_LIMIT = 64, DESCRIPTORS_PER_HTTPS_CONNECTION = 3 };
 
 typedef struct http {
-    const port_sockets *port;
+    const listeners *listeners;
+    tls *tls;
     struct MHD_Daemon *daemon; /* NULL until somebody connects */
     uv_poll_t poll;            /* of the daemon's epoll descriptor */
     bool has_waiting;          /* connections are waiting to be accepted */
@@ -21,19 +25,23 @@ typedef struct http {
     struct http_connection {
         int socket;
         int64_t opened_us; /* NEVER once it has been cut off */
+        /* For a route that needs a sign-in. The connection is suspended while its commands run. */
+        page_client *client;
+        struct MHD_Connection *suspended;
     } connections[HTTP_CONNECTION_LIMIT];
     size_t connection_count;
+    list_node relays; /* of https_relay, oldest first. One outlasts its connection until the response is sent. */
 
     /* During a round. Its requests for one route share a response. */
-    const struct node *node;
+    struct node *node;
     buffer answers;
 } http;
 
-static inline http http_make(const port_sockets *port) { return (http){.port = port, .due_us = NEVER}; }
+void http_init(http *http, const listeners *listeners, tls *tls);
 
-/* One of the port's sockets has a connection waiting. */
+/* One of the ports' sockets has a connection waiting. */
 void http_note_connection(http *http);
 
 /* Does what is due. Returns the milliseconds until it wants to be called again, or NEVER. With no connection it makes
  * no system call. */
-int64_t http_serve(http *http, const struct node *node);
+int64_t http_serve(http *http, struct node *node);

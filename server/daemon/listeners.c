@@ -22,7 +22,7 @@ static void on_connection(uv_stream_t *server, int status) {
         log_write(listeners->logger, LOG_WARNING, "Cannot accept a connection: %s", uv_strerror(status));
         return;
     }
-    if (has_socket(&listeners->http, server)) {
+    if (has_socket(&listeners->http, server) || has_socket(&listeners->https, server)) {
         listeners->on_http_connection(listeners->context);
         return;
     }
@@ -62,7 +62,7 @@ static void set_inherited_options(const listeners *listeners, uv_tcp_t *server) 
 static void follow_keepalive(listeners *listeners) {
     if (listeners->keepalive_seconds == listeners->options->keepalive_seconds) return;
     listeners->keepalive_seconds = listeners->options->keepalive_seconds;
-    const port_sockets *ports[] = {&listeners->plain, &listeners->tls, &listeners->http};
+    const port_sockets *ports[] = {&listeners->plain, &listeners->tls, &listeners->http, &listeners->https};
     for (size_t i = 0; i < COUNT_OF(ports); i++)
         for (size_t j = 0; j < ports[i]->count; j++) set_inherited_options(listeners, (uv_tcp_t *)ports[i]->sockets[j]);
 }
@@ -131,12 +131,18 @@ static bool open_port(listeners *listeners, port_sockets *opened, int64_t number
 static bool update_tcp(listeners *listeners, buffer *problem) {
     const process_options *options = listeners->options;
     int64_t tls_port = listeners->tls_options->port;
+    if (options->https_port && !tls_port) {
+        buffer_print(problem, HTTPS_PORT_PROBLEM);
+        return false;
+    }
     close_if_moved(&listeners->plain, options->port, &options->bind);
     close_if_moved(&listeners->tls, tls_port, &options->bind);
     close_if_moved(&listeners->http, options->http_port, &options->http_bind);
+    close_if_moved(&listeners->https, options->https_port, &options->http_bind);
     return open_port(listeners, &listeners->plain, options->port, &options->bind, problem) &&
            open_port(listeners, &listeners->tls, tls_port, &options->bind, problem) &&
-           open_port(listeners, &listeners->http, options->http_port, &options->http_bind, problem);
+           open_port(listeners, &listeners->http, options->http_port, &options->http_bind, problem) &&
+           open_port(listeners, &listeners->https, options->https_port, &options->http_bind, problem);
 }
 
 /* A daemon that was killed leaves its socket file behind. One that still answers, or any other file, stays. */
@@ -192,6 +198,7 @@ void listeners_close(listeners *listeners) {
     close_port(&listeners->plain);
     close_port(&listeners->tls);
     close_port(&listeners->http);
+    close_port(&listeners->https);
     if (listeners->local) close_server(listeners->local);
     listeners->local = NULL;
 }

@@ -20,11 +20,11 @@ typedef struct listeners {
     const tls_options *tls_options;
     const logger *logger;
     void (*accepted)(void *context, transport *stream, bool is_tls);
-    /* A socket of `http` has a connection, and takes no other until that one is accepted. */
+    /* A socket of `http` or `https` has a connection, and takes no other until that one is accepted. */
     void (*on_http_connection)(void *context);
     void *context;
 
-    port_sockets plain, tls, http;
+    port_sockets plain, tls, http, https;
     uv_stream_t *local;
     int64_t keepalive_seconds; /* what the TCP sockets have been given */
 } listeners;

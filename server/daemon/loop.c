@@ -117,6 +117,8 @@ static void accept_client(void *context, transport *stream, bool is_tls) {
 static void fit_descriptors(loop *loop) {
     int64_t *max_clients = &loop->settings->clients.max_clients;
     int64_t reserved = RESERVED_DESCRIPTORS + (loop->settings->process.http_port ? HTTP_CONNECTION_LIMIT : 0);
+    if (loop->settings->process.https_port)
+        reserved += (int64_t)DESCRIPTORS_PER_HTTPS_CONNECTION * HTTP_CONNECTION_LIMIT;
     reserved += DESCRIPTORS_PER_THREAD * (int64_t)(loop->thread_count - 1);
     if (*max_clients + reserved == loop->fitted_descriptors) return;
     struct rlimit limit;
@@ -283,7 +285,7 @@ bool loop_run(settings *settings, buffer *problem) {
     loop.tls = tls_create(&loop.uv, &settings->tls, &loop.logger);
     loop.listeners = (listeners){&loop.uv,      &settings->process,   &settings->tls, &loop.logger,
                                  accept_client, note_http_connection, &loop};
-    loop.http = http_make(&loop.listeners.http);
+    http_init(&loop.http, &loop.listeners, loop.tls);
     bool has_started = enter_directory_and_open_log(&loop, problem) && reconfigure(&loop, problem);
     if (has_started) {
         log_write(&loop.logger, LOG_NOTICE, "Lapse %s is starting", LAPSE_VERSION);

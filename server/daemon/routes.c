@@ -1,6 +1,7 @@
 /* The table of HTTP paths, and the functions that produce their bodies. */
 #include "server/daemon/routes.h"
 
+#include "server/daemon/page_client.h"
 #include "server/monitor/exposition.h"
 #include "server/monitor/page_files.h"
 #include "server/node/node.h"
@@ -42,22 +43,40 @@ static bool fill_recent_lag(const node *node, buffer *body) {
     return true;
 }
 
+static void ask_overview(slice key, buffer *commands) {
+    (void)key;
+    const slice subcommands[] = {SLICE("PATTERNS"), SLICE("MISSES"), SLICE("HOTKEYS")};
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        page_command_add(commands, (slice[]){SLICE("LAPSE"), subcommands[i]}, 2);
+}
+
+static void ask_why(slice key, buffer *commands) {
+    page_command_add(commands, (slice[]){SLICE("LAPSE"), SLICE("WHY"), key}, 3);
+}
+
 static const route routes[] = {
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", fill_metrics},
     {"/healthz", PLAIN_TEXT, fill_health},
     {"/readyz", PLAIN_TEXT, fill_readiness},
     {"/lag", PLAIN_TEXT, fill_lag},
     {"/lag/recent", PLAIN_TEXT, fill_recent_lag},
+    {"/keys", .add_commands = ask_overview},
+    {"/keys/why", .add_commands = ask_why},
     {"/", "text/html; charset=utf-8", .constant = PAGE_INDEX_HTML},
     {"/icon.svg", "image/svg+xml", .constant = PAGE_ICON_SVG},
     {"/page.css", "text/css; charset=utf-8", .constant = PAGE_PAGE_CSS},
+    {"/keys.css", "text/css; charset=utf-8", .constant = PAGE_KEYS_CSS},
+    {"/answers.js", JAVASCRIPT, .constant = PAGE_ANSWERS_JS},
+    {"/curve.js", JAVASCRIPT, .constant = PAGE_CURVE_JS},
     {"/dom.js", JAVASCRIPT, .constant = PAGE_DOM_JS},
     {"/figures.js", JAVASCRIPT, .constant = PAGE_FIGURES_JS},
     {"/format.js", JAVASCRIPT, .constant = PAGE_FORMAT_JS},
     {"/graph.js", JAVASCRIPT, .constant = PAGE_GRAPH_JS},
+    {"/keys.js", JAVASCRIPT, .constant = PAGE_KEYS_JS},
     {"/model.js", JAVASCRIPT, .constant = PAGE_MODEL_JS},
     {"/page.js", JAVASCRIPT, .constant = PAGE_PAGE_JS},
     {"/replicas.js", JAVASCRIPT, .constant = PAGE_REPLICAS_JS},
+    {"/resp.js", JAVASCRIPT, .constant = PAGE_RESP_JS},
     {"/topology.js", JAVASCRIPT, .constant = PAGE_TOPOLOGY_JS},
 };
 

@@ -1,4 +1,5 @@
-/* What a node answers over HTTP. No route changes anything, or shows a key or a value. */
+/* What a node answers over HTTP. No route changes anything or shows a value, and only those that need a sign-in
+ * show keys. */
 #pragma once
 
 #include "common/containers/buffer.h"
@@ -11,6 +12,8 @@ typedef struct route {
      * loads its files, and from inside a script that has made the node busy. */
     bool (*fill)(const struct node *node, buffer *body);
     const char *constant; /* the body, if there is no `fill` */
+    /* In place of both: the route needs a sign-in (sign_in.h), and its body is the replies to these commands. */
+    void (*add_commands)(slice key, buffer *commands);
 } route;
 
 /* NULL if there is none. */

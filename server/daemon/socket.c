@@ -136,19 +136,20 @@ static socket_transport *socket_create(uv_loop_t *loop, uv_handle_type type) {
     return created;
 }
 
-/* Returns whether the address is a loopback one. */
+bool socket_describe_address(endpoint *described, const struct sockaddr *address) {
+    const struct sockaddr_in *four = (const void *)address;
+    const struct sockaddr_in6 *six = (const void *)address;
+    uv_ip_name(address, described->host, sizeof described->host);
+    described->port = ntohs(address->sa_family == AF_INET ? four->sin_port : six->sin6_port);
+    return address->sa_family == AF_INET ? ntohl(four->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                                         : IN6_IS_ADDR_LOOPBACK(&six->sin6_addr);
+}
+
 static bool describe(endpoint *described, const uv_tcp_t *tcp,
                      int (*get_name)(const uv_tcp_t *, struct sockaddr *, int *)) {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in four;
-        struct sockaddr_in6 six;
-    } address;
-    if (get_name(tcp, &address.any, &(int){sizeof address}) != 0) return false;
-    uv_ip_name(&address.any, described->host, sizeof described->host);
-    described->port = ntohs(address.any.sa_family == AF_INET ? address.four.sin_port : address.six.sin6_port);
-    return address.any.sa_family == AF_INET ? ntohl(address.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
-                                            : IN6_IS_ADDR_LOOPBACK(&address.six.sin6_addr);
+    struct sockaddr_storage address;
+    return get_name(tcp, (struct sockaddr *)&address, &(int){sizeof address}) == 0 &&
+           socket_describe_address(described, (struct sockaddr *)&address);
 }
 
 static void open_stream(socket_transport *socket) {

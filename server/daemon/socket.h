@@ -19,3 +19,6 @@ transport *socket_connect(uv_loop_t *loop, const endpoint *address, const char *
  * or else leaves it open and returns a libuv error. The second takes the descriptor over, even if it returns NULL. */
 int socket_detach(transport *transport, bool *is_tcp);
 transport *socket_open(uv_loop_t *loop, int descriptor, bool is_tcp);
+
+/* For an IP address. Returns whether it is a loopback one. */
+bool socket_describe_address(endpoint *described, const struct sockaddr *address);

@@ -1,7 +1,7 @@
 page_files = {}
 foreach name : [
-  'dom.js', 'figures.js', 'format.js', 'graph.js', 'icon.svg', 'index.html', 'model.js', 'page.css', 'page.js',
-  'replicas.js', 'topology.js',
+  'answers.js', 'curve.js', 'dom.js', 'figures.js', 'format.js', 'graph.js', 'icon.svg', 'index.html', 'keys.css',
+  'keys.js', 'model.js', 'page.css', 'page.js', 'replicas.js', 'resp.js', 'topology.js',
 ]
   text = import('fs').read('page' / name)
   # Question marks too, since C would read JavaScript's ?? as the start of a trigraph.

@@ -16,8 +16,10 @@
 typedef enum supervisor { SUPERVISOR_NONE, SUPERVISOR_SYSTEMD, SUPERVISOR_UPSTART, SUPERVISOR_AUTO } supervisor;
 
 /* For the loop: where it listens, and what the process does. A simulated node has no use for any but the port. */
+#define HTTPS_PORT_PROBLEM "https-port needs tls-port, whose certificate and settings it uses"
+
 typedef struct process_options {
-    int64_t port, tcp_backlog, keepalive_seconds, socket_mode, socket_mark, http_port;
+    int64_t port, tcp_backlog, keepalive_seconds, socket_mode, socket_mark, http_port, https_port;
     buffer bind, http_bind, source_address, socket_path, socket_group;
     buffer directory, log_path, pid_path;
     log_level log_level;

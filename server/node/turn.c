@@ -50,7 +50,8 @@ static int64_t starting_turn(node *node) {
 
 static int64_t run_background(node *node) {
     if (node->shutdown.is_stopping) return NEVER;
-    int64_t sample_ms = lag_page_sample(&node->page, node->settings->process.http_port != 0);
+    int64_t sample_ms =
+        lag_page_sample(&node->page, node->settings->process.http_port || node->settings->process.https_port);
     int64_t migrations_ms = migrations_run(&node->migrations);
     int64_t background_ms = background_run(&node->background);
     memory_report_answer_waiting(&node->memory);

@@ -33,7 +33,8 @@ def visit(browser, cleanup):
         page, problems = browser.new_page(**settings), []
         page.on("request", lambda request: request.url.startswith(origin) or problems.append(request.url))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: (may_lose_it and "net::ERR_" in line.text) or problems.append(line.text))
+        expected = re.compile("status of 401" + ("|net::ERR_" if may_lose_it else ""))  # 401 asks for a sign-in
+        page.on("console", lambda line: expected.search(line.text) or problems.append(line.text))
 
         def close():
             page.close()
@@ -261,3 +262,58 @@ def test_compression_shows_its_gain_while_it_is_on(visit, primary):
     expect(page.locator("#compression .value")).to_contain_text(f"{int(float(primary.info()['compression_ratio']))}.")
     expect(page.locator("#compression .note")).to_have_text(re.compile(r"saves [12]\.\d MB for \d+% CPU"))
     assert overflow(page) == 0
+
+
+def sign_in(page, user, password):
+    page.get_by_role("link", name="Keys").click()
+    page.get_by_label("User").fill(user)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def ask_why(page, key):
+    page.locator("#key").fill(key)
+    page.get_by_role("button", name="Ask").click()
+    return page.locator("#why")
+
+
+def test_keys_tab_shows_the_four_answers_as_text_on_a_phone(visit, primary):
+    primary.call("ACL", "SETUSER", "operator", "on", ">sésame", "~*", "+lapse", "+select")
+    odd, shown = b"<img src=x>\xff\x00\\" + "é\u202e".encode(), r"<img src=x>\xff\x00\\é\xe2\x80\xae"
+    fill(primary, [b"<b>page:%d:html" % number for number in range(300)], value_bytes=1000)
+    primary.call("SET", odd, "value")
+    primary.pipeline([("GET", key) for key in [odd] * 2000 + [f"absent:{number}" for number in range(300)]])
+    page = visit(primary, viewport=PHONE)
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    sign_in(page, "operator", "sésame")
+    expect(page.locator("#patterns td").first).to_have_text("<b>page:*:html")
+    expect(page.locator("#patterns tbody tr").first).to_contain_text("100.0%")
+    expect(page.locator("#hot-keys td").first).to_have_text(shown)
+    expect(page.locator("#misses .mark")).to_have_text("Today")
+    expect(ask_why(page, shown)).to_contain_text(f"{shown} exists")
+    primary.call("UNLINK", odd)
+    expect(ask_why(page, shown)).to_contain_text(re.compile("was deleted.*unlink"))
+    page.get_by_label("Database").fill("1")
+    expect(ask_why(page, shown)).to_contain_text("does not exist")
+    assert not re.search("NaN|undefined", page.inner_html("#answers"))
+    assert overflow(page) == 0
+    assert {url.rpartition(str(primary.http_port))[2] for url in urls if "/keys" in url} == {"/keys", "/keys/why"}
+
+    page.get_by_role("button", name="Sign out").click()
+    assert "page:" not in page.content()
+    page.get_by_role("link", name="Lag").click()
+    expect(page.locator("#graph")).to_be_visible()
+
+
+def test_keys_tab_refuses_a_user_without_a_password_and_drops_one_that_loses_it(visit, primary):
+    primary.call("SET", "private", "value")
+    page = visit(primary)
+    sign_in(page, "default", "anything")
+    expect(page.get_by_role("alert")).to_contain_text("has no password")
+    primary.call("ACL", "SETUSER", "operator", "on", ">first", "~*", "+lapse")
+    sign_in(page, "operator", "first")
+    expect(ask_why(page, "private")).to_contain_text("private exists")
+    primary.call("ACL", "SETUSER", "operator", "resetpass", ">second")
+    expect(page.get_by_role("alert")).to_contain_text("invalid username-password")
+    assert "private" not in page.content()

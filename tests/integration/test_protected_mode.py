@@ -1,14 +1,16 @@
 """Protected mode. The node and its visitor run in a network namespace, so that nothing listens on a real interface."""
 
 import concurrent.futures
+import contextlib
 import ctypes
+import http.client
 import os
 import subprocess
 
 import pytest
 
-from nodes import LOOPBACK
-from resp import Connection
+from nodes import LOOPBACK, free_port
+from resp import TIMEOUT_S, Connection
 
 OUTSIDE = "192.0.2.1"
 CLONE_NEWNET = 0x40000000
@@ -72,3 +74,14 @@ def test_a_replica_that_forwards_does_not_open_a_protected_primary(isolated, sta
         assert "DENIED" in visitor.call("SET", "key", 2)
         primary.configure(protected_mode="no")
         assert visitor.call("INCR", "key") == 2
+
+
+def test_page_takes_no_password_in_the_clear_from_other_hosts(isolated, start):
+    node = isolated(start, requirepass="secret", http_port=free_port(), http_bind="*")
+
+    def status(host):
+        with contextlib.closing(http.client.HTTPConnection(host, node.http_port, timeout=TIMEOUT_S)) as browser:
+            browser.request("GET", "/keys", headers={"Host": "localhost", "Authorization": "Lapse default:secret"})
+            return browser.getresponse().status
+
+    assert [isolated(status, host) for host in (LOOPBACK, OUTSIDE)] == [200, 403]

@@ -1,6 +1,6 @@
 // The tiles of the node's own figures, each with its course over the same five minutes as the graph.
 import { byId, html, show, svg } from "./dom.js";
-import { amount, bytes } from "./format.js";
+import { amount, bytes, percent } from "./format.js";
 import { WINDOW_S } from "./model.js";
 
 // Rates and the hit ratio are taken over this many seconds.
@@ -13,8 +13,6 @@ const growth = (from, to, name) => Math.max(0, to[name] - from[name]);
 const rateOf = (name) => (from, to) => (1000 * growth(from, to, name)) / (to.ms - from.ms);
 
 const hitRatio = (hits, misses) => hits / (hits + misses);
-
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 function sparkline(model, course, least) {
   const known = course.filter(({ value }) => !Number.isNaN(value));

@@ -18,6 +18,8 @@ export function bytes(count) {
 
 export const amount = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
 export const timeOfDay = (unixMs) => new Date(unixMs).toLocaleTimeString("en-GB");
 
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;

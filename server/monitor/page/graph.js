@@ -134,6 +134,7 @@ function readout(model, scale, pointerX) {
 
 // `pointer` has the name of the replica that it is on, or its x in the graph.
 export function drawGraph(model, pointer) {
+  if (!byId("plot").offsetWidth) return; // the other tab is open
   const scale = makeScale(model);
   const chosen = pointer.name ?? mostTelling(model);
   const states = new Map(model.members.map((each) => [each.name, each.state]));

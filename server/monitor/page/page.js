@@ -74,5 +74,5 @@ function point(event) {
 
 for (const type of ["pointermove", "pointerdown"]) document.documentElement.addEventListener(type, point);
 document.documentElement.addEventListener("mouseleave", point);
-addEventListener("resize", () => model && drawGraph(model, pointer));
+for (const type of ["resize", "hashchange"]) addEventListener(type, () => model && drawGraph(model, pointer));
 poll();
