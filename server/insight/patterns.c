@@ -116,6 +116,9 @@ static void begin_pass(patterns *patterns) {
                                        .keys = store_total_key_count(host->store),
                                        .bytes = host->store->used.bytes,
                                        .changes = host->store->counters.changes};
+    /* With no key left, the sample of read keys can be as wide as at the start. */
+    if (!patterns->running.keys) read_keys_clear(&patterns->read);
+    read_keys_narrow(&patterns->read, host->store->sample.threshold);
     patterns->is_running = true;
     patterns->is_outdated = false;
 }
@@ -250,10 +253,8 @@ static void add_row(void *context, slice pattern, const pattern_tally *tally) {
 void patterns_list(patterns *patterns, const user *viewer, buffer *rows) {
     const store *store = patterns->host->store;
     if (store_is_replica(store)) return;
-    if (!is_current(patterns) && is_tiny(store)) {
-        read_keys_narrow(&patterns->read, store->sample.threshold);
+    if (!is_current(patterns) && is_tiny(store))
         for (begin_pass(patterns); patterns->is_running;) take_step(patterns);
-    }
     listing listing = {pattern_tree_copy(&patterns->finished.tree), pattern_tree_weight(&patterns->activity), viewer,
                        rows};
     pattern_tree_visit(&patterns->activity, add_activity, &listing);
