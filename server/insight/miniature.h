@@ -56,6 +56,7 @@ typedef struct miniature_cache {
     density_clock clock;
     uint8_t *ghosts;
     size_t ghost_count;
+    uint64_t ghost_bound; /* the bound when the ghosts were allocated */
 } miniature_cache;
 
 typedef struct miniature {

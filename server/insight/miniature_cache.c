@@ -72,8 +72,9 @@ static unsigned frequency_of(const miniature *miniature, const miniature_key *ke
     return frequency_decayed(options_of(miniature), key->levels[size], used_minute * MINUTE_MS, minute * MINUTE_MS);
 }
 
-static uint8_t *ghost_of(const miniature_cache *cache, uint32_t id) {
-    return &cache->ghosts[(id >> 8) % cache->ghost_count];
+/* Ghosts are in the order of positions. So a narrower sample uses fewer of them, and they last as long as before. */
+static uint8_t *ghost_of(const miniature_cache *cache, const miniature_key *key) {
+    return &cache->ghosts[(uint64_t)key->position * cache->ghost_count / cache->ghost_bound % cache->ghost_count];
 }
 
 void miniature_cache_begin_usage(miniature *miniature, int size, size_t slot) {
@@ -85,7 +86,7 @@ void miniature_cache_begin_usage(miniature *miniature, int size, size_t slot) {
         key->levels[size] = FIRST_FREQUENCY;
     } else {
         key->ticks[size] = cache->clock.tick;
-        key->levels[size] = cache->ghosts && *ghost_of(cache, id) == (uint8_t)id ? RETURNING_LEVEL : 0;
+        key->levels[size] = cache->ghosts && *ghost_of(cache, key) == (uint8_t)id ? RETURNING_LEVEL : 0;
     }
 }
 
@@ -127,12 +128,14 @@ static size_t least_dense(miniature *miniature, int size) {
         lowest = rank;
         victim = cache->hand;
     }
-    if (!density_ghosts_suit(cache->ghost_count, cache->evictable_count)) {
+    size_t ghosts_in_use = cache->ghosts ? cache->ghost_count * miniature->bound / cache->ghost_bound : 0;
+    if (!density_ghosts_suit(ghosts_in_use, cache->evictable_count)) {
         miniature_cache_free(miniature, size);
         cache->ghosts = memory_allocate_zeroed(&miniature->host->memory, cache->evictable_count);
         cache->ghost_count = cache->evictable_count;
+        cache->ghost_bound = miniature->bound;
     }
-    *ghost_of(cache, miniature->ids[victim]) = (uint8_t)miniature->ids[victim];
+    *ghost_of(cache, &miniature->keys[victim]) = (uint8_t)miniature->ids[victim];
     return victim;
 }
 

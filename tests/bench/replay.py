@@ -66,6 +66,7 @@ def parse_arguments():
         help="of all data; default: 5,10,20,40",
     )
     add("--compression", choices=corpora.KINDS, help="compare value-compression instead, on values of this kind")
+    add("--predictions", action="store_true", help="check LAPSE MISSES instead, at half and twice each size")
     add("--plot", type=Path, metavar="PICTURE", help="draw to this .svg, .png or .pdf file; needs matplotlib")
     add("--binary", type=executable, default=str(LAPSED), help="default: build/lapsed")
     arguments = parser.parse_args()
@@ -118,6 +119,23 @@ def measure(binary, requests, value_of, setups, limits_bytes):
     return curves
 
 
+def check_predictions(binary, requests, value_of, limits_bytes):
+    """The real misses are those that the server counts, which include a key that is missing twice in one batch."""
+
+    def replay(policy, limit):
+        with Rig(binary, 1).server(maxmemory=limit, **POLICIES[policy]) as server:
+            percent_missed(server, requests, value_of, f"{policy} in {megabytes(limit)}")
+            return server.info()["keyspace_misses"] / len(requests), dict(server.call("LAPSE", "MISSES"))
+
+    rows = []
+    for policy in "allkeys-lru", "allkeys-density":
+        for limit in limits_bytes:
+            _, predicted = replay(policy, limit)
+            shares = [each for size in (limit // 2, limit * 2) for each in (predicted[size], replay(policy, size)[0])]
+            rows.append([f"{policy}, {megabytes(limit)}", *(f"{100 * float(share):.1f}" for share in shares)])
+    print_table(["Misses (%)", "Half, predicted", "Half, real", "Twice, predicted", "Twice, real"], rows)
+
+
 def megabytes(size):
     return f"{size / 2**20:,.2f} MB"
 
@@ -151,6 +169,9 @@ def main():
     all_bytes = sum(len(key) + size + KEY_OVERHEAD_BYTES for key, size in sizes.items())
     limits_bytes = [max(1, round(all_bytes * percent / 100)) for percent in arguments.memory]
 
+    if arguments.predictions:
+        check_predictions(arguments.binary, requests, value_of, limits_bytes)
+        return
     setups = COMPRESSION if arguments.compression else POLICIES
     curves = measure(arguments.binary, requests, value_of, setups, limits_bytes)
     rows = [[policy, *(f"{missed:.1f}" for missed in misses)] for policy, misses in curves.items()]

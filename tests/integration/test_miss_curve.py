@@ -125,3 +125,14 @@ def test_the_doctor_draws_conclusions_without_names(start, key_count, conclusion
     text = node.call("MEMORY", "DOCTOR")
     assert all(each in text for each in conclusions), text
     assert b"secret" not in text
+
+
+def test_reads_on_a_replica_count(start, start_replica):
+    primary = start(maxmemory="4mb", maxmemory_policy="allkeys-lru")
+    replica = start_replica(primary)
+    primary.pipeline([("SET", key, VALUE) for key in range(3000)])
+    replica.catch_up(primary)
+    replica.call("TOUCH", *range(4000))
+    wait_until(lambda: primary.info()["miss_curve_reads"] == 4000, "the replica's reports")
+    wait_until(lambda: curve(primary)[0.25] > 0.7, "the reports of the sampled keys")
+    assert curve(primary)[2] == pytest.approx(0.25, abs=0.02)
