@@ -48,7 +48,7 @@ enum { ROUNDS = 4, MOST_COMMANDS = 1500 };
 static uint64_t unaccounted_bytes(const node *node) {
     const memory_account *account = &node->account;
     return allocated_bytes() - account->data.bytes - account->clients.bytes - account->links.bytes -
-           node->store->scripts.meter.bytes - node->store->libraries.meter.bytes;
+           node->store->scripts.meter.bytes - node->store->libraries.meter.bytes - node->insight.host.memory.bytes;
 }
 
 /* Letting go of a compiled function or script could make Lua allocate. */
