@@ -250,6 +250,8 @@ void miniature_read(miniature *miniature, const key_event *event, double excess_
     } else if (is_miss && event->entry) {
         /* A replica's report has come after the write that the miss caused. */
         missed = always_missed = miniature->keys[slot].lacked;
+    } else if (!is_miss && !event->entry) {
+        return; /* a replica's report has come after the key has gone, and must not bring it back */
     } else {
         miniature_key *key = &miniature->keys[slot];
         uint32_t now = miniature_now(miniature);
@@ -287,15 +289,18 @@ void miniature_write(miniature *miniature, const key_event *event, double excess
     miniature_key *key = &miniature->keys[slot];
     uint32_t now = miniature_now(miniature), deadline_step = miniature_step_at(miniature, event->deadline_ms);
     cache_set held = drop_dead(miniature, slot, now), lacking = (cache_set)~held;
-    bool is_recent = now - key->lacked_step <= REFILL_STEPS, is_refill = key->awaits_refill && is_recent;
+    bool is_refill = key->awaits_refill && now - key->lacked_step <= REFILL_STEPS;
     if (is_refill && key->repeated_misses) count_repeated_misses(miniature, key, excess_misses);
     cache_set renewed = is_refill ? key->lacked : ALL_CACHES;
     if (keeps_deadline(key, deadline_step))
         renewed = 0;
     else
         key->ttl_steps = ttl_steps_of(deadline_step, now);
-    key->lacked = lacking | (is_recent && !is_refill ? key->lacked : 0);
-    if (lacking) key->lacked_step = now;
+    /* One refill may be several writes, such as SET and EXPIRE, and the first of them tells. */
+    if (lacking || is_refill || now - key->lacked_step > 1) {
+        key->lacked = lacking;
+        key->lacked_step = now;
+    }
     key->awaits_refill = false;
     key->used = number_use(miniature);
     if (!is_refill) miniature_cache_use(miniature, held, key, true);
