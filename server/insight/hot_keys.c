@@ -20,6 +20,12 @@ typedef struct hot_key {
     double score, requests, bytes;
 } hot_key;
 
+typedef struct hot_key_row {
+    int database;
+    slice key;
+    double requests_per_second, bytes_per_second;
+} hot_key_row;
+
 void hot_keys_init(hot_keys *hot, insight_host *host) {
     *hot = (hot_keys){host, .memory.parent = &host->memory, .started_ms = host->clock->local_ms};
 }
@@ -138,10 +144,9 @@ static size_t choose_leaders(hot_key_row *rows, size_t count) {
     return chosen;
 }
 
-void hot_keys_rows(hot_keys *hot, const user *viewer, buffer *rows) {
-    if (!hot->slots) return;
+static size_t collect_rows(hot_keys *hot, const user *viewer, hot_key_row all[static SLOTS]) {
+    if (!hot->slots) return 0;
     decay(hot);
-    hot_key_row all[SLOTS];
     size_t count = 0;
     double seconds = window_seconds(hot);
     for (const hot_key *slot = hot->slots; slot < hot->slots + SLOTS; slot++)
@@ -151,7 +156,7 @@ void hot_keys_rows(hot_keys *hot, const user *viewer, buffer *rows) {
                 (hot_key_row){slot->database, name_of(slot), slot->requests / seconds, slot->bytes / seconds};
     count = choose_leaders(all, count);
     qsort(all, count, sizeof *all, compare_requests);
-    for (size_t i = 0; i < count; i++) *BUFFER_PUSH(rows, hot_key_row) = all[i];
+    return count;
 }
 
 static void reply_rate(reply *reply, const char *name, double rate) {
@@ -160,11 +165,10 @@ static void reply_rate(reply *reply, const char *name, double rate) {
 }
 
 void hot_keys_command(hot_keys *hot, call *call) {
-    buffer rows = {0};
-    hot_keys_rows(hot, insight_viewer(call), &rows);
-    reply_array(call->reply, BUFFER_COUNT(&rows, hot_key_row));
-    for (size_t i = 0; i < BUFFER_COUNT(&rows, hot_key_row); i++) {
-        const hot_key_row *row = &BUFFER_ITEMS(&rows, hot_key_row)[i];
+    hot_key_row rows[SLOTS];
+    size_t count = collect_rows(hot, insight_viewer(call), rows);
+    reply_array(call->reply, count);
+    for (const hot_key_row *row = rows; row < rows + count; row++) {
         reply_map(call->reply, 4);
         reply_text(call->reply, "key");
         reply_bulk(call->reply, row->key);
@@ -172,5 +176,4 @@ void hot_keys_command(hot_keys *hot, call *call) {
         reply_rate(call->reply, "requests_per_second", row->requests_per_second);
         reply_rate(call->reply, "bytes_per_second", row->bytes_per_second);
     }
-    buffer_free(&rows);
 }

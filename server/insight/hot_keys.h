@@ -16,12 +16,6 @@ typedef struct hot_keys {
     int64_t started_ms, decayed_ms; /* on the local clock */
 } hot_keys;
 
-typedef struct hot_key_row {
-    int database;
-    slice key; /* valid until the next command or turn */
-    double requests_per_second, bytes_per_second;
-} hot_key_row;
-
 void hot_keys_init(hot_keys *hot, insight_host *host);
 
 /* Forgets all keys, and frees its memory. */
@@ -32,7 +26,5 @@ void hot_keys_note(hot_keys *hot, const key_event *request);
 /* The key's recent requests, or 0 if it is not among the hot ones. */
 double hot_keys_requests(hot_keys *hot, int database, slice key);
 
-/* Appends a hot_key_row for each key that leads either ranking and that the viewer may read, most requests first. */
-void hot_keys_rows(hot_keys *hot, const user *viewer, buffer *rows);
-
+/* Replies with each key that leads either ranking and that the user may read, most requests first. */
 void hot_keys_command(hot_keys *hot, call *call);
