@@ -18,7 +18,7 @@ LOGS = ROOT / "build/pod-logs"
 @pytest.fixture(scope="module")
 def image():
     if "LAPSE_IMAGE" not in os.environ:
-        images.build(with_lapse=True, say=print)
+        images.build(with_lapse=True, binary=None, say=print)
     return os.environ.get("LAPSE_IMAGE", images.LAPSE)
 
 
