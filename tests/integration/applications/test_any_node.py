@@ -189,7 +189,14 @@ def test_no_client_notices_a_switch_under_sentinel(start_nodes, watch, sentinel)
         worker.send("BLPOP", "jobs", 0)
     with counting(nodes):
         manner = ["COORDINATED"] if sentinel == "valkey-9.1" else []
-        wait_until(lambda: group.sentinels[0].call("SENTINEL", "FAILOVER", NAME, *manner) == "OK", "a switch to start")
+
+        def has_stepped_down():
+            """A coordinated switch needs the other Sentinels' votes, and is given up if they come too late."""
+            if not (is_replica := old.info("replication")["role"] == "slave"):
+                group.sentinels[0].call("SENTINEL", "FAILOVER", NAME, *manner)
+            return is_replica
+
+        wait_until(has_stepped_down, "a switch")
         new = group.wait_for_primary(replicas)
         wait_until_following(new, [node for node in nodes if node is not new])
         wait_until(lambda: "+switch-master" in group.sentinels[0].log(), "the switch to end")

@@ -146,6 +146,7 @@ def test_a_full_node_refuses_new_jobs_and_keeps_those_that_it_has(start_group, s
     primary.configure(maxmemory="6mb")
     assert "maxmemory" in application.ask("submit", "refused")
     primary.call("DEL", "ballast")
+    wait_until(lambda: primary.call("SET", "room", 1) == "OK", "room, which Redis's buffer for its replica also takes")
     application.launch("work")
     application.expect_done("accepted")
     assert application.ask("states", "refused") == {}
