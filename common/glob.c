@@ -61,7 +61,7 @@ bool glob_matches(slice pattern, slice text) {
     return at == pattern.length;
 }
 
-glob glob_prepare(slice pattern) {
+prepared_glob glob_prepare(slice pattern) {
     slice prefix = glob_prefix(pattern), rest = slice_after(pattern, prefix.length);
     size_t middle_end = 0;
     for (size_t at = 0; at < rest.length;) {
@@ -69,5 +69,5 @@ glob glob_prepare(slice pattern) {
         element_matches(rest, &at, 0);
         if (is_in_middle) middle_end = at;
     }
-    return (glob){prefix, slice_first(rest, middle_end), slice_after(rest, middle_end)};
+    return (prepared_glob){prefix, slice_first(rest, middle_end), slice_after(rest, middle_end)};
 }

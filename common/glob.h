@@ -10,11 +10,11 @@ bool glob_matches(slice pattern, slice text);
 slice glob_prefix(slice pattern);
 
 /* A pattern for many texts, cut into its plain ends and what lies between them. It points into the pattern. */
-typedef struct glob {
+typedef struct prepared_glob {
     slice prefix, middle, suffix;
-} glob;
+} prepared_glob;
 
-glob glob_prepare(slice pattern);
+prepared_glob glob_prepare(slice pattern);
 
 /* Texts that share a prefix mostly differ at its end, so that byte is compared before any call is made. */
 static inline bool glob_has_part(const char *text, slice part) {
@@ -23,7 +23,7 @@ static inline bool glob_has_part(const char *text, slice part) {
 }
 
 /* The same as glob_matches with the whole pattern. */
-static inline bool glob_selects(const glob *glob, slice text) {
+static inline bool glob_selects(const prepared_glob *glob, slice text) {
     if (text.length < glob->prefix.length + glob->suffix.length) return false;
     slice middle = {text.data + glob->prefix.length, text.length - glob->prefix.length - glob->suffix.length};
     if (!glob_has_part(text.data, glob->prefix) || !glob_has_part(middle.data + middle.length, glob->suffix))

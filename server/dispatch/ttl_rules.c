@@ -6,7 +6,7 @@
 #define LONGEST_TTL_SECONDS (INT64_C(100) * 365 * 24 * 3600)
 
 typedef struct ttl_rule {
-    glob pattern;
+    prepared_glob pattern;
     int64_t ttl_ms;
 } ttl_rule;
 

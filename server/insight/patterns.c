@@ -199,12 +199,12 @@ static void add_activity(void *context, slice pattern, const pattern_tally *tall
     pattern_tree_add(&listing->tree, pattern, &scaled);
 }
 
-/* Whether the viewer may read the key that has this many arbitrary bytes for each of the pattern's stars. */
-static bool may_read_example(const user *viewer, int database, slice pattern, size_t filler_bytes) {
+/* Whether the viewer may read the key that has this run of bytes for each of the pattern's stars. */
+static bool may_read_example(const user *viewer, int database, slice pattern, int filler, size_t filler_bytes) {
     buffer key = {0};
     for (size_t i = 0; i < pattern.length; i++) {
         if (pattern.data[i] == '*') {
-            memset(buffer_extend(&key, filler_bytes), 1, filler_bytes);
+            memset(buffer_extend(&key, filler_bytes), filler, filler_bytes);
             continue;
         }
         i += pattern.data[i] == '\\' && i + 1 < pattern.length;
@@ -215,11 +215,14 @@ static bool may_read_example(const user *viewer, int database, slice pattern, si
     return may_read;
 }
 
-/* A rule that allows both nothing and a long run of control bytes in place of a star has a star there itself. */
+/* A rule that allows nothing, a long run and each byte in place of a star has a star there itself. */
 static bool may_read_all(const user *viewer, int database, slice pattern) {
     enum { LONG_FILLER_BYTES = 32 };
-    return !viewer || (may_read_example(viewer, database, pattern, 0) &&
-                       may_read_example(viewer, database, pattern, LONG_FILLER_BYTES));
+    if (!viewer) return true;
+    for (int filler = 0; filler <= UINT8_MAX; filler++)
+        if (!may_read_example(viewer, database, pattern, filler, 1)) return false;
+    return may_read_example(viewer, database, pattern, 1, 0) &&
+           may_read_example(viewer, database, pattern, 1, LONG_FILLER_BYTES);
 }
 
 static int compare_rows(const void *left, const void *right) {

@@ -178,13 +178,13 @@ void removal_log_free(removal_log *log) {
 
 /* Answering. */
 
-/* A swap explains the key's absence if the other database has it. */
+/* A swap explains the key's absence if the other database has it. Each swap costs a lookup, so long keys get none. */
 static bool explains(const removal *noted, const key_ref *key) {
     if (!noted->is_whole_database) return noted->subject == subject_of(key);
     int database = key->keyspace->database;
     if (noted->reason == REMOVED_BY_FLUSH) return noted->subject == (uint64_t)database;
     int first = (int)(noted->subject >> 32), second = (int)(uint32_t)noted->subject;
-    return (first == database || second == database) &&
+    return (first == database || second == database) && key->key.length <= KIB &&
            store_locate(key->store, first == database ? second : first, key->key).entry;
 }
 
@@ -297,6 +297,13 @@ void why_reply(const why_answer *answer, reply *reply) {
 void why_command(removal_log *log, call *call) {
     if (!insight_admits(call)) return;
     why_answer answer = why_explain(log, call->session->database, call->args[2]);
+    /* A swap tells that another database has the key, and a database of -1 passes only users who may use all. */
+    if (answer.status == reason_names[REMOVED_BY_SWAP] && !insight_may_show(insight_viewer(call), -1, call->args[2])) {
+        answer.status = "unknown";
+        answer.at_ms = WHY_UNKNOWN;
+        answer.is_certain = false;
+        answer.caller = NULL;
+    }
     why_reply(&answer, call->reply);
 }
 

@@ -153,3 +153,11 @@ def test_a_user_sees_only_patterns_of_which_it_may_read_every_key(primary, rules
     assert set(rows_of(ann)) == shown
     primary.call("ACL", "SETUSER", "ann", "-@admin")
     assert error_code(ann.call("LAPSE", "PATTERNS")) == "NOPERM"
+
+
+def test_a_rule_that_excludes_some_bytes_shows_no_pattern_with_a_star_there(primary):
+    fill(primary, names("secret", 30))
+    primary.call("ACL", "SETUSER", "ann", "on", ">pw", "+@all", "~*[^0-9]")
+    ann = primary.connect()
+    ann.call("AUTH", "ann", "pw")
+    assert rows_of(primary) and not rows_of(ann)

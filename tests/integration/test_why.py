@@ -120,3 +120,11 @@ def test_removals_in_a_loaded_log_are_not_taken_for_new(start):
     crash_and_restart(node)
     wait_until(lambda: not node.info("persistence")["loading"], "the node to load")
     assert why(node, "k")["status"] == b"unknown"
+
+
+def test_a_swap_is_not_shown_to_a_user_who_lacks_the_other_database(primary):
+    primary.pipeline(
+        [("SET", "key", 1), ("SWAPDB", 0, 1), ("ACL", "SETUSER", "ann", "on", ">pw", "+@all", "~*", "db=0")]
+    )
+    assert b"swapped" in primary.call("LAPSE", "WHY", "key")
+    assert b"unknown" in primary.pipeline([("AUTH", "ann", "pw"), ("LAPSE", "WHY", "key")])[1]

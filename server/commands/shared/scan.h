@@ -10,7 +10,7 @@
 typedef struct scan {
     call *call;
     uint64_t cursor;
-    glob pattern;
+    prepared_glob pattern;
     const slice *type; /* NULL for any */
     bool is_names_only;
     int64_t items_left;    /* of COUNT, which counts the items looked at */

@@ -50,7 +50,7 @@ START_TEST(a_prepared_pattern_selects_the_same) {
         for (size_t i = 0; i < sizeof text_bytes; i++) text_bytes[i] = "aaab]-\\"[random_below(&random, 8)];
         slice pattern = {pattern_bytes, random_below(&random, sizeof pattern_bytes + 1)};
         slice text = {text_bytes, random_below(&random, sizeof text_bytes + 1)};
-        glob prepared = glob_prepare(pattern);
+        prepared_glob prepared = glob_prepare(pattern);
         if (glob_selects(&prepared, text) != glob_matches(pattern, text))
             ck_abort_msg("%.*s against %.*s", SLICE_QUOTE(pattern), SLICE_QUOTE(text));
     }
