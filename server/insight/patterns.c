@@ -5,7 +5,9 @@ enum {
     SAMPLES_BY_BYTES = 32768,
     SAMPLES_BY_COUNT = 4096,
     STEP_KEYS = 128,
-    SLOWEST_STEPS_PER_MS = 8,
+    /* A small cache is passed over quickly, and a large one at the pace that takes LONGEST_PASS_MS. */
+    SMALL_CACHE_KEYS = 100000,
+    SMALL_CACHE_STEPS_PER_MS = 8,
     LONGEST_PASS_MS = 15000,
     /* The rest between passes grows with the keys, so that passes take an even share of the time. */
     KEYS_PER_REST_MS = 64,
@@ -168,7 +170,8 @@ int64_t patterns_run(patterns *patterns, int64_t until_us) {
         begin_pass(patterns);
     }
     const pattern_pass *pass = &patterns->running;
-    uint64_t steps_per_ms = MAX(SLOWEST_STEPS_PER_MS, pass->keys / STEP_KEYS / LONGEST_PASS_MS + 1);
+    uint64_t steps_per_ms =
+        pass->keys <= SMALL_CACHE_KEYS ? SMALL_CACHE_STEPS_PER_MS : pass->keys / STEP_KEYS / LONGEST_PASS_MS + 1;
     uint64_t due_steps = (uint64_t)(clock->local_ms - pass->began_ms + 1) * steps_per_ms;
     while (patterns->is_running && pass->steps < due_steps) {
         take_step(patterns);

@@ -90,7 +90,7 @@ static inline void add(removal_log *log, removal added) {
     store->journal.noted_removals++;
 }
 
-static void add_key(removal_log *log, const key_ref *key, removal_reason reason, uint32_t caller) {
+static inline void add_key(removal_log *log, const key_ref *key, removal_reason reason, uint32_t caller) {
     bool was_looked_up = caller && reason != REMOVED_BY_FLUSH;
     int64_t idle_ms = was_looked_up ? store_idle_before_write_ms(key) : usage_idle_ms(key->store, key->entry);
     int64_t idle_steps = MAX(idle_ms, 0) / IDLE_STEP_MS;

@@ -56,17 +56,6 @@ static uint64_t rank_of(store *store, const entry *entry, eviction_policy policy
     return policy_is_lfu(policy) ? (uint64_t)usage_frequency(store, entry) << 56 | recency : recency;
 }
 
-void victim_add_candidate(candidate candidates[static CANDIDATE_LIMIT], size_t *count, candidate added) {
-    size_t at = *count;
-    if (at == CANDIDATE_LIMIT) {
-        if (added.rank >= candidates[0].rank) return;
-        memmove(candidates, candidates + 1, --at * sizeof *candidates);
-    }
-    *count = at + 1;
-    for (; at && candidates[at - 1].rank < added.rank; at--) candidates[at] = candidates[at - 1];
-    candidates[at] = added;
-}
-
 typedef struct sample {
     store *store;
     keyspace *keyspace;

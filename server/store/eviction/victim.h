@@ -24,7 +24,16 @@ size_t total_evictable_count(const store *store, eviction_policy policy);
 keyspace *random_evictable_keyspace(store *store, eviction_policy policy);
 
 /* Adds to a pool that has its best last. A full pool drops its worst. */
-void victim_add_candidate(candidate candidates[static CANDIDATE_LIMIT], size_t *count, candidate added);
+static inline void victim_add_candidate(candidate candidates[static CANDIDATE_LIMIT], size_t *count, candidate added) {
+    size_t at = *count;
+    if (at == CANDIDATE_LIMIT) {
+        if (added.rank >= candidates[0].rank) return;
+        memmove(candidates, candidates + 1, --at * sizeof *candidates);
+    }
+    *count = at + 1;
+    for (; at && candidates[at - 1].rank < added.rank; at--) candidates[at] = candidates[at - 1];
+    candidates[at] = added;
+}
 
 /* An evictable key, without its name and hash. It has no entry if there is none, or none in the bucket that was hit. */
 key_ref random_evictable_key(store *store);
