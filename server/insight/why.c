@@ -79,23 +79,35 @@ static void drop_undone(removal_log *log) {
     if (count != log->removals.added) recent_truncate(&log->removals, count);
 }
 
-static inline void add(removal_log *log, removal added) {
+/* The caller fills in the rest where it lies, since copying a whole removal would double the cost. */
+static inline removal *add(removal_log *log, uint64_t subject, uint32_t caller) {
     store *store = log->host->store;
     drop_undone(log);
     bool was_full = recent_is_full(&log->removals);
     removal *slot = recent_add(&log->removals);
     if (was_full) log->complete_since_ms = slot->at_ms;
-    added.at_ms = store->now->ms;
-    *slot = added;
+    slot->subject = subject;
+    slot->at_ms = store->now->ms;
+    slot->caller = caller;
     store->journal.noted_removals++;
+    return slot;
+}
+
+static void add_database(removal_log *log, uint64_t subject, removal_reason reason, uint32_t caller) {
+    removal *added = add(log, subject, caller);
+    *added = (removal){subject, added->at_ms, .is_whole_database = true, .reason = reason, .caller = caller};
 }
 
 static inline void add_key(removal_log *log, const key_ref *key, removal_reason reason, uint32_t caller) {
     bool was_looked_up = caller && reason != REMOVED_BY_FLUSH;
     int64_t idle_ms = was_looked_up ? store_idle_before_write_ms(key) : usage_idle_ms(key->store, key->entry);
     int64_t idle_steps = MAX(idle_ms, 0) / IDLE_STEP_MS;
-    add(log, (removal){subject_of(key), .bytes = keyspace_entry_bytes(key->keyspace, key->entry), .reason = reason,
-                       .idle_steps = (uint32_t)MIN(idle_steps, UINT32_MAX), .caller = caller});
+    size_t bytes = keyspace_entry_bytes(key->keyspace, key->entry);
+    removal *added = add(log, subject_of(key), caller);
+    added->bytes = bytes;
+    added->is_whole_database = false;
+    added->reason = reason;
+    added->idle_steps = (uint32_t)MIN(idle_steps, UINT32_MAX);
 }
 
 /* What a file that is being loaded removes was removed long ago. */
@@ -117,8 +129,7 @@ static void note_flush(void *context, int database) {
     if (!keyspace->table.count || is_replaying_files(log)) return;
     uint32_t caller = note_caller(log);
     if (keyspace->table.count > LISTED_FLUSH_KEYS || keyspace->table.buckets.count > LISTED_FLUSH_KEYS) {
-        add(log,
-            (removal){(uint64_t)database, .is_whole_database = true, .reason = REMOVED_BY_FLUSH, .caller = caller});
+        add_database(log, (uint64_t)database, REMOVED_BY_FLUSH, caller);
         return;
     }
     table_reader reader = {0};
@@ -135,8 +146,7 @@ static void note_flush(void *context, int database) {
 static void note_swap(void *context, int database, int other) {
     removal_log *log = context;
     if (database == other || is_replaying_files(log)) return;
-    add(log, (removal){(uint64_t)database << 32 | (uint64_t)other, .is_whole_database = true, .reason = REMOVED_BY_SWAP,
-                       .caller = note_caller(log)});
+    add_database(log, (uint64_t)database << 32 | (uint64_t)other, REMOVED_BY_SWAP, note_caller(log));
 }
 
 static void forget_all(void *context) {

@@ -31,7 +31,7 @@ static uint32_t step_of(int64_t ms) { return (uint64_t)ms / STEP_MS & STEP_MASK;
 
 static void write_time(const store *store, entry *entry) { entry->used_at = step_of(usage_now_ms(store)); }
 
-static int64_t used_ms(const store *store, const entry *entry) {
+static inline int64_t used_ms(const store *store, const entry *entry) {
     int64_t step = usage_now_ms(store) / STEP_MS, second = usage_now_ms(store) / SECOND_MS;
     if (usage_has_mark(entry))
         return (second - ((second - (entry->used_at >> SECOND_SHIFT)) & SECOND_MASK)) * SECOND_MS;

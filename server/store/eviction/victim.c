@@ -50,7 +50,7 @@ static entry *tighten_bucket(keyspace *keyspace, size_t bucket) {
     return earliest;
 }
 
-static uint64_t rank_of(store *store, const entry *entry, eviction_policy policy) {
+static inline uint64_t rank_of(store *store, const entry *entry, eviction_policy policy) {
     if (policy_is_random(policy)) return random_next(&store->generator);
     uint64_t recency = usage_recency(store, entry);
     return policy_is_lfu(policy) ? (uint64_t)usage_frequency(store, entry) << 56 | recency : recency;
@@ -64,7 +64,7 @@ typedef struct sample {
 } sample;
 
 /* The entry is in the bucket at the hand. */
-static void add_to_sample(void *context, void *item) {
+static inline void add_to_sample(void *context, void *item) {
     sample *sample = context;
     const entry *entry = item;
     const keyspace *keyspace = sample->keyspace;
