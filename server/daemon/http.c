@@ -25,7 +25,7 @@ static const char content_policy[] = "default-src 'none'; script-src 'self'; sty
                                      "frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 typedef struct answer {
-    const route *route;
+    const http_route *route;
     unsigned status;
     struct MHD_Response *response;
 } answer;
@@ -53,7 +53,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
     return result;
 }
 
-static const answer *answer_for(http *http, const route *route) {
+static const answer *answer_for(http *http, const http_route *route) {
     for (size_t i = 0; i < BUFFER_COUNT(&http->answers, answer); i++)
         if (BUFFER_ITEMS(&http->answers, answer)[i].route == route) return &BUFFER_ITEMS(&http->answers, answer)[i];
     buffer body = {0};
@@ -70,7 +70,7 @@ static int socket_of(struct MHD_Connection *connection) {
 }
 
 /* The library calls this once for the request, and again when its connection is resumed. */
-static enum MHD_Result answer_by_commands(http *http, struct MHD_Connection *connection, const route *route) {
+static enum MHD_Result answer_by_commands(http *http, struct MHD_Connection *connection, const http_route *route) {
     static const unsigned statuses[] = {[PAGE_ANSWERED] = MHD_HTTP_OK,
                                         [PAGE_NOT_SIGNED_IN] = MHD_HTTP_UNAUTHORIZED,
                                         [PAGE_FAILED] = MHD_HTTP_SERVICE_UNAVAILABLE};
@@ -105,7 +105,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)version, (void)upload, (void)upload_bytes, (void)state;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
         return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, SLICE("only GET and HEAD are allowed\n"));
-    const route *route = route_find(path);
+    const http_route *route = route_find(path);
     if (!route) return respond(connection, MHD_HTTP_NOT_FOUND, SLICE("no such page\n"));
     if (route->add_commands) return answer_by_commands(context, connection, route);
     const answer *found = answer_for(context, route);

@@ -54,7 +54,7 @@ static void ask_why(slice key, buffer *commands) {
     page_command_add(commands, (slice[]){SLICE("LAPSE"), SLICE("WHY"), key}, 3);
 }
 
-static const route routes[] = {
+static const http_route routes[] = {
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", fill_metrics},
     {"/healthz", PLAIN_TEXT, fill_health},
     {"/readyz", PLAIN_TEXT, fill_readiness},
@@ -80,8 +80,8 @@ static const route routes[] = {
     {"/topology.js", JAVASCRIPT, .constant = PAGE_TOPOLOGY_JS},
 };
 
-const route *route_find(const char *path) {
-    for (const route *each = routes; each < routes + COUNT_OF(routes); each++)
+const http_route *route_find(const char *path) {
+    for (const http_route *each = routes; each < routes + COUNT_OF(routes); each++)
         if (strcmp(each->path, path) == 0) return each;
     return NULL;
 }

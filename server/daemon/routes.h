@@ -6,7 +6,7 @@
 
 struct node;
 
-typedef struct route {
+typedef struct http_route {
     const char *path, *content_type;
     /* Appends the body. Returns false for "503 Service Unavailable". It is called between turns, also while the node
      * loads its files, and from inside a script that has made the node busy. */
@@ -14,7 +14,7 @@ typedef struct route {
     const char *constant; /* the body, if there is no `fill` */
     /* In place of both: the route needs a sign-in (sign_in.h), and its body is the replies to these commands. */
     void (*add_commands)(slice key, buffer *commands);
-} route;
+} http_route;
 
 /* NULL if there is none. */
-const route *route_find(const char *path);
+const http_route *route_find(const char *path);

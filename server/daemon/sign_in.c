@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 
 #include "server/daemon/socket.h"
+#include "server/node/node.h"
 
 static const char *header(struct MHD_Connection *connection, const char *name) {
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
@@ -24,8 +25,9 @@ static bool uses_tls(struct MHD_Connection *connection) {
 /* Another site can point a name of its own at 127.0.0.1, and so try passwords through a visitor's browser. */
 static bool names_loopback(const char *host) {
     if (!host) return false;
-    slice name = {host, *host == '[' ? strcspn(host, "]") : strcspn(host, ":")};
-    if (slice_is(name, "localhost") || slice_is(name, "[::1")) return true;
+    size_t bracketed = *host == '[' ? strcspn(host, "]") : 0;
+    slice name = {host, bracketed + strcspn(host + bracketed, ":")};
+    if (slice_is(name, "localhost") || slice_is(name, "[::1]")) return true;
     char text[INET_ADDRSTRLEN] = "";
     struct in_addr address;
     if (name.length < sizeof text) slice_copy(text, name);
@@ -37,7 +39,15 @@ static bool is_proxied(struct MHD_Connection *connection) {
     return header(connection, "Forwarded") || header(connection, "X-Forwarded-For") || header(connection, "X-Real-IP");
 }
 
-sign_in sign_in_begin(struct MHD_Connection *connection, const route *route, struct node *node, int64_t *due_us) {
+/* A new name keeps a command from clients that do not know it, so the page does not use one for them. */
+static bool has_renamed_commands(dispatcher *dispatcher) {
+    const slice needed[] = {SLICE("AUTH"), SLICE("HELLO"), SLICE("LAPSE"), SLICE("QUIT")};
+    for (const slice *name = needed; name < needed + COUNT_OF(needed); name++)
+        if (dispatcher_find(dispatcher, name, 1) != dispatcher_find_original(dispatcher, name, 1)) return true;
+    return false;
+}
+
+sign_in sign_in_begin(struct MHD_Connection *connection, const http_route *route, struct node *node, int64_t *due_us) {
     page_request request = {0};
     request.is_local = socket_describe_address(
         &request.peer, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
@@ -46,6 +56,10 @@ sign_in sign_in_begin(struct MHD_Connection *connection, const route *route, str
         return (sign_in){NULL, MHD_HTTP_FORBIDDEN,
                          "-DENIED Key names are shown only over TLS or on loopback. Open this page on the node's "
                          "https-port, or at localhost through an SSH tunnel.\r\n"};
+    if (has_renamed_commands(node->dispatcher))
+        return (sign_in){NULL, MHD_HTTP_FORBIDDEN,
+                         "-DENIED This tab needs the commands AUTH, HELLO, LAPSE and QUIT, and this node's "
+                         "rename-command has renamed or disabled one of them.\r\n"};
 
     static const char scheme[] = "Lapse ";
     const char *credentials = header(connection, "Authorization");

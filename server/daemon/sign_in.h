@@ -17,4 +17,4 @@ typedef struct sign_in {
 } sign_in;
 
 /* For a route that has `add_commands`. `due_us` is as in page_client_open. */
-sign_in sign_in_begin(struct MHD_Connection *connection, const route *route, struct node *node, int64_t *due_us);
+sign_in sign_in_begin(struct MHD_Connection *connection, const http_route *route, struct node *node, int64_t *due_us);

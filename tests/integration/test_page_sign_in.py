@@ -82,11 +82,21 @@ def test_user_needs_the_command_and_the_key(primary):
         ({"Host": "rebound.invalid"}, 403),
         ({"Host": "127.0.0.1.rebound.invalid"}, 403),
         ({"Host": "localhost.rebound.invalid"}, 403),
+        ({"Host": "[::1].rebound.invalid"}, 403),
         ({"X-Forwarded-For": "192.0.2.1"}, 403),
     ],
 )
 def test_plain_http_has_to_be_addressed_to_loopback(primary, headers, status):
     assert ask(primary, signed("operator") | headers)[0] == status
+
+
+@pytest.mark.parametrize(("command", "name"), [("AUTH", ""), ("HELLO", "hi"), ("LAPSE", "hidden"), ("QUIT", "")])
+def test_renamed_command_is_refused_before_a_password_is_asked_for(start, command, name):
+    node = start("--rename-command", command, name, http_port=free_port())
+    add_user(node, "operator", "~*", "+lapse")
+    for headers in {}, signed("operator"):
+        status, body = ask(node, headers)
+        assert (status, b"rename-command" in body) == (403, True)
 
 
 def test_https_takes_any_host_and_follows_the_tls_options(start, tmp_path):
