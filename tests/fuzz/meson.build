@@ -24,6 +24,7 @@ foreach name, replaced : {
   'patterns': [],
   'preflight': [],
   'rdb': [],
+  'sign_in': ['MHD_get_connection_info', 'MHD_lookup_connection_value'],
   'source': [],
 }
   link_args = ['-fsanitize=fuzzer']
