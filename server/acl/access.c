@@ -62,9 +62,17 @@ static const char *check(const call *call) {
     return buffer_text(&clients->access.refusal);
 }
 
-static bool may_run(const clients *clients, const user *user, slice name) {
-    return !user_check(user, &(acl_request){dispatcher_find_original(clients->host.dispatcher, &name, 1), &name, 1})
-                .reason;
+static bool may_run(const clients *clients, const user *user, const slice *words, size_t count) {
+    known_command *known = dispatcher_find_original(clients->host.dispatcher, words, count);
+    return !user_check(user, &(acl_request){known, words, count}).reason;
+}
+
+static bool has_right(const clients *clients, const user *user, slice command) {
+    return may_run(clients, user, &command, 1);
+}
+
+bool access_may_replicate(const clients *clients, const user *user) {
+    return has_right(clients, user, SLICE("replicate"));
 }
 
 static bool may_stay_connected(const client *client) {
@@ -74,10 +82,10 @@ static bool may_stay_connected(const client *client) {
         list_each (each, &client->subscriptions[kind].subscriptions, subscription, in_subscriber)
             if (!user_allows_channel(user, topic_name(&clients->pubsub.indexes[kind], each->topic), kind == TO_PATTERN))
                 return false;
-    if (list_is_linked(&client->in_monitors) && !may_run(clients, user, SLICE("monitor"))) return false;
-    if (client->state == CLIENT_UPGRADES && !may_run(clients, user, SLICE("replicate"))) return false;
+    if (list_is_linked(&client->in_monitors) && !has_right(clients, user, SLICE("monitor"))) return false;
+    if (client->state == CLIENT_UPGRADES && !access_may_replicate(clients, user)) return false;
     const char *needed_right = client->wait.kind ? client->wait.kind->needed_right : NULL;
-    if (needed_right && !may_run(clients, user, slice_of(needed_right))) return false;
+    if (needed_right && !has_right(clients, user, slice_of(needed_right))) return false;
     return user != &clients->access.nobody;
 }
 
@@ -106,7 +114,7 @@ static void reassign_connections(clients *clients, const user *changed, const us
         transport *link = BUFFER_ITEMS(&links, connection)[i].transport;
         if (!link->user || (changed && link->user != changed)) continue;
         link->user = users_find(successors, buffer_slice(&link->user->name));
-        if (!link->user || !may_run(clients, link->user, SLICE("replicate")))
+        if (!link->user || !access_may_replicate(clients, link->user))
             clients->host.drop_link(clients->host.context, link, "its user may no longer replicate");
     }
     buffer_free(&links);
@@ -275,6 +283,5 @@ bool access_may_forward(const clients *clients, slice name) {
     const user *user = users_find(&clients->access.users, name);
     if (!user || user_is_unrestricted(user)) return user;
     slice words[] = {SLICE("lapse"), SLICE("forward")};
-    known_command *known = dispatcher_find_original(clients->host.dispatcher, words, COUNT_OF(words));
-    return !user_check(user, &(acl_request){known, words, COUNT_OF(words)}).reason;
+    return may_run(clients, user, words, COUNT_OF(words));
 }

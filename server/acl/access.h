@@ -50,6 +50,9 @@ bool access_authenticate(call *call, slice name, slice password);
 /* Makes a proxy the user of this name, if there is one. The replica has checked the password. */
 bool access_become(struct client *proxy, slice name);
 
+/* Whether the user may have a replication link. */
+bool access_may_replicate(const struct clients *clients, const user *user);
+
 /* Whether the user of this name may have a forwarding link. */
 bool access_may_forward(const struct clients *clients, slice name);
 

@@ -82,7 +82,8 @@ int compare_databases(const void *left, const void *right) {
     return (*a > *b) - (*a < *b);
 }
 
-static bool allows_database(const selector *selector, int64_t database) {
+bool selector_allows_database(const selector *selector, int64_t database) {
+    if (!selector->limits_databases) return true;
     const buffer *list = &selector->databases;
     return list->length &&
            bsearch(&database, list->data, BUFFER_COUNT(list, int64_t), sizeof database, compare_databases);
@@ -108,12 +109,12 @@ static bool names_database(const acl_request *request, size_t at) {
 /* An argument that is no number is left to the command, which refuses it. */
 static denial check_databases(const selector *selector, const acl_request *request) {
     if (request->known->row->databases == DATABASES_ALL ||
-        (uses_current_database(request->known) && !allows_database(selector, request->database)))
+        (uses_current_database(request->known) && !selector_allows_database(selector, request->database)))
         return (denial){DENIED_DATABASE};
     int64_t named;
     for (size_t at = 1; at < request->count; at++)
         if (names_database(request, at) && parse_integer(request->args[at], &named) &&
-            !allows_database(selector, named))
+            !selector_allows_database(selector, named))
             return (denial){DENIED_DATABASE, at};
     return (denial){NOT_DENIED};
 }

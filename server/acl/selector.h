@@ -74,6 +74,7 @@ bool is_one_rule_word(slice text);
 
 bool selector_is_unrestricted(const selector *selector);
 bool selector_reads_all_keys(const selector *selector);
+bool selector_allows_database(const selector *selector, int64_t database);
 
 /* If `rights` is 0, any matching pattern allows the key. */
 bool selector_allows_key(const selector *selector, slice key, unsigned rights);

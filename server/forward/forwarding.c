@@ -1,5 +1,6 @@
 #include "server/forward/forwarding.h"
 
+#include "server/acl/access.h"
 #include "server/forward/downlink.h"
 #include "server/forward/router.h"
 #include "server/forward/uplink.h"
@@ -26,15 +27,8 @@ void forwarding_free(forwarding *forwarding) {
 }
 
 /* A link speaks for any user, so an application's user must not get one through the rule `+lapse`. */
-static bool is_from_replica(const call *caller) {
-    slice name = SLICE("replicate");
-    call replicate = dispatcher_prepare(caller->dispatcher, caller->session,
-                                        dispatcher_find_original(caller->dispatcher, &name, 1), &name, 1, FROM_CLIENT);
-    return !caller->session->is_restricted || caller->dispatcher->acl->allows(&replicate);
-}
-
 void forwarding_link_command(const forwarding *forwarding, call *call) {
-    if (!is_from_replica(call)) {
+    if (!access_may_replicate(forwarding->clients, call->session->user)) {
         reply_error(call->reply, "NOPERM LAPSE FORWARD is for replicas: the user also needs +psync");
         return;
     }

@@ -1,7 +1,5 @@
 #include "server/insight/base.h"
 
-#include <stdlib.h>
-
 key_event key_event_of(const key_ref *key, key_event_kind kind, uint32_t count) {
     return (key_event){
         .kind = kind,
@@ -30,17 +28,11 @@ bool insight_admits(call *call) {
 
 const user *insight_viewer(const call *call) { return call->session->is_restricted ? call->session->user : NULL; }
 
-static bool has_database(const selector *selector, int64_t database) {
-    size_t count = BUFFER_COUNT(&selector->databases, int64_t);
-    return !selector->limits_databases ||
-           (count && bsearch(&database, selector->databases.data, count, sizeof database, compare_databases));
-}
-
 bool insight_may_show(const user *viewer, int database, slice key) {
     if (!viewer) return true;
     for (size_t i = 0; i < user_selector_count(viewer); i++) {
         const selector *each = user_selector(viewer, i);
-        if (has_database(each, database) && selector_allows_key(each, key, MAY_READ)) return true;
+        if (selector_allows_database(each, database) && selector_allows_key(each, key, MAY_READ)) return true;
     }
     return false;
 }

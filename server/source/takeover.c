@@ -118,15 +118,14 @@ static void redial(takeover *takeover) {
 /* Another node may have taken over since the first connection ended. */
 static void release_if_demoted(takeover *takeover) {
     const source_replies *replies = &takeover->replies;
-    if (!*replies->error) {
-        takeover->may_have_demoted = !replies->is_primary && endpoint_equals(&replies->primary, &takeover->own);
-        takeover->is_source_replica = !replies->is_primary && !takeover->may_have_demoted;
-    }
     takeover->is_looking = false;
-    if (*replies->error)
+    if (*replies->error) {
         finish(takeover, false);
-    else
-        queue_release(takeover);
+        return;
+    }
+    takeover->may_have_demoted = !replies->is_primary && endpoint_equals(&replies->primary, &takeover->own);
+    takeover->is_source_replica = !replies->is_primary && !takeover->may_have_demoted;
+    queue_release(takeover);
 }
 
 /* Replies that are still to come are counted on, since the connection keeps them in order. */
