@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from data import assert_same_data, names
+from data import assert_same_data, fill, names
 from nodes import ROOT, wait_until
+from rdb import start_source
 from resp import drain, error_code
 from sentinels import crash_and_restart
 
@@ -142,3 +143,35 @@ def test_a_full_node_keeps_its_limit(start, policy):
     info = node.info()
     assert info["used_memory"] - info["mem_not_counted_for_evict"] <= (1 << 20) + 1024
     assert info["rule_ttls_given"] == replies.count("OK")
+
+
+def test_rules_give_no_ttl_far_over_the_limit_and_count_that(start):
+    node = start(buffer_allowance=4 << 20)
+    keys = [b"%08d" % number for number in range(5000)]
+    fill(node, keys, value_bytes=4096 - 16)  # eight more bytes take each to the next size class
+    node.configure(maxmemory=node.info()["used_memory_dataset"] + 8192, default_ttl="* 2000")
+    # Only a script that has written may go on writing past the limit.
+    assert (
+        node.call("EVAL", "for _, key in ipairs(KEYS) do redis.call('SETBIT', key, 0, 1) end", len(keys), *keys) is None
+    )
+    skipped = ttls(node, *keys).count(-1)
+    info = node.info()
+    assert 0 < skipped < len(keys)
+    assert (info["rule_ttls_given"], info["rule_ttls_skipped"]) == (len(keys) - skipped, skipped)
+    assert error_code(node.call("EXPIRE", keys[-1], 2000)) == "OOM"
+    node.configure(maxmemory=0)
+    node.call("SETBIT", keys[-1], 0, 0)
+    assert (ttls(node, keys[-1]), node.info()["rule_ttls_skipped"]) == ([2000], skipped)
+
+
+def test_rules_leave_a_followed_redis_alone_until_the_takeover(start, start_replica):
+    source = start_source(start, "redis-7", repl_diskless_sync_delay=0)
+    run(source, "SET synced 1", "SET synced:long 1 EX 9000")
+    follower = start_replica(source, default_ttl="* 2000", max_ttl="* 3000")
+    run(source, "SET plain 1", "SET long 1 EX 9000", "MULTI", "INCR grouped", "HSET last f v", "EXEC")
+    wait_until(lambda: follower.call("EXISTS", "last"), "the writes to arrive")
+    keys = ["synced", "synced:long", "plain", "long", "grouped", "last"]
+    assert ttls(follower, *keys) == [-1, 9000, -1, 9000, -1, -1]
+    assert follower.call("REPLICAOF", "NO", "ONE") == "OK"
+    assert run(follower, "INCR plain", "INCR long") == [2, 2]
+    assert ttls(follower, *keys) == [-1, 9000, 2000, 3000, -1, -1]
