@@ -288,7 +288,7 @@ node *node_create(settings *settings, node_host host) {
 
     recovery *recovery = &created->startup.recovery;
     if (dispatcher_rename(created->dispatcher, config_renamings(settings->config), &recovery->problem, NULL))
-        startup_begin(&created->startup, &settings->files, host.directory);
+        startup_begin(&created->startup, &settings->files, host.directory, host.stays_stopped);
     else
         recovery->state = LOAD_FAILED;
     if (!host.stays_stopped) turn_follow_startup(created);

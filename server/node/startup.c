@@ -8,11 +8,12 @@ static bool continues_history(const recovery *recovery) {
     return recovery->source == FROM_SNAPSHOT || recovery->source == FROM_LOG;
 }
 
-void startup_begin(startup *startup, const file_options *options, const char *directory) {
+void startup_begin(startup *startup, const file_options *options, const char *directory, bool stays_stopped) {
     recovery *recovery = &startup->recovery;
     files *files = &startup->files;
     startup->counters = startup->store->counters;
     startup->has_files = directory && files_open(files, options, directory, &recovery->problem);
+    files->creates_no_lock = stays_stopped;
     bool is_claimed = startup->has_files && persist_claim(startup->persist, files, &recovery->problem);
 
     saved_state saved;

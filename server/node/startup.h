@@ -17,7 +17,7 @@ typedef struct startup {
 } startup;
 
 /* Claims the files in the directory, which is NULL for a node without any, and gives the node its role. */
-void startup_begin(startup *startup, const file_options *options, const char *directory);
+void startup_begin(startup *startup, const file_options *options, const char *directory, bool stays_stopped);
 
 /* Loads for a slice of time. */
 void startup_step(startup *startup);

@@ -55,6 +55,7 @@ bool file_options_check(const file_options *options, buffer *problem) {
 bool files_open(files *files, const file_options *options, const char *directory, buffer *problem) {
     if (!file_options_check(options, problem)) return false;
     files->options = options;
+    files->creates_no_lock = false;
     files->directory = realpath(directory, files->path) ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (files->directory < 0) {
         buffer_print(problem, "cannot open dir %s: %s", directory, strerror(errno));
@@ -76,7 +77,8 @@ void files_close(files *files) {
 bool files_lock(files *files, file_kind kind, buffer *problem) {
     data_file *file = &files->of[kind];
     if (file->lock >= 0) return true;
-    int lock = openat(files->directory, file->lock_name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC | (files->creates_no_lock ? 0 : O_CREAT);
+    int lock = openat(files->directory, file->lock_name, flags, 0600);
     if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0) {
         file->lock = lock;
         return true;
@@ -84,8 +86,8 @@ bool files_lock(files *files, file_kind kind, buffer *problem) {
     int error = errno;
     if (lock >= 0) close(lock);
     if (error == EWOULDBLOCK)
-        buffer_print(problem, "another node uses %s/%s. Give each node a dir, or a %s, of its own", files->path,
-                     file->name, kind == LOG_FILE ? "appendfilename" : "dbfilename");
+        buffer_print(problem, "another node uses %s/%s. Give each node its own dir or %s", files->path, file->name,
+                     kind == LOG_FILE ? "appendfilename" : "dbfilename");
     else
         buffer_print(problem, "cannot lock %s/%s: %s", files->path, file->lock_name, strerror(error));
     errno = error;

@@ -33,8 +33,9 @@ typedef struct data_file {
 
 typedef struct files {
     const file_options *options;
-    int directory;       /* open for reading, so it can be synced */
-    char path[PATH_MAX]; /* the directory's, absolute: for messages */
+    int directory;        /* open for reading, so it can be synced */
+    char path[PATH_MAX];  /* the directory's, absolute: for messages */
+    bool creates_no_lock; /* for a tool, which may run as root: the node could not open a lock file of root's */
     data_file of[FILE_KIND_COUNT];
 } files;
 

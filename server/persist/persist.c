@@ -1,9 +1,10 @@
 /* Each turn's work on the data files, holding writes back for a slow disk, and the last save at shutdown. */
 #include "server/persist/persist.h"
 
-#include "replication/full_sync.h"
+#include <errno.h>
 #include <stdio.h>
 
+#include "replication/full_sync.h"
 #include "server/persist/parts.h"
 
 /* Writes wait for a file that is behind by this much, or by a quarter of what the backlog may hold if that is less. It
@@ -51,10 +52,19 @@ void persist_reconsider(persist *persist) {
     if (persist->files && persist_holds_replies(persist)) repl_stream_start_recording(stream_of(persist));
 }
 
+/* Without the warning, a wrong owner of `dir` would show only at the first save, as refused writes. */
+static bool claim(const persist *persist, files *files, file_kind kind, buffer *problem) {
+    if (files_lock(files, kind, problem)) return true;
+    if (errno == EWOULDBLOCK) return false;
+    log_write(logger_of(persist), LOG_WARNING, "No %s can be written: %s", file_title(kind), buffer_text(problem));
+    problem->length = 0;
+    return true;
+}
+
 bool persist_claim(const persist *persist, files *files, buffer *problem) {
     const persist_options *options = persist->host.options;
-    return (!options->save.count || files_claim(files, SNAPSHOT_FILE, problem)) &&
-           (!options->keeps_log || files_claim(files, LOG_FILE, problem));
+    return (!options->save.count || claim(persist, files, SNAPSHOT_FILE, problem)) &&
+           (!options->keeps_log || claim(persist, files, LOG_FILE, problem));
 }
 
 void persist_start(persist *persist, const recovery *recovery) {

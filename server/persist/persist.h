@@ -69,7 +69,8 @@ persist *persist_create(persist_host host);
 /* No job may be running. */
 void persist_destroy(persist *persist);
 
-/* Locks the files that the options say will be written. It fails only if another node has them. */
+/* Locks the files that the options say will be written. It fails only if another node has them, and logs any other
+ * problem. */
 bool persist_claim(const persist *persist, files *files, buffer *problem);
 
 /* Call it once the files have been loaded. Nothing is written before then. */

@@ -257,6 +257,15 @@ def test_a_stopped_nodes_files_are_converted(start, start_oracle, file, load, op
     assert {path: path.read_bytes() for path in before} == before
 
 
+def test_a_conversion_leaves_no_lock_file(primary, file):
+    """One that belonged to root would keep the node from saving."""
+    assert primary.call("SAVE") == "OK"
+    primary.stop()
+    (primary.directory / "dump.rdb.lapse.lock").unlink()
+    assert run_lapsed("--export-rdb", file, "--dir", primary.directory, "--appendonly", "yes").returncode == 0
+    assert not list(primary.directory.glob("*.lock"))
+
+
 def test_a_conversion_that_fails_says_why_and_leaves_the_old_file(primary, file, tmp_path_factory):
     assert primary.call("SAVE") == "OK"
     primary.stop()

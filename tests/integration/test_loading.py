@@ -240,6 +240,14 @@ def test_two_nodes_cannot_use_the_same_file(start_in, tmp_path):
     assert f"another node uses {tmp_path / SNAPSHOT}" in refusal(tmp_path)
 
 
+def test_a_node_that_cannot_save_says_so_at_the_start(start_in, tmp_path):
+    lock = tmp_path / f"{SNAPSHOT}.lock"
+    lock.mkdir()
+    node = start_in(tmp_path, save="3600 1")
+    lock.rmdir()
+    assert f"No snapshot can be written: cannot lock {lock}" in node.log()
+
+
 def test_nodes_without_persistence_create_no_file(start_in, tmp_path):
     for node in [start_in(tmp_path), start_in(tmp_path)]:
         node.stop()
