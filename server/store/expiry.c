@@ -36,7 +36,8 @@ typedef struct bucket_visit {
     int64_t earliest_ms; /* of the keys that stay */
 } bucket_visit;
 
-static void reclaim_if_dead(void *context, void *item) {
+/* A storm runs this for millions of keys, so all of the deletion is inlined, and loses the cases that cannot occur. */
+static __attribute__((flatten)) void reclaim_if_dead(void *context, void *item) {
     bucket_visit *visit = context;
     int64_t deadline_ms = entry_deadline_ms(item);
     visit->totals->tested++;

@@ -54,9 +54,9 @@ static void *item_in(const bucket *bucket, unsigned index) {
 static void fill(slot slot, uint8_t tag, const void *item) {
     INVARIANT((uintptr_t)item >> 48 == 0);
 #ifdef __SANITIZE_ADDRESS__
-    __lsan_ignore_object(item); /* the leak detector cannot follow a pointer that is stored in two parts */
+    if (item) __lsan_ignore_object(item); /* the leak detector cannot follow a pointer that is stored in two parts */
 #endif
-    slot.bucket->tags[slot.index] = tag;
+    tags_put(slot.bucket->tags, slot.index, tag);
     slot.bucket->low[slot.index] = (uint32_t)(uintptr_t)item;
     slot.bucket->high[slot.index] = (uint16_t)((uintptr_t)item >> 32);
 }
@@ -130,8 +130,7 @@ void table_remove(table *table, const void *item, uint64_t hash) {
 
     unsigned moved = slots_used(last) - 1;
     fill(gap, last->tags[moved], marked_item_in(last, moved));
-    last->tags[moved] = 0;
-    last->low[moved] = 0; /* an empty slot has no mark */
+    fill((slot){last, moved}, 0, NULL);
     if (moved == 0 && before_last) {
         free_overflow(table, last);
         before_last->overflow = NULL;
@@ -148,7 +147,6 @@ bool table_grow(table *table, table_step *step) {
     buckets_add(&table->buckets, sizeof(bucket), table->meter);
     size_t to = table->buckets.count - 1, from = buckets_parent_of_last(&table->buckets);
 
-    /* The ends of both chains are kept here, since reading a bucket's tags just after writing one stalls the load. */
     bucket split = *head_at(table, from);
     slot ends[2] = {{head_at(table, from)}, {head_at(table, to)}};
     *ends[0].bucket = (bucket){0};
@@ -213,6 +211,23 @@ static slot slot_at(const table *table, size_t index, size_t position) {
 void *table_bucket_item(const table *table, size_t index, size_t position) {
     slot found = slot_at(table, index, position);
     return item_in(found.bucket, found.index);
+}
+
+void table_visit(const table *table, size_t index, item_visitor *visit, void *context) {
+    if (!table->count) return;
+    for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow)
+        for (unsigned i = 0, used = slots_used(chain); i < used; i++) visit(context, item_in(chain, i));
+}
+
+/* Empty slots hold no address, and all slots are compared, so that nothing is mispredicted. */
+void *table_bucket_find(const table *table, size_t index, const void *item) {
+    if (!table->count) return NULL;
+    for (const bucket *chain = head_at(table, index); chain; chain = chain->overflow) {
+        bool is_held = false;
+        for (unsigned i = 0; i < TAG_COUNT; i++) is_held |= item_in(chain, i) == item;
+        if (is_held) return (void *)item;
+    }
+    return NULL;
 }
 
 /* From the chain's end, so that a removal only moves an item that has been visited. */

@@ -69,8 +69,14 @@ static inline size_t table_bucket_of(const table *table, uint64_t hash) {
 size_t table_bucket_size(const table *table, size_t index);
 void *table_bucket_item(const table *table, size_t index, size_t position);
 
-/* `visit` may remove the item that it is given. */
+/* The item if the bucket holds it, and else NULL. It does not read the item, which may have been freed. */
+void *table_bucket_find(const table *table, size_t index, const void *item);
+
+/* `visit` must not change the table. */
 typedef void item_visitor(void *context, void *item);
+void table_visit(const table *table, size_t index, item_visitor *visit, void *context);
+
+/* `visit` may remove the item that it is given. */
 void table_visit_marked(const table *table, size_t index, item_visitor *visit, void *context);
 
 /* Reads items many at a time, while the table does not change. Zeroed, it reads all, in the order that is quickest.

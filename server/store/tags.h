@@ -40,6 +40,14 @@ static inline tag_set tags_match(const uint8_t *tags, uint8_t tag) {
 }
 #endif
 
+/* It writes all eight, since reading them just after a write of one would stall the load. */
+static inline void tags_put(uint8_t *tags, unsigned index, uint8_t tag) {
+    uint64_t word;
+    memcpy(&word, tags, sizeof word);
+    word = htole64((le64toh(word) & ~(UINT64_C(0xff) << 8 * index)) | (uint64_t)tag << 8 * index);
+    memcpy(tags, &word, sizeof word);
+}
+
 /* Bit i is set if word i of the eight is odd. */
 static inline unsigned tags_odd_words(const uint32_t words[static TAG_COUNT]) {
 #if defined(__SSE2__) && !defined(LAPSE_PORTABLE)

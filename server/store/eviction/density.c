@@ -15,10 +15,7 @@
 #include "server/store/eviction/usage.h"
 #include "server/store/eviction/victim.h"
 
-enum {
-    INSERTIONS_PER_SWEEP = 64,
-    PREFETCHED_BUCKETS = 4, /* about one sample ahead */
-};
+enum { INSERTIONS_PER_SWEEP = 64 };
 
 static eviction_policy policy_of(const store *store) { return store->host.options->policy; }
 
@@ -106,22 +103,8 @@ static size_t consider_bucket(const store *store, keyspace *keyspace, size_t buc
     if (policy_is_volatile(policy_of(store)))
         table_visit_marked(&keyspace->table, bucket, consider, &visit);
     else
-        for (size_t i = 0, size = table_bucket_size(&keyspace->table, bucket); i < size; i++)
-            consider(&visit, table_bucket_item(&keyspace->table, bucket, i));
+        table_visit(&keyspace->table, bucket, consider, &visit);
     return visit.seen;
-}
-
-/* Moves the hand through one bucket, and returns how many evictable keys it saw. */
-static size_t visit_bucket(const store *store, keyspace *keyspace, lowest *lowest) {
-    const table *table = &keyspace->table;
-    size_t count = table->buckets.count, bucket = keyspace->eviction_hand + 1;
-    if (bucket >= count) bucket = 0;
-    keyspace->eviction_hand = bucket;
-    size_t ahead = bucket + PREFETCHED_BUCKETS;
-    if (ahead + PREFETCHED_BUCKETS < count) table_prefetch_bucket(table, ahead + PREFETCHED_BUCKETS);
-    if (ahead < count)
-        (policy_is_volatile(policy_of(store)) ? table_prefetch_marked : table_prefetch_items)(table, ahead);
-    return consider_bucket(store, keyspace, bucket, lowest);
 }
 
 /* Moves the hand through about `wanted` keys with a deadline, and returns how many it saw. */
@@ -141,7 +124,8 @@ static size_t visit_expiring(const store *store, keyspace *keyspace, size_t want
  * index. */
 static size_t visit(const store *store, keyspace *keyspace, size_t wanted, lowest *lowest) {
     bool is_sparse = policy_is_volatile(policy_of(store)) && keyspace->expiring_count < keyspace->table.buckets.count;
-    return is_sparse ? visit_expiring(store, keyspace, wanted, lowest) : visit_bucket(store, keyspace, lowest);
+    if (is_sparse) return visit_expiring(store, keyspace, wanted, lowest);
+    return consider_bucket(store, keyspace, victim_advance_hand(keyspace, policy_of(store)), lowest);
 }
 
 key_ref density_take_victim(store *store) {

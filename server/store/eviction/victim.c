@@ -37,6 +37,19 @@ size_t victim_fetch_expiring(const keyspace *keyspace, size_t wanted_keys,
     return count;
 }
 
+size_t victim_advance_hand(keyspace *keyspace, eviction_policy policy) {
+    const size_t step = 3;
+    const table *table = &keyspace->table;
+    size_t bucket = keyspace->eviction_hand + 1;
+    if (bucket >= table->buckets.count) bucket = 0;
+    if (bucket + 3 * step < table->buckets.count) {
+        table_prefetch_bucket(table, bucket + 3 * step);
+        table_prefetch_overflow(table, bucket + 2 * step);
+        (policy_is_volatile(policy) ? table_prefetch_marked : table_prefetch_items)(table, bucket + step);
+    }
+    return keyspace->eviction_hand = bucket;
+}
+
 static void keep_earliest(void *context, void *item) {
     entry **earliest = context;
     if (!*earliest || entry_deadline_ms(item) < entry_deadline_ms(*earliest)) *earliest = item;
@@ -75,16 +88,6 @@ static inline void add_to_sample(void *context, void *item) {
     sample->seen++;
 }
 
-static void sample_next_bucket(sample *sample) {
-    const table *table = &sample->keyspace->table;
-    size_t bucket = sample->keyspace->eviction_hand + 1;
-    if (bucket >= table->buckets.count) bucket = 0;
-    sample->keyspace->eviction_hand = bucket;
-    if (bucket + 3 < table->buckets.count) table_prefetch_items(table, bucket + 3);
-    for (size_t i = table_bucket_size(table, bucket); i-- > 0;)
-        add_to_sample(sample, table_bucket_item(table, bucket, i));
-}
-
 /* The deadline index leads the hand past the buckets without a deadline. */
 static void sample_expiring(sample *sample, size_t wanted) {
     keyspace *keyspace = sample->keyspace;
@@ -104,22 +107,18 @@ static void take_sample(store *store, keyspace *keyspace, eviction_policy policy
         if (policy_is_volatile(policy))
             sample_expiring(&sample, wanted);
         else
-            sample_next_bucket(&sample);
+            table_visit(&keyspace->table, victim_advance_hand(keyspace, policy), add_to_sample, &sample);
     }
 }
 
 /* NULL if it has gone, moved or been used since it was sampled. */
 static entry *entry_of_candidate(const keyspace *keyspace, const candidate *candidate, eviction_policy policy) {
     if (candidate->bucket >= keyspace->table.buckets.count) return NULL;
-    for (size_t i = table_bucket_size(&keyspace->table, candidate->bucket); i-- > 0;) {
-        entry *entry = table_bucket_item(&keyspace->table, candidate->bucket, i);
-        if (entry != candidate->entry) continue;
-        return entry->used_at == candidate->used_at && policy_may_evict(policy, entry) ? entry : NULL;
-    }
-    return NULL;
+    entry *entry = table_bucket_find(&keyspace->table, candidate->bucket, candidate->entry);
+    return entry && entry->used_at == candidate->used_at && policy_may_evict(policy, entry) ? entry : NULL;
 }
 
-static key_ref best_sampled(store *store, eviction_policy policy) {
+static __attribute__((flatten)) key_ref best_sampled(store *store, eviction_policy policy) {
     eviction *eviction = &store->eviction;
     for (keyspace *sampled; (sampled = random_evictable_keyspace(store, policy));) {
         take_sample(store, sampled, policy);
@@ -207,7 +206,7 @@ double victim_share_ahead(const key_ref *key) {
     enum { COMPARED_KEYS = 256 };
     eviction_policy policy = key->store->host.options->policy;
     if (!policy_may_evict(policy, key->entry)) return -1;
-    if (policy == ALLKEYS_RANDOM || policy == VOLATILE_RANDOM) return 0.5;
+    if (policy_is_random(policy)) return 0.5;
     double ahead = 0;
     int compared = 0;
     for (int i = 0; i < COMPARED_KEYS; i++) {

@@ -45,6 +45,9 @@ double victim_share_ahead(const key_ref *key);
 /* The caller must evict the key. The reference has no entry if the policy may evict nothing. */
 key_ref victim_choose(store *store);
 
+/* Moves the hand to the next bucket, and returns that. It prefetches the evictable keys of those that follow. */
+size_t victim_advance_hand(keyspace *keyspace, eviction_policy policy);
+
 enum { EXPIRING_BUCKETS_LIMIT = 16 };
 
 /* Lists the next buckets after the hand that may have keys with a deadline, about enough for `wanted_keys`, and returns

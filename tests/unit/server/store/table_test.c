@@ -37,8 +37,15 @@ static void count_marked(void *count, void *each) {
     ++*(size_t *)count;
 }
 
+static void count_in(void *count, void *each) {
+    EXPECT(((item *)each)->is_in);
+    ++*(size_t *)count;
+}
+
 static void scan_a_bucket(model *model) {
-    size_t bucket = table_bucket_of(&model->table, model->cursor), marked = 0;
+    size_t bucket = table_bucket_of(&model->table, model->cursor), marked = 0, visited = 0;
+    table_visit(&model->table, bucket, count_in, &visited);
+    EXPECT(visited == table_bucket_size(&model->table, bucket));
     table_visit_marked(&model->table, bucket, count_marked, &marked);
     for (size_t i = table_bucket_size(&model->table, bucket); i-- > 0;) {
         item *met = table_bucket_item(&model->table, bucket, i);
@@ -54,6 +61,8 @@ static void scan_a_bucket(model *model) {
 static void visit_an_item(model *model, bool wanted) {
     item *chosen = &model->items[random_below(&model->random, NUMBERED_KEYS)];
     EXPECT(table_find(&model->table, chosen->key, chosen->hash) == (chosen->is_in ? chosen : NULL));
+    size_t bucket = table_bucket_of(&model->table, chosen->hash);
+    EXPECT(table_bucket_find(&model->table, bucket, chosen) == (chosen->is_in ? chosen : NULL));
     EXPECT(!chosen->has_stayed || chosen->was_met == cursor_has_passed(model->cursor, chosen->hash));
     if (chosen->is_in == wanted) return;
     if (wanted) {
