@@ -79,7 +79,7 @@ static void drop_undone(removal_log *log) {
     if (count != log->removals.added) recent_truncate(&log->removals, count);
 }
 
-/* The caller fills in the rest where it lies, since copying a whole removal would double the cost. */
+/* The caller fills in the rest of the removal where it lies. */
 static inline removal *add(removal_log *log, uint64_t subject, uint32_t caller) {
     store *store = log->host->store;
     drop_undone(log);
@@ -188,20 +188,43 @@ void removal_log_free(removal_log *log) {
 
 /* Answering. */
 
+/* Times are Unix milliseconds. A number that is not known, or does not apply, is WHY_UNKNOWN. */
+enum { WHY_UNKNOWN = -1 };
+
+typedef struct why_answer {
+    /* "exists", "expired", "evicted", "deleted", "renamed", "flushed", "swapped" or "unknown" */
+    const char *status;
+    bool exists;
+    int64_t bytes, idle_ms; /* now, or at the removal */
+    int64_t remembers_since_ms;
+
+    /* For a key that is gone. */
+    int64_t at_ms;
+    bool is_certain;              /* false if a large database was flushed, which may not have held the key */
+    const removal_caller *caller; /* or NULL. It is valid until the data changes. */
+
+    /* For a key that exists. */
+    int64_t expires_at_ms, ttl_ms;
+    bool has_rule_ttl;
+    double eviction_rank; /* the share of the evictable keys that would go before it; negative if it cannot go */
+} why_answer;
+
 /* A swap explains the key's absence if the other database has it. Each swap costs a lookup, so long keys get none. */
-static bool explains(const removal *noted, const key_ref *key) {
+static bool explains(const removal *noted, const key_ref *key, bool may_tell_swap) {
     if (!noted->is_whole_database) return noted->subject == subject_of(key);
     int database = key->keyspace->database;
     if (noted->reason == REMOVED_BY_FLUSH) return noted->subject == (uint64_t)database;
     int first = (int)(noted->subject >> 32), second = (int)(uint32_t)noted->subject;
-    return (first == database || second == database) && key->key.length <= KIB &&
+    return may_tell_swap && (first == database || second == database) && key->key.length <= KIB &&
            store_locate(key->store, first == database ? second : first, key->key).entry;
 }
 
-static void explain_absent(const removal_log *log, const key_ref *key, why_answer *answer) {
+static void explain_absent(const removal_log *log, const key_ref *key, const user *viewer, why_answer *answer) {
+    /* A swap tells that another database has the key, and a database of -1 passes only users who may use all. */
+    bool may_tell_swap = insight_may_show(viewer, -1, key->key);
     size_t age = 0;
     const removal *found = recent_at_age(&log->removals, age);
-    while (found && !explains(found, key)) found = recent_at_age(&log->removals, ++age);
+    while (found && !explains(found, key, may_tell_swap)) found = recent_at_age(&log->removals, ++age);
     if (!found) return;
     answer->status = reason_names[found->reason];
     answer->at_ms = moment_to_unix_ms(key->store->now, found->at_ms);
@@ -234,7 +257,7 @@ static void explain_held(const key_ref *key, why_answer *answer) {
     answer->ttl_ms = deadline_ms - now_ms;
 }
 
-why_answer why_explain(removal_log *log, int database, slice key) {
+static why_answer explain(removal_log *log, int database, slice key, const user *viewer) {
     store *store = log->host->store;
     drop_undone(log);
     why_answer answer = {"unknown",
@@ -249,7 +272,7 @@ why_answer why_explain(removal_log *log, int database, slice key) {
     if (found.entry)
         explain_held(&found, &answer);
     else
-        explain_absent(log, &found, &answer);
+        explain_absent(log, &found, viewer, &answer);
     return answer;
 }
 
@@ -282,7 +305,7 @@ static void reply_caller(reply *reply, const removal_caller *caller) {
     reply_known_text(reply, "client_name", caller ? (slice){caller->name, caller->name_length} : none);
 }
 
-void why_reply(const why_answer *answer, reply *reply) {
+static void reply_answer(reply *reply, const why_answer *answer) {
     reply_map(reply, answer->exists ? 8 : 11);
     reply_named_text(reply, "status", answer->status);
     reply_known(reply, "bytes", answer->bytes);
@@ -306,15 +329,8 @@ void why_reply(const why_answer *answer, reply *reply) {
 
 void why_command(removal_log *log, call *call) {
     if (!insight_admits(call)) return;
-    why_answer answer = why_explain(log, call->session->database, call->args[2]);
-    /* A swap tells that another database has the key, and a database of -1 passes only users who may use all. */
-    if (answer.status == reason_names[REMOVED_BY_SWAP] && !insight_may_show(insight_viewer(call), -1, call->args[2])) {
-        answer.status = "unknown";
-        answer.at_ms = WHY_UNKNOWN;
-        answer.is_certain = false;
-        answer.caller = NULL;
-    }
-    why_reply(&answer, call->reply);
+    why_answer answer = explain(log, call->session->database, call->args[2], insight_viewer(call));
+    reply_answer(call->reply, &answer);
 }
 
 static int64_t read_count(const void *module) {

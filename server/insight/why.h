@@ -37,31 +37,4 @@ void removal_log_free(removal_log *log);
 /* Fits the rings to the budget, if `maxmemory` has changed. */
 void removal_log_follow_budget(removal_log *log);
 
-/* Times are Unix milliseconds. A number that is not known, or does not apply, is WHY_UNKNOWN. */
-enum { WHY_UNKNOWN = -1 };
-
-typedef struct why_answer {
-    /* "exists", "expired", "evicted", "deleted", "renamed", "flushed", "swapped" or "unknown" */
-    const char *status;
-    bool exists;
-    int64_t bytes, idle_ms; /* now, or at the removal */
-    int64_t remembers_since_ms;
-
-    /* For a key that is gone. */
-    int64_t at_ms;
-    bool is_certain;              /* false if a large database was flushed, which may not have held the key */
-    const removal_caller *caller; /* or NULL. It is valid until the data changes. */
-
-    /* For a key that exists. */
-    int64_t expires_at_ms, ttl_ms;
-    bool has_rule_ttl;
-    double eviction_rank; /* the share of the evictable keys that would go before it; negative if it cannot go */
-} why_answer;
-
-/* The caller must have checked that the user may read the key. This is no use of the key. */
-why_answer why_explain(removal_log *log, int database, slice key);
-
-/* Writes the answer as a map. */
-void why_reply(const why_answer *answer, reply *reply);
-
 void why_command(removal_log *log, call *call);
