@@ -5,14 +5,14 @@ import os
 
 import pytest
 
-from nodes import IO_THREADS, LAPSED, LOOPBACK, ORACLE, ROOT, Node, as_flags, free_port, release_ports, wait_until
+from nodes import IO_THREADS, LAPSED, LOOPBACK, ORACLE, Node, as_flags, free_port, release_ports, wait_until
 from proxy import Proxy
 from rdb import start_source
 from sentinels import SENTINEL, Group, greet, start_sentinel
 
 # An entry keeps the pointer to its value behind its key, at any address.
 os.environ.setdefault("LSAN_OPTIONS", "use_unaligned=1")
-os.environ.setdefault("TSAN_OPTIONS", f"halt_on_error=1:suppressions={ROOT}/tests/integration/thread_sanitizer.supp")
+os.environ.setdefault("TSAN_OPTIONS", "halt_on_error=1")
 
 
 @pytest.fixture
