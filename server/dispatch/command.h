@@ -36,6 +36,7 @@ enum {
     NEEDS_PRIMARY = 1 << 24,    /* a replica that forwards writes forwards it too, although it writes nothing */
     SAME_ON_ANY_NODE = 1 << 25, /* it uses no keys, and may go to the primary as a part of a transaction */
     TAKES_CURSOR = 1 << 26,     /* it goes to the primary from a replica that keeps its data in another order */
+    UNCOUNTED_READ = 1 << 27,   /* its lookup is neither a hit nor a miss, and makes no key hot */
 };
 
 /* The ACL categories, in Redis's order. */

@@ -65,7 +65,8 @@ static void set_interval(request_sample *sample, int64_t interval) {
 void request_sample_note(request_sample *sample, const call *call, size_t reply_bytes) {
     uint64_t count = weigh(sample, &call->dispatcher->sample.calls_left, call_sample_cost(call, reply_bytes));
     unsigned flags = call->known->row->flags;
-    if (!count || !(flags & (READS | WRITES)) || flags & RUNS_SCRIPT) return; /* a script's commands count instead */
+    /* A script's commands count in its place. */
+    if (!count || !(flags & (READS | WRITES)) || flags & (RUNS_SCRIPT | UNCOUNTED_READ)) return;
     take_keys(sample, call, count, reply_bytes);
     if (sample->taken < MOST_SAMPLES) return;
     set_interval(sample, MIN(2 * sample->interval, LONGEST_INTERVAL));

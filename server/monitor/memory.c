@@ -368,7 +368,7 @@ static const command subcommands[] = {
      .summary = "Get the allocator's own report."},
     {"purge", purge, .arity = 2, .flags = WHILE_LOADING,
      .summary = "Give unused pages back to the system now, not within a second."},
-    {"usage", usage, .arity = -3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS,
+    {"usage", usage, .arity = -3, .keys = KEY_AT(2), .key_use = {KEY_INSPECTED}, .flags = READS | UNCOUNTED_READ,
      .summary = "Get the bytes that a key takes, with its value and its slot in the table."},
     {0},
 };

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from nodes import wait_until
+from resp import pairs
 
 
 def hot_keys(node):
@@ -41,6 +42,21 @@ def test_each_key_of_a_request_or_a_script_counts_once(start):
     rows = hot_keys(node)
     assert set(rows) == {"a", "b", ""}
     assert rows["a"][0] == pytest.approx(2 * rows["b"][0], rel=0.25)
+
+
+def test_inspecting_a_key_counts_as_in_redis(start):
+    """There OBJECT is a hit or a miss, and MEMORY USAGE is neither."""
+    node = start()
+    node.call("SET", "held", 1)
+    node.call("CONFIG", "RESETSTAT")
+    for key in "held", "absent":
+        node.pipeline([["MEMORY", "USAGE", key], ["LAPSE", "WHY", key]])
+    assert hot_keys(node) == {}
+    node.pipeline([["OBJECT", "ENCODING", key] for key in ("held", "held", "absent")])
+    info = node.info()
+    assert (info["keyspace_hits"], info["keyspace_misses"], info["miss_curve_reads"]) == (2, 1, 3)
+    rows = [pairs(row) for row in node.call("LAPSE", "PATTERNS")]
+    assert [(row[b"hits"], row[b"misses"]) for row in rows] == [(2, 0), (0, 1)]
 
 
 def test_reads_at_the_end_of_a_chain_count_without_any_eviction(start, start_replica):
