@@ -104,7 +104,10 @@ void heartbeat_queue(sender *sender) {
     heartbeat.may_leave = sender->may_leave;
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
-    if (!sender->is_file) heartbeat.sample_threshold = sender->stream->samples.threshold;
+    if (!sender->is_file)
+        heartbeat.sample_threshold = sample_reports_wanted_threshold(
+            &sender->stream->samples, sender->stream->host.options->reads_bytes_per_second,
+            sender->stream->host.clock->local_ms);
     heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;
     heartbeat.reads_taken_bytes = sender->reads_confirmed_bytes = sender->reads_taken_bytes;
     sender_queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));

@@ -118,7 +118,8 @@ static const char *take_samples(sender *sender, const Wire__SampleReport *report
     const dataset *dataset = dataset_of(sender);
     const char *problem = sample_report_check(report, dataset->operations->size(dataset).databases);
     if (problem) return problem;
-    const sample_reports *samples = &sender->stream->samples;
+    sample_reports *samples = &sender->stream->samples;
+    samples->owed_bytes += (double)sample_report_cost_bytes(report);
     if (samples->take) samples->take(samples->context, report);
     move_window(sender, sample_report_cost_bytes(report));
     return NULL;

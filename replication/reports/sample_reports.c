@@ -4,8 +4,8 @@
 
 enum {
     SEND_WITHIN_MS = 20,
-    /* A report that is half full goes this much earlier. */
-    HASTE_MS = 15,
+    /* A report that is half full, or is wanted soon, goes this much earlier. */
+    HASTE_MS = 17,
 };
 
 typedef struct pending_read {
@@ -23,6 +23,7 @@ static void begin_report(sample_reports *reports) {
     reports->rows.length = reports->keys.length = 0;
     reports->reads = reports->misses = 0;
     reports->due_ms = 0;
+    reports->urgency = SEND_IN_TIME;
 }
 
 void sample_reports_stop(sample_reports *reports) {
@@ -95,13 +96,21 @@ static void append_report(const sample_reports *reports, buffer *output) {
 int64_t sample_reports_write(sample_reports *reports, read_reports *window, buffer *output, int64_t now_ms) {
     if (!reports->threshold || !(pending_count(reports) || reports->reads)) return NEVER;
     if (!reports->due_ms) reports->due_ms = now_ms + SEND_WITHIN_MS;
-    int64_t due_ms = reports->due_ms - (pending_bytes(reports) > SAMPLES_LIMIT_BYTES / 2 ? HASTE_MS : 0);
-    if (now_ms < due_ms) return due_ms;
+    bool is_early = reports->urgency == SEND_SOON || pending_bytes(reports) > SAMPLES_LIMIT_BYTES / 2;
+    int64_t due_ms = reports->due_ms - (is_early ? HASTE_MS : 0);
+    if (now_ms < due_ms && reports->urgency != SEND_NOW) return due_ms;
     if (window->sent_bytes - window->confirmed_bytes >= READS_LIMIT_BYTES) return NEVER;
     window->sent_bytes += pending_bytes(reports);
     append_report(reports, output);
     begin_report(reports);
     return NEVER;
+}
+
+uint64_t sample_reports_wanted_threshold(sample_reports *reports, int64_t bytes_per_second, int64_t now_ms) {
+    double allowed_bytes = (double)bytes_per_second * (double)(now_ms - reports->owed_at_ms) / 1000;
+    reports->owed_bytes = MAX(reports->owed_bytes - allowed_bytes, 0);
+    reports->owed_at_ms = now_ms;
+    return reports->owed_bytes < (double)bytes_per_second ? reports->threshold : 0;
 }
 
 size_t sample_report_cost_bytes(const Wire__SampleReport *report) {

@@ -2,7 +2,10 @@
  * Unlike read_reports.h, they are sent under every policy, and have misses and counts.
  *
  * They share the window of the reads reports, so a slow link never queues many in front of an acknowledgement. What
- * does not fit meanwhile is dropped, and counted. */
+ * does not fit meanwhile is dropped, and counted.
+ *
+ * A node whose replicas have overdrawn its budget asks for no samples until that is made up for. A pause leaves out the
+ * totals too, so the shares of misses stay about right, where dropping only keys would flatten their curve. */
 #pragma once
 
 #include "replication/reports/read_reports.h"
@@ -20,6 +23,8 @@ typedef struct sampled_read {
     uint64_t traffic_bytes;
 } sampled_read;
 
+typedef enum report_urgency { SEND_IN_TIME, SEND_SOON, SEND_NOW } report_urgency;
+
 typedef struct sample_reports {
     /* Of the sample of keys. A primary sets it, and heartbeats pass it down. While it is 0, nothing is reported. */
     uint64_t threshold;
@@ -32,7 +37,12 @@ typedef struct sample_reports {
     uint16_t recent[SAMPLE_MEMORY_SLOTS]; /* by hash, the row that may be of the same key */
     uint64_t reads, misses;               /* all since the last report, sampled or not */
     int64_t due_ms;                       /* 0 while nothing is pending */
+    report_urgency urgency;               /* of what is pending */
     uint64_t dropped;
+
+    /* What the reports from below have cost, less what the budget had allowed by that time. */
+    double owed_bytes;
+    int64_t owed_at_ms;
 } sample_reports;
 
 /* The link has ended: drops what is pending, frees its memory, and takes no more until a heartbeat asks. */
@@ -44,7 +54,10 @@ void sample_reports_add(sample_reports *reports, const sampled_read *read, uint6
 /* Appends a frame with what is pending, if that is due and the window has room. Returns when to call again. */
 int64_t sample_reports_write(sample_reports *reports, read_reports *window, buffer *output, int64_t now_ms);
 
-/* What a report counts for in the window. */
+/* The threshold for a heartbeat, which is 0 during a pause. */
+uint64_t sample_reports_wanted_threshold(sample_reports *reports, int64_t bytes_per_second, int64_t now_ms);
+
+/* What a report counts for in the window and the budget. */
 size_t sample_report_cost_bytes(const Wire__SampleReport *report);
 
 /* Returns NULL, or what is wrong with a report that has come. */

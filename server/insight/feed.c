@@ -86,6 +86,22 @@ static uint64_t growth(uint64_t *seen, uint64_t total) {
     return added;
 }
 
+/* The primary sees its writes at once, and simulates reads when they are reported, all at one time. That is too coarse
+ * if the removals or the reads of one report reach a good part of the keys, as in a small and busy cache. */
+static void hurry_report(insight_feed *feed, const store *store) {
+    enum { REMOVED_PARTS = 64, READ_PARTS = 8 };
+    sample_reports *reports = feed->reports;
+    if (!reports->reads) return;
+    size_t keys = store_total_key_count(store);
+    uint64_t removed = store->journal.noted_removals - feed->seen_removals;
+    if (removed > keys / REMOVED_PARTS) {
+        feed->seen_removals += removed;
+        reports->urgency = SEND_NOW;
+    } else if (reports->reads > keys / READ_PARTS) {
+        reports->urgency = MAX(reports->urgency, SEND_SOON);
+    }
+}
+
 void feed_run(insight *insight) {
     insight_feed *feed = &insight->feed;
     store *store = insight->host.store;
@@ -95,6 +111,7 @@ void feed_run(insight *insight) {
     if (store_is_replica(store)) {
         store->sample.threshold = feed->reports->threshold;
         add_totals(insight, hits + misses, misses);
+        hurry_report(feed, store);
     } else {
         feed->reports->threshold = store->sample.threshold;
     }

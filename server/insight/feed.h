@@ -11,6 +11,7 @@ typedef struct insight_feed {
     request_sample requests;
     sample_reports *reports;
     uint64_t seen_hits, seen_misses; /* the store's counts, when they were last added to the reports */
+    uint64_t seen_removals;          /* the store's count, when a report was last made urgent */
     uint64_t received;
 } insight_feed;
 

@@ -250,8 +250,10 @@ void miniature_read(miniature *miniature, const key_event *event, double excess_
     } else if (is_miss && event->entry) {
         /* A replica's report has come after the write that the miss caused. */
         missed = always_missed = miniature->keys[slot].lacked;
-    } else if (!is_miss && !event->entry) {
-        return; /* a replica's report has come after the key has gone, and must not bring it back */
+    } else if (!is_miss && !event->entry && !drop_dead(miniature, slot, miniature_now(miniature))) {
+        /* A replica's report has come after the key was deleted or expired, and must not bring it back. After a mere
+         * eviction the larger caches still hold it, and the hit counts as any other. */
+        return;
     } else {
         miniature_key *key = &miniature->keys[slot];
         uint32_t now = miniature_now(miniature);

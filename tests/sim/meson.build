@@ -19,6 +19,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'group.c',
   'handover_test.c',
   'identity_test.c',
+  'insight_test.c',
   'lag_test.c',
   'limit_test.c',
   'linearizability.c',
