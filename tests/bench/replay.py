@@ -5,21 +5,25 @@ each line, and optionally its value's size in bytes after a space or tab. It may
 """
 
 import argparse
+import contextlib
+import functools
 import importlib.util
 import sys
+import time
 import zlib
 from pathlib import Path
 
 import corpora
 import traces
 from compare import executable, print_table
-from nodes import LAPSED
+from nodes import LAPSED, wait_until
 from resp import Error
-from rig import Rig
+from rig import CLIENT_CORE, Rig
 
 BATCH = 32
 PROGRESS_REQUESTS = 512 * BATCH
 SYNTHETIC_REQUESTS = 200_000
+PREDICTION_RATE = 50_000
 VALUE_BYTES = 900  # entries are then of one size class, with and without exact LRU's 24 bytes
 KEY_OVERHEAD_BYTES = 32  # roughly, for the header and the table
 PICTURE_TYPES = (".svg", ".png", ".pdf")
@@ -67,11 +71,19 @@ def parse_arguments():
     )
     add("--compression", choices=corpora.KINDS, help="compare value-compression instead, on values of this kind")
     add("--predictions", action="store_true", help="check LAPSE MISSES instead, at half and twice each size")
+    add(
+        "--rate", type=int, default=PREDICTION_RATE, help=f"requests a second of that check; default: {PREDICTION_RATE}"
+    )
+    add("--replica", action="store_true", help="in that check, read from a replica")
     add("--plot", type=Path, metavar="PICTURE", help="draw to this .svg, .png or .pdf file; needs matplotlib")
     add("--binary", type=executable, default=str(LAPSED), help="default: build/lapsed")
     arguments = parser.parse_args()
     if arguments.requests is not None and arguments.requests < 1:
         parser.error("--requests must be above zero")
+    if arguments.rate < 1:
+        parser.error("--rate must be above zero")
+    if arguments.replica and not arguments.predictions:
+        parser.error("--replica needs --predictions")
     if not 0 <= arguments.value_bytes <= traces.MAX_VALUE_BYTES:
         parser.error(f"--value-bytes must be from 0 to {traces.MAX_VALUE_BYTES}")
     if picture := arguments.plot:
@@ -90,15 +102,18 @@ def value_maker(kind):
     return lambda key, _: values[zlib.crc32(key) % len(values)]
 
 
-def percent_missed(server, requests, value_of, label):
+def percent_missed(server, requests, value_of, label, reader=None, rate=None):
     """A key that is missing twice in one batch is one miss. A value that cannot fit is missed every time."""
-    missed = 0
+    missed, due = 0, time.monotonic()
     for start in range(0, len(requests), BATCH):
+        if rate:  # it does not catch up after a stall, since that would be a burst
+            time.sleep(max(0, due - (now := time.monotonic())))
+            due = max(due, now) + BATCH / rate
         if sys.stderr.isatty() and start % PROGRESS_REQUESTS == 0:
             print(f"{label}: {start / len(requests):.0%} done", end="\r", file=sys.stderr)
         batch = requests[start : start + BATCH]
         # TOUCH is a read to the policies, and spares sending the value.
-        found = server.pipeline(("TOUCH", key) for key, _ in batch)
+        found = (reader or server).pipeline(("TOUCH", key) for key, _ in batch)
         absent = {key: size for (key, size), is_held in zip(batch, found, strict=True) if not is_held}
         missed += len(absent)
         for reply in server.pipeline(("SET", key, value_of(key, size)) for key, size in absent.items()):
@@ -119,13 +134,37 @@ def measure(binary, requests, value_of, setups, limits_bytes):
     return curves
 
 
-def check_predictions(binary, requests, value_of, limits_bytes):
-    """The real misses are those that the server counts, which include a key that is missing twice in one batch."""
+@contextlib.contextmanager
+def reporting_replica(rig, primary):
+    with rig.server(core=CLIENT_CORE) as replica:
+        replica.call("REPLICAOF", *primary.address)
 
+        def is_reporting():
+            replica.call("TOUCH", "")
+            return primary.info()["replica_samples_received"]
+
+        wait_until(is_reporting, "the replica's reports")
+        for node in replica, primary:
+            node.call("CONFIG", "RESETSTAT")
+        yield replica
+
+
+def check_predictions(arguments, requests, value_of, limits_bytes):
+    """The real misses are those that the server counts, which include a key that is missing twice in one batch.
+
+    Every size gets the requests at the same rate. LRU cannot order uses within 4 ms, so its misses in a small cache
+    depend on the rate, and a client that ran flat out would be slower where it misses more.
+    """
+    rig = Rig(arguments.binary, 1)
+
+    @functools.cache
     def replay(policy, limit):
-        with Rig(binary, 1).server(maxmemory=limit, **POLICIES[policy]) as server:
-            percent_missed(server, requests, value_of, f"{policy} in {megabytes(limit)}")
-            return server.info()["keyspace_misses"] / len(requests), dict(server.call("LAPSE", "MISSES"))
+        with (
+            rig.server(maxmemory=limit, **POLICIES[policy]) as server,
+            reporting_replica(rig, server) if arguments.replica else contextlib.nullcontext(server) as reader,
+        ):
+            percent_missed(server, requests, value_of, f"{policy} in {megabytes(limit)}", reader, arguments.rate)
+            return reader.info()["keyspace_misses"] / len(requests), dict(server.call("LAPSE", "MISSES"))
 
     rows = []
     for policy in "allkeys-lru", "allkeys-density":
@@ -170,7 +209,7 @@ def main():
     limits_bytes = [max(1, round(all_bytes * percent / 100)) for percent in arguments.memory]
 
     if arguments.predictions:
-        check_predictions(arguments.binary, requests, value_of, limits_bytes)
+        check_predictions(arguments, requests, value_of, limits_bytes)
         return
     setups = COMPRESSION if arguments.compression else POLICIES
     curves = measure(arguments.binary, requests, value_of, setups, limits_bytes)

@@ -13,6 +13,7 @@ from follow_scenarios import follow, takeover
 from geo_scenarios import geo
 from growth_scenarios import connections, hundreds, interests, keyspace, pauses, replicas, values
 from http_scenarios import scrapes
+from insight_scenarios import explaining
 from replica_scenarios import fanout, promotion, quorum, sync, visibility
 from report_scenarios import reports
 from resident_scenarios import lowering, resident, shift
@@ -161,6 +162,7 @@ SCENARIOS = {
         resident,
         shift,
         lowering,
+        explaining,
         capacity,
         hash_capacity,
         compressed_cpu,
