@@ -15,8 +15,7 @@ void call_value_error(call *call, slice key, const char *problem) {
     reply_error(call->reply, "ERR the value of key '%.*s' %s", SLICE_QUOTE(key), problem);
 }
 
-bool call_has_type(call *call, key_ref *found, value_type type) {
-    if (!found->entry || found->entry->type == type) return true;
+static __attribute__((noinline)) bool decompress_or_refuse(call *call, key_ref *found, value_type type) {
     if (entry_type(found->entry) == type) {
         const char *problem = store_decompress(found);
         if (problem) call_value_error(call, found->key, problem);
@@ -26,11 +25,16 @@ bool call_has_type(call *call, key_ref *found, value_type type) {
     return false;
 }
 
+bool call_has_type(call *call, key_ref *found, value_type type) {
+    return !found->entry || found->entry->type == type || decompress_or_refuse(call, found, type);
+}
+
 key_ref call_find_any(call *call, slice key) {
     return find(call, key, call->known->row->flags & WRITES ? FIND_USED : FIND_USED | FIND_COUNTED);
 }
 
-bool call_find(call *call, slice key, value_type type, key_ref *found) {
+/* Most commands begin with this, so the whole lookup is inlined. */
+__attribute__((flatten)) bool call_find(call *call, slice key, value_type type, key_ref *found) {
     *found = call_find_any(call, key);
     return call_has_type(call, found, type);
 }

@@ -134,7 +134,7 @@ void expiry_check_report(store *store, int database, slice key) {
         store->counters.reports_rejected += found.entry->type != TYPE_HASH || found.entry->has_deadline;
 }
 
-void expiry_meet_dead(key_ref *ref, bool can_delete) {
+__attribute__((noinline)) void expiry_meet_dead(key_ref *ref, bool can_delete) {
     store *store = ref->store;
     int database = ref->keyspace->database;
     bool is_dead = entry_is_dead(ref->entry, store->now->ms);

@@ -16,8 +16,9 @@ typedef struct coming_lookup {
 
 /* For a command whose first key is at `key`. */
 static inline coming_lookup coming_lookup_of(int database, const slice *args, size_t count, size_t key) {
-    if (key + 1 == count) return (coming_lookup){database, args[key]};
-    return (coming_lookup){database, args[key], &args[key + 1], &args[count - 1]};
+    bool has_member = key + 1 < count;
+    return (coming_lookup){database, args[key], has_member ? &args[key + 1] : NULL,
+                           has_member ? &args[count - 1] : NULL};
 }
 
 void store_prefetch(const store *store, const coming_lookup *lookups, size_t count);
