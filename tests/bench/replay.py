@@ -90,7 +90,7 @@ def parse_arguments():
         if picture.suffix.lower() not in PICTURE_TYPES or not picture.parent.is_dir():
             parser.error(f"--plot needs a name that ends in {' or '.join(PICTURE_TYPES)}, in a directory that exists")
         if not importlib.util.find_spec("matplotlib"):
-            parser.error("--plot needs matplotlib: pip install matplotlib")
+            parser.error("--plot needs matplotlib: apt install python3-matplotlib")
     return arguments
 
 
