@@ -205,6 +205,7 @@ static const char *take_heartbeat(receiver *receiver, const Wire__Heartbeat *hea
     compare_limits(receiver, heartbeat->maxmemory_bytes);
     receiver->stream->reads_wanted = (reads_wanted){heartbeat->reads_bytes_per_second, heartbeat->reads_with_repeats};
     receiver->stream->samples.threshold = heartbeat->sample_threshold;
+    if (!heartbeat->sample_threshold) sample_reports_stop(&receiver->stream->samples);
     read_reports_steer(&receiver->read_reports, receiver->stream->reads_wanted, heartbeat->reads_taken_bytes);
     receiver->owes_acknowledgement |= !heartbeat->is_routine || !acknowledgement_can_wait(receiver);
     return NULL;

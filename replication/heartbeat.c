@@ -89,6 +89,13 @@ static bool is_one_of_many(const sender *link) {
     return false;
 }
 
+/* Only the primary's budget counts: a replica passes on what it was asked for. */
+static uint64_t wanted_sample_threshold(repl_stream *stream) {
+    if (!repl_stream_is_primary(stream)) return stream->samples.threshold;
+    return sample_reports_wanted_threshold(&stream->samples, stream->host.options->reads_bytes_per_second,
+                                           stream->host.clock->local_ms);
+}
+
 void heartbeat_queue(sender *sender) {
     Wire__Origin origin;
     Wire__Clock clock = read_clock(sender, &origin);
@@ -104,10 +111,7 @@ void heartbeat_queue(sender *sender) {
     heartbeat.may_leave = sender->may_leave;
     heartbeat.maxmemory_bytes = dataset_of(sender)->operations->size(dataset_of(sender)).limit_bytes;
     heartbeat.reads_bytes_per_second = sender->reads_wanted.bytes_per_second;
-    if (!sender->is_file)
-        heartbeat.sample_threshold = sample_reports_wanted_threshold(
-            &sender->stream->samples, sender->stream->host.options->reads_bytes_per_second,
-            sender->stream->host.clock->local_ms);
+    heartbeat.sample_threshold = sender->is_file ? 0 : wanted_sample_threshold(sender->stream);
     heartbeat.reads_with_repeats = sender->reads_wanted.with_repeats;
     heartbeat.reads_taken_bytes = sender->reads_confirmed_bytes = sender->reads_taken_bytes;
     sender_queue(sender, (Wire__Down)DOWN(HEARTBEAT, heartbeat, &heartbeat));

@@ -11,7 +11,8 @@ const option replication_option_table[] = {
     {"repl-timeout", OPTION_INTEGER, AT(timeout_seconds), "60", 1, INT32_MAX,
      .help = "The seconds of silence after which either end drops a link."},
     {"repl-reads-budget", OPTION_BYTES, AT(reads_bytes_per_second), "16mb", 0, GIB,
-     .help = "The bytes a second in which a primary's replicas, all together, report the keys that they serve."},
+     .help = "The bytes a second in which a primary's replicas, all together, report the keys that they serve. "
+             "Their samples for the explaining commands may take as much again."},
     {"replica-max-staleness-ms", OPTION_INTEGER, AT(max_staleness_ms), "0", 0, INT32_MAX,
      .help = "A replica that is staler than this answers reads with MASTERDOWN. 0 is no bound."},
     {"replica-serve-stale-data", OPTION_BOOLEAN, AT(serves_stale_data), "yes", .aliases = "slave-serve-stale-data",

@@ -119,7 +119,8 @@ static const char *take_samples(sender *sender, const Wire__SampleReport *report
     const char *problem = sample_report_check(report, dataset->operations->size(dataset).databases);
     if (problem) return problem;
     sample_reports *samples = &sender->stream->samples;
-    samples->owed_bytes += (double)sample_report_cost_bytes(report);
+    if (repl_stream_is_primary(sender->stream))
+        samples->owed_bytes += (double)(sample_report_cost_bytes(report) + SAMPLE_FRAME_BYTES);
     if (samples->take) samples->take(samples->context, report);
     move_window(sender, sample_report_cost_bytes(report));
     return NULL;

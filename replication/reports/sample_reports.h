@@ -4,8 +4,8 @@
  * They share the window of the reads reports, so a slow link never queues many in front of an acknowledgement. What
  * does not fit meanwhile is dropped, and counted.
  *
- * A node whose replicas have overdrawn its budget asks for no samples until that is made up for. A pause leaves out the
- * totals too, so the shares of misses stay about right, where dropping only keys would flatten their curve. */
+ * A primary whose replicas have overdrawn its budget asks for no samples until that is made up for. A pause leaves out
+ * the totals too, so the shares of misses stay about right, where dropping only keys would flatten their curve. */
 #pragma once
 
 #include "replication/reports/read_reports.h"
@@ -45,7 +45,8 @@ typedef struct sample_reports {
     int64_t owed_at_ms;
 } sample_reports;
 
-/* The link has ended: drops what is pending, frees its memory, and takes no more until a heartbeat asks. */
+/* When the link ends or a pause begins: drops what is pending, frees its memory, and takes no more until a heartbeat
+ * asks. */
 void sample_reports_stop(sample_reports *reports);
 
 /* Any hash of the key will do. */
@@ -57,7 +58,8 @@ int64_t sample_reports_write(sample_reports *reports, read_reports *window, buff
 /* The threshold for a heartbeat, which is 0 during a pause. */
 uint64_t sample_reports_wanted_threshold(sample_reports *reports, int64_t bytes_per_second, int64_t now_ms);
 
-/* What a report counts for in the window and the budget. */
+/* What a report counts for in the window. In the budget it counts for its frame too, since it may have no keys. */
+enum { SAMPLE_FRAME_BYTES = 64 };
 size_t sample_report_cost_bytes(const Wire__SampleReport *report);
 
 /* Returns NULL, or what is wrong with a report that has come. */

@@ -8,11 +8,10 @@
 #define POLICY_NOTE                                                                                                    \
     "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
 
-/* If the key does not exist, it replies with a null and returns NULL. As in Redis, that is a miss, but one
- * without a `keymiss` event, which FIND_COUNTED would send. */
+/* If the key does not exist, it replies with a null and returns NULL. */
 static const entry *find(call *call) {
-    const entry *found = store_find(call->store, call->session->database, call->args[2], 0).entry;
-    *(found ? &call->store->counters.hits : &call->store->counters.misses) += 1;
+    const entry *found =
+        store_find(call->store, call->session->database, call->args[2], FIND_COUNTED | FIND_QUIET).entry;
     if (!found) reply_null(call->reply);
     return found;
 }

@@ -99,7 +99,7 @@ key_ref store_find(store *store, int database, slice key, unsigned how) {
         store->counters.hits++;
     } else {
         store->counters.misses++;
-        journal_notice(&store->journal, database, key, EVENT_KEYMISS);
+        if (!(how & FIND_QUIET)) journal_notice(&store->journal, database, key, EVENT_KEYMISS);
     }
     return found;
 }

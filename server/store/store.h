@@ -176,6 +176,7 @@ enum {
     FIND_COUNTED = 1 << 0,  /* count the lookup as a hit or a miss */
     FIND_USED = 1 << 1,     /* count it as a use, for the eviction policy */
     FIND_TO_WRITE = 1 << 2, /* needed before any change: a dead key in the way is deleted even inside a group */
+    FIND_QUIET = 1 << 3,    /* a counted miss sends no `keymiss` event */
 };
 
 /* Looks for a live key. A primary deletes a dead one that it meets, and a replica reports it. A hash that it finds may

@@ -75,5 +75,19 @@ START_TEST(samples_keep_to_the_budget_for_reads) {
 }
 END_TEST
 
+START_TEST(only_the_primarys_budget_counts_in_a_chain) {
+    cluster *c = cluster_start(.replicas = 2);
+    cluster_follow(c, REPLICA(1), REPLICA(0));
+    cluster_settle(c);
+    cluster_run(c, REPLICA(0), "CONFIG SET repl-reads-budget 0");
+    cluster_advance_ms(c, 300);
+    cluster_run(c, REPLICA(1), "GET key");
+    cluster_advance_ms(c, 200);
+    ck_assert_uint_eq(insight_of(c)->host.replica_reads, 1);
+    cluster_stop(c);
+}
+END_TEST
+
 SUITE("cluster/insight", the_curve_of_misses_covers_the_last_hour,
-      a_report_goes_early_once_many_keys_were_removed_or_read, samples_keep_to_the_budget_for_reads)
+      a_report_goes_early_once_many_keys_were_removed_or_read, samples_keep_to_the_budget_for_reads,
+      only_the_primarys_budget_counts_in_a_chain)
