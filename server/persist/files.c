@@ -97,7 +97,7 @@ bool files_lock(files *files, file_kind kind, buffer *problem) {
 bool files_claim(files *files, file_kind kind, buffer *problem) {
     if (files_lock(files, kind, problem)) return true;
     if (errno == EWOULDBLOCK) return false;
-    problem->length = 0;
+    buffer_free(problem);
     return true;
 }
 

@@ -56,8 +56,9 @@ void persist_reconsider(persist *persist) {
 static bool claim(const persist *persist, files *files, file_kind kind, buffer *problem) {
     if (files_lock(files, kind, problem)) return true;
     if (errno == EWOULDBLOCK) return false;
-    log_write(logger_of(persist), LOG_WARNING, "No %s can be written: %s", file_title(kind), buffer_text(problem));
-    problem->length = 0;
+    if (!files->creates_no_lock)
+        log_write(logger_of(persist), LOG_WARNING, "No %s can be written: %s", file_title(kind), buffer_text(problem));
+    buffer_free(problem);
     return true;
 }
 
