@@ -170,8 +170,9 @@ int64_t patterns_run(patterns *patterns, int64_t until_us) {
         begin_pass(patterns);
     }
     const pattern_pass *pass = &patterns->running;
-    uint64_t steps_per_ms =
-        pass->keys <= SMALL_CACHE_KEYS ? SMALL_CACHE_STEPS_PER_MS : pass->keys / STEP_KEYS / LONGEST_PASS_MS + 1;
+    /* The pace follows the keys that are there now, or a pass that began while the cache filled would end late. */
+    uint64_t steps_per_ms = MAX(pass->keys, store_total_key_count(store)) / STEP_KEYS / LONGEST_PASS_MS + 1;
+    if (pass->keys <= SMALL_CACHE_KEYS) steps_per_ms = MAX(steps_per_ms, SMALL_CACHE_STEPS_PER_MS);
     uint64_t due_steps = (uint64_t)(clock->local_ms - pass->began_ms + 1) * steps_per_ms;
     while (patterns->is_running && pass->steps < due_steps) {
         take_step(patterns);

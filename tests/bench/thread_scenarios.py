@@ -8,7 +8,8 @@ from rig import GET, SET, Cores, Rig
 
 CONNECTIONS = 256
 LONE_ROUNDS = 5
-IDLE_SECONDS = 0.3
+SETTLE_SECONDS = 3  # until the background work that the load has caused is done
+IDLE_SECONDS = 1
 
 
 def command_thread_ns(server):
@@ -37,7 +38,7 @@ def threads(rig):
         yield "GET with threads, all threads (CPU ns)", all_ns
         yield "GET with threads, elapsed (ns)", passed_ns / requests
 
-        time.sleep(IDLE_SECONDS)
+        time.sleep(SETTLE_SECONDS)
         before_ns = server.cpu_ns()
         time.sleep(IDLE_SECONDS)
         yield "idle with threads (CPU µs a second)", (server.cpu_ns() - before_ns) / IDLE_SECONDS / 1000
