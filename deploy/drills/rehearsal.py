@@ -25,7 +25,7 @@ class Rehearsal:
         self.timeline = timeline
         self.sentinels = Sentinels(stack, timeline)
         self.client = Client(stack, timeline, "client")
-        self.plain = Client(stack, timeline, "plain") if stack.server == "lapse" else None
+        self.plain = Client(stack, timeline, "plain") if stack.forwards_writes else None
         self.nodes: dict[str, Any] = {}  # each node's INFO at the last survey
         self.syncs_by_process: dict[str, int] = {}
 

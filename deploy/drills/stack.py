@@ -1,5 +1,6 @@
 """One private copy of compose.yaml, and the things that can be done to its containers."""
 
+import os
 import secrets
 from collections import defaultdict
 from dataclasses import dataclass
@@ -38,8 +39,10 @@ class Stack:
             raise InapplicableError("it is about Lapse's releases")
         if setup.begins_on_redis and server != "lapse":
             raise InapplicableError("it is about the move to Lapse")
-        if setup.single_port_only and server != "lapse":
-            raise InapplicableError("Redis's replicas take no writes")
+        flags = os.environ.get("LAPSE_FLAGS")  # without it, compose.yaml turns forwarding on
+        self.forwards_writes = server == "lapse" and (flags is None or "forward" in flags.lower().split())
+        if setup.single_port_only and not self.forwards_writes:
+            raise InapplicableError("these replicas take no writes")
         self.server = server
         self.setup = setup
         self.project = f"lapse-drill-{secrets.token_hex(4)}"

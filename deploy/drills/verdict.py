@@ -56,7 +56,7 @@ class Verdict:
     nodes_equal: bool
     stuck: str | None  # why the stack never became whole again
     timeline: list[Event]
-    plain: PlainFigures | None = None  # Redis has no plain clients
+    plain: PlainFigures | None = None  # without forwarding there are no plain clients
     must_go_unnoticed: bool = False
 
     @property
