@@ -92,6 +92,14 @@ def either(request, start):
 
 
 @pytest.fixture
+def either_7_4(either):
+    """The same, for what Redis 7.0 does differently."""
+    if either.is_redis_7_0:
+        pytest.skip("there is no Redis 7.4: tests/run installs it where there is micromamba")
+    return either
+
+
+@pytest.fixture
 def replica(start_replica, primary):
     return start_replica(primary)
 

@@ -169,10 +169,11 @@ def test_values_outlast_a_crash(start, command):
 
 
 def test_redis_loads_an_export(start, start_oracle):
+    start_oracle("redis-7.4").stop()  # skips before Redis 7.0 fails on the file
     node = start(**COMPRESSING)
     wait_for_count(node, store_hashes(node))
     assert run_cli(node, "--rdb", node.directory / "dump.rdb").returncode == 0
-    oracle = start_oracle("redis-7", dir=node.directory)
+    oracle = start_oracle("redis-7.4", dir=node.directory)
     wait_until(lambda: oracle.info("persistence")["loading"] == 0, "Redis to load the file")
     assert contents(oracle) == contents(node)
 

@@ -138,7 +138,8 @@ def test_over_tls(start, file, load, tmp_path_factory):
     assert values(load()) == values(node)
 
 
-def test_the_file_is_of_one_moment_and_writes_do_not_wait(primary, cleanup, file, load):
+def test_the_file_is_of_one_moment_and_writes_do_not_wait(primary, start_oracle, cleanup, file, load):
+    start_oracle("redis-7.4").stop()  # Redis 7.0 loads no TTLs on fields
     keys = fill_past_the_socket(primary)
     fill_with_everything(primary)
     expected = everything(primary)
@@ -153,8 +154,7 @@ def test_the_file_is_of_one_moment_and_writes_do_not_wait(primary, cleanup, file
     assert primary.info("persistence")["rdb_export_in_progress"] == 1
     file.write_bytes(download.finish())
     server = load()
-    if not server.is_redis_7_0:
-        assert everything(server) == expected
+    assert everything(server) == expected
     assert server.call("FCALL", "answer", 0) == 42
 
 

@@ -80,6 +80,7 @@ def test_an_entry_costs_no_records_for_the_consumers_that_go_on_waiting(primary,
         ("SET jobs text", "WRONGTYPE"),
     ],
 )
+@pytest.mark.usefixtures("either_7_4")
 def test_a_waiting_consumer_learns_that_its_group_is_gone(either, loss, code):
     add_jobs(either, 0)
     consumer = block(either, *read("only", "BLOCK", 0))

@@ -6,6 +6,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -362,10 +363,15 @@ def test_idle_connections_hold_no_record_buffers(node, has_spoken):
 def test_connections_stay_within_their_share_of_memory(start_tls):
     node = start_tls(maxmemory="100%")
     before, clients = node.info(), []
-    with pytest.raises((ssl.SSLError, ConnectionError)):
+
+    def connect_many():
         while len(clients) < 2000:
             clients.append(node.connect())
             clients[-1].call("PING")
+
+    # OpenSSL keeps errors for each thread, and Python 3.13 can raise the refusal's again on another connection.
+    with ThreadPoolExecutor() as pool, pytest.raises((ssl.SSLError, ConnectionError)):
+        pool.submit(connect_many).result()
     assert "TLS connections have used up their memory" in node.log()
     full = node.info()
     assert 15 << 20 < full["mem_tls"] < 17 << 20

@@ -26,6 +26,7 @@ def denials(node, *fields):
     return [tuple(entry[field.encode()] for field in fields) for entry in entries]
 
 
+@pytest.mark.usefixtures("either_7_4")
 def test_a_user_is_held_to_its_commands_keys_and_channels(either):
     app = sign_in(either, "+@all -flushall ~own:* %R~shared:* %W~inbox:* &news")
     either.call("SET", "shared:1", "value")
@@ -104,6 +105,7 @@ def test_sort_follows_patterns_only_with_all_keys(either):
     assert app.call("SORT", "own", "GET", "private:*") == [b"hidden"]
 
 
+@pytest.mark.usefixtures("either_7_4")
 def test_rules_hold_inside_scripts(either):
     app = sign_in(either, "+@all -del ~own")
     for arguments in ["'SET', 'other', 1", "'DEL', 'own'", "'PUBLISH', 'news', 1"]:
@@ -212,6 +214,7 @@ def test_the_usual_rules_for_sentinel_allow_what_it_sends(primary, replica):
     assert sentinel.call("ROLE")[0] == b"master"
 
 
+@pytest.mark.usefixtures("either_7_4")
 def test_the_log_counts_repeats_and_keeps_to_its_length(either):
     app = sign_in(either, "+@all -del ~own")
     for request in [("GET", "a"), ("AUTH", "app", "wrong"), ("EVAL", "redis.call('DEL', 'own')", 0), ("GET", "a")]:

@@ -21,7 +21,7 @@ class Family:
 
 
 # Where Redis 7.0 stands in for 7.4, the lines that contain one of these are left out.
-UNLIKE_7_0 = ["SCAN 0", "SCAN key", "BITCOUNT", "BITPOS", "LREM", "[WITHSCORE]", "SETINFO"]
+UNLIKE_7_0 = ["LPOS", "SCAN 0", "SCAN key", "BITCOUNT", "BITPOS", "LREM", "[WITHSCORE]", "SETINFO"]
 
 EXPIRY = "EX seconds | PX milliseconds | EXAT unix_seconds | PXAT unix_milliseconds"
 CONDITION = "[(NX | XX | GT | LT) [NX | XX | GT | LT]]"
@@ -378,6 +378,7 @@ FAMILIES = {
             f"MULTI ; BLMPOP timeout {COUNTED_KEYS} ({END} | {END} | MIN) [COUNT index] ; EXEC",
             f"MULTI ; BZMPOP timeout {COUNTED_KEYS} (MIN | MAX | LEFT) [COUNT index] ; EXEC",
         ],
+        oracle="redis-7.4",
     ),
     "streams": Family(
         creates=["XADD key next_id field value"],
