@@ -65,7 +65,7 @@ def main():
             parser.error(f'{arguments.table} has no figures named "{name}"')
         draw(axes, curves)
         axes.set(title=title, xlabel=growing, ylabel="CPU ns")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(binaries), frameon=False)
+    axes.legend(frameon=False)
     figure.savefig(arguments.picture)
 
 

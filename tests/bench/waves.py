@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import ssl
 import statistics
 import subprocess
 import tempfile
@@ -105,7 +106,9 @@ class Target:
                 authority = Authority(Path(stack.enter_context(tempfile.TemporaryDirectory())), "authority")
                 flags |= {"tls_port": free_port(), "tls_auth_clients": "no"} | authority.issue("node").options()
                 self.tls = authority.client_context()
-                self.tls.set_ecdh_curve("X25519")  # else each server's OpenSSL picks a group, of another cost
+                # Else each server picks a group, of another cost. Debian 12's Python cannot name it, but prefers it.
+                with contextlib.suppress(ssl.SSLError):
+                    self.tls.set_ecdh_curve("X25519")
             start, start_aside = rig.server, functools.partial(rig.server, rig.cores.load_list)
             self.timed = self.primary = stack.enter_context((start_aside if way == "replica" else start)(**flags))
             if way in ("replica", "primary"):
