@@ -94,9 +94,10 @@ bool files_lock(files *files, file_kind kind, buffer *problem) {
     return false;
 }
 
-bool files_claim(files *files, file_kind kind, buffer *problem) {
+bool files_claim(files *files, file_kind kind, const logger *logger, buffer *problem) {
     if (files_lock(files, kind, problem)) return true;
     if (errno == EWOULDBLOCK) return false;
+    if (logger) log_write(logger, LOG_WARNING, "No %s can be written: %s", file_title(kind), buffer_text(problem));
     buffer_free(problem);
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 
+#include "common/log.h"
 #include "common/option.h"
 
 typedef struct file_name {
@@ -47,9 +48,11 @@ void files_close(files *files);
  * repeated. Fails with errno EWOULDBLOCK if another node has the lock. */
 bool files_lock(files *files, file_kind kind, buffer *problem);
 
+static inline const char *file_title(file_kind kind) { return kind == LOG_FILE ? "log" : "snapshot"; }
+
 /* files_lock for a starting node: fails only if another node has the lock. A node that cannot create the lock file can
- * still load and serve. */
-bool files_claim(files *files, file_kind kind, buffer *problem);
+ * still load and serve, and warns of that if it is given a logger. */
+bool files_claim(files *files, file_kind kind, const logger *logger, buffer *problem);
 
 /* False only if the name is known to be absent. Any other error shows when the file is opened. */
 bool files_exists(const files *files, const char *name);

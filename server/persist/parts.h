@@ -12,8 +12,6 @@ static inline uint64_t count_changes(const persist *persist) { return dispatcher
 static inline uint64_t unsaved_changes(const persist *persist) {
     return count_changes(persist) - persist->saved_changes;
 }
-static inline const char *file_title(file_kind kind) { return kind == LOG_FILE ? "log" : "snapshot"; }
-
 /* A node locks a log that it has loaded or written. Any other log in the directory may be another node's. */
 static inline bool owns_log(const persist *persist) { return persist->files->of[LOG_FILE].lock >= 0; }
 

@@ -1,7 +1,6 @@
 /* Each turn's work on the data files, holding writes back for a slow disk, and the last save at shutdown. */
 #include "server/persist/persist.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 #include "replication/full_sync.h"
@@ -53,19 +52,11 @@ void persist_reconsider(persist *persist) {
 }
 
 /* Without the warning, a wrong owner of `dir` would show only at the first save, as refused writes. */
-static bool claim(const persist *persist, files *files, file_kind kind, buffer *problem) {
-    if (files_lock(files, kind, problem)) return true;
-    if (errno == EWOULDBLOCK) return false;
-    if (!files->creates_no_lock)
-        log_write(logger_of(persist), LOG_WARNING, "No %s can be written: %s", file_title(kind), buffer_text(problem));
-    buffer_free(problem);
-    return true;
-}
-
 bool persist_claim(const persist *persist, files *files, buffer *problem) {
     const persist_options *options = persist->host.options;
-    return (!options->save.count || claim(persist, files, SNAPSHOT_FILE, problem)) &&
-           (!options->keeps_log || claim(persist, files, LOG_FILE, problem));
+    const logger *logger = files->creates_no_lock ? NULL : logger_of(persist);
+    return (!options->save.count || files_claim(files, SNAPSHOT_FILE, logger, problem)) &&
+           (!options->keeps_log || files_claim(files, LOG_FILE, logger, problem));
 }
 
 void persist_start(persist *persist, const recovery *recovery) {

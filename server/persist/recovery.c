@@ -96,7 +96,7 @@ static load_state begin(recovery *recovery, bool keeps_log) {
     for (file_kind kind = 0; kind < FILE_KIND_COUNT; kind++) {
         snprintf(recovery->paths[kind], sizeof recovery->paths[kind], "%s/%s", files->path, files->of[kind].name);
         exists[kind] = files_exists(files, files->of[kind].name);
-        if (exists[kind] && !files_claim(files, kind, &recovery->problem)) return LOAD_FAILED;
+        if (exists[kind] && !files_claim(files, kind, NULL, &recovery->problem)) return LOAD_FAILED;
     }
     snprintf(recovery->rdb_path, sizeof recovery->rdb_path, "%s/%s", files->path, files->options->snapshot.text);
     if (!exists[LOG_FILE])

@@ -65,7 +65,7 @@ static const char *read_file(const char *path, saved_state *saved, size_t *lengt
 
 /* Only a file that has been overwritten in place can be torn. Beside any other, a copy may be out of date. */
 bool state_file_read(files *files, saved_state *saved, buffer *problem) {
-    if (!files_claim(files, SNAPSHOT_FILE, problem)) return false;
+    if (!files_claim(files, SNAPSHOT_FILE, NULL, problem)) return false;
     char path[PATH_BYTES];
     size_t length;
     const char *cause = read_file(path_of(files, ORIGINAL, path), saved, &length);
