@@ -11,14 +11,16 @@ const endpoint *discovery_address_of(const failover *failover, const voter *vote
     return &voter->address;
 }
 
-/* A replica that was placed below another stays there, unless it is a voter. */
+/* A replica that was placed below another stays there, unless it is a voter and that one has no working primary. */
 static bool is_in_touch(const failover *failover) {
     const vote_state *state = &failover->stream->vote_state;
     const receiver *receiver = failover->receiver;
     if (!failover_has_voters(failover) || *failover->host.is_stopping) return true;
     if (!receiver) return failover->role == ROLE_LEADER && !failover->membership.lacks_quorum;
-    if (receiver->state == LOADING_SNAPSHOT || (state->is_chained && !vote_state_is_voter(state))) return true;
-    return receiver->state == FOLLOWING && (!state->is_chained || failover_hears_working_primary(failover));
+    if (receiver->state == LOADING_SNAPSHOT) return true;
+    if (!state->is_chained) return receiver->state == FOLLOWING;
+    return state->was_placed && failover->host.options->may_chain &&
+           (!vote_state_is_voter(state) || failover_hears_working_primary(failover));
 }
 
 bool discovery_is_lost(const failover *failover) {

@@ -1,8 +1,11 @@
-/* How the nodes of a group find each other after their addresses have changed.
+/* How the nodes of a group find their primary after addresses or roles have changed.
  *
- * A node that has been without a working primary for a second is lost. It probes the voters, the primary that it was
- * configured with, and the addresses that those name. If a lost node hears of a primary of its group, whichever of the
- * two has dialled, it follows that one. It chooses no primary: that stays Sentinel's job. */
+ * A node that has been without a working primary for a second is lost. So is one whose primary has stepped down:
+ * Sentinel learns of replicas only from the primary, and would never move one that it had not seen by then.
+ *
+ * A lost node probes the voters, the primary that it was configured with, and the addresses that those name. If it
+ * hears of a primary of its group, whichever of the two has dialled, it follows that one. It chooses no primary: that
+ * stays Sentinel's job. */
 #pragma once
 
 #include "common/containers/list.h"

@@ -132,6 +132,7 @@ void failover_obey(failover *failover, const role_order *order) {
     if (order->primary.port) {
         if (!stays_in_group) vote_state_reset(state, failover->stream->generator);
         failover_follow(failover, order->primary, order->is_in_transaction && state->voter_set.count);
+        vote_state_set_placed(state, true);
     } else if (order->is_forced || (failover->role == ROLE_REPLICA && !stays_in_group)) {
         lead_alone(failover);
     } else if (failover->role == ROLE_REPLICA) {
@@ -152,7 +153,10 @@ void failover_restore(failover *failover, const saved_state *saved) {
         failover->saver.clean_stop = saved->clean_stop;
         vote_state_restore(&failover->stream->vote_state, saved);
     }
-    if (had_voters && endpoint_equals(&saved->configured, primary)) *primary = saved->followed;
+    if (had_voters && endpoint_equals(&saved->configured, primary))
+        *primary = saved->followed;
+    else
+        vote_state_set_placed(&failover->stream->vote_state, true);
     if (primary->port) failover_follow(failover, *primary, had_voters && endpoint_equals(&saved->followed, primary));
 }
 
@@ -310,7 +314,9 @@ static void stand_still(failover *failover) {
 
 static void follow_what_was_heard(failover *failover) {
     endpoint primary = failover->announced_leader.port ? failover->announced_leader : failover->discovery.found;
-    if (primary.port) failover_follow(failover, primary, true);
+    if (!primary.port) return;
+    failover_follow(failover, primary, true);
+    vote_state_set_placed(&failover->stream->vote_state, false);
     failover->announced_leader.port = failover->discovery.found.port = 0;
 }
 

@@ -10,7 +10,7 @@
  *     membership.h      how a leader forms and changes the voter set
  *     switchover.h      the FAILOVER command
  *     silence.h         how a replica notices that its primary has restarted
- *     discovery.h       how nodes find each other at new addresses
+ *     discovery.h       how nodes find their primary without Sentinel
  *     missing_voters.h  what a node says while it lacks a quorum
  *
  * A node that shows itself as a primary does not lead until it has won an election: at its start, and again whenever
@@ -32,7 +32,7 @@ typedef struct failover_options {
     endpoint replicaof; /* its port is 0 on a primary. It follows the role, so that CONFIG REWRITE saves that. */
     int64_t priority;
     write_acks write_acks;
-    bool recovers_from_replicas;
+    bool recovers_from_replicas, may_chain;
     int64_t handover_timeout_ms;
 } failover_options;
 

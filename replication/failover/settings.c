@@ -31,6 +31,8 @@ const option failover_option_table[] = {
      .help = "With auto, the reply to a write waits for a second voter, once there are Sentinel and two replicas."},
     {"recover-from-replicas", OPTION_BOOLEAN, AT(recovers_from_replicas), "yes",
      .help = "Whether a primary that starts behind its replicas takes their data. Set it to no to restore a backup."},
+    {"replica-may-chain", OPTION_BOOLEAN, AT(may_chain), "yes",
+     .help = "With no, a node in a group with voters that is pointed at a replica moves on to the primary."},
     {"handover-timeout-ms", OPTION_INTEGER, AT(handover_timeout_ms), "3000", 0, INT32_MAX,
      .help = "How long a node that is told to stop serves on, while others take over its role and its seat."},
     {0},

@@ -36,9 +36,13 @@ static void begin_job(failover *failover) {
         return;
     }
     saver->job = SAVER_WRITING;
-    saver->written =
-        (saved_state){state->id,         state->voted_term, state->voter_set, failover->host.options->replicaof,
-                      saver->configured, state->is_chained, saver->clean_stop};
+    saver->written = (saved_state){state->id,
+                                   state->voted_term,
+                                   state->voter_set,
+                                   .followed = failover->host.options->replicaof,
+                                   .configured = saver->configured,
+                                   .is_placed_in_chain = vote_state_is_placed_in_chain(state),
+                                   .clean_stop = saver->clean_stop};
     vote_state_note_saving(state);
     failover->host.save_state(failover->host.context, &saver->written);
 }

@@ -13,7 +13,8 @@ void vote_state_restore(vote_state *state, const saved_state *saved) {
                           saved->voter_set,
                           saved->voted_term,
                           .may_lack_acknowledged_writes = true,
-                          .is_chained = saved->is_chained};
+                          .is_chained = saved->is_placed_in_chain,
+                          .was_placed = saved->is_placed_in_chain};
 }
 
 void vote_state_take_new_id(vote_state *state, generator *generator) {
@@ -63,9 +64,12 @@ void vote_state_name_group(vote_state *state, generator *generator) {
     vote_state_note_change(state);
 }
 
+/* A chain that has formed while there were no voters counts as placed. */
 void vote_state_note_welcome(vote_state *state, bool is_from_leader) {
-    if (state->is_chained == is_from_leader) vote_state_note_change(state);
+    bool was_placed_in_chain = vote_state_is_placed_in_chain(state);
     state->is_chained = !is_from_leader;
+    state->was_placed = state->is_chained && (state->was_placed || !state->voter_set.count);
+    if (vote_state_is_placed_in_chain(state) != was_placed_in_chain) vote_state_note_change(state);
 }
 
 void vote_state_note_saved(vote_state *state, const saved_state *written) {

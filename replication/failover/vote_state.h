@@ -24,6 +24,7 @@ typedef struct vote_state {
     bool may_seed_primary; /* it has synced from this address before, or Sentinel has sent it there; so a primary that
                             * restarts there may recover from it */
     bool is_chained;       /* the node that it last synced from was a replica */
+    bool was_placed;       /* an order or the configuration has named that node, and it has not led since */
     bool can_vote;         /* it can write its state file, may be promoted, and is not stopping */
 } vote_state;
 
@@ -33,7 +34,7 @@ typedef struct saved_state {
     voter_set voter_set;
     endpoint followed;   /* the node's primary; its port is 0 if it had none */
     endpoint configured; /* `replicaof` when the node started */
-    bool is_chained;
+    bool is_placed_in_chain;
     history clean_stop; /* its `end` is the node's last offset. Its id is empty unless the node stopped cleanly. */
 } saved_state;
 
@@ -51,6 +52,11 @@ static inline bool vote_state_awaits_leader(const vote_state *state) {
 
 static inline bool vote_state_is_voter(const vote_state *state) {
     return voter_set_includes(&state->voter_set, state->id);
+}
+
+/* Else a node that follows a replica has been left behind, by a primary that stepped down. */
+static inline bool vote_state_is_placed_in_chain(const vote_state *state) {
+    return state->is_chained && state->was_placed;
 }
 
 /* Takes the voter set if it is newer than its own, or is the first of a group that this node hears of. */
@@ -80,5 +86,6 @@ static inline void vote_state_note_change(vote_state *state) { state->progress =
 static inline void vote_state_note_saving(vote_state *state) { state->progress = BEING_SAVED; }
 static inline void vote_state_set_can_vote(vote_state *state, bool can_vote) { state->can_vote = can_vote; }
 static inline void vote_state_set_may_seed(vote_state *state, bool may_seed) { state->may_seed_primary = may_seed; }
+static inline void vote_state_set_placed(vote_state *state, bool was_placed) { state->was_placed = was_placed; }
 static inline void vote_state_note_data_lost(vote_state *state) { state->may_lack_acknowledged_writes = true; }
 static inline void vote_state_note_caught_up(vote_state *state) { state->may_lack_acknowledged_writes = false; }

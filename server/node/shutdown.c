@@ -21,7 +21,7 @@ static bool is_needed_as_replica(const failover *failover) {
     return !discovery_is_lost(failover);
 }
 
-/* Replicas that are no voters stay with the old primary, as a chain, until Sentinel moves them. Their clients would
+/* Replicas that are no voters stay with the old primary, as a chain, until they move on. Their clients would
  * wait if it went first. They lose their links for a moment when it resumes. */
 static bool has_former_replicas(shutdown_state *shutdown) {
     const failover *failover = shutdown->failover;

@@ -27,7 +27,7 @@ bool state_file_exists(const files *files) {
 }
 
 static bool read_state(const Wire__State *state, saved_state *saved) {
-    *saved = (saved_state){state->id, state->voted_term, .is_chained = state->is_chained};
+    *saved = (saved_state){state->id, state->voted_term, .is_placed_in_chain = state->is_chained};
     lineage stop = {0};
     if (state->clean_stop && !lineage_read(&stop, &state->clean_stop, 1)) return false;
     saved->clean_stop = stop.histories[0];
@@ -91,7 +91,7 @@ static void encode(const saved_state *saved, buffer *contents) {
     state.followed_port = (uint32_t)saved->followed.port;
     state.configured_host = (char *)saved->configured.host;
     state.configured_port = (uint32_t)saved->configured.port;
-    state.is_chained = saved->is_chained;
+    state.is_chained = saved->is_placed_in_chain;
     state.clean_stop = stop.id.len ? &stop : NULL;
 
     /* The rest takes under half of the file, so the padding's own length takes two bytes in both passes. */

@@ -4,6 +4,7 @@ sim = executable('sim', simulator, dependencies: runner, build_by_default: false
   'account_test.c',
   'audit.c',
   'background_test.c',
+  'chain_test.c',
   'compressing.c',
   'crowd.c',
   'damage_test.c',

@@ -27,7 +27,7 @@ port {{ last . }}
 "the chart sets it":
   [port, bind, http-port, http-bind, dir, daemonize, replicaof, slaveof, replica-announce-ip, slave-announce-ip,
    replica-announce-port, slave-announce-port, sentinel-addresses, sentinel-user, masteruser, primaryuser,
-   handover-timeout-ms, write-acks]
+   handover-timeout-ms, replica-may-chain, write-acks]
 {{- end }}
 
 {{- define "lapse.nodeConfig" -}}
@@ -37,6 +37,7 @@ http-bind * -::*
 maxmemory {{ .Values.nodes.maxmemoryPercent }}%
 replica-writes forward
 replica-reads fresh
+replica-may-chain no
 handover-timeout-ms 20000
 {{- range $directive, $value := .Values.nodes.config }}
 {{- range $reason, $reserved := include "lapse.reservedDirectives" $ | fromYaml }}
