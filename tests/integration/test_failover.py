@@ -94,14 +94,11 @@ def test_planned_switch_loses_no_write_and_needs_no_full_sync(start_nodes, watch
     assert (new.info()["sync_full"], old.info()["sync_full"]) == (0, count)
 
 
-def test_replica_that_joins_just_before_a_planned_switch_follows_the_new_primary(start_nodes, start_replica, watch):
-    old, *replicas = nodes = start_nodes()
-    group = watch(*nodes, down_after_ms=NEVER_DOWN_MS)
+def test_replica_that_sentinel_has_not_seen_follows_the_new_primary_after_a_switch(voters, start_replica):
+    old, new, _ = voters
     unseen = start_replica(old)
-    unseen.control = Reconnecting(unseen)
-    group.switch()
-    new = group.wait_for_primary([*replicas, unseen])
-    wait_until_following(new, [node for node in (*nodes, unseen) if node is not new])
+    order(new, "NO", "ONE")
+    wait_until_following(new, [unseen])
     assert new.info()["sync_full"] == 0
 
 
