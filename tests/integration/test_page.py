@@ -259,7 +259,12 @@ def test_compression_shows_its_gain_while_it_is_on(visit, primary):
     expect(page.locator("#figures .card")).to_have_count(5)
     primary.configure(value_compression="yes")
     wait_until(lambda: primary.info()["compressed_values"] == 3000, "the values to be compressed")
-    expect(page.locator("#compression .value")).to_contain_text(f"{int(float(primary.info()['compression_ratio']))}.")
+
+    def shows_the_ratio():
+        shown = re.fullmatch(r"(\d+\.\d).", page.locator("#compression .value").inner_text())
+        return shown and float(shown[1]) == pytest.approx(float(primary.info()["compression_ratio"]), abs=0.06)
+
+    wait_until(shows_the_ratio, "the page to show the ratio in INFO")
     expect(page.locator("#compression .note")).to_have_text(re.compile(r"saves [12]\.\d MB for \d+% CPU"))
     assert overflow(page) == 0
 
