@@ -64,6 +64,7 @@ def test_one_turn_accepts_a_whole_burst_of_connections(start, start_with, cleanu
     addresses = {"tls": (LOOPBACK, free_port()), "unix": str(tmp_path / "socket")}
     options = {"tls_port": addresses["tls"][1], "unixsocket": addresses["unix"], "tls_auth_clients": "no"}
     options |= authority.issue("node").options()
+    options["io_threads"] = 1  # another thread could bring the INFO before the poll
     node = start_with(library, **options) if library else start(**options)
     address = addresses.get(listener, node.address)
 
