@@ -35,6 +35,8 @@ def test_only_local_reads_behind_a_slow_link_are_stale(primary, link, distant_re
     wait_for_writes(clients, "replica")
     link.down.close()
     wait_for_writes(clients, "primary")
+    if reads == "local":
+        wait_until(lambda: clients.counts["stale"], "a read behind the closed link")
     link.down.open()
     wait_for_writes(clients, "replica")
     figures = judge(clients, primary)
@@ -44,6 +46,7 @@ def test_only_local_reads_behind_a_slow_link_are_stale(primary, link, distant_re
 def test_writes_that_ran_twice_or_not_at_all_are_counted(primary, start_clients):
     clients = start_clients(primary=primary)
     wait_for_writes(clients, "primary")
+    clients.stop()  # or a slow reader might miss a key that is deleted here
     repeated, *lost = clients.writers["primary"].acknowledged[:3]
     primary.call("INCR", repeated)
     primary.call("DEL", *lost)
