@@ -81,6 +81,7 @@ def test_the_command_logs_are_those_of_valkey(primary, start_oracle):
     def session(node):
         node.configure(commandlog_request_larger_than=100, commandlog_reply_larger_than=100)
         node.configure(commandlog_large_request_max_len=3, commandlog_execution_slower_than=-1)
+        node.call("COMMANDLOG", "RESET", "slow")  # on a loaded machine, any command so far may have been slow
         node.pipeline([["SET", size, "x" * size] for size in [10, 71, 72, 73, 92, 93, 94, 100_000]])
         node.pipeline([["GET", size] for size in [10, 92, 93, 94, 100_000]])
         node.pipeline([["AUTH", "x" * 100], ["NOSUCH", "x" * 100]])
