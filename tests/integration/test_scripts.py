@@ -253,10 +253,12 @@ def test_killed_script_leaves_no_trace(start, start_replica):
 def test_slow_script_keeps_its_place_in_the_pipeline_while_others_are_refused(start):
     node = start(busy_reply_threshold=1)
     caller = node.connect()
-    script = "for i = 1, 1e8 do end redis.call('SET', KEYS[1], ARGV[1]) return ARGV[1]"
+    script = "repeat until redis.call('INFO', 'errorstats'):find('errorstat_BUSY:count=2') "
+    script += "redis.call('SET', KEYS[1], ARGV[1]) return ARGV[1]"
     caller.send_bytes(encode("PING") + encode("EVAL", script, 1, "key", "a") + encode("GET", "key"))
     wait_until(lambda: error_code(node.call("ECHO", "x" * 100_000)) == "BUSY", "BUSY")
     caller.send("ECHO", "sent later")
+    assert error_code(node.call("ECHO", "x" * 100_000)) == "BUSY"  # the second refusal ends the script
     assert [caller.read() for _ in range(4)] == ["PONG", b"a", b"a", b"sent later"]
 
 
