@@ -72,6 +72,7 @@ def test_idle_threads_sleep(active):
         assert len(statuses) == 2
         return all("S (sleeping)" in each for each in statuses) and [each.split()[-3:] for each in statuses]
 
+    wait_until(lambda: len(io_threads(active)) == 2, "the threads to name themselves")
     wait_until(lambda: (before := switches()) and before == switches(), "the threads to sleep")
 
 

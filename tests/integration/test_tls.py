@@ -407,7 +407,8 @@ def test_a_replica_syncs_through_a_stalling_link_and_announces_its_tls_port(star
     link.down.open()
     replica.catch_up(primary)
     assert replica.call("MGET", *data) == list(data.values())
-    assert primary.call("ROLE")[2][0][1] == b"%d" % replica.address[1]
+    listed = wait_until(lambda: primary.call("ROLE")[2], "the primary to hear that the replica has synced")
+    assert listed[0][1] == b"%d" % replica.address[1]
     assert primary.info()["sync_full"] == 1
 
 

@@ -283,6 +283,7 @@ def test_a_stranger_can_send_only_small_requests(start, request_start):
 def test_a_stranger_that_does_not_read_piles_up_little(start):
     node = start(requirepass="secret")
     with Connection(node.address) as stranger:
+        assert error_code(stranger.call("PING")) == "NOAUTH"  # from here on, CLIENT LIST shows its command
         stranger.socket.settimeout(0.3)
         with contextlib.suppress(TimeoutError):
             for _ in range(100):

@@ -61,6 +61,8 @@ def test_only_replicas_that_have_synced_a_log_count(start_either):
 @pytest.mark.parametrize(("command", "code"), [("CONFIG SET appendonly no", "ERR"), ("REPLICAOF", "UNBLOCKED")])
 def test_a_wait_that_can_no_longer_succeed_ends(start_either, command, code):
     node, other = start_either(appendonly="yes", appendfsync="no"), start_either()
+    # A new log is synced whatever appendfsync says, which would satisfy the wait.
+    wait_until(lambda: not node.info("persistence")["aof_rewrite_in_progress"], "the log to begin")
     waiter = node.connect()
     waiter.call("SET", "a", 1)
     waiter.send("WAITAOF", 1, 0, 0)
