@@ -101,6 +101,7 @@ def test_a_full_sync_brings_every_encoding(start_redis, start_replica, name, is_
 
 def test_it_resumes_after_a_dropped_link_and_a_failover(start_redis, source, follower, start_replica):
     successor = start_redis(replicaof=source.address)
+    successor.wait_until_synced()
     replica = start_replica(follower)
     for dropper, kind in [(source, "replica"), (follower, "master")]:
         source.pipeline([("SELECT", 3), ("INCR", "count")])

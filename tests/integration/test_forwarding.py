@@ -224,10 +224,10 @@ def test_a_client_that_caches_forgets_what_a_script_has_read_on_the_primary(repl
 
 
 def test_a_crash_closes_only_connections_whose_outcome_is_unknown(primary, replica):
-    replica.configure(replica_forward_timeout_ms=50)
     assert replica.call("SET", "key", 1) == "OK"
     waiting = blocked(replica, "BLPOP", "list", 0)
     wait_for_blocked(primary, 1)
+    replica.configure(replica_forward_timeout_ms=50)  # only now: the first write had to wait for the link to open
     primary.kill()
     assert waiting.read_until_closed() == b""
     replies = replica.pipeline([("INCR", "key")] * 400 + [("GET", "key")])

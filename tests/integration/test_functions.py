@@ -100,6 +100,7 @@ def test_an_acknowledged_library_survives_a_failover(start_nodes, watch):
     assert old.call("FCALL", "add", 1, "n", 1) == 1
     old.kill()
     new = group.wait_for_primary(replicas)
+    wait_until(lambda: new.call("SET", "key", 1) == "OK", "writes to be taken")
     assert group.client().fcall("add", 1, "n", 1) == 2
     old.launch()
     old.wait_until_listening()
