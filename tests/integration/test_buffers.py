@@ -63,6 +63,10 @@ def client_ids(node):
     return {int(line.split()[0][3:]) for line in node.call("CLIENT", "LIST").splitlines()}
 
 
+def client_figure(node, number, name):
+    return int(re.search(rf" {name}=(\d+)", node.call("CLIENT", "LIST", "ID", number).decode())[1])
+
+
 def test_allowance_follows_the_limit_and_the_machine(start):
     node = start()
     machine = node.info()["total_system_memory"]
@@ -147,9 +151,12 @@ STALLS = {
 def test_stalled_client_is_closed_before_larger_ones(cache, stall):
     stalled = cache.connect()
     stalled.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
-    number = stalled.call("CLIENT", "ID")
-    stalled.send_bytes(STALLS[stall]())
-    wait_until(lambda: int(re.search(rb" idle=(\d+)", cache.call("CLIENT", "LIST", "ID", number))[1]) >= 2, "a stall")
+    number, requests = stalled.call("CLIENT", "ID"), STALLS[stall]()
+    input_bytes = client_figure(cache, number, "tot-net-in") + len(requests)
+    stalled.send_bytes(requests)
+    wait_until(lambda: client_figure(cache, number, "tot-net-in") == input_bytes, "the last byte to be read")
+    idle_s = client_figure(cache, number, "idle")  # it counts from the last command, and a stall from the last byte
+    wait_until(lambda: client_figure(cache, number, "idle") >= idle_s + 2, "a stall")
     assert cache.info()["evicted_clients"] == 0
 
     senders, request = [cache.connect(), cache.connect()], encode("EXISTS", b"k" * (7 * MB - 100))
@@ -308,16 +315,30 @@ def test_output_limit_drops_a_replica(start, start_replica):
 
 @pytest.mark.parametrize("limit", ["10mb", "10%"])
 def test_maxmemory_clients_closes_the_largest_that_may_be_evicted(start, limit):
+    """The small one holds under 1 MB, or it would count as stalled after a second, and be closed first."""
     node = start(maxmemory="100mb", maxmemory_clients=limit)
     spared, large, small = clients = [node.connect() for _ in range(3)]
     spared.call("CLIENT", "NO-EVICT", "ON")
     ids = [client.call("CLIENT", "ID") for client in clients]
     with contextlib.suppress(ConnectionError):
-        for client, size in [(small, MB), (spared, 6 * MB), (large, 5 * MB)]:
+        for client, size in [(small, MB // 2), (spared, 6 * MB), (large, 5 * MB)]:
             client.send_bytes(encode("EXISTS", b"k" * size)[:-10])
     wait_until(lambda: node.info()["evicted_clients"])
     assert client_ids(node) & set(ids) == {ids[0], ids[2]}
     assert "raise maxmemory-clients" in node.log()
+
+
+def test_log_says_that_a_client_was_closed_as_the_largest(start):
+    """Each holds under 1 MB, so neither counts as stalled, however slow the machine is."""
+    node = start(maxmemory_clients="1mb")
+    small, large = node.connect(), node.connect()
+    number = large.call("CLIENT", "ID")
+    with contextlib.suppress(ConnectionError):
+        for client, size in [(small, 400_000), (large, 700_000)]:
+            client.send_bytes(encode("EXISTS", b"k" * size)[:-10])
+    wait_until(lambda: node.info()["evicted_clients"])
+    [line] = [line for line in node.log().splitlines() if "Closing client" in line]
+    assert f"Closing client {number} " in line and "is the largest" in line
 
 
 def test_frozen_replica_costs_no_more_than_the_allowance(start, start_replica):
