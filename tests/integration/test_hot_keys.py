@@ -24,7 +24,8 @@ def test_the_most_requested_and_the_largest_keys_stand_out(start):
     node = start()
     assert hot_keys(node) == {}
     node.pipeline([["SET", "first", "x"], ["SET", "large", "x" * 2_000_000]])
-    node.pipeline([*skewed_reads(20_000), ["GET", "large"], *skewed_reads(20_000)])
+    reads = skewed_reads(100_000)  # with one in 128 sampled, the ratio's bounds are over five standard deviations off
+    node.pipeline([*reads, ["GET", "large"], *reads])
     rows = hot_keys(node)
     assert list(rows)[:2] == ["first", "second"]
     assert 1.2 < rows["first"][0] / rows["second"][0] < 3.5
