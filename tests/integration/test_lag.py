@@ -9,7 +9,7 @@ import pytest
 import redis
 
 from nodes import ROOT, frozen, wait_until
-from resp import error_code
+from resp import TIMEOUT_S, error_code
 
 EXAMPLE = ROOT / "deploy/examples/read_your_writes.py"
 
@@ -70,14 +70,16 @@ def test_example_runs_as_its_text_says(primary, replica):
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "b'hello'\n"
 
 
-def test_example_reads_its_own_writes_until_a_failover_loses_one(primary, link, distant_replica):
+def test_example_reads_its_own_writes_until_a_failover_loses_one(primary, link, distant_replica, monkeypatch):
     example = runpy.run_path(str(EXAMPLE))
     write, read = example["write"], example["read"]
     old, new = primary.client(), distant_replica.client()
-    for number in range(200):
-        kept = write(old, "key", number)
-        assert read(old, new, "key", kept) == b"%d" % number
-    assert distant_replica.info()["keyspace_hits"] == 200
+    with monkeypatch.context() as patch:
+        patch.setitem(read.__globals__, "PATIENCE_MS", 1000 * TIMEOUT_S)  # or a stall sends a read to the primary
+        for number in range(200):
+            kept = write(old, "key", number)
+            assert read(old, new, "key", kept) == b"%d" % number
+    assert [node.info()["keyspace_hits"] for node in (distant_replica, primary)] == [200, 0]
 
     link.cut()
     lost = write(old, "key", "lost")
