@@ -103,7 +103,7 @@ def test_the_log_wins_over_the_rdb_file(start, start_in, name, preamble):
 
     node = start_in(source.directory)
     assert (without_streams(node), stream_facts(node)) == expected
-    assert 4900 < node.call("TTL", "ttl:base") <= node.call("TTL", "ttl:later") <= 5000
+    assert 5000 >= node.call("TTL", "ttl:later") >= node.call("TTL", "ttl:base") > 4900  # time passes between the two
     assert (node.call("FCALL", "answer", 0) == 42) == has_functions
     assert (contents(node)[0, b"fields"][1][0][-1] == FAR_OFF_MS) == has_field_ttls
 
