@@ -142,6 +142,7 @@ def test_group_finds_together_at_new_addresses(voters, moved):
         move(voters[index])
     relaunch(*voters)
     wait_until_following(primary, replicas)
+    wait_for_write(primary)  # a replica's link is up before it has saved the term, and counts
     assert primary.call("INCR", "key") == 2
     addresses = {f"{LOOPBACK}:{node.port}" for node in voters}
     wait_until(lambda: set(primary.info()["voters"].split()) == addresses, "the old addresses to go")
