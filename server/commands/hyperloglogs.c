@@ -10,7 +10,7 @@
 /* A run takes at most two bytes, and a raised register splits one into at most five. */
 enum { SKETCH_LIMIT_BYTES = SKETCH_HEADER_BYTES + 2 * SKETCH_REGISTERS, ELEMENT_GROWTH_BYTES = 3 };
 
-enum { COMPARED_BYTES = 32 };
+enum { COMPARED_BYTES = 32, BATCH_ELEMENTS = 32 };
 
 static bool holds_sketch_or_nothing(call *call, const key_ref *key) {
     if (key->entry && !is_sketch(key_ref_string(key)))
@@ -62,14 +62,28 @@ static void store_draft(key_ref *key, const sketch_draft *draft) {
     mark_stale(key);
 }
 
-static void add_to_dense(call *call, key_ref *key) {
+/* Fetches all registers before it reads the first, so that their cache misses overlap. Returns whether any has changed.
+ */
+static bool add_batch_to_dense(key_ref *key, const slice *elements, size_t count) {
+    observation observations[BATCH_ELEMENTS];
+    for (size_t i = 0; i < count; i++) {
+        observations[i] = observe_element(elements[i]);
+        sketch_dense_prefetch(key_ref_string(key), observations[i]);
+    }
     bool has_changed = false;
-    for (size_t at = 2; at < call->count; at++) {
-        sketch_patch patch = sketch_dense_patch(key_ref_string(key), observe_element(call->args[at]));
+    for (size_t i = 0; i < count; i++) {
+        sketch_patch patch = sketch_dense_patch(key_ref_string(key), observations[i]);
         if (!patch.length) continue;
         store_splice_string(key, patch.offset, (slice){patch.bytes, patch.length});
         has_changed = true;
     }
+    return has_changed;
+}
+
+static void add_to_dense(call *call, key_ref *key) {
+    bool has_changed = false;
+    for (size_t at = 2; at < call->count; at += BATCH_ELEMENTS)
+        has_changed |= add_batch_to_dense(key, call->args + at, MIN(BATCH_ELEMENTS, call->count - at));
     if (has_changed) mark_stale(key);
     reply_integer(call->reply, has_changed);
 }

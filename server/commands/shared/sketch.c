@@ -47,6 +47,10 @@ observation observe_element(slice element) {
     return (observation){hash % SKETCH_REGISTERS, (uint8_t)(zeros + 1)};
 }
 
+void sketch_dense_prefetch(slice sketch, observation observation) {
+    memory_prefetch(sketch.data + SKETCH_HEADER_BYTES + observation.index * REGISTER_BITS / 8);
+}
+
 sketch_patch sketch_dense_patch(slice sketch, observation observation) {
     size_t bit = observation.index * REGISTER_BITS, shift = bit % 8;
     sketch_patch patch = {SKETCH_HEADER_BYTES + bit / 8, shift + REGISTER_BITS > 8 ? 2 : 1};

@@ -54,6 +54,7 @@ typedef struct sketch_patch {
 
 /* The bytes that the observation changes in a dense sketch. The length is 0 if there are none. */
 sketch_patch sketch_dense_patch(slice sketch, observation observation);
+void sketch_dense_prefetch(slice sketch, observation observation);
 
 /* The start of a run: its offset in the string, and its first register. */
 typedef struct run_position {
