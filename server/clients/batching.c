@@ -210,8 +210,8 @@ static void run_request(clients *clients, request request) {
     } else if (args && !request.known && looks_like_http(args[0])) {
         client_kill(client, "it sent an HTTP request");
     } else if (args && is_admitted(client, &request)) {
-        call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request.known, args, request.count,
-                                       FROM_CLIENT);
+        call call;
+        call_init(&call, clients->host.dispatcher, &client->session, request.known, args, request.count, FROM_CLIENT);
         call.request_bytes = request.length + client->input.arguments.bytes;
         if (call.request_bytes >= LARGE_CALL_BYTES && request.known) {
             request.known->stats.untimed_calls_left = 0;
@@ -232,8 +232,9 @@ static void run_request(clients *clients, request request) {
 static __attribute__((noinline)) destination choose_destination(client *client, const request *request) {
     const clients *clients = client->clients;
     if (!request->count || !request->length) return clients->routing->choose(clients->routing, client, NULL);
-    call call = dispatcher_prepare(clients->host.dispatcher, &client->session, request->known,
-                                   arguments_of(&clients->batch, request), request->count, FROM_CLIENT);
+    call call;
+    call_init(&call, clients->host.dispatcher, &client->session, request->known, arguments_of(&clients->batch, request),
+              request->count, FROM_CLIENT);
     call.request_bytes = request->length;
     return clients->routing->choose(clients->routing, client, &call);
 }

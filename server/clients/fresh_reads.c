@@ -80,7 +80,8 @@ static void count_reader(fresh_reads *reads, fresh_client *reader, int64_t now_m
 bool fresh_reads_hold(client *client, known_command *known, const slice *args, size_t count, size_t length) {
     clients *clients = client->clients;
     read_index *index = clients->fresh.index;
-    call call = dispatcher_prepare(clients->host.dispatcher, &client->session, known, args, count, FROM_CLIENT);
+    call call;
+    call_init(&call, clients->host.dispatcher, &client->session, known, args, count, FROM_CLIENT);
     if (read_index_is_trivial(index) || !fresh_reads_is_read(&call) || is_refused_anyway(&call)) return false;
     if (is_decided(client, length)) {
         client->fresh.is_refused = client->fresh.error != NULL;

@@ -60,7 +60,8 @@ static bool must_wait(key_locks *locks, const call *call) {
 
 bool key_locks_hold(client *client, known_command *known, const slice *args, size_t count) {
     key_locks *locks = &client->clients->key_locks;
-    call call = dispatcher_prepare(client->clients->host.dispatcher, &client->session, known, args, count, FROM_CLIENT);
+    call call;
+    call_init(&call, client->clients->host.dispatcher, &client->session, known, args, count, FROM_CLIENT);
     if (!must_wait(locks, &call)) return false;
     blocking_begin(client, &for_lock_to_end, NULL, 0);
     list_append(&locks->held, &client->wait.node);

@@ -139,8 +139,10 @@ void key_waits_free(key_waits *waits) {
 
 static call call_of(const waiter *waiter) {
     client *client = waiter->client;
-    return dispatcher_prepare(client->clients->host.dispatcher, &client->session, waiter->known, waiter->args,
-                              waiter->count, FROM_CLIENT);
+    call made;
+    call_init(&made, client->clients->host.dispatcher, &client->session, waiter->known, waiter->args, waiter->count,
+              FROM_CLIENT);
+    return made;
 }
 
 /* The wait ends first, so that the command runs for a client like any other. */

@@ -45,8 +45,7 @@ bool command_queue_next(const command_queue *queue, const call *exec, size_t *of
     }
     queued->is_placed = true;
     *offset += queued->size;
-    *next = dispatcher_prepare(exec->dispatcher, exec->session, queued->known, queued->args, queued->count,
-                               FROM_TRANSACTION);
+    call_init(next, exec->dispatcher, exec->session, queued->known, queued->args, queued->count, FROM_TRANSACTION);
     return true;
 }
 

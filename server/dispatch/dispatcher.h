@@ -1,6 +1,6 @@
 /* Finds the command that a request names, decides whether it may run, runs it and commits its changes.
  *
- * A client's request goes through dispatcher_find, dispatcher_prepare and dispatcher_handle. The dispatcher knows
+ * A client's request goes through dispatcher_find, call_init and dispatcher_handle. The dispatcher knows
  * nothing of users, statistics or the node's role: the modules that do give it hooks. */
 #pragma once
 
@@ -172,11 +172,12 @@ static inline bool command_is_disabled(const known_command *known) {
     return !(known->parent ? known->parent : known)->request_name.length;
 }
 
-/* Makes the call for a request of at least one word. `known` is what dispatcher_find returned. */
-static inline call dispatcher_prepare(dispatcher *dispatcher, session *session, known_command *known, const slice *args,
-                                      size_t count, call_origin origin) {
-    return (call){args,   count, session,    &session->reply, dispatcher->store,
-                  origin, false, dispatcher, known,           known ? known->context : NULL};
+/* Makes the call for a request of at least one word. `known` is what dispatcher_find returned. The call is made in
+ * place, since copying a struct whose fields have just been stored stalls the CPU. */
+static inline void call_init(call *call, dispatcher *dispatcher, session *session, known_command *known,
+                             const slice *args, size_t count, call_origin origin) {
+    *call = (struct call){args,   count, session,    &session->reply, dispatcher->store,
+                          origin, false, dispatcher, known,           known ? known->context : NULL};
 }
 
 static inline bool command_takes(const command *row, size_t count) {

@@ -244,8 +244,9 @@ static bool run(replayer *replayer, const parsed_command *parsed) {
     replayer->has_ack_request |= parsed->kind == IS_ACK_REQUEST;
     if (parsed->kind != IS_ORDINARY) return true;
     INVARIANT(parsed->known);
-    call call = dispatcher_prepare(replayer->dispatcher, &replayer->session, parsed->known,
-                                   arguments_of(replayer, parsed), parsed->count, FROM_TRANSACTION);
+    call call;
+    call_init(&call, replayer->dispatcher, &replayer->session, parsed->known, arguments_of(replayer, parsed),
+              parsed->count, FROM_TRANSACTION);
     if (!fits(&call))
         return fail(replayer, parsed, "does not fit into the %" PRId64 " bytes of maxmemory",
                     call.store->host.options->maxmemory_bytes);

@@ -48,7 +48,7 @@ static const char *prepare_call(lua_State *lua, runner *runner, call *prepared) 
     dispatcher *dispatcher = runner->budget.host->dispatcher;
     known_command *known = dispatcher_find(dispatcher, args, count);
     if (known && known->subcommands && count > 1) known = NULL;
-    *prepared = dispatcher_prepare(dispatcher, &runner->session, known, args, count, FROM_SCRIPT);
+    call_init(prepared, dispatcher, &runner->session, known, args, count, FROM_SCRIPT);
     return NULL;
 }
 

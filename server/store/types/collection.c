@@ -154,14 +154,19 @@ bool walker_next(walker *walker, member *member) {
 }
 
 /* The next members that lie together, up to `limit`. Backwards, that is one. */
-static run peek_run(const walker *walker, size_t limit) {
+static inline void peek_run(const walker *walker, size_t limit, run *members) {
     value_type type = walker->collection->type;
+    const char *item = walker->item, *end = walker->run_end;
+    size_t count = walker->left_in_run;
     if (walker->is_backwards) {
-        const char *item = walker->item + walker->offsets[walker->left_in_run - 1];
-        return (run){item, (size_t)(item_end(item, type) - item), 1, type};
+        item += walker->offsets[count - 1];
+        end = item_end(item, type);
+        count = 1;
+    } else if (limit < count) {
+        end = item + run_span((run){item, (size_t)(end - item), count, type}, 0, limit).bytes;
+        count = limit;
     }
-    run rest = {walker->item, (size_t)(walker->run_end - walker->item), walker->left_in_run, type};
-    return limit >= rest.count ? rest : (run){rest.items, run_span(rest, 0, limit).bytes, limit, type};
+    *members = (run){item, (size_t)(end - item), count, type};
 }
 
 static void pass(walker *walker, size_t count, size_t bytes) {
@@ -172,7 +177,7 @@ static void pass(walker *walker, size_t count, size_t bytes) {
 
 bool walker_next_run(walker *walker, size_t limit, run *members) {
     if (!limit || !enter_run(walker)) return false;
-    *members = peek_run(walker, limit);
+    peek_run(walker, limit, members);
     pass(walker, members->count, members->bytes);
     return true;
 }
@@ -192,7 +197,8 @@ static bool find_backwards(walker *walker, const sought_name *sought, size_t lim
 }
 
 static bool find_forwards(walker *walker, const sought_name *sought, size_t limit) {
-    run members = peek_run(walker, limit);
+    run members;
+    peek_run(walker, limit, &members);
     spot found = run_find_sought(members, sought);
     pass(walker, found.index + (found.bytes != 0), found.offset + found.bytes);
     return found.bytes;

@@ -24,9 +24,9 @@ typedef struct listed_member {
 
 /* It borrows the name. */
 static inline listed_member listed_member_of(slice name, double score) {
-    listed_member made = {.score = score};
-    made.is_integer = parse_integer(name, &made.integer);
-    return made.is_integer ? made : (listed_member){.text = name.data, (uint32_t)name.length, .score = score};
+    int64_t integer;
+    if (parse_integer(name, &integer)) return (listed_member){.integer = integer, .is_integer = true, .score = score};
+    return (listed_member){.text = name.data, (uint32_t)name.length, .score = score};
 }
 
 static inline slice listed_name(const listed_member *member, char digits[static INTEGER_TEXT_BYTES]) {

@@ -5,22 +5,21 @@ static spot span_from(run whole, spot start, size_t index, size_t count) {
     return (spot){index, start.offset + found.offset, found.bytes};
 }
 
-static spot move_shortcut(shortcut *moved, run whole, spot start, size_t index) {
-    spot reached = span_from(whole, start, index, 0);
-    *moved = (shortcut){(uint16_t)index, (uint16_t)reached.offset};
-    return reached;
+static shortcut walk(run whole, shortcut start, size_t index) {
+    return (shortcut){(uint16_t)index, (uint16_t)span_from(whole, (spot){start.index, start.offset}, index, 0).offset};
 }
 
 spot shortcuts_start(shortcuts known, run whole, size_t index, size_t lead) {
-    spot start = {0};
+    shortcut start = {0};
     for (size_t i = 0; i < known.count; i++)
-        if (known.each[i].index <= index && known.each[i].index > start.index)
-            start = (spot){known.each[i].index, known.each[i].offset};
-    if (!known.count || index - start.index <= lead) return start;
-    size_t middle = whole.count / 2;
-    if (known.count > 1 && start.index < middle && middle + lead <= index)
-        start = move_shortcut(&known.each[1], whole, start, middle);
-    return move_shortcut(&known.each[0], whole, start, index - lead);
+        if (known.each[i].index <= index && known.each[i].index > start.index) start = known.each[i];
+    if (known.count && index - start.index > lead) {
+        size_t middle = whole.count / 2;
+        if (known.count > 1 && start.index < middle && middle + lead <= index)
+            start = known.each[1] = walk(whole, start, middle);
+        start = known.each[0] = walk(whole, start, index - lead);
+    }
+    return (spot){start.index, start.offset};
 }
 
 spot shortcuts_span(shortcuts known, run whole, size_t index, size_t count) {

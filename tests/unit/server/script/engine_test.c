@@ -83,7 +83,8 @@ static void ignore_error(stats_hooks *stats, const call *call, slice error) { (v
 static slice ask(rig *rig, session *session, const slice *args, size_t count) {
     session->reply.bytes.length = 0;
     known_command *known = dispatcher_find(rig->dispatcher, args, count);
-    call call = dispatcher_prepare(rig->dispatcher, session, known, args, count, FROM_CLIENT);
+    call call;
+    call_init(&call, rig->dispatcher, session, known, args, count, FROM_CLIENT);
     dispatcher_handle(&call);
     return buffer_slice(&session->reply.bytes);
 }
