@@ -23,6 +23,13 @@ def test_sketch_has_the_bytes_and_the_estimate_of_redis(start, primary, replica,
     assert_same_data(primary, replica)
 
 
+def test_dense_sketch_takes_any_number_of_elements_at_once_as_in_redis(start, primary):
+    commands = [("PFADD", "own", *names("element", 5000))]
+    for count in range(1, 100):
+        commands += [("PFADD", "own", *names(f"of {count}", count))] * 2 + [("GET", "own")]
+    assert primary.pipeline(commands) == start(binary=[ORACLE], save="").pipeline(commands)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_changes_to_any_runs_give_the_bytes_of_redis(start, primary, seed):
     """Some runs of zeros lie side by side, which no command writes. Each of their bytes can look like a start."""
