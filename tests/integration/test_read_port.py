@@ -22,6 +22,7 @@ def start_haproxy(tmp_path, cleanup):
         text = (ROOT / "deploy/stack/haproxy.cfg").read_text().replace("/opt/stack", str(ROOT / "deploy/stack"))
         text = re.sub(r"\$\{NET\}\.1(\d):6379", lambda node: f"{LOOPBACK}:{ports[int(node[1]) - 1]}", text)
         text = re.sub(r"bind :(\d+)", lambda port: f"bind {LOOPBACK}:{listeners[port[1]]}", text)
+        text = text.replace("port 9480", f"port {free_port()}")  # for the checks of the single port, which is not used
         (tmp_path / "haproxy.cfg").write_text(text)
         haproxy = Node([HAPROXY, "-f", "haproxy.cfg"], tmp_path, listeners["6380"])
         haproxy.launch()
