@@ -13,6 +13,7 @@ enum { PERIOD_MS = 5 * 60 * 1000, TICK_MS = 10, WIDENING_MS = 30000, HIGHEST_OVE
 enum {
     WORK_PER_MS = 500,
     REQUESTS_PER_WORK = 4,
+    REPLACED_WRITE_WORK = 10, /* it is not simulated, but passing it on costs too */
     HIGHEST_CREDIT = 10000000,
     CREDIT_AFTER_NARROWING = 200000,
     NARROWEST_FOR_WORK = 128, /* one key in so many */
@@ -84,12 +85,35 @@ static void limit_work(misses *misses) {
     misses->work_limit = miniature->work + CREDIT_AFTER_NARROWING;
 }
 
+static void simulate_pending_write(misses *misses) {
+    if (misses->pending_write.count) miniature_write(&misses->miniature, &misses->pending_write, misses->excess_misses);
+    misses->pending_write.count = 0;
+}
+
+static void note_write(misses *misses, const key_event *event) {
+    key_event *pending = &misses->pending_write;
+    uint64_t command = misses->host->dispatcher->commands_run;
+    if (command != misses->pending_command || event->hash != pending->hash || event->database != pending->database)
+        simulate_pending_write(misses);
+    else
+        misses->miniature.work += REPLACED_WRITE_WORK;
+    *pending = (key_event){SAMPLED_WRITE,
+                           event->database,
+                           .hash = event->hash,
+                           .rank = event->rank,
+                           .count = 1,
+                           .entry_bytes = event->entry_bytes,
+                           .deadline_ms = event->deadline_ms};
+    misses->pending_command = command;
+}
+
 /* The simulated caches expire and evict by themselves. */
 void misses_note_key(misses *misses, const key_event *event) {
     if (event->kind == SAMPLED_EXPIRY || event->kind == SAMPLED_EVICTION) return;
     follow_options(misses);
+    if (event->kind != SAMPLED_WRITE) simulate_pending_write(misses);
     if (event->kind == SAMPLED_WRITE)
-        miniature_write(&misses->miniature, event, misses->excess_misses);
+        note_write(misses, event);
     else if (event->kind == SAMPLED_DELETE)
         miniature_delete(&misses->miniature, event);
     else
@@ -99,6 +123,7 @@ void misses_note_key(misses *misses, const key_event *event) {
 
 /* With no key left there is nothing to catch up with, so the sample can take all keys again at once. */
 void misses_note_flush(misses *misses, int database) {
+    simulate_pending_write(misses);
     if (store_total_key_count(misses->host->store)) {
         miniature_flush(&misses->miniature, database);
         return;
@@ -125,6 +150,7 @@ static void widen_sample(misses *misses) {
 
 void misses_run(misses *misses) {
     follow_options(misses);
+    simulate_pending_write(misses);
     int64_t now_ms = misses->host->clock->local_ms;
     if (now_ms < misses->next_tick_ms) return;
     if (misses->host->store->now->ms - misses->miniature.began_ms > LONGEST_SIMULATION_MS) misses_restart(misses);

@@ -20,6 +20,11 @@ typedef struct misses {
     miniature miniature;
     int64_t maxmemory_bytes; /* the option, for which the totals hold */
 
+    /* A command writes a key once for each member, and uses it only once. So the latest write waits for the next event
+     * or the end of the turn, and a further write of the same command replaces it. It has no name and no entry. */
+    key_event pending_write;  /* its count is 0 if there is none */
+    uint64_t pending_command; /* the dispatcher's count at that write */
+
     double excess_misses[MINIATURE_SIZES];
     miss_totals period_starts[MISS_PERIODS];               /* oldest first */
     int64_t period_end_ms, next_tick_ms, next_widening_ms; /* by the local clock */

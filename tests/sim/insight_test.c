@@ -29,6 +29,32 @@ START_TEST(the_curve_of_misses_covers_the_last_hour) {
 }
 END_TEST
 
+static uint64_t uses_by(cluster *c, const char *commands) {
+    uint64_t before = insight_of(c)->misses.miniature.uses;
+    cluster_run(c, PRIMARY, "%s", commands);
+    return insight_of(c)->misses.miniature.uses - before;
+}
+
+START_TEST(a_simulated_command_uses_each_key_once_at_its_final_size) {
+    cluster *c = cluster_start(.flags = "--maxmemory 2mb --lru-exact yes");
+    cluster_run(c, PRIMARY, "SADD set first");
+    const miniature_cache *largest = &insight_of(c)->misses.miniature.caches[MINIATURE_SIZES - 1];
+    size_t bytes = largest->bytes;
+    char long_name[200] = {0}, command[256];
+    snprintf(command, sizeof command, "SADD set a b c %s", (char *)memset(long_name, 'x', sizeof long_name - 1));
+    ck_assert_uint_eq(uses_by(c, command), 1);
+    ck_assert_uint_ge(largest->bytes, bytes + sizeof long_name);
+    ck_assert_uint_eq(uses_by(c, "MULTI\nSADD set d e\nSADD set f g\nEXEC"), 2);
+    ck_assert_uint_eq(uses_by(c, "MSET one 1 two 2"), 2);
+
+    cluster_run(c, PRIMARY, "MULTI\nSADD set h\nDEL set one two\nEXEC");
+    ck_assert_uint_eq(largest->count, 0);
+    cluster_run(c, PRIMARY, "SELECT 1\nSET kept 1\nSELECT 0\nMULTI\nSADD set i\nFLUSHDB\nEXEC");
+    ck_assert_uint_eq(largest->count, 1);
+    cluster_stop(c);
+}
+END_TEST
+
 START_TEST(a_report_goes_early_once_many_keys_were_removed_or_read) {
     cluster *c = cluster_start(.replicas = 1);
     cluster_fill(c, PRIMARY, "key", 100, "value");
@@ -89,5 +115,5 @@ START_TEST(only_the_primarys_budget_counts_in_a_chain) {
 END_TEST
 
 SUITE("cluster/insight", the_curve_of_misses_covers_the_last_hour,
-      a_report_goes_early_once_many_keys_were_removed_or_read, samples_keep_to_the_budget_for_reads,
-      only_the_primarys_budget_counts_in_a_chain)
+      a_simulated_command_uses_each_key_once_at_its_final_size, a_report_goes_early_once_many_keys_were_removed_or_read,
+      samples_keep_to_the_budget_for_reads, only_the_primarys_budget_counts_in_a_chain)
