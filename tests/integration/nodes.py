@@ -53,6 +53,10 @@ def wait_until(condition, what="the condition", timeout_s=TIMEOUT_S):
     return value
 
 
+def wait_for_write(node, key="written", value=1):
+    wait_until(lambda: node.call("SET", key, value) == "OK", "writes to be taken")
+
+
 def wait_until_following(primary, replicas):
     for replica in replicas:
         wait_until(lambda node=replica: node.info().get("master_port") == primary.port, "a node to follow the primary")

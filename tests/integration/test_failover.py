@@ -6,7 +6,7 @@ import re
 import pytest
 
 from data import assert_same_data, count_present, fill, names, outlive
-from nodes import LOOPBACK, frozen, wait_until, wait_until_following
+from nodes import LOOPBACK, frozen, wait_for_write, wait_until, wait_until_following
 from resp import error_code
 from sentinels import GREETING, HELLO, Reconnecting, Writer, crash_and_restart, order
 
@@ -135,7 +135,7 @@ def test_new_primary_expires_and_evicts_at_once_and_keeps_every_deadline(start_n
 
     other = next(node for node in replicas if node is not new)
     wait_until_following(new, [other])
-    wait_until(lambda: new.call("SET", "key", 1) == "OK", "writes to be taken")
+    wait_for_write(new, "key", 1)
     new.configure(maxmemory=new.info()["used_memory"] - new.info()["mem_io_threads"] + (2 << 20))
     fill(new, names("large", 600), value_bytes=10_000)
     assert new.info()["evicted_keys"] > 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodes import frozen, wait_until
+from nodes import frozen, wait_for_write, wait_until
 from resp import error_code
 from sentinels import greet, order
 
@@ -90,7 +90,7 @@ def test_a_primary_that_wakes_deposed_never_shows_the_old_value(voters):
     with connect_fresh(old) as connection:
         with frozen(old):
             order(new, "NO", "ONE")
-            wait_until(lambda: new.call("SET", "key", "new") == "OK", "the new primary to take writes")
+            wait_for_write(new, "key", "new")
             connection.send("GET", "key")
         reply = connection.read()
     assert reply == b"new" or error_code(reply) == "MASTERDOWN"

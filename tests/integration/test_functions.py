@@ -3,7 +3,7 @@
 import pytest
 
 from data import assert_same_data, fill, names
-from nodes import wait_until, wait_until_following
+from nodes import wait_for_write, wait_until, wait_until_following
 from rdb import library_payload, start_source
 from resp import Error, Push, error_code, pairs
 from sentinels import Reconnecting
@@ -100,7 +100,7 @@ def test_an_acknowledged_library_survives_a_failover(start_nodes, watch):
     assert old.call("FCALL", "add", 1, "n", 1) == 1
     old.kill()
     new = group.wait_for_primary(replicas)
-    wait_until(lambda: new.call("SET", "key", 1) == "OK", "writes to be taken")
+    wait_for_write(new, "key", 1)
     assert group.client().fcall("add", 1, "n", 1) == 2
     old.launch()
     old.wait_until_listening()

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from nodes import LOOPBACK, free_port, frozen, wait_until, wait_until_following
+from nodes import LOOPBACK, free_port, frozen, wait_for_write, wait_until, wait_until_following
 from resp import error_code
 from sentinels import GREETING, HELLO, crash_and_restart, greet, order
 
@@ -15,10 +15,6 @@ def strangers(start_nodes):
     greet(*nodes)
     nodes[0].call("SET", "key", "theirs")
     return nodes
-
-
-def wait_for_write(node):
-    wait_until(lambda: node.call("SET", "written", 1) == "OK", "writes to be taken")
 
 
 def move(node):

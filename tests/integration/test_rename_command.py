@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from nodes import LAPSED, ORACLE, free_port, run_lapsed, wait_until, wait_until_following
+from nodes import LAPSED, ORACLE, free_port, run_lapsed, wait_for_write, wait_until_following
 from resp import Error
 from sentinels import NAME, Group, start_sentinel
 
@@ -136,4 +136,4 @@ def test_sentinel_switches_over_by_the_names_that_it_is_told(start, cleanup, tmp
         assert sentinel.call("SENTINEL", "SET", NAME, "rename-command", *pair) == "OK"
     group.switch()
     promoted = group.wait_for_primary(replicas)
-    wait_until(lambda: promoted.call("SET", "key", "value") == "OK", "the new primary to take writes")
+    wait_for_write(promoted, "key", "value")

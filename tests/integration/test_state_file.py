@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from nodes import LOOPBACK, ROOT, free_port, run_lapsed, wait_until
+from nodes import LOOPBACK, ROOT, free_port, run_lapsed, wait_for_write, wait_until
 from resp import error_code
 from sentinels import crash_and_restart, greet, order
 
@@ -50,7 +50,7 @@ def test_it_is_overwritten_in_place(voters):
 
     before, contents = places(), (voters[1].directory / STATE).read_bytes()
     assert order(voters[1], "NO", "ONE") == "OK"
-    wait_until(lambda: voters[1].call("SET", "key", 1) == "OK", "the promotion")
+    wait_for_write(voters[1], "key", 1)
     assert places() == before and (voters[1].directory / STATE).read_bytes() != contents
 
 
@@ -92,5 +92,5 @@ def test_primary_that_cannot_save_hands_over_without_raising_terms(voters):
     term = old.info()["failover_term"]
     break_disk(old)
     assert order(new, "NO", "ONE") == "OK"
-    wait_until(lambda: new.call("SET", "key", 1) == "OK", "the promotion")
+    wait_for_write(new, "key", 1)
     assert new.info()["failover_term"] == term + 1
